@@ -1,0 +1,44 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static char *extend(Text *text, size_t bytes) {
+    if (text->length + bytes >= text->capacity) {
+        text->capacity = 2 * (text->length + bytes) + 64;
+        char *grown = arena_allocate(text->arena, text->capacity);
+        if (text->length)
+            memcpy(grown, text->data, text->length);
+        text->data = grown;
+    }
+    char *end = text->data + text->length;
+    text->length += bytes;
+    end[bytes] = '\0';
+    return end;
+}
+
+void text_append_bytes(Text *text, const void *data, size_t bytes) {
+    char *end = extend(text, bytes);
+    if (bytes)
+        memcpy(end, data, bytes);
+}
+
+void text_append(Text *text, const char *string) {
+    text_append_bytes(text, string, strlen(string));
+}
+
+void text_format(Text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *end = extend(text, bytes);
+    va_start(arguments, format);
+    vsnprintf(end, bytes + 1, format, arguments);
+    va_end(arguments);
+}
+
+const char *text_string(const Text *text) {
+    return text->data ? text->data : "";
+}

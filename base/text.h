@@ -1,0 +1,19 @@
+// A growing string or byte buffer in an arena.
+#pragma once
+
+#include "base/arena.h"
+
+// Start with `Text text = {.arena = arena}`. Once anything is appended, `data` ends in a NUL.
+typedef struct {
+    Arena *arena;
+    char *data;
+    size_t length;
+    size_t capacity;
+} Text;
+
+void text_append(Text *text, const char *string);
+void text_append_bytes(Text *text, const void *data, size_t bytes);
+void text_format(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// Never NULL.
+const char *text_string(const Text *text);

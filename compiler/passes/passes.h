@@ -1,0 +1,32 @@
+// Passes over the tile IR that serve every back end.
+#pragma once
+
+#include "compiler/ir/ir.h"
+#include "compiler/target.h"
+
+// Runs the whole target-independent sequence, and records each parameter's effects.
+MUST_CHECK bool passes_optimise(IrFunction *function, const BuildOptions *options, Error *error);
+
+// Dumps and checks the IR as the options ask. Back ends call it after their own passes too.
+MUST_CHECK bool passes_finished(const char *name, const IrFunction *function,
+                                const BuildOptions *options, Error *error);
+
+// Folds constants and identities, merges `c + dot(a, b, 0)` into the dot, and moves elementwise
+// work on splats and broadcasts before the splat or broadcast.
+void pass_fold(IrFunction *function);
+
+// Replaces a carried pointer or integer tile that advances by a splat with the loop-invariant tile
+// plus a carried scalar: pointer_add(first, splat(int64 offset)).
+void pass_scalarise_inductions(IrFunction *function);
+
+// Merges equal pure operations.
+void pass_number_values(IrFunction *function);
+
+// Moves pure, loop-invariant operations out of loops.
+void pass_hoist(IrFunction *function);
+
+// Removes unused operations, carried values and results.
+void pass_remove_dead_code(IrFunction *function);
+
+// Sets `effects` of each pointer parameter, assuming the worst where a pointer's origin is unknown.
+void pass_infer_effects(IrFunction *function);

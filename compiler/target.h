@@ -1,0 +1,44 @@
+// What a kernel is built for, and how.
+#pragma once
+
+#include "base/text.h"
+
+#include <stdbool.h>
+
+typedef enum { TARGET_CPU, TARGET_CUDA, TARGET_INTERPRETER } TargetKind;
+
+typedef struct {
+    TargetKind kind;
+    // The rest is for CUDA.
+    int architecture;      // 80, 86, 89, 90, 100, 120, ...
+    int shared_limit;      // bytes per program; 0 means the architecture's own limit
+    bool tensor_maps;      // the driver can encode them
+    const char *ptxas;     // NULL leaves PTX in the image, for the driver to compile
+    const char *libdevice; // the path of libdevice.10.bc, or NULL
+} Target;
+
+// STAGE_BINARY is a whole build. STAGE_ASSEMBLY is PTX, or the host's assembly.
+typedef enum { STAGE_BINARY, STAGE_IR, STAGE_MLIR, STAGE_LLVM, STAGE_ASSEMBLY } Stage;
+
+// Seconds spent in each part of a build.
+typedef struct {
+    double passes;
+    double mlir;
+    double llvm;
+    double assembler;
+} BuildTimes;
+
+typedef struct {
+    int num_warps;
+    int num_stages;
+    int max_registers; // 0 for no cap
+    // The simplest code: no pipelining, no asynchronous instructions. Serves as a reference.
+    bool plain;
+    bool check_ir;   // run the IR checker after every pass
+    Text *pass_dump; // if set, receives the IR after every pass
+    // Any stage but STAGE_BINARY ends the build there, appends that stage's text to `emitted` and
+    // leaves the image without a binary.
+    Stage stop_after;
+    Text *emitted;
+    BuildTimes *times; // if set, is added to
+} BuildOptions;
