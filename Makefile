@@ -1,0 +1,36 @@
+BUILD ?= build
+LLVM_CONFIG ?= llvm-config-22
+CUDA_HOME ?= /usr/local/cuda
+OPTIMISE ?= -O2
+
+LLVM_INCLUDE := $(shell $(LLVM_CONFIG) --includedir)
+LLVM_LIBRARY := $(shell $(LLVM_CONFIG) --libdir)
+LLVM_BINARY := $(shell $(LLVM_CONFIG) --bindir)
+CPPFLAGS += -I. -D_GNU_SOURCE -isystem $(LLVM_INCLUDE) -isystem $(CUDA_HOME)/include
+CFLAGS += -std=gnu17 $(OPTIMISE) -g1 -fopenmp -Wall -Wextra -Werror -MMD -MP
+LLVM_ARCHIVES = $(wildcard $(LLVM_LIBRARY)/libMLIR*.a) $(filter-out %Polly.a %PollyISL.a,\
+	$(shell $(LLVM_CONFIG) --link-static --libfiles nvptx x86 passes orcjit frontendopenmp))
+LINK = @echo link $@; $(CC) -B$(LLVM_BINARY) -fuse-ld=lld -Wl,--gc-sections -fopenmp $(LDFLAGS) -o $@ $^ \
+	$(LLVM_ARCHIVES) -ljansson -lxxhash -lstdc++ -lz -lzstd -lm -ldl
+
+objects = $(patsubst %.c,$(BUILD)/%.o,$(shell find $(1) -name '*.c' 2>/dev/null))
+LIBRARY_OBJECTS := $(call objects,base compiler launcher tuner reports)
+CLI_OBJECTS := $(call objects,cli)
+UNIT_OBJECTS := $(call objects,tests/unit)
+
+all: $(BUILD)/strop
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	@$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/library.a: $(LIBRARY_OBJECTS)
+	@rm -f $@; ar rcsT $@ $^
+
+$(BUILD)/strop: $(CLI_OBJECTS) $(BUILD)/library.a
+	$(LINK)
+
+$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/library.a
+	$(LINK) -lcmocka
+
+-include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(CLI_OBJECTS) $(UNIT_OBJECTS))
