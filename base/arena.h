@@ -23,14 +23,15 @@ char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(
 void arena_release(Arena *arena);
 
 #define ARENA_NEW(arena, Type) ((Type *)arena_allocate(arena, sizeof(Type)))
-#define ARENA_ARRAY(arena, Type, count) ((Type *)arena_allocate(arena, sizeof(Type) * (size_t)(count)))
+#define ARENA_ARRAY(arena, Type, count) \
+    ((Type *)arena_allocate(arena, sizeof(Type) * (size_t)(count)))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 // A growing array in an arena; zeroed means empty. Growing moves the items.
-#define LIST(Type) \
-    struct { \
-        Type *items; \
-        int count; \
+#define LIST(Type)    \
+    struct {          \
+        Type *items;  \
+        int count;    \
         int capacity; \
     }
 
@@ -38,10 +39,10 @@ void arena_release(Arena *arena);
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t item_bytes);
 
 // The item is evaluated first, so computing it may itself grow the list.
-#define LIST_PUSH(arena, list, ...) \
-    do { \
-        __typeof__(*(list)->items) pushed_item = (__VA_ARGS__); \
-        (list)->items = (__typeof__((list)->items))arena_grow( \
+#define LIST_PUSH(arena, list, ...)                                                              \
+    do {                                                                                         \
+        __typeof__(*(list)->items) pushed_item = (__VA_ARGS__);                                  \
+        (list)->items = (__typeof__((list)->items))arena_grow(                                   \
             arena, (void *)(list)->items, (list)->count, &(list)->capacity, sizeof pushed_item); \
-        (list)->items[(list)->count++] = pushed_item; \
+        (list)->items[(list)->count++] = pushed_item;                                            \
     } while (0)

@@ -4,24 +4,29 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum { DTYPE_KIND_BOOL, DTYPE_KIND_SIGNED, DTYPE_KIND_UNSIGNED, DTYPE_KIND_FLOAT } DTypeKind;
+typedef enum {
+    DTYPE_KIND_BOOL,
+    DTYPE_KIND_SIGNED,
+    DTYPE_KIND_UNSIGNED,
+    DTYPE_KIND_FLOAT
+} DTypeKind;
 
 // name, spelling in specs, kind, bits, stored mantissa bits
-#define DTYPES(X) \
-    X(BOOL, "bool", BOOL, 1, 0) \
-    X(INT8, "int8", SIGNED, 8, 0) \
-    X(INT16, "int16", SIGNED, 16, 0) \
-    X(INT32, "int32", SIGNED, 32, 0) \
-    X(INT64, "int64", SIGNED, 64, 0) \
-    X(UINT8, "uint8", UNSIGNED, 8, 0) \
+#define DTYPES(X)                        \
+    X(BOOL, "bool", BOOL, 1, 0)          \
+    X(INT8, "int8", SIGNED, 8, 0)        \
+    X(INT16, "int16", SIGNED, 16, 0)     \
+    X(INT32, "int32", SIGNED, 32, 0)     \
+    X(INT64, "int64", SIGNED, 64, 0)     \
+    X(UINT8, "uint8", UNSIGNED, 8, 0)    \
     X(UINT16, "uint16", UNSIGNED, 16, 0) \
     X(UINT32, "uint32", UNSIGNED, 32, 0) \
     X(UINT64, "uint64", UNSIGNED, 64, 0) \
-    X(FP8E4M3, "fp8e4m3", FLOAT, 8, 3) \
-    X(FP8E5M2, "fp8e5m2", FLOAT, 8, 2) \
-    X(FP16, "fp16", FLOAT, 16, 10) \
-    X(BF16, "bf16", FLOAT, 16, 7) \
-    X(FP32, "fp32", FLOAT, 32, 23) \
+    X(FP8E4M3, "fp8e4m3", FLOAT, 8, 3)   \
+    X(FP8E5M2, "fp8e5m2", FLOAT, 8, 2)   \
+    X(FP16, "fp16", FLOAT, 16, 10)       \
+    X(BF16, "bf16", FLOAT, 16, 7)        \
+    X(FP32, "fp32", FLOAT, 32, 23)       \
     X(FP64, "fp64", FLOAT, 64, 52)
 
 typedef enum {

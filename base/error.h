@@ -30,8 +30,8 @@ bool fail(Error *error, ErrorKind kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 bool fail_within(Error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-#define TRY(call) \
-    do { \
-        if (!(call)) \
+#define TRY(call)         \
+    do {                  \
+        if (!(call))      \
             return false; \
     } while (0)
