@@ -1,0 +1,28 @@
+// Finds NVIDIA's tools at run time, without loading CUDA.
+//
+// The order is: STROP_PTXAS (or STROP_LIBDEVICE, STROP_CUPTI, STROP_NVRTC), TRITON_PTXAS_PATH,
+// CUDA_HOME, the toolkit on PATH, the usual toolkit folders, then Python wheels. Setting a STROP_
+// variable to "none" switches that part off. CUDA versions are written as the driver writes them:
+// 12080 is 12.8.
+#pragma once
+
+#include "base/file.h"
+
+typedef struct {
+    const char *path;    // NULL if none serves, and the driver must compile PTX
+    int version;         // of CUDA
+    const char *release; // "13.0.88", for cache keys
+    PathList rejected;   // a sentence for each one passed over
+} Ptxas;
+
+// The first ptxas that knows the architecture (90) and whose cubins the driver can load. Either may
+// be 0 for "any". Runs `ptxas --version`, so call it once and hand the path to workers. Fails only
+// if STROP_PTXAS names something that does not run.
+MUST_CHECK bool toolkit_find_ptxas(Arena *arena, int driver_version, int architecture, Ptxas *ptxas,
+                                   Error *error);
+
+const char *toolkit_find_libdevice(Arena *arena); // NULL if there is none
+
+typedef enum { TOOLKIT_CUPTI, TOOLKIT_NVRTC } ToolkitLibrary;
+// What to try with `dlopen`, best first, without those too new for the driver.
+PathList toolkit_find_library(Arena *arena, ToolkitLibrary library, int driver_version);

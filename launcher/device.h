@@ -1,0 +1,164 @@
+// A device that holds tensors and runs kernel images: a CUDA GPU, or the host's cores.
+//
+// Work runs in the order of the calls. It may be queued, so a kernel's failure can come from any
+// later call, at the latest from one that returns data or waits. After ERROR_FAULT or ERROR_TIMEOUT
+// the device is *lost*: every call repeats the error, and only a new process gets a sound one.
+//
+// One thread uses a device, and a process opens one at a time.
+#pragma once
+
+#include "base/fill.h"
+#include "base/image.h"
+
+typedef struct Device Device;
+typedef struct DeviceKernel DeviceKernel;
+typedef uint64_t DeviceAddress; // on the CPU, a pointer
+
+typedef enum { DEVICE_CPU, DEVICE_CUDA } DeviceKind;
+
+typedef struct {
+    DeviceKind kind;
+    int index;      // which GPU
+    double timeout; // seconds for one launch; 0 for no limit
+} DeviceOptions;
+
+typedef struct {
+    DeviceKind kind;
+    char name[256];
+    int processors; // multiprocessors, or threads
+    size_t memory_bytes;
+    size_t cache_bytes; // the last level
+    bool guard_pages;   // without them, only canaries find strays
+    // The rest is for CUDA.
+    int architecture;   // 90
+    int driver_version; // 13000
+    int shared_limit;   // bytes per program
+    int thread_limit;   // per program
+    int register_limit; // per program
+    int grid_limit[3];
+    bool tensor_maps;
+    double bytes_per_second; // the memory's rated peak
+    char bus[32];            // the PCI address
+} DeviceProperties;
+
+// Both initialise the driver, but only `device_open` makes a context. ERROR_MISSING says what the
+// machine lacks.
+MUST_CHECK bool device_probe(const DeviceOptions *options, DeviceProperties *properties,
+                             Error *error);
+MUST_CHECK Device *device_open(const DeviceOptions *options, Error *error);
+// Frees its buffers and kernels too.
+void device_close(Device *device);
+const DeviceProperties *device_properties(const Device *device);
+void device_set_timeout(Device *device, double seconds);
+bool device_is_lost(const Device *device);
+MUST_CHECK bool device_wait(Device *device, Error *error);
+
+// ---- Memory
+
+// A guarded buffer lies between unmapped pages, against the one named. Canaries fill the rest of
+// its pages, so a stray write is found on both sides, but a stray read only on the guarded one.
+typedef enum { GUARD_NONE, GUARD_END, GUARD_START } Guard;
+
+typedef struct {
+    DeviceAddress address; // aligned to 16 bytes, and to the size's own alignment up to 256
+    size_t bytes;
+} DeviceBuffer;
+
+// The contents are undefined. ERROR_MISSING when memory runs out.
+MUST_CHECK DeviceBuffer *device_allocate(Device *device, size_t bytes, Guard guard, Error *error);
+void device_free(Device *device, DeviceBuffer *buffer); // accepts NULL
+// Moves a guarded buffer against its other guard: changes `address`, and loses the contents.
+MUST_CHECK bool device_place(Device *device, DeviceBuffer *buffer, Guard guard, Error *error);
+
+typedef struct {
+    int buffer;     // an index into those checked; -1 if all canaries are whole
+    int64_t offset; // of the nearest changed byte, from the buffer's start; negative if before it
+} Stray;
+
+// Repairs what it finds, so the device stays usable.
+MUST_CHECK bool device_check_canaries(Device *device, DeviceBuffer *const *buffers, int count,
+                                      Stray *stray, Error *error);
+
+MUST_CHECK bool device_fill(Device *device, DeviceAddress to, DType dtype, size_t count,
+                            const Fill *fill, Error *error);
+MUST_CHECK bool device_copy(Device *device, DeviceAddress to, DeviceAddress from, size_t bytes,
+                            Error *error);
+MUST_CHECK bool device_upload(Device *device, DeviceAddress to, const void *from, size_t bytes,
+                              Error *error);
+MUST_CHECK bool device_download(Device *device, void *to, DeviceAddress from, size_t bytes,
+                                Error *error);
+// Downloads the elements at `indices`, packed. Both `to` and `indices` are on the host.
+MUST_CHECK bool device_gather(Device *device, void *to, DeviceAddress from, int element_bytes,
+                              const uint64_t *indices, size_t count, Error *error);
+
+// ---- Comparing
+
+// Element i passes if its bits are the expected ones, if both values are NaN, or if both are finite
+// and |actual - expected| <= bound_scale * bounds[i] + absolute + relative * |expected|.
+typedef struct {
+    size_t count;
+    DType dtype; // of `actual` and `expected`
+    DeviceAddress actual, expected;
+    DeviceAddress bounds; // 0 for none; an infinite bound passes anything
+    DType bound_dtype;    // any float type
+    double bound_scale, absolute, relative;
+    bool bitwise; // only the same bits pass
+    // Optional, a byte per element: where it is 0, only the same bits pass.
+    DeviceAddress written;
+} Comparison;
+
+typedef struct {
+    uint64_t count;
+    // The failure that is furthest outside its bound, as a ratio; the first among equals.
+    uint64_t worst_index;
+    uint64_t actual_bits, expected_bits;
+    double bound;
+} Mismatches;
+
+MUST_CHECK bool device_compare(Device *device, const Comparison *comparison, Mismatches *mismatches,
+                               Error *error);
+
+// ---- Kernels
+
+// `entry` is for the CPU, and NULL otherwise. The image must outlive the kernel. Fails with
+// ERROR_PRUNED past a limit of the device, ERROR_COMPILE if the driver refuses the PTX, and
+// ERROR_MISSING if the driver is too old for the image.
+MUST_CHECK DeviceKernel *device_load(Device *device, const KernelImage *image, HostEntry entry,
+                                     Error *error);
+void device_unload(Device *device, DeviceKernel *kernel); // accepts NULL
+
+typedef struct {
+    DeviceKernel *kernel;
+    const uint64_t *values; // from `parameters_bind`; read during the call only
+    int64_t grid[3];        // all three are set; an empty grid runs nothing
+} Launch;
+
+// ERROR_PRUNED if the grid, the registers or a tensor map are past the device's limits.
+MUST_CHECK bool device_launch(Device *device, const Launch *launch, Error *error);
+
+// ---- Timing
+//
+// Queue any mix of `device_sample` and untimed work (`device_copy`, `device_flush_cache`,
+// `device_launch`), then collect the times.
+
+// "cupti", "events" (which read about 2 us high) or "clock". The first call starts the timer.
+const char *device_timer(Device *device);
+// Evicts the last-level cache by reading, which leaves no dirty lines for a kernel to pay for.
+MUST_CHECK bool device_flush_cache(Device *device, Error *error);
+// One sample: the summed durations of these launches.
+MUST_CHECK bool device_sample(Device *device, const Launch *launches, int count, Error *error);
+// Waits, then gives the `count` samples queued since the last collection. ERROR_SYSTEM if the timer
+// lost records; the batch can be repeated.
+MUST_CHECK bool device_collect(Device *device, double *microseconds, int count, Error *error);
+
+// Read from NVML; a number that it does not give is 0.
+typedef struct {
+    int clock_mhz, max_clock_mhz, memory_clock_mhz;
+    int temperature;
+    double power_watts, power_limit_watts;
+    const char *throttled; // "power cap", "temperature", ...; NULL if it is not
+    int other_processes;   // that compute on this GPU
+} DeviceHealth;
+
+// False without NVML, and on the CPU.
+bool device_health(Device *device, DeviceHealth *health);
