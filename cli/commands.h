@@ -1,0 +1,13 @@
+// Every command, in the order of `strop --help`. Each X(name) is `name_command` in cli/name.c.
+#pragma once
+
+#include "cli/command.h"
+
+// clang-format off
+#define COMMANDS(X) \
+    /* the end of the list */
+// clang-format on
+
+#define X(name) extern const Command name##_command;
+COMMANDS(X)
+#undef X

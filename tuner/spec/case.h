@@ -1,0 +1,83 @@
+// A case: one spec at one shape. Its memory and inputs are the same for every config.
+//
+// A child process rebuilds a case from `spec_encode` and the shape's index, and is told a config
+// with `literals_to_json`.
+#pragma once
+
+#include "base/fill.h"
+#include "compiler/compiler.h"
+#include "tuner/spec/spec.h"
+
+// One allocation. `fill` covers all of it, in memory order, as elements of `dtype`.
+typedef struct {
+    size_t bytes; // from the first element to the end of the last; may be 0
+    DType dtype;
+    int owner;        // the tensor that it was declared by
+    Fill fill;        // unless `file` is set
+    const char *file; // a .npy file, of the owner's shape: see `case_read_file`
+} CaseStorage;
+
+typedef struct {
+    bool given;
+    double relative;
+    double absolute;
+} Tolerance;
+
+typedef struct {
+    const char *name; // a path for `arguments_resolve`: "x", "pair.0" or "descriptor.base"
+    // Only a scratch tensor's shape may depend on the config; this is then its largest.
+    Tensor tensor;
+    bool scratch; // guarded, but never compared
+    Tolerance tolerance;
+} CaseTensor;
+
+typedef struct CaseDetails CaseDetails;
+
+typedef struct {
+    const Spec *spec;
+    int shape_index;
+    Arguments shape; // the variables
+    CaseStorage *storages;
+    int storage_count;
+    CaseTensor *tensors;
+    int tensor_count;
+    // For REFERENCE_CONFIG: the spec's choice, other tunables taking their values in `case_first`.
+    Arguments reference_config;
+    CaseDetails *details;
+} Case;
+
+// The spec must outlive the case.
+MUST_CHECK Case *case_create(const Spec *spec, int shape_index, Error *error);
+void case_destroy(Case *tuned);
+
+// Writes a storage's `file` into `memory`, following the owner's strides.
+MUST_CHECK bool case_read_file(const Case *tuned, int storage, void *memory, Error *error);
+
+// One config of a case, ready to compile and launch.
+typedef struct {
+    // `call.arguments` holds the shape's variables, the tunables and then `args`, so that it serves
+    // `parameters_bind` and references too.
+    KernelCall call;
+    BuildOptions options; // num_warps, num_stages and max_registers
+    int32_t grid[3];      // a side may be 0
+    double flops;         // 0 when the spec does not say
+    double bytes;
+} Binding;
+
+MUST_CHECK bool case_bind(const Case *tuned, Arena *arena, Arguments config, Binding *binding,
+                          Error *error);
+
+// The points of the space that meet `where`, in the order of the space.
+typedef struct {
+    const Space *space;
+    ValueIndex *indices; // `count` rows of `space->tunable_count`
+    int count;
+    double total; // before `where`
+} Points;
+
+MUST_CHECK bool case_enumerate(const Case *tuned, Arena *arena, Points *points, Error *error);
+Arguments points_config(const Points *points, int point, Arena *arena);
+
+// The config of `strop run` and `strop compile`: each tunable's pinned or else first value,
+// whatever `where` says.
+Arguments case_first(const Case *tuned, Arena *arena);

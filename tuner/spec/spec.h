@@ -1,0 +1,89 @@
+// A spec: which kernel to tune, at which shapes, with which arguments, over which space.
+//
+// Loading checks everything that does not depend on a shape; tuner/spec/case.h does the rest.
+// Every failure is ERROR_INPUT, and names the file, the key and what was expected.
+#pragma once
+
+#include "base/arena.h"
+#include "base/argument.h"
+#include "base/error.h"
+
+#include <jansson.h>
+
+// What the command line changes in a spec. Zeroed means nothing.
+typedef struct {
+    const char *shape;  // "M=1,N=2": replaces `shapes`
+    const char *config; // "BM=64,num_warps=4": pins those tunables
+    uint64_t seed;      // of the random fills
+} SpecOverrides;
+
+typedef enum {
+    REFERENCE_DEFAULT, // the interpreter's result, for a config of strop's choosing
+    REFERENCE_CONFIG,
+    REFERENCE_C,
+    REFERENCE_PYTHON,
+    REFERENCE_FILES,
+} ReferenceKind;
+
+typedef struct {
+    ReferenceKind kind;
+    const char *file; // C, PYTHON
+    const char *function;
+    Arguments config; // CONFIG: the tunables that the spec names; see `Case.reference_config`
+    Arguments files;  // FILES: a tensor's name, with the path in `string`
+} SpecReference;
+
+typedef struct {
+    const char *name;
+    const Argument *values; // each bears the tunable's name
+    int value_count;
+} Tunable;
+
+// A point of a space holds one index into `values` per tunable.
+typedef uint16_t ValueIndex;
+enum { VALUE_ABSENT = UINT16_MAX }; // a listed config does not set this tunable
+
+typedef struct {
+    Tunable *tunables;
+    int tunable_count;
+    // For a list of whole configs, their points one after another; NULL for a product.
+    ValueIndex *listed;
+    int listed_count;
+} Space;
+
+typedef struct SpecDetails SpecDetails;
+
+// Paths are absolute, except `path`.
+typedef struct {
+    const char *path; // as the user gave it
+    const char *name; // the file's name without its extension
+    const char *kernel_file;
+    const char *kernel_function;
+    Arguments globals; // override the kernel's module-level names
+    SpecReference reference;
+    Space space;
+    int shape_count;
+    SpecOverrides overrides;
+    SpecDetails *details;
+} Spec;
+
+MUST_CHECK Spec *spec_load(const char *path, SpecOverrides overrides, Error *error);
+void spec_destroy(Spec *spec);
+
+// One line of text from which another process rebuilds the same spec, even if the file has changed
+// since.
+const char *spec_encode(const Spec *spec, Arena *arena);
+MUST_CHECK Spec *spec_decode(const char *text, Error *error);
+
+// Configs and shapes are lists of named literals: None, bools, numbers, strings, dtypes and tuples.
+
+// "BM=64,num_warps=4", as `--config` and `--shape` take it.
+const char *literals_format(Arena *arena, Arguments literals);
+MUST_CHECK bool literals_parse(Arena *arena, const char *text, Arguments *literals, Error *error);
+// {"BM": 64, "num_warps": 4}, as specs and results hold it. The caller owns the result.
+json_t *literals_to_json(Arguments literals);
+MUST_CHECK bool literals_from_json(Arena *arena, const json_t *object, Arguments *literals,
+                                   Error *error);
+bool literal_equal(const Argument *left, const Argument *right);
+// The same names with the same values, in any order.
+bool literals_equal(Arguments left, Arguments right);
