@@ -12,7 +12,7 @@
 #include "base/image.h"
 #include "compiler/ir/opcodes.h"
 
-enum { IR_MAX_RANK = 8 };
+enum { IR_MAX_RANK = 8, IR_MAX_ELEMENTS = 1 << 20 };
 
 // Rank 0 is a scalar. Sides past `rank` are zero.
 typedef struct {
@@ -150,6 +150,7 @@ void ir_add_operand(IrFunction *function, IrOp *op, IrValue *operand);
 
 // Editing
 
+// A removed operation keeps its `next` and `parent`, so a walk that stands on it can go on.
 void ir_remove(IrOp *op);
 void ir_move(IrBuilder *builder, IrOp *op);
 void ir_apply_replacements(IrFunction *function);
@@ -173,7 +174,9 @@ bool ir_is_inside(const IrValue *value, const IrOp *op);
 // Sees through splats, broadcasts and reshapes.
 bool ir_constant_bits(const IrValue *value, uint64_t *bits);
 
+// Complete and free of ids and locations: equal text means equal code.
 void ir_print(const IrFunction *function, Text *out);
+void ir_print_type(IrType type, Text *out);
 // Checks types, shapes and dominance. A failure is ERROR_INTERNAL.
 MUST_CHECK bool ir_check(const IrFunction *function, Error *error);
 // Like `fail`, with file, line, column and the source line.

@@ -1,0 +1,106 @@
+#include "compiler/ir/ir.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    unsigned traits;
+} opcodes[] = {
+#define X(name, spelling, traits) {spelling, traits},
+    IR_OPCODES(X)
+#undef X
+};
+
+const char *ir_opcode_name(IrOpcode code) {
+    return opcodes[code].name;
+}
+
+unsigned ir_opcode_traits(IrOpcode code) {
+    return opcodes[code].traits;
+}
+
+const char *ir_math_name(IrMath math) {
+    static const char *const names[] = {
+#define X(name, spelling) spelling,
+        IR_MATH_FUNCTIONS(X)
+#undef X
+    };
+    return names[math];
+}
+
+bool ir_is_elementwise(IrOpcode code) {
+    return opcodes[code].traits & IR_TRAIT_ELEMENTWISE;
+}
+
+static IrOp *first_in_blocks(const IrOp *op, int from) {
+    for (int i = from; i < op->block_count; i++)
+        if (op->blocks[i]->first)
+            return op->blocks[i]->first;
+    return NULL;
+}
+
+IrOp *ir_walk_next(const IrOp *op, const IrBlock *root) {
+    IrOp *inner = first_in_blocks(op, 0);
+    if (inner)
+        return inner;
+    while (!op->next) {
+        const IrBlock *block = op->parent;
+        if (block == root || !block->owner)
+            return NULL;
+        op = block->owner;
+        inner = block == op->blocks[0] ? first_in_blocks(op, 1) : NULL;
+        if (inner)
+            return inner;
+    }
+    return op->next;
+}
+
+bool ir_is_pure(const IrOp *op) {
+    if (opcodes[op->code].traits & (IR_TRAIT_READS | IR_TRAIT_EFFECT))
+        return false;
+    if (op->code == IR_ASSEMBLY && op->attributes.is_volatile)
+        return false;
+    for (int i = 0; i < op->block_count; i++)
+        for (const IrOp *inner = op->blocks[i]->first; inner; inner = inner->next)
+            if (!ir_is_pure(inner))
+                return false;
+    return true;
+}
+
+bool ir_is_inside(const IrValue *value, const IrOp *op) {
+    const IrBlock *block = value->op ? value->op->parent : value->block;
+    for (; block->owner; block = block->owner->parent)
+        if (block->owner == op)
+            return true;
+    return false;
+}
+
+bool ir_constant_bits(const IrValue *value, uint64_t *bits) {
+    const IrOp *op = value->op;
+    while (op && (op->code == IR_SPLAT || op->code == IR_BROADCAST || op->code == IR_RESHAPE))
+        op = op->operands[0]->op;
+    if (!op || op->code != IR_CONSTANT)
+        return false;
+    *bits = op->attributes.bits;
+    return true;
+}
+
+bool ir_fail_at(Error *error, ErrorKind kind, IrLocation location, const char *format, ...) {
+    enum { LONGEST_LINE = 200 };
+    char message[sizeof error->message / 2];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (!location.file)
+        return fail(error, kind, "%s", message);
+    if (!location.line_text)
+        return fail(error, kind, "%s:%d:%d: %s", location.file, location.line, location.column,
+                    message);
+    const char *line = location.line_text + strspn(location.line_text, " \t");
+    int length = (int)strcspn(line, "\r\n");
+    return fail(error, kind, "%s:%d:%d: %s\n    %.*s", location.file, location.line,
+                location.column, message, length < LONGEST_LINE ? length : LONGEST_LINE, line);
+}
