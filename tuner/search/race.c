@@ -1,0 +1,416 @@
+#include "tuner/search/race.h"
+
+#include "base/random.h"
+#include "base/statistics.h"
+
+#include <math.h>
+
+enum {
+    SCREENING_ATTEMPTS = 3, // before a candidate whose samples are all lost is given up
+    FIRST_ROUNDS = 5,       // the fewest from which a trimmed mean drops an outlier
+    SETTLED_ROUNDS = 15,    // the fewest to end on while there is budget left
+    MAX_ROUNDS = 400,
+    MAX_WARM_UP_LAUNCHES = 50,
+};
+
+static const double tie_fraction = 0.01;
+static const double tie_us = 0.1;
+static const double screening_margin = 1.12; // besides the noise seen
+static const double screening_margin_us = 0.3;
+static const double warm_up_share = 0.05; // of the budget
+static const double error_rate = 0.005;   // of one look at one pair
+
+typedef struct {
+    int candidate;
+    bool incumbent;
+    bool withdrawn;
+    int attempts;
+    // Interference only ever adds time, so screening goes by the lower sample: as measured, and
+    // corrected for drift by the pacer in the same batch. Both are 0 until there is one.
+    double raw_us;
+    double paced_us;
+    double spread; // the higher screening sample over the lower
+    bool running;  // still in the rounds
+    LIST(double) samples;
+    int first_round_sample; // the samples from here on are one for each round, from round 0
+} Entrant;
+
+typedef enum { BATCH_NONE, BATCH_SCREENING, BATCH_ROUNDS } BatchKind;
+
+struct Race {
+    Arena *arena;
+    RaceOptions options;
+    Random random;
+    LIST(Entrant *) entrants;
+    LIST(Entrant *) by_candidate;
+    Entrant *leader; // during screening, the pacer
+    bool closed;
+    bool in_rounds;
+    bool finished;
+    int rounds;
+    int rounds_tried; // including those with a lost sample
+    double spent_us;
+    BatchKind batch_kind;
+    LIST(int) launches;
+    int warm_up_launches;
+    int round_size;
+};
+
+Race *race_create(Arena *arena, RaceOptions options) {
+    if (options.budget_us <= 0)
+        options.budget_us = 200e3;
+    if (options.overhead_us <= 0)
+        options.overhead_us = 50;
+    Race *race = ARENA_NEW(arena, Race);
+    *race = (Race){.arena = arena, .options = options, .random = {options.seed}};
+    return race;
+}
+
+static Entrant *find_entrant(const Race *race, int candidate) {
+    bool known = candidate >= 0 && candidate < race->by_candidate.count;
+    return known ? race->by_candidate.items[candidate] : NULL;
+}
+
+static bool is_screened(const Entrant *entrant) {
+    return !entrant->withdrawn && entrant->raw_us > 0;
+}
+
+static bool is_sample(double time_us) {
+    return isfinite(time_us) && time_us > 0;
+}
+
+void race_join(Race *race, int candidate, bool incumbent) {
+    if (find_entrant(race, candidate))
+        return;
+    Entrant *entrant = ARENA_NEW(race->arena, Entrant);
+    *entrant = (Entrant){.candidate = candidate, .incumbent = incumbent};
+    LIST_PUSH(race->arena, &race->entrants, entrant);
+    while (race->by_candidate.count <= candidate)
+        LIST_PUSH(race->arena, &race->by_candidate, NULL);
+    race->by_candidate.items[candidate] = entrant;
+}
+
+void race_close(Race *race) {
+    race->closed = true;
+}
+
+// Screening
+
+static Entrant *fastest_screened(const Race *race) {
+    Entrant *fastest = NULL;
+    for (int i = 0; i < race->entrants.count; i++) {
+        Entrant *entrant = race->entrants.items[i];
+        if (is_screened(entrant) && (!fastest || entrant->paced_us < fastest->paced_us))
+            fastest = entrant;
+    }
+    return fastest;
+}
+
+static double lowest_raw_us(const Race *race) {
+    double lowest = INFINITY;
+    for (int i = 0; i < race->entrants.count; i++)
+        if (is_screened(race->entrants.items[i]))
+            lowest = fmin(lowest, race->entrants.items[i]->raw_us);
+    return lowest;
+}
+
+// How much slower than the best a candidate may look in screening and still be the best.
+static double screening_factor(const Race *race) {
+    Arena scratch = {0};
+    double *spreads = ARENA_ARRAY(&scratch, double, race->entrants.count);
+    int count = 0;
+    for (int i = 0; i < race->entrants.count; i++)
+        if (is_screened(race->entrants.items[i]))
+            spreads[count++] = race->entrants.items[i]->spread;
+    double typical = count ? statistics_median(spreads, count) : 1;
+    arena_release(&scratch);
+    return screening_margin * pow(typical, 4);
+}
+
+// Mirrored (A B C C B A), so that a rising clock gives everyone a late sample.
+static bool plan_screening(Race *race) {
+    for (int i = 0; i < race->entrants.count; i++) {
+        Entrant *entrant = race->entrants.items[i];
+        if (!entrant->withdrawn && entrant->raw_us == 0 && entrant->attempts < SCREENING_ATTEMPTS)
+            LIST_PUSH(race->arena, &race->launches, entrant->candidate);
+    }
+    if (race->launches.count == 0)
+        return false;
+    if (race->leader)
+        LIST_PUSH(race->arena, &race->launches, race->leader->candidate);
+    for (int i = race->launches.count - 1; i >= 0; i--)
+        LIST_PUSH(race->arena, &race->launches, race->launches.items[i]);
+    return true;
+}
+
+static void record_screening(Race *race, const double *times_us) {
+    int half = race->launches.count / 2;
+    double drift = 1;
+    for (int i = half - 1; i >= 0; i--) { // the pacer, if any, comes first
+        Entrant *entrant = find_entrant(race, race->launches.items[i]);
+        double pair[2] = {times_us[i], times_us[race->launches.count - 1 - i]};
+        for (int j = 0; j < 2; j++)
+            pair[j] = is_sample(pair[j]) ? pair[j] : NAN;
+        double lower = fmin(pair[0], pair[1]);
+        entrant->attempts++;
+        if (isnan(lower))
+            continue;
+        if (entrant->raw_us > 0) {
+            drift = lower / entrant->paced_us;
+            entrant->raw_us = fmin(entrant->raw_us, lower);
+            continue;
+        }
+        entrant->raw_us = lower;
+        entrant->paced_us = lower / drift;
+        entrant->spread = fmax(pair[0], pair[1]) / lower;
+        for (int j = 0; j < 2; j++)
+            if (!isnan(pair[j]))
+                LIST_PUSH(race->arena, &entrant->samples, pair[j]);
+    }
+    // Changing the pacer for every lucky sample would make the scale itself drift downwards.
+    Entrant *fastest = fastest_screened(race);
+    if (!race->leader ||
+        (fastest && fastest->paced_us * screening_factor(race) < race->leader->paced_us))
+        race->leader = fastest;
+}
+
+// Rounds
+
+static void start_rounds(Race *race) {
+    race->leader = fastest_screened(race);
+    race->in_rounds = true;
+    race->finished = !race->leader;
+    race->rounds = race->rounds_tried = 0;
+    race->spent_us = 0;
+    if (!race->leader)
+        return;
+    double factor = screening_factor(race);
+    double paced_limit = race->leader->paced_us * factor + screening_margin_us;
+    double raw_limit = lowest_raw_us(race) * factor + screening_margin_us;
+    for (int i = 0; i < race->entrants.count; i++) {
+        Entrant *entrant = race->entrants.items[i];
+        bool close = entrant->paced_us <= paced_limit || entrant->raw_us <= raw_limit;
+        entrant->running = is_screened(entrant) && (close || entrant->incumbent);
+        entrant->first_round_sample = entrant->samples.count;
+    }
+}
+
+static int rounds_run(const Race *race, const Entrant *entrant) {
+    return race->in_rounds ? entrant->samples.count - entrant->first_round_sample : 0;
+}
+
+static double sample_cost_us(const Race *race, const Entrant *entrant) {
+    return entrant->raw_us + race->options.overhead_us;
+}
+
+static double round_cost_us(const Race *race) {
+    double cost = 0;
+    for (int i = 0; i < race->entrants.count; i++)
+        if (race->entrants.items[i]->running)
+            cost += sample_cost_us(race, race->entrants.items[i]);
+    return cost;
+}
+
+// Half as many again as so far, as far as the budget reaches; 0 once it is spent.
+static int affordable_rounds(const Race *race) {
+    if (race->rounds_tried == 0)
+        return FIRST_ROUNDS;
+    double affordable = (race->options.budget_us - race->spent_us) / round_cost_us(race);
+    double wanted = fmax(FIRST_ROUNDS, race->rounds_tried * 0.5);
+    return (int)fmax(0, fmin(fmin(wanted, affordable), MAX_ROUNDS - race->rounds_tried));
+}
+
+static void plan_rounds(Race *race) {
+    double warm_up = race->options.budget_us * warm_up_share / sample_cost_us(race, race->leader);
+    race->warm_up_launches =
+        race->rounds_tried ? 0 : (int)fmin(ceil(warm_up), MAX_WARM_UP_LAUNCHES);
+    for (int i = 0; i < race->warm_up_launches; i++)
+        LIST_PUSH(race->arena, &race->launches, race->leader->candidate);
+    for (int round = (int)fmax(1, affordable_rounds(race)); round > 0; round--) {
+        int start = race->launches.count;
+        for (int i = 0; i < race->entrants.count; i++)
+            if (race->entrants.items[i]->running)
+                LIST_PUSH(race->arena, &race->launches, race->entrants.items[i]->candidate);
+        race->round_size = race->launches.count - start;
+        random_shuffle(&race->random, race->launches.items + start, race->round_size);
+    }
+}
+
+// The logarithm of one's time over the other's, from the rounds that both ran.
+static Estimate paired_gap(const Race *race, const Entrant *entrant, const Entrant *other) {
+    double gaps[MAX_ROUNDS];
+    int count = (int)fmin(rounds_run(race, entrant), rounds_run(race, other));
+    for (int round = 0; round < count; round++)
+        gaps[round] = log(entrant->samples.items[entrant->first_round_sample + round] /
+                          other->samples.items[other->first_round_sample + round]);
+    return statistics_trimmed_mean(gaps, count);
+}
+
+static double tie_gap(const Race *race) {
+    return log1p(fmax(tie_fraction, tie_us / race->leader->raw_us));
+}
+
+// Drops those shown to be slower than the leader, and says whether more rounds could still change
+// the verdict. The incumbent gets the benefit of the doubt until the last look.
+static bool judge(Race *race, bool last_look) {
+    double tie = tie_gap(race);
+    bool undecided = false;
+    for (int i = 0; i < race->entrants.count; i++) {
+        Entrant *entrant = race->entrants.items[i];
+        if (!entrant->running || entrant == race->leader)
+            continue;
+        Estimate gap = paired_gap(race, entrant, race->leader);
+        Interval bounds = statistics_interval(gap, error_rate);
+        bool slower = gap.mean > tie && bounds.low > 0;
+        if (entrant->incumbent && !last_look)
+            slower = bounds.low > 3 * tie;
+        if (slower)
+            entrant->running = false;
+        else if (entrant->incumbent)
+            undecided |= bounds.high > tie && bounds.low < tie / 2;
+        else
+            undecided |= bounds.low < -tie / 2;
+    }
+    return undecided;
+}
+
+static void review_rounds(Race *race) {
+    bool undecided = true;
+    if (race->rounds > 0) {
+        for (int i = 0; i < race->entrants.count; i++) {
+            Entrant *entrant = race->entrants.items[i];
+            if (entrant->running && paired_gap(race, entrant, race->leader).mean < 0)
+                race->leader = entrant;
+        }
+        undecided = judge(race, false);
+    }
+    race->finished = affordable_rounds(race) == 0 || (!undecided && race->rounds >= SETTLED_ROUNDS);
+    if (race->finished && race->rounds > 0)
+        judge(race, true);
+}
+
+static void record_rounds(Race *race, const double *times_us) {
+    const int *launches = race->launches.items;
+    for (int i = 0; i < race->launches.count; i++)
+        race->spent_us += sample_cost_us(race, find_entrant(race, launches[i]));
+    for (int start = race->warm_up_launches; start < race->launches.count;
+         start += race->round_size) {
+        bool whole = race->rounds < MAX_ROUNDS;
+        for (int i = start; i < start + race->round_size; i++)
+            whole &= is_sample(times_us[i]) || find_entrant(race, launches[i])->withdrawn;
+        for (int i = start; whole && i < start + race->round_size; i++)
+            LIST_PUSH(race->arena, &find_entrant(race, launches[i])->samples, times_us[i]);
+        race->rounds += whole;
+        race->rounds_tried++;
+    }
+    review_rounds(race);
+}
+
+// The state machine
+
+bool race_next(Race *race, RaceBatch *batch) {
+    race->launches.count = 0;
+    race->batch_kind = BATCH_NONE;
+    if (!race->in_rounds && plan_screening(race)) {
+        race->batch_kind = BATCH_SCREENING;
+    } else if (race->closed) {
+        if (!race->in_rounds)
+            start_rounds(race);
+        if (!race->finished) {
+            race->batch_kind = BATCH_ROUNDS;
+            plan_rounds(race);
+        }
+    }
+    *batch = (RaceBatch){race->launches.items, race->launches.count};
+    return race->batch_kind != BATCH_NONE;
+}
+
+void race_record(Race *race, const double *times_us) {
+    if (race->batch_kind == BATCH_SCREENING)
+        record_screening(race, times_us);
+    else if (race->batch_kind == BATCH_ROUNDS && race->in_rounds)
+        record_rounds(race, times_us);
+    race->batch_kind = BATCH_NONE;
+}
+
+void race_withdraw(Race *race, int candidate) {
+    Entrant *entrant = find_entrant(race, candidate);
+    if (!entrant)
+        return;
+    entrant->withdrawn = true;
+    entrant->running = false;
+    if (entrant != race->leader)
+        return;
+    // Everyone who left was judged against this one, so the rounds start again.
+    race->in_rounds = race->finished = false;
+    for (int i = 0; i < race->entrants.count; i++)
+        race->entrants.items[i]->running = false;
+    race->leader = fastest_screened(race);
+}
+
+bool race_finished(const Race *race) {
+    return race->finished || (race->closed && race->entrants.count == 0);
+}
+
+// Standings
+
+static const Entrant *winner_of(const Race *race) {
+    if (!race->in_rounds)
+        return fastest_screened(race);
+    for (int i = 0; i < race->entrants.count; i++)
+        if (race->entrants.items[i]->incumbent && race->entrants.items[i]->running)
+            return race->entrants.items[i];
+    return race->leader;
+}
+
+int race_winner(const Race *race) {
+    const Entrant *winner = winner_of(race);
+    return winner ? winner->candidate : -1;
+}
+
+static void stand_by_median(const Race *race, const Entrant *entrant, RaceStanding *standing) {
+    double times[MAX_ROUNDS];
+    int count = rounds_run(race, entrant);
+    for (int round = 0; round < count; round++)
+        times[round] = entrant->samples.items[entrant->first_round_sample + round];
+    Interval interval = statistics_median_interval(times, count);
+    standing->time_us = statistics_median(times, count);
+    standing->low_us = interval.low;
+    standing->high_us = interval.high;
+}
+
+bool race_standing(const Race *race, int candidate, RaceStanding *standing) {
+    const Entrant *entrant = find_entrant(race, candidate);
+    if (!entrant || !is_screened(entrant))
+        return false;
+    *standing = (RaceStanding){.time_us = entrant->paced_us,
+                               .low_us = entrant->paced_us,
+                               .high_us = entrant->paced_us * entrant->spread,
+                               .samples_us = entrant->samples.items,
+                               .sample_count = entrant->samples.count,
+                               .tied = entrant->running};
+    if (!race->in_rounds || race->rounds == 0)
+        return true;
+    const Entrant *winner = winner_of(race);
+    stand_by_median(race, winner, standing);
+    double winner_us = standing->time_us;
+    if (rounds_run(race, entrant) == 0) {
+        standing->time_us = winner_us * fmin(entrant->paced_us / fastest_screened(race)->paced_us,
+                                             entrant->raw_us / lowest_raw_us(race));
+        standing->low_us = standing->time_us / entrant->spread;
+        standing->high_us = standing->time_us * entrant->spread;
+        return true;
+    }
+    standing->samples_us += entrant->first_round_sample;
+    standing->sample_count -= entrant->first_round_sample;
+    if (entrant != winner) {
+        Estimate gap = paired_gap(race, entrant, winner);
+        Interval bounds = statistics_interval(gap, 0.025);
+        // Pairwise gaps need not be transitive, but only an incumbent may win without leading.
+        standing->time_us = winner_us * exp(winner == race->leader ? fmax(gap.mean, 0) : gap.mean);
+        standing->low_us = fmin(winner_us * exp(bounds.low), standing->time_us);
+        standing->high_us = fmin(fmax(winner_us * exp(bounds.high), standing->time_us),
+                                 10 * standing->time_us); // one round gives no bound
+    }
+    return true;
+}
