@@ -76,7 +76,12 @@ static bool is_screened(const Entrant *entrant) {
 }
 
 static bool is_sample(double time_us) {
-    return isfinite(time_us) && time_us > 0;
+    return isfinite(time_us) && time_us >= 0;
+}
+
+// An empty grid takes no time, but ratios need some. A lost sample stays NAN.
+static double as_sample(double time_us) {
+    return is_sample(time_us) ? fmax(time_us, 0.001) : NAN;
 }
 
 void race_join(Race *race, int candidate, bool incumbent) {
@@ -150,7 +155,7 @@ static void record_screening(Race *race, const double *times_us) {
         Entrant *entrant = find_entrant(race, race->launches.items[i]);
         double pair[2] = {times_us[i], times_us[race->launches.count - 1 - i]};
         for (int j = 0; j < 2; j++)
-            pair[j] = is_sample(pair[j]) ? pair[j] : NAN;
+            pair[j] = as_sample(pair[j]);
         double lower = fmin(pair[0], pair[1]);
         entrant->attempts++;
         if (isnan(lower))
@@ -299,7 +304,8 @@ static void record_rounds(Race *race, const double *times_us) {
         for (int i = start; i < start + race->round_size; i++)
             whole &= is_sample(times_us[i]) || find_entrant(race, launches[i])->withdrawn;
         for (int i = start; whole && i < start + race->round_size; i++)
-            LIST_PUSH(race->arena, &find_entrant(race, launches[i])->samples, times_us[i]);
+            LIST_PUSH(race->arena, &find_entrant(race, launches[i])->samples,
+                      as_sample(times_us[i]));
         race->rounds += whole;
         race->rounds_tried++;
     }
