@@ -14,3 +14,6 @@ MlirValue elementwise_emit(Emitter *emitter, const IrOp *op, const MlirValue *op
 
 MlirValue elementwise_cast(Emitter *emitter, MlirValue value, DType from, DType to,
                            bool toward_zero, int lanes);
+// Any number as fp32, cut short with its last bit set if that loses something, so that rounding it
+// again to a narrower float equals rounding once.
+MlirValue elementwise_round_to_odd(Emitter *emitter, MlirValue value, DType from, int lanes);

@@ -8,6 +8,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/mlir/machine.h"
 
 #include <llvm-c/Core.h>
 #include <mlir-c/IR.h>
@@ -18,10 +19,14 @@ typedef struct Emitter Emitter;
 
 EmitContext *emit_context_create(void);
 void emit_context_destroy(EmitContext *context);
+// Made on first use, and owned by the context.
+MUST_CHECK Machine *emit_context_machine(EmitContext *context, const MachineTarget *target,
+                                         Error *error);
 
 Emitter *emitter_create(EmitContext *context, Arena *arena);
 void emitter_destroy(Emitter *emitter);
 MlirContext emitter_context(const Emitter *emitter);
+Arena *emitter_arena(const Emitter *emitter);
 // Begins the function's entry block and stores its arguments. Returns the `llvm.func`.
 MlirOperation emit_function(Emitter *emitter, const char *name, MlirType result,
                             const MlirType *parameters, int count, MlirValue *arguments);
@@ -44,12 +49,23 @@ MlirType emit_dtype(Emitter *emitter, DType dtype);
 MlirType emit_pointer_type(Emitter *emitter, int address_space);
 // One lane gives `element` itself.
 MlirType emit_vector_type(Emitter *emitter, MlirType element, int lanes);
+MlirType emit_struct_type(Emitter *emitter, const MlirType *fields, int count);
+int emit_lane_count(MlirType type); // 1 for a scalar
+// The type as overloaded intrinsics spell it: "f32", "v8i16", "p0".
+const char *emit_type_suffix(Emitter *emitter, MlirType type);
+
+// Attributes, for `emit_operation`
+
+MlirNamedAttribute emit_attribute(Emitter *emitter, const char *name, MlirAttribute value);
+// A 64-bit integer, which is also how the `llvm` dialect holds its enumerations.
+MlirNamedAttribute emit_integer_attribute(Emitter *emitter, const char *name, int64_t value);
 
 // Values. Constants are made once, in the entry block. A vector type gives a splat.
 
 MlirValue emit_integer(Emitter *emitter, MlirType type, int64_t value);
 MlirValue emit_int32(Emitter *emitter, int64_t value);
 MlirValue emit_constant(Emitter *emitter, DType dtype, int lanes, uint64_t bits);
+MlirValue emit_float(Emitter *emitter, DType dtype, int lanes, double value);
 MlirValue emit_poison(Emitter *emitter, MlirType type);
 bool emit_is_integer(MlirValue value, int64_t *constant); // a scalar constant, sign-extended
 
@@ -75,6 +91,11 @@ MlirValue emit_offset(Emitter *emitter, MlirValue pointer, MlirValue bytes);
 // Scalars to a vector and back; one lane is the scalar itself.
 MlirValue emit_pack(Emitter *emitter, const MlirValue *lanes, int count);
 MlirValue emit_lane(Emitter *emitter, MlirValue vector, int lane);
+MlirValue emit_splat(Emitter *emitter, MlirValue scalar, int lanes);
+// Picks `count` lanes from two vectors laid end to end; one lane is a scalar.
+MlirValue emit_shuffle(Emitter *emitter, MlirValue first, MlirValue second, const int *lanes,
+                       int count);
+MlirValue emit_field(Emitter *emitter, MlirValue structure, int field);
 
 // Memory and calls. A void result gives a null value.
 
@@ -85,7 +106,12 @@ MlirValue emit_stack_bytes(Emitter *emitter, int bytes, int alignment);
 // Calls a function or an intrinsic by its full name ("llvm.fma.f32"), declaring it on first use.
 MlirValue emit_call(Emitter *emitter, const char *name, MlirType result, const MlirValue *operands,
                     int count);
+// Calls an intrinsic that is overloaded on its first operand's type, and returns that type
+// ("llvm.fma").
+MlirValue emit_intrinsic(Emitter *emitter, const char *name, const MlirValue *operands, int count);
 
+// All assembly is convergent. With effects it keeps its place among memory accesses and other such
+// assembly; without, it must not touch memory, and may be moved, merged or dropped.
 typedef struct {
     const char *text;
     const char *constraints;
