@@ -11,6 +11,8 @@
 #include "compiler/mlir/machine.h"
 
 #include <llvm-c/Core.h>
+#include <mlir-c/BuiltinAttributes.h>
+#include <mlir-c/BuiltinTypes.h>
 #include <mlir-c/IR.h>
 
 // The MLIR context with its dialects loaded; lives across candidates.

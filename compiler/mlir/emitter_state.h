@@ -3,9 +3,6 @@
 
 #include "compiler/mlir/emitter.h"
 
-#include <mlir-c/BuiltinAttributes.h>
-#include <mlir-c/BuiltinTypes.h>
-
 // Names needed for nearly every operation, interned once.
 #define EMIT_NAMES(X)                    \
     X(VALUE, "value")                    \
