@@ -24,6 +24,9 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	@$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
+# Files that EMBED_TEXT compiles in.
+$(BUILD)/tuner/runner/external_python.o: tuner/runner/call_reference.py
+
 $(BUILD)/library.a: $(LIBRARY_OBJECTS)
 	@rm -f $@; ar rcsT $@ $^
 

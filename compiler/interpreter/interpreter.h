@@ -14,6 +14,9 @@ typedef struct {
     size_t bytes;
     // Optional, `bytes` long: WRITTEN_ flags are set here for each byte that is written.
     uint8_t *written;
+    // Optional: called, from any thread, before the bytes from `begin` to `end` are accessed.
+    void (*touch)(void *context, size_t begin, size_t end);
+    void *context;
 } InterpreterStorage;
 
 // Program (x, y, z) has the number x + grid[0] * (y + grid[1] * z).

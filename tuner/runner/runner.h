@@ -48,7 +48,7 @@ typedef enum {
     // candidate fails while it is timed: `abandons_batch` is then set.
     RUNNER_VERDICT,
     RUNNER_TIMED, // `times_us`, one for each launch of the batch; NAN for a lost sample
-    // Every OK and WRONG of the case so far is void, those from a journal too: verify them again.
+    // Every OK, WRONG and DISPUTED of the case so far is void, in a journal too: verify them again.
     // Requests that are still unanswered stay queued, batches included, and times stay valid.
     RUNNER_REVISED,
 } RunnerEventKind;
@@ -59,6 +59,7 @@ typedef struct {
     Arguments config;
     // The largest error that passes, as a share of the output's typical magnitude; 0 if exact.
     double resolution;
+    const char *note; // for the user, when the reference had to be made another way; or NULL
 } ReferenceSummary;
 
 // What it points to is valid until the next call of `runner_next`, unless said otherwise.
@@ -109,5 +110,5 @@ void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
 void runner_time(Runner *runner, int case_id, const int *candidates, int count);
 
 // The bodies of the hidden commands `strop _runner` and `strop _reference`.
-int runner_serve(void);
-int reference_serve(void);
+MUST_CHECK bool runner_serve(const char *progress_path, Error *error);
+MUST_CHECK bool reference_serve(const char *progress_path, Error *error);

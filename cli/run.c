@@ -1,0 +1,51 @@
+#include "cli/commands.h"
+#include "tuner/runner/once.h"
+
+#include <stdio.h>
+
+static int run(Invocation *invocation) {
+    SpecOverrides overrides = {0};
+    RunnerOptions options = {0};
+    int target = TARGET_UNSET;
+    const char *folder = NULL;
+    const Flag flags[] = {
+        FLAG_TARGET(&target),
+        FLAG_SHAPE(&overrides),
+        FLAG_CONFIG(&overrides),
+        FLAG_SEED(&overrides),
+        FLAG_TIMEOUT(&options.timeout),
+        {"save", "FOLDER", "save each tensor as FOLDER/NAME.npy", .text = &folder},
+    };
+    if (!flags_parse(invocation, flags, COUNT_OF(flags)))
+        return invocation->status;
+    options.target_given = target != TARGET_UNSET;
+    options.target = options.target_given ? (TargetKind)target : TARGET_CPU;
+
+    Error error;
+    Spec *spec = spec_load(invocation->operands.items[0], overrides, &error);
+    Case *tuned = spec ? case_create(spec, 0, &error) : NULL;
+    DeviceProperties device;
+    bool ran = tuned && run_once(tuned, &options, folder, &device, &error);
+    if (ran)
+        printf("ran %s with %s on %s%s\n", spec->name,
+               literals_format(invocation->arena, case_first(tuned, invocation->arena)),
+               target == TARGET_INTERPRETER ? "the interpreter" : device.name,
+               folder ? arena_format(invocation->arena, "; its tensors are in %s", folder) : "");
+    if (tuned)
+        case_destroy(tuned);
+    if (spec)
+        spec_destroy(spec);
+    return ran ? EXIT_OK : command_fail(&error);
+}
+
+const Command run_command = {
+    .name = "run",
+    .operands = "SPEC",
+    .summary = "launch one config once, and save its tensors",
+    .description = "Runs the spec's first shape. Tunables that --config does not pin take their\n"
+                   "first value. Nothing is compared; bf16 and fp8 are saved as float32.",
+    .example = "strop run configs/softmax.json --shape R=8,C=100 --config ROWS=2 --save out",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

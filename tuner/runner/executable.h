@@ -1,0 +1,50 @@
+// One config of a case, ready to run on its workspace: a loaded image, or IR for the interpreter.
+#pragma once
+
+#include "compiler/cpu/cpu.h"
+#include "tuner/runner/workspace.h"
+
+// An image on a device, whichever kind that is.
+typedef struct {
+    KernelImage image;
+    CpuModule *module;
+    DeviceKernel *kernel;
+} LoadedImage;
+
+// Takes `loaded->image`. Unloading is safe after a failure.
+MUST_CHECK bool loaded_image_open(LoadedImage *loaded, Device *device, Error *error);
+void loaded_image_close(LoadedImage *loaded, Device *device);
+
+typedef struct {
+    Arena arena;
+    Workspace *workspace;
+    Binding binding;
+    unsigned *effects; // per storage
+    LoadedImage loaded;
+    const IrFunction *function; // instead of `loaded`
+    double timeout;             // the interpreter's; a device's launches are timed out from outside
+    uint64_t *addresses;
+    uint64_t *values;
+} Executable;
+
+// Start from a zeroed Executable, bind it, and then give it an image or have it interpreted. What
+// it is given must be in its arena, or outlive it.
+MUST_CHECK bool executable_bind(Executable *executable, Workspace *workspace, Arguments config,
+                                Error *error);
+MUST_CHECK bool executable_load(Executable *executable, const KernelImage *image, Error *error);
+MUST_CHECK bool executable_interpret(Executable *executable, Compiler *compiler, Error *error);
+void executable_close(Executable *executable);
+
+// Whether the result depends on what the storage holds beforehand.
+bool executable_reads(const Executable *executable, int storage);
+
+// Runs it to its end. If `sampled`, the device's timer takes a sample.
+MUST_CHECK bool executable_run(Executable *executable, bool sampled, Error *error);
+
+// The EFFECT_ flags of each of `storage_count` storages, from those of the parameters.
+unsigned *storage_effects(Arena *arena, const Parameter *parameters, int parameter_count,
+                          Arguments arguments, int storage_count);
+// A copy of the function's parameters, with their effects.
+const Parameter *parameters_with_effects(Arena *arena, const IrFunction *function);
+// The tensor that a parameter points to, or NULL.
+const Tensor *parameter_tensor(const Parameter *parameter, Arguments arguments);

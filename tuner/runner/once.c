@@ -1,0 +1,81 @@
+#include "tuner/runner/once.h"
+
+#include "base/file.h"
+#include "base/npy.h"
+#include "tuner/runner/executable.h"
+#include "tuner/runner/site.h"
+
+typedef struct {
+    Arena arena;
+    Target target;
+    Compiler *compiler;
+    Device *device;
+    Workspace workspace;
+    Executable executable;
+} Once;
+
+static bool build(Once *once, Error *error) {
+    Executable *executable = &once->executable;
+    if (once->target.kind == TARGET_INTERPRETER)
+        return executable_interpret(executable, once->compiler, error);
+    const Binding *binding = &executable->binding;
+    IrFunction *function =
+        compiler_lower(once->compiler, &executable->arena, &binding->call, &once->target, error);
+    KernelImage image;
+    return function &&
+           compiler_build(once->compiler, function, &once->target, &binding->options, &image,
+                          error) &&
+           executable_load(executable, &image, error);
+}
+
+static bool save_storage(const Workspace *workspace, Arena *arena, int storage, const char *folder,
+                         Error *error) {
+    const void *data = buffer_download(workspace->device, arena, workspace->live[storage], error);
+    TRY(data);
+    for (int i = 0; i < workspace->tuned->tensor_count; i++) {
+        const CaseTensor *tensor = &workspace->tuned->tensors[i];
+        const char *path = path_join(arena, folder, arena_format(arena, "%s.npy", tensor->name));
+        if (tensor->tensor.storage == storage)
+            TRY(npy_write_tensor(path, &tensor->tensor, data, error));
+    }
+    return true;
+}
+
+static bool save(const Workspace *workspace, const char *folder, Error *error) {
+    bool saved = folder_create(folder, error);
+    for (int i = 0; saved && i < workspace->tuned->storage_count; i++) {
+        Arena arena = {0};
+        saved = save_storage(workspace, &arena, i, folder, error);
+        arena_release(&arena);
+    }
+    return saved;
+}
+
+static bool launch(Once *once, const Case *tuned, const RunnerOptions *options,
+                   DeviceProperties *device, Error *error) {
+    TRY(site_probe(&once->arena, options, device, &once->target, error));
+    DeviceOptions device_options = site_device_options(options, once->target.kind);
+    device_options.timeout = once->executable.timeout = site_timeout(options);
+    once->device = device_open(&device_options, error);
+    TRY(once->device && workspace_open(&once->workspace, once->device, tuned, error));
+    TRY(executable_bind(&once->executable, &once->workspace, case_first(tuned, &once->arena),
+                        error));
+    TRY(build(once, error));
+    TRY(workspace_restore_all(&once->workspace, error));
+    TRY(executable_run(&once->executable, false, error));
+    return workspace_check_canaries(&once->workspace, error);
+}
+
+bool run_once(const Case *tuned, const RunnerOptions *options, const char *folder,
+              DeviceProperties *device, Error *error) {
+    Once once = {.compiler = compiler_create()};
+    bool ran = launch(&once, tuned, options, device, error) &&
+               (!folder || save(&once.workspace, folder, error));
+    executable_close(&once.executable);
+    workspace_close(&once.workspace);
+    if (once.device)
+        device_close(once.device);
+    compiler_destroy(once.compiler);
+    arena_release(&once.arena);
+    return ran;
+}

@@ -1,0 +1,107 @@
+#include "tuner/runner/verify.h"
+
+#include "tuner/runner/mismatch.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+bool watch_run(const Watch *watch, Executable *executable, bool sampled, Error *error) {
+    progress_set(watch->progress, watch->candidate, watch->timeout);
+    bool ran = executable_run(executable, sampled, error);
+    progress_set(watch->progress, watch->candidate, 0);
+    return ran;
+}
+
+typedef struct {
+    const Reference *reference;
+    Arena *arena;
+    int storage;
+    Start start;
+    Comparison comparison;
+    Mismatches mismatches;
+} Failure;
+
+static bool explain(const Failure *failure, Finding *finding, Error *error) {
+    const Reference *reference = failure->reference;
+    const Case *tuned = reference->workspace->tuned;
+    const Output *output = &reference->outputs[failure->storage];
+    const Mismatches *mismatches = &failure->mismatches;
+    DType dtype = failure->comparison.dtype;
+    uint64_t index = mismatches->worst_index, start_bits = 0;
+    float bound = 0;
+    if (output->expected)
+        TRY(reference_start_bits(reference, failure->storage, failure->start, index, &start_bits,
+                                 error));
+    if (output->written)
+        TRY(basis_bound_at(&reference->basis, failure->storage, index, &bound, error));
+
+    Arena *arena = failure->arena;
+    const char *element = element_describe(arena, tuned, failure->storage, dtype, index);
+    const char *worst = mismatch_describe(arena, tuned, failure->storage, dtype, mismatches);
+    const char *cause = "differs from the reference";
+    if (!output->expected) {
+        cause = "changes an input";
+    } else if (!bound_is_written(bound)) {
+        cause = "writes what the reference leaves alone";
+        worst = arena_format(arena, "%s was written, and should be left alone", element);
+    } else if (mismatches->actual_bits == start_bits) {
+        cause = "leaves output unwritten";
+        worst = arena_format(arena, "%s was not written", element);
+    } else if (isnan(dtype_to_double(dtype, mismatches->actual_bits))) {
+        cause = "gives NaN";
+    } else if (failure->start.trial > 0) {
+        cause = "varies between launches";
+    }
+    const char *reason = arena_format(arena, "%s in %" PRIu64 " of %zu elements; the worst: %s",
+                                      cause, mismatches->count, failure->comparison.count, worst);
+    *finding = (Finding){VERDICT_WRONG, cause, reason};
+    return true;
+}
+
+static Start start_of(const Reference *reference, const Executable *executable, int storage,
+                      int trial) {
+    return reference_start(reference, storage, trial, executable_reads(executable, storage));
+}
+
+static bool compare_all(const Reference *reference, const Executable *executable, int trial,
+                        Arena *arena, Finding *finding, Error *error) {
+    Workspace *workspace = reference->workspace;
+    for (int i = 0; i < workspace->tuned->storage_count; i++) {
+        Failure failure = {reference, arena, i, .start = start_of(reference, executable, i, trial)};
+        failure.comparison =
+            reference_comparison(reference, i, failure.start, workspace->live[i]->address);
+        if (failure.comparison.count)
+            TRY(device_compare(workspace->device, &failure.comparison, &failure.mismatches, error));
+        if (failure.mismatches.count)
+            return explain(&failure, finding, error);
+    }
+    return true;
+}
+
+static bool run_trial(const Reference *reference, Executable *executable, const Watch *watch,
+                      int trial, Error *error) {
+    // Timing follows, and wants the start's alignment.
+    static const Guard guards[TRIAL_COUNT] = {GUARD_END, GUARD_START};
+    Workspace *workspace = reference->workspace;
+    TRY(workspace_place(workspace, guards[trial], error));
+    for (int i = 0; i < workspace->tuned->storage_count; i++)
+        TRY(reference_prepare(reference, i, start_of(reference, executable, i, trial), error));
+    TRY(device_wait(workspace->device, error));
+    TRY(watch_run(watch, executable, false, error));
+    return workspace_check_canaries(workspace, error);
+}
+
+bool verify_candidate(const Reference *reference, Executable *executable, const Watch *watch,
+                      Arena *arena, Finding *finding, Error *error) {
+    Workspace *workspace = reference->workspace;
+    *finding = (Finding){.verdict = VERDICT_OK};
+    bool ran = true;
+    // A wrong candidate still gets both trials, since a fault is the better explanation.
+    for (int trial = 0; ran && trial < TRIAL_COUNT; trial++)
+        ran = run_trial(reference, executable, watch, trial, error) &&
+              (finding->reason || compare_all(reference, executable, trial, arena, finding, error));
+    // The effects of a broken candidate are not to be trusted.
+    for (int i = 0; (!ran || finding->reason) && i < workspace->tuned->storage_count; i++)
+        workspace->dirty[i] = true;
+    return ran;
+}

@@ -1,0 +1,356 @@
+#include "tuner/runner/witness.h"
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "compiler/bounds/bounds.h"
+#include "tuner/runner/executable.h"
+#include "tuner/runner/protocol.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    SAMPLE_PROGRAMS = 4,
+    SAMPLE_ELEMENTS = 1 << 18, // at most, per storage
+    MAX_ROUNDINGS = 256,
+    ELEMENTS_PER_WARP = 1024, // of a plain build's largest tile
+    MAX_PLAIN_WARPS = 16,
+};
+
+// ---- Lowering
+
+// A number for the way that an operation rounds; 0 if it makes no float.
+static int64_t rounding_of(const IrOp *op) {
+    if (!op->result_count || op->results[0]->type.pointer ||
+        !dtype_is_float(op->results[0]->type.dtype) ||
+        !(ir_is_elementwise(op->code) || op->code == IR_DOT || op->code == IR_ATOMIC) ||
+        op->code == IR_SELECT)
+        return 0;
+    int64_t code = ((int64_t)op->code * DTYPE_COUNT + op->results[0]->type.dtype) * DTYPE_COUNT +
+                   op->operands[0]->type.dtype;
+    return ((code * 4 + op->attributes.precision) * 2 + op->attributes.precise) * 2 +
+           (op->parent->owner != NULL);
+}
+
+static void survey(Witness *witness) {
+    int64_t roundings[MAX_ROUNDINGS];
+    int count = 0;
+    IR_WALK(op, witness->function->body) {
+        witness->has_atomics |= op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
+        if (op->result_count && ir_element_count(op->results[0]->type) > witness->largest_tile)
+            witness->largest_tile = ir_element_count(op->results[0]->type);
+        int64_t rounding = rounding_of(op);
+        int at = 0;
+        while (at < count && roundings[at] != rounding)
+            at++;
+        if (at == count && count < MAX_ROUNDINGS) {
+            roundings[count++] = rounding;
+            witness->arithmetic.low += hash_integer((Hash){0}, rounding).low;
+        }
+    }
+}
+
+bool witness_open(Witness *witness, Stand *stand, const char *config, Error *error) {
+    *witness = (Witness){.stand = stand, .config = config};
+    Arguments tunables;
+    TRY(config_decode(&witness->arena, config, &tunables, error));
+    TRY(case_bind(stand->tuned, &witness->arena, tunables, &witness->binding, error));
+    witness->function = compiler_lower(stand->compiler, &witness->arena, &witness->binding.call,
+                                       stand->target, error);
+    TRY(witness->function);
+    const int32_t *grid = witness->binding.grid;
+    witness->program_count = (int64_t)grid[0] * grid[1] * grid[2];
+    survey(witness);
+    return true;
+}
+
+void witness_close(Witness *witness) {
+    arena_release(&witness->arena);
+    *witness = (Witness){0};
+}
+
+static void find_outputs(Witness *witness) {
+    const Parameter *parameters = parameters_with_effects(&witness->arena, witness->function);
+    for (int i = 0; i < witness->function->body->argument_count; i++) {
+        const Tensor *tensor = parameter_tensor(&parameters[i], witness->binding.call.arguments);
+        if (tensor && parameters[i].effects & (EFFECT_WRITE | EFFECT_ATOMIC))
+            witness->storages[tensor->storage] =
+                (EvidenceStorage){.written = true, .dtype = tensor->dtype};
+    }
+}
+
+static void instrument(Witness *witness) {
+    const Case *tuned = witness->stand->tuned;
+    BoundedStorage *bounded = ARENA_ARRAY(&witness->arena, BoundedStorage, tuned->storage_count);
+    IrFunction *function = ir_function_clone(&witness->arena, witness->function);
+    Arguments arguments = witness->arguments;
+    Error error;
+    if (!bounds_instrument(function, &arguments, bounded, tuned->storage_count, &error)) {
+        witness->unbounded = arena_string(&witness->arena, error.message);
+        return;
+    }
+    witness->instrumented = function;
+    witness->arguments = arguments;
+    for (int i = 0; i < tuned->storage_count; i++) {
+        size_t size = (size_t)bounded[i].element_bytes;
+        witness->bounds_bytes[i] = size ? tuned->storages[i].bytes / size * sizeof(float) : 0;
+        witness->storages[i].written &= size > 0;
+        witness->storages[i].inexact = bounded[i].inexact;
+    }
+}
+
+bool witness_prepare(Witness *witness, bool must_interpret, Error *error) {
+    int storage_count = witness->stand->tuned->storage_count;
+    witness->interpretable = interpreter_accepts(witness->function, error);
+    TRY(witness->interpretable || !must_interpret);
+    witness->arguments = witness->binding.call.arguments;
+    witness->storages = ARENA_ARRAY(&witness->arena, EvidenceStorage, storage_count);
+    witness->bounds_bytes = ARENA_ARRAY(&witness->arena, size_t, storage_count);
+    find_outputs(witness);
+    instrument(witness);
+    return true;
+}
+
+// ---- Interpreting
+
+static bool reset_memory(const Witness *witness, Error *error) {
+    Stand *stand = witness->stand;
+    for (int i = 0; i < stand->tuned->storage_count; i++) {
+        bool changes = witness->storages[i].written || witness->bounds_bytes[i];
+        if (stand->stale[i] || changes)
+            TRY(host_memory_reset(&stand->memory, i, witness->bounds_bytes[i], error));
+        stand->stale[i] = changes;
+    }
+    return true;
+}
+
+static InterpreterLaunch launch_of(const Witness *witness, const ProgramList *programs,
+                                   double timeout) {
+    const int32_t *grid = witness->binding.grid;
+    return (InterpreterLaunch){.function = witness->instrumented ? witness->instrumented
+                                                                 : witness->function,
+                               .arguments = witness->arguments,
+                               .storages = witness->stand->memory.views,
+                               .grid = {grid[0], grid[1], grid[2]},
+                               .programs = programs,
+                               .timeout = timeout};
+}
+
+static Evidence evidence_of(Witness *witness, EvidenceKind kind) {
+    int count = witness->stand->tuned->storage_count;
+    return (Evidence){.kind = kind,
+                      .config = witness->config,
+                      .unbounded = witness->unbounded,
+                      .storages = arena_copy(&witness->arena, witness->storages,
+                                             sizeof(EvidenceStorage) * (size_t)count),
+                      .storage_count = count};
+}
+
+// Packs the elements that have been written, which lie in the chunks of bounds that were touched.
+// If `wanted` is set, it has a flag for each byte, and only those elements count.
+static void collect_written(Witness *witness, int index, const uint8_t *wanted,
+                            EvidenceStorage *sample) {
+    HostMemory *memory = &witness->stand->memory;
+    const HostStorage *bounds = &memory->storages[memory->tuned->storage_count + index];
+    const float *all_bounds = bounds->data.data;
+    size_t per_chunk = HOST_CHUNK_BYTES / sizeof(float), size = (size_t)dtype_bytes(sample->dtype);
+    size_t count = bounds->bytes / sizeof(float);
+    LIST(uint64_t) indices = {0};
+    for (size_t first = 0; first < count && indices.count < SAMPLE_ELEMENTS; first += per_chunk) {
+        if (!host_storage_is_touched(bounds, first / per_chunk))
+            continue;
+        for (size_t i = first; i < first + per_chunk && i < count; i++)
+            if (bound_is_written(all_bounds[i]) && (!wanted || wanted[i * size]))
+                LIST_PUSH(&witness->arena, &indices, i);
+    }
+    sample->count = (size_t)indices.count;
+    void *values = arena_allocate(&witness->arena, sample->count * size);
+    float *sample_bounds = ARENA_ARRAY(&witness->arena, float, sample->count);
+    for (size_t i = 0; i < sample->count; i++) {
+        element_set(values, sample->dtype, i,
+                    element_get(memory->views[index].data, sample->dtype, indices.items[i]));
+        sample_bounds[i] = all_bounds[indices.items[i]];
+    }
+    sample->indices = indices.items;
+    sample->values = values;
+    sample->bounds = sample_bounds;
+}
+
+// The mean bound over the mean magnitude, in the output where that is largest.
+static double resolution_of(const Case *tuned, const Evidence *evidence) {
+    double largest = 0;
+    for (int i = 0; i < evidence->storage_count; i++) {
+        const EvidenceStorage *storage = &evidence->storages[i];
+        if (!storage->inexact || !case_judged_tensor(tuned, i, storage->dtype))
+            continue;
+        double bounds = 0, magnitudes = 0;
+        size_t step = storage->count / SAMPLE_ELEMENTS * 2 + 1;
+        for (size_t at = 0; at < storage->count; at += step) {
+            double value =
+                dtype_to_double(storage->dtype, element_get(storage->values, storage->dtype, at));
+            if (bound_is_written(storage->bounds[at]) && isfinite(storage->bounds[at] + value)) {
+                bounds += storage->bounds[at];
+                magnitudes += fabs(value);
+            }
+        }
+        if (magnitudes > 0)
+            largest = fmax(largest, bounds / magnitudes);
+    }
+    return largest;
+}
+
+static void collect_sample(Witness *witness, const Mapping *wanted, Evidence *evidence) {
+    for (int i = 0; i < evidence->storage_count; i++)
+        if (evidence->storages[i].written)
+            collect_written(witness, i, wanted ? wanted[i].data : NULL, &evidence->storages[i]);
+    evidence->resolution = resolution_of(witness->stand->tuned, evidence);
+}
+
+bool witness_probe(Witness *witness, double timeout, Error *error) {
+    const HostMemory *memory = &witness->stand->memory;
+    TRY(reset_memory(witness, error));
+    ProgramList first = {(const int64_t[]){0}, witness->program_count > 0};
+    InterpreterLaunch launch = launch_of(witness, &first, timeout);
+    launch.threads = 1;
+    double start = clock_now() - host_memory_fill_seconds(memory);
+    TRY(interpreter_run(&launch, error));
+    double seconds = clock_now() - host_memory_fill_seconds(memory) - start;
+    witness->total_seconds = seconds * (double)witness->program_count;
+    Evidence evidence = evidence_of(witness, EVIDENCE_NONE);
+    collect_sample(witness, NULL, &evidence);
+    witness->looseness = evidence.resolution;
+    return true;
+}
+
+// Points the launch at maps of written bytes, for the storages that the witness may write.
+static bool attach_marks(Witness *witness, Mapping *marks, InterpreterLaunch *launch,
+                         Error *error) {
+    int count = witness->stand->tuned->storage_count;
+    InterpreterStorage *views =
+        arena_copy(&witness->arena, launch->storages, sizeof *views * 2 * (size_t)count);
+    launch->storages = views;
+    for (int i = 0; i < count; i++) {
+        if (witness->storages[i].written)
+            TRY(mapping_reserve(&marks[i], views[i].bytes, error));
+        views[i].written = marks[i].data;
+    }
+    return true;
+}
+
+static void release_marks(const Witness *witness, Mapping *marks) {
+    for (int i = 0; i < witness->stand->tuned->storage_count; i++)
+        mapping_close(&marks[i]);
+}
+
+static const float *bounds_from_marks(Arena *arena, const uint8_t *marks, DType dtype,
+                                      size_t count) {
+    float *bounds = ARENA_ARRAY(arena, float, count);
+    for (size_t i = 0; i < count; i++)
+        bounds[i] = element_get(marks, dtype, i) ? 0.0F : -0.0F;
+    return bounds;
+}
+
+bool witness_interpret(Witness *witness, double timeout, Evidence *evidence, Error *error) {
+    HostMemory *memory = &witness->stand->memory;
+    int count = memory->tuned->storage_count;
+    TRY(reset_memory(witness, error));
+    InterpreterLaunch launch = launch_of(witness, NULL, timeout);
+    Mapping *marks = ARENA_ARRAY(&witness->arena, Mapping, count);
+    bool ran = (witness->instrumented || attach_marks(witness, marks, &launch, error)) &&
+               interpreter_run(&launch, error);
+    *evidence = evidence_of(witness, EVIDENCE_INTERPRETED);
+    for (int i = 0; ran && i < count; i++) {
+        EvidenceStorage *storage = &evidence->storages[i];
+        if (!storage->written)
+            continue;
+        storage->count = memory->storages[i].bytes / (size_t)dtype_bytes(storage->dtype);
+        storage->values = host_storage_complete(&memory->storages[i]);
+        storage->bounds =
+            witness->instrumented
+                ? host_storage_complete(&memory->storages[count + i])
+                : bounds_from_marks(&witness->arena, marks[i].data, storage->dtype, storage->count);
+    }
+    release_marks(witness, marks);
+    evidence->resolution = resolution_of(memory->tuned, evidence);
+    return ran;
+}
+
+// ---- A plain build and its sample
+
+// The first, the last, which is the likeliest to be ragged, and some between.
+static ProgramList choose_programs(Witness *witness) {
+    int64_t total = witness->program_count;
+    int64_t count = total < SAMPLE_PROGRAMS ? total : SAMPLE_PROGRAMS;
+    int64_t *items = ARENA_ARRAY(&witness->arena, int64_t, count);
+    Random random = {witness->stand->tuned->spec->overrides.seed};
+    for (int64_t i = 1; i < count - 1; i++) {
+        int64_t span = (total - 2) / (count - 2);
+        items[i] = 1 + (i - 1) * span + (int64_t)(random_bits(&random) % (uint64_t)span);
+    }
+    if (count > 1)
+        items[count - 1] = total - 1;
+    return (ProgramList){items, count};
+}
+
+// An element that is updated atomically is complete only once all its writers have run.
+static bool add_other_writers(Witness *witness, double timeout, Mapping *marks,
+                              ProgramList *programs, Error *error) {
+    InterpreterLaunch launch = launch_of(witness, programs, timeout);
+    launch.function = witness->function;
+    TRY(attach_marks(witness, marks, &launch, error));
+    TRY(interpreter_mark_writes(&launch, error));
+    launch.programs = NULL;
+    return interpreter_find_writers(&witness->arena, &launch, programs, error);
+}
+
+bool witness_sample(Witness *witness, double timeout, Evidence *evidence, Error *error) {
+    TRY(reset_memory(witness, error));
+    ProgramList programs = choose_programs(witness);
+    Mapping *marks = ARENA_ARRAY(&witness->arena, Mapping, evidence->storage_count);
+    InterpreterLaunch launch = launch_of(witness, &programs, timeout);
+    bool ran =
+        (!witness->has_atomics || add_other_writers(witness, timeout, marks, &programs, error)) &&
+        interpreter_run(&launch, error);
+    if (ran)
+        collect_sample(witness, witness->has_atomics ? marks : NULL, evidence);
+    release_marks(witness, marks);
+    return ran;
+}
+
+// Binds against storages at address 0, which leaves each pointer's offset.
+static bool bind_plain(Witness *witness, const KernelImage *image, Evidence *evidence,
+                       Error *error) {
+    Arena *arena = &witness->arena;
+    const uint64_t *addresses = ARENA_ARRAY(arena, uint64_t, 2 * evidence->storage_count);
+    uint64_t *bits = ARENA_ARRAY(arena, uint64_t, image->parameter_count);
+    TRY(parameters_bind(image->parameters, image->parameter_count, witness->arguments, addresses,
+                        bits, error));
+    evidence->value_count = image->parameter_count;
+    evidence->values = ARENA_ARRAY(arena, PlainValue, image->parameter_count);
+    for (int i = 0; i < image->parameter_count; i++) {
+        const Tensor *tensor = parameter_tensor(&image->parameters[i], witness->arguments);
+        evidence->values[i] = (PlainValue){bits[i], tensor ? tensor->storage : -1};
+    }
+    return true;
+}
+
+bool witness_build(Witness *witness, Evidence *evidence, Error *error) {
+    BuildOptions options = {
+        .num_warps = witness->binding.options.num_warps, .num_stages = 1, .plain = true};
+    // Bounds double the registers, and fewer elements per thread compile sooner.
+    while (options.num_warps < MAX_PLAIN_WARPS &&
+           witness->largest_tile > options.num_warps * ELEMENTS_PER_WARP)
+        options.num_warps *= 2;
+    KernelImage image;
+    TRY(compiler_build(witness->stand->compiler,
+                       ir_function_clone(&witness->arena, witness->instrumented),
+                       witness->stand->target, &options, &image, error));
+    *evidence = evidence_of(witness, EVIDENCE_PLAIN);
+    Text encoded = {.arena = &witness->arena};
+    image_encode(&image, &encoded);
+    evidence->image = encoded.data;
+    evidence->image_bytes = encoded.length;
+    evidence->bounds_bytes = witness->bounds_bytes;
+    memcpy(evidence->grid, witness->binding.grid, sizeof evidence->grid);
+    return bind_plain(witness, &image, evidence, error);
+}
