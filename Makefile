@@ -7,7 +7,7 @@ LLVM_INCLUDE := $(shell $(LLVM_CONFIG) --includedir)
 LLVM_LIBRARY := $(shell $(LLVM_CONFIG) --libdir)
 LLVM_BINARY := $(shell $(LLVM_CONFIG) --bindir)
 CPPFLAGS += -I. -D_GNU_SOURCE -isystem $(LLVM_INCLUDE) -isystem $(CUDA_HOME)/include
-CFLAGS += -std=gnu17 $(OPTIMISE) -g1 -fopenmp -Wall -Wextra -Werror -MMD -MP
+CFLAGS += -std=gnu17 $(OPTIMISE) -g1 -fopenmp -ffp-contract=off -fno-math-errno -Wall -Wextra -Werror -MMD -MP
 LLVM_ARCHIVES = $(wildcard $(LLVM_LIBRARY)/libMLIR*.a) $(filter-out %Polly.a %PollyISL.a,\
 	$(shell $(LLVM_CONFIG) --link-static --libfiles nvptx x86 passes orcjit frontendopenmp))
 LINK = @echo link $@; $(CC) -B$(LLVM_BINARY) -fuse-ld=lld -Wl,--gc-sections -fopenmp $(LDFLAGS) -o $@ $^ \
@@ -17,6 +17,8 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(shell find $(1) -name '*.c' 2>/dev/null)
 LIBRARY_OBJECTS := $(call objects,base compiler launcher tuner reports)
 CLI_OBJECTS := $(call objects,cli)
 UNIT_OBJECTS := $(call objects,tests/unit)
+
+SYSTEM_OBJECTS := $(call objects,tests/system) $(BUILD)/tests/unit/unit.o
 
 all: $(BUILD)/strop
 
@@ -36,4 +38,7 @@ $(BUILD)/strop: $(CLI_OBJECTS) $(BUILD)/library.a
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/library.a
 	$(LINK) -lcmocka
 
--include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(CLI_OBJECTS) $(UNIT_OBJECTS))
+$(BUILD)/system-tests: $(SYSTEM_OBJECTS) $(call objects,base launcher) | $(BUILD)/strop
+	$(CC) -fopenmp $(LDFLAGS) -o $@ $^ -lcmocka -ljansson -lxxhash -lm -ldl
+
+-include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(CLI_OBJECTS) $(UNIT_OBJECTS) $(SYSTEM_OBJECTS))

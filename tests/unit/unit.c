@@ -14,6 +14,11 @@ typedef struct {
     const char *value;
 } Variable;
 
+typedef struct {
+    void (*release)(void *);
+    void *object;
+} Deferred;
+
 static TestCase *registered;
 
 // What the running test owns. cmocka leaves a failed test by longjmp, so it cannot be on the stack.
@@ -22,6 +27,7 @@ static struct {
     Error error;
     const char *folder;
     LIST(Variable) saved;
+    LIST(Deferred) deferred;
     double started;
 } current;
 
@@ -39,6 +45,14 @@ void test_check_text(const char *text, const char *part, bool wanted, const char
     fprintf(stderr, "%s \"%s\" in:\n%s\n", wanted ? "missing" : "unexpected", part,
             text ? text : "(null)");
     _fail(file, line);
+}
+
+Arena *test_arena(void) {
+    return &current.arena;
+}
+
+void test_defer(void (*release)(void *), void *object) {
+    LIST_PUSH(&current.arena, &current.deferred, (Deferred){release, object});
 }
 
 const char *test_root(const char *relative) {
@@ -88,7 +102,7 @@ void test_set_environment(const char *name, const char *value) {
     assign((Variable){name, value});
 }
 
-static void run_test(void **state) {
+static void run_body(void **state) {
     const TestCase *test = *state;
     current.started = clock_now();
     test->body(&current.arena, &current.error);
@@ -99,6 +113,8 @@ static int clean_up(void **state) {
     double seconds = clock_now() - current.started;
     if (seconds > 1)
         printf("[   SLOW   ] %s took %.1f s\n", test->name, seconds);
+    for (int i = current.deferred.count - 1; i >= 0; i--)
+        current.deferred.items[i].release(current.deferred.items[i].object);
     for (int i = current.saved.count - 1; i >= 0; i--)
         assign(current.saved.items[i]);
     if (current.folder)
@@ -115,14 +131,14 @@ static bool is_selected(const TestCase *test, int filter_count, char **filters) 
     return filter_count == 0;
 }
 
-int test_main(int argument_count, char **arguments) {
+int main(int argument_count, char **arguments) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     Arena arena = {0};
     LIST(struct CMUnitTest) tests = {0};
     for (TestCase *test = registered; test; test = test->next)
         if (is_selected(test, argument_count - 1, arguments + 1))
             LIST_PUSH(&arena, &tests,
-                      (struct CMUnitTest){test->name, run_test, NULL, clean_up, test});
+                      (struct CMUnitTest){test->name, run_body, NULL, clean_up, test});
     if (tests.count == 0) {
         fprintf(stderr, "no test matches\n");
         return 2;

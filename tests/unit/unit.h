@@ -73,8 +73,10 @@ const char *test_root(const char *relative); // in the checkout or the unpacked 
 const char *test_path(const char *relative); // in a folder of this test's own, removed afterwards
 const char *test_write(const char *relative, const char *content); // writes `test_path(relative)`
 
+Arena *test_arena(void);
+// Calls `release(object)` when the test ends, even by failing; the latest goes first.
+void test_defer(void (*release)(void *), void *object);
+
 const char *test_read(const char *path);
 // Sets a variable, or unsets it given NULL, until the test ends.
 void test_set_environment(const char *name, const char *value);
-
-int test_main(int argument_count, char **arguments);
