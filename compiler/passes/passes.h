@@ -11,9 +11,16 @@ MUST_CHECK bool passes_optimise(IrFunction *function, const BuildOptions *option
 MUST_CHECK bool passes_finished(const char *name, const IrFunction *function,
                                 const BuildOptions *options, Error *error);
 
-// Folds constants and identities, merges `c + dot(a, b, 0)` into the dot, and moves elementwise
-// work on splats and broadcasts before the splat or broadcast.
+// Folds constants, identities, constant masks and branches, and moves elementwise work on splats
+// and broadcasts before the splat or broadcast. Constants end up on the right.
 void pass_fold(IrFunction *function);
+
+// Decides the comparisons that integer ranges settle, and turns division and remainder of a
+// non-negative value by a power of two into a shift and a mask.
+void pass_fold_ranges(IrFunction *function);
+
+// Rewrites `c + dot(a, b, 0)` as `dot(a, b, c)`, where nothing else uses the dot.
+void pass_merge_dots(IrFunction *function);
 
 // Replaces a carried pointer or integer tile that advances by a splat with the loop-invariant tile
 // plus a carried scalar: pointer_add(first, splat(int64 offset)).
