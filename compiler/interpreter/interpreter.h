@@ -14,7 +14,8 @@ typedef struct {
     size_t bytes;
     // Optional, `bytes` long: WRITTEN_ flags are set here for each byte that is written.
     uint8_t *written;
-    // Optional: called, from any thread, before the bytes from `begin` to `end` are accessed.
+    // Optional, for data that is made on demand: called from any thread with a range of bytes
+    // before any of it is read or written.
     void (*touch)(void *context, size_t begin, size_t end);
     void *context;
 } InterpreterStorage;

@@ -1,0 +1,229 @@
+// Arithmetic, choices and casts. Integers and bools have errors too, once rounding has decided
+// them: a bool's is 1 where it could have gone either way.
+#include "compiler/bounds/rules.h"
+
+#include <math.h>
+
+static bool is_inexact(const Shadow *shadow) {
+    return shadow->bias || shadow->noise;
+}
+
+static bool is_zero(const Shadow *shadow) {
+    uint64_t bits;
+    return ir_constant_bits(shadow->value, &bits) && bits == 0;
+}
+
+static Shadow add(IrBuilder *builder, IrValue *value, Shadow left, Shadow right) {
+    Shadow result = {.value = value};
+    if (is_zero(&left) || is_zero(&right)) {
+        result = is_zero(&left) ? right : left;
+        result.value = value;
+        return result;
+    }
+    left = shadow_count_rounding(builder, left);
+    right = shadow_count_rounding(builder, right);
+    shadow_contribute(builder, &result, &left, NULL);
+    shadow_contribute(builder, &result, &right, NULL);
+    if (!dtype_is_float(value->type.dtype))
+        return result;
+    left = shadow_open(builder, left);
+    right = shadow_open(builder, right);
+    result.mass = estimate_add(builder, left.mass, right.mass);
+    result.terms = estimate_add(builder, left.terms, right.terms);
+    result.traits.accumulation = traits_merge(left.traits, right.traits).accumulation;
+    result.traits.varies = true;
+    return result;
+}
+
+// In exp(x - peak) the peak only sets a scale, which the kernel divides out again, and its error
+// with it. Counted at each step of a running softmax, that error would swamp all others. The
+// element's own error is doubled in its place.
+static Shadow subtract_peak(IrBuilder *builder, IrValue *value, Shadow left, Shadow peak) {
+    Shadow kept = {.value = left.value};
+    if (!left.traits.peak) {
+        left = shadow_close(builder, left);
+        shadow_contribute(builder, &kept, &left, estimate_constant(builder, 2));
+    }
+    return add(builder, value, kept, (Shadow){.value = peak.value});
+}
+
+static Shadow multiply(IrBuilder *builder, IrValue *value, Shadow left, Shadow right) {
+    if (right.mass && !left.mass)
+        return multiply(builder, value, right, left);
+    left = shadow_count_rounding(builder, left);
+    right = shadow_close(builder, right);
+    Shadow result = {.value = value, .terms = left.terms, .traits = left.traits};
+    if (is_inexact(&left) || left.mass) {
+        IrValue *factor = estimate_magnitude(builder, right.value);
+        shadow_contribute(builder, &result, &left, factor);
+        result.mass = estimate_multiply(builder, left.mass, factor);
+    }
+    if (is_inexact(&right))
+        shadow_contribute(
+            builder, &result, &right,
+            estimate_add(builder, estimate_magnitude(builder, left.value), left.bias));
+    result.traits.rounded = dtype_is_float(value->type.dtype);
+    result.traits.varies |= result.traits.rounded;
+    return result;
+}
+
+static Shadow divide(IrBuilder *builder, IrValue *value, Shadow left, Shadow right) {
+    left = shadow_close(builder, left);
+    right = shadow_close(builder, right);
+    IrValue *size = estimate_magnitude(builder, value);
+    // The fast division is off by up to 2 ulp.
+    double unit = rounding_unit(value->type.dtype == DTYPE_FP64 ? DTYPE_FP64 : DTYPE_FP32);
+    Shadow result = {.value = value, .traits = {.varies = true, .rounded = true}};
+    result.bias = estimate_scale(builder, size, 4 * unit);
+    if (!is_inexact(&left) && !is_inexact(&right))
+        return result;
+    IrValue *inverse = estimate_binary(builder, IR_DIVIDE, estimate_constant(builder, 1),
+                                       estimate_absolute(builder, right.value));
+    shadow_contribute(builder, &result, &left, inverse);
+    if (is_inexact(&right))
+        shadow_contribute(builder, &result, &right, estimate_multiply(builder, size, inverse));
+    return result;
+}
+
+// An operand matters only by as much as its error exceeds its distance from the winner.
+static Shadow extreme(IrBuilder *builder, const IrOp *op, const Shadow *in) {
+    Shadow result = {.value = op->results[0], .traits.peak = op->code == IR_MAXIMUM};
+    for (int i = 0; i < 2; i++) {
+        IrValue *bound = shadow_bound(builder, in[i]);
+        if (!bound)
+            continue;
+        IrValue *behind = estimate_distance(builder, result.value, in[i].value);
+        IrValue *so_far = result.bias ? result.bias : estimate_constant(builder, 0);
+        result.bias =
+            estimate_larger(builder, so_far, ir_binary(builder, IR_SUBTRACT, bound, behind));
+        result.traits.varies = true;
+    }
+    return result;
+}
+
+static Shadow with_bound(IrValue *value, IrValue *bound) {
+    return (Shadow){.value = value, .bias = bound, .traits.varies = bound != NULL};
+}
+
+static IrValue *joint_bound(IrBuilder *builder, const Shadow *in, int count) {
+    IrValue *bound = NULL;
+    for (int i = 0; i < count; i++)
+        bound = estimate_add(builder, bound, shadow_bound(builder, in[i]));
+    return bound;
+}
+
+// 1 where two values are within `bound` of each other, and it is not 0.
+static IrValue *doubt(IrBuilder *builder, IrValue *left, IrValue *right, IrValue *bound) {
+    if (!bound)
+        return NULL;
+    IrValue *near =
+        ir_compare(builder, IR_LESS_EQUAL, estimate_distance(builder, left, right), bound);
+    IrValue *inexact = ir_compare(builder, IR_GREATER, bound, ir_float(builder, bound->type, 0));
+    return ir_cast(builder, ir_binary(builder, IR_AND, near, inexact), DTYPE_FP32);
+}
+
+static Shadow choose(IrBuilder *builder, IrValue *value, const Shadow *in) {
+    Form form = {0};
+    form_include(&form, &in[1]);
+    form_include(&form, &in[2]);
+    Shadow if_true = shadow_conform(builder, in[1], &form);
+    Shadow if_false = shadow_conform(builder, in[2], &form);
+    Shadow result = {.value = value, .traits = form.traits};
+    for (int part = 0; part < PART_COUNT; part++)
+        if (part != PART_TERMS && form_has(&form, (Part)part))
+            result.parts[part] =
+                ir_select(builder, in->value, if_true.parts[part], if_false.parts[part]);
+    result.terms = estimate_larger(builder, if_true.terms, if_false.terms);
+    IrValue *doubtful = value->type.pointer ? NULL : shadow_bound(builder, in[0]);
+    if (doubtful) {
+        IrValue *jump = estimate_add(builder, estimate_distance(builder, in[1].value, in[2].value),
+                                     joint_bound(builder, in + 1, 2));
+        jump = estimate_where(builder, ir_cast(builder, doubtful, DTYPE_BOOL), jump);
+        result.bias = estimate_add(builder, result.bias, jump);
+        result.traits.varies = true;
+    }
+    return result;
+}
+
+static bool holds_all_of(DType to, DType from) {
+    return to == from || (dtype_bits(to) > dtype_bits(from));
+}
+
+static Shadow cast(IrBuilder *builder, const IrOp *op, const Shadow *in) {
+    IrValue *value = op->results[0];
+    DType from = in->value->type.dtype;
+    DType to = value->type.dtype;
+    if (to == DTYPE_BOOL && in->traits.varies)
+        return with_bound(value, doubt(builder, in->value, ir_constant(builder, in->value->type, 0),
+                                       shadow_bound(builder, *in)));
+    if (dtype_is_float(from) && !dtype_is_float(to))
+        return rule_probe(builder, op, in);
+    Shadow result = shadow_close(builder, *in);
+    result.value = value;
+    // An exact integer is converted alike everywhere, and is usually small.
+    result.traits.rounded = dtype_is_float(to) && (dtype_is_float(from) || in->traits.varies) &&
+                            !holds_all_of(to, from);
+    return result;
+}
+
+// Nothing simple says how far bits move.
+static Shadow scramble(IrBuilder *builder, const IrOp *op, const Shadow *in) {
+    IrValue *value = op->results[0];
+    IrValue *bound = value->type.pointer ? NULL : joint_bound(builder, in, op->operand_count);
+    if (bound && value->type.dtype == DTYPE_BOOL)
+        return with_bound(
+            value, estimate_binary(builder, IR_MINIMUM, bound, estimate_constant(builder, 1)));
+    return with_bound(value, estimate_all_or_nothing(builder, bound));
+}
+
+static Shadow offset_pointer(IrBuilder *builder, IrValue *value, const Shadow *in) {
+    Shadow result = {.value = value};
+    if (in->pointer)
+        result.pointer = ir_binary(builder, IR_POINTER_ADD, in->pointer, in[1].value);
+    return result;
+}
+
+Shadow rule_elementwise(IrBuilder *builder, const IrOp *op, const Shadow *in, bool exponent) {
+    IrValue *value = op->results[0];
+    bool is_float = dtype_is_float(value->type.dtype);
+    switch (op->code) {
+    case IR_SUBTRACT:
+        if (exponent && in[1].traits.peak && in[0].traits.varies)
+            return subtract_peak(builder, value, in[0], in[1]);
+        return add(builder, value, in[0], in[1]);
+    case IR_ADD:
+        return add(builder, value, in[0], in[1]);
+    case IR_MULTIPLY:
+        return multiply(builder, value, in[0], in[1]);
+    case IR_FMA: {
+        IrValue *product = ir_binary(builder, IR_MULTIPLY, in[0].value, in[1].value);
+        return add(builder, value, multiply(builder, product, in[0], in[1]), in[2]);
+    }
+    case IR_DIVIDE:
+        return is_float ? divide(builder, value, in[0], in[1]) : scramble(builder, op, in);
+    case IR_REMAINDER:
+        return is_float ? rule_probe(builder, op, in) : scramble(builder, op, in);
+    case IR_ABS: {
+        Shadow result = *in;
+        result.value = value;
+        return result;
+    }
+    case IR_MINIMUM:
+    case IR_MAXIMUM:
+        return extreme(builder, op, in);
+    case IR_COMPARE:
+        return with_bound(value,
+                          doubt(builder, in[0].value, in[1].value, joint_bound(builder, in, 2)));
+    case IR_SELECT:
+        return choose(builder, value, in);
+    case IR_CAST:
+        return cast(builder, op, in);
+    case IR_POINTER_ADD:
+        return offset_pointer(builder, value, in);
+    case IR_MATH:
+    case IR_LIBRARY_CALL:
+        return rule_function(builder, op, in);
+    default:
+        return scramble(builder, op, in);
+    }
+}

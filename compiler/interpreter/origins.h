@@ -1,0 +1,44 @@
+// Which storages each pointer may point into, found without running anything.
+#pragma once
+
+#include "compiler/ir/ir.h"
+
+// Storage s is bit s % 64, so a set may hold more than it should, but never less.
+typedef uint64_t StorageSet;
+
+static inline StorageSet storage_set_of(int storage) {
+    return (StorageSet)1 << (storage % 64);
+}
+
+typedef struct {
+    StorageSet *of_value;   // by value id; every storage for a pointer made from an integer
+    const Tensor **tensors; // by parameter; NULL for a scalar
+    StorageSet written;     // by any store or atomic
+} Origins;
+
+MUST_CHECK bool origins_find(Arena *arena, const IrFunction *function, Arguments arguments,
+                             Origins *origins, Error *error);
+
+// The bytes of its storage from a tensor's lowest element to its highest; zeroed if it is empty.
+typedef struct {
+    int64_t begin, end;
+} Extent;
+
+Extent extent_of(const Tensor *tensor);
+
+static inline bool op_writes(const IrOp *op) {
+    return op->code == IR_STORE || op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
+}
+
+// A value that a loop carries, or that a branch yields, under each of its names. Unused entries
+// are NULL.
+typedef struct {
+    IrValue *sources[2]; // the initial and the yielded value, or what each branch yields
+    IrValue *names[3];   // the result, then the blocks' arguments
+} Flow;
+
+static inline bool op_has_flow(const IrOp *op) {
+    return op->code == IR_FOR || op->code == IR_WHILE || op->code == IR_IF;
+}
+
+Flow flow_of(const IrOp *op, int result);
