@@ -30,7 +30,7 @@ static const char *finish_kernel(Kernel kernel, Arena *arena, Error *error) {
     LLVMModuleRef module = emitter_translate(kernel.emitter, llvm, true, error);
     Machine *machine = module ? emit_context_machine(kernel.context, &target, error) : NULL;
     Text text = {.arena = arena};
-    bool built = machine && machine_optimise(machine, module, "early-cse", error);
+    bool built = machine && machine_optimise(machine, module, "dce", error);
     if (built)
         machine_print_module(module, &text);
     built = built && machine_emit(machine, module, LLVMAssemblyFile, &text, error);
