@@ -49,6 +49,8 @@ typedef struct {
 // The spec must outlive the case.
 MUST_CHECK Case *case_create(const Spec *spec, int shape_index, Error *error);
 void case_destroy(Case *tuned);
+// Like `fail_within`, with the spec's path and the shape.
+bool case_fail_within(const Case *tuned, Error *error);
 
 // Writes a storage's `file` into `memory`, following the owner's strides.
 MUST_CHECK bool case_read_file(const Case *tuned, int storage, void *memory, Error *error);
@@ -64,6 +66,7 @@ typedef struct {
     double bytes;
 } Binding;
 
+// Besides ERROR_INPUT, fails with ERROR_PRUNED or ERROR_COMPILE for an impossible launch.
 MUST_CHECK bool case_bind(const Case *tuned, Arena *arena, Arguments config, Binding *binding,
                           Error *error);
 

@@ -74,6 +74,8 @@ void spec_destroy(Spec *spec);
 // since.
 const char *spec_encode(const Spec *spec, Arena *arena);
 MUST_CHECK Spec *spec_decode(const char *text, Error *error);
+// A copy of the JSON that was loaded. The caller owns it.
+json_t *spec_document(const Spec *spec);
 
 // Configs and shapes are lists of named literals: None, bools, numbers, strings, dtypes and tuples.
 
@@ -84,6 +86,8 @@ MUST_CHECK bool literals_parse(Arena *arena, const char *text, Arguments *litera
 json_t *literals_to_json(Arguments literals);
 MUST_CHECK bool literals_from_json(Arena *arena, const json_t *object, Arguments *literals,
                                    Error *error);
+const char *literal_format(Arena *arena, const Argument *literal);
+json_t *literal_to_json(const Argument *literal);
 bool literal_equal(const Argument *left, const Argument *right);
 // The same names with the same values, in any order.
 bool literals_equal(Arguments left, Arguments right);

@@ -1,0 +1,121 @@
+// From a config to the arguments, grid and options of one launch.
+#include "tuner/spec/details.h"
+
+#include <math.h>
+#include <string.h>
+
+bool scope_update(const Reader *reader, const CaseDetails *details, Argument *scope,
+                  TunableSet known) {
+    for (int i = details->first_argument; i < details->scope.count; i++) {
+        const Slot *slot = &details->slots.items[i];
+        if (!slot->reads || (slot->reads & ~known))
+            continue;
+        TRY(template_evaluate(reader, &slot->value, (Arguments){scope, i}, &scope[i]));
+        scope[i].name = details->scope.items[i].name;
+    }
+    return true;
+}
+
+bool scope_bind(const Reader *reader, const Case *tuned, Arguments config, Arguments *scope) {
+    const CaseDetails *details = tuned->details;
+    Argument *items = arena_copy(reader->arena, details->scope.items,
+                                 (size_t)details->scope.count * sizeof(Argument));
+    for (int i = 0; i < config.count; i++) {
+        const Argument *entry =
+            arguments_find((Arguments){items, details->first_argument}, config.items[i].name);
+        if (!entry)
+            return reader_unknown(reader, "space", "tunable", config.items[i].name,
+                                  space_names(&tuned->spec->space, reader->arena));
+        items[entry - items] = config.items[i];
+    }
+    *scope = (Arguments){items, details->scope.count};
+    return scope_update(reader, details, items, ~(TunableSet)0);
+}
+
+static bool bind_option(const Reader *reader, Arguments scope, const char *name, int least,
+                        int most, int *option) {
+    const Argument *value = arguments_find(scope, name);
+    int64_t integer = 0;
+    TRY(value->kind == ARGUMENT_NONE || value_to_integer(reader, name, value, &integer));
+    *option = (int)integer;
+    return (integer >= least && integer <= most) ||
+           fail(reader->error, integer > most ? ERROR_PRUNED : ERROR_COMPILE,
+                "%s is %lld; expected %d to %d", name, (long long)integer, least, most);
+}
+
+static bool bind_options(const Reader *reader, Arguments scope, BuildOptions *options) {
+    enum { MAX_WARPS = 32, MAX_STAGES = 64, MAX_REGISTERS = 256 };
+    int clusters = 0;
+    TRY(bind_option(reader, scope, "num_warps", 1, MAX_WARPS, &options->num_warps));
+    TRY(bind_option(reader, scope, "num_stages", 0, MAX_STAGES, &options->num_stages));
+    TRY(bind_option(reader, scope, "maxnreg", 0, MAX_REGISTERS, &options->max_registers));
+    TRY(bind_option(reader, scope, "num_ctas", 1, INT32_MAX, &clusters));
+    if (options->num_warps & (options->num_warps - 1))
+        return fail(reader->error, ERROR_COMPILE, "num_warps is %d; expected a power of two",
+                    options->num_warps);
+    return clusters == 1 ||
+           fail(reader->error, ERROR_COMPILE, "num_ctas is %d; only 1 is supported", clusters);
+}
+
+static bool bind_grid(const Reader *reader, const Template *template, Arguments scope,
+                      int32_t grid[3]) {
+    Argument value;
+    int64_t sides[3] = {1, 1, 1};
+    TRY(template_evaluate(reader, template, scope, &value));
+    TRY(value_to_integers(reader, "grid", &value, 0, sides, 3) >= 0);
+    for (int axis = 0; axis < 3; axis++) {
+        if (sides[axis] > INT32_MAX)
+            return fail(reader->error, ERROR_PRUNED, "grid[%d] is %lld; the limit is %d", axis,
+                        (long long)sides[axis], INT32_MAX);
+        grid[axis] = (int32_t)sides[axis];
+    }
+    return true;
+}
+
+static bool bind_work(const Reader *reader, const Template *template, Arguments scope,
+                      double *work) {
+    Argument value;
+    TRY(template_evaluate(reader, template, scope, &value));
+    TRY(value.kind == ARGUMENT_NONE || value_to_number(reader, template->key, &value, work));
+    return (isfinite(*work) && *work >= 0) ||
+           reader_fail(reader, template->key, "expected a number, at least 0, found %g", *work);
+}
+
+bool case_bind(const Case *tuned, Arena *arena, Arguments config, Binding *binding, Error *error) {
+    const Spec *spec = tuned->spec;
+    const CaseDetails *details = tuned->details;
+    Reader reader = {.arena = arena, .error = error};
+    *binding = (Binding){.call = {.file = spec->kernel_file,
+                                  .function = spec->kernel_function,
+                                  .globals = spec->globals}};
+    Arguments *scope = &binding->call.arguments;
+    if (scope_bind(&reader, tuned, config, scope) &&
+        bind_work(&reader, &details->flops, *scope, &binding->flops) &&
+        bind_work(&reader, &details->bytes, *scope, &binding->bytes) &&
+        bind_grid(&reader, &details->grid, *scope, binding->grid) &&
+        bind_options(&reader, *scope, &binding->options))
+        return true;
+    if (error->kind != ERROR_INPUT)
+        return false;
+    if (config.count)
+        fail_within(error, "with %s", literals_format(arena, config));
+    return case_fail_within(tuned, error);
+}
+
+Arguments points_config(const Points *points, int point, Arena *arena) {
+    const Space *space = points->space;
+    const ValueIndex *row = points->indices + (size_t)point * (size_t)space->tunable_count;
+    Argument *items = ARENA_ARRAY(arena, Argument, space->tunable_count);
+    int count = 0;
+    for (int i = 0; i < space->tunable_count; i++)
+        if (row[i] != VALUE_ABSENT)
+            items[count++] = space->tunables[i].values[row[i]];
+    return (Arguments){items, count};
+}
+
+Arguments case_first(const Case *tuned, Arena *arena) {
+    const Space *space = &tuned->spec->space;
+    ValueIndex zeros[MAX_TUNABLES] = {0};
+    Points first = {.space = space, .indices = space->listed ? space->listed : zeros, .count = 1};
+    return points_config(&first, 0, arena);
+}

@@ -1,0 +1,123 @@
+// What the files of tuner/spec/ share among themselves.
+#pragma once
+
+#include "compiler/python/expression.h"
+#include "compiler/python/signature.h"
+#include "tuner/spec/case.h"
+#include "tuner/spec/reader.h"
+
+enum {
+    MAX_SPEC_BYTES = 16 << 20,
+    MAX_TUNABLES = 64,
+    MAX_TUNABLE_VALUES = 4096,
+    MAX_SHAPES = 100000,
+    MAX_POINTS = 2000000,
+};
+
+typedef struct {
+    const char *key; // "shapes[2]" or "--shape"
+    Arguments variables;
+    const json_t *args; // overrides, or NULL
+} Shape;
+
+struct SpecDetails {
+    Arena arena;
+    json_t *root;
+    const char *folder;
+    PySignature signature;
+    Arguments pins;
+    LIST(Shape) shapes;
+};
+
+MUST_CHECK bool shapes_read(const Reader *reader, Spec *spec);
+MUST_CHECK bool space_read(const Reader *reader, const json_t *value, Spec *spec);
+int space_find(const Space *space, const char *name); // -1 if there is none
+const char *space_names(const Space *space, Arena *arena);
+// num_warps and its kind, with their defaults.
+Arguments space_launch_options(void);
+
+// Bit i is set if a value depends on tunable i.
+typedef uint64_t TunableSet;
+
+typedef enum {
+    TEMPLATE_LITERAL,
+    TEMPLATE_EXPRESSION,
+    TEMPLATE_TUPLE,
+    TEMPLATE_TENSOR,
+    TEMPLATE_DESCRIPTOR, // `items` holds the tensor, then the block
+} TemplateKind;
+
+// A value of the spec, waiting for a config.
+typedef struct Template {
+    TemplateKind kind;
+    const char *key;
+    TunableSet reads;
+    Argument literal;
+    const PyExpression *expression;
+    struct Template *items;
+    int item_count;
+    struct TensorTemplate *tensor;
+} Template;
+
+// An absent part is None.
+typedef struct TensorTemplate {
+    const char *key;
+    const char *name;
+    Template dtype, shape, strides, view_of, view_offset;
+    const json_t *fill;
+    bool scratch;
+    TunableSet reads;
+    int storage; // -1 for a view
+} TensorTemplate;
+
+// A name that expressions can use: a launch option, a shape variable, a tunable or an argument.
+typedef struct {
+    TunableSet reads;
+    bool used;
+    Template value; // of an argument
+} Slot;
+
+struct CaseDetails {
+    Arena arena;
+    // Side by side. `scope` holds each value that no tunable changes.
+    LIST(Argument) scope;
+    LIST(Slot) slots;
+    int first_tunable, first_argument;
+    LIST(TensorTemplate *) tensors;
+    int storage_count;
+    json_t *merged; // keeps the entries of `args` that the shape changed
+    Template grid, where, flops, bytes;
+};
+
+// Strings become expressions, which may use the names that `details->scope` has so far. With a
+// `name`, objects become tensors and descriptors.
+MUST_CHECK bool template_read(const Reader *reader, CaseDetails *details, const char *key,
+                              const char *name, const json_t *value, Template *template);
+MUST_CHECK bool template_evaluate(const Reader *reader, const Template *template, Arguments scope,
+                                  Argument *value);
+// Also takes a whole float.
+MUST_CHECK bool value_to_integer(const Reader *reader, const char *key, const Argument *value,
+                                 int64_t *integer);
+MUST_CHECK bool value_to_number(const Reader *reader, const char *key, const Argument *value,
+                                double *number);
+// One or several whole numbers from `least` up; returns how many, or -1.
+int value_to_integers(const Reader *reader, const char *key, const Argument *value, int64_t least,
+                      int64_t *integers, int capacity);
+
+MUST_CHECK bool tensor_read(const Reader *reader, CaseDetails *details, const char *name,
+                            const json_t *value, Template *template);
+MUST_CHECK bool tensor_evaluate(const Reader *reader, const TensorTemplate *template,
+                                Arguments scope, Argument *value);
+// The bytes of its storage that a tensor reaches: from `*start` to just before `*end`.
+void tensor_reach(const Tensor *tensor, int64_t *start, int64_t *end);
+MUST_CHECK bool fill_read(const Reader *reader, CaseDetails *details, const TensorTemplate *tensor,
+                          uint64_t seed, CaseStorage *storage);
+
+// `case_enumerate`, without the spec's path in its errors.
+MUST_CHECK bool points_enumerate(const Case *tuned, Arena *arena, Points *points, Error *error);
+// A copy of the case's scope, with a config's values and all that follows from them.
+MUST_CHECK bool scope_bind(const Reader *reader, const Case *tuned, Arguments config,
+                           Arguments *scope);
+// Evaluates the arguments that read some of the `known` tunables and no others.
+MUST_CHECK bool scope_update(const Reader *reader, const CaseDetails *details, Argument *scope,
+                             TunableSet known);
