@@ -62,8 +62,9 @@ typedef struct {
     int revision;
     const char *dispute;
 
-    bool open;   // in the runner, unless it has been evicted
-    int opening; // counts the times that it was opened
+    bool open;          // in the runner, unless it has been evicted
+    bool has_reference; // there too; timing needs none
+    int opening;        // counts the times that it was opened
     int losses;
     LIST(ClientCandidate) candidates; // by number
     Request *first, *last, *spare;

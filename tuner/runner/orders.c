@@ -35,17 +35,20 @@ void orders_start(Runner *runner) {
     send_order(runner, &order, RUNNER_STARTING);
 }
 
-static void order_open(Runner *runner, ClientCase *owner, Arena *arena) {
+static void order_open(Runner *runner, ClientCase *owner, bool only_to_time, Arena *arena) {
     Order order = {.kind = ORDER_OPEN,
                    .case_id = owner->id,
                    .spec = owner->spec,
                    .shape_index = owner->tuned->shape_index,
+                   .only_to_time = only_to_time,
                    .evidence = ARENA_ARRAY(arena, const char *, owner->evidence.count),
                    .evidence_count = owner->evidence.count,
                    .external = owner->external.path[0] ? owner->external.path : NULL};
     for (int i = 0; i < owner->evidence.count; i++)
         order.evidence[i] = owner->evidence.items[i].path;
     owner->opening++;
+    owner->open = false;
+    owner->has_reference = !only_to_time;
     send_order(runner, &order, RUNNER_OPENING);
 }
 
@@ -126,8 +129,8 @@ static bool give_order(Runner *runner, Arena *arena) {
         return false;
     if (!child_is_running(&runner->child)) {
         orders_start(runner);
-    } else if (!best.owner->open) {
-        order_open(runner, best.owner, arena);
+    } else if (!best.owner->open || (best.request && !best.owner->has_reference)) {
+        order_open(runner, best.owner, !best.request && best.owner->announced, arena);
     } else if (best.request) {
         order_verify(runner, best.owner, best.request, arena);
     } else {
@@ -259,6 +262,14 @@ static void lose_runner(Runner *runner) {
     for (int i = 0; i < runner->cases.count; i++)
         if (runner->cases.items[i])
             runner->cases.items[i]->open = false;
+}
+
+void runner_refresh(Runner *runner) {
+    // An order that was under way is given again.
+    if (!runner->started)
+        return;
+    runner->activity = RUNNER_IDLE;
+    lose_runner(runner);
 }
 
 static void take_report(Runner *runner, const Report *report) {

@@ -32,6 +32,7 @@ typedef struct {
     // OPEN
     const char *spec;
     int shape_index;
+    bool only_to_time;     // leave out the reference
     const char **evidence; // paths: the first choice, then those adopted since
     int evidence_count;
     const char *external; // a path, or NULL

@@ -109,6 +109,10 @@ void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
 // waits until no reference is being made; keeping the compilers quiet is the caller's part.
 void runner_time(Runner *runner, int case_id, const int *candidates, int count);
 
+// Ends the process that holds the device, so that the next batch is timed in a fresh one. Cases and
+// candidates are kept. Call it when no request is unanswered.
+void runner_refresh(Runner *runner);
+
 // The bodies of the hidden commands `strop _runner` and `strop _reference`.
 MUST_CHECK bool runner_serve(const char *progress_path, Error *error);
 MUST_CHECK bool reference_serve(const char *progress_path, Error *error);

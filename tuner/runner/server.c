@@ -102,7 +102,8 @@ static bool try_open(Server *server, const Order *order, size_t budget, Error *e
     open->footprint = footprint_of(open->tuned);
     evict(server, budget);
     TRY(workspace_open(&open->workspace, server->device, open->tuned, error));
-    return reference_open(&open->reference, &open->workspace, order->evidence,
+    return order->only_to_time ||
+           reference_open(&open->reference, &open->workspace, order->evidence,
                           order->evidence_count, order->external, server->progress, error);
 }
 

@@ -1,0 +1,96 @@
+"""Kernels whose verdicts depend on how the reference is chosen and what is restored."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def add_one(x, y, n, FIRST: tl.constexpr, LAST: tl.constexpr, BLOCK: tl.constexpr):
+    """Writes the elements from FIRST up to LAST."""
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = (at < n) & (at >= FIRST) & (at < LAST)
+    tl.store(y + at, tl.load(x + at, mask=inside) + 1, mask=inside)
+
+
+@triton.jit
+def constant(y, n, SKIP: tl.constexpr, VALUE: tl.constexpr):
+    at = tl.arange(0, 256)
+    tl.store(y + at, tl.full((256,), VALUE, tl.int32), mask=(at < n) & (at != SKIP))
+
+
+@triton.jit
+def total(x, out, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(out, tl.sum(tl.load(x + at, mask=at < n, other=0.0)))
+
+
+@triton.jit
+def double_once(x, n, BLOCK: tl.constexpr):
+    """Faults unless every input is below 2, as it is before the first launch."""
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    value = tl.load(x + at, mask=at < n, other=1.0)
+    tl.store(x + at + tl.where(value < 2, 0, n + 4096), value * 2, mask=at < n)
+
+
+@triton.jit
+def row_sums(x, y, C, SPLIT: tl.constexpr):
+    """Stores with one program per row, and needs a zeroed output with more."""
+    at = tl.program_id(1) * (256 // SPLIT) + tl.arange(0, 256 // SPLIT)
+    part = tl.sum(tl.load(x + tl.program_id(0) * C + at))
+    if SPLIT == 1:
+        tl.store(y + tl.program_id(0), part)
+    else:
+        tl.atomic_add(y + tl.program_id(0), part)
+
+
+@triton.jit
+def overrun(x, y, n, INDEX: tl.constexpr, REACH: tl.constexpr):
+    at = tl.arange(0, 128)
+    tl.store(y + at, tl.load(x + at, mask=at < n), mask=at < n)
+    if INDEX == 3:
+        tl.store(y + n + REACH, 0.0)
+
+
+@triton.jit
+def gather(table, rows, y, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    row = tl.load(rows + at, mask=at < n, other=0)
+    tl.store(y + at, tl.load(table + row), mask=at < n)
+
+
+@triton.jit
+def scale(x, y, n, factor, BIAS: tl.constexpr, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + at, tl.load(x + at, mask=at < n) * factor + BIAS, mask=at < n)
+
+
+@triton.jit
+def sum_in(x, y, TYPE: tl.constexpr):
+    at = tl.arange(0, 64)
+    running = tl.zeros((64,), tl.float32)
+    for row in range(64):
+        running = (running + tl.load(x + row * 64 + at)).to(TYPE).to(tl.float32)
+    tl.store(y + at, running)
+
+
+@triton.jit
+def softmax(x, y, FLAW: tl.constexpr):
+    at = tl.arange(0, 8192)
+    weight = tl.exp(tl.load(x + at))
+    tl.store(y + at, weight / tl.sum(weight) * (1 + FLAW))
+
+
+@triton.jit
+def with_scratch(x, y, spare, MARK: tl.constexpr):
+    at = tl.arange(0, 64)
+    tl.store(spare + at, tl.full((64,), MARK, tl.float32))
+    tl.store(y + at, tl.load(x + at))
+
+
+@triton.jit
+def touch_first(x, y, WAY: tl.constexpr):
+    """One way only reads the large tensor, so that nothing has to be restored for it."""
+    value = tl.load(x)
+    if WAY == "writes":
+        tl.store(x, value)
+    tl.store(y, value)

@@ -1,0 +1,15 @@
+// Tunes small specs and compares their verdicts.
+#pragma once
+
+#include "tests/system/system.h"
+
+// Writes a spec for a kernel of tests/data/runner/kernels.py. `body` holds its other keys, with
+// single quotes for double ones and @ for that folder.
+const char *verdicts_spec(Arena *arena, const char *kernel, const char *body);
+
+// Runs `strop COMMAND SPEC` and returns its run. `statuses` are those of the candidates, in order,
+// between spaces. Every rejection must have a reason, and a winner must be "ok".
+json_t *verdicts_expect(Arena *arena, const char *command, const char *spec, const char *target,
+                        int exit_status, const char *statuses);
+
+const char *verdicts_text(json_t *run, const char *path); // "" if there is none

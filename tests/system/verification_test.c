@@ -1,0 +1,172 @@
+// What is restored, what is compared, and which config is believed.
+#include "base/npy.h"
+#include "tests/system/verdicts.h"
+
+// The same test for the CPU and for a GPU.
+#define ON_EACH_DEVICE(name)                            \
+    static void name(Arena *arena, const char *target); \
+    TEST(name) {                                        \
+        name(arena, "cpu");                             \
+    }                                                   \
+    TEST(gpu_##name) {                                  \
+        system_require_gpu();                           \
+        name(arena, "cuda");                            \
+    }                                                   \
+    static void name(Arena *arena, const char *target)
+
+#define VECTORS "'x': {'dtype': 'fp32', 'shape': ['n']}, 'y': {'dtype': 'fp32', 'shape': ['n']}"
+
+static const char *ranges_spec(Arena *arena, const char *configs) {
+    return verdicts_spec(arena, "add_one",
+                         arena_format(arena,
+                                      "'shapes': [{'n': 1024}], 'args': {" VECTORS
+                                      ", 'BLOCK': 128}, 'grid': [8], 'space': [%s]",
+                                      configs));
+}
+
+ON_EACH_DEVICE(atomic_sum_needs_no_reset) {
+    const char *spec = verdicts_spec(
+        arena, "total",
+        "'shapes': [{'n': 120}], 'grid': ['cdiv(n, BLOCK)'], 'space': {'BLOCK': [16, 32, 64, 128]},"
+        "'args': {'x': {'dtype': 'fp32', 'shape': ['n'], 'fill': {'integers': [1, 2]}},"
+        "         'out': {'dtype': 'fp32', 'shape': [1], 'fill': 'zeros'}}");
+    verdicts_expect(arena, "tune", spec, target, 0, "ok ok ok ok");
+    assert_status(STROP("run", spec, "--target", target, "--save", test_path("saved")), 0);
+    NpyArray sum;
+    Error error;
+    assert_true(npy_read(arena, test_path("saved/out.npy"), &sum, &error));
+    assert_true(*(const float *)sum.data == 120);
+}
+
+ON_EACH_DEVICE(every_timed_launch_sees_the_original_input) {
+    const char *spec = verdicts_spec(
+        arena, "double_once",
+        "'shapes': [{'n': 1000}], 'grid': ['cdiv(n, BLOCK)'], 'space': {'BLOCK': [128, 256]},"
+        "'args': {'x': {'dtype': 'fp32', 'shape': ['n'], 'fill': {'uniform': [1, 1.5]}}}");
+    verdicts_expect(arena, "tune", spec, target, 0, "ok ok");
+    assert_status(STROP("tune", spec, "--target", target, "--cache", "warm"), 0);
+}
+
+ON_EACH_DEVICE(configs_that_each_write_half_are_both_wrong) {
+    const char *halves = "{'FIRST': 0, 'LAST': 512}, {'FIRST': 512, 'LAST': 1024}";
+    json_t *run =
+        verdicts_expect(arena, "tune", ranges_spec(arena, halves), target, 1, "wrong wrong");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "unwritten in 512 of 1024");
+    const char *and_whole = arena_format(arena, "%s, {'FIRST': 0, 'LAST': 1024}", halves);
+    verdicts_expect(arena, "check", ranges_spec(arena, and_whole), target, 1, "wrong wrong ok");
+}
+
+TEST(a_majority_that_writes_less_is_wrong) {
+    const char *spec = ranges_spec(arena, "{'FIRST': 0, 'LAST': 1023, 'num_warps': 1},"
+                                          "{'FIRST': 0, 'LAST': 1023, 'num_warps': 2},"
+                                          "{'FIRST': 0, 'LAST': 0}, {'FIRST': 0, 'LAST': 1024}");
+    verdicts_expect(arena, "tune", spec, "cpu", 0, "wrong wrong wrong ok");
+    // Resumed, the verdicts stand.
+    verdicts_expect(arena, "tune", spec, "cpu", 0, "wrong wrong wrong ok");
+}
+
+ON_EACH_DEVICE(writing_what_the_reference_leaves_alone_is_wrong) {
+    const char *spec = verdicts_spec(
+        arena, "constant",
+        "'shapes': [{'n': 200}], 'grid': [1], 'space': {'SKIP': [7, -1]},"
+        "'args': {'y': {'dtype': 'int8', 'shape': ['n'], 'fill': 'zeros'}, 'VALUE': 0},"
+        "'reference': {'config': {'SKIP': 7}}");
+    json_t *run = verdicts_expect(arena, "check", spec, target, 1, "ok wrong");
+    assert_contains(verdicts_text(run, "candidates.1.reason"), "y[7] was written");
+}
+
+// Each value is a poison, or the fill, in some of the types.
+ON_EACH_DEVICE(one_unwritten_element_is_found_whatever_its_type) {
+    const char *cases[][2] = {{"int8", "-1"}, {"uint8", "123"}, {"int64", "0"},
+                              {"bool", "1"},  {"fp16", "0"},    {"fp8e4m3", "352"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *body = arena_format(
+            arena,
+            "'shapes': [{'n': 200}], 'grid': [1], 'space': {'SKIP': [-1, 7]},"
+            "'args': {'y': {'dtype': '%s', 'shape': ['n'], 'fill': 'zeros'}, 'VALUE': %s}",
+            cases[i][0], cases[i][1]);
+        json_t *run = verdicts_expect(arena, "check", verdicts_spec(arena, "constant", body),
+                                      target, 1, "ok wrong");
+        assert_contains(verdicts_text(run, "candidates.1.reason"), "y[7] was not written");
+    }
+}
+
+ON_EACH_DEVICE(config_that_needs_zeros_is_right_in_a_later_process) {
+    const char *spec = verdicts_spec(
+        arena, "row_sums",
+        "'shapes': [{'R': 40, 'C': 256}], 'grid': ['R', 'SPLIT'], 'space': {'SPLIT': [1, 4]},"
+        "'args': {'x': {'dtype': 'fp32', 'shape': ['R', 'C']},"
+        "         'y': {'dtype': 'fp32', 'shape': ['R'], 'fill': 'zeros'}}");
+    verdicts_expect(arena, "tune", spec, target, 0, "ok ok");
+    // Another seed keeps the images and none of the verdicts.
+    assert_status(STROP("check", spec, "--target", target, "--config", "SPLIT=4", "--seed", "1"),
+                  0);
+    test_set_environment("STROP_INTERPRET_SECONDS", "0");
+    assert_status(STROP("check", spec, "--target", target, "--config", "SPLIT=4", "--seed", "2"),
+                  0);
+}
+
+ON_EACH_DEVICE(one_overrun_costs_one_config) {
+    const char *reaches[] = {"0", "200"}; // a canary, and a guard page
+    for (int i = 0; i < COUNT_OF(reaches); i++) {
+        const char *body =
+            arena_format(arena,
+                         "'shapes': [{'n': 101}], 'grid': [1], 'args': {" VECTORS ", 'REACH': %s},"
+                         "'space': {'INDEX': [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}",
+                         reaches[i]);
+        verdicts_expect(arena, "tune", verdicts_spec(arena, "overrun", body), target, 0,
+                        "ok ok fault ok ok ok ok ok ok ok");
+    }
+}
+
+ON_EACH_DEVICE(gather_takes_indices_in_range) {
+    const char *body =
+        "'shapes': [{'n': 500}], 'grid': ['cdiv(n, BLOCK)'], 'space': {'BLOCK': [64, 128]},"
+        "'args': {'table': {'dtype': 'fp16', 'shape': [37]}, 'y': {'dtype': 'fp16', 'shape': "
+        "['n']},"
+        "         'rows': {'dtype': 'int32', 'shape': ['n'], 'fill': {'integers': [0, LIMIT]}}}";
+    const char *limit = strstr(body, "LIMIT");
+    for (int rows = 37; rows <= 38; rows++) {
+        const char *filled =
+            arena_format(arena, "%.*s%d%s", (int)(limit - body), body, rows, limit + 5);
+        verdicts_expect(arena, "check", verdicts_spec(arena, "gather", filled), target, rows > 37,
+                        rows > 37 ? "fault fault" : "ok ok");
+    }
+}
+
+TEST(sloppy_first_config_cannot_excuse_itself) {
+    const char *spec = verdicts_spec(
+        arena, "sum_in",
+        "'shapes': [{}], 'grid': [1], 'space': {'TYPE': ['tl.bfloat16', 'tl.float32']},"
+        "'args': {'x': {'dtype': 'fp32', 'shape': [64, 64]}, 'y': {'dtype': 'fp32', 'shape': "
+        "[64]}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "cpu", 1, "wrong ok");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "less precise");
+}
+
+ON_EACH_DEVICE(small_outputs_are_judged_at_their_own_scale) {
+    const char *spec = verdicts_spec(
+        arena, "softmax",
+        "'shapes': [{'n': 8192}], 'grid': [1], 'space': {'FLAW': [0.0, 0.01]}, 'args': {" VECTORS
+        "}, 'reference': {'config': {'FLAW': 0.0}}");
+    verdicts_expect(arena, "check", spec, target, 1, "ok wrong");
+}
+
+TEST(scratch_is_not_compared) {
+    const char *spec = verdicts_spec(
+        arena, "with_scratch",
+        "'shapes': [{'n': 64}], 'grid': [1], 'space': {'MARK': [1, 2]}, 'args': {" VECTORS
+        ", 'spare': {'dtype': 'fp32', 'shape': ['n'], 'role': 'scratch'}}");
+    verdicts_expect(arena, "check", spec, "cpu", 0, "ok ok");
+}
+
+ON_EACH_DEVICE(large_case_compares_every_element) {
+    test_set_environment("STROP_INTERPRET_SECONDS", "0");
+    const char *spec =
+        verdicts_spec(arena, "add_one",
+                      "'shapes': [{'n': 1000003}], 'grid': ['cdiv(n, BLOCK)'], 'args': {" VECTORS
+                      ", 'FIRST': 0}, 'space': {'LAST': [1000003, 1000002], 'BLOCK': [256, 1024]}");
+    json_t *run = verdicts_expect(arena, "check", spec, target, 1, "ok ok wrong wrong");
+    assert_string_equal(verdicts_text(run, "reference.kind"), "device");
+    assert_contains(verdicts_text(run, "candidates.2.reason"), "y[1000002] was not written");
+}
