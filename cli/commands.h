@@ -5,6 +5,7 @@
 
 // clang-format off
 #define COMMANDS(X) \
+    X(report) \
     /* the end of the list */
 // clang-format on
 
