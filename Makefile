@@ -13,12 +13,12 @@ LLVM_ARCHIVES = $(wildcard $(LLVM_LIBRARY)/libMLIR*.a) $(filter-out %Polly.a %Po
 LINK = @echo link $@; $(CC) -B$(LLVM_BINARY) -fuse-ld=lld -Wl,--gc-sections -fopenmp $(LDFLAGS) -o $@ $^ \
 	$(LLVM_ARCHIVES) -ljansson -lxxhash -lstdc++ -lz -lzstd -lm -ldl
 
-objects = $(patsubst %.c,$(BUILD)/%.o,$(shell find $(1) -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/%.o,$(shell find $(1) -name '*.c' ! -name '*.gpu.c' 2>/dev/null))
 LIBRARY_OBJECTS := $(call objects,base compiler launcher tuner reports)
 CLI_OBJECTS := $(call objects,cli)
 UNIT_OBJECTS := $(call objects,tests/unit)
 
-SYSTEM_OBJECTS := $(call objects,tests/system) $(BUILD)/tests/unit/unit.o
+SYSTEM_OBJECTS := $(call objects,tests/system) $(BUILD)/tests/unit/unit.o $(BUILD)/tests/unit/launcher/device_checks.o
 
 all: $(BUILD)/strop
 
@@ -29,6 +29,14 @@ $(BUILD)/%.o: %.c
 # Files that EMBED_TEXT compiles in.
 $(BUILD)/reports/page.o: reports/page.css
 $(BUILD)/tuner/runner/external_python.o: tuner/runner/call_reference.py
+
+$(BUILD)/launcher/cuda/cuda.o: $(BUILD)/launcher/cuda/chores.ptx
+$(BUILD)/launcher/cuda/cuda.o: CPPFLAGS += -DCHORES_PTX='"$(BUILD)/launcher/cuda/chores.ptx"'
+
+$(BUILD)/%.ptx: %.gpu.c $(wildcard base/*.h launcher/*.h)
+	@mkdir -p $(@D)
+	@$(LLVM_BINARY)/clang --target=nvptx64-nvidia-cuda -march=sm_80 --cuda-feature=+ptx70 -ffreestanding \
+		-I. -O2 -fno-unroll-loops -fno-jump-tables -ffp-contract=off -fno-math-errno -Wall -Wextra -Werror -S $< -o $@
 
 $(BUILD)/library.a: $(LIBRARY_OBJECTS)
 	@rm -f $@; ar rcsT $@ $^

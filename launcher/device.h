@@ -143,6 +143,8 @@ MUST_CHECK bool device_launch(Device *device, const Launch *launch, Error *error
 
 // "cupti", "events" (which read about 2 us high) or "clock". The first call starts the timer.
 const char *device_timer(Device *device);
+// Why the timer is "events"; otherwise NULL.
+const char *device_timer_problem(Device *device);
 // Evicts the last-level cache by reading, which leaves no dirty lines for a kernel to pay for.
 MUST_CHECK bool device_flush_cache(Device *device, Error *error);
 // One sample: the summed durations of these launches.

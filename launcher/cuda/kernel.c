@@ -1,0 +1,146 @@
+#include "launcher/cuda/kernel.h"
+
+#include "launcher/cuda/tensor_map.h"
+
+// Parameters may take 4 KiB in all.
+enum { MAX_PARAMETERS = 512, MAX_TENSOR_MAPS = 32, DEFAULT_SHARED_BYTES = 48 << 10 };
+
+static int attribute(const Driver *driver, int ordinal, int which) {
+    int value = 0;
+    return driver->get_attribute(&value, which, ordinal) == 0 ? value : 0;
+}
+
+bool cuda_describe(const Driver *driver, int ordinal, DeviceProperties *properties, Error *error) {
+    TRY(DRIVER_CALL(driver, get_name, properties->name, sizeof properties->name, ordinal));
+    TRY(DRIVER_CALL(driver, get_bus, properties->bus, sizeof properties->bus, ordinal));
+    TRY(DRIVER_CALL(driver, get_memory, &properties->memory_bytes, ordinal));
+    properties->kind = DEVICE_CUDA;
+    properties->driver_version = driver->version;
+    properties->architecture = 10 * attribute(driver, ordinal, DRIVER_ATTRIBUTE_MAJOR) +
+                               attribute(driver, ordinal, DRIVER_ATTRIBUTE_MINOR);
+    properties->processors = attribute(driver, ordinal, DRIVER_ATTRIBUTE_PROCESSORS);
+    properties->cache_bytes = (size_t)attribute(driver, ordinal, DRIVER_ATTRIBUTE_L2_BYTES);
+    properties->guard_pages = attribute(driver, ordinal, DRIVER_ATTRIBUTE_VIRTUAL_MEMORY);
+    properties->shared_limit = attribute(driver, ordinal, DRIVER_ATTRIBUTE_SHARED_BYTES);
+    properties->thread_limit = attribute(driver, ordinal, DRIVER_ATTRIBUTE_THREADS);
+    properties->register_limit = attribute(driver, ordinal, DRIVER_ATTRIBUTE_REGISTERS);
+    for (int axis = 0; axis < 3; axis++)
+        properties->grid_limit[axis] = attribute(driver, ordinal, DRIVER_ATTRIBUTE_GRID_X + axis);
+    properties->tensor_maps = driver->encode_tensor_map && properties->architecture >= 90;
+    // Two transfers a cycle.
+    properties->bytes_per_second = 2e3 * attribute(driver, ordinal, DRIVER_ATTRIBUTE_MEMORY_KHZ) *
+                                   attribute(driver, ordinal, DRIVER_ATTRIBUTE_BUS_BITS) / 8;
+    return true;
+}
+
+static bool explain_refusal(const Driver *driver, const DeviceProperties *properties,
+                            const KernelImage *image, CudaStatus status, const char *log,
+                            Error *error) {
+    int major = driver->version / 1000, minor = driver->version % 1000 / 10;
+    switch (status) {
+    case DRIVER_STATUS_INVALID_IMAGE:
+        return fail(
+            error, ERROR_MISSING,
+            "the driver says \"device kernel image is invalid\". It supports CUDA %d.%d, so "
+            "the cubin probably comes from a newer ptxas. Update the driver, set "
+            "STROP_PTXAS to a ptxas of CUDA %d, or set STROP_PTXAS=none to let the driver "
+            "compile",
+            major, minor, major);
+    case DRIVER_STATUS_WRONG_ARCHITECTURE:
+        return fail(error, ERROR_MISSING,
+                    "the kernel was built for %s, and this GPU is sm_%d. Build it for this GPU",
+                    image->architecture, properties->architecture);
+    case DRIVER_STATUS_PTX_TOO_NEW:
+        return fail(
+            error, ERROR_MISSING,
+            "the kernel's PTX is too new for this driver, which supports CUDA %d.%d. Update "
+            "the driver, or set STROP_PTXAS to a later ptxas of CUDA %d",
+            major, minor, major);
+    case DRIVER_STATUS_NO_PTX_COMPILER:
+        return fail(error, ERROR_MISSING,
+                    "the driver cannot compile PTX: install its libnvidia-ptxjitcompiler");
+    case DRIVER_STATUS_INVALID_PTX:
+        return fail(error, ERROR_COMPILE, "the driver refused the PTX: %s", log);
+    default:
+        return driver_check(driver, status, "load_module", error);
+    }
+}
+
+bool cuda_module_load(const Driver *driver, const DeviceProperties *properties,
+                      const KernelImage *image, CudaHandle *module, Error *error) {
+    char log[1024] = "";
+    int options[] = {DRIVER_JIT_ERROR_LOG, DRIVER_JIT_ERROR_LOG_BYTES};
+    void *settings[] = {log, (void *)(sizeof log - 1)};
+    CudaStatus status =
+        driver->load_module(module, image->binary, COUNT_OF(options), options, settings);
+    if (status)
+        *module = NULL;
+    return !status || explain_refusal(driver, properties, image, status, log, error);
+}
+
+static bool check_image(const DeviceProperties *properties, const KernelImage *image,
+                        Error *error) {
+    if (image->binary_kind == BINARY_HOST_OBJECT)
+        return fail(error, ERROR_INPUT, "the kernel was built for the CPU, not for a GPU");
+    if (image->tensor_map_count && !properties->tensor_maps)
+        return fail(error, ERROR_MISSING,
+                    "the kernel uses tensor maps, which need sm_90 and driver 525 (CUDA 12.0)");
+    if (image->parameter_count > MAX_PARAMETERS || image->tensor_map_count > MAX_TENSOR_MAPS)
+        return fail(error, ERROR_PRUNED,
+                    "the kernel has %d parameters and %d tensor maps; the limits are %d and %d",
+                    image->parameter_count, image->tensor_map_count, MAX_PARAMETERS,
+                    MAX_TENSOR_MAPS);
+    if (image->threads > properties->thread_limit)
+        return fail(error, ERROR_PRUNED, "needs %d threads, and the limit is %d", image->threads,
+                    properties->thread_limit);
+    return true;
+}
+
+static bool claim_resources(const Driver *driver, const DeviceProperties *properties,
+                            const CudaKernel *kernel, Error *error) {
+    const KernelImage *image = kernel->image;
+    CudaHandle function = kernel->function;
+    int shared, threads, registers;
+    TRY(DRIVER_CALL(driver, get_function_attribute, &shared, DRIVER_FUNCTION_STATIC_SHARED,
+                    function));
+    TRY(DRIVER_CALL(driver, get_function_attribute, &threads, DRIVER_FUNCTION_THREADS, function));
+    TRY(DRIVER_CALL(driver, get_function_attribute, &registers, DRIVER_FUNCTION_REGISTERS,
+                    function));
+    shared += image->shared_bytes;
+    if (shared > properties->shared_limit)
+        return fail(error, ERROR_PRUNED, "needs %d bytes of shared memory, and the limit is %d",
+                    shared, properties->shared_limit);
+    if (image->threads > threads)
+        return fail(error, ERROR_PRUNED,
+                    "needs %d registers for each of %d threads, and the limit is %d in all",
+                    registers, image->threads, properties->register_limit);
+    return shared <= DEFAULT_SHARED_BYTES ||
+           DRIVER_CALL(driver, set_function_attribute, function, DRIVER_FUNCTION_DYNAMIC_SHARED,
+                       image->shared_bytes);
+}
+
+bool cuda_kernel_load(const Driver *driver, const DeviceProperties *properties,
+                      const KernelImage *image, CudaKernel *kernel, Error *error) {
+    *kernel = (CudaKernel){.image = image};
+    TRY(check_image(properties, image, error));
+    TRY(cuda_module_load(driver, properties, image, &kernel->module, error));
+    TRY(DRIVER_CALL(driver, get_function, &kernel->function, kernel->module, image->entry));
+    return claim_resources(driver, properties, kernel, error);
+}
+
+bool cuda_kernel_launch(const Driver *driver, const CudaKernel *kernel, const uint64_t *values,
+                        const int64_t grid[3], CudaHandle stream, Error *error) {
+    const KernelImage *image = kernel->image;
+    CudaTensorMap maps[MAX_TENSOR_MAPS];
+    void *parameters[MAX_PARAMETERS + MAX_TENSOR_MAPS];
+    // The driver knows each parameter's size, and a narrow one is the start of its word.
+    for (int i = 0; i < image->parameter_count; i++)
+        parameters[i] = (void *)&values[i];
+    for (int i = 0; i < image->tensor_map_count; i++) {
+        TRY(tensor_map_encode(driver, image, i, values, &maps[i], error));
+        parameters[image->parameter_count + i] = &maps[i];
+    }
+    return DRIVER_CALL(driver, launch, kernel->function, (unsigned)grid[0], (unsigned)grid[1],
+                       (unsigned)grid[2], (unsigned)image->threads, 1, 1,
+                       (unsigned)image->shared_bytes, stream, parameters, NULL);
+}
