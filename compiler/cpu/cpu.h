@@ -9,6 +9,11 @@
 MUST_CHECK bool cpu_build(EmitContext *context, IrFunction *function, const Target *target,
                           const BuildOptions *options, KernelImage *image, Error *error);
 
+// The same for a processor that need not be this one.
+MUST_CHECK bool cpu_build_for(EmitContext *context, IrFunction *function,
+                              const MachineTarget *processor, const BuildOptions *options,
+                              KernelImage *image, Error *error);
+
 // The processor and the features that objects are built for; part of any cache key.
 const char *cpu_identity(Arena *arena);
 

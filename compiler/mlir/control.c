@@ -107,3 +107,10 @@ void emit_end_if(Emitter *emitter, EmitBranch *branch, const MlirValue *yielded,
     close_scope(emitter);
     enter_block(emitter, merge, results, count);
 }
+
+void emit_return_if(Emitter *emitter, MlirValue condition, const MlirValue *value) {
+    MlirBlock rest = fork_on(emitter, condition);
+    emit_return(emitter, value);
+    close_scope(emitter);
+    emitter->block = rest;
+}

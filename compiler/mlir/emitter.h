@@ -144,3 +144,6 @@ EmitBranch *emit_if(Emitter *emitter, MlirValue condition);
 void emit_else(Emitter *emitter, EmitBranch *branch, const MlirValue *yielded, int count);
 void emit_end_if(Emitter *emitter, EmitBranch *branch, const MlirValue *yielded, int count,
                  MlirValue *results);
+
+// Leaves the function, from any depth, where `condition` holds.
+void emit_return_if(Emitter *emitter, MlirValue condition, const MlirValue *value);
