@@ -44,6 +44,7 @@ typedef struct {
     // Adds the durations that are still outstanding to `device->samples`. The device is idle.
     bool (*collect)(Device *device, Error *error);
     bool (*health)(Device *device, DeviceHealth *health);
+    bool (*count)(Device *device, const Replay *replay, double *values, Error *error);
 } Backend;
 
 // A backend's own device starts with this.

@@ -171,3 +171,10 @@ bool device_health(Device *device, DeviceHealth *health) {
     *health = (DeviceHealth){0};
     return device->backend->health && device->backend->health(device, health);
 }
+
+bool device_count(Device *device, const Replay *replay, double values[COUNTER_COUNT],
+                  Error *error) {
+    if (!device->backend->count)
+        return fail(error, ERROR_MISSING, "only a GPU has them");
+    return BACKEND_CALL(device, count, replay, values, error);
+}

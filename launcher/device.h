@@ -164,3 +164,32 @@ typedef struct {
 
 // False without NVML, and on the CPU.
 bool device_health(Device *device, DeviceHealth *health);
+
+// ---- Hardware counters
+
+// name, key in results
+#define COUNTERS(X)                        \
+    X(DRAM_READ, "dram_read_bytes")        \
+    X(DRAM_WRITTEN, "dram_written_bytes")  \
+    X(L2_HITS, "l2_hit_percent")           \
+    X(TENSOR_CORES, "tensor_core_percent") \
+    X(OCCUPANCY, "occupancy_percent")
+
+enum {
+#define X(name, key) COUNTER_##name,
+    COUNTERS(X)
+#undef X
+        COUNTER_COUNT
+};
+
+// Counting takes several passes over the same work. Each is prepared, uncounted, then launched.
+typedef struct {
+    bool (*prepare)(void *context, Error *error);
+    bool (*launch)(void *context, Error *error);
+    void *context;
+} Replay;
+
+// No samples may be queued. ERROR_MISSING says why there are no counters, often for want of
+// permission; the device stays usable.
+MUST_CHECK bool device_count(Device *device, const Replay *replay, double values[COUNTER_COUNT],
+                             Error *error);

@@ -33,6 +33,7 @@ static const Watched watched[] = {
     {.kind = CHANGE_CODE, "threads", "threads"},
     {.kind = CHANGE_CODE, "occupancy (%)", "occupancy_percent"},
     {.kind = CHANGE_CODE, "programs", "programs"},
+    {.kind = CHANGE_CODE, "code bytes", "code_bytes"},
 };
 
 static bool differ(const json_t *base, const json_t *head, double slack) {

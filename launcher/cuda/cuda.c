@@ -1,4 +1,5 @@
 #include "launcher/cuda/cuda.h"
+#include "launcher/cuda/counters.h"
 
 #include "base/clock.h"
 #include "base/embed.h"
@@ -157,4 +158,5 @@ const Backend cuda_backend = {
     .timer = timer_start,
     .collect = timer_collect,
     .health = cuda_health,
+    .count = cuda_count,
 };

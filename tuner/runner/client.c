@@ -195,6 +195,13 @@ void runner_time(Runner *runner, int case_id, const int *candidates, int count) 
                            .count = count};
 }
 
+void runner_count(Runner *runner, int case_id, int candidate) {
+    runner_time(runner, case_id, &candidate, 1);
+    ClientCase *owner = find_case(runner, case_id);
+    if (owner)
+        owner->batch.counters = true;
+}
+
 // ---- The loop
 
 static void keep_ticking(Runner *runner) {

@@ -33,6 +33,7 @@ typedef struct {
     int64_t sequence; // 0 when there is none
     int *launches;    // from malloc
     int count;
+    bool counters; // instead of times
     int losses;
 } Batch;
 

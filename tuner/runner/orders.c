@@ -136,7 +136,7 @@ static bool give_order(Runner *runner, Arena *arena) {
     } else {
         const Batch *batch = &best.owner->batch;
         Order order = order_with_launches(best.owner, arena, batch->launches, batch->count);
-        order.kind = ORDER_TIME;
+        order.kind = batch->counters ? ORDER_COUNT : ORDER_TIME;
         send_order(runner, &order, RUNNER_TIMING);
     }
     return true;
@@ -252,6 +252,10 @@ static void take_times(Runner *runner, ClientCase *owner, const Report *report) 
     event->times_us = report->times_us;
     event->time_count = report->time_count;
     event->timer = report->timer;
+    if (owner->batch.counters && report->error.kind != ERROR_NONE)
+        event->error = arena_copy(arena, &report->error, sizeof report->error);
+    else if (owner->batch.counters)
+        event->counters = arena_copy(arena, report->counters, sizeof report->counters);
     if (report->has_health)
         event->health = arena_copy(arena, &report->health, sizeof report->health);
 }

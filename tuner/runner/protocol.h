@@ -6,7 +6,7 @@
 
 // ---- To the runner. Each order gets one report.
 
-typedef enum { ORDER_START, ORDER_OPEN, ORDER_VERIFY, ORDER_TIME } OrderKind;
+typedef enum { ORDER_START, ORDER_OPEN, ORDER_VERIFY, ORDER_TIME, ORDER_COUNT } OrderKind;
 
 // A candidate that the runner does not hold yet.
 typedef struct {
@@ -69,6 +69,7 @@ typedef struct {
     const char *timer;
     bool has_health;
     DeviceHealth health;
+    double counters[COUNTER_COUNT]; // COUNT, unless `error` says why there are none
 } Report;
 
 // ---- To a reference process, which does one task and sends remarks on the way.

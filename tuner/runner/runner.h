@@ -81,6 +81,7 @@ typedef struct {
     int time_count;
     const char *timer;          // as `device_timer` names it, or "interpreter"
     const DeviceHealth *health; // as the batch ended; NULL when unknown
+    const double *counters;     // COUNTER_COUNT of them
 } RunnerEvent;
 
 MUST_CHECK Runner *runner_start(const RunnerOptions *options, Error *error);
@@ -108,6 +109,8 @@ void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
 // Takes one sample for each entry, in this order. A case has one batch out at a time. On the CPU it
 // waits until no reference is being made; keeping the compilers quiet is the caller's part.
 void runner_time(Runner *runner, int case_id, const int *candidates, int count);
+// A batch that reads hardware counters instead: its RUNNER_TIMED has `counters`, or else `error`.
+void runner_count(Runner *runner, int case_id, int candidate);
 
 // Ends the process that holds the device, so that the next batch is timed in a fresh one. Cases and
 // candidates are kept. Call it when no request is unanswered.

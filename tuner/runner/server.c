@@ -239,6 +239,39 @@ static bool time_batch(Server *server, OpenCase *open, const Order *order, Arena
     return true;
 }
 
+typedef struct {
+    const Server *server;
+    Executable *executable;
+    Watch watch;
+} Pass;
+
+static bool launch_pass(void *context, Error *error) {
+    Pass *pass = context;
+    return watch_run(&pass->watch, pass->executable, false, error);
+}
+
+static bool prepare_pass(void *context, Error *error) {
+    Pass *pass = context;
+    TRY(restore_inputs(pass->executable, error));
+    if (pass->server->options.warm_cache)
+        return launch_pass(pass, error) && restore_inputs(pass->executable, error);
+    return device_flush_cache(pass->server->device, error);
+}
+
+// Having no counters is an answer too.
+static bool count_events(Server *server, OpenCase *open, const Order *order, Report *report) {
+    Error *error = &report->error;
+    TRY(workspace_place(&open->workspace, GUARD_START, error));
+    Pass pass = {.server = server};
+    pass.executable = take_up(server, open, order->launches[0], &pass.watch, error);
+    TRY(pass.executable);
+    if (!device_count(server->device, &(Replay){prepare_pass, launch_pass, &pass}, report->counters,
+                      error))
+        return error->kind == ERROR_MISSING;
+    error->kind = ERROR_NONE;
+    return true;
+}
+
 // ---- Orders
 
 static bool open_device(Server *server, Error *error) {
@@ -273,6 +306,8 @@ static bool carry_out(Server *server, const Order *order, Arena *arena, Report *
     for (int i = 0; i < order->entrant_count; i++)
         admit(server, open, &order->entrants[i]);
     progress_set(server->progress, SUBJECT_NONE, 0);
+    if (order->kind == ORDER_COUNT)
+        return count_events(server, open, order, report);
     return order->kind == ORDER_VERIFY ? verify(server, open, order, arena, report)
                                        : time_batch(server, open, order, arena, report);
 }

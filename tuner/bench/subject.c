@@ -1,0 +1,85 @@
+#include "tuner/bench/subject.h"
+
+#include "tuner/bench/code.h"
+
+#include <string.h>
+
+static bool build_stage(Arena *arena, Compiler *compiler, const Binding *binding,
+                        const Target *target, Text *listing, KernelImage *image, Error *error) {
+    BuildOptions options = binding->options;
+    options.stop_after = listing ? STAGE_ASSEMBLY : STAGE_BINARY;
+    options.emitted = listing;
+    IrFunction *function = compiler_lower(compiler, arena, &binding->call, target, error);
+    return function && compiler_build(compiler, function, target, &options, image, error);
+}
+
+static void set_fact(Subject *subject, const char *name, int64_t value) {
+    json_object_set_new(subject->facts, name, json_integer(value));
+}
+
+static bool describe_gpu_code(Subject *subject, Arena *arena, Compiler *compiler,
+                              const Binding *binding, const Target *target, Error *error) {
+    const KernelImage *image = &subject->image;
+    set_fact(subject, "threads", image->threads);
+    set_fact(subject, "shared_bytes", image->shared_bytes);
+    if (image->registers > 0) {
+        set_fact(subject, "registers", image->registers);
+        set_fact(subject, "spill_bytes", image->spill_bytes);
+        set_fact(subject, "occupancy_percent", code_occupancy_percent(image, target->architecture));
+    }
+    Text listing = {.arena = arena};
+    KernelImage unused;
+    TRY(build_stage(arena, compiler, binding, target, &listing, &unused, error));
+    json_object_set_new(subject->facts, "instructions",
+                        code_count_instructions(text_string(&listing)));
+    return true;
+}
+
+static bool build(Subject *subject, Arena *arena, Compiler *compiler, const Target *target,
+                  Error *error) {
+    Binding binding;
+    TRY(case_bind(subject->tuned, arena, subject->config, &binding, error));
+    TRY(build_stage(arena, compiler, &binding, target, NULL, &subject->image, error));
+    set_fact(subject, "programs", (int64_t)binding.grid[0] * binding.grid[1] * binding.grid[2]);
+    if (target->kind == TARGET_CUDA)
+        TRY(describe_gpu_code(subject, arena, compiler, &binding, target, error));
+    else
+        set_fact(subject, "code_bytes", (int64_t)subject->image.binary_bytes);
+    TRY(code_hash_launch(subject->tuned, subject->config, &subject->image, &subject->launch,
+                         error));
+    Text encoded = {.arena = arena};
+    image_encode(&subject->image, &encoded);
+    subject->fingerprint = hash_bytes(subject->launch, encoded.data, encoded.length);
+    return true;
+}
+
+bool subject_build(Subject *subject, Arena *arena, Compiler *compiler, const Target *target,
+                   Error *error) {
+    subject->status = "ok";
+    subject->facts = json_object();
+    subject->built = build(subject, arena, compiler, target, error);
+    if (subject->built)
+        return true;
+    if (error->kind != ERROR_COMPILE && error->kind != ERROR_PRUNED)
+        return false;
+    subject->status =
+        verdict_name(error->kind == ERROR_PRUNED ? VERDICT_PRUNED : VERDICT_COMPILE_ERROR);
+    subject->reason = arena_string(arena, error->message);
+    return true;
+}
+
+bool subject_is_sound(const Subject *subject) {
+    return subject && strcmp(subject->status, "ok") == 0;
+}
+
+bool subjects_identical(const Subject *left, const Subject *right) {
+    return left && right && left->built && right->built &&
+           hash_equal(left->fingerprint, right->fingerprint);
+}
+
+bool subject_fits_in(const Subject *guest, const Subject *host) {
+    Hash there;
+    Error ignored;
+    return code_hash_launch(host->tuned, guest->config, &guest->image, &there, &ignored) &&
+           hash_equal(there, guest->launch);
+}
