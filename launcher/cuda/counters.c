@@ -72,21 +72,30 @@ bool counters_load(CounterPlan *plan, int driver_version, Error *error) {
     return plan->library || fail(error, ERROR_MISSING, "no libcupti was found");
 }
 
-static bool add_metric(CounterPlan *plan, int counter, const char *name, Error *error) {
-    plan->metrics[counter] = name;
-    return CALL("cuptiProfilerHostConfigAddMetrics",
-                WORDS({plan->host}, {(const void *)&plan->metrics[counter]}, {.number = 1})) ||
-           fail_within(error, "%s", name);
+static void close_host(CounterPlan *plan) {
+    Error *error = &(Error){0};
+    if (plan->host)
+        CALL("cuptiProfilerHostDeinitialize", WORDS({plan->host}));
+    plan->host = NULL;
 }
 
-bool counters_plan(CounterPlan *plan, const char *chip, const void *availability, Error *error) {
+// A host object that has refused a name is of no further use, so each spelling gets a new one.
+static bool open_host(CounterPlan *plan, const char *chip, const void *availability, int spelling,
+                      Error *error) {
     enum { RANGE_PROFILER = 0 };
+    close_host(plan);
     Word host[] = {{.number = RANGE_PROFILER}, {chip}, {availability}, {.out = NULL}};
     TRY(CALL("cuptiProfilerHostInitialize", host));
     plan->host = host[3].out;
     for (int i = 0; i < COUNTER_COUNT; i++)
-        TRY(add_metric(plan, i, metric_names[i][0], error) ||
-            (metric_names[i][1] && add_metric(plan, i, metric_names[i][1], error)));
+        plan->metrics[i] = metric_names[i][metric_names[i][spelling] ? spelling : 0];
+    return CALL("cuptiProfilerHostConfigAddMetrics",
+                WORDS({plan->host}, {(const void *)plan->metrics}, {.number = COUNTER_COUNT}));
+}
+
+bool counters_plan(CounterPlan *plan, const char *chip, const void *availability, Error *error) {
+    TRY(open_host(plan, chip, availability, 0, error) ||
+        open_host(plan, chip, availability, 1, error));
     Word size[] = {{plan->host}, {.out = NULL}};
     TRY(CALL("cuptiProfilerHostGetConfigImageSize", size));
     plan->configuration_bytes = size[1].number;
@@ -96,9 +105,7 @@ bool counters_plan(CounterPlan *plan, const char *chip, const void *availability
 }
 
 void counters_close(CounterPlan *plan) {
-    Error *error = &(Error){0};
-    if (plan->host)
-        CALL("cuptiProfilerHostDeinitialize", WORDS({plan->host}));
+    close_host(plan);
     arena_release(&plan->arena);
 }
 
