@@ -1,0 +1,247 @@
+#include "compiler/frontend/builtins.h"
+
+#include <string.h>
+
+static bool binds_name(const PyNode *node, const char *name) {
+    const PyNodes *targets = node->kind == NODE_ASSIGN ? &node->items : &(PyNodes){0};
+    for (int i = 0; i < targets->count; i++)
+        if (targets->items[i]->kind == NODE_NAME && strcmp(targets->items[i]->name, name) == 0)
+            return true;
+    for (int i = 0; i < node->body.count; i++)
+        if (binds_name(node->body.items[i], name))
+            return true;
+    for (int i = 0; i < node->otherwise.count; i++)
+        if (binds_name(node->otherwise.items[i], name))
+            return true;
+    return false;
+}
+
+static PyValue *lower_name(Lowering *self, const PyNode *node) {
+    PyFunction *function = self->frame->function;
+    PyValue *value = locals_find(&self->frame->locals, node->name);
+    if (value)
+        return value;
+    value = py_free_name(self->py, function, node->name);
+    if (!value && py_raised(self->py, "NameError") && binds_name(function->node, node->name))
+        return lower_fail(self,
+                          "'%s' is not defined here; a name first set in a loop, or in only one "
+                          "arm of an `if`, is gone after it",
+                          node->name);
+    return lower_evaluated(self, value);
+}
+
+static PyValue *lower_literal(Lowering *self, const PyNode *node) {
+    return lower_evaluated(self, py_literal(self->py, node));
+}
+
+static PyValue *lower_member(Lowering *self, const PyNode *node) {
+    return lower_attribute(self, lower_expression(self, node->value), node->name);
+}
+
+static bool iterate(Lowering *self, PyValue *value, PyValues *items) {
+    TRY(!self->failed);
+    return py_iterate(self->py, value, items) || lower_evaluated(self, NULL);
+}
+
+// Appends an item of a tuple or a call, or all the items of a starred one.
+static bool append_items(Lowering *self, const PyNode *node, PyValues *values) {
+    if (node->kind != NODE_STARRED) {
+        LIST_PUSH(self->arena, values, lower_expression(self, node));
+        return !self->failed;
+    }
+    PyValues items = {0};
+    TRY(iterate(self, lower_expression(self, node->value), &items));
+    for (int i = 0; i < items.count; i++)
+        LIST_PUSH(self->arena, values, py_unwrap(items.items[i]));
+    return true;
+}
+
+static PyValue *lower_tuple(Lowering *self, const PyNode *node) {
+    PyValues values = {0};
+    for (int i = 0; i < node->items.count; i++)
+        if (!append_items(self, node->items.items[i], &values))
+            return NULL;
+    return py_sequence(self->py, PY_TUPLE, values.items, values.count);
+}
+
+static PyValue *lower_comprehension(Lowering *self, const PyNode *node) {
+    const PyNode *clause = node->items.items[0];
+    if (node->items.count != 1 || clause->items.count != 0)
+        return lower_fail(self, "a comprehension in a kernel has one `for` and no `if`");
+    PyValues items = {0};
+    PyValues values = {0};
+    if (!iterate(self, lower_expression(self, clause->value), &items))
+        return NULL;
+    Locals outer = locals_copy(self->arena, &self->frame->locals);
+    for (int i = 0; i < items.count; i++)
+        if (!lower_assign(self, clause->target, py_unwrap(items.items[i])) ||
+            !append_items(self, node->value, &values))
+            return NULL;
+    self->frame->locals = outer;
+    return py_sequence(self->py, PY_TUPLE, values.items, values.count);
+}
+
+static PyValue *lower_slice(Lowering *self, const PyNode *node) {
+    const PyNode *nodes[] = {node->left, node->right, node->value};
+    PyValue *parts[3];
+    for (int i = 0; i < 3; i++)
+        parts[i] = nodes[i] ? lower_expression(self, nodes[i]) : py_none(self->py);
+    return self->failed ? NULL : py_sequence(self->py, PY_SLICE, parts, 3);
+}
+
+static bool is_whole_slice(const PyValue *index) {
+    TRY(index->kind == PY_SLICE);
+    for (int i = 0; i < 3; i++)
+        TRY(index->items.items[i]->kind == PY_NONE);
+    return true;
+}
+
+static PyValue *lower_subscript(Lowering *self, const PyNode *node) {
+    PyValue *value = lower_expression(self, node->value);
+    PyValue *index = lower_expression(self, node->right);
+    if (self->failed)
+        return NULL;
+    IrValue *tensor = value_tensor(value);
+    if (!tensor && value_tensor(index))
+        lower_integer(self, index, "an index");
+    if (!tensor)
+        return lower_evaluated(self, py_subscript(self->py, value, index));
+    PyValues indices = lower_items(self, index);
+    for (int axis = 0; axis < indices.count; axis++) {
+        if (indices.items[axis]->kind == PY_NONE)
+            tensor = lower_insert_axis(self, tensor, axis);
+        else if (!is_whole_slice(indices.items[axis]))
+            return lower_fail(self, "a tile can be indexed only by `:` and None");
+    }
+    return value_of(self, tensor);
+}
+
+static PyValue *lower_call_node(Lowering *self, const PyNode *node) {
+    PyValue *callee = lower_expression(self, node->value);
+    PyValues values = {0};
+    if (callee && callee->kind == PY_METHOD) {
+        LIST_PUSH(self->arena, &values, callee->items.items[1]);
+        callee = callee->items.items[0];
+    }
+    for (int i = 0; i < node->items.count; i++)
+        if (node->items.items[i]->kind != NODE_KEYWORD)
+            append_items(self, node->items.items[i], &values);
+    const char **names = ARENA_ARRAY(self->arena, const char *, values.count + node->items.count);
+    for (int i = 0; i < node->items.count; i++) {
+        const PyNode *item = node->items.items[i];
+        if (item->kind != NODE_KEYWORD)
+            continue;
+        if (!item->name)
+            return lower_fail(self, "`**` arguments are not supported in a kernel");
+        names[values.count] = item->name;
+        append_items(self, item->value, &values);
+    }
+    return lower_call(self, callee, (PyCall){values.items, names, values.count});
+}
+
+static PyValue *lower_unary_node(Lowering *self, const PyNode *node) {
+    return lower_unary(self, node->op, lower_expression(self, node->value));
+}
+
+static PyValue *lower_binary_node(Lowering *self, const PyNode *node) {
+    PyValue *left = lower_expression(self, node->left);
+    return lower_binary(self, node->op, left, lower_expression(self, node->right));
+}
+
+// Only a constant ends the evaluation early. The run-time operands are combined bit by bit.
+static PyValue *lower_boolean(Lowering *self, const PyNode *node) {
+    bool is_or = node->op == PY_OP_OR;
+    PyValue *combined = NULL;
+    PyValue *value = NULL;
+    for (int i = 0; i < node->items.count && !self->failed; i++) {
+        value = lower_expression(self, node->items.items[i]);
+        if (!value_tensor(value)) {
+            if (lower_flag(self, value, false) == is_or)
+                return value;
+        } else if (combined) {
+            PyCall call = {.values = (PyValue *[]){combined, value}, .count = 2};
+            combined = lower_builtin(self, is_or ? "logical_or" : "logical_and", call);
+        } else {
+            combined = value;
+        }
+    }
+    return combined ? combined : value;
+}
+
+static PyValue *lower_comparison_chain(Lowering *self, const PyNode *node) {
+    PyValue *left = lower_expression(self, node->items.items[0]->left);
+    for (int i = 0; i < node->items.count; i++) {
+        PyValue *right = lower_expression(self, node->items.items[i]->right);
+        if (value_tensor(left) || value_tensor(right))
+            return lower_fail(self, "a chained comparison needs compile-time operands; use `&`");
+        if (!lower_flag(self, lower_binary(self, node->items.items[i]->op, left, right), false))
+            return py_bool(self->py, false);
+        left = right;
+    }
+    return py_bool(self->py, true);
+}
+
+static PyValue *lower_format_string(Lowering *self, const PyNode *node) {
+    Text text = {.arena = self->arena};
+    for (int i = 0; i < node->items.count; i++) {
+        const PyNode *part = node->items.items[i];
+        if (part->kind == NODE_STRING) {
+            text_append(&text, part->name);
+            continue;
+        }
+        PyValue *value = lower_expression(self, part->value);
+        PyValue *format = part->right ? lower_expression(self, part->right) : NULL;
+        if (self->failed)
+            return NULL;
+        const char *field =
+            value_is_run_time(value)
+                ? value_describe(self, value)
+                : py_format(self->py, value, (int)part->integer, format ? format->string : "");
+        if (!field)
+            return lower_evaluated(self, NULL);
+        text_append(&text, field);
+    }
+    return py_string(self->py, text_string(&text));
+}
+
+static PyValue *(*const handlers[NODE_MODULE])(Lowering *self, const PyNode *node) = {
+    [NODE_NONE] = lower_literal,
+    [NODE_BOOL] = lower_literal,
+    [NODE_INTEGER] = lower_literal,
+    [NODE_FLOAT] = lower_literal,
+    [NODE_STRING] = lower_literal,
+    [NODE_ELLIPSIS] = lower_literal,
+    [NODE_FORMAT_STRING] = lower_format_string,
+    [NODE_NAME] = lower_name,
+    [NODE_ATTRIBUTE] = lower_member,
+    [NODE_SUBSCRIPT] = lower_subscript,
+    [NODE_SLICE] = lower_slice,
+    [NODE_CALL] = lower_call_node,
+    [NODE_UNARY] = lower_unary_node,
+    [NODE_BINARY] = lower_binary_node,
+    [NODE_COMPARISON_CHAIN] = lower_comparison_chain,
+    [NODE_BOOLEAN] = lower_boolean,
+    [NODE_CONDITIONAL] = lower_conditional,
+    [NODE_TUPLE] = lower_tuple,
+    [NODE_LIST] = lower_tuple,
+    [NODE_LIST_COMPREHENSION] = lower_comprehension,
+};
+
+bool expression_is_supported(PyNodeKind kind) {
+    return (kind < NODE_MODULE && handlers[kind]) || kind == NODE_FORMATTED ||
+           kind == NODE_KEYWORD || kind == NODE_STARRED || kind == NODE_GENERATOR_CLAUSE;
+}
+
+PyValue *lower_expression(Lowering *self, const PyNode *node) {
+    const PyNode *outer = lower_enter(self, node);
+    if (!handlers[node->kind])
+        lower_fail(self, "%s is not supported in a kernel", py_node_description(node->kind));
+    PyValue *value = self->failed ? NULL : handlers[node->kind](self, node);
+    lower_leave(self, outer);
+    return self->failed ? NULL : value;
+}
+
+IrValue *lower_condition(Lowering *self, PyValue *value) {
+    IrValue *scalar = lower_scalar(self, lower_tensor(self, value), "a condition");
+    return lower_cast(self, scalar, DTYPE_BOOL);
+}

@@ -1,0 +1,271 @@
+"""The builtins of Triton that are written in Triton. `tl.name` finds `name` here."""
+
+import triton
+import triton.language as tl
+
+
+@triton.constexpr_function
+def _log2(i):
+    return i.bit_length() - 1
+
+
+@triton.jit
+def cdiv(x, div):
+    return (x + (div - 1)) // div
+
+
+@triton.jit
+def clamp(x, min, max, propagate_nan=None):
+    return tl.minimum(tl.maximum(x, min, propagate_nan), max, propagate_nan)
+
+
+@triton.jit
+def sigmoid(x):
+    return 1 / (1 + tl.exp(-x))
+
+
+@triton.jit
+def softmax(x, dim=None, keep_dims=False, ieee_rounding=False):
+    axis: tl.constexpr = 0 if dim is None else dim
+    weights = tl.exp(x - tl.max(x, axis, keep_dims=keep_dims))
+    return tl.fdiv(weights, tl.sum(weights, axis, keep_dims), ieee_rounding)
+
+
+@triton.jit
+def swizzle2d(i, j, size_i, size_j, size_g):
+    """Renumbers a row-major grid to go down the columns of bands of `size_g` rows."""
+    number = i * size_j + j
+    top = number // (size_g * size_j) * size_g
+    height = tl.minimum(size_i - top, size_g)
+    within = number % (size_g * size_j)
+    return top + within % height, within // height
+
+
+@triton.jit
+def globaltimer():
+    return tl.inline_asm_elementwise("mov.u64 $0, %globaltimer;", "=l", (), tl.int64, False, 1)
+
+
+@triton.jit
+def smid():
+    return tl.inline_asm_elementwise("mov.u32 $0, %smid;", "=r", (), tl.int32, True, 1)
+
+
+# Shapes
+
+
+@triton.jit
+def ravel(x, can_reorder=False):
+    return tl.reshape(x, x.numel)
+
+
+@triton.jit
+def cat(input, other, can_reorder=False):
+    tl.static_assert(len(input.shape) == 1 and input.shape == other.shape,
+                     "tl.cat needs two vectors of one length")
+    return ravel(tl.trans(tl.join(input, other)))
+
+
+@triton.jit
+def interleave(a, b):
+    pairs = tl.join(a, b)
+    if len(pairs.shape) == 1:
+        return pairs
+    return tl.reshape(pairs, pairs.shape[:-2] + (pairs.shape[-2] * 2,))
+
+
+@triton.jit
+def _take(x, indices, axis):
+    """The slices of x at a vector of indices along an axis that is not negative."""
+    before: tl.constexpr = x.shape[:axis]
+    after: tl.constexpr = x.shape[axis + 1:]
+    indices = tl.reshape(indices, indices.shape + (1,) * len(after))
+    return tl.gather(x, tl.broadcast_to(indices, before + indices.shape[:1] + after), axis)
+
+
+@triton.jit
+def flip(x, dim=None):
+    side: tl.constexpr = x.shape[-1 if dim is None else dim]
+    return _take(x, side - 1 - tl.arange(0, side), (-1 if dim is None else dim) % len(x.shape))
+
+
+# Sorting, by a bitonic network
+
+
+@triton.jit
+def _order_pairs(x, distance, descending):
+    """Orders the elements of the vector x that lie `distance` apart; `descending` may vary."""
+    shape: tl.constexpr = (x.numel // (2 * distance), 2, distance)
+    pairs = tl.reshape(x, shape)
+    bits = pairs.to(tl.get_int_dtype(x.dtype.primitive_bitwidth, False), bitcast=True)
+    partner = ravel((tl.xor_sum(bits, 1, True) ^ bits).to(x.dtype, bitcast=True))
+    is_second = (tl.arange(0, x.numel) & distance) != 0
+    falls = tl.where(is_second, partner > x, x > partner)
+    return tl.where(falls != descending, partner, x)
+
+
+@triton.jit
+def _merge_runs(x, length, descending):
+    for halvings in tl.static_range(1, _log2(length) + 1):
+        x = _order_pairs(x, length >> halvings, descending)
+    return x
+
+
+@triton.jit
+def _check_last_axis(x, dim):
+    tl.static_assert(dim is None or dim == -1 or dim == len(x.shape) - 1,
+                     "only the last axis can be sorted")
+
+
+@triton.jit
+def bitonic_merge(x, dim=None, descending=False):
+    _check_last_axis(x, dim)
+    return tl.reshape(_merge_runs(ravel(x), x.shape[-1], descending != 0), x.shape)
+
+
+@triton.jit
+def sort(x, dim=None, descending=False):
+    flat = ravel(x)
+    for level in tl.static_range(1, _log2(x.shape[-1])):
+        flat = _merge_runs(flat, 1 << level, (tl.arange(0, x.numel) & (1 << level)) != 0)
+    return bitonic_merge(tl.reshape(flat, x.shape), dim, descending)
+
+
+@triton.jit
+def topk(x, k, dim=None):
+    tl.static_assert(k <= x.shape[-1], "tl.topk cannot take more elements than there are")
+    return _take(sort(x, dim, True), tl.arange(0, k), len(x.shape) - 1)
+
+
+# Random numbers: Philox, from "Parallel random numbers: as easy as 1, 2, 3" (SC 2011)
+
+
+@triton.jit
+def philox_impl(c0, c1, c2, c3, k0, k1, n_rounds=10):
+    wide: tl.constexpr = c0.dtype.primitive_bitwidth == 64
+    factor0 = 0xD2E7470EE14C6C93 if wide else 0xD2511F53
+    factor2 = 0xCA5A826395121157 if wide else 0xCD9E8D57
+    for _ in tl.static_range(n_rounds):
+        c0, c1, c2, c3 = (tl.umulhi(factor2, c2) ^ c1 ^ k0, factor2 * c2,
+                          tl.umulhi(factor0, c0) ^ c3 ^ k1, factor0 * c0)
+        k0 += 0x9E3779B97F4A7C15 if wide else 0x9E3779B9
+        k1 += 0xBB67AE8584CAA73B if wide else 0xBB67AE85
+    return c0, c1, c2, c3
+
+
+@triton.jit
+def philox(seed, c0, c1, c2, c3, n_rounds=10):
+    tl.static_assert(tl.to_tensor(seed).dtype.is_int(), "the seed must be an integer")
+    key = tl.cast(seed, tl.uint64)
+    word = tl.get_int_dtype(tl.to_tensor(c0).dtype.primitive_bitwidth, False)
+    tl.static_assert(word.primitive_bitwidth >= 32, "counters must have 32 or 64 bits")
+    counters = [tl.cast(c, word, bitcast=True) for c in (c0, c1, c2, c3)]
+    high = tl.zeros((), word) if word == tl.uint64 else (key >> 32).to(word)
+    return philox_impl(*counters, key.to(word), high, n_rounds)
+
+
+@triton.jit
+def randint4x(seed, offset, n_rounds=10):
+    low = tl.cast(offset, tl.uint32)
+    zero = tl.zeros_like(low)
+    high = (offset >> 32).to(tl.uint32) if offset.dtype.primitive_bitwidth == 64 else zero
+    return philox(seed, low, high, zero, zero, n_rounds)
+
+
+@triton.jit
+def randint(seed, offset, n_rounds=10):
+    return randint4x(seed, offset, n_rounds)[0]
+
+
+@triton.jit
+def uint_to_uniform_float(x):
+    """Maps random bits to [0, 1): the scale is just low enough that nothing rounds to 1."""
+    bits: tl.constexpr = x.dtype.primitive_bitwidth
+    tl.static_assert(x.dtype.is_int() and bits >= 32, "expected integers of 32 or 64 bits")
+    signed = x.to(tl.get_int_dtype(bits, True), bitcast=True)
+    scale = 4.6566127342e-10 if bits == 32 else 1.0842020432385337e-19
+    return tl.where(signed < 0, ~signed, signed) * scale
+
+
+@triton.jit
+def rand(seed, offset, n_rounds=10):
+    return uint_to_uniform_float(randint(seed, offset, n_rounds))
+
+
+@triton.jit
+def rand4x(seed, offsets, n_rounds=10):
+    return [uint_to_uniform_float(word) for word in randint4x(seed, offsets, n_rounds)]
+
+
+@triton.jit
+def pair_uniform_to_normal(u1, u2):
+    """The Box-Muller transform."""
+    radius = tl.sqrt(-2.0 * tl.log(tl.maximum(u1, 1e-7)))
+    angle = 6.283185307179586 * u2
+    return radius * tl.cos(angle), radius * tl.sin(angle)
+
+
+@triton.jit
+def randn4x(seed, offset, n_rounds=10):
+    uniform = rand4x(seed, offset, n_rounds)
+    return pair_uniform_to_normal(*uniform[:2]) + pair_uniform_to_normal(*uniform[2:])
+
+
+@triton.jit
+def randn(seed, offset, n_rounds=10):
+    uniform = rand4x(seed, offset, n_rounds)
+    return pair_uniform_to_normal(uniform[0], uniform[1])[0]
+
+
+# Microscaled products, computed in a 16-bit type
+
+
+@triton.jit
+def _decode_e2m1(nibbles):
+    """Placed at the low end of fp16's exponent, the bits read as the value times 2^-14."""
+    wide = nibbles.to(tl.uint16)
+    return ((wide & 8) << 12 | (wide & 7) << 9).to(tl.float16, bitcast=True) * 16384.0
+
+
+@triton.jit
+def _decode(x, format, packs_last_axis):
+    if format == "e2m1":
+        tl.static_assert(x.dtype == tl.uint8, "e2m1 values must be packed in uint8")
+        rows = x if packs_last_axis else tl.trans(x)
+        rows = interleave(_decode_e2m1(rows), _decode_e2m1(rows >> 4))
+        return rows if packs_last_axis else tl.trans(rows)
+    if format == "e4m3" or format == "e5m2":
+        return x.to(tl.float8e4nv if format == "e4m3" else tl.float8e5, bitcast=True)
+    tl.static_assert(format == "bf16" or format == "fp16",
+                     "the formats are e2m1, e4m3, e5m2, bf16 and fp16")
+    return x.to(tl.bfloat16 if format == "bf16" else tl.float16, bitcast=True)
+
+
+@triton.jit
+def _factors(scale, length, fast_math):
+    """The fp32 factor of each of `length` elements along the last axis."""
+    if scale.dtype.is_int():  # a bare exponent, with 255 for NaN
+        exponent = scale.to(tl.uint8).to(tl.uint32)
+        factors = (exponent << 23).to(tl.float32, bitcast=True)
+        if not fast_math:
+            factors = tl.where(exponent == 255, float("nan"), factors)
+    else:
+        factors = scale.to(tl.float32)
+    group: tl.constexpr = 16 if scale.dtype == tl.float8e4nv else 32
+    tl.static_assert(scale.shape[-1] * group == length, f"expected a scale per {group} elements")
+    factors = tl.broadcast_to(tl.expand_dims(factors, -1), scale.shape + (group,))
+    return tl.reshape(factors, scale.shape[:-1] + (length,))
+
+
+@triton.jit
+def dot_scaled(lhs, lhs_scale, lhs_format, rhs, rhs_scale, rhs_format, acc=None, fast_math=False,
+               lhs_k_pack=True, rhs_k_pack=True, out_dtype=tl.float32):
+    tl.static_assert(out_dtype == tl.float32, "tl.dot_scaled gives only fp32")
+    left = _decode(lhs, lhs_format, lhs_k_pack)
+    right = _decode(rhs, rhs_format, not rhs_k_pack)
+    if lhs_scale is not None:
+        left = left.to(tl.float32) * _factors(lhs_scale, left.shape[-1], fast_math)
+    if rhs_scale is not None:
+        right = right.to(tl.float32) * tl.trans(_factors(rhs_scale, right.shape[-2], fast_math))
+    working = tl.float16 if lhs_format == "fp16" or rhs_format == "fp16" else tl.bfloat16
+    return tl.dot(left.to(working), right.to(working), acc)

@@ -1,0 +1,132 @@
+// The builtins about the program itself: its place in the grid, hints, assertions and printing.
+#include "compiler/frontend/builtins.h"
+
+#include <stdio.h>
+
+static PyValue *grid_query(Lowering *self, const Invocation *call) {
+    int axis = lower_integer(self, call->at[0], "the axis");
+    if (axis < 0 || axis > 2)
+        return lower_fail(self, "the grid's axes are 0, 1 and 2, not %d", axis);
+    IrValue *result =
+        ir_build_value(&self->builder, call->variant, ir_scalar_type(DTYPE_INT32), NULL, 0);
+    result->op->attributes.axis = axis;
+    return value_of(self, result);
+}
+
+static PyValue *hint(Lowering *self, const Invocation *call) {
+    PyValue *subject = call->at[0];
+    if (value_is_number(subject))
+        return subject;
+    IrValue *input = lower_tensor(self, subject);
+    PyValues amounts = lower_items(self, call->at[1]);
+    if (!input)
+        return NULL;
+    if (amounts.count != (input->type.rank ? input->type.rank : 1))
+        return lower_fail(self, "tl.%s needs one value for each axis of %s", call->name,
+                          type_describe(self, input->type));
+    IrValue *result = ir_unary(&self->builder, IR_HINT, input->type, input);
+    result->op->attributes.hint = call->variant;
+    for (int i = 0; i < amounts.count; i++) {
+        int amount = lower_integer(self, amounts.items[i], "a hint");
+        // Only powers of two are of use, and each promise also holds for the divisors.
+        result->op->attributes.amounts[i] = amount > 0 ? amount & -amount : 1;
+    }
+    // Triton marks the value itself, so a hint also works as a statement.
+    if ((input->op ? input->op->parent : input->block) == self->builder.block)
+        subject->foreign = result;
+    return value_of(self, result);
+}
+
+// tl.assume only permits optimisations, and kernels are never launched to overlap, which leaves the
+// gdc_ functions nothing to wait for.
+static PyValue *no_effect(Lowering *self, const Invocation *call) {
+    (void)call;
+    return py_none(self->py);
+}
+
+static PyValue *barrier(Lowering *self, const Invocation *call) {
+    ir_build(&self->builder, IR_BARRIER, NULL, 0, NULL, 0);
+    return no_effect(self, call);
+}
+
+static PyValue *check_statically(Lowering *self, const Invocation *call) {
+    if (value_is_run_time(call->at[0]))
+        return lower_fail(self, "tl.static_assert needs a condition known at compile time");
+    if (lower_flag(self, call->at[0], true))
+        return py_none(self->py);
+    const char *message = call->at[1] ? py_str(self->py, call->at[1]) : "";
+    if (self->frame->is_prelude) // the misuse of a builtin, not the kernel's own refusal
+        return lower_fail(self, "%s", message);
+    return lower_fail_as(
+        self, ERROR_PRUNED,
+        arena_format(self->arena, "static_assert failed%s%s", message[0] ? ": " : "", message));
+}
+
+static PyValue *print_statically(Lowering *self, const Invocation *call) {
+    const char *separator = call->at[1] ? lower_string(self, call->at[1], "sep") : " ";
+    const char *end = call->at[2] ? lower_string(self, call->at[2], "end") : "\n";
+    PyValues values = lower_items(self, call->at[0]);
+    Text line = {.arena = self->arena};
+    for (int i = 0; i < values.count; i++)
+        text_format(&line, "%s%s", i ? separator : "",
+                    value_is_run_time(values.items[i]) ? value_describe(self, values.items[i])
+                                                       : py_str(self->py, values.items[i]));
+    (void)fprintf(stderr, "%s%s", text_string(&line), end);
+    return py_none(self->py);
+}
+
+static PyValue *with_text(Lowering *self, IrOpcode code, IrValue *const *operands, int count,
+                          PyValue *message) {
+    const char *text = lower_string(self, message, "the message");
+    if (self->failed)
+        return NULL;
+    IrOp *op = ir_build(&self->builder, code, operands, count, NULL, 0);
+    op->attributes.text = arena_string(self->builder.function->arena, text);
+    return py_none(self->py);
+}
+
+static PyValue *device_assert(Lowering *self, const Invocation *call) {
+    if (!self->debug)
+        return py_none(self->py);
+    IrValue *holds = lower_cast(self, lower_tensor(self, call->at[0]), DTYPE_BOOL);
+    if (call->at[2]) {
+        PyValue *exempt = lower_unary(self, PY_OP_NOT, lower_decay(self, call->at[2]));
+        holds = lower_tensor_binary(self, PY_OP_BIT_OR, value_of(self, holds), exempt);
+    }
+    return with_text(self, IR_ASSERT, &holds, 1, call->at[1]);
+}
+
+static PyValue *device_print(Lowering *self, const Invocation *call) {
+    PyValues values = lower_items(self, call->at[1]);
+    IrValues operands = {0};
+    for (int i = 0; i < values.count; i++)
+        LIST_PUSH(self->arena, &operands, lower_tensor(self, values.items[i]));
+    return with_text(self, IR_PRINT, operands.items, operands.count, call->at[0]);
+}
+
+static PyValue *integer_dtype(Lowering *self, const Invocation *call) {
+    int bits = lower_integer(self, call->at[0], "bitwidth");
+    bool is_signed = lower_flag(self, call->at[1], false) && bits > 1;
+    for (DType dtype = DTYPE_BOOL; dtype <= DTYPE_UINT64; dtype++)
+        if (dtype_bits(dtype) == bits && dtype_is_signed(dtype) == is_signed)
+            return py_dtype(self->py, dtype, 0);
+    return lower_fail(self, "there is no integer type of %d bits", bits);
+}
+
+const Builtin program_builtins[] = {
+    {"program_id", "axis", grid_query, IR_PROGRAM_ID},
+    {"num_programs", "axis", grid_query, IR_NUM_PROGRAMS},
+    {"multiple_of", "input values", hint, IR_HINT_MULTIPLE_OF},
+    {"max_contiguous", "input values", hint, IR_HINT_CONTIGUOUS},
+    {"max_constancy", "input values", hint, IR_HINT_CONSTANT},
+    {"assume", "cond", no_effect, 0},
+    {"extra.cuda.gdc_wait", "", no_effect, 0},
+    {"extra.cuda.gdc_launch_dependents", "", no_effect, 0},
+    {"debug_barrier", "", barrier, 0},
+    {"static_assert", "cond msg?", check_statically, 0},
+    {"static_print", "*values sep? end?", print_statically, 0},
+    {"device_assert", "cond msg? mask?", device_assert, 0},
+    {"device_print", "prefix *args hex?", device_print, 0},
+    {"get_int_dtype", "bitwidth signed", integer_dtype, 0},
+    {0},
+};
