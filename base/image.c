@@ -107,7 +107,7 @@ static void transfer_term(Stream *stream, LaunchTerm *term) {
 
 static void transfer_tensor_map(Stream *stream, void *record) {
     TensorMap *map = record;
-    TRANSFER(map->base, 0, MAX_ITEMS);
+    TRANSFER(map->base, -1, MAX_ITEMS);
     TRANSFER(map->element_bytes, 1, 8);
     TRANSFER(map->rank, 1, MAX_TENSOR_MAP_RANK);
     for (int axis = 0; axis < map->rank; axis++) {
@@ -134,6 +134,7 @@ static void transfer_image(Stream *stream, void *record) {
     TRANSFER(image->scratch_bytes, 0, INT64_MAX);
     TRANSFER(image->registers, 0, INT32_MAX);
     TRANSFER(image->spill_bytes, 0, INT32_MAX);
+    TRANSFER(image->is_persistent, 0, 1);
 }
 
 void image_encode(const KernelImage *image, Text *out) {

@@ -34,7 +34,7 @@ enum { MAX_TENSOR_MAP_RANK = 5 };
 // A tensor map that the launcher encodes and passes by value, after the parameters and in this
 // order. Axis 0 is the contiguous one. Elements are moved as bits; out of range reads as zero.
 typedef struct {
-    int base; // a pointer parameter
+    int base; // a pointer parameter, or -1 for address zero
     int element_bytes;
     int rank;
     LaunchTerm extents[MAX_TENSOR_MAP_RANK]; // in elements
@@ -58,6 +58,9 @@ typedef struct {
     size_t scratch_bytes; // host only: working memory per thread, aligned to 64 bytes
     int registers;        // per thread; 0 when unknown
     int spill_bytes;
+    // Launched as one row of at most as many blocks as the device holds at once. The grid's three
+    // sides are passed as 32-bit parameters after the tensor maps.
+    bool is_persistent;
 } KernelImage;
 
 // The entry point of a host object. Runs one program; `values` holds each parameter's bits or

@@ -51,12 +51,11 @@ bool compiler_build(Compiler *compiler, IrFunction *function, const Target *targ
         ir_print(function, options->emitted);
     } else if (target->kind == TARGET_INTERPRETER) {
         return fail(error, ERROR_INPUT, "the interpreter runs the IR, so nothing is built for it");
-    } else if (target->kind == TARGET_CUDA) {
-        return fail(error, ERROR_MISSING, "this build has no NVIDIA back end");
     } else {
         if (!compiler->emit_context)
             compiler->emit_context = emit_context_create();
-        TRY(cpu_build(compiler->emit_context, function, target, options, image, error));
+        TRY((target->kind == TARGET_CUDA ? nvidia_build : cpu_build)(
+            compiler->emit_context, function, target, options, image, error));
     }
     image->parameters = function->parameters;
     image->parameter_count = function->body->argument_count;

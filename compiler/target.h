@@ -28,10 +28,23 @@ typedef struct {
     double assembler;
 } BuildTimes;
 
+// How an sm_90 kernel's loops get their data. One that a kernel cannot have falls back to the one
+// before it.
+typedef enum {
+    SCHEDULE_AUTOMATIC,
+    SCHEDULE_COPIES,     // every thread copies ahead with cp.async
+    SCHEDULE_PRODUCER,   // an extra warp drives the tensor memory accelerator
+    SCHEDULE_PERSISTENT, // the same, and each block runs many programs, fetching across them
+} Schedule;
+
+const char *schedule_name(Schedule schedule);
+bool schedule_parse(const char *name, Schedule *schedule);
+
 typedef struct {
     int num_warps;
     int num_stages;
     int max_registers; // 0 for no cap
+    Schedule schedule;
     // The simplest code: no pipelining, no asynchronous instructions. Serves as a reference.
     bool plain;
     bool check_ir;   // run the IR checker after every pass
@@ -40,5 +53,6 @@ typedef struct {
     // leaves the image without a binary.
     Stage stop_after;
     Text *emitted;
-    BuildTimes *times; // if set, is added to
+    Text *assembler_log; // if set, receives what ptxas reports
+    BuildTimes *times;   // if set, is added to
 } BuildOptions;

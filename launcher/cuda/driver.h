@@ -105,6 +105,8 @@ typedef struct {
     X(upload, cuMemcpyHtoD_v2, false, CudaAddress, const void *, size_t)                           \
     X(download, cuMemcpyDtoH_v2, false, void *, CudaAddress, size_t)                               \
     X(copy, cuMemcpyDtoDAsync_v2, false, CudaAddress, CudaAddress, size_t, CudaHandle)             \
+    X(get_occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, false, int *, CudaHandle, int,   \
+      size_t)                                                                                      \
     X(get_granularity, cuMemGetAllocationGranularity, false, size_t *, const CudaMemoryKind *,     \
       int)                                                                                         \
     X(reserve, cuMemAddressReserve, false, CudaAddress *, size_t, size_t, CudaAddress, uint64_t)   \

@@ -125,14 +125,22 @@ bool cuda_kernel_load(const Driver *driver, const DeviceProperties *properties,
     TRY(check_image(properties, image, error));
     TRY(cuda_module_load(driver, properties, image, &kernel->module, error));
     TRY(DRIVER_CALL(driver, get_function, &kernel->function, kernel->module, image->entry));
-    return claim_resources(driver, properties, kernel, error);
+    TRY(claim_resources(driver, properties, kernel, error));
+    if (!image->is_persistent)
+        return true;
+    int residents = 0;
+    TRY(DRIVER_CALL(driver, get_occupancy, &residents, kernel->function, image->threads,
+                    (size_t)image->shared_bytes));
+    kernel->resident_blocks = (residents > 1 ? residents : 1) * properties->processors;
+    return true;
 }
 
 bool cuda_kernel_launch(const Driver *driver, const CudaKernel *kernel, const uint64_t *values,
                         const int64_t grid[3], CudaHandle stream, Error *error) {
     const KernelImage *image = kernel->image;
     CudaTensorMap maps[MAX_TENSOR_MAPS];
-    void *parameters[MAX_PARAMETERS + MAX_TENSOR_MAPS];
+    void *parameters[MAX_PARAMETERS + MAX_TENSOR_MAPS + 3];
+    int64_t blocks[3] = {grid[0], grid[1], grid[2]};
     // The driver knows each parameter's size, and a narrow one is the start of its word.
     for (int i = 0; i < image->parameter_count; i++)
         parameters[i] = (void *)&values[i];
@@ -140,7 +148,19 @@ bool cuda_kernel_launch(const Driver *driver, const CudaKernel *kernel, const ui
         TRY(tensor_map_encode(driver, image, i, values, &maps[i], error));
         parameters[image->parameter_count + i] = &maps[i];
     }
-    return DRIVER_CALL(driver, launch, kernel->function, (unsigned)grid[0], (unsigned)grid[1],
-                       (unsigned)grid[2], (unsigned)image->threads, 1, 1,
+    if (image->is_persistent) {
+        double programs = (double)grid[0] * (double)grid[1] * (double)grid[2];
+        if (programs > INT32_MAX)
+            return fail(error, ERROR_PRUNED, "a persistent kernel runs at most 2^31 - 1 programs");
+        for (int axis = 0; axis < 3; axis++) {
+            parameters[image->parameter_count + image->tensor_map_count + axis] =
+                (void *)&grid[axis];
+            blocks[axis] = 1;
+        }
+        blocks[0] =
+            programs < kernel->resident_blocks ? (int64_t)programs : kernel->resident_blocks;
+    }
+    return DRIVER_CALL(driver, launch, kernel->function, (unsigned)blocks[0], (unsigned)blocks[1],
+                       (unsigned)blocks[2], (unsigned)image->threads, 1, 1,
                        (unsigned)image->shared_bytes, stream, parameters, NULL);
 }

@@ -7,6 +7,7 @@
 typedef struct {
     const KernelImage *image;
     CudaHandle module, function;
+    int resident_blocks; // for a persistent kernel: how many the whole device holds
 } CudaKernel;
 
 MUST_CHECK bool cuda_describe(const Driver *driver, int ordinal, DeviceProperties *properties,

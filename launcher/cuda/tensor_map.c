@@ -54,12 +54,13 @@ static bool encode(const Driver *driver, const KernelImage *image, const TensorM
                                    [128 / 32] = DRIVER_MAP_SWIZZLE_128};
     Geometry geometry;
     TRY(measure(image, map, values, &geometry, error));
-    if (values[map->base] % ALIGNMENT)
+    uint64_t base = map->base < 0 ? 0 : values[map->base];
+    if (base % ALIGNMENT)
         return fail(error, ERROR_PRUNED, "the address is not aligned to 16 bytes");
     TRY(DRIVER_CALL(driver, encode_tensor_map, encoded, types[map->element_bytes],
-                    (uint32_t)map->rank, (void *)values[map->base], geometry.extents,
-                    geometry.strides + 1, geometry.box, geometry.steps, 0,
-                    swizzles[map->swizzle_bytes / 32], DRIVER_MAP_PROMOTE_128, 0));
+                    (uint32_t)map->rank, (void *)base, geometry.extents, geometry.strides + 1,
+                    geometry.box, geometry.steps, 0, swizzles[map->swizzle_bytes / 32],
+                    DRIVER_MAP_PROMOTE_128, 0));
     // These drivers set a bit that is only valid for larger tensors; CUTLASS clears it likewise.
     if (driver->version <= LAST_AFFECTED_DRIVER && geometry.span < SMALL_TENSOR_BYTES)
         encoded->words[1] &= ~(1ULL << 21);
@@ -70,5 +71,5 @@ bool tensor_map_encode(const Driver *driver, const KernelImage *image, int index
                        const uint64_t *values, CudaTensorMap *encoded, Error *error) {
     const TensorMap *map = &image->tensor_maps[index];
     return encode(driver, image, map, values, encoded, error) ||
-           fail_within(error, "the tensor map of '%s'", image->parameters[map->base].name);
+           fail_within(error, "tensor map %d of %s", index, image->entry);
 }

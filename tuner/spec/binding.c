@@ -43,12 +43,22 @@ static bool bind_option(const Reader *reader, Arguments scope, const char *name,
                 "%s is %lld; expected %d to %d", name, (long long)integer, least, most);
 }
 
+static bool bind_schedule(const Reader *reader, Arguments scope, Schedule *schedule) {
+    const Argument *value = arguments_find(scope, "strop_schedule");
+    *schedule = SCHEDULE_AUTOMATIC;
+    return value->kind == ARGUMENT_NONE ||
+           (value->kind == ARGUMENT_STRING && schedule_parse(value->string, schedule)) ||
+           fail(reader->error, ERROR_INPUT,
+                "strop_schedule must be automatic, copies, producer or persistent");
+}
+
 static bool bind_options(const Reader *reader, Arguments scope, BuildOptions *options) {
     enum { MAX_WARPS = 32, MAX_STAGES = 64, MAX_REGISTERS = 256 };
     int clusters = 0;
     TRY(bind_option(reader, scope, "num_warps", 1, MAX_WARPS, &options->num_warps));
     TRY(bind_option(reader, scope, "num_stages", 0, MAX_STAGES, &options->num_stages));
     TRY(bind_option(reader, scope, "maxnreg", 0, MAX_REGISTERS, &options->max_registers));
+    TRY(bind_schedule(reader, scope, &options->schedule));
     TRY(bind_option(reader, scope, "num_ctas", 1, INT32_MAX, &clusters));
     if (options->num_warps & (options->num_warps - 1))
         return fail(reader->error, ERROR_COMPILE, "num_warps is %d; expected a power of two",

@@ -10,6 +10,7 @@ Arguments space_launch_options(void) {
         {.name = "num_stages", .kind = ARGUMENT_INTEGER, .integer = 3},
         {.name = "num_ctas", .kind = ARGUMENT_INTEGER, .integer = 1},
         {.name = "maxnreg", .kind = ARGUMENT_NONE},
+        {.name = "strop_schedule", .kind = ARGUMENT_NONE},
     };
     return (Arguments){options, COUNT_OF(options)};
 }

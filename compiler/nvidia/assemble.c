@@ -1,0 +1,137 @@
+#include "compiler/nvidia/assemble.h"
+
+#include "base/file.h"
+#include "base/process.h"
+
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Linker.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+// Lowering has already chosen every instruction that matters, and ptxas optimises again. What is
+// left for LLVM is to turn variables into registers, drop what nothing asked for and hoist.
+#define SHORT_PIPELINE                                                                           \
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate," \
+    "licm),adce)"
+#define LIBDEVICE_PIPELINE "nvvm-reflect,always-inline,globaldce," SHORT_PIPELINE
+
+enum { LARGEST_BINARY_BYTES = 1 << 28 };
+
+static const Architecture ARCHITECTURES[] = {
+    {80, "sm_80", 74, 166912},   {86, "sm_86", 74, 101376},   {87, "sm_87", 74, 166912},
+    {89, "sm_89", 84, 101376},   {90, "sm_90a", 81, 232448},  {100, "sm_100", 87, 232448},
+    {103, "sm_103", 88, 232448}, {110, "sm_110", 90, 232448}, {120, "sm_120", 87, 101376},
+    {121, "sm_121", 88, 101376},
+};
+
+const Architecture *architecture_find(int number) {
+    const Architecture *found = NULL;
+    for (int i = 0; i < COUNT_OF(ARCHITECTURES) && ARCHITECTURES[i].number <= number; i++)
+        found = &ARCHITECTURES[i];
+    return found;
+}
+
+static const char *first_libdevice_call(LLVMModuleRef module) {
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+         function = LLVMGetNextFunction(function)) {
+        size_t length = 0;
+        const char *name = LLVMGetValueName2(function, &length);
+        if (LLVMIsDeclaration(function) && !strncmp(name, "__nv_", 5))
+            return name;
+    }
+    return NULL;
+}
+
+// Read lazily and marked discardable, only the functions that are called get parsed and linked.
+static bool link_libdevice(LLVMModuleRef module, const char *path, Error *error) {
+    LLVMMemoryBufferRef buffer = NULL;
+    LLVMModuleRef library = NULL;
+    char *why = NULL;
+    if (LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &why) ||
+        LLVMGetBitcodeModuleInContext(LLVMGetModuleContext(module), buffer, &library, &why)) {
+        fail(error, ERROR_MISSING, "cannot read libdevice from %s: %s", path, why);
+        LLVMDisposeMessage(why);
+        return false;
+    }
+    for (LLVMValueRef function = LLVMGetFirstFunction(library); function;
+         function = LLVMGetNextFunction(function))
+        if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
+            LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+    LLVMSetTarget(library, LLVMGetTarget(module));
+    LLVMSetDataLayout(library, LLVMGetDataLayoutStr(module));
+    if (LLVMLinkModules2(module, library))
+        return fail(error, ERROR_SYSTEM, "cannot link libdevice from %s", path);
+    return true;
+}
+
+bool nvidia_optimise(Arena *arena, Machine *machine, LLVMModuleRef module, const Target *target,
+                     Error *error) {
+    const char *call = first_libdevice_call(module);
+    if (!call)
+        return machine_optimise(machine, module, SHORT_PIPELINE, error);
+    if (!target->libdevice)
+        return fail(error, ERROR_MISSING,
+                    "this kernel calls %s, but libdevice.10.bc was not found: install a CUDA "
+                    "toolkit or set CUDA_HOME",
+                    call);
+    TRY(machine_optimise(machine, module, "", error) &&
+        link_libdevice(module, target->libdevice, error));
+    call = first_libdevice_call(module);
+    if (call)
+        return fail(error, ERROR_COMPILE, "%s has no function %s", target->libdevice,
+                    arena_string(arena, call));
+    return machine_optimise(machine, module, LIBDEVICE_PIPELINE, error);
+}
+
+// The number that ends just before `phrase` in ptxas's report.
+static int number_before(const char *report, const char *phrase) {
+    const char *digits = strstr(report, phrase);
+    while (digits && digits > report && digits[-1] >= '0' && digits[-1] <= '9')
+        digits--;
+    return digits ? (int)strtol(digits, NULL, 10) : 0;
+}
+
+static bool run_ptxas(Arena *arena, const char *const *arguments, Outcome *outcome, Error *error) {
+    TRY(process_run(arena, &(ProcessOptions){.arguments = arguments}, 0, outcome, error));
+    if (outcome->signal || strstr(outcome->err, "emory allocation fail"))
+        return fail(error, ERROR_SYSTEM, "ptxas %s: %s", outcome_describe(arena, outcome),
+                    outcome->err);
+    if (outcome->status)
+        return fail(error, ERROR_COMPILE, "ptxas %s: %s", outcome_describe(arena, outcome),
+                    outcome->err);
+    return true;
+}
+
+// The files live in memory and have no name, so a killed compiler leaves nothing behind.
+bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target, KernelImage *image,
+                     Text *log, Error *error) {
+    int files[] = {memfd_create("kernel.ptx", MFD_CLOEXEC),
+                   memfd_create("kernel.cubin", MFD_CLOEXEC)};
+    const char *input = arena_format(arena, "/proc/%d/fd/%d", getpid(), files[0]);
+    const char *output = arena_format(arena, "/proc/%d/fd/%d", getpid(), files[1]);
+    const char *arguments[] = {
+        target->ptxas, "-v", "--gpu-name", architecture_find(target->architecture)->name,
+        input,         "-o", output,       NULL};
+    Outcome outcome = {0};
+    bool done =
+        files[0] >= 0 && files[1] >= 0 && descriptor_write(files[0], ptx->data, ptx->length);
+    if (!done)
+        fail(error, ERROR_SYSTEM, "cannot hand the PTX to ptxas: %m");
+    done = done && run_ptxas(arena, arguments, &outcome, error) &&
+           (image->binary =
+                file_read(arena, output, LARGEST_BINARY_BYTES, &image->binary_bytes, error));
+    for (int i = 0; i < COUNT_OF(files); i++)
+        if (files[i] >= 0)
+            close(files[i]);
+    TRY(done);
+    if (!image->binary_bytes)
+        return fail(error, ERROR_SYSTEM, "%s reported success but wrote nothing", target->ptxas);
+    image->binary_kind = BINARY_CUBIN;
+    image->registers = number_before(outcome.err, " registers, ");
+    image->spill_bytes = number_before(outcome.err, " bytes spill stores");
+    if (log)
+        text_append(log, outcome.err);
+    return true;
+}

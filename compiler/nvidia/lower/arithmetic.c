@@ -1,0 +1,228 @@
+// Elementwise operations for which the GPU has something better than the portable form.
+#include "compiler/mlir/elementwise.h"
+#include "compiler/nvidia/lower/instructions.h"
+
+#include <math.h>
+
+static bool is_half(IrType type) {
+    return !type.pointer && (type.dtype == DTYPE_FP16 || type.dtype == DTYPE_BF16);
+}
+
+static MlirValue call(const Lowering *lowering, const IrOp *op, const char *name,
+                      const MlirValue *operands) {
+    MlirType type = elementwise_type(lowering->emitter, op->results[0]->type, 1);
+    return emit_call(lowering->emitter, name, type, operands, op->operand_count);
+}
+
+static MlirValue lower_math(const Lowering *lowering, const IrOp *op, MlirValue x) {
+    Emitter *emitter = lowering->emitter;
+    IrMath math = op->attributes.math;
+    bool single = op->results[0]->type.dtype == DTYPE_FP32;
+    bool fast = single && !op->attributes.precise;
+    if (fast && math == IR_MATH_EXP)
+        x = emit_binary(emitter, "llvm.fmul", x, emit_float(emitter, DTYPE_FP32, 1, M_LOG2E));
+    if (fast && (math == IR_MATH_EXP || math == IR_MATH_EXP2))
+        return emit_intrinsic(emitter, "llvm.nvvm.ex2.approx.ftz", &x, 1);
+    if (fast && math == IR_MATH_SQRT)
+        return call(lowering, op, "llvm.nvvm.sqrt.approx.f", &x);
+    if (fast && math == IR_MATH_RSQRT)
+        return call(lowering, op, "llvm.nvvm.rsqrt.approx.f", &x);
+    const char *name = ir_math_name(math);
+    if (math == IR_MATH_SQRT || math == IR_MATH_FLOOR || math == IR_MATH_CEIL)
+        return emit_intrinsic(emitter, arena_format(lowering->arena, "llvm.%s", name), &x, 1);
+    return call(lowering, op, arena_format(lowering->arena, "__nv_%s%s", name, single ? "f" : ""),
+                &x);
+}
+
+MlirValue lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands) {
+    if (op->code == IR_MATH)
+        return lower_math(lowering, op, operands[0]);
+    if (op->code == IR_LIBRARY_CALL)
+        return call(lowering, op, op->attributes.text, operands);
+    DType dtype = op->results[0]->type.dtype;
+    if (op->code == IR_DIVIDE && dtype == DTYPE_FP32 && !op->attributes.precise)
+        return call(lowering, op, "llvm.nvvm.div.full", operands);
+    // LLVM's own remainder is not exact for large quotients.
+    if (op->code == IR_REMAINDER && (dtype == DTYPE_FP32 || dtype == DTYPE_FP64))
+        return call(lowering, op, dtype == DTYPE_FP32 ? "__nv_fmodf" : "__nv_fmod", operands);
+    return elementwise_emit(lowering->emitter, op, operands, 1);
+}
+
+// The two elements that are computed together.
+typedef struct {
+    Lowering *lowering;
+    uint32_t indices[2];
+} Pair;
+
+static MlirValue both_of(const Pair *pair, Tile *tile) {
+    MlirValue lanes[2];
+    for (int i = 0; i < 2; i++)
+        lanes[i] = tile_get(pair->lowering, tile, pair->indices[i]);
+    return emit_pack(pair->lowering->emitter, lanes, 2);
+}
+
+static MlirValue permute_bytes(const Lowering *lowering, MlirValue low, MlirValue high,
+                               int selector) {
+    MlirValue operands[] = {low, high, word(lowering, selector)};
+    return emit_call(lowering->emitter, "llvm.nvvm.prmt", word_type(lowering), operands, 3);
+}
+
+// A byte that was unpacked from a word is found there again, which saves extracting it.
+static MlirValue word_holding(const Lowering *lowering, MlirValue byte, int64_t *position) {
+    if (mlirValueIsAOpResult(byte)) {
+        MlirOperation op = mlirOpResultGetOwner(byte);
+        MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
+        if (mlirStringRefEqual(name, mlirStringRefCreateFromCString("llvm.extractelement")) &&
+            emit_lane_count(mlirValueGetType(mlirOperationGetOperand(op, 0))) == 4 &&
+            emit_is_integer(mlirOperationGetOperand(op, 1), position))
+            return emit_convert(lowering->emitter, "llvm.bitcast", mlirOperationGetOperand(op, 0),
+                                word_type(lowering));
+    }
+    *position = 0;
+    return emit_convert(lowering->emitter, "llvm.zext", byte, word_type(lowering));
+}
+
+// In a float whose last mantissa bit is worth one, the low bits are an integer. So ORing a small
+// integer into 1024.0 (fp16) or 128.0 (bf16) and subtracting that again converts it exactly, two at
+// a time. `sign` is the field's sign bit, if it has one.
+static MlirValue halves_from_fields(Lowering *lowering, MlirValue fields, DType dtype,
+                                    uint32_t mask, uint32_t sign) {
+    Emitter *emitter = lowering->emitter;
+    uint64_t magic = dtype_from_double(dtype, 1 << dtype_mantissa_bits(dtype)) | sign;
+    // As one instruction: ptxas would not fuse two that each have a constant.
+    Ptx ptx = {.lowering = lowering, .is_pure = true};
+    MlirValue biased;
+    ptx_outputs(&ptx, word_type(lowering), 1);
+    ptx_finish(&ptx, &biased, "lop3.b32 $0, %s, 0x%x, 0x%x, 0x6a;", ptx_input(&ptx, fields),
+               mask * 0x10001U, (uint32_t)magic * 0x10001U);
+    MlirType halves = emit_vector_type(emitter, emit_dtype(emitter, dtype), 2);
+    return emit_binary(emitter, "llvm.fsub", emit_convert(emitter, "llvm.bitcast", biased, halves),
+                       emit_constant(emitter, dtype, 2, magic));
+}
+
+static MlirValue halves_from_bytes(const Pair *pair, Tile *source, DType dtype) {
+    Lowering *lowering = pair->lowering;
+    int64_t positions[2];
+    MlirValue words[2];
+    for (int i = 0; i < 2; i++)
+        words[i] = word_holding(lowering, tile_get(pair->lowering, source, pair->indices[i]),
+                                &positions[i]);
+    MlirValue fields =
+        permute_bytes(lowering, words[0], words[1], (int)(positions[0] | (4 + positions[1]) << 8));
+    bool is_signed = dtype_is_signed(source->type.dtype);
+    if (dtype == DTYPE_FP16)
+        return halves_from_fields(lowering, fields, dtype, 0xff, is_signed ? 0x80 : 0);
+    // bf16 has room for seven bits. The eighth is worth 128, and lands in the exponent of 128.0.
+    Emitter *emitter = lowering->emitter;
+    MlirType halves = emit_vector_type(emitter, emit_dtype(emitter, dtype), 2);
+    MlirValue parts[2];
+    for (int i = 0; i < 2; i++) {
+        MlirValue bits = with_constant(lowering, "llvm.and", fields, i ? 0x00800080 : 0x007f007f);
+        parts[i] = emit_convert(emitter, "llvm.bitcast",
+                                with_constant(lowering, "llvm.or", bits, 0x43004300), halves);
+    }
+    return emit_binary(emitter, "llvm.fsub", parts[0], parts[1]);
+}
+
+static bool is_computed_by(const Tile *tile, IrOpcode code) {
+    return tile->source == TILE_COMPUTED && tile->value->op->code == code;
+}
+
+// Two 32-bit values whose low halves are wanted in one word. If they are one word shifted by n and
+// by n + 16, the first already holds both.
+static MlirValue low_halves(const Pair *pair, Tile *source) {
+    Lowering *lowering = pair->lowering;
+    if (is_computed_by(source, IR_SHIFT_RIGHT)) {
+        MlirValue words[2];
+        int64_t amounts[2] = {-1, -1};
+        for (int i = 0; i < 2; i++) {
+            words[i] = tile_get(lowering, source->operands[0], pair->indices[i]);
+            emit_is_integer(tile_get(lowering, source->operands[1], pair->indices[i]), &amounts[i]);
+        }
+        if (words[0].ptr == words[1].ptr && amounts[0] >= 0 && amounts[0] < 16 &&
+            amounts[1] == amounts[0] + 16)
+            return tile_get(lowering, source, pair->indices[0]);
+    }
+    MlirValue first = tile_get(lowering, source, pair->indices[0]);
+    return permute_bytes(lowering, first, tile_get(lowering, source, pair->indices[1]), 0x5410);
+}
+
+static MlirValue halves_from_integers(const Pair *pair, Tile *source, DType dtype) {
+    DType from = source->type.dtype;
+    uint64_t mask = 0;
+    if (from == DTYPE_INT8 || (from == DTYPE_UINT8 && dtype == DTYPE_FP16))
+        return halves_from_bytes(pair, source, dtype);
+    if (dtype_bits(from) == 32 && is_computed_by(source, IR_AND) &&
+        ir_constant_bits(source->value->op->operands[1], &mask) &&
+        mask < 1U << dtype_mantissa_bits(dtype))
+        return halves_from_fields(pair->lowering, low_halves(pair, source->operands[0]), dtype,
+                                  (uint32_t)mask, 0);
+    return (MlirValue){0};
+}
+
+static const char *fp8_name(DType dtype) {
+    if (dtype == DTYPE_FP8E4M3)
+        return "e4m3x2";
+    return dtype == DTYPE_FP8E5M2 ? "e5m2x2" : NULL;
+}
+
+static MlirValue cast_fp8(const Pair *pair, Tile *source, DType to) {
+    const Lowering *lowering = pair->lowering;
+    Emitter *emitter = lowering->emitter;
+    DType from = source->type.dtype;
+    MlirType packed = emit_integer_type(emitter, 16);
+    MlirValue values = both_of(pair, source);
+    if (fp8_name(from)) {
+        MlirValue bits = emit_convert(emitter, "llvm.bitcast", values, packed);
+        const char *name =
+            arena_format(lowering->arena, "llvm.nvvm.%s.to.f16x2.rn", fp8_name(from));
+        MlirType halves = emit_vector_type(emitter, emit_dtype(emitter, DTYPE_FP16), 2);
+        return elementwise_cast(emitter, emit_call(emitter, name, halves, &bits, 1), DTYPE_FP16, to,
+                                false, 2);
+    }
+    values = elementwise_cast(emitter, values, from, DTYPE_FP32, false, 2);
+    MlirValue high_first[] = {emit_lane(emitter, values, 1), emit_lane(emitter, values, 0)};
+    const char *name = arena_format(lowering->arena, "llvm.nvvm.ff.to.%s.rn", fp8_name(to));
+    return emit_convert(emitter, "llvm.bitcast", emit_call(emitter, name, packed, high_first, 2),
+                        emit_vector_type(emitter, emit_dtype(emitter, to), 2));
+}
+
+static MlirValue cast_pair(const Pair *pair, Tile *tile) {
+    Emitter *emitter = pair->lowering->emitter;
+    Tile *source = tile->operands[0];
+    DType from = source->type.dtype;
+    DType to = tile->type.dtype;
+    if (tile->value->op->attributes.toward_zero)
+        return (MlirValue){0};
+    if (pair->lowering->plan->target->architecture >= 89 &&
+        (fp8_name(from) || (fp8_name(to) && dtype_is_float(from) && from != DTYPE_FP64)))
+        return cast_fp8(pair, source, to);
+    if (is_half(tile->type) && from == DTYPE_FP32) {
+        MlirValue high_first[2];
+        for (int i = 0; i < 2; i++)
+            high_first[1 - i] = tile_get(pair->lowering, source, pair->indices[i]);
+        return emit_call(emitter,
+                         to == DTYPE_FP16 ? "llvm.nvvm.ff2f16x2.rn" : "llvm.nvvm.ff2bf16x2.rn",
+                         elementwise_type(emitter, tile->type, 2), high_first, 2);
+    }
+    return is_half(tile->type) && !dtype_is_float(from) ? halves_from_integers(pair, source, to)
+                                                        : (MlirValue){0};
+}
+
+bool lower_pair(Lowering *lowering, Tile *tile, uint32_t first, uint32_t second) {
+    const IrOp *op = tile->value->op;
+    Pair pair = {lowering, {first, second}};
+    MlirValue result = {0};
+    if (op->code == IR_CAST) {
+        result = cast_pair(&pair, tile);
+    } else if (is_half(tile->type) && (op->code == IR_ADD || op->code == IR_SUBTRACT ||
+                                       op->code == IR_MULTIPLY || op->code == IR_FMA)) {
+        MlirValue operands[3];
+        for (int i = 0; i < op->operand_count; i++)
+            operands[i] = both_of(&pair, tile->operands[i]);
+        result = elementwise_emit(lowering->emitter, op, operands, 2);
+    }
+    for (int i = 0; result.ptr && i < 2; i++)
+        *tile_slot(tile, pair.indices[i]) = emit_lane(lowering->emitter, result, i);
+    return result.ptr != NULL;
+}

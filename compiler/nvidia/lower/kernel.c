@@ -1,0 +1,182 @@
+// The kernel's entry: its parameters, the split into computing and producing warps, and the loop
+// of a persistent kernel over its programs.
+#include "compiler/mlir/elementwise.h"
+#include "compiler/nvidia/lower/instructions.h"
+
+#include <mlir-c/BuiltinAttributes.h>
+
+enum { SHARED_ADDRESS_SPACE = 3 };
+
+static void set_attribute(const Lowering *lowering, MlirOperation function, const char *name,
+                          const char *text) {
+    MlirAttribute value = mlirAttributeParseGet(emitter_context(lowering->emitter),
+                                                mlirStringRefCreateFromCString(text));
+    mlirOperationSetAttributeByName(function, mlirStringRefCreateFromCString(name), value);
+}
+
+static void describe_kernel(const Lowering *lowering, MlirOperation function, int parameter_count) {
+    const Plan *plan = lowering->plan;
+    Arena *arena = lowering->arena;
+    set_attribute(lowering, function, "nvvm.kernel", "unit");
+    set_attribute(lowering, function, "nvvm.reqntid",
+                  arena_format(arena, "array<i32: %d>", plan->threads));
+    if (plan->entry_registers)
+        set_attribute(lowering, function, "nvvm.maxnreg",
+                      arena_format(arena, "%d : i32", plan->entry_registers));
+    if (!plan->tensor_maps.count)
+        return;
+    Text attributes = {.arena = arena};
+    for (int i = 0; i < parameter_count; i++) {
+        int map = i - plan->function->body->argument_count;
+        text_format(
+            &attributes, "%s{%s}", i ? ", " : "[",
+            map >= 0 && map < plan->tensor_maps.count
+                ? "llvm.align = 64 : i32, llvm.byval = !llvm.array<128 x i8>, nvvm.grid_constant"
+                : "");
+    }
+    text_append(&attributes, "]");
+    set_attribute(lowering, function, "arg_attrs", attributes.data);
+}
+
+// The source's parameters, then the tensor maps, then the grid if the kernel is persistent.
+static void begin_function(Lowering *lowering, const char *name) {
+    const Plan *plan = lowering->plan;
+    const IrBlock *body = plan->function->body;
+    Emitter *emitter = lowering->emitter;
+    LIST(MlirType) types = {0};
+    for (int i = 0; i < body->argument_count; i++)
+        LIST_PUSH(lowering->arena, &types, elementwise_type(emitter, body->arguments[i]->type, 1));
+    for (int i = 0; i < plan->tensor_maps.count; i++)
+        LIST_PUSH(lowering->arena, &types, emit_pointer_type(emitter, 0));
+    for (int axis = 0; plan->is_persistent && axis < 3; axis++)
+        LIST_PUSH(lowering->arena, &types, word_type(lowering));
+    MlirValue *arguments = ARENA_ARRAY(lowering->arena, MlirValue, types.count);
+    describe_kernel(
+        lowering,
+        emit_function(emitter, name, emit_void_type(emitter), types.items, types.count, arguments),
+        types.count);
+
+    for (int i = 0; i < body->argument_count; i++)
+        define_scalar(lowering, body->arguments[i], *arguments++);
+    lowering->tensor_maps = arguments;
+    for (int i = 0; i < plan->tensor_maps.count; i++, arguments++)
+        *arguments =
+            emit_convert(emitter, "llvm.ptrtoint", *arguments, emit_integer_type(emitter, 64));
+    for (int axis = 0; axis < 3; axis++) {
+        lowering->program[axis] =
+            special_register(lowering, arena_format(lowering->arena, "ctaid.%c", 'x' + axis));
+        lowering->grid[axis] =
+            plan->is_persistent ? arguments[axis]
+                                : special_register(lowering, arena_format(lowering->arena,
+                                                                          "nctaid.%c", 'x' + axis));
+    }
+}
+
+static void find_thread(Lowering *lowering) {
+    Emitter *emitter = lowering->emitter;
+    lowering->thread = lowering->warp_thread = special_register(lowering, "tid.x");
+    if (lowering->plan->has_wgmma || lowering->plan->has_producer) {
+        MlirValue operands[] = {word(lowering, -1),
+                                with_constant(lowering, "llvm.lshr", lowering->thread, LANE_BITS),
+                                word(lowering, 0), word(lowering, WARP_THREADS - 1)};
+        MlirValue warp =
+            emit_call(emitter, "llvm.nvvm.shfl.sync.idx.i32", word_type(lowering), operands, 4);
+        lowering->warp_thread = with_constant(lowering, "llvm.shl", warp, LANE_BITS);
+    }
+    MlirValue shared =
+        emit_global(emitter, "shared_memory", SHARED_ADDRESS_SPACE, RING_ALIGNMENT, NULL, 0);
+    lowering->shared_base = emit_convert(emitter, "llvm.ptrtoint", shared, word_type(lowering));
+}
+
+static void lower_program(Lowering *lowering) {
+    scope_open(lowering);
+    lower_block(lowering, lowering->plan->function->body);
+    flights_retire(lowering, 0);
+    scope_close(lowering);
+}
+
+// A persistent block runs every program whose number it meets, counting in steps of the launch.
+static void lower_programs(Lowering *lowering) {
+    Emitter *emitter = lowering->emitter;
+    if (!lowering->plan->is_persistent) {
+        lower_program(lowering);
+        return;
+    }
+    const MlirValue *grid = lowering->grid;
+    MlirValue total = emit_binary(emitter, "llvm.mul",
+                                  emit_binary(emitter, "llvm.mul", grid[0], grid[1]), grid[2]);
+    MlirValue first = special_register(lowering, "ctaid.x");
+    MlirValue number;
+    EmitLoop *loop = emit_loop_begin(emitter, &first, 1, &number);
+    hazards_enter_loop(lowering, NULL);
+    emit_loop_test(emitter, loop, emit_compare_integers(emitter, LLVMIntULT, number, total));
+    MlirValue rest = number;
+    for (int axis = 0; axis < 3; axis++) {
+        lowering->program[axis] = emit_binary(emitter, "llvm.urem", rest, grid[axis]);
+        rest = emit_binary(emitter, "llvm.udiv", rest, grid[axis]);
+    }
+    lower_program(lowering);
+    MlirValue next = plus(lowering, number, special_register(lowering, "nctaid.x"));
+    emit_loop_end(emitter, loop, &next);
+}
+
+static void set_registers(Lowering *lowering, const char *direction, int count) {
+    if (count)
+        ptx_statement(lowering, arena_format(lowering->arena, "setmaxnreg.%s.sync.aligned.u32 %d;",
+                                             direction, count));
+}
+
+static void lower_producer(Lowering *lowering) {
+    const Plan *plan = lowering->plan;
+    Emitter *emitter = lowering->emitter;
+    Lowering producer = *lowering;
+    producer.is_producer = true;
+    producer.bindings = arena_copy(lowering->arena, lowering->bindings,
+                                   sizeof(Binding) * (size_t)plan->function->value_count);
+    set_registers(&producer, "dec", plan->producer_registers);
+    EmitBranch *first_warp = emit_if(
+        emitter, compare_with(lowering, LLVMIntEQ, lowering->warp_thread, 1 << plan->thread_bits));
+    EmitBranch *one_lane = emit_if(emitter, elect_lane(&producer));
+    for (int i = 0; i < plan->tensor_maps.count; i++) {
+        Ptx ptx = {.lowering = &producer};
+        ptx_finish(&ptx, NULL, "prefetch.tensormap [%s];",
+                   ptx_input(&ptx, lowering->tensor_maps[i]));
+    }
+    lower_programs(&producer);
+    emit_end_if(emitter, one_lane, NULL, 0, NULL);
+    emit_end_if(emitter, first_warp, NULL, 0, NULL);
+}
+
+static void lower_specialised(Lowering *lowering) {
+    const Plan *plan = lowering->plan;
+    rings_create(lowering);
+    EmitBranch *roles =
+        emit_if(lowering->emitter,
+                compare_with(lowering, LLVMIntUGE, lowering->warp_thread, 1 << plan->thread_bits));
+    lower_producer(lowering);
+    emit_else(lowering->emitter, roles, NULL, 0);
+    set_registers(lowering, "inc", plan->consumer_registers);
+    lower_programs(lowering);
+    if (!lowering->failed)
+        emit_end_if(lowering->emitter, roles, NULL, 0, NULL);
+}
+
+bool lower_kernel(const Plan *plan, Emitter *emitter, const char *name, int *shared_bytes,
+                  Error *error) {
+    Lowering lowering = {.arena = plan->arena,
+                         .plan = plan,
+                         .emitter = emitter,
+                         .error = error,
+                         .bindings =
+                             ARENA_ARRAY(plan->arena, Binding, plan->function->value_count)};
+    begin_function(&lowering, name);
+    find_thread(&lowering);
+    if (plan->has_producer)
+        lower_specialised(&lowering);
+    else
+        lower_programs(&lowering);
+    *shared_bytes = lowering.shared_peak;
+    if (!lowering.failed)
+        emit_return(emitter, NULL);
+    return !lowering.failed;
+}

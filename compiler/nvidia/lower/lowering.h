@@ -1,0 +1,259 @@
+// Turns planned tile IR into the scalar code of one thread.
+//
+// A tile is an array of SSA values in the compiler, asked for by layout and then by element. Lazy
+// values compute an element when it is first asked for, so a vector access costs one address and
+// one mask, not one per element. Shared memory is allocated and barriers are placed on the way.
+#pragma once
+
+#include "compiler/mlir/emitter.h"
+#include "compiler/nvidia/plan/plan.h"
+
+// A region of emitted code. What was computed in it is usable until it closes.
+typedef struct Scope {
+    struct Scope *parent;
+    bool open;
+} Scope;
+
+typedef struct {
+    const SharedLayout *layout;
+    MlirValue address;
+} SharedTile;
+
+typedef enum {
+    TILE_HELD,
+    TILE_COMPUTED, // by `value`'s operation, from `operands`
+    TILE_INDEX,    // `map` of the element's index
+    TILE_SHARED,   // read from `shared`
+} TileSource;
+
+typedef struct Tile {
+    Layout layout;
+    IrType type;         // only the element type matters
+    MlirValue *elements; // null until computed
+    TileSource source;
+    const Scope *scope;
+    const IrValue *value;
+    struct Tile *operands[4];
+    LinearMap map;
+    SharedTile shared;
+    SharedAccess access;
+    bool in_flight; // a wgmma is still writing it
+    struct Tile *next;
+} Tile;
+
+typedef struct {
+    MlirValue scalar;
+    Tile *home;
+    Tile *copies;  // in other layouts
+    uint32_t dead; // index bits that the value does not depend on
+    SharedTile shared;
+} Binding;
+
+typedef struct {
+    int begin;
+    int end;
+} Span;
+
+typedef struct {
+    const IrOp *op;
+    const IrValue *pointers; // NULL if it may have been in another iteration
+    Layout layout;
+} GlobalAccess;
+
+// Where the two lists of hazards stand: only entries from here on came after the last barrier.
+typedef struct {
+    int freed;
+    int accesses;
+} Settled;
+
+typedef struct {
+    const IrValue *value;
+    Span span;
+} Staged;
+
+// Gives a ring's slot back to the producer, unless `barrier` is zero.
+typedef struct {
+    const Channel *channel;
+    MlirValue barrier;
+} Release;
+
+// A committed group of wgmma instructions.
+typedef struct {
+    Tile *result; // NULL once a later group has taken over its registers
+    const IrOp *dot;
+    LIST(Release) releases;
+} Flight;
+
+typedef struct {
+    Span span;
+    int barriers;   // the offset of each slot's full barrier, followed by the empty ones
+    MlirValue slot; // variables: the next slot, and the parity of its lap
+    MlirValue parity;
+} RingState;
+
+typedef struct Lowering {
+    Arena *arena;
+    const Plan *plan;
+    Emitter *emitter;
+    Error *error;
+    bool failed;
+    bool is_producer;
+    Scope *scope;
+    Binding *bindings;
+    MlirValue thread;
+    MlirValue warp_thread; // the warp's first thread, in a form that ptxas knows to be uniform
+    MlirValue program[3];
+    MlirValue grid[3];
+    MlirValue *tensor_maps;
+    int string_count;
+
+    MlirValue shared_base;
+    int shared_peak;
+    LIST(Span) allocated;
+    LIST(Span) freed;
+    LIST(GlobalAccess) accesses;
+    Settled settled;
+    LIST(Staged) staged;
+
+    RingState *rings;
+    LIST(Flight) flights;
+    struct Pipeline *pipeline; // of the loop being emitted
+} Lowering;
+
+// kernel.c
+MUST_CHECK bool lower_kernel(const Plan *plan, Emitter *emitter, const char *name,
+                             int *shared_bytes, Error *error);
+
+// control.c
+// Lowers all but the block's yield.
+void lower_block(Lowering *lowering, const IrBlock *block);
+void lower_op(Lowering *lowering, const IrOp *op);
+void lowering_refuse(Lowering *lowering, const IrOp *op, ErrorKind kind, const char *why);
+// Whether a for loop runs with its index as now bound.
+MlirValue loop_continues(const Lowering *lowering, const IrOp *loop);
+void scope_open(Lowering *lowering);
+void scope_close(Lowering *lowering);
+
+// tiles.c
+Tile *tile_create(Lowering *lowering, IrType type, const Layout *layout);
+// `index` has only the layout's register bits; the thread supplies the rest.
+MlirValue tile_get(Lowering *lowering, Tile *tile, uint32_t index);
+MlirValue *tile_slot(const Tile *tile, uint32_t index);
+Tile *tile_of(Lowering *lowering, const IrValue *value, const Layout *layout);
+MlirValue scalar_of(const Lowering *lowering, const IrValue *value);
+// Element 0 of a tile that every thread can compute.
+MlirValue origin_of(Lowering *lowering, const IrValue *value);
+// The layout in which `value` is cheapest to get.
+Layout layout_of(const Lowering *lowering, const IrValue *value);
+// Gives `value` its elements, converting them to its planned layout.
+void define(Lowering *lowering, const IrValue *value, Tile *tile);
+void define_scalar(Lowering *lowering, const IrValue *value, MlirValue scalar);
+void lower_computed(Lowering *lowering, const IrOp *op);
+// Converts now, outside `loop`, whatever its body would otherwise convert in every iteration.
+void hoist_conversions(Lowering *lowering, const IrOp *loop);
+
+// arithmetic.c
+MlirValue lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands);
+// Computes two elements in one register, if the operation has such a form.
+bool lower_pair(Lowering *lowering, Tile *tile, uint32_t first, uint32_t second);
+
+// calls.c
+void lower_assembly(Lowering *lowering, const IrOp *op);
+void lower_assert(Lowering *lowering, const IrOp *op);
+void lower_print(Lowering *lowering, const IrOp *op);
+
+// shared_memory.c
+// Emits a barrier first, if other threads may still be using that memory.
+Span shared_allocate(Lowering *lowering, int bytes, int alignment);
+void shared_free(Lowering *lowering, Span span);
+MlirValue shared_address(Lowering *lowering, int offset);
+// The size up to which a temporary buffer costs no occupancy.
+int shared_budget(const Lowering *lowering);
+void barrier(Lowering *lowering);
+void warp_barrier(Lowering *lowering);
+// Emits a barrier if another thread's earlier access to global memory must come first.
+void order_global_access(Lowering *lowering, const IrOp *op, const Layout *layout);
+// A loop's body also follows its own end.
+void hazards_enter_loop(Lowering *lowering, const IrOp *loop);
+
+// shared_access.c
+void shared_write(Lowering *lowering, SharedTile shared, Tile *tile, const Layout *layout,
+                  uint32_t index);
+Tile *shared_reader(Lowering *lowering, SharedTile shared, IrType type, const Layout *layout);
+void shared_read_element(Lowering *lowering, Tile *tile, uint32_t index);
+Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to);
+// Copies `value` to shared memory, where every thread and wgmma can then read it.
+SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
+                        Span *span);
+
+// global_memory.c
+typedef struct {
+    Layout layout;
+    LinearMap vector;
+    uint32_t repeats;
+    MemoryShape shape;
+    Tile *pointers;
+    Tile *mask;
+} Accessor;
+Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layout);
+MlirValue accessor_address(Lowering *lowering, const Accessor *accessor, uint32_t index);
+// The mask, and with `once` whether this thread is the first that holds the element.
+MlirValue accessor_guard(Lowering *lowering, const Accessor *accessor, uint32_t index, bool once);
+void lower_load(Lowering *lowering, const IrOp *op);
+void lower_store(Lowering *lowering, const IrOp *op);
+
+// atomics.c
+void lower_atomic(Lowering *lowering, const IrOp *op);
+
+// reduce.c
+void lower_reduce(Lowering *lowering, const IrOp *op);
+void lower_scan(Lowering *lowering, const IrOp *op);
+
+// gather.c
+void lower_gather(Lowering *lowering, const IrOp *op);
+void lower_histogram(Lowering *lowering, const IrOp *op);
+
+// mma.c
+void lower_dot(Lowering *lowering, const IrOp *op);
+// The words of one instruction's fragment of an operand that is in registers. Returns how many.
+int dot_fragment(Lowering *lowering, const DotOperand *operand, Tile *tile, uint32_t index,
+                 bool is_left, MlirValue *words);
+int dot_depth_bits(const DotPlan *dot); // of one instruction
+const char *dot_type_name(const DotOperand *operand);
+
+// wgmma.c
+void lower_wgmma(Lowering *lowering, const IrOp *op);
+// Waits until only the newest `kept` groups may still be running.
+void flights_retire(Lowering *lowering, int kept);
+void flights_await(Lowering *lowering, const Tile *tile);
+
+// pipeline.c: what a loop with rings does at each point
+typedef struct Pipeline Pipeline;
+Pipeline *pipeline_begin(Lowering *lowering, const LoopPlan *loop);
+void pipeline_begin_iteration(Lowering *lowering, Pipeline *pipeline);
+void pipeline_load(Lowering *lowering, const IrOp *op);
+void pipeline_after_op(Lowering *lowering, const IrOp *op);
+void pipeline_end_iteration(Lowering *lowering, Pipeline *pipeline);
+void pipeline_end(Lowering *lowering, Pipeline *pipeline);
+// The group that the previous iteration left running, which writes `result`.
+void pipeline_resume_flight(Lowering *lowering, Pipeline *pipeline, Tile *result);
+
+// copies.c: rings that every thread fills with cp.async
+typedef struct Copier Copier;
+Copier *copier_begin(Lowering *lowering, const LoopPlan *loop, const Span *rings);
+void copier_issue(Lowering *lowering, Copier *copier);
+
+// rings.c: rings that the producer fills
+void rings_create(Lowering *lowering);
+// Waits until the next slot is full, and returns its address and the barrier that frees it.
+MlirValue ring_consume(Lowering *lowering, const Channel *channel, MlirValue *empty_barrier);
+void ring_release(Lowering *lowering, MlirValue empty_barrier);
+void ring_produce(Lowering *lowering, const Channel *channel);
+void rings_after_op(Lowering *lowering, const IrOp *op);
+
+// boxes.c
+enum { BOX_COORDINATES = 4 };
+// The coordinates of the panel that starts at `index`.
+void box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, const SharedLayout *shared,
+                     uint32_t index, MlirValue coordinates[BOX_COORDINATES]);
+uint32_t box_panels(const SharedLayout *shared); // the index bits that number the panels

@@ -1,0 +1,134 @@
+// Rings that a producer warp fills through the tensor memory accelerator.
+//
+// Each slot has two mbarriers. `full` completes when the producer's bytes have landed, and `empty`
+// when every computing warp has arrived. Each side keeps its own position, which runs on from one
+// loop, and one program, to the next.
+#include "compiler/nvidia/lower/instructions.h"
+
+enum { BARRIER_BYTES = 8 };
+
+static void initialise_barriers(Lowering *lowering) {
+    const Plan *plan = lowering->plan;
+    EmitBranch *branch =
+        emit_if(lowering->emitter, compare_with(lowering, LLVMIntEQ, lowering->thread, 0));
+    for (int i = 0; i < plan->rings.count; i++) {
+        int slots = plan->rings.items[i]->slots;
+        for (int j = 0; j < 2 * slots; j++) {
+            Ptx ptx = {.lowering = lowering};
+            ptx_finish(&ptx, NULL, "mbarrier.init.shared::cta.b64 [%s], %d;",
+                       ptx_input(&ptx, shared_address(lowering, lowering->rings[i].barriers +
+                                                                    j * BARRIER_BYTES)),
+                       j < slots ? 1 : 1 << (plan->thread_bits - LANE_BITS));
+        }
+    }
+    ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+    emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
+    ptx_statement(lowering, "bar.sync 0;");
+}
+
+void rings_create(Lowering *lowering) {
+    const Plan *plan = lowering->plan;
+    lowering->rings = ARENA_ARRAY(lowering->arena, RingState, plan->rings.count);
+    for (int i = 0; i < plan->rings.count; i++) {
+        const Ring *ring = plan->rings.items[i];
+        lowering->rings[i] = (RingState){
+            .span = shared_allocate(lowering, ring->slots * ring->slot_bytes, RING_ALIGNMENT),
+            .slot = variable_create(lowering, word(lowering, 0)),
+            .parity = variable_create(lowering, word(lowering, 0))};
+    }
+    for (int i = 0; i < plan->rings.count; i++)
+        lowering->rings[i].barriers =
+            shared_allocate(lowering, 2 * plan->rings.items[i]->slots * BARRIER_BYTES,
+                            BARRIER_BYTES)
+                .begin;
+    initialise_barriers(lowering);
+}
+
+void rings_after_op(Lowering *lowering, const IrOp *op) {
+    const Plan *plan = lowering->plan;
+    for (int i = 0; !plan->is_persistent && i < plan->rings.count; i++)
+        if (plan->rings.items[i]->last_use == op)
+            shared_free(lowering, lowering->rings[i].span);
+}
+
+typedef struct {
+    MlirValue address;
+    MlirValue full;
+    MlirValue empty;
+    MlirValue parity;
+} Slot;
+
+static Slot take_slot(Lowering *lowering, const Ring *ring) {
+    const RingState *state = &lowering->rings[ring->index];
+    MlirValue number = variable_get(lowering, state->slot);
+    Slot slot = {.parity = variable_get(lowering, state->parity)};
+    slot.address = plus(lowering, shared_address(lowering, state->span.begin),
+                        with_constant(lowering, "llvm.mul", number, ring->slot_bytes));
+    slot.full = plus(lowering, shared_address(lowering, state->barriers),
+                     with_constant(lowering, "llvm.mul", number, BARRIER_BYTES));
+    slot.empty = plus_constant(lowering, slot.full, (int64_t)ring->slots * BARRIER_BYTES);
+    MlirValue wraps =
+        compare_with(lowering, LLVMIntEQ, plus_constant(lowering, number, 1), ring->slots);
+    MlirValue flip = emit_convert(lowering->emitter, "llvm.zext", wraps, word_type(lowering));
+    variable_set(lowering, state->slot, next_slot(lowering, number, ring->slots));
+    variable_set(lowering, state->parity,
+                 emit_binary(lowering->emitter, "llvm.xor", slot.parity, flip));
+    return slot;
+}
+
+static void wait_for(Lowering *lowering, MlirValue mbarrier, MlirValue parity) {
+    Ptx ptx = {.lowering = lowering};
+    ptx_inputs(&ptx, (MlirValue[]){mbarrier, parity}, 2);
+    ptx_finish(&ptx, NULL,
+               "{ .reg .pred done; retry: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
+               "@!done bra retry; }");
+}
+
+MlirValue ring_consume(Lowering *lowering, const Channel *channel, MlirValue *empty_barrier) {
+    Slot slot = take_slot(lowering, channel->ring);
+    wait_for(lowering, slot.full, slot.parity);
+    *empty_barrier = slot.empty;
+    return slot.address;
+}
+
+void ring_release(Lowering *lowering, MlirValue empty_barrier) {
+    MlirValue lane = with_constant(lowering, "llvm.and", lowering->thread, WARP_THREADS - 1);
+    MlirValue arrives = both(lowering, compare_with(lowering, LLVMIntEQ, lane, 0),
+                             compare_with(lowering, LLVMIntNE, empty_barrier, 0));
+    warp_barrier(lowering);
+    Ptx ptx = {.lowering = lowering};
+    const char *guard = ptx_guard(&ptx, arrives);
+    ptx_finish(&ptx, NULL, "%smbarrier.arrive.shared::cta.b64 _, [%s];", guard,
+               ptx_input(&ptx, empty_barrier));
+}
+
+static void fetch_box(Lowering *lowering, const RingLoad *load, const Slot *slot) {
+    FOR_EACH_SUBSET (panel, box_panels(&load->shared)) {
+        MlirValue coordinates[BOX_COORDINATES];
+        box_coordinates(lowering, load->op, &load->box, &load->shared, panel, coordinates);
+        int64_t offset = load->offset + (int64_t)linear_apply(&load->shared.offsets, panel);
+        Ptx ptx = {.lowering = lowering};
+        ptx_inputs(&ptx,
+                   (MlirValue[]){plus_constant(lowering, slot->address, offset),
+                                 lowering->tensor_maps[load->box.tensor_map], slot->full},
+                   3);
+        ptx_finish(&ptx, NULL,
+                   "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                   "[$0], [$1, %s], [$2];",
+                   ptx_inputs(&ptx, coordinates, BOX_COORDINATES));
+    }
+}
+
+// On the first lap, waiting for the parity before passes at once.
+void ring_produce(Lowering *lowering, const Channel *channel) {
+    Slot slot = take_slot(lowering, channel->ring);
+    int bytes = 0;
+    for (int i = 0; i < channel->loads.count; i++)
+        bytes += channel->loads.items[i]->shared.bytes;
+    wait_for(lowering, slot.empty, with_constant(lowering, "llvm.xor", slot.parity, 1));
+    Ptx ptx = {.lowering = lowering};
+    ptx_finish(&ptx, NULL, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%s], %d;",
+               ptx_input(&ptx, slot.full), bytes);
+    for (int i = 0; i < channel->loads.count; i++)
+        fetch_box(lowering, channel->loads.items[i], &slot);
+}

@@ -1,0 +1,106 @@
+// Moves tiles between registers and shared memory.
+#include "compiler/nvidia/lower/instructions.h"
+
+// Only the bits that a swizzle shares between the
+// thread and the index need an XOR, so few registers serve a whole tile.
+const char *shared_operand(Ptx *ptx, SharedTile shared, const LinearMap *thread_indices,
+                           uint32_t index) {
+    Lowering *lowering = ptx->lowering;
+    LinearMap threads = linear_compose(&shared.layout->offsets, thread_indices);
+    uint32_t offset = linear_apply(&shared.layout->offsets, index);
+    uint32_t mixed = offset & linear_support(&threads);
+    MlirValue own =
+        with_constant(lowering, "llvm.xor", apply_map(lowering, &threads, lowering->thread), mixed);
+    return arena_format(lowering->arena, "[%s + %u]",
+                        ptx_input(ptx, plus(lowering, own, shared.address)), offset ^ mixed);
+}
+
+static const char *instruction(const Lowering *lowering, const char *verb,
+                               const SharedLayout *shared, const SharedAccess *access) {
+    int bytes = shared->element_bytes << access->elements.count;
+    if (access->kind == ACCESS_VECTOR)
+        return arena_format(lowering->arena, "%s.shared%s", verb, ptx_width(bytes));
+    return arena_format(lowering->arena, "%smatrix.sync.aligned.m8n8.x%d%s.shared.b16", verb,
+                        bytes / 4, access->kind == ACCESS_TRANSPOSED ? ".trans" : "");
+}
+
+static bool has_stmatrix(const Lowering *lowering) {
+    return lowering->plan->target->architecture >= 90;
+}
+
+// `round` is part of the tile's index, but not of the address.
+static void write_with(Lowering *lowering, SharedTile shared, const SharedAccess *access,
+                       Tile *tile, MlirValue guard, uint32_t round) {
+    const char *name = instruction(lowering, "st", shared.layout, access);
+    FOR_EACH_SUBSET (index, access->repeats) {
+        MlirValue words[MAX_WORDS];
+        int count = words_from_tile(lowering, tile, round | index, &access->elements, words);
+        Ptx ptx = {.lowering = lowering};
+        const char *condition = ptx_guard(&ptx, guard);
+        const char *address = shared_operand(&ptx, shared, &access->threads, index);
+        ptx_finish(&ptx, NULL, "%s%s %s, %s;", condition, name, address,
+                   ptx_inputs(&ptx, words, count));
+    }
+}
+
+static void read_with(Lowering *lowering, SharedTile shared, const SharedAccess *access, Tile *tile,
+                      uint32_t round, uint32_t index) {
+    MlirValue words[MAX_WORDS];
+    Ptx ptx = {.lowering = lowering};
+    int count = word_count(shared.layout->element_bytes << access->elements.count);
+    const char *outputs = ptx_outputs(&ptx, word_type(lowering), count);
+    ptx_finish(&ptx, words, "%s %s, %s;", instruction(lowering, "ld", shared.layout, access),
+               outputs, shared_operand(&ptx, shared, &access->threads, index));
+    words_to_tile(lowering, words, tile, round | index, &access->elements);
+}
+
+void shared_write(Lowering *lowering, SharedTile shared, Tile *tile, const Layout *layout,
+                  uint32_t index) {
+    SharedAccess access = shared_access(shared.layout, layout,
+                                        shared_can_store_matrices(layout, has_stmatrix(lowering)));
+    write_with(lowering, shared, &access, tile, is_owner(lowering, layout), index);
+}
+
+Tile *shared_reader(Lowering *lowering, SharedTile shared, IrType type, const Layout *layout) {
+    Tile *tile = tile_create(lowering, type, layout);
+    tile->source = TILE_SHARED;
+    tile->shared = shared;
+    tile->access = shared_access(shared.layout, layout, true);
+    return tile;
+}
+
+void shared_read_element(Lowering *lowering, Tile *tile, uint32_t index) {
+    read_with(lowering, tile->shared, &tile->access, tile, 0, index & tile->access.repeats);
+}
+
+Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to) {
+    Conversion plan = conversion_plan(&tile->layout, to, stored_bytes(tile->type),
+                                      shared_budget(lowering), has_stmatrix(lowering));
+    void (*synchronise)(Lowering *) = layout_same_warps(&tile->layout, to) ? warp_barrier : barrier;
+    Span span = shared_allocate(lowering, plan.shared.bytes, CHUNK_BYTES);
+    SharedTile shared = {&plan.shared, shared_address(lowering, span.begin)};
+    Tile *converted = tile_create(lowering, tile->type, to);
+    FOR_EACH_SUBSET (round, plan.rounds) {
+        if (round)
+            synchronise(lowering);
+        write_with(lowering, shared, &plan.write, tile, is_owner(lowering, &tile->layout), round);
+        synchronise(lowering);
+        FOR_EACH_SUBSET (index, plan.read.repeats)
+            read_with(lowering, shared, &plan.read, converted, round, index);
+    }
+    shared_free(lowering, span);
+    return converted;
+}
+
+SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
+                        Span *span) {
+    Layout held = layout_of(lowering, value);
+    Tile *tile = tile_of(lowering, value, &held);
+    *span = shared_allocate(lowering, layout->bytes, shared_alignment(layout));
+    SharedTile shared = {layout, shared_address(lowering, span->begin)};
+    shared_write(lowering, shared, tile, &held, 0);
+    if (layout->swizzle_bytes && lowering->plan->has_wgmma)
+        ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+    barrier(lowering);
+    return shared;
+}

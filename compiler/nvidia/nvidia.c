@@ -1,0 +1,188 @@
+#include "compiler/nvidia/nvidia.h"
+
+#include "base/clock.h"
+#include "compiler/nvidia/assemble.h"
+#include "compiler/nvidia/lower/lowering.h"
+#include "compiler/passes/passes.h"
+
+#include <ctype.h>
+
+enum { MOST_WARPS = 32, MOST_WARPS_WITH_PRODUCER = 16, MOST_ELEMENTS_PER_THREAD = 1 << 13 };
+
+typedef struct {
+    EmitContext *context;
+    IrFunction *function;
+    const Target *target;
+    const BuildOptions *options;
+    const Architecture *architecture;
+    KernelImage *image;
+    BuildTimes times;
+    double lap_start;
+} Build;
+
+static void lap(Build *build, double *total) {
+    double now = clock_now();
+    *total += now - build->lap_start;
+    build->lap_start = now;
+}
+
+// PTX names are ASCII, and some plain words are taken.
+static const char *entry_name(Arena *arena, const char *name) {
+    char *entry = arena_format(arena, "strop_%s", name);
+    for (char *letter = entry; *letter; letter++)
+        if (!isascii(*letter) || !isalnum(*letter))
+            *letter = '_';
+    return entry;
+}
+
+static bool check_tile_sizes(const Plan *plan, Error *error) {
+    IR_WALK (op, plan->function->body) {
+        for (int i = 0; i < op->result_count; i++) {
+            int elements = ir_element_count(op->results[i]->type) >> plan->thread_bits;
+            if (elements > MOST_ELEMENTS_PER_THREAD)
+                return ir_fail_at(error, ERROR_PRUNED, op->location,
+                                  "this tile gives each thread %d elements, and the limit is %d",
+                                  elements, MOST_ELEMENTS_PER_THREAD);
+        }
+    }
+    return true;
+}
+
+static Plan make_plan(const Build *build, Schedule schedule) {
+    Arena *arena = build->function->arena;
+    Plan plan = {.arena = arena,
+                 .function = build->function,
+                 .target = build->target,
+                 .options = build->options,
+                 .facts = axis_facts_compute(arena, build->function),
+                 .values = ARENA_ARRAY(arena, ValuePlan, build->function->value_count),
+                 .thread_bits = LANE_BITS + bits_log2(build->options->num_warps),
+                 .shared_limit = build->target->shared_limit ? build->target->shared_limit
+                                                             : build->architecture->shared_limit};
+    plan_values(&plan);
+    plan_dots(&plan);
+    plan_pipelines(&plan, schedule);
+    plan_dot_operands(&plan);
+    plan_layouts(&plan);
+    plan_occupancy(&plan);
+    return plan;
+}
+
+static Schedule best_schedule(const Build *build) {
+    const BuildOptions *options = build->options;
+    if (build->target->architecture != 90 || !build->target->tensor_maps ||
+        options->max_registers || options->num_warps > MOST_WARPS_WITH_PRODUCER)
+        return SCHEDULE_COPIES;
+    return options->schedule;
+}
+
+// The rings alone rule most oversized configs out, before any code is emitted.
+static bool emit_plan(const Build *build, const Plan *plan, Emitter *emitter, Error *error) {
+    KernelImage *image = build->image;
+    image->shared_bytes = plan->ring_bytes;
+    if (image->shared_bytes <= plan->shared_limit)
+        TRY(lower_kernel(plan, emitter, image->entry, &image->shared_bytes, error));
+    if (image->shared_bytes > plan->shared_limit)
+        return fail(error, ERROR_PRUNED, "needs %d bytes of shared memory, and the limit is %d",
+                    image->shared_bytes, plan->shared_limit);
+    image->threads = plan->threads;
+    image->tensor_maps = plan->tensor_maps.items;
+    image->tensor_map_count = plan->tensor_maps.count;
+    image->is_persistent = plan->is_persistent;
+    return true;
+}
+
+// Each simpler schedule keeps less in shared memory at once, so it is tried before giving up.
+static Emitter *emit_kernel(const Build *build, Error *error) {
+    for (Schedule schedule = best_schedule(build);;) {
+        Plan plan = make_plan(build, schedule);
+        if (!check_tile_sizes(&plan, error))
+            return NULL;
+        Emitter *emitter = emitter_create(build->context, build->function->arena);
+        if (emit_plan(build, &plan, emitter, error))
+            return emitter;
+        emitter_destroy(emitter);
+        if (error->kind != ERROR_PRUNED || !plan.has_producer)
+            return NULL;
+        schedule = plan.is_persistent ? SCHEDULE_PRODUCER : SCHEDULE_COPIES;
+    }
+}
+
+static bool generate(Build *build, LLVMModuleRef module, Error *error) {
+    Arena *arena = build->function->arena;
+    const BuildOptions *options = build->options;
+    MachineTarget description = {"nvptx64-nvidia-cuda", build->architecture->name,
+                                 arena_format(arena, "+ptx%d", build->architecture->ptx_version),
+                                 LLVMCodeGenLevelDefault};
+    Machine *machine = emit_context_machine(build->context, &description, error);
+    TRY(machine && nvidia_optimise(arena, machine, module, build->target, error));
+    if (options->stop_after == STAGE_LLVM) {
+        machine_print_module(module, options->emitted);
+        return true;
+    }
+    Text ptx = {.arena = arena};
+    TRY(machine_emit(machine, module, LLVMAssemblyFile,
+                     options->stop_after == STAGE_ASSEMBLY ? options->emitted : &ptx, error));
+    lap(build, &build->times.llvm);
+    if (options->stop_after == STAGE_ASSEMBLY)
+        return true;
+    build->image->binary_kind = BINARY_PTX;
+    build->image->binary = ptx.data;
+    build->image->binary_bytes = ptx.length;
+    TRY(!build->target->ptxas ||
+        nvidia_assemble(arena, &ptx, build->target, build->image, options->assembler_log, error));
+    lap(build, &build->times.assembler);
+    return true;
+}
+
+static bool translate(Build *build, Emitter *emitter, Error *error) {
+    if (build->options->stop_after == STAGE_MLIR) {
+        emitter_print(emitter, build->options->emitted);
+        return true;
+    }
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMModuleRef module = emitter_translate(emitter, context, build->options->check_ir, error);
+    lap(build, &build->times.mlir);
+    bool done = module && generate(build, module, error);
+    LLVMContextDispose(context);
+    return done;
+}
+
+static bool check_request(const Build *build, Error *error) {
+    int warps = build->options->num_warps;
+    if (!build->architecture)
+        return fail(error, ERROR_MISSING, "sm_%d is too old: strop needs sm_80 or later",
+                    build->target->architecture);
+    if (warps < 1 || (warps & (warps - 1)))
+        return fail(error, ERROR_COMPILE, "num_warps is %d, but must be a power of two", warps);
+    if (warps > MOST_WARPS)
+        return fail(error, ERROR_PRUNED, "needs %d threads, and the limit is %d",
+                    warps * WARP_THREADS, MOST_WARPS * WARP_THREADS);
+    return true;
+}
+
+bool nvidia_build(EmitContext *context, IrFunction *function, const Target *target,
+                  const BuildOptions *options, KernelImage *image, Error *error) {
+    Build build = {context,
+                   function,
+                   target,
+                   options,
+                   architecture_find(target->architecture),
+                   image,
+                   .lap_start = clock_now()};
+    TRY(check_request(&build, error));
+    image->entry = entry_name(function->arena, function->name);
+    image->architecture = arena_format(function->arena, "sm_%d", target->architecture);
+    plan_legalise(function, target);
+    TRY(passes_finished("legalise", function, options, error));
+    Emitter *emitter = emit_kernel(&build, error);
+    bool done = emitter && translate(&build, emitter, error);
+    if (emitter)
+        emitter_destroy(emitter);
+    if (options->times) {
+        options->times->mlir += build.times.mlir;
+        options->times->llvm += build.times.llvm;
+        options->times->assembler += build.times.assembler;
+    }
+    return done;
+}

@@ -1,0 +1,80 @@
+// Decides where wgmma finds its shared operands, and which dots keep running across iterations.
+#include "compiler/nvidia/plan/plan.h"
+
+LinearMap root_map(IrValue *value) {
+    LinearMap map = linear_from_bits(index_bits(value->type));
+    for (const IrValue *root = operand_root(value); value != root; value = value->op->operands[0]) {
+        LinearMap view = view_map(value->op);
+        map = linear_compose(&view, &map);
+    }
+    return map;
+}
+
+// Rows run along the depth or, for 16-bit types only, along the side.
+static bool wgmma_can_read(const SharedLayout *shared, uint32_t side, uint32_t depth) {
+    if (!shared->swizzle_bytes || (shared->inner | shared->outer) != (side | depth))
+        return false;
+    return shared->inner == depth || (shared->inner == side && shared->element_bytes == 2);
+}
+
+static void find_root(Plan *plan, DotOperand *operand) {
+    IrValue *root = operand_root(operand->value);
+    ValuePlan *planned = plan_of(plan, root);
+    LinearMap map = root_map(operand->value);
+    uint32_t side = linear_apply(&map, linear_support(&operand->side));
+    uint32_t depth = linear_apply(&map, linear_support(&operand->depth));
+    if (!planned->shared && root->op && !planned->lazy && !planned->deferred) {
+        SharedLayout shared = shared_panels(depth, side, stored_bytes(root->type));
+        if (root->op->code == IR_LOAD) {
+            SharedLayout as_loaded = memory_panels(plan, root->op);
+            shared = wgmma_can_read(&as_loaded, side, depth) ? as_loaded : shared;
+        }
+        planned->shared = arena_copy(plan->arena, &shared, sizeof shared);
+    }
+    if (planned->shared && wgmma_can_read(planned->shared, side, depth))
+        operand->root = root;
+}
+
+// An operand that the next iteration cannot overwrite, and whose slot this dot is last to read.
+static bool outlasts_iteration(const Plan *plan, const IrOp *dot, const DotOperand *operand) {
+    if (operand->in_registers)
+        return true;
+    if (!operand->root)
+        return false;
+    const Channel *channel = plan_of(plan, operand->root)->channel;
+    if (!channel)
+        return block_of(operand->root) != dot->parent;
+    return block_of(operand->root) == dot->parent && channel->last_use == dot;
+}
+
+// The loop's last dot can stay in flight if nothing but the next iteration reads its result.
+static void find_running_dot(Plan *plan, LoopPlan *loop) {
+    const IrBlock *body = loop->op->blocks[0];
+    IrOp *last = NULL;
+    for (IrOp *op = body->first; op; op = op->next)
+        if (op->code == IR_DOT || op->code == IR_IF)
+            last = op;
+    if (!last || last->code != IR_DOT)
+        return;
+    const ValuePlan *result = plan_of(plan, last->results[0]);
+    if (result->dot->kind != DOT_WGMMA || result->use_count != 1 || result->user != body->last ||
+        !outlasts_iteration(plan, last, &result->dot->left) ||
+        !outlasts_iteration(plan, last, &result->dot->right))
+        return;
+    loop->running_dot = last;
+    while (body->last->operands[loop->running_index] != last->results[0])
+        loop->running_index++;
+}
+
+void plan_dot_operands(Plan *plan) {
+    IR_WALK (op, plan->function->body) {
+        DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
+        if (!dot || dot->kind != DOT_WGMMA)
+            continue;
+        if (!dot->left.in_registers)
+            find_root(plan, &dot->left);
+        find_root(plan, &dot->right);
+    }
+    for (int i = 0; i < plan->loops.count; i++)
+        find_running_dot(plan, plan->loops.items[i]);
+}

@@ -1,0 +1,99 @@
+// The shape of global memory accesses, and the layouts that coalesce them.
+#include "compiler/nvidia/plan/plan.h"
+
+enum { SECTOR_BYTES = 32 };
+
+static int smaller(int left, int right) {
+    return left < right ? left : right;
+}
+
+bool touches_memory(const IrOp *op) {
+    return op->code == IR_LOAD || op->code == IR_STORE || op->code == IR_ATOMIC ||
+           op->code == IR_COMPARE_AND_SWAP;
+}
+
+IrValue *memory_mask(const IrOp *op) {
+    int position = op->code == IR_LOAD ? 1 : 2;
+    bool masked = op->code != IR_COMPARE_AND_SWAP && op->operand_count > position;
+    return masked ? op->operands[position] : NULL;
+}
+
+static uint32_t live_bits(const Plan *plan, const IrOp *op) {
+    IrType type = op->operands[0]->type;
+    uint32_t live = index_bits(type);
+    for (int axis = 0; op->code == IR_LOAD && axis < type.rank; axis++) {
+        int constancy = type.shape[axis];
+        for (int i = 0; i < op->operand_count; i++)
+            constancy = smaller(constancy, plan->facts[op->operands[i]->id].constancy[axis]);
+        live &= ~bits_lowest(axis_bits(type, axis), bits_log2(constancy));
+    }
+    return live;
+}
+
+MemoryShape memory_shape(const Plan *plan, const IrOp *op) {
+    const IrValue *pointers = op->operands[0];
+    const AxisFacts *facts = &plan->facts[pointers->id];
+    IrType data = op->code == IR_LOAD ? op->results[0]->type : op->operands[1]->type;
+    MemoryShape shape = {.inner = pointers->type.rank - 1,
+                         .contiguous = 1,
+                         .width = 1,
+                         .element_bytes = stored_bytes(data),
+                         .live = live_bits(plan, op)};
+    for (int axis = pointers->type.rank - 1; axis >= 0; axis--) {
+        if (facts->contiguity[axis] <= shape.contiguous)
+            continue;
+        shape.inner = axis;
+        shape.contiguous = facts->contiguity[axis];
+        shape.width =
+            smaller(CHUNK_BYTES / shape.element_bytes,
+                    axis_facts_access_width(plan->facts, pointers, memory_mask(op), axis));
+    }
+    return shape;
+}
+
+SharedLayout memory_panels(const Plan *plan, const IrOp *op) {
+    MemoryShape shape = memory_shape(plan, op);
+    uint32_t inner = axis_bits(op->operands[0]->type, shape.inner) & shape.live;
+    return shared_panels(inner, shape.live & ~inner, shape.element_bytes);
+}
+
+static LinearMap leading_run(const LinearMap *order, int limit, uint32_t allowed) {
+    int count = 0;
+    while (count < bits_log2(limit) && (order->columns[count] & allowed))
+        count++;
+    return linear_slice(order, 0, count);
+}
+
+LinearMap memory_vector(const Plan *plan, const IrOp *op, const Layout *layout) {
+    MemoryShape shape = memory_shape(plan, op);
+    LinearMap order = memory_order(op->operands[0]->type, shape.inner, shape.live);
+    return leading_run(&order, shape.width, layout->registers);
+}
+
+// Converting pays only for a tile of some size whose accesses would leave sectors partly unused.
+static bool is_good_enough(const MemoryShape *shape, const LinearMap *order, const Layout *layout) {
+    if (bits_count(layout->registers) <= 1 || order->count <= layout->threads.count)
+        return true;
+    LinearMap vector = leading_run(order, shape->width, layout->registers);
+    LinearMap run =
+        leading_run(order, shape->contiguous, linear_support(&vector) | layout_lanes(layout));
+    return shape->element_bytes << run.count >=
+           smaller(SECTOR_BYTES, shape->contiguous * shape->element_bytes);
+}
+
+Layout memory_layout(const Plan *plan, const IrOp *op, const Layout *data) {
+    MemoryShape shape = memory_shape(plan, op);
+    LinearMap order = memory_order(op->operands[0]->type, shape.inner, shape.live);
+    if (!data)
+        return layout_blocked(&order, shape.width, plan->thread_bits);
+    Layout direct = layout_restrict(data, shape.live);
+    if (is_good_enough(&shape, &order, &direct))
+        return direct;
+    int line = smaller(LINE_BYTES / shape.element_bytes, shape.contiguous);
+    return layout_blocked_near(&order, shape.width, line, &direct);
+}
+
+Layout writing_layout(const Plan *plan, const IrOp *op) {
+    Layout data;
+    return memory_layout(plan, op, natural_layout(plan, op->operands[1], &data) ? &data : NULL);
+}

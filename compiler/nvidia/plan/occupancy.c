@@ -1,0 +1,115 @@
+// How many programs should share a multiprocessor, and how a producer and the computing warps then
+// divide its registers.
+#include "compiler/nvidia/plan/plan.h"
+
+enum {
+    REGISTERS_PER_SCHEDULER = 512, // for each lane; a multiprocessor has four
+    MOST_REGISTERS = 240,
+    REGISTERS_FOR_SCALARS = 30,
+    SHARED_PER_PROGRAM = 1024, // the system's own
+    MOST_RESIDENTS = 4,
+};
+
+static int registers_of(const Plan *plan, const IrValue *value) {
+    const ValuePlan *planned = plan_of(plan, value);
+    if (planned->lazy || planned->deferred || planned->shared || value->type.rank == 0)
+        return 0;
+    return (bits_span(planned->layout.registers) * stored_bytes(value->type) + 3) / 4;
+}
+
+// What a dot holds besides its result: all of wgmma's fragments, or one step's for mma.sync.
+static int fragment_registers(const Plan *plan, const IrOp *op) {
+    const DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
+    if (!dot || !dot->left.in_registers)
+        return 0;
+    int words = bits_span(dot->left.layout.registers) * stored_bytes(dot->left.value->type) / 4;
+    return dot->kind == DOT_WGMMA ? words : 32;
+}
+
+static int dying_at(const Plan *plan, IrValue *const *values, int count, const IrOp *op) {
+    int registers = 0;
+    for (int i = 0; i < count; i++)
+        registers += plan_of(plan, values[i])->last_use == op ? registers_of(plan, values[i]) : 0;
+    return registers;
+}
+
+// The most registers that tiles defined in `block` take at once.
+static int pressure(const Plan *plan, const IrBlock *block) {
+    int live = 0;
+    for (int i = 0; i < block->argument_count; i++)
+        live += registers_of(plan, block->arguments[i]);
+    int peak = live;
+    for (const IrOp *op = block->first; op; op = op->next) {
+        live -= dying_at(plan, block->arguments, block->argument_count, op);
+        for (const IrOp *earlier = block->first; earlier != op; earlier = earlier->next)
+            live -= dying_at(plan, earlier->results, earlier->result_count, op);
+        for (int i = 0; i < op->block_count; i++) {
+            int inner = live + pressure(plan, op->blocks[i]);
+            peak = inner > peak ? inner : peak;
+        }
+        for (int i = 0; i < op->result_count; i++)
+            live +=
+                plan_of(plan, op->results[i])->use_count ? registers_of(plan, op->results[i]) : 0;
+        peak =
+            live + fragment_registers(plan, op) > peak ? live + fragment_registers(plan, op) : peak;
+    }
+    return peak;
+}
+
+static int lasting_shared_bytes(const Plan *plan) {
+    int bytes = RING_ALIGNMENT;
+    for (int i = 0; i < plan->rings.count; i++)
+        bytes += plan->rings.items[i]->slots * plan->rings.items[i]->slot_bytes;
+    IR_WALK (op, plan->function->body) {
+        for (int i = 0; i < op->result_count; i++) {
+            const ValuePlan *planned = plan_of(plan, op->results[i]);
+            bytes += planned->shared && !planned->ring_load ? planned->shared->bytes : 0;
+        }
+    }
+    return bytes;
+}
+
+static int registers_for(int warps) {
+    int registers = REGISTERS_PER_SCHEDULER / ((warps + 3) / 4) / 8 * 8;
+    return registers < MOST_REGISTERS ? registers : MOST_REGISTERS;
+}
+
+// Returns the registers of a computing thread. One extra warp is the cheaper producer. A whole
+// warpgroup can hand its registers over, which is worth it when they are `needed`.
+static int divide_registers(Plan *plan, int residents, int needed) {
+    int warps = 1 << (plan->thread_bits - LANE_BITS);
+    plan->threads = (warps + 1) * WARP_THREADS;
+    plan->entry_registers = registers_for(residents * (warps + 1));
+    plan->producer_registers = plan->consumer_registers = 0;
+    if (plan->entry_registers >= needed || warps < 4)
+        return plan->entry_registers;
+    int groups = warps / 4;
+    int entry = registers_for(residents * (warps + 4));
+    int consumer = (entry * (groups + 1) - 24) / groups / 8 * 8;
+    consumer = consumer < MOST_REGISTERS ? consumer : MOST_REGISTERS;
+    if (consumer <= plan->entry_registers)
+        return plan->entry_registers;
+    plan->threads = (warps + 4) * WARP_THREADS;
+    plan->entry_registers = entry;
+    plan->consumer_registers = consumer;
+    int left_over = entry * (groups + 1) - consumer * groups;
+    plan->producer_registers = left_over < entry ? left_over : entry;
+    return consumer;
+}
+
+void plan_occupancy(Plan *plan) {
+    plan->threads = 1 << plan->thread_bits;
+    plan->entry_registers = plan->options->max_registers;
+    plan->shared_goal = plan->shared_limit;
+    if (!plan->has_producer)
+        return;
+    int needed = pressure(plan, plan->function->body) + REGISTERS_FOR_SCALARS;
+    int capacity = plan->shared_limit + SHARED_PER_PROGRAM;
+    int residents = capacity / (lasting_shared_bytes(plan) + SHARED_PER_PROGRAM);
+    residents = residents < MOST_RESIDENTS ? residents : MOST_RESIDENTS;
+    while (residents > 1 && divide_registers(plan, residents, needed) < needed)
+        residents--;
+    residents = residents > 1 ? residents : 1;
+    divide_registers(plan, residents, needed);
+    plan->shared_goal = capacity / residents - SHARED_PER_PROGRAM;
+}

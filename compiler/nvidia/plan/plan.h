@@ -1,0 +1,200 @@
+// Every decision of the NVIDIA back end, made before any code is emitted.
+//
+// The plan lives in side tables and leaves the IR alone. Lowering is right for any choice of
+// layouts, converting wherever two disagree; the plan only makes that rare.
+#pragma once
+
+#include "compiler/nvidia/layout/shared_layout.h"
+#include "compiler/passes/axis_facts.h"
+#include "compiler/target.h"
+
+// How the pointers of a load, store or atomic run through memory.
+typedef struct {
+    int inner;      // the most contiguous axis
+    int contiguous; // elements in a row along it
+    int width;      // elements that one instruction may cover
+    int element_bytes;
+    uint32_t live; // a load gives the same value wherever only other index bits differ
+} MemoryShape;
+
+// A mask term `low < high`, or `<=`, whose `low - high` grows by one along a row or down the rows.
+typedef struct {
+    IrValue *low;
+    IrValue *high;
+    bool inclusive;
+    bool along_row;
+} Bound;
+
+// A box's address is given as two coordinates: this many bits that count 16 bytes, and the rest.
+enum { BOX_NEAR_BITS = 31 };
+
+// A pointer tile as an origin and a row stride, with its mask as bounds: what the tensor memory
+// accelerator can move.
+typedef struct {
+    LaunchTerm row_stride; // in bytes
+    LIST(Bound) bounds;
+    LIST(IrValue *) conditions; // mask terms that are the same for the whole tile
+    int tensor_map;
+} Box;
+
+// A load that is fetched ahead of its use, into one slot of a ring in shared memory.
+typedef struct {
+    IrOp *op;
+    SharedLayout shared;
+    int offset; // within the slot
+    Box box;
+} RingLoad;
+
+enum { RING_ALIGNMENT = 1024 };
+
+// The memory and barriers of a ring. Loops that follow one another share it when it fits both.
+typedef struct {
+    int index;
+    int slots;
+    int slot_bytes;
+    IrOp *last_use; // in the function's body
+} Ring;
+
+// The loads of one loop that arrive and are released together.
+typedef struct {
+    LIST(RingLoad *) loads;
+    Ring *ring;
+    bool has_producer;
+    IrOp *dot;      // the first that they feed, if any
+    IrOp *last_use; // in the loop's body
+} Channel;
+
+typedef struct {
+    IrOp *op;
+    LIST(Channel *) channels;
+    // A producer warp fills the rings. Otherwise every thread copies for a later iteration, after
+    // running `ahead` on its own copies of the carried values `ahead_carried`.
+    bool has_producer;
+    LIST(IrOp *) ahead;
+    LIST(int) ahead_carried;
+    IrOp *running_dot; // still in flight when an iteration ends, or NULL
+    int running_index; // which carried value it yields
+} LoopPlan;
+
+typedef enum { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
+
+// A dot is described in the instruction's own terms: rows, columns, depth and batch, each a number
+// whose bits have fixed roles in the fragments. Maps take those numbers to tile indices, so
+// swapping the operands or permuting the depth is only another choice of maps.
+typedef struct {
+    IrValue *value;
+    LinearMap side; // rows for the left operand, columns for the right
+    LinearMap depth;
+    LinearMap batch;
+    bool in_registers;
+    Layout layout; // if so
+    // Otherwise it is read from the shared copy of `root`, which is `value` or its transpose. With
+    // no root, it is copied there just for this dot.
+    IrValue *root;
+} DotOperand;
+
+typedef struct {
+    DotKind kind;
+    DotOperand left;
+    DotOperand right;
+    LinearMap rows; // these three give the result's index
+    LinearMap columns;
+    LinearMap batch;
+    LinearMap warp_rows; // from the thread number
+    LinearMap warp_columns;
+    LinearMap warp_batch;
+    Layout layout;
+} DotPlan;
+
+typedef struct {
+    // Has no layout: is computed where it is used, in the layout wanted there, and only for the
+    // elements wanted.
+    bool lazy;
+    // Lazy all the way down to scalars or broadcasts, so any layout is as cheap as another.
+    bool cheap;
+    // Has a layout, but waits for the dot that it feeds to ask for each element.
+    bool deferred;
+    int depth; // of the lazy expression
+    bool has_layout;
+    Layout layout;
+    int use_count;
+    IrOp *user;     // the last one
+    IrOp *last_use; // in the value's own block, counting uses through lazy values
+    uint64_t roots; // the parameters that a pointer may come from, by index modulo 64
+    bool in_producer;
+    const SharedLayout *shared; // a copy is kept in shared memory
+    RingLoad *ring_load;
+    Channel *channel;
+    DotPlan *dot;
+    LoopPlan *loop; // on a loop's index
+} ValuePlan;
+
+typedef struct {
+    Arena *arena;
+    IrFunction *function;
+    const Target *target;
+    const BuildOptions *options;
+    const AxisFacts *facts;
+    ValuePlan *values;
+    int thread_bits; // not counting the producer
+    uint64_t written_roots;
+    bool has_wgmma;
+    bool has_producer;
+    LIST(LoopPlan *) loops;
+    LIST(Ring *) rings;
+    LIST(TensorMap) tensor_maps;
+    bool is_persistent;
+    int shared_limit;
+    int ring_bytes;  // a lower bound on the shared memory needed
+    int shared_goal; // what can be used without losing a resident block
+    int threads;
+    int entry_registers;    // 0 leaves it to ptxas
+    int producer_registers; // these two are 0 unless registers change hands
+    int consumer_registers;
+} Plan;
+
+static inline ValuePlan *plan_of(const Plan *plan, const IrValue *value) {
+    return &plan->values[value->id];
+}
+
+// Rewrites operations that the architecture lacks into ones that it has.
+void plan_legalise(IrFunction *function, const Target *target);
+
+// The steps, in order.
+void plan_values(Plan *plan);
+void plan_dots(Plan *plan);
+void plan_pipelines(Plan *plan, Schedule schedule);
+void plan_dot_operands(Plan *plan);
+void plan_layouts(Plan *plan);
+void plan_occupancy(Plan *plan);
+
+// Marks what the producer warp must compute for the loops that have one. False if it cannot.
+bool plan_producer_slice(Plan *plan, const LoopPlan *loop);
+// Describes the pointers and mask of a load or store as a box, and registers its tensor map.
+bool plan_box(Plan *plan, const IrOp *op, const SharedLayout *shared, Box *box);
+
+bool touches_memory(const IrOp *op);
+IrValue *memory_mask(const IrOp *op); // NULL if there is none
+MemoryShape memory_shape(const Plan *plan, const IrOp *op);
+SharedLayout memory_panels(const Plan *plan, const IrOp *op);
+// The layout in which the operation touches memory, given that of its data, or NULL.
+Layout memory_layout(const Plan *plan, const IrOp *op, const Layout *data);
+Layout writing_layout(const Plan *plan, const IrOp *op); // of a store or an atomic
+// The consecutive elements that a thread moves in one instruction.
+LinearMap memory_vector(const Plan *plan, const IrOp *op, const Layout *layout);
+
+// Whether two dots accumulate in the same registers with the same shape of instruction.
+bool same_instructions(const DotPlan *left, const DotPlan *right);
+
+// The layout that a value has, or that a view of it has for free.
+bool natural_layout(const Plan *plan, const IrValue *value, Layout *layout);
+// The bytes that an element takes in memory.
+int stored_bytes(IrType type);
+// Sees through hints and matrix transposes.
+IrValue *operand_root(IrValue *value);
+// From the index of `value` to that of its root.
+LinearMap root_map(IrValue *value);
+// The operation of `block` that is or contains `op`, or NULL.
+IrOp *ancestor_in(IrOp *op, const IrBlock *block);
+IrBlock *block_of(const IrValue *value);
+bool is_zero(const IrValue *value);

@@ -1,0 +1,139 @@
+// Which values are lazy, where each is last used, and what each pointer may point into.
+#include "compiler/nvidia/plan/plan.h"
+
+// Bounds the recursion that evaluates a lazy value.
+enum { DEEPEST_LAZY = 96 };
+
+int stored_bytes(IrType type) {
+    return type.pointer ? (int)sizeof(uint64_t) : dtype_bytes(type.dtype);
+}
+
+IrBlock *block_of(const IrValue *value) {
+    return value->op ? value->op->parent : value->block;
+}
+
+IrOp *ancestor_in(IrOp *op, const IrBlock *block) {
+    while (op && op->parent != block)
+        op = op->parent->owner;
+    return op;
+}
+
+bool is_zero(const IrValue *value) {
+    uint64_t bits = 0;
+    return ir_constant_bits(value, &bits) && bits == 0;
+}
+
+IrValue *operand_root(IrValue *value) {
+    while (value->op &&
+           (value->op->code == IR_HINT || (value->op->code == IR_PERMUTE && value->type.rank == 2)))
+        value = value->op->operands[0];
+    return value;
+}
+
+static void classify(Plan *plan, const IrOp *op) {
+    bool cheap = true;
+    int depth = 0;
+    for (int i = 0; i < op->operand_count; i++) {
+        const ValuePlan *operand = plan_of(plan, op->operands[i]);
+        cheap &= op->operands[i]->type.rank == 0 || operand->cheap;
+        depth = operand->depth > depth ? operand->depth : depth;
+    }
+    bool lazy = is_view(op->code) || op->code == IR_RANGE || (ir_is_elementwise(op->code) && cheap);
+    for (int i = 0; i < op->result_count; i++) {
+        ValuePlan *result = plan_of(plan, op->results[i]);
+        result->lazy = lazy && op->results[i]->type.rank > 0 && depth < DEEPEST_LAZY;
+        result->cheap = result->lazy && (cheap || op->code == IR_BROADCAST);
+        result->depth = result->lazy ? depth + 1 : 0;
+    }
+}
+
+// True if that widened what `to` may point into.
+static bool flow(Plan *plan, const IrValue *from, const IrValue *to) {
+    uint64_t before = plan_of(plan, to)->roots;
+    plan_of(plan, to)->roots |= from->type.pointer ? plan_of(plan, from)->roots : 0;
+    return plan_of(plan, to)->roots != before;
+}
+
+// Operands of loops, branches and yields line up with results and block arguments at the far end.
+static bool flow_aligned(Plan *plan, const IrOp *from, IrValue *const *to, int count) {
+    bool changed = false;
+    for (int back = 1; back <= count && back <= from->operand_count; back++)
+        changed |= flow(plan, from->operands[from->operand_count - back], to[count - back]);
+    return changed;
+}
+
+static bool flow_roots(Plan *plan, const IrOp *op) {
+    const IrOp *owner = op->code == IR_YIELD ? op->parent->owner : op;
+    bool changed = false;
+    if (owner->code == IR_FOR || owner->code == IR_WHILE || owner->code == IR_IF) {
+        changed = flow_aligned(plan, op, owner->results, owner->result_count);
+        for (int i = 0; i < owner->block_count; i++)
+            changed |= flow_aligned(plan, op, owner->blocks[i]->arguments,
+                                    owner->blocks[i]->argument_count);
+        return changed;
+    }
+    for (int i = 0; i < op->result_count; i++) {
+        if (!op->results[i]->type.pointer)
+            continue;
+        for (int from = 0; from < op->operand_count; from++)
+            changed |= flow(plan, op->operands[from], op->results[i]);
+        if (op->code == IR_LOAD || (op->code == IR_BITCAST && !op->operands[0]->type.pointer))
+            plan_of(plan, op->results[i])->roots = UINT64_MAX;
+    }
+    return changed;
+}
+
+static void find_roots(Plan *plan) {
+    const IrBlock *body = plan->function->body;
+    for (int i = 0; i < body->argument_count; i++)
+        plan_of(plan, body->arguments[i])->roots = 1ULL << i % 64;
+    for (bool changed = true; changed;) {
+        changed = false;
+        IR_WALK (op, body)
+            changed |= flow_roots(plan, op);
+    }
+    IR_WALK (op, body)
+        if (touches_memory(op) && op->code != IR_LOAD)
+            plan->written_roots |= plan_of(plan, op->operands[0])->roots;
+}
+
+// Deferring lets a dot start on the first part of its operand while the rest is being prepared.
+static void defer_operand(Plan *plan, const IrValue *value, const IrOp *dot, int depth) {
+    ValuePlan *planned = plan_of(plan, value);
+    const IrOp *op = value->op;
+    if (!op || !ir_is_elementwise(op->code) || planned->lazy || planned->use_count != 1 ||
+        op->parent != dot->parent || depth == DEEPEST_LAZY)
+        return;
+    planned->deferred = true;
+    for (int i = 0; i < op->operand_count; i++)
+        defer_operand(plan, op->operands[i], dot, depth + 1);
+}
+
+// Users arrive in program order, so the last one to arrive stays.
+static void extend_life(Plan *plan, const IrValue *value, IrOp *user) {
+    ValuePlan *planned = plan_of(plan, value);
+    IrOp *last = ancestor_in(user, block_of(value));
+    if (planned->last_use == last)
+        return;
+    planned->last_use = last;
+    for (int i = 0; (planned->lazy || planned->deferred) && i < value->op->operand_count; i++)
+        extend_life(plan, value->op->operands[i], user);
+}
+
+void plan_values(Plan *plan) {
+    const IrBlock *body = plan->function->body;
+    IR_WALK (op, body) {
+        classify(plan, op);
+        for (int i = 0; i < op->operand_count; i++) {
+            plan_of(plan, op->operands[i])->use_count++;
+            plan_of(plan, op->operands[i])->user = op;
+        }
+    }
+    IR_WALK (op, body)
+        for (int i = 0; op->code == IR_DOT && i < 2; i++)
+            defer_operand(plan, op->operands[i], op, 0);
+    IR_WALK (op, body)
+        for (int i = 0; i < op->operand_count; i++)
+            extend_life(plan, op->operands[i], op);
+    find_roots(plan);
+}
