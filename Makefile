@@ -27,6 +27,7 @@ $(BUILD)/%.o: %.c
 	@$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
 # Files that EMBED_TEXT compiles in.
+$(BUILD)/compiler/python/library.o: $(wildcard compiler/python/stand_ins/*.py)
 $(BUILD)/compiler/frontend/prelude.o: compiler/frontend/prelude.py
 $(BUILD)/reports/page.o: reports/page.css
 $(BUILD)/tuner/runner/external_python.o: tuner/runner/call_reference.py

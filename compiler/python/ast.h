@@ -150,7 +150,7 @@ struct PyNode {
     const PySource *source;
     const char *name;
     union {
-        PyInteger integer;
+        PyInteger integer; // of a FUNCTION: whether it yields
         double real;
     };
     const PyNode *left, *right, *value, *target, *test, *annotation;

@@ -459,6 +459,7 @@ PyNode *parse_items(PyParser *parser) {
         return continue_tuple(parser, parse_item(parser), parse_item);
     PyNode *node = parser_begin(parser, NODE_YIELD);
     parser->token++;
+    parser->saw_yield = true;
     node->integer = parser_accept(parser, "from");
     if (node->integer || parser_at_expression(parser))
         node->value = continue_tuple(parser, parse_item(parser), parse_item);

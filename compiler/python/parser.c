@@ -213,7 +213,11 @@ static void parse_function(PyParser *parser, PyNode *node) {
     parser_expect(parser, ")");
     if (parser_accept(parser, "->"))
         node->annotation = parse_expression(parser);
+    bool outer_yields = parser->saw_yield;
+    parser->saw_yield = false;
     parse_block(parser, &node->body);
+    node->integer = parser->saw_yield;
+    parser->saw_yield = outer_yields;
 }
 
 static void parse_class(PyParser *parser, PyNode *node) {

@@ -17,6 +17,7 @@ typedef struct {
     const char *mistake;
     int nesting;
     bool in_pattern;
+    bool saw_yield; // in the function being parsed
 } PyParser;
 
 void parser_refuse(PyParser *parser, const PyToken *token, const char *message);

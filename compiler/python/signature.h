@@ -13,3 +13,14 @@ typedef struct {
 MUST_CHECK bool py_kernel_signature(Arena *arena, const char *path, const char *name,
                                     const PyEnvironment *environment, PySignature *signature,
                                     Error *error);
+MUST_CHECK bool py_read_signature(PyEvaluator *py, PyFunction *function, PySignature *signature);
+
+typedef struct {
+    const char *name; // "outer.name" inside a class or function
+    PyValue *value;
+} PyKernel;
+
+typedef LIST(PyKernel) PyKernels;
+
+// Every function that a file defines under @triton.jit, in any branch and at any depth.
+PyKernels py_list_kernels(PyEvaluator *py, PyModule *module);
