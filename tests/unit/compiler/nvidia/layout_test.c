@@ -6,21 +6,17 @@
 
 enum { TRIALS = 400, UNWRITTEN = -1 };
 
-static int below(Random *random, int limit) {
-    return (int)random_below(random, (uint64_t)limit);
-}
-
 static LinearMap random_map(Random *random, int count) {
     LinearMap map = {0};
     for (int i = 0; i < count; i++)
-        linear_push(&map, (uint32_t)below(random, 1 << count));
+        linear_push(&map, (uint32_t)random_below(random, 1 << count));
     return map;
 }
 
 static LinearMap random_permutation(Random *random, int count) {
     LinearMap map = linear_from_bits(bits_below(count));
     for (int i = count - 1; i > 0; i--) {
-        int other = below(random, i + 1);
+        int other = random_below(random, i + 1);
         uint32_t column = map.columns[i];
         map.columns[i] = map.columns[other];
         map.columns[other] = column;
@@ -30,21 +26,21 @@ static LinearMap random_permutation(Random *random, int count) {
 
 static Layout random_layout(Random *random, int bits, int thread_bits) {
     LinearMap order = random_permutation(random, bits);
-    Layout layout = layout_blocked(&order, 1 << below(random, 4), thread_bits);
-    if (below(random, 3) == 0)
-        layout = layout_with_registers(&layout, 1U << below(random, bits));
+    Layout layout = layout_blocked(&order, 1 << random_below(random, 4), thread_bits);
+    if (random_below(random, 3) == 0)
+        layout = layout_with_registers(&layout, 1U << random_below(random, bits));
     return layout;
 }
 
 TEST(linear_maps_add_and_compose) {
     Random random = {1};
     for (int trial = 0; trial < TRIALS; trial++) {
-        int count = 1 + below(&random, 16);
+        int count = 1 + random_below(&random, 16);
         LinearMap outer = random_map(&random, count);
         LinearMap inner = random_map(&random, count);
         LinearMap composed = linear_compose(&outer, &inner);
-        uint32_t x = (uint32_t)below(&random, 1 << count);
-        uint32_t y = (uint32_t)below(&random, 1 << count);
+        uint32_t x = (uint32_t)random_below(&random, 1 << count);
+        uint32_t y = (uint32_t)random_below(&random, 1 << count);
         assert_int_equal(linear_apply(&inner, x ^ y),
                          linear_apply(&inner, x) ^ linear_apply(&inner, y));
         assert_int_equal(linear_apply(&composed, x), linear_apply(&outer, linear_apply(&inner, x)));
@@ -65,7 +61,7 @@ TEST(linear_rank_counts_the_image) {
 TEST(linear_transpose_undoes_a_permutation) {
     Random random = {3};
     for (int trial = 0; trial < TRIALS; trial++) {
-        int count = 1 + below(&random, 20);
+        int count = 1 + random_below(&random, 20);
         LinearMap map = random_permutation(&random, count);
         LinearMap inverse = linear_transpose(&map);
         LinearMap product = linear_compose(&inverse, &map);
@@ -77,8 +73,8 @@ TEST(linear_transpose_undoes_a_permutation) {
 TEST(layouts_give_each_element_one_owner) {
     Random random = {4};
     for (int trial = 0; trial < TRIALS; trial++) {
-        int bits = 1 + below(&random, 12);
-        Layout other = random_layout(&random, bits, LANE_BITS + below(&random, 4));
+        int bits = 1 + random_below(&random, 12);
+        Layout other = random_layout(&random, bits, LANE_BITS + random_below(&random, 4));
         LinearMap order = random_permutation(&random, bits);
         Layout layout = trial % 2 ? other : layout_blocked_near(&order, 2, 2, &other);
         int *owners = ARENA_ARRAY(arena, int, 1 << bits);
@@ -166,12 +162,12 @@ TEST(conversions_deliver_every_element) {
     Random random = {5};
     int kinds[3] = {0};
     for (int trial = 0; trial < TRIALS; trial++) {
-        int bits = 1 + below(&random, 12);
-        int thread_bits = LANE_BITS + below(&random, 3);
+        int bits = 1 + random_below(&random, 12);
+        int thread_bits = LANE_BITS + random_below(&random, 3);
         Layout from = random_layout(&random, bits, thread_bits);
         Layout to = random_layout(&random, bits, thread_bits);
-        Conversion plan = conversion_plan(&from, &to, 1 << below(&random, 4),
-                                          256 << below(&random, 8), trial % 2);
+        Conversion plan = conversion_plan(&from, &to, 1 << random_below(&random, 4),
+                                          256 << random_below(&random, 8), trial % 2);
         run_conversion(arena, &plan, &from, &to);
         kinds[plan.write.kind]++;
         kinds[plan.read.kind]++;
@@ -184,13 +180,13 @@ static const Layout ACCUMULATOR = {.threads = {7, {2, 4, 64, 128, 256, 1024, 204
                                    .registers = 1 | 8 | 16 | 32 | 512,
                                    .pair = 1};
 
-TEST(an_epilogue_converts_with_stmatrix_and_no_conflicts) {
+TEST(an_epilogue_converts_at_full_width_with_no_conflicts) {
     LinearMap order = linear_from_bits(bits_below(12));
     Layout rows = layout_blocked_near(&order, 8, 64, &ACCUMULATOR);
     Conversion plan = conversion_plan(&ACCUMULATOR, &rows, 2, 1 << 15, true);
     run_conversion(arena, &plan, &ACCUMULATOR, &rows);
     assert_true(layout_same_warps(&ACCUMULATOR, &rows));
-    assert_int_equal(plan.write.kind, ACCESS_MATRIX);
+    assert_int_equal(plan.shared.element_bytes << plan.write.elements.count, 16);
     assert_int_equal(plan.shared.element_bytes << plan.read.elements.count, 16);
     assert_int_equal(shared_conflicts(&plan.shared, &plan.write), 1);
     assert_int_equal(shared_conflicts(&plan.shared, &plan.read), 1);
