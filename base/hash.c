@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -26,4 +27,29 @@ bool hash_equal(Hash left, Hash right) {
 
 void hash_format(Hash hash, char text[HASH_TEXT_BYTES]) {
     snprintf(text, HASH_TEXT_BYTES, "%016" PRIx64 "%016" PRIx64, hash.high, hash.low);
+}
+
+bool hash_parse(const char *text, Hash *hash) {
+    enum { DIGITS = HASH_TEXT_BYTES - 1 };
+    if (strspn(text, "0123456789abcdef") != DIGITS || text[DIGITS])
+        return false;
+    char high[DIGITS / 2 + 1] = {0};
+    memcpy(high, text, DIGITS / 2);
+    *hash = (Hash){.low = strtoull(text + DIGITS / 2, NULL, 16), .high = strtoull(high, NULL, 16)};
+    return true;
+}
+
+Hash hash_combine(Hash hash, Hash other) {
+    return hash_bytes(hash, &other, sizeof other);
+}
+
+Hash hash_file(Hash hash, const char *path) {
+    char piece[1 << 16];
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return hash_string(hash, NULL);
+    while (!feof(file) && !ferror(file))
+        hash = hash_bytes(hash, piece, fread(piece, 1, sizeof piece, file));
+    fclose(file);
+    return hash;
 }

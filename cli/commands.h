@@ -5,7 +5,14 @@
 
 // clang-format off
 #define COMMANDS(X) \
+    X(tune) \
+    X(check) \
+    X(run) \
+    X(compile) \
     X(report) \
+    X(worker) \
+    X(runner) \
+    X(reference) \
     /* the end of the list */
 // clang-format on
 

@@ -22,7 +22,7 @@ static void print_help(FILE *out) {
           out);
 }
 
-static int run_command(const char *name, char **words, int word_count) {
+static int dispatch(const char *name, char **words, int word_count) {
     Suggestion suggestion = {.typed = name};
     for (const Command *const *command = commands; *command; command++) {
         if (strcmp((*command)->name, name) == 0) {
@@ -50,7 +50,7 @@ int main(int count, char **words) {
     }
     const char *first = words[1];
     if (strcmp(first, "help") == 0 && count > 2)
-        return run_command(words[2], (char *[]){"--help"}, 1);
+        return dispatch(words[2], (char *[]){"--help"}, 1);
     if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0) {
         print_help(stdout);
         return EXIT_OK;
@@ -59,5 +59,5 @@ int main(int count, char **words) {
         puts("strop " STROP_VERSION);
         return EXIT_OK;
     }
-    return run_command(first, words + 2, count - 2);
+    return dispatch(first, words + 2, count - 2);
 }

@@ -123,6 +123,29 @@ Arguments points_config(const Points *points, int point, Arena *arena) {
     return (Arguments){items, count};
 }
 
+int tunable_find_value(const Tunable *tunable, Arguments config) {
+    const Argument *value = arguments_find(config, tunable->name);
+    for (int i = 0; value && i < tunable->value_count; i++)
+        if (literal_equal(&tunable->values[i], value))
+            return i;
+    return -1;
+}
+
+int points_find(const Points *points, Arguments config) {
+    size_t width = (size_t)points->space->tunable_count;
+    ValueIndex row[MAX_TUNABLES];
+    int found = 0;
+    for (size_t i = 0; i < width; i++) {
+        int value = tunable_find_value(&points->space->tunables[i], config);
+        row[i] = value < 0 ? VALUE_ABSENT : (ValueIndex)value;
+        found += value >= 0;
+    }
+    for (int point = 0; found == config.count && point < points->count; point++)
+        if (memcmp(points->indices + (size_t)point * width, row, width * sizeof *row) == 0)
+            return point;
+    return -1;
+}
+
 Arguments case_first(const Case *tuned, Arena *arena) {
     const Space *space = &tuned->spec->space;
     ValueIndex zeros[MAX_TUNABLES] = {0};

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/fill.h"
+#include "base/hash.h"
 #include "compiler/compiler.h"
 #include "tuner/spec/spec.h"
 
@@ -52,6 +53,12 @@ void case_destroy(Case *tuned);
 // Like `fail_within`, with the spec's path and the shape.
 bool case_fail_within(const Case *tuned, Error *error);
 
+// Covers the inputs, the reference and the tolerances: all that a verdict depends on besides code.
+Hash case_hash(const Case *tuned);
+const json_t *case_own_arguments(const Case *tuned); // the shape's `args`, or NULL
+// A spec of this case and these configs alone, with absolute paths. The caller owns it.
+json_t *case_extract(const Case *tuned, const Arguments *configs, int config_count);
+
 // Writes a storage's `file` into `memory`, following the owner's strides.
 MUST_CHECK bool case_read_file(const Case *tuned, int storage, void *memory, Error *error);
 
@@ -80,6 +87,9 @@ typedef struct {
 
 MUST_CHECK bool case_enumerate(const Case *tuned, Arena *arena, Points *points, Error *error);
 Arguments points_config(const Points *points, int point, Arena *arena);
+int points_find(const Points *points, Arguments config); // -1 if it is not among them
+// The index of the value that a config gives a tunable; -1 if it gives none of them.
+int tunable_find_value(const Tunable *tunable, Arguments config);
 
 // The config of `strop run` and `strop compile`: each tunable's pinned or else first value,
 // whatever `where` says.

@@ -152,7 +152,3 @@ Spec *spec_decode(const char *text, Error *error) {
     json_decref(message);
     return spec;
 }
-
-json_t *spec_document(const Spec *spec) {
-    return json_deep_copy(spec->details->root);
-}

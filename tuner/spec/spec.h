@@ -74,8 +74,6 @@ void spec_destroy(Spec *spec);
 // since.
 const char *spec_encode(const Spec *spec, Arena *arena);
 MUST_CHECK Spec *spec_decode(const char *text, Error *error);
-// A copy of the JSON that was loaded. The caller owns it.
-json_t *spec_document(const Spec *spec);
 
 // Configs and shapes are lists of named literals: None, bools, numbers, strings, dtypes and tuples.
 

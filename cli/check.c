@@ -1,0 +1,27 @@
+#include "cli/commands.h"
+#include "cli/session.h"
+
+static int run(Invocation *invocation) {
+    Session session = {.target = TARGET_UNSET, .options.depth = TUNE_VERIFY};
+    const Flag flags[] = {
+        {"out", "FILE", "add the verdicts to this results file", .text = &session.out},
+        SESSION_RUNNER_FLAGS(&session),
+        SESSION_COMPILER_FLAGS(&session),
+    };
+    if (!flags_parse(invocation, flags, COUNT_OF(flags)))
+        return invocation->status;
+    return session_run(invocation, &session, session_all_sound);
+}
+
+const Command check_command = {
+    .name = "check",
+    .operands = "SPEC...",
+    .summary = "verify every config, and time nothing",
+    .description =
+        "Compiles and verifies every config of each spec. A folder stands for the specs in\n"
+        "it. Exits with 1 if any config is neither ok nor pruned.",
+    .example = "strop check configs/softmax.json --shape R=7,C=100",
+    .min_operands = 1,
+    .max_operands = -1,
+    .run = run,
+};

@@ -1,0 +1,187 @@
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/session.h"
+#include "tuner/build.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define EMIT_CHOICES "ir|mlir|llvm|ptx|cubin|asm|object|image"
+typedef enum {
+    EMIT_IR,
+    EMIT_MLIR,
+    EMIT_LLVM,
+    EMIT_PTX,
+    EMIT_CUBIN,
+    EMIT_ASSEMBLY,
+    EMIT_OBJECT,
+    EMIT_IMAGE,
+    EMIT_NOTHING,
+} Emit;
+
+enum { DEFAULT_ARCHITECTURE = 90 };
+
+static Stage stage_of(Emit emit) {
+    static const Stage stages[EMIT_NOTHING + 1] = {[EMIT_IR] = STAGE_IR,
+                                                   [EMIT_MLIR] = STAGE_MLIR,
+                                                   [EMIT_LLVM] = STAGE_LLVM,
+                                                   [EMIT_PTX] = STAGE_ASSEMBLY,
+                                                   [EMIT_ASSEMBLY] = STAGE_ASSEMBLY};
+    return stages[emit];
+}
+
+static bool choose_target(Arena *arena, const Session *session, Emit emit, Target *target,
+                          Error *error) {
+    int architecture = 0;
+    if (session->architecture)
+        TRY(build_parse_architecture(session->architecture, &architecture, error));
+    bool needs_cuda = architecture || emit == EMIT_PTX || emit == EMIT_CUBIN;
+    bool needs_cpu = emit == EMIT_OBJECT;
+    int kind = session->target;
+    if (kind == TARGET_UNSET && (needs_cuda || needs_cpu))
+        kind = needs_cuda ? TARGET_CUDA : TARGET_CPU;
+    DeviceProperties gpu = {0};
+    if (!architecture && (kind == TARGET_UNSET || kind == TARGET_CUDA)) {
+        bool found = device_probe(&(DeviceOptions){.kind = DEVICE_CUDA}, &gpu, error);
+        architecture = found ? gpu.architecture : DEFAULT_ARCHITECTURE;
+        kind = found || kind == TARGET_CUDA ? TARGET_CUDA : TARGET_CPU;
+    }
+    if (needs_cuda && kind != TARGET_CUDA)
+        return fail(error, ERROR_INPUT, "--arch, --emit ptx and --emit cubin need --target cuda");
+    if (needs_cpu && kind != TARGET_CPU)
+        return fail(error, ERROR_INPUT, "--emit object needs --target cpu");
+    if (kind == TARGET_INTERPRETER && emit != EMIT_IR && emit != EMIT_NOTHING)
+        return fail(error, ERROR_INPUT, "--target interpreter can only --emit ir");
+    TRY(build_target(arena, (TargetKind)kind, architecture, target, error));
+    return emit != EMIT_CUBIN || target->ptxas ||
+           fail(error, ERROR_MISSING,
+                "--emit cubin needs a ptxas that knows sm_%d: install the CUDA toolkit, or set "
+                "STROP_PTXAS",
+                architecture);
+}
+
+// The interpreter runs the IR as the front end leaves it.
+static bool lower_only(Compiler *compiler, Arena *arena, const Case *tuned, const Target *target,
+                       Text *emitted, Error *error) {
+    Binding binding;
+    TRY(case_bind(tuned, arena, case_first(tuned, arena), &binding, error));
+    const IrFunction *function = compiler_lower(compiler, arena, &binding.call, target, error);
+    TRY(function && ir_check(function, error));
+    ir_print(function, emitted);
+    return true;
+}
+
+static bool write_product(const char *out, Emit emit, const KernelImage *image, Text *product,
+                          Error *error) {
+    if (emit == EMIT_IMAGE)
+        image_encode(image, product);
+    else if (stage_of(emit) == STAGE_BINARY)
+        text_append_bytes(product, image->binary, image->binary_bytes);
+    if (!out)
+        return descriptor_write(STDOUT_FILENO, product->data, product->length) ||
+               fail(error, ERROR_SYSTEM, "cannot write to standard output");
+    return folder_create(path_folder(product->arena, out), error) &&
+           file_write(out, product->data, product->length, error);
+}
+
+static void print_summary(FILE *stream, const char *config, const Target *target,
+                          const KernelImage *image) {
+    if (target->kind == TARGET_CUDA)
+        fprintf(stream,
+                "%s for sm_%d: %d registers, %d bytes spilled, %d bytes shared, %d threads\n",
+                config, target->architecture, image->registers, image->spill_bytes,
+                image->shared_bytes, image->threads);
+    else
+        fprintf(stream, "%s for the %s: %zu bytes of code\n", config,
+                build_target_name(target->kind), image->binary_bytes);
+}
+
+static bool compile_one(Arena *arena, const Session *session, const Case *tuned, Emit emit,
+                        bool dump, Error *error) {
+    Text product = {.arena = arena}, passes = {.arena = arena};
+    const Target *target = session->options.target;
+    BuildOptions options = {.check_ir = session->options.check_ir,
+                            .pass_dump = dump ? &passes : NULL,
+                            .stop_after = stage_of(emit),
+                            .emitted = &product};
+    Arguments config = case_first(tuned, arena);
+    KernelImage image = {0};
+    Compiler *compiler = compiler_create();
+    bool ok = target->kind == TARGET_INTERPRETER
+                  ? lower_only(compiler, arena, tuned, target, &product, error)
+                  : build_config(compiler, arena, tuned, config, target, &options, &image, error);
+    fputs(text_string(&passes), stderr);
+    if (ok && options.stop_after == STAGE_BINARY)
+        print_summary(emit == EMIT_NOTHING ? stdout : stderr,
+                      arena_format(arena, "compiled %s(%s)", tuned->spec->kernel_function,
+                                   literals_format(arena, config)),
+                      target, &image);
+    if (!ok && error->kind == ERROR_PRUNED)
+        fail_within(error, "pruned");
+    ok = ok && (emit == EMIT_NOTHING || write_product(session->out, emit, &image, &product, error));
+    compiler_destroy(compiler);
+    return ok;
+}
+
+static int run_one(Invocation *invocation, const Session *session, Emit emit, bool dump) {
+    if (invocation->operands.count > 1)
+        return command_usage_error(invocation, "expected one SPEC, or --all");
+    if (session->out && emit == EMIT_NOTHING)
+        return command_usage_error(invocation, "--out needs --emit " EMIT_CHOICES);
+    if (!session->out && emit != EMIT_NOTHING && stage_of(emit) == STAGE_BINARY &&
+        isatty(STDOUT_FILENO))
+        return command_usage_error(invocation, "a binary needs --out FILE");
+    Error error;
+    Spec *spec = spec_load(invocation->operands.items[0], session->overrides, &error);
+    Case *tuned = spec ? case_create(spec, 0, &error) : NULL;
+    bool ok = tuned && compile_one(invocation->arena, session, tuned, emit, dump, &error);
+    case_destroy(tuned);
+    spec_destroy(spec);
+    return ok ? EXIT_OK : command_fail(&error);
+}
+
+static int run(Invocation *invocation) {
+    Session session = {.target = TARGET_UNSET, .options.depth = TUNE_COMPILE};
+    int emit = EMIT_NOTHING;
+    bool all = false, dump = false;
+    const Flag flags[] = {
+        FLAG_TARGET(&session.target),
+        {"arch", "sm_90", "the GPU to compile for (default: this machine's, else sm_90)",
+         .text = &session.architecture},
+        {"emit", NULL, "the stage to write; asm and object are the CPU's", .choice = &emit,
+         .choices = EMIT_CHOICES},
+        {"out", "FILE", "where to write it (default: standard output); with --all, results",
+         .text = &session.out},
+        {"dump-passes", NULL, "print the IR after every pass, to standard error", .on = &dump},
+        {"check-ir", NULL, "check the IR after every pass", .on = &session.options.check_ir},
+        {"all", NULL, "compile every config of every shape into the cache", .on = &all},
+        SESSION_COMPILER_FLAGS(&session),
+    };
+    if (!flags_parse(invocation, flags, COUNT_OF(flags)))
+        return invocation->status;
+    if (all && (emit != EMIT_NOTHING || dump))
+        return command_usage_error(invocation,
+                                   "--emit and --dump-passes take one config, not --all");
+    Error error;
+    Target target;
+    if (!choose_target(invocation->arena, &session, (Emit)emit, &target, &error))
+        return command_fail(&error);
+    session.target = (int)target.kind;
+    session.options.target = &target;
+    return all ? session_run(invocation, &session, session_all_sound)
+               : run_one(invocation, &session, (Emit)emit, dump);
+}
+
+const Command compile_command = {
+    .name = "compile",
+    .operands = "SPEC...",
+    .summary = "compile one config, or all, without running them",
+    .description =
+        "Compiles one config for the spec's first shape; tunables that --config does not pin\n"
+        "take their first value. With --all, compiles every config of every shape in\n"
+        "parallel, and prints a line for each. Needs no GPU.",
+    .example = "strop compile configs/matmul.json --config BM=128,BN=128 --arch sm_90 --emit ptx",
+    .min_operands = 1,
+    .max_operands = -1,
+    .run = run,
+};

@@ -1,0 +1,211 @@
+#include "cli/session.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "cli/session_output.h"
+#include "tuner/build.h"
+#include "tuner/results.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+// Results are saved while the tune goes on, but saving gets no more than this share of the time.
+static const double SAVING_SHARE = 0.02, SAVING_SECONDS = 10;
+
+typedef LIST(Spec *) Specs;
+
+typedef struct {
+    const Session *session;
+    Display display;
+    json_t *unsaved;
+    double next_save;
+    bool reported_failure;
+} Watcher;
+
+// A folder may hold results, or other JSON, beside its specs. One that does not parse is a spec.
+static bool looks_like_spec(const char *path) {
+    enum { MAX_BYTES = 1 << 30 };
+    if (!path_has_suffix(path, ".json") || folder_exists(path) || *path_name(path) == '.')
+        return false;
+    Error ignored;
+    json_t *root = json_read_relaxed(path, MAX_BYTES, &ignored);
+    bool is_spec = !root || json_object_get(root, "kernel") || json_object_get(root, "grid") ||
+                   json_object_get(root, "steps");
+    json_decref(root);
+    return is_spec;
+}
+
+static bool find_specs(Arena *arena, const char *operand, PathList *paths, Error *error) {
+    if (!folder_exists(operand)) {
+        LIST_PUSH(arena, paths, operand);
+        return true;
+    }
+    PathList entries = {0};
+    int before = paths->count;
+    TRY(folder_list(arena, operand, &entries, error));
+    for (int i = 0; i < entries.count; i++)
+        if (looks_like_spec(entries.items[i]))
+            LIST_PUSH(arena, paths, entries.items[i]);
+    return paths->count > before ||
+           fail(error, ERROR_INPUT, "%s: expected a spec, or a folder with .json specs", operand);
+}
+
+static bool load_specs(Invocation *invocation, SpecOverrides overrides, Specs *specs,
+                       Error *error) {
+    Arena *arena = invocation->arena;
+    PathList paths = {0}, seen = {0};
+    for (int i = 0; i < invocation->operands.count; i++)
+        TRY(find_specs(arena, invocation->operands.items[i], &paths, error));
+    for (int i = 0; i < paths.count; i++) {
+        const char *absolute = path_absolute(arena, paths.items[i]);
+        bool repeated = false;
+        for (int j = 0; j < seen.count; j++)
+            repeated |= strcmp(seen.items[j], absolute) == 0;
+        if (repeated)
+            continue;
+        LIST_PUSH(arena, &seen, absolute);
+        Spec *spec = spec_load(paths.items[i], overrides, error);
+        TRY(spec);
+        LIST_PUSH(arena, specs, spec);
+    }
+    return true;
+}
+
+static bool read_flags(Session *session, Error *error) {
+    TuneOptions *options = &session->options;
+    options->runner.target_given = session->target != TARGET_UNSET;
+    options->runner.target =
+        options->runner.target_given ? (TargetKind)session->target : TARGET_CPU;
+    if (session->architecture)
+        TRY(build_parse_architecture(session->architecture, &options->runner.architecture, error));
+    if (!session->shard)
+        return true;
+    char *end = NULL;
+    long index = strtol(session->shard, &end, 10);
+    long count = end > session->shard && *end == '/' ? strtol(end + 1, &end, 10) : 0;
+    options->shard = (int)index;
+    options->shard_count = (int)count;
+    return (!*end && index >= 0 && index < count && count <= INT32_MAX) ||
+           fail(error, ERROR_INPUT, "--shard: expected I/N with 0 <= I < N, found '%s'",
+                session->shard);
+}
+
+static void on_started(void *context, const Target *target, const char *device_name) {
+    Watcher *watcher = context;
+    const Session *session = watcher->session;
+    bool by_default = session->target == TARGET_UNSET && target->kind == TARGET_CPU;
+    display_say(&watcher->display, "target %s: %s%s", build_target_name(target->kind), device_name,
+                by_default ? " (no GPU was found; 'strop doctor' says why)" : "");
+}
+
+static void on_progress(void *context, const TuneProgress *progress) {
+    Watcher *watcher = context;
+    double start = clock_now();
+    display_progress(&watcher->display, progress);
+    if (start < watcher->next_save || !json_array_size(watcher->unsaved))
+        return;
+    Error ignored; // the last save reports it
+    if (results_merge(watcher->session->out, watcher->unsaved, &ignored))
+        json_array_clear(watcher->unsaved);
+    watcher->next_save = clock_now() + SAVING_SECONDS + (clock_now() - start) / SAVING_SHARE;
+}
+
+static void on_finished(void *context, const json_t *run, const TuneTimeline *timeline,
+                        const Error *error) {
+    Watcher *watcher = context;
+    // The first failure is the command's own, and is printed last.
+    if (error && watcher->reported_failure)
+        display_say(&watcher->display, "strop: %s", error->message);
+    watcher->reported_failure |= error != NULL;
+    if (run)
+        display_case(&watcher->display, run, timeline);
+    if (run && watcher->session->out && results_is_kept(watcher->session->out))
+        json_array_append(watcher->unsaved, (json_t *)run);
+}
+
+static void on_warning(void *context, const char *warning) {
+    display_say(&((Watcher *)context)->display, "strop: warning: %s", warning);
+}
+
+// From here on these signals end the tune in good order, through the descriptor. One that the
+// caller ignores, as nohup does, stays ignored.
+static int catch_signals(void) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (int i = 0; i < COUNT_OF(numbers); i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&signals, numbers[i]);
+    }
+    signal(SIGPIPE, SIG_IGN); // a reader that leaves must not cost the results
+    int descriptor = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (descriptor > 0)
+        sigprocmask(SIG_BLOCK, &signals, NULL);
+    return descriptor > 0 ? descriptor : 0;
+}
+
+static int stopped_status(int descriptor) {
+    struct signalfd_siginfo received = {.ssi_signo = SIGINT};
+    ssize_t ignored = read(descriptor, &received, sizeof received);
+    (void)ignored;
+    fputs("strop: interrupted; the same command resumes from here\n", stderr);
+    return 128 + (int)received.ssi_signo;
+}
+
+static int tune_and_report(Invocation *invocation, Session *session, Specs specs,
+                           bool (*passes)(const json_t *run)) {
+    TuneOptions *options = &session->options;
+    Watcher watcher = {session, display_create(invocation->arena, options->depth), json_array(),
+                       clock_now() + SAVING_SECONDS, false};
+    options->observer = (TuneObserver){&watcher, on_started, on_progress, on_finished, on_warning};
+    options->stop_descriptor = catch_signals();
+    TuneOutcome outcome;
+    Error error, saving;
+    bool tuned = tune(specs.items, specs.count, options, &outcome, &error);
+    bool worth_saving = session->out && (tuned || json_array_size(outcome.runs));
+    bool saved = worth_saving && results_merge(session->out, outcome.runs, &saving);
+    if (tuned || json_array_size(outcome.runs))
+        display_close(&watcher.display, &outcome, saved ? session->out : NULL, session->profile);
+    display_erase(&watcher.display);
+    int status = EXIT_OK;
+    for (size_t i = 0; i < json_array_size(outcome.runs); i++)
+        status = passes(json_array_get(outcome.runs, i)) ? status : EXIT_VERDICT;
+    if (worth_saving && !saved)
+        status = command_fail(&saving);
+    if (!tuned)
+        status = command_fail(&error);
+    json_decref(outcome.runs);
+    json_decref(watcher.unsaved);
+    return outcome.stopped ? stopped_status(options->stop_descriptor) : status;
+}
+
+int session_run(Invocation *invocation, Session *session, bool (*passes)(const json_t *run)) {
+    Error error;
+    Specs specs = {0};
+    json_t *earlier = NULL;
+    bool ready =
+        read_flags(session, &error) && load_specs(invocation, session->overrides, &specs, &error);
+    if (ready && session->out) {
+        earlier = results_prepare(session->out, &error);
+        ready = earlier != NULL;
+    }
+    session->options.earlier_runs = json_object_get(earlier, "runs");
+    int status = ready ? tune_and_report(invocation, session, specs, passes) : command_fail(&error);
+    json_decref(earlier);
+    for (int i = 0; i < specs.count; i++)
+        spec_destroy(specs.items[i]);
+    return status;
+}
+
+bool session_all_sound(const json_t *run) {
+    const json_t *candidates = json_object_get(run, "candidates");
+    for (size_t i = 0; i < json_array_size(candidates); i++) {
+        const char *status = json_get_string(json_array_get(candidates, i), "status");
+        TRY(strcmp(status, "ok") == 0 || strcmp(status, "pruned") == 0);
+    }
+    return true;
+}

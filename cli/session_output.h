@@ -1,0 +1,28 @@
+// What a tune prints: progress on standard error, and the closing table on standard output.
+#pragma once
+
+#include "tuner/tune.h"
+
+#include <stdio.h>
+
+typedef struct {
+    const char *title;
+    TuneTimeline timeline;
+} DisplayedCase;
+
+typedef struct {
+    Arena *arena;
+    TuneDepth depth;
+    bool live;    // standard error is a terminal
+    bool drawn;   // a progress line is on it
+    double spoke; // when the last line was printed
+    LIST(DisplayedCase) cases;
+} Display;
+
+Display display_create(Arena *arena, TuneDepth depth);
+void display_say(Display *display, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void display_progress(Display *display, const TuneProgress *progress);
+void display_erase(Display *display);
+void display_case(Display *display, const json_t *run, const TuneTimeline *timeline);
+// `out` is where the results were saved, or NULL.
+void display_close(Display *display, const TuneOutcome *outcome, const char *out, bool profile);

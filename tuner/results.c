@@ -1,0 +1,115 @@
+#include "tuner/results.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_RESULTS_BYTES = 1 << 30, OPEN_DEPTH = 4 }; // a candidate to a line
+
+json_t *results_read(const char *path, Error *error) {
+    json_t *root = json_read_relaxed(path, MAX_RESULTS_BYTES, error);
+    if (!root)
+        return NULL;
+    long long format = json_get_integer(root, "format");
+    if (format > RESULTS_FORMAT)
+        fail(error, ERROR_INPUT,
+             "%s: results of format %lld, but this strop reads format %d; upgrade strop", path,
+             format, RESULTS_FORMAT);
+    else if (format < 1 || !json_is_array(json_object_get(root, "runs")))
+        fail(error, ERROR_INPUT, "%s: expected a results file, with `format` and `runs`", path);
+    else
+        return root;
+    json_decref(root);
+    return NULL;
+}
+
+bool results_is_kept(const char *path) {
+    struct stat status;
+    return stat(path, &status) != 0 || S_ISREG(status.st_mode);
+}
+
+static json_t *read_if_present(const char *path, Error *error) {
+    FileStamp stamp;
+    if (!results_is_kept(path) || !file_stamp(path, &stamp) || stamp.bytes == 0)
+        return json_pack("{s:i, s:[]}", "format", RESULTS_FORMAT, "runs");
+    json_t *root = results_read(path, error);
+    if (!root)
+        fail_within(error, "--out names a file that strop will not overwrite");
+    return root;
+}
+
+json_t *results_prepare(const char *path, Error *error) {
+    Arena arena = {0};
+    const char *folder = path_folder(&arena, path);
+    bool writable = folder_create(folder, error);
+    if (writable && (!*path || folder_exists(path)))
+        writable = fail(error, ERROR_INPUT, "expected a file, found the folder '%s'", path);
+    if (writable && access(file_exists(path) ? path : folder, W_OK) != 0)
+        writable = fail(error, ERROR_INPUT, "cannot write %s: %s", path, strerror(errno));
+    arena_release(&arena);
+    if (writable)
+        return read_if_present(path, error);
+    error->kind = ERROR_INPUT;
+    fail_within(error, "--out");
+    return NULL;
+}
+
+const char *results_identity(Arena *arena, const json_t *run) {
+    json_t *parts = json_pack("[s, s, O?, s, s, s]", json_get_string(run, "spec"),
+                              json_get_string(json_object_get(run, "kernel"), "function"),
+                              json_object_get(run, "shape"), json_get_string(run, "variant"),
+                              json_get_string(run, "target"),
+                              json_get_string(json_object_get(run, "device"), "name"));
+    char *sorted = json_dumps(parts, JSON_COMPACT | JSON_SORT_KEYS);
+    const char *identity = arena_string(arena, sorted ? sorted : "");
+    free(sorted);
+    json_decref(parts);
+    return identity;
+}
+
+static void merge_runs(Arena *arena, json_t *into, const json_t *runs) {
+    json_t *places = json_object();
+    for (size_t i = 0; i < json_array_size(into); i++)
+        json_object_set_new(places, results_identity(arena, json_array_get(into, i)),
+                            json_integer((json_int_t)i));
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        json_t *run = json_array_get(runs, i);
+        const char *identity = results_identity(arena, run);
+        const json_t *place = json_object_get(places, identity);
+        if (place) {
+            json_array_set(into, (size_t)json_integer_value(place), run);
+            continue;
+        }
+        json_object_set_new(places, identity, json_integer((json_int_t)json_array_size(into)));
+        json_array_append(into, run);
+    }
+    json_decref(places);
+}
+
+bool results_merge(const char *path, const json_t *runs, Error *error) {
+    Arena arena = {0};
+    // The file itself is replaced, so the lock is on its folder. Not every file system has locks.
+    int lock = open(path_folder(&arena, path_absolute(&arena, path)), O_RDONLY | O_CLOEXEC);
+    while (lock >= 0 && flock(lock, LOCK_EX) != 0 && errno == EINTR)
+        continue;
+    json_t *root = read_if_present(path, error);
+    bool written = false;
+    if (root) {
+        merge_runs(&arena, json_object_get(root, "runs"), runs);
+        Text text = {.arena = &arena};
+        json_write(&text, root, OPEN_DEPTH);
+        text_append(&text, "\n");
+        written = file_write_durably(path, text.data, text.length, error);
+    }
+    if (lock >= 0)
+        close(lock);
+    json_decref(root);
+    arena_release(&arena);
+    return written;
+}

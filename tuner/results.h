@@ -1,0 +1,21 @@
+// The results file: {"format": 1, "runs": [...]}.
+#pragma once
+
+#include "base/json.h"
+
+enum { RESULTS_FORMAT = 1 };
+
+// Refuses a file that holds anything else, or a newer format. The caller owns the result.
+MUST_CHECK json_t *results_read(const char *path, Error *error);
+// The same, but a file that is absent or empty has no runs. Fails now if it could not be written.
+MUST_CHECK json_t *results_prepare(const char *path, Error *error);
+
+// False for a device or a pipe, which is written once and never read.
+bool results_is_kept(const char *path);
+
+// Runs with the same identity are the same case on the same kind of device.
+const char *results_identity(Arena *arena, const json_t *run);
+
+// Each run replaces the file's run of the same identity, or is appended. Other runs and unknown
+// fields stay. Atomic, and safe while other tuners do the same.
+MUST_CHECK bool results_merge(const char *path, const json_t *runs, Error *error);

@@ -1,0 +1,77 @@
+// The coordinator: specs in, runs out, in the form of the results file.
+//
+//     propose -> lower -> build -> verify -> screen -> race the finalists
+//                `-- workers --'   `------------- runner ---------------'
+//
+// It neither compiles nor launches anything itself. It is one loop that waits for its children and
+// moves several cases forward at once, so that the cores and the device are never idle together.
+#pragma once
+
+#include "tuner/runner/runner.h"
+#include "tuner/search/search.h"
+
+typedef enum { TUNE_TIME, TUNE_VERIFY, TUNE_COMPILE } TuneDepth;
+
+// Totals so far. Times are in seconds.
+typedef struct {
+    int cases, cases_done;
+    int candidates, candidates_done; // the first is an estimate until every case has started
+    int compiled, loaded;            // builds made, and taken from the cache
+    int verified, recalled;          // verdicts given, and taken from a journal
+    int screened;                    // candidates timed for the first time
+    int samples;
+    double start_up, elapsed;
+    double kernels; // the sum of the samples
+    int workers;
+    double lowering, building; // summed over the workers
+    BuildTimes parts;          // of `building`
+    size_t worker_peak_bytes;
+} TuneProgress;
+
+// When each stage of a case ended, in seconds from the start; 0 if it was not needed.
+typedef struct {
+    double started, reference, compiled, verified, finished;
+} TuneTimeline;
+
+// Any of them may be NULL.
+typedef struct {
+    void *context;
+    void (*started)(void *context, const Target *target, const char *device_name);
+    void (*progressed)(void *context, const TuneProgress *progress);
+    // Once for each case. `error` is set, and `run` is NULL, if it could not be tuned at all.
+    void (*finished)(void *context, const json_t *run, const TuneTimeline *timeline,
+                     const Error *error);
+    void (*warned)(void *context, const char *warning);
+} TuneObserver;
+
+// Zero selects each default.
+typedef struct {
+    TuneDepth depth;
+    RunnerOptions runner;
+    const Target *target; // for TUNE_COMPILE, which starts no runner
+    int jobs;
+    double compile_timeout;
+    int compile_megabytes;
+    bool check_ir;
+    bool search_given;
+    SearchOptions search; // per case; the seed is the spec's
+    bool fresh;           // ignores the journals
+    int shard, shard_count;
+    const json_t *earlier_runs; // their winners are the incumbents, and guide searches
+    int stop_descriptor;        // if not 0, the tune ends early once this is readable
+    TuneObserver observer;
+} TuneOptions;
+
+typedef struct {
+    json_t *runs; // of the finished cases, in the order of the specs; the caller owns it
+    TuneProgress progress;
+    bool stopped;
+} TuneOutcome;
+
+// Fails if any case could not be tuned at all; a case without a winner is no failure. `outcome` is
+// filled either way.
+MUST_CHECK bool tune(Spec *const *specs, int spec_count, const TuneOptions *options,
+                     TuneOutcome *outcome, Error *error);
+
+// The body of the hidden command `strop _worker`.
+MUST_CHECK bool tune_serve_worker(Error *error);
