@@ -81,7 +81,7 @@ static bool emit_plan(const Build *build, const Plan *plan, Emitter *emitter, Er
     KernelImage *image = build->image;
     image->shared_bytes = plan->ring_bytes;
     if (image->shared_bytes <= plan->shared_limit)
-        TRY(lower_kernel(plan, emitter, image->entry, &image->shared_bytes, error));
+        TRY(gpu_lower_kernel(plan, emitter, image->entry, &image->shared_bytes, error));
     if (image->shared_bytes > plan->shared_limit)
         return fail(error, ERROR_PRUNED, "needs %d bytes of shared memory, and the limit is %d",
                     image->shared_bytes, plan->shared_limit);

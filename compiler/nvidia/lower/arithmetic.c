@@ -34,7 +34,7 @@ static MlirValue lower_math(const Lowering *lowering, const IrOp *op, MlirValue 
                 &x);
 }
 
-MlirValue lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands) {
+MlirValue gpu_lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands) {
     if (op->code == IR_MATH)
         return lower_math(lowering, op, operands[0]);
     if (op->code == IR_LIBRARY_CALL)
@@ -209,7 +209,7 @@ static MlirValue cast_pair(const Pair *pair, Tile *tile) {
                                                         : (MlirValue){0};
 }
 
-bool lower_pair(Lowering *lowering, Tile *tile, uint32_t first, uint32_t second) {
+bool gpu_lower_pair(Lowering *lowering, Tile *tile, uint32_t first, uint32_t second) {
     const IrOp *op = tile->value->op;
     Pair pair = {lowering, {first, second}};
     MlirValue result = {0};

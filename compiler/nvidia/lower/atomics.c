@@ -192,7 +192,7 @@ static bool lower_vectors(const Atomic *atomic) {
     return true;
 }
 
-void lower_atomic(Lowering *lowering, const IrOp *op) {
+void gpu_lower_atomic(Lowering *lowering, const IrOp *op) {
     const IrValue *result = op->results[0];
     IrMemoryOrder order = op->attributes.memory_order;
     Layout layout = writing_layout(lowering->plan, op);

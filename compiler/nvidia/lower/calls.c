@@ -66,7 +66,7 @@ static void lower_pack(const Inline *call, uint32_t first, const LinearMap *memb
     }
 }
 
-void lower_assembly(Lowering *lowering, const IrOp *op) {
+void gpu_lower_assembly(Lowering *lowering, const IrOp *op) {
     Layout layout = op->result_count ? plan_of(lowering->plan, op->results[0])->layout
                                      : layout_uniform(lowering->plan->thread_bits);
     Inline call = {lowering, op, op->attributes.pack > 1 ? op->attributes.pack : 1,
@@ -96,7 +96,7 @@ static MlirValue string_constant(Lowering *lowering, const char *text) {
     return emit_convert(emitter, "llvm.addrspacecast", global, emit_pointer_type(emitter, 0));
 }
 
-void lower_assert(Lowering *lowering, const IrOp *op) {
+void gpu_lower_assert(Lowering *lowering, const IrOp *op) {
     Emitter *emitter = lowering->emitter;
     Layout layout = layout_of(lowering, op->operands[0]);
     Tile *conditions = tile_of(lowering, op->operands[0], &layout);
@@ -162,7 +162,7 @@ static void print_value(Lowering *lowering, const IrOp *op, const IrValue *value
     }
 }
 
-void lower_print(Lowering *lowering, const IrOp *op) {
+void gpu_lower_print(Lowering *lowering, const IrOp *op) {
     if (!op->operand_count)
         print_value(lowering, op, NULL);
     for (int i = 0; i < op->operand_count; i++)

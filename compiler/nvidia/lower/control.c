@@ -91,7 +91,7 @@ static void finish_op(Lowering *lowering, const IrOp *op) {
 // Lowers one of `op`'s blocks in a scope of its own, and returns what it yields.
 static Flat lower_region(Lowering *lowering, const IrOp *op, const IrBlock *block,
                          const IrOp *running_dot) {
-    lower_block(lowering, block);
+    gpu_lower_block(lowering, block);
     Flat yielded =
         flatten(lowering, op, block->last->operands, running_dot ? running_dot->results[0] : NULL);
     finish_op(lowering, block->last);
@@ -159,7 +159,7 @@ static void lower_while(Lowering *lowering, const IrOp *op) {
     EmitLoop *loop = emit_loop_begin(emitter, initial.items, initial.count, carried);
     scope_open(lowering);
     bind(lowering, op, op->blocks[0]->arguments, carried, -1);
-    lower_block(lowering, op->blocks[0]);
+    gpu_lower_block(lowering, op->blocks[0]);
     if (lowering->failed)
         return;
     finish_op(lowering, op->blocks[0]->last);
@@ -221,7 +221,7 @@ static void lower_any_load(Lowering *lowering, const IrOp *op) {
     if (plan_of(lowering->plan, op->results[0])->ring_load)
         pipeline_load(lowering, op);
     else
-        lower_load(lowering, op);
+        gpu_lower_load(lowering, op);
 }
 
 static void lower_barrier(Lowering *lowering, const IrOp *op) {
@@ -229,29 +229,29 @@ static void lower_barrier(Lowering *lowering, const IrOp *op) {
     barrier(lowering);
 }
 
-void lower_op(Lowering *lowering, const IrOp *op) {
+void gpu_lower_op(Lowering *lowering, const IrOp *op) {
     static void (*const lowerers[IR_OPCODE_COUNT])(Lowering *, const IrOp *) = {
         [IR_CONSTANT] = lower_leaf,
         [IR_PROGRAM_ID] = lower_leaf,
         [IR_NUM_PROGRAMS] = lower_leaf,
-        [IR_GATHER] = lower_gather,
-        [IR_HISTOGRAM] = lower_histogram,
-        [IR_ASSEMBLY] = lower_assembly,
+        [IR_GATHER] = gpu_lower_gather,
+        [IR_HISTOGRAM] = gpu_lower_histogram,
+        [IR_ASSEMBLY] = gpu_lower_assembly,
         [IR_LOAD] = lower_any_load,
-        [IR_STORE] = lower_store,
-        [IR_ATOMIC] = lower_atomic,
-        [IR_COMPARE_AND_SWAP] = lower_atomic,
-        [IR_DOT] = lower_dot,
-        [IR_REDUCE] = lower_reduce,
-        [IR_SCAN] = lower_scan,
+        [IR_STORE] = gpu_lower_store,
+        [IR_ATOMIC] = gpu_lower_atomic,
+        [IR_COMPARE_AND_SWAP] = gpu_lower_atomic,
+        [IR_DOT] = gpu_lower_dot,
+        [IR_REDUCE] = gpu_lower_reduce,
+        [IR_SCAN] = gpu_lower_scan,
         [IR_FOR] = lower_control,
         [IR_WHILE] = lower_control,
         [IR_IF] = lower_control,
         [IR_BARRIER] = lower_barrier,
-        [IR_ASSERT] = lower_assert,
-        [IR_PRINT] = lower_print,
+        [IR_ASSERT] = gpu_lower_assert,
+        [IR_PRINT] = gpu_lower_print,
     };
-    (lowerers[op->code] ? lowerers[op->code] : lower_computed)(lowering, op);
+    (lowerers[op->code] ? lowerers[op->code] : gpu_lower_computed)(lowering, op);
 }
 
 static bool is_producers(const Lowering *lowering, const IrOp *op) {
@@ -272,19 +272,19 @@ static void lower_in_producer(Lowering *lowering, const IrOp *op) {
     const Channel *channel =
         op->code == IR_LOAD ? plan_of(lowering->plan, op->results[0])->channel : NULL;
     if (is_producers(lowering, op))
-        lower_op(lowering, op);
+        gpu_lower_op(lowering, op);
     else if (channel && channel->has_producer &&
              channel->loads.items[channel->loads.count - 1]->op == op)
         ring_produce(lowering, channel);
 }
 
-void lower_block(Lowering *lowering, const IrBlock *block) {
+void gpu_lower_block(Lowering *lowering, const IrBlock *block) {
     for (const IrOp *op = block->first; op && op->code != IR_YIELD && !lowering->failed;
          op = op->next) {
         if (lowering->is_producer)
             lower_in_producer(lowering, op);
         else
-            lower_op(lowering, op);
+            gpu_lower_op(lowering, op);
         finish_op(lowering, op);
     }
 }

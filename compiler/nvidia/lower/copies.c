@@ -45,7 +45,7 @@ static void copy_tile(Lowering *lowering, const RingLoad *load, MlirValue slot_a
 static void copy_iteration(Lowering *lowering, const Copier *copier, MlirValue slot) {
     const LoopPlan *loop = copier->loop;
     for (int i = 0; i < loop->ahead.count; i++)
-        lower_op(lowering, loop->ahead.items[i]);
+        gpu_lower_op(lowering, loop->ahead.items[i]);
     for (int i = 0; i < loop->channels.count; i++) {
         const Channel *channel = loop->channels.items[i];
         MlirValue address =

@@ -1,7 +1,7 @@
 // Operations whose shared memory addresses depend on data.
 #include "compiler/nvidia/lower/instructions.h"
 
-void lower_gather(Lowering *lowering, const IrOp *op) {
+void gpu_lower_gather(Lowering *lowering, const IrOp *op) {
     IrType source = op->operands[0]->type;
     const IrValue *result = op->results[0];
     const Layout *layout = &plan_of(lowering->plan, result)->layout;
@@ -36,7 +36,7 @@ void lower_gather(Lowering *lowering, const IrOp *op) {
     define(lowering, result, tile);
 }
 
-void lower_histogram(Lowering *lowering, const IrOp *op) {
+void gpu_lower_histogram(Lowering *lowering, const IrOp *op) {
     const IrValue *result = op->results[0];
     const Layout *bins = &plan_of(lowering->plan, result)->layout;
     Layout layout = layout_of(lowering, op->operands[0]);

@@ -45,7 +45,7 @@ static const char *instruction(const Lowering *lowering, const char *verb, const
     return arena_format(lowering->arena, "%s.global%s%s", verb, qualifier(op), ptx_width(bytes));
 }
 
-void lower_load(Lowering *lowering, const IrOp *op) {
+void gpu_lower_load(Lowering *lowering, const IrOp *op) {
     const IrValue *result = op->results[0];
     Layout layout = memory_layout(lowering->plan, op, &plan_of(lowering->plan, result)->layout);
     if (lowering->is_producer)
@@ -73,7 +73,7 @@ void lower_load(Lowering *lowering, const IrOp *op) {
     define(lowering, result, once ? tile_convert(lowering, tile, &layout) : tile);
 }
 
-void lower_store(Lowering *lowering, const IrOp *op) {
+void gpu_lower_store(Lowering *lowering, const IrOp *op) {
     Layout layout = writing_layout(lowering->plan, op);
     Tile *tile = tile_of(lowering, op->operands[1], &layout);
     Accessor accessor = accessor_create(lowering, op, &layout);

@@ -90,7 +90,7 @@ static void find_thread(Lowering *lowering) {
 
 static void lower_program(Lowering *lowering) {
     scope_open(lowering);
-    lower_block(lowering, lowering->plan->function->body);
+    gpu_lower_block(lowering, lowering->plan->function->body);
     flights_retire(lowering, 0);
     scope_close(lowering);
 }
@@ -161,8 +161,8 @@ static void lower_specialised(Lowering *lowering) {
         emit_end_if(lowering->emitter, roles, NULL, 0, NULL);
 }
 
-bool lower_kernel(const Plan *plan, Emitter *emitter, const char *name, int *shared_bytes,
-                  Error *error) {
+bool gpu_lower_kernel(const Plan *plan, Emitter *emitter, const char *name, int *shared_bytes,
+                      Error *error) {
     Lowering lowering = {.arena = plan->arena,
                          .plan = plan,
                          .emitter = emitter,

@@ -121,13 +121,13 @@ typedef struct Lowering {
 } Lowering;
 
 // kernel.c
-MUST_CHECK bool lower_kernel(const Plan *plan, Emitter *emitter, const char *name,
-                             int *shared_bytes, Error *error);
+MUST_CHECK bool gpu_lower_kernel(const Plan *plan, Emitter *emitter, const char *name,
+                                 int *shared_bytes, Error *error);
 
 // control.c
 // Lowers all but the block's yield.
-void lower_block(Lowering *lowering, const IrBlock *block);
-void lower_op(Lowering *lowering, const IrOp *op);
+void gpu_lower_block(Lowering *lowering, const IrBlock *block);
+void gpu_lower_op(Lowering *lowering, const IrOp *op);
 void lowering_refuse(Lowering *lowering, const IrOp *op, ErrorKind kind, const char *why);
 // Whether a for loop runs with its index as now bound.
 MlirValue loop_continues(const Lowering *lowering, const IrOp *loop);
@@ -148,19 +148,19 @@ Layout layout_of(const Lowering *lowering, const IrValue *value);
 // Gives `value` its elements, converting them to its planned layout.
 void define(Lowering *lowering, const IrValue *value, Tile *tile);
 void define_scalar(Lowering *lowering, const IrValue *value, MlirValue scalar);
-void lower_computed(Lowering *lowering, const IrOp *op);
+void gpu_lower_computed(Lowering *lowering, const IrOp *op);
 // Converts now, outside `loop`, whatever its body would otherwise convert in every iteration.
 void hoist_conversions(Lowering *lowering, const IrOp *loop);
 
 // arithmetic.c
-MlirValue lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands);
+MlirValue gpu_lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands);
 // Computes two elements in one register, if the operation has such a form.
-bool lower_pair(Lowering *lowering, Tile *tile, uint32_t first, uint32_t second);
+bool gpu_lower_pair(Lowering *lowering, Tile *tile, uint32_t first, uint32_t second);
 
 // calls.c
-void lower_assembly(Lowering *lowering, const IrOp *op);
-void lower_assert(Lowering *lowering, const IrOp *op);
-void lower_print(Lowering *lowering, const IrOp *op);
+void gpu_lower_assembly(Lowering *lowering, const IrOp *op);
+void gpu_lower_assert(Lowering *lowering, const IrOp *op);
+void gpu_lower_print(Lowering *lowering, const IrOp *op);
 
 // shared_memory.c
 // Emits a barrier first, if other threads may still be using that memory.
@@ -199,22 +199,22 @@ Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layou
 MlirValue accessor_address(Lowering *lowering, const Accessor *accessor, uint32_t index);
 // The mask, and with `once` whether this thread is the first that holds the element.
 MlirValue accessor_guard(Lowering *lowering, const Accessor *accessor, uint32_t index, bool once);
-void lower_load(Lowering *lowering, const IrOp *op);
-void lower_store(Lowering *lowering, const IrOp *op);
+void gpu_lower_load(Lowering *lowering, const IrOp *op);
+void gpu_lower_store(Lowering *lowering, const IrOp *op);
 
 // atomics.c
-void lower_atomic(Lowering *lowering, const IrOp *op);
+void gpu_lower_atomic(Lowering *lowering, const IrOp *op);
 
 // reduce.c
-void lower_reduce(Lowering *lowering, const IrOp *op);
-void lower_scan(Lowering *lowering, const IrOp *op);
+void gpu_lower_reduce(Lowering *lowering, const IrOp *op);
+void gpu_lower_scan(Lowering *lowering, const IrOp *op);
 
 // gather.c
-void lower_gather(Lowering *lowering, const IrOp *op);
-void lower_histogram(Lowering *lowering, const IrOp *op);
+void gpu_lower_gather(Lowering *lowering, const IrOp *op);
+void gpu_lower_histogram(Lowering *lowering, const IrOp *op);
 
 // mma.c
-void lower_dot(Lowering *lowering, const IrOp *op);
+void gpu_lower_dot(Lowering *lowering, const IrOp *op);
 // The words of one instruction's fragment of an operand that is in registers. Returns how many.
 int dot_fragment(Lowering *lowering, const DotOperand *operand, Tile *tile, uint32_t index,
                  bool is_left, MlirValue *words);
@@ -222,7 +222,7 @@ int dot_depth_bits(const DotPlan *dot); // of one instruction
 const char *dot_type_name(const DotOperand *operand);
 
 // wgmma.c
-void lower_wgmma(Lowering *lowering, const IrOp *op);
+void gpu_lower_wgmma(Lowering *lowering, const IrOp *op);
 // Waits until only the newest `kept` groups may still be running.
 void flights_retire(Lowering *lowering, int kept);
 void flights_await(Lowering *lowering, const Tile *tile);

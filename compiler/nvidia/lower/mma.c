@@ -152,10 +152,10 @@ static Tile *lower_multiply_adds(Lowering *lowering, const IrOp *op, const DotPl
     return product.sums;
 }
 
-void lower_dot(Lowering *lowering, const IrOp *op) {
+void gpu_lower_dot(Lowering *lowering, const IrOp *op) {
     const DotPlan *dot = plan_of(lowering->plan, op->results[0])->dot;
     if (dot->kind == DOT_WGMMA)
-        lower_wgmma(lowering, op);
+        gpu_lower_wgmma(lowering, op);
     else
         define(lowering, op->results[0],
                dot->kind == DOT_MMA ? lower_mma(lowering, op, dot)

@@ -46,7 +46,7 @@ static void combine(const Group *result, uint32_t at, const Group *left, uint32_
         define_scalar(lowering, block->arguments[count + i],
                       tile_get(lowering, right->tiles[i], right_at));
     }
-    lower_block(lowering, block);
+    gpu_lower_block(lowering, block);
     for (int i = 0; i < count; i++)
         *tile_slot(result->tiles[i], at) = scalar_of(lowering, block->last->operands[i]);
 }
@@ -151,7 +151,7 @@ static Layout operand_layout(const Lowering *lowering, const IrOp *op) {
     return layout_of(lowering, op->operands[0]);
 }
 
-void lower_reduce(Lowering *lowering, const IrOp *op) {
+void gpu_lower_reduce(Lowering *lowering, const IrOp *op) {
     IrType type = op->operands[0]->type;
     uint32_t axis = axis_bits(type, op->attributes.axis);
     Layout layout = operand_layout(lowering, op);
@@ -209,7 +209,7 @@ static void scan_bit(Scan *scan, uint32_t bit) {
     scan->totals = combine_halves(&halves[reverse], early, &halves[!reverse], early ^ bit, bit);
 }
 
-void lower_scan(Lowering *lowering, const IrOp *op) {
+void gpu_lower_scan(Lowering *lowering, const IrOp *op) {
     const Layout *layout = &plan_of(lowering->plan, op->results[0])->layout;
     Group operands = operands_of(lowering, op, layout);
     // A copy holds exactly this layout's elements, whatever the operands were made from.

@@ -49,11 +49,11 @@ static void compute_element(Lowering *lowering, Tile *tile, uint32_t index) {
     uint32_t pair = tile->layout.pair & tile->layout.registers;
     if (is_view(op->code)) {
         *tile_slot(tile, index) = view_element(lowering, tile, index);
-    } else if (!pair || !lower_pair(lowering, tile, index & ~pair, index | pair)) {
+    } else if (!pair || !gpu_lower_pair(lowering, tile, index & ~pair, index | pair)) {
         MlirValue operands[COUNT_OF(tile->operands)];
         for (int i = 0; i < op->operand_count; i++)
             operands[i] = tile_get(lowering, tile->operands[i], index);
-        *tile_slot(tile, index) = lower_scalar_op(lowering, op, operands);
+        *tile_slot(tile, index) = gpu_lower_scalar_op(lowering, op, operands);
     }
 }
 
@@ -182,12 +182,12 @@ void define(Lowering *lowering, const IrValue *value, Tile *tile) {
     }
 }
 
-void lower_computed(Lowering *lowering, const IrOp *op) {
+void gpu_lower_computed(Lowering *lowering, const IrOp *op) {
     if (op->results[0]->type.rank == 0 && ir_is_elementwise(op->code)) {
         MlirValue operands[4];
         for (int i = 0; i < op->operand_count; i++)
             operands[i] = scalar_of(lowering, op->operands[i]);
-        define_scalar(lowering, op->results[0], lower_scalar_op(lowering, op, operands));
+        define_scalar(lowering, op->results[0], gpu_lower_scalar_op(lowering, op, operands));
         return;
     }
     for (int i = 0; i < op->result_count; i++) {

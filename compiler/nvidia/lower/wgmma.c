@@ -225,7 +225,7 @@ static Product open_product(Lowering *lowering, const DotPlan *dot) {
 
 // A left operand in registers cannot be rewritten while it is being read. Issued in two halves,
 // each is prepared while the other runs.
-void lower_wgmma(Lowering *lowering, const IrOp *op) {
+void gpu_lower_wgmma(Lowering *lowering, const IrOp *op) {
     const DotPlan *dot = plan_of(lowering->plan, op->results[0])->dot;
     Product product = open_product(lowering, dot);
     uint32_t steps = bits_below(dot->left.depth.count) & ~bits_below(dot_depth_bits(dot));
