@@ -19,6 +19,12 @@ typedef enum {
     EMIT_NOTHING,
 } Emit;
 
+// What to make of one config.
+typedef struct {
+    int emit; // an Emit
+    bool dump_passes, verbose;
+} Request;
+
 enum { DEFAULT_ARCHITECTURE = 90 };
 
 static Stage stage_of(Emit emit) {
@@ -96,12 +102,14 @@ static void print_summary(FILE *stream, const char *config, const Target *target
                 build_target_name(target->kind), image->binary_bytes);
 }
 
-static bool compile_one(Arena *arena, const Session *session, const Case *tuned, Emit emit,
-                        bool dump, Error *error) {
-    Text product = {.arena = arena}, passes = {.arena = arena};
+static bool compile_one(Arena *arena, const Session *session, const Case *tuned, Request request,
+                        Error *error) {
+    Emit emit = (Emit)request.emit;
+    Text product = {.arena = arena}, log = {.arena = arena};
     const Target *target = session->options.target;
     BuildOptions options = {.check_ir = session->options.check_ir,
-                            .pass_dump = dump ? &passes : NULL,
+                            .pass_dump = request.dump_passes ? &log : NULL,
+                            .assembler_log = request.verbose ? &log : NULL,
                             .stop_after = stage_of(emit),
                             .emitted = &product};
     Arguments config = case_first(tuned, arena);
@@ -110,7 +118,7 @@ static bool compile_one(Arena *arena, const Session *session, const Case *tuned,
     bool ok = target->kind == TARGET_INTERPRETER
                   ? lower_only(compiler, arena, tuned, target, &product, error)
                   : build_config(compiler, arena, tuned, config, target, &options, &image, error);
-    fputs(text_string(&passes), stderr);
+    fputs(text_string(&log), stderr);
     if (ok && options.stop_after == STAGE_BINARY)
         print_summary(emit == EMIT_NOTHING ? stdout : stderr,
                       arena_format(arena, "compiled %s(%s)", tuned->spec->kernel_function,
@@ -123,7 +131,8 @@ static bool compile_one(Arena *arena, const Session *session, const Case *tuned,
     return ok;
 }
 
-static int run_one(Invocation *invocation, const Session *session, Emit emit, bool dump) {
+static int run_one(Invocation *invocation, const Session *session, Request request) {
+    Emit emit = (Emit)request.emit;
     if (invocation->operands.count > 1)
         return command_usage_error(invocation, "expected one SPEC, or --all");
     if (session->out && emit == EMIT_NOTHING)
@@ -134,7 +143,7 @@ static int run_one(Invocation *invocation, const Session *session, Emit emit, bo
     Error error;
     Spec *spec = spec_load(invocation->operands.items[0], session->overrides, &error);
     Case *tuned = spec ? case_create(spec, 0, &error) : NULL;
-    bool ok = tuned && compile_one(invocation->arena, session, tuned, emit, dump, &error);
+    bool ok = tuned && compile_one(invocation->arena, session, tuned, request, &error);
     case_destroy(tuned);
     spec_destroy(spec);
     return ok ? EXIT_OK : command_fail(&error);
@@ -142,34 +151,36 @@ static int run_one(Invocation *invocation, const Session *session, Emit emit, bo
 
 static int run(Invocation *invocation) {
     Session session = {.target = TARGET_UNSET, .options.depth = TUNE_COMPILE};
-    int emit = EMIT_NOTHING;
-    bool all = false, dump = false;
+    Request request = {.emit = EMIT_NOTHING};
+    bool all = false;
     const Flag flags[] = {
         FLAG_TARGET(&session.target),
         {"arch", "sm_90", "the GPU to compile for (default: this machine's, else sm_90)",
          .text = &session.architecture},
-        {"emit", NULL, "the stage to write; asm and object are the CPU's", .choice = &emit,
+        {"emit", NULL, "the stage to write; asm and object are the CPU's", .choice = &request.emit,
          .choices = EMIT_CHOICES},
         {"out", "FILE", "where to write it (default: standard output); with --all, results",
          .text = &session.out},
-        {"dump-passes", NULL, "print the IR after every pass, to standard error", .on = &dump},
+        {"dump-passes", NULL, "print the IR after every pass, to standard error",
+         .on = &request.dump_passes},
+        {"verbose", NULL, "print what ptxas reports, to standard error", .on = &request.verbose},
         {"check-ir", NULL, "check the IR after every pass", .on = &session.options.check_ir},
         {"all", NULL, "compile every config of every shape into the cache", .on = &all},
         SESSION_COMPILER_FLAGS(&session),
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
-    if (all && (emit != EMIT_NOTHING || dump))
-        return command_usage_error(invocation,
-                                   "--emit and --dump-passes take one config, not --all");
+    if (all && (request.emit != EMIT_NOTHING || request.dump_passes || request.verbose))
+        return command_usage_error(
+            invocation, "--emit, --dump-passes and --verbose take one config, not --all");
     Error error;
     Target target;
-    if (!choose_target(invocation->arena, &session, (Emit)emit, &target, &error))
+    if (!choose_target(invocation->arena, &session, (Emit)request.emit, &target, &error))
         return command_fail(&error);
     session.target = (int)target.kind;
     session.options.target = &target;
     return all ? session_run(invocation, &session, session_all_sound)
-               : run_one(invocation, &session, (Emit)emit, dump);
+               : run_one(invocation, &session, request);
 }
 
 const Command compile_command = {

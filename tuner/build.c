@@ -46,6 +46,7 @@ bool build_config(Compiler *compiler, Arena *arena, const Case *tuned, Arguments
     BuildOptions merged = options ? *options : (BuildOptions){0};
     merged.num_warps = binding.options.num_warps;
     merged.num_stages = binding.options.num_stages;
+    merged.schedule = binding.options.schedule;
     merged.max_registers = binding.options.max_registers;
     IrFunction *function = compiler_lower(compiler, arena, &binding.call, target, error);
     return function && compiler_build(compiler, function, target, &merged, image, error);

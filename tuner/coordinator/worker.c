@@ -43,7 +43,8 @@ static const char *optional_path(Arena *arena, const json_t *order, const char *
 static Hash hash_build(const Bench *bench, const Text *ir) {
     Hash hash = hash_bytes((Hash){0}, text_string(ir), ir->length);
     const BuildOptions *options = &bench->binding.options;
-    int facts[] = {options->num_warps, options->num_stages, options->max_registers};
+    int facts[] = {options->num_warps, options->num_stages, options->max_registers,
+                   (int)options->schedule};
     return bench->target.kind == TARGET_CUDA ? hash_bytes(hash, facts, sizeof facts) : hash;
 }
 
