@@ -32,7 +32,7 @@ const char *cpu_identity(Arena *arena) {
 }
 
 static bool check_supported(const IrFunction *function, Error *error) {
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         if (op->code == IR_ASSEMBLY)
             return ir_fail_at(error, ERROR_COMPILE, op->location,
                               "inline PTX cannot run on the CPU; it needs --target cuda");
@@ -121,10 +121,6 @@ bool cpu_build_for(EmitContext *context, IrFunction *function, const MachineTarg
     image->architecture = arena_string(function->arena, processor->processor);
     image->binary_kind = BINARY_HOST_OBJECT;
     image->threads = 1;
-    if (options->stop_after == STAGE_IR) {
-        ir_print(function, options->emitted);
-        return true;
-    }
     TRY(check_supported(function, error));
     Machine *machine = emit_context_machine(context, processor, error);
     TRY(machine);

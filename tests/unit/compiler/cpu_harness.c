@@ -24,6 +24,36 @@ Harness *harness_create(Arena *arena, DType x, DType y, int n) {
     return harness;
 }
 
+void harness_lower(Harness *harness, const char *body) {
+    Text source = {.arena = harness->arena};
+    text_append(&source,
+                "import triton\nimport triton.language as tl\n"
+                "from triton.language.extra import libdevice\n"
+                "@triton.jit\ndef compose(a, b, c, d):\n    return a * c, b * c + d\n"
+                "@triton.jit\ndef larger(a, b):\n    if a > b:\n        b = a\n    return b\n"
+                "@triton.jit\ndef kernel(x, y, n):\n");
+    for (const char *line = body; *line;) {
+        int length = (int)strcspn(line, "\n");
+        text_format(&source, "    %.*s\n", length, line);
+        line += length + (line[length] != 0);
+    }
+    Error error[1] = {0};
+    KernelCall call = {
+        test_write("kernel.py", source.data), "kernel", {harness->arguments, 3}, {0}};
+    Compiler *compiler = compiler_create();
+    IrFunction *function =
+        compiler_lower(compiler, harness->arena, &call, &(Target){.kind = TARGET_CPU}, error);
+    // Locations point into the compiler's copy of the source.
+    if (function) {
+        IR_WALK (op, function->body) {
+            op->location = (IrLocation){"kernel.py", NULL, op->location.line, op->location.column};
+        }
+        harness->function = ir_function_clone(harness->arena, function);
+    }
+    compiler_destroy(compiler);
+    assert_ok(function);
+}
+
 IrBuilder harness_begin(Harness *harness) {
     IrFunction *function = harness->function = ir_function_create(harness->arena, "kernel");
     for (int i = 0; i < 2; i++)

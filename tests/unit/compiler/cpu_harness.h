@@ -15,6 +15,8 @@ typedef struct {
 } Harness;
 
 Harness *harness_create(Arena *arena, DType x, DType y, int n);
+// Sets `function` to a kernel with this body, whose lines are not indented.
+void harness_lower(Harness *harness, const char *body);
 // Sets `function` to an empty one, and returns a builder at its end.
 IrBuilder harness_begin(Harness *harness);
 // A copy of the function, after the target-independent passes.
