@@ -1,55 +1,164 @@
+# `make help` lists the targets; docs/building.md explains them.
 BUILD ?= build
 LLVM_CONFIG ?= llvm-config-22
 CUDA_HOME ?= /usr/local/cuda
 OPTIMISE ?= -O2
+XZ_LEVEL ?= 6
+export LLVM_CONFIG CUDA_HOME
 
-LLVM_INCLUDE := $(shell $(LLVM_CONFIG) --includedir)
-LLVM_LIBRARY := $(shell $(LLVM_CONFIG) --libdir)
-LLVM_BINARY := $(shell $(LLVM_CONFIG) --bindir)
-CPPFLAGS += -I. -D_GNU_SOURCE -isystem $(LLVM_INCLUDE) -isystem $(CUDA_HOME)/include
-CFLAGS += -std=gnu17 $(OPTIMISE) -g1 -fopenmp -ffp-contract=off -fno-math-errno -Wall -Wextra -Werror -MMD -MP
+# Recursive builds use every core, unless the caller chose.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+.DELETE_ON_ERROR:
+.PHONY: all help setup demo test programs sanitize bench dist format check-format lint clean
+
+all: $(BUILD)/strop ## build the command
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+# ---- Compiling
+
+LLVM_INCLUDE := $(shell $(LLVM_CONFIG) --includedir 2>/dev/null)
+LLVM_LIBRARY := $(shell $(LLVM_CONFIG) --libdir 2>/dev/null)
+LLVM_BINARY := $(shell $(LLVM_CONFIG) --bindir 2>/dev/null)
+
+# Floating-point operations are never fused: fills and references must give the same bits anywhere.
+EXACT := -ffp-contract=off -fno-math-errno
+WARNINGS := -Wall -Wextra -Werror
+INCLUDES := -I. -D_GNU_SOURCE $(addprefix -isystem ,$(LLVM_INCLUDE) $(CUDA_HOME)/include)
+COMPILE = $(CC) $(INCLUDES) $(CPPFLAGS) -std=gnu17 $(OPTIMISE) -g1 -fopenmp $(EXACT) $(WARNINGS) \
+	-MMD -MP $(SANITIZE) $(CFLAGS)
+GPU_FLAGS := --target=nvptx64-nvidia-cuda -march=sm_80 --cuda-feature=+ptx70 -ffreestanding -I. \
+	-O2 -fno-unroll-loops -fno-jump-tables $(EXACT) $(WARNINGS)
+
+sources = $(sort $(shell find $(1) -name '*.c' ! -name '*.gpu.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
+shared_objects = $(patsubst %.c,$(BUILD)/shared/%.o,$(call sources,$(1)))
+
+# The last line notes the files that EMBED_TEXT compiles in, which the compiler does not.
+define compile
+@mkdir -p $(@D)
+@$(COMPILE) $(1) -c $< -o $@
+@sed -n 's|^EMBED_TEXT(.*, "\(.*\)");|$@: \1\n\1:|p' $< >> $(@:.o=.d)
+endef
+
+$(BUILD)/%.o: %.c | $(BUILD)/ready
+	$(call compile)
+
+$(BUILD)/shared/%.o: %.c | $(BUILD)/ready
+	$(call compile,-fPIC -fvisibility=hidden -ffunction-sections -fdata-sections)
+
+$(BUILD)/ready:
+	@scripts/setup --check
+	@mkdir -p $(@D) && touch $@
+
+CHORES := $(BUILD)/launcher/cuda/chores.ptx
+CHORE_USERS := $(BUILD)/launcher/cuda/cuda.o $(BUILD)/shared/launcher/cuda/cuda.o
+$(CHORE_USERS): $(CHORES)
+$(CHORE_USERS): INCLUDES += -DCHORES_PTX='"$(CHORES)"'
+
+$(BUILD)/%.ptx: %.gpu.c | $(BUILD)/ready
+	@mkdir -p $(@D)
+	@$(LLVM_BINARY)/clang $(GPU_FLAGS) -MMD -MP -S $< -o $@
+
+-include $(shell find $(BUILD) -name '*.d' ! -path '$(BUILD)/sanitized/*' ! -path '*/wheels/*' 2>/dev/null)
+
+# ---- Linking
+
 LLVM_ARCHIVES = $(wildcard $(LLVM_LIBRARY)/libMLIR*.a) $(filter-out %Polly.a %PollyISL.a,\
 	$(shell $(LLVM_CONFIG) --link-static --libfiles nvptx x86 passes orcjit frontendopenmp))
-LINK = @echo link $@; $(CC) -B$(LLVM_BINARY) -fuse-ld=lld -Wl,--gc-sections -fopenmp $(LDFLAGS) -o $@ $^ \
-	$(LLVM_ARCHIVES) -ljansson -lxxhash -lstdc++ -lz -lzstd -lm -ldl
+WITH_LLVM = $(LLVM_ARCHIVES) -lstdc++ -lz -lzstd
 
-objects = $(patsubst %.c,$(BUILD)/%.o,$(shell find $(1) -name '*.c' ! -name '*.gpu.c' 2>/dev/null))
-LIBRARY_OBJECTS := $(call objects,base compiler launcher tuner reports)
-CLI_OBJECTS := $(call objects,cli)
-UNIT_OBJECTS := $(call objects,tests/unit)
+# The tarball keeps the libraries that a bare system lacks in lib/, beside the programs.
+define link
+@echo link $@
+@$(CC) -B$(LLVM_BINARY) -fuse-ld=lld -fopenmp $(SANITIZE) -Wl,--gc-sections,--as-needed \
+	-Wl,-rpath,'$$ORIGIN/lib' $(LDFLAGS) -o $@ $^ $(1) -ljansson -lxxhash -lm -ldl
+endef
 
-SYSTEM_OBJECTS := $(call objects,tests/system) $(BUILD)/tests/unit/unit.o $(BUILD)/tests/unit/launcher/device_checks.o
+define archive
+@rm -f $@ && $(AR) rcsT $@ $^
+endef
 
-all: $(BUILD)/strop
+$(BUILD)/library.a: $(call objects,base compiler launcher tuner reports)
+	$(archive)
 
-$(BUILD)/%.o: %.c
-	@mkdir -p $(@D)
-	@$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+# What needs no LLVM.
+$(BUILD)/launcher.a: $(call objects,base launcher)
+	$(archive)
 
-# Files that EMBED_TEXT compiles in.
-$(BUILD)/compiler/python/library.o: $(wildcard compiler/python/stand_ins/*.py)
-$(BUILD)/compiler/frontend/prelude.o: compiler/frontend/prelude.py
-$(BUILD)/reports/page.o: reports/page.css
-$(BUILD)/tuner/runner/external_python.o: tuner/runner/call_reference.py
+$(BUILD)/shared/launcher.a: $(call shared_objects,base launcher)
+	$(archive)
 
-$(BUILD)/launcher/cuda/cuda.o: $(BUILD)/launcher/cuda/chores.ptx
-$(BUILD)/launcher/cuda/cuda.o: CPPFLAGS += -DCHORES_PTX='"$(BUILD)/launcher/cuda/chores.ptx"'
+$(BUILD)/strop: $(call objects,cli) $(BUILD)/library.a
+	$(call link,$(WITH_LLVM))
 
-$(BUILD)/%.ptx: %.gpu.c $(wildcard base/*.h launcher/*.h)
-	@mkdir -p $(@D)
-	@$(LLVM_BINARY)/clang --target=nvptx64-nvidia-cuda -march=sm_80 --cuda-feature=+ptx70 -ffreestanding \
-		-I. -O2 -fno-unroll-loops -fno-jump-tables -ffp-contract=off -fno-math-errno -Wall -Wextra -Werror -S $< -o $@
+$(BUILD)/unit-tests: $(call objects,tests/unit) $(BUILD)/library.a
+	$(call link,$(WITH_LLVM) -lcmocka)
 
-$(BUILD)/library.a: $(LIBRARY_OBJECTS)
-	@rm -f $@; ar rcsT $@ $^
+$(BUILD)/system-tests: $(call objects,tests/system tests/unit/unit.c tests/unit/launcher/device_checks.c) \
+		$(BUILD)/launcher.a | $(BUILD)/strop
+	$(call link,-lcmocka)
 
-$(BUILD)/strop: $(CLI_OBJECTS) $(BUILD)/library.a
-	$(LINK)
+$(BUILD)/device-chores: $(call objects,bench/device/chores.c) $(BUILD)/launcher.a
+	$(link)
 
-$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/library.a
-	$(LINK) -lcmocka
+$(BUILD)/search-replay: $(call objects,bench/search) $(BUILD)/library.a
+	$(link)
 
-$(BUILD)/system-tests: $(SYSTEM_OBJECTS) $(call objects,base launcher) | $(BUILD)/strop
-	$(CC) -fopenmp $(LDFLAGS) -o $@ $^ -lcmocka -ljansson -lxxhash -lm -ldl
+$(BUILD)/libstrop-bridge.so: $(call shared_objects,bench/bridge.c) $(BUILD)/shared/launcher.a
+	$(call link,-shared)
 
--include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(CLI_OBJECTS) $(UNIT_OBJECTS) $(SYSTEM_OBJECTS))
+TESTS := $(BUILD)/unit-tests $(BUILD)/system-tests
+BENCHMARKS := $(addprefix $(BUILD)/,device-chores search-replay libstrop-bridge.so)
+SHIPPED := $(BUILD)/strop $(BUILD)/system-tests $(BENCHMARKS)
+
+# ---- Using
+
+setup: ## install what the build and the tests need (Debian 12)
+	@scripts/setup
+
+demo: setup ## set up, build, and tune a matmul
+	@$(MAKE) $(JOBS) all
+	@scripts/demo $(BUILD)/strop
+
+programs: $(TESTS) $(SHIPPED)
+
+test: setup ## set up, build, and run the tests
+	@$(MAKE) $(JOBS) programs
+	@scripts/run-tests $(TESTS)
+
+sanitize: ## run the unit tests under ASan and UBSan
+	@$(MAKE) $(JOBS) BUILD=$(BUILD)/sanitized OPTIMISE=-O1 $(BUILD)/sanitized/unit-tests \
+		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+	@scripts/run-tests $(BUILD)/sanitized/unit-tests
+
+bench: $(BUILD)/strop $(BENCHMARKS) ## build the programs of bench/
+
+dist: $(SHIPPED) ## pack a relocatable tarball; XZ_LEVEL=0 packs quickly
+	@scripts/dist $(BUILD) $(XZ_LEVEL) $^
+
+clean: ## remove what was built, but not the wheels
+	rm -rf $(filter-out $(BUILD)/wheels,$(wildcard $(BUILD)/*))
+
+# ---- Checking. FILES narrows each check.
+
+FILES ?= $(shell find base bench cli compiler kernels launcher reports tests tuner -name '*.[ch]')
+
+format: ## format the C sources
+	@$(LLVM_BINARY)/clang-format -i $(FILES)
+
+check-format: ## check their format
+	@$(LLVM_BINARY)/clang-format --dry-run -Werror $(FILES)
+
+lint: ## run clang-tidy, and check that includes point one way
+	@scripts/check-includes $(FILES)
+	@$(MAKE) $(JOBS) --keep-going --output-sync $(patsubst %,tidy/%,$(filter %.c,$(FILES)))
+
+tidy/%.gpu.c:
+	@$(LLVM_BINARY)/clang-tidy --quiet $*.gpu.c -- $(GPU_FLAGS)
+
+tidy/%.c:
+	@$(LLVM_BINARY)/clang-tidy --quiet $*.c -- $(INCLUDES) -DCHORES_PTX='""' -std=gnu17 -fopenmp \
+		-fno-caret-diagnostics

@@ -120,11 +120,9 @@ __attribute__((noinline)) static pid_t create_child(Spawn *spawn) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    // NOLINTBEGIN(*-vfork,*.vfork,*.Vfork)
-    pid_t id = vfork();
+    pid_t id = vfork(); // NOLINT(bugprone-unsafe-functions)
     if (id == 0)
         become_child(spawn);
-    // NOLINTEND(*-vfork,*.vfork,*.Vfork)
     if (id < 0)
         spawn->cause = errno;
     pthread_sigmask(SIG_SETMASK, &before, NULL);

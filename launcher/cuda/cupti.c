@@ -25,7 +25,7 @@ typedef void Subscriber(void *user, int domain, uint32_t id, const void *data);
     X(get_error_text, cuptiGetResultString, int, const char **)
 
 typedef struct {
-#define X(name, symbol, ...) int (*name)(__VA_ARGS__); // NOLINT(*-parentheses)
+#define X(name, symbol, ...) int (*name)(__VA_ARGS__);
     CUPTI_FUNCTIONS(X)
 #undef X
 } Cupti;

@@ -132,8 +132,8 @@ typedef struct {
       const uint64_t *, const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)
 
 typedef struct {
-    int version;                                                        // 12080 is CUDA 12.8
-#define X(name, symbol, optional, ...) CudaStatus (*name)(__VA_ARGS__); // NOLINT(*-parentheses)
+    int version; // 12080 is CUDA 12.8
+#define X(name, symbol, optional, ...) CudaStatus (*name)(__VA_ARGS__);
     DRIVER_FUNCTIONS(X)
 #undef X
 } Driver;

@@ -22,7 +22,7 @@ enum { CLOCK_SM = 1, CLOCK_MEMORY = 2, SENSOR_GPU = 0, STATUS_TOO_SMALL = 7 };
 
 struct Nvml {
     void *device;
-#define X(name, symbol, optional, ...) int (*name)(__VA_ARGS__); // NOLINT(*-parentheses)
+#define X(name, symbol, optional, ...) int (*name)(__VA_ARGS__);
     NVML_FUNCTIONS(X)
 #undef X
 };

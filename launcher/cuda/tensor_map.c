@@ -49,9 +49,8 @@ static bool encode(const Driver *driver, const KernelImage *image, const TensorM
                                 [2] = DRIVER_MAP_UINT16,
                                 [4] = DRIVER_MAP_UINT32,
                                 [8] = DRIVER_MAP_UINT64};
-    static const int swizzles[] = {[32 / 32] = DRIVER_MAP_SWIZZLE_32,
-                                   [64 / 32] = DRIVER_MAP_SWIZZLE_64,
-                                   [128 / 32] = DRIVER_MAP_SWIZZLE_128};
+    static const int swizzles[] = {
+        [1] = DRIVER_MAP_SWIZZLE_32, [2] = DRIVER_MAP_SWIZZLE_64, [4] = DRIVER_MAP_SWIZZLE_128};
     Geometry geometry;
     TRY(measure(image, map, values, &geometry, error));
     uint64_t base = map->base < 0 ? 0 : values[map->base];
