@@ -12,7 +12,7 @@ MUST_CHECK bool passes_finished(const char *name, const IrFunction *function,
                                 const BuildOptions *options, Error *error);
 
 // Folds constants, identities, constant masks and branches, and moves elementwise work on splats
-// and broadcasts before the splat or broadcast. Constants end up on the right.
+// and broadcasts before the splat or broadcast. Where operands commute, a constant goes right.
 void pass_fold(IrFunction *function);
 
 // Decides the comparisons that integer ranges settle, and turns division and remainder of a

@@ -132,7 +132,8 @@ TEST(cpu_multiplies_matrices_of_every_type) {
 }
 
 TEST(cpu_code_is_right_for_other_vector_widths) {
-    const char *wide = __builtin_cpu_supports("avx512f") ? "+avx512f" : "+sse2";
+    // Naming AVX-512 selects its blocking; taking it away again has LLVM split the vectors.
+    const char *wide = __builtin_cpu_supports("avx512f") ? "+avx512f" : "+avx512f,-avx512f,-avx";
     const char *rows = "tl.store(y + at, v - tl.sum(v, 1)[:, None], mask=c[None, :] < n)";
     const char *const features[] = {"+sse2", wide};
     for (int i = 0; i < COUNT_OF(features); i++) {
