@@ -97,7 +97,7 @@ def _order_pairs(x, distance, descending):
     """Orders the elements of the vector x that lie `distance` apart; `descending` may vary."""
     shape: tl.constexpr = (x.numel // (2 * distance), 2, distance)
     pairs = tl.reshape(x, shape)
-    bits = pairs.to(tl.get_int_dtype(x.dtype.primitive_bitwidth, False), bitcast=True)
+    bits = pairs.to(tl.core.get_int_dtype(x.dtype.primitive_bitwidth, False), bitcast=True)
     partner = ravel((tl.xor_sum(bits, 1, True) ^ bits).to(x.dtype, bitcast=True))
     is_second = (tl.arange(0, x.numel) & distance) != 0
     falls = tl.where(is_second, partner > x, x > partner)
@@ -155,9 +155,9 @@ def philox_impl(c0, c1, c2, c3, k0, k1, n_rounds=10):
 
 @triton.jit
 def philox(seed, c0, c1, c2, c3, n_rounds=10):
-    tl.static_assert(tl.to_tensor(seed).dtype.is_int(), "the seed must be an integer")
+    tl.static_assert(tl.core.to_tensor(seed).dtype.is_int(), "the seed must be an integer")
     key = tl.cast(seed, tl.uint64)
-    word = tl.get_int_dtype(tl.to_tensor(c0).dtype.primitive_bitwidth, False)
+    word = tl.core.get_int_dtype(tl.core.to_tensor(c0).dtype.primitive_bitwidth, False)
     tl.static_assert(word.primitive_bitwidth >= 32, "counters must have 32 or 64 bits")
     counters = [tl.cast(c, word, bitcast=True) for c in (c0, c1, c2, c3)]
     high = tl.zeros((), word) if word == tl.uint64 else (key >> 32).to(word)
@@ -182,7 +182,7 @@ def uint_to_uniform_float(x):
     """Maps random bits to [0, 1): the scale is just low enough that nothing rounds to 1."""
     bits: tl.constexpr = x.dtype.primitive_bitwidth
     tl.static_assert(x.dtype.is_int() and bits >= 32, "expected integers of 32 or 64 bits")
-    signed = x.to(tl.get_int_dtype(bits, True), bitcast=True)
+    signed = x.to(tl.core.get_int_dtype(bits, True), bitcast=True)
     scale = 4.6566127342e-10 if bits == 32 else 1.0842020432385337e-19
     return tl.where(signed < 0, ~signed, signed) * scale
 

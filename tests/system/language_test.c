@@ -61,6 +61,21 @@ static void write_spec(Arena *arena, const char *group, const char *kernel, cons
                             is_near ? 1e-4 : 0, is_near ? 1e-5 * largest : 0));
 }
 
+static int count_failures(const json_t *run) {
+    const json_t *candidates = json_object_get(run, "candidates");
+    assert_true(json_array_size(candidates) > 0);
+    int failures = 0;
+    for (size_t i = 0; i < json_array_size(candidates); i++) {
+        const json_t *candidate = json_array_get(candidates, i);
+        if (strcmp(json_get_string(candidate, "status"), "ok") == 0)
+            continue;
+        print_error("%s: %s: %s\n", json_get_string(run, "spec"),
+                    json_get_string(candidate, "status"), json_get_string(candidate, "reason"));
+        failures++;
+    }
+    return failures;
+}
+
 static void check_language(Arena *arena, const char *target, const char *warps) {
     const char *groups[] = {"recorded", "traps", "control", "functions"};
     write_inputs(arena);
@@ -79,17 +94,10 @@ static void check_language(Arena *arena, const char *target, const char *warps) 
     Outcome outcome = STROP("check", "specs", "--target", target, "--out", "results.json");
     json_t *runs = system_json_at(system_json(test_path("results.json")), "runs");
     assert_int_equal(json_array_size(runs), count);
-    Text failures = {.arena = arena};
-    for (size_t i = 0; i < count; i++) {
-        json_t *candidates = json_object_get(json_array_get(runs, i), "candidates");
-        assert_true(json_array_size(candidates) > 0);
-        for (size_t k = 0; k < json_array_size(candidates); k++)
-            if (strcmp(json_get_string(json_array_get(candidates, k), "status"), "ok") != 0)
-                text_format(&failures, "%s: %s\n", json_get_string(json_array_get(runs, i), "spec"),
-                            json_line(arena, json_array_get(candidates, k)));
-    }
-    if (failures.length)
-        fail_msg("%s", text_string(&failures));
+    int failures = 0;
+    for (size_t i = 0; i < count; i++)
+        failures += count_failures(json_array_get(runs, i));
+    assert_int_equal(failures, 0);
     assert_status(outcome, 0);
 }
 
