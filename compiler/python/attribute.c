@@ -87,10 +87,31 @@ static PyValue *object_attribute(PyEvaluator *py, PyValue *value, const char *na
     return missing_member(py, value, class, name);
 }
 
+static PyValue *parameter_defaults(PyEvaluator *py, PyFunction *function) {
+    PyValue *defaults = py_new(py, PY_DICT);
+    for (int i = 0; i < function->node->items.count; i++) {
+        const PyNode *parameter = function->node->items.items[i];
+        PyValue *value = parameter->value ? py_parameter_default(py, function, i) : NULL;
+        NEED(!value || py_set_item(py, defaults, py_string(py, parameter->name), value));
+    }
+    return defaults;
+}
+
 static PyValue *function_attribute(PyEvaluator *py, PyValue *value, const char *name) {
     const PyNode *node = value->function->node;
     if (py_is(name, "__name__"))
         return py_string(py, node->name);
+    if (py_is(name, "arg_names")) {
+        PyValue *names = py_new(py, PY_LIST);
+        for (int i = 0; i < node->items.count; i++)
+            py_append(py, names, py_string(py, node->items.items[i]->name));
+        return names;
+    }
+    if (py_is(name, "_defaults"))
+        return parameter_defaults(py, value->function);
+    if (py_is(name, "_takes_any_keyword"))
+        return py_bool(py, node->items.count && node->items.items[node->items.count - 1]->integer ==
+                                                    PY_PARAMETER_DOUBLE_STAR);
     if (py_is(name, "fn") && value->function->is_jit)
         return value;
     return no_attribute(py, value, name);

@@ -253,12 +253,37 @@ static PyValue *mark_jit(PyEvaluator *py, PyValue *self, PyCall call) {
     return kernel;
 }
 
+static PyValue *wrap_kernel(PyEvaluator *py, PyValue *self, PyCall call) {
+    (void)self;
+    const PyValue *kernel = call.values[0];
+    if (kernel->kind != PY_FUNCTION)
+        return py_raise(py, "TypeError", "expected a kernel, found %s", py_type_name(kernel));
+    PyValue *wrapped = py_sequence(py, PY_FUNCTION, kernel->items.items, kernel->items.count);
+    wrapped->function = kernel->function;
+    py_append(py, wrapped, call.values[1]);
+    return wrapped;
+}
+
+// Gives (result, None) or (None, why not), even where no `except` would catch the failure.
+static PyValue *attempt(PyEvaluator *py, PyValue *self, PyCall call) {
+    (void)self;
+    PyValue *result = py_call(py, call.values[0], (PyCall){0});
+    if (result)
+        return py_pair(py, PY_TUPLE, result, py_none(py));
+    NEED(py->failure != FAILURE_FATAL);
+    const char *message = py->error->message;
+    return py_pair(py, PY_TUPLE, py_none(py),
+                   py_string(py, arena_substring(py->arena, message, strcspn(message, "\n"))));
+}
+
 // The ways in which a stand-in can ask about a name.
 static PyValue *resolve_name(PyEvaluator *py, PyValue *self, PyCall call) {
     const char *name = py_expect_string(py, call.values[0]);
     NEED(name);
     if (py_is(self->string, "_unknown"))
         return py_unknown(py, name);
+    if (py_is(self->string, "_give_up"))
+        return py_give_up(py, FAILURE_UNKNOWN, "%s", name);
     if (py_is(self->string, "_external"))
         return py_external(py, name);
     if (py_is(self->string, "__import__"))
@@ -304,6 +329,9 @@ static const Builtin BUILTINS[] = {
     {"_lower", change_case, 1, 1},
     {"_upper", change_case, 1, 1},
     {"_mark_jit", mark_jit, 1, 1},
+    {"_wrap", wrap_kernel, 2, 2},
+    {"_attempt", attempt, 1, 1},
+    {"_give_up", resolve_name, 1, 1},
     {"_unknown", resolve_name, 1, 1},
     {"_external", resolve_name, 1, 1},
     {"_environment_variable", resolve_name, 1, 1},

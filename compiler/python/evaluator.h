@@ -51,6 +51,8 @@ PyModule *py_import(PyEvaluator *py, const char *name);
 PyValue *py_global(PyEvaluator *py, PyModule *module, const char *name);
 // A name that is free in a function: its closure's, its module's, or a builtin.
 PyValue *py_free_name(PyEvaluator *py, const PyFunction *function, const char *name);
+// An expression of a function, whose names are all free in it.
+PyValue *py_free_expression(PyEvaluator *py, const PyFunction *function, const PyNode *node);
 // The @triton.jit function called `name` in a file, or ERROR_INPUT. "outer.name" and plain "name"
 // also find one that is defined in a class or in another function.
 PyValue *py_find_kernel(PyEvaluator *py, const char *path, const char *name);

@@ -184,6 +184,11 @@ PyValue *py_free_name(PyEvaluator *py, const PyFunction *function, const char *n
     return py_look_up(py, &frame, name);
 }
 
+PyValue *py_free_expression(PyEvaluator *py, const PyFunction *function, const PyNode *node) {
+    PyFrame frame = call_frame(function, ARENA_NEW(py->arena, PyScope));
+    return py_evaluate(py, &frame, node);
+}
+
 static PyValue *call_function(PyEvaluator *py, PyFunction *function, PyCall call) {
     const PyNode *node = function->node;
     PyValue **bound = py_bind_call(py, function, call);

@@ -34,7 +34,7 @@ static PyModule *module_of_file(const PyEvaluator *py, const PyFile *file) {
 }
 
 PyModule *py_stand_in(PyEvaluator *py, PyStandIn which) {
-    static const char *const names[] = {"builtins", "triton", "packages"};
+    static const char *const names[] = {"builtins", "triton", "packages", "tuning"};
     const PyFile *file = py_stand_in_file(which);
     PyModule *module = module_of_file(py, file);
     if (!module) {
@@ -148,6 +148,8 @@ static PyValue *no_module(PyEvaluator *py, const char *name) {
 static PyValue *import_root(PyEvaluator *py, const PyModule *importer, const char *name) {
     if (py_is(name, "triton") || py_is(name, "builtins"))
         return &py_stand_in(py, *name == 't' ? STAND_IN_TRITON : STAND_IN_BUILTINS)->value;
+    if (importer && importer->is_stand_in && py_is(name, "tuning"))
+        return &py_stand_in(py, STAND_IN_TUNING)->value;
     if (*name != '_' && py_file_binds(py_stand_in_file(STAND_IN_PACKAGES), name))
         return py_global(py, py_stand_in(py, STAND_IN_PACKAGES), name);
     if (py_is_listed(OPAQUE_PACKAGES, name))

@@ -87,13 +87,15 @@ const PyFile *py_library_file(PyLibrary *library, const char *path, Error *error
 EMBED_TEXT(py_builtins_text, "compiler/python/stand_ins/builtins.py");
 EMBED_TEXT(py_triton_text, "compiler/python/stand_ins/triton.py");
 EMBED_TEXT(py_packages_text, "compiler/python/stand_ins/packages.py");
+EMBED_TEXT(py_tuning_text, "compiler/python/stand_ins/tuning.py");
 
 // Written once, on first use, and shared by every thread.
 static const PyFile *stand_ins[STAND_IN_COUNT];
 
 static void parse_stand_ins(void) {
     static Arena arena;
-    const char *texts[STAND_IN_COUNT] = {py_builtins_text, py_triton_text, py_packages_text};
+    const char *texts[STAND_IN_COUNT] = {py_builtins_text, py_triton_text, py_packages_text,
+                                         py_tuning_text};
     for (int i = 0; i < STAND_IN_COUNT; i++) {
         Error error;
         stand_ins[i] = parse_file(&arena, "<stand-in>", texts[i], strlen(texts[i]), &error);

@@ -174,7 +174,13 @@ const PyFile *py_library_file(PyLibrary *library, const char *path, Error *error
 // Sets `file` to NULL if there is no such module.
 MUST_CHECK bool py_library_module(PyLibrary *library, const char *name, const PyFile **file,
                                   Error *error);
-typedef enum { STAND_IN_BUILTINS, STAND_IN_TRITON, STAND_IN_PACKAGES, STAND_IN_COUNT } PyStandIn;
+typedef enum {
+    STAND_IN_BUILTINS,
+    STAND_IN_TRITON,
+    STAND_IN_PACKAGES,
+    STAND_IN_TUNING,
+    STAND_IN_COUNT
+} PyStandIn;
 const PyFile *py_stand_in_file(PyStandIn which);
 void py_index_file(Arena *arena, PyFile *file);
 bool py_file_binds(const PyFile *file, const char *name);

@@ -34,7 +34,7 @@ typedef enum {
     PY_SLICE,     // items: start, stop and step, each perhaps None
     PY_DTYPE,     // dtype, pointer_depth
     PY_CONSTEXPR, // inner: tl.constexpr(inner)
-    PY_FUNCTION,  // function
+    PY_FUNCTION,  // function, items: the autotuners and heuristics applied to it by a call
     PY_MODULE,    // module
     // string: a name of Triton's that only a kernel can use, spelt one way however it was reached:
     //   triton.language.load                   (also for .core, .math, .standard and .random)

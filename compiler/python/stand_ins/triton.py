@@ -1,6 +1,8 @@
 """The host side of Triton 3.6, on an NVIDIA GPU. strop's own evaluator runs this file."""
 
 import torch
+from tuning import Autotune as autotune
+from tuning import Heuristics as heuristics
 
 __version__ = "3.6.0"
 language = _external("triton.language")
@@ -58,14 +60,6 @@ class Config:
 
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, Config) and vars(self) == vars(other)
-
-
-def autotune(configs: list, key: list, **options: Any) -> Callable:
-    return lambda kernel: kernel
-
-
-def heuristics(values: dict) -> Callable:
-    return lambda kernel: kernel
 
 
 class _target:
