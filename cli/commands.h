@@ -13,6 +13,8 @@
     X(worker) \
     X(runner) \
     X(reference) \
+    X(selftest) \
+    X(selftest_worker) \
     /* the end of the list */
 // clang-format on
 

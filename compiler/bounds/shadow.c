@@ -9,7 +9,7 @@
 
 // The charge for a sum of n terms with mass S and value V is, in units of `unit`,
 //
-//     (scattered * sqrt(n - 1) + per_term * n) * partial + min(n, longest_run) / 2 * |V|
+//     (scattered * sqrt(n - 1) + per_term * n) * partial + min(n - 2, longest_run) / 2 * |V|
 //
 // The first part covers roundings of either sign. The second covers those that agree: truncation,
 // or equal terms added one after another. `partial` is S, which no order exceeds. For a `coarse`
@@ -24,9 +24,9 @@ static SumModel sum_model(DType dtype, Accumulation accumulation) {
     double unit = rounding_unit(dtype);
     // Hopper adds 32 fp8 products at a time, and keeps 13 bits after the point.
     if (accumulation == ADDS_TRUNCATE_FP8)
-        return (SumModel){fmax(unit, 0x1p-13), 4, 1.0 / 32, INFINITY, true};
+        return (SumModel){fmax(unit, 0x1p-13), 2.5, 1.0 / 32, INFINITY, true};
     if (dtype_bits(dtype) < 32)
-        return (SumModel){unit, 4, 0, 1024, true};
+        return (SumModel){unit, 2.5, 0, 1024, true};
     if (accumulation == ADDS_TRUNCATE)
         return (SumModel){unit, 6, 0, INFINITY, false};
     return (SumModel){unit, 3, 0, 1024, false};
@@ -124,56 +124,75 @@ Shadow shadow_count_rounding(IrBuilder *builder, Shadow shadow) {
 }
 
 IrValue *shadow_partial_size(IrBuilder *builder, const Shadow *sum) {
-    IrValue *share = estimate_binary(builder, IR_DIVIDE, estimate_constant(builder, 3),
+    IrValue *share = estimate_binary(builder, IR_DIVIDE, estimate_constant(builder, 2),
                                      estimate_root(builder, sum->terms));
     IrValue *likely = estimate_add(builder, estimate_magnitude(builder, sum->value),
                                    estimate_multiply(builder, sum->mass, share));
     return estimate_binary(builder, IR_MINIMUM, sum->mass, likely);
 }
 
-static IrValue *sum_charge(IrBuilder *builder, const Shadow *sum) {
-    SumModel model = sum_model(sum->value->type.dtype, sum->traits.accumulation);
-    IrValue *additions = estimate_add(builder, sum->terms, estimate_constant(builder, -1));
-    IrValue *scattered = estimate_add(
-        builder,
-        estimate_scale(builder, estimate_root(builder, additions), model.scattered * model.unit),
-        estimate_scale(builder, sum->terms, model.per_term * model.unit));
-    IrValue *run = estimate_binary(builder, IR_MINIMUM, sum->terms,
-                                   estimate_constant(builder, model.longest_run));
-    IrValue *size = estimate_magnitude(builder, sum->value);
-    IrValue *agreeing =
-        estimate_multiply(builder, size, estimate_scale(builder, run, model.unit / 2));
-    IrValue *partial = sum->mass;
-    if (model.coarse) {
-        IrValue *mass = estimate_larger(builder, partial, estimate_constant(builder, FLT_MIN));
-        agreeing =
-            estimate_multiply(builder, agreeing, estimate_binary(builder, IR_DIVIDE, size, mass));
-        partial = shadow_partial_size(builder, sum);
-    }
-    IrValue *charge =
-        estimate_add(builder, estimate_multiply(builder, partial, scattered), agreeing);
-    // Equal terms are rounded alike, so their noise need not cancel.
-    if (sum->noise)
-        charge = estimate_add(builder, charge,
-                              estimate_scale(builder, size, 2 * sum->traits.coarseness));
-    return estimate_larger(builder, charge,
-                           estimate_constant(builder, smallest_step(sum->value->type.dtype)));
+// The number of terms beyond the first `spared`, up to `most`.
+static IrValue *terms_beyond(IrBuilder *builder, const Shadow *sum, double spared, double most) {
+    IrValue *beyond = estimate_add(builder, sum->terms, estimate_constant(builder, -spared));
+    beyond = estimate_larger(builder, beyond, estimate_constant(builder, 0));
+    return estimate_binary(builder, IR_MINIMUM, beyond, estimate_constant(builder, most));
 }
 
-static Shadow close_sum(IrBuilder *builder, Shadow shadow) {
-    if (shadow.mass)
-        shadow.bias = estimate_add(builder, shadow.bias, sum_charge(builder, &shadow));
+static IrValue *scattered_charge(IrBuilder *builder, const Shadow *sum, SumModel model) {
+    IrValue *root = estimate_root(builder, terms_beyond(builder, sum, 1, INFINITY));
+    IrValue *factor = estimate_scale(builder, root, model.scattered * model.unit);
+    factor = estimate_add(builder, factor,
+                          estimate_scale(builder, sum->terms, model.per_term * model.unit));
+    IrValue *partial = model.coarse ? shadow_partial_size(builder, sum) : sum->mass;
+    return estimate_larger(
+        builder, estimate_multiply(builder, partial, factor),
+        estimate_constant(builder, model.scattered * smallest_step(sum->value->type.dtype)));
+}
+
+static IrValue *agreeing_charge(IrBuilder *builder, const Shadow *sum, SumModel model) {
+    IrValue *size = estimate_magnitude(builder, sum->value);
+    IrValue *factor =
+        estimate_scale(builder, terms_beyond(builder, sum, 2, model.longest_run), model.unit / 2);
+    if (model.coarse) {
+        IrValue *mass = estimate_larger(builder, sum->mass, estimate_constant(builder, FLT_MIN));
+        factor =
+            estimate_multiply(builder, factor, estimate_binary(builder, IR_DIVIDE, size, mass));
+    }
+    // Equal terms are rounded alike, so their noise need not cancel. NOISE_FACTOR covers a few.
+    if (sum->noise)
+        factor = estimate_add(
+            builder, factor,
+            estimate_scale(builder, terms_beyond(builder, sum, 8, 1), 2 * sum->traits.coarseness));
+    return estimate_multiply(builder, size, factor);
+}
+
+// If `as_noise`, the scattered roundings of a narrow sum may cancel those of its neighbours.
+static Shadow close_sum(IrBuilder *builder, Shadow shadow, bool as_noise) {
+    if (!shadow.mass)
+        return shadow;
+    DType dtype = shadow.value->type.dtype;
+    SumModel model = sum_model(dtype, shadow.traits.accumulation);
+    IrValue *scattered = scattered_charge(builder, &shadow, model);
+    shadow.bias = estimate_add(builder, shadow.bias, agreeing_charge(builder, &shadow, model));
+    if (as_noise && dtype_bits(dtype) < 32) {
+        IrValue *largest = estimate_scale(builder, scattered, 1 / model.scattered);
+        shadow.noise =
+            estimate_add(builder, shadow.noise, estimate_multiply(builder, largest, largest));
+        shadow.traits.coarseness = fmax(shadow.traits.coarseness, model.unit);
+    } else {
+        shadow.bias = estimate_add(builder, shadow.bias, scattered);
+    }
     shadow.mass = shadow.terms = NULL;
     shadow.traits.accumulation = ADDS_ROUND;
     return shadow;
 }
 
 Shadow shadow_close(IrBuilder *builder, Shadow shadow) {
-    return shadow_count_rounding(builder, close_sum(builder, shadow));
+    return shadow_count_rounding(builder, close_sum(builder, shadow, true));
 }
 
 Shadow shadow_flatten(IrBuilder *builder, Shadow shadow) {
-    shadow = rounding_as_bias(builder, close_sum(builder, shadow));
+    shadow = rounding_as_bias(builder, close_sum(builder, shadow, false));
     IrValue *scatter = estimate_scale(builder, estimate_root(builder, shadow.noise), NOISE_FACTOR);
     shadow.bias = estimate_add(builder, shadow.bias, scatter);
     shadow.noise = NULL;

@@ -1,0 +1,129 @@
+"""Kernels for the tests of the interpreter and of the error bounds."""
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+
+@triton.jit
+def shifted_copy(x, y, n, READ: tl.constexpr = 0, WRITE: tl.constexpr = 0):
+    at = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(y + at + WRITE, tl.load(x + at + READ, mask=at < n), mask=at < n)
+
+
+@triton.jit
+def pointers(x, y, WAY: tl.constexpr):
+    at = tl.arange(0, 16)
+    if WAY == "integer":
+        moved = (x.to(tl.int64) + 16 * 4).to(tl.pointer_type(tl.float32))
+        tl.store(y + at, tl.load(moved + at))
+    if WAY == "integer_past_end":
+        tl.store((y.to(tl.int64) + 32 * 4).to(tl.pointer_type(tl.float32)), 1.0)
+    if WAY == "invented":
+        tl.store(y, tl.load(tl.full((), 4096, tl.int64).to(tl.pointer_type(tl.float32))))
+    if WAY == "misaligned":
+        tl.store((y.to(tl.pointer_type(tl.int8)) + 2).to(tl.pointer_type(tl.float32)), 1.0)
+    if WAY == "chosen":
+        tl.store(y + at, tl.load(tl.where(at % 2 == 0, x + at, y + 16 + at)))
+    if WAY == "wider":
+        tl.store(y.to(tl.pointer_type(tl.int64)) + at, tl.load(x.to(tl.pointer_type(tl.int64)) + at), mask=at < 3)
+    if WAY == "integer_store":
+        tl.store((y.to(tl.int64) + 16 * 4).to(tl.pointer_type(tl.float32)) + at, tl.load(x + at) * 3)
+
+
+@triton.jit
+def endless(x, y):
+    while tl.load(x, volatile=True) != 12345.0:
+        pass
+    tl.store(y, 1.0)
+
+
+@triton.jit
+def assembly(x, y):
+    at = tl.arange(0, 16)
+    tl.store(y + at, tl.inline_asm_elementwise("abs.f32 $0, $1;", "=r,r", [tl.load(x + at)],
+                                               tl.float32, True, 1))
+
+
+@triton.jit
+def fibonacci(y, n):
+    a = 0
+    b = 1
+    c = 7
+    d = 9
+    for _ in range(n):
+        a, b = b, a + b
+        c, d = d, c
+    tl.store(y, a)
+    tl.store(y + 1, c)
+
+
+@triton.jit
+def greatest_common_divisor(a, b):
+    while b != 0:
+        a, b = b, a % b
+    return a
+
+
+@triton.jit
+def common_divisors(x, y):
+    at = tl.arange(0, 8)
+    tl.store(y + at, tl.associative_scan(tl.load(x + at), 0, greatest_common_divisor, reverse=True))
+
+
+@triton.jit
+def split_sum(x, y):
+    """Program (i, j) adds to row i of y."""
+    at = tl.program_id(0) * 4 + tl.arange(0, 4)
+    tl.atomic_add(y + at, tl.load(x + at + tl.program_id(1)))
+
+
+@triton.jit
+def tickets(counter, y):
+    tl.store(y + tl.atomic_add(counter, 1), 1.0)
+
+
+@triton.jit
+def product(a, b, c, K, BK: tl.constexpr = 64, WAY: tl.constexpr = "plain"):
+    i = tl.arange(0, 32)
+    k = tl.arange(0, BK)
+    total = tl.zeros((32, 32), dtype=tl.float32)
+    for start in range(0, K, BK):
+        x = tl.load(a + i[:, None] * K + start + k[None, :])
+        if WAY == "drops_one_term":
+            x = tl.where(start + k[None, :] < K - 1, x, 0.0)
+        total = tl.dot(x, tl.load(b + (start + k[:, None]) * 32 + i[None, :]), total)
+        if WAY == "sums_in_bf16":
+            total = total.to(tl.bfloat16).to(tl.float32)
+    tl.store(c + i[:, None] * 32 + i[None, :], total)
+
+
+@triton.jit
+def row_sums(x, y, C, BLOCK: tl.constexpr, SKIP: tl.constexpr = -1):
+    total = tl.zeros((BLOCK,), dtype=x.dtype.element_ty)
+    for start in range(0, C, BLOCK):
+        at = start + tl.arange(0, BLOCK)
+        total += tl.load(x + tl.program_id(0) * C + at, mask=at != SKIP, other=0.0)
+    tl.store(y + tl.program_id(0), tl.sum(total))
+
+
+@triton.jit
+def elementwise(x, y, WAY: tl.constexpr):
+    at = tl.arange(0, 4096)
+    value = tl.load(x + at)
+    if WAY == "moves":
+        value = tl.where(value > 0, tl.abs(value).to(tl.bfloat16).to(tl.float32), -value)
+    if WAY == "integers":
+        value = (value.to(tl.int32) * 7 + at) // 3
+    if WAY == "quantise":
+        value = libdevice.round(value * 12.7)
+    if WAY == "threshold":
+        value = tl.where(value * 3.0 > tl.load(x + 5) * 3.0, 1.0, 0.0)
+    if WAY == "masked_exp":
+        score = (value * 0.7).to(tl.bfloat16) + tl.where(at % 2 == 0, 0.0, -1e30).to(tl.bfloat16)
+        value = tl.exp(score.to(tl.float32))
+    if WAY == "through_memory":
+        tl.store(x + at, (value + 1e4) - 1e4)
+        tl.debug_barrier()
+        value = tl.load(x + 4095 - at)
+    tl.store(y + at, value)

@@ -1,0 +1,19 @@
+// Kernels of tests/data/interpreter/kernels.py, or of any spec, ready for the interpreter.
+#pragma once
+
+#include "tests/unit/unit.h"
+#include "tuner/selftest/trial.h"
+
+// All of these last until the test ends.
+Compiler *fixture_compiler(void);
+Trial *fixture_of_spec(const char *path, SpecOverrides overrides);
+// `arguments` and `grid` are the insides of a spec's "args" and "grid", with ' for ".
+Trial *fixture_trial(const char *kernel, const char *arguments, const char *grid);
+
+// A launch on fresh inputs, whose storages all have `written` flags.
+InterpreterLaunch fixture_launch(Trial *trial);
+
+int fixture_storage(const Trial *trial, const char *tensor);
+size_t fixture_count(const Trial *trial, int storage);
+double fixture_get(const Trial *trial, const InterpreterStorage *storages, int storage,
+                   size_t index);
