@@ -48,14 +48,14 @@ static bool check_tile_sizes(const Plan *plan, Error *error) {
     return true;
 }
 
-static Plan make_plan(const Build *build, Schedule schedule) {
-    Arena *arena = build->function->arena;
+static Plan make_plan(const Build *build, IrFunction *function, Schedule schedule) {
+    Arena *arena = function->arena;
     Plan plan = {.arena = arena,
-                 .function = build->function,
+                 .function = function,
                  .target = build->target,
                  .options = build->options,
-                 .facts = axis_facts_compute(arena, build->function),
-                 .values = ARENA_ARRAY(arena, ValuePlan, build->function->value_count),
+                 .facts = axis_facts_compute(arena, function),
+                 .values = ARENA_ARRAY(arena, ValuePlan, function->value_count),
                  .thread_bits = LANE_BITS + bits_log2(build->options->num_warps),
                  .shared_limit = build->target->shared_limit ? build->target->shared_limit
                                                              : build->architecture->shared_limit};
@@ -95,7 +95,13 @@ static bool emit_plan(const Build *build, const Plan *plan, Emitter *emitter, Er
 // Each simpler schedule keeps less in shared memory at once, so it is tried before giving up.
 static Emitter *emit_kernel(const Build *build, Error *error) {
     for (Schedule schedule = best_schedule(build);;) {
-        Plan plan = make_plan(build, schedule);
+        Plan plan =
+            make_plan(build, ir_function_clone(build->function->arena, build->function), schedule);
+        if (!(experiment() & 1) && plan_overlap(&plan)) {
+            if (!passes_finished("overlap", plan.function, build->options, error))
+                return NULL;
+            plan = make_plan(build, plan.function, schedule);
+        }
         if (!check_tile_sizes(&plan, error))
             return NULL;
         Emitter *emitter = emitter_create(build->context, build->function->arena);

@@ -25,6 +25,11 @@ static bool is_wanted(const Lowering *lowering, const IrValue *value) {
 
 typedef LIST(MlirValue) Flat;
 
+// 16-bit elements cross a join two to a register, as they are held.
+static uint32_t carried_pair(IrType type, const Layout *layout) {
+    return stored_bytes(type) == 2 ? layout->pair & layout->registers : 0;
+}
+
 // The elements of `values` in the layouts of `op`'s results. Those of `running` are taken as they
 // are, without waiting.
 static Flat flatten(Lowering *lowering, const IrOp *op, IrValue *const *values,
@@ -35,10 +40,15 @@ static Flat flatten(Lowering *lowering, const IrOp *op, IrValue *const *values,
             continue;
         const Layout *layout = &plan_of(lowering->plan, op->results[i])->layout;
         Tile *tile = tile_of(lowering, values[i], layout);
-        FOR_EACH_SUBSET (index, layout->registers)
-            LIST_PUSH(lowering->arena, &flat,
-                      values[i] == running ? *tile_slot(tile, index)
-                                           : tile_get(lowering, tile, index));
+        uint32_t pair = carried_pair(tile->type, layout);
+        FOR_EACH_SUBSET (index, layout->registers & ~pair) {
+            MlirValue lanes[2];
+            for (int lane = 0; lane < bits_span(pair); lane++)
+                lanes[lane] = values[i] == running
+                                  ? *tile_slot(tile, index)
+                                  : tile_get(lowering, tile, lane ? index | pair : index);
+            LIST_PUSH(lowering->arena, &flat, emit_pack(lowering->emitter, lanes, bits_span(pair)));
+        }
     }
     return flat;
 }
@@ -52,8 +62,13 @@ static Tile *bind(Lowering *lowering, const IrOp *op, IrValue *const *values, co
             continue;
         Tile *tile = tile_create(lowering, values[i]->type,
                                  &plan_of(lowering->plan, op->results[i])->layout);
-        FOR_EACH_SUBSET (index, tile->layout.registers)
-            *tile_slot(tile, index) = *flat++;
+        uint32_t pair = carried_pair(tile->type, &tile->layout);
+        FOR_EACH_SUBSET (index, tile->layout.registers & ~pair) {
+            for (int lane = 0; lane < bits_span(pair); lane++)
+                *tile_slot(tile, lane ? index | pair : index) =
+                    emit_lane(lowering->emitter, *flat, lane);
+            flat++;
+        }
         if (i == wanted)
             found = tile;
         else

@@ -74,6 +74,10 @@ void gpu_lower_load(Lowering *lowering, const IrOp *op) {
 }
 
 void gpu_lower_store(Lowering *lowering, const IrOp *op) {
+    if (lowering->plan->box_store && lowering->plan->box_store->op == op) {
+        box_store(lowering, lowering->plan->box_store);
+        return;
+    }
     Layout layout = writing_layout(lowering->plan, op);
     Tile *tile = tile_of(lowering, op->operands[1], &layout);
     Accessor accessor = accessor_create(lowering, op, &layout);

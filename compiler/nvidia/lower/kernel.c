@@ -157,6 +157,8 @@ static void lower_specialised(Lowering *lowering) {
     emit_else(lowering->emitter, roles, NULL, 0);
     set_registers(lowering, "inc", plan->consumer_registers);
     lower_programs(lowering);
+    if (plan->box_store)
+        ptx_statement(lowering, "cp.async.bulk.wait_group.read 0;");
     if (!lowering->failed)
         emit_end_if(lowering->emitter, roles, NULL, 0, NULL);
 }

@@ -39,6 +39,8 @@ Pipeline *pipeline_begin(Lowering *lowering, const LoopPlan *loop) {
                 shared_allocate(lowering, ring->slots * ring->slot_bytes, RING_ALIGNMENT);
         pipeline->channels[i].held = variable_create(lowering, word(lowering, 0));
     }
+    if (loop->turn_begins)
+        turns_begin(lowering);
     if (!loop->has_producer) {
         pipeline->slot = variable_create(lowering, word(lowering, 0));
         pipeline->copier = copier_begin(lowering, loop, pipeline->rings);
@@ -63,6 +65,8 @@ void pipeline_resume_flight(Lowering *lowering, Pipeline *pipeline, Tile *result
 void pipeline_begin_iteration(Lowering *lowering, Pipeline *pipeline) {
     const LoopPlan *loop = pipeline->loop;
     lowering->pipeline = pipeline;
+    if (loop->turn_begins == loop->op->blocks[0]->first)
+        turn_take(lowering);
     if (loop->has_producer)
         return;
     int slots = loop->channels.items[0]->ring->slots;
@@ -104,6 +108,10 @@ static Flight *newest_reader(Lowering *lowering, const Channel *channel) {
 
 void pipeline_after_op(Lowering *lowering, const IrOp *op) {
     Pipeline *pipeline = lowering->pipeline;
+    if (pipeline && op->next && op->next == pipeline->loop->turn_begins)
+        turn_take(lowering);
+    if (pipeline && op == pipeline->loop->turn_ends)
+        turn_pass(lowering);
     for (int i = 0; pipeline && pipeline->loop->has_producer && i < pipeline->loop->channels.count;
          i++) {
         const Channel *channel = pipeline->loop->channels.items[i];
@@ -130,6 +138,8 @@ void pipeline_end_iteration(Lowering *lowering, Pipeline *pipeline) {
 }
 
 void pipeline_end(Lowering *lowering, Pipeline *pipeline) {
+    if (pipeline->loop->turn_begins)
+        turns_end(lowering);
     if (!pipeline->copier)
         return;
     ptx_statement(lowering, "cp.async.wait_group 0;");

@@ -36,6 +36,11 @@ void rings_create(Lowering *lowering) {
             .slot = variable_create(lowering, word(lowering, 0)),
             .parity = variable_create(lowering, word(lowering, 0))};
     }
+    if (plan->box_store)
+        lowering->store_buffer = shared_address(
+            lowering,
+            shared_allocate(lowering, box_store_bytes(plan, plan->box_store), RING_ALIGNMENT)
+                .begin);
     for (int i = 0; i < plan->rings.count; i++)
         lowering->rings[i].barriers =
             shared_allocate(lowering, 2 * plan->rings.items[i]->slots * BARRIER_BYTES,
@@ -105,7 +110,7 @@ void ring_release(Lowering *lowering, MlirValue empty_barrier) {
 static void fetch_box(Lowering *lowering, const RingLoad *load, const Slot *slot) {
     FOR_EACH_SUBSET (panel, box_panels(&load->shared)) {
         MlirValue coordinates[BOX_COORDINATES];
-        box_coordinates(lowering, load->op, &load->box, &load->shared, panel, coordinates);
+        box_coordinates(lowering, load->op, &load->box, word(lowering, panel), coordinates);
         int64_t offset = load->offset + (int64_t)linear_apply(&load->shared.offsets, panel);
         Ptx ptx = {.lowering = lowering};
         ptx_inputs(&ptx,

@@ -12,10 +12,12 @@ enum { SMALL_BUFFER_BYTES = 2048, LARGEST_TEMPORARY_BYTES = 32768 };
 
 void barrier(Lowering *lowering) {
     int threads = 1 << lowering->plan->thread_bits;
+    turn_pass(lowering);
     if (threads == WARP_THREADS)
         warp_barrier(lowering);
     else if (lowering->plan->has_producer)
-        ptx_statement(lowering, arena_format(lowering->arena, "bar.sync 1, %d;", threads));
+        ptx_statement(lowering, arena_format(lowering->arena, "bar.sync %d, %d;", BARRIER_COMPUTING,
+                                             threads));
     else
         ptx_statement(lowering, "bar.sync 0;");
     lowering->settled = (Settled){lowering->freed.count, lowering->accesses.count};

@@ -178,7 +178,6 @@ static bool counts_along(const Strides *strides, uint32_t bits) {
 
 typedef struct {
     Plan *plan;
-    const SharedLayout *shared;
     Box *box;
 } MaskSearch;
 
@@ -194,8 +193,8 @@ static bool add_bound(const MaskSearch *search, const IrOp *compare, const Linea
     TRY(find_strides(search->plan, bound.low, 0, &low) &&
         find_strides(search->plan, bound.high, 0, &high) && add_strides(&low, &high, -1));
     Strides difference = through(&low, map);
-    bound.along_row = counts_along(&difference, search->shared->inner);
-    TRY(bound.along_row || counts_along(&difference, search->shared->outer));
+    bound.along_row = counts_along(&difference, search->box->inner);
+    TRY(bound.along_row || counts_along(&difference, search->box->outer));
     LIST_PUSH(search->plan->arena, &search->box->bounds, bound);
     return true;
 }
@@ -244,7 +243,8 @@ static int add_tensor_map(Plan *plan, const SharedLayout *shared, LaunchTerm row
     return plan->tensor_maps.count - 1;
 }
 
-bool plan_box(Plan *plan, const IrOp *op, const SharedLayout *shared, Box *box) {
+bool plan_box(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
+              const SharedLayout *shared, Box *box) {
     const IrValue *pointers = op->operands[0];
     int rows = bits_span(shared->outer);
     Strides strides;
@@ -252,13 +252,13 @@ bool plan_box(Plan *plan, const IrOp *op, const SharedLayout *shared, Box *box) 
     TRY(memory_shape(plan, op).width * shared->element_bytes == CHUNK_BYTES);
     TRY(rows <= LONGEST_BOX_SIDE && find_strides(plan, pointers, 0, &strides));
     LaunchTerm stride = rows > 1 ? strides.steps[bits_log2(shared->outer)] : number(CHUNK_BYTES);
-    TRY(doubles(&strides, shared->inner, number(shared->element_bytes)) &&
-        doubles(&strides, shared->outer, stride));
+    TRY(doubles(&strides, inner, number(shared->element_bytes)) &&
+        doubles(&strides, outer, stride));
     TRY(stride.factor > 0 &&
         (stride.parameter < 0 || plan->function->parameters[stride.parameter].non_negative));
-    *box = (Box){.row_stride = stride};
+    *box = (Box){.inner = inner, .outer = outer, .row_stride = stride};
     LinearMap identity = linear_from_bits(index_bits(pointers->type));
-    MaskSearch search = {plan, shared, box};
+    MaskSearch search = {plan, box};
     TRY(!memory_mask(op) || add_mask(&search, memory_mask(op), &identity));
     box->tensor_map = add_tensor_map(plan, shared, stride);
     return true;

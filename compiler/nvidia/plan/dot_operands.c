@@ -38,7 +38,7 @@ static void find_root(Plan *plan, DotOperand *operand) {
 // An operand that the next iteration cannot overwrite, and whose slot this dot is last to read.
 static bool outlasts_iteration(const Plan *plan, const IrOp *dot, const DotOperand *operand) {
     if (operand->in_registers)
-        return true;
+        return operand_root(operand->value)->op != NULL;
     if (!operand->root)
         return false;
     const Channel *channel = plan_of(plan, operand->root)->channel;
@@ -66,6 +66,27 @@ static void find_running_dot(Plan *plan, LoopPlan *loop) {
         loop->running_index++;
 }
 
+// Turns pay when the dots are issued together and arithmetic on a result follows them.
+static void find_turn(const Plan *plan, LoopPlan *loop) {
+    const IrOp *first = NULL;
+    const IrOp *last = NULL;
+    bool reduces = false;
+    for (const IrOp *op = loop->op->blocks[0]->first; op; op = op->next) {
+        if (op->code == IR_IF ||
+            (op->code == IR_DOT &&
+             (reduces || plan_of(plan, op->results[0])->dot->kind != DOT_WGMMA)))
+            return;
+        reduces |= op->code == IR_REDUCE;
+        first = first || op->code != IR_DOT ? first : op;
+        last = op->code == IR_DOT ? op : last;
+    }
+    if (loop->has_producer && plan->thread_bits == WARPGROUP_BITS + 1 && reduces && first != last &&
+        !(experiment() & 2)) {
+        loop->turn_begins = first;
+        loop->turn_ends = last;
+    }
+}
+
 void plan_dot_operands(Plan *plan) {
     IR_WALK (op, plan->function->body) {
         DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
@@ -75,6 +96,8 @@ void plan_dot_operands(Plan *plan) {
             find_root(plan, &dot->left);
         find_root(plan, &dot->right);
     }
-    for (int i = 0; i < plan->loops.count; i++)
+    for (int i = 0; i < plan->loops.count; i++) {
         find_running_dot(plan, plan->loops.items[i]);
+        find_turn(plan, plan->loops.items[i]);
+    }
 }

@@ -26,6 +26,15 @@ static int fragment_registers(const Plan *plan, const IrOp *op) {
     return dot->kind == DOT_WGMMA ? words : 32;
 }
 
+// A running dot holds its fragments all through the next iteration.
+static int running_registers(const Plan *plan, const IrOp *op) {
+    const LoopPlan *loop =
+        op->code == IR_FOR ? plan_of(plan, op->blocks[0]->arguments[0])->loop : NULL;
+    bool continues = loop && loop->running_dot && !loop->running_dot->operands[2]->op;
+    return loop && loop->running_dot && !continues ? fragment_registers(plan, loop->running_dot)
+                                                   : 0;
+}
+
 static int dying_at(const Plan *plan, IrValue *const *values, int count, const IrOp *op) {
     int registers = 0;
     for (int i = 0; i < count; i++)
@@ -44,7 +53,7 @@ static int pressure(const Plan *plan, const IrBlock *block) {
         for (const IrOp *earlier = block->first; earlier != op; earlier = earlier->next)
             live -= dying_at(plan, earlier->results, earlier->result_count, op);
         for (int i = 0; i < op->block_count; i++) {
-            int inner = live + pressure(plan, op->blocks[i]);
+            int inner = live + pressure(plan, op->blocks[i]) + running_registers(plan, op);
             peak = inner > peak ? inner : peak;
         }
         for (int i = 0; i < op->result_count; i++)
@@ -103,13 +112,16 @@ void plan_occupancy(Plan *plan) {
     plan->shared_goal = plan->shared_limit;
     if (!plan->has_producer)
         return;
-    int needed = pressure(plan, plan->function->body) + REGISTERS_FOR_SCALARS;
+    int needed = pressure(plan, plan->function->body) * 9 / 8 + REGISTERS_FOR_SCALARS;
     int capacity = plan->shared_limit + SHARED_PER_PROGRAM;
     int residents = capacity / (lasting_shared_bytes(plan) + SHARED_PER_PROGRAM);
     residents = residents < MOST_RESIDENTS ? residents : MOST_RESIDENTS;
     while (residents > 1 && divide_registers(plan, residents, needed) < needed)
         residents--;
     residents = residents > 1 ? residents : 1;
-    divide_registers(plan, residents, needed);
+    // Alone on its multiprocessor, a block has no reason to be sparing.
+    divide_registers(plan, residents, residents > 1 ? needed : needed * 5 / 4);
     plan->shared_goal = capacity / residents - SHARED_PER_PROGRAM;
+    if (!(experiment() & 4))
+        plan_box_store(plan, plan->shared_goal - lasting_shared_bytes(plan));
 }

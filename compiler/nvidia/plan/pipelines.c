@@ -189,7 +189,8 @@ static bool find_boxes(Plan *plan, LoopPlan *loop) {
         for (int j = 0; found && j < channel->loads.count; j++) {
             RingLoad *load = channel->loads.items[j];
             found = !(plan_of(plan, load->op->operands[0])->roots & plan->written_roots) &&
-                    plan_box(plan, load->op, &load->shared, &load->box);
+                    plan_box(plan, load->op, load->shared.inner, load->shared.outer, &load->shared,
+                             &load->box);
         }
     }
     found = found && plan_producer_slice(plan, loop);

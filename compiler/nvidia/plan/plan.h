@@ -31,11 +31,23 @@ enum { BOX_NEAR_BITS = 31 };
 // A pointer tile as an origin and a row stride, with its mask as bounds: what the tensor memory
 // accelerator can move.
 typedef struct {
+    uint32_t inner; // the index bits along a row, and those that number the rows
+    uint32_t outer;
     LaunchTerm row_stride; // in bytes
     LIST(Bound) bounds;
     LIST(IrValue *) conditions; // mask terms that are the same for the whole tile
     int tensor_map;
 } Box;
+
+// A store that goes through shared memory in boxes, each warpgroup sending its own.
+typedef struct {
+    const IrOp *op;
+    Layout layout;
+    SharedLayout shared; // of one box
+    uint32_t boxes;      // the index bits that number the boxes of one round
+    uint32_t rounds;
+    Box box;
+} BoxStore;
 
 // A load that is fetched ahead of its use, into one slot of a ring in shared memory.
 typedef struct {
@@ -74,6 +86,10 @@ typedef struct {
     LIST(int) ahead_carried;
     IrOp *running_dot; // still in flight when an iteration ends, or NULL
     int running_index; // which carried value it yields
+    // Two warpgroups take turns to issue the dots from the first of these to the second, so that
+    // one's arithmetic falls into the other's time on the tensor cores. NULL if they do not.
+    const IrOp *turn_begins;
+    const IrOp *turn_ends;
 } LoopPlan;
 
 typedef enum { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
@@ -144,6 +160,7 @@ typedef struct {
     LIST(Ring *) rings;
     LIST(TensorMap) tensor_maps;
     bool is_persistent;
+    const BoxStore *box_store;
     int shared_limit;
     int ring_bytes;  // a lower bound on the shared memory needed
     int shared_goal; // what can be used without losing a resident block
@@ -160,6 +177,10 @@ static inline ValuePlan *plan_of(const Plan *plan, const IrValue *value) {
 // Rewrites operations that the architecture lacks into ones that it has.
 void plan_legalise(IrFunction *function, const Target *target);
 
+// Rewrites loops of chained dots so that the dots overlap the work between them. If it returns
+// true, the plan is stale.
+bool plan_overlap(const Plan *plan);
+
 // The steps, in order.
 void plan_values(Plan *plan);
 void plan_dots(Plan *plan);
@@ -170,8 +191,12 @@ void plan_occupancy(Plan *plan);
 
 // Marks what the producer warp must compute for the loops that have one. False if it cannot.
 bool plan_producer_slice(Plan *plan, const LoopPlan *loop);
-// Describes the pointers and mask of a load or store as a box, and registers its tensor map.
-bool plan_box(Plan *plan, const IrOp *op, const SharedLayout *shared, Box *box);
+// Describes the pointers and mask of a load or store as rows, and registers the tensor map for
+// boxes of the size of one panel of `shared`.
+bool plan_box(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
+              const SharedLayout *shared, Box *box);
+void plan_box_store(Plan *plan, int budget);
+int box_store_bytes(const Plan *plan, const BoxStore *store);
 
 bool touches_memory(const IrOp *op);
 IrValue *memory_mask(const IrOp *op); // NULL if there is none
@@ -198,3 +223,8 @@ LinearMap root_map(IrValue *value);
 IrOp *ancestor_in(IrOp *op, const IrBlock *block);
 IrBlock *block_of(const IrValue *value);
 bool is_zero(const IrValue *value);
+
+#include <stdlib.h>
+static inline int experiment(void) {
+    return getenv("STROP_X") ? atoi(getenv("STROP_X")) : 0;
+}

@@ -1,0 +1,60 @@
+// Finds the store that a persistent kernel hands to the tensor memory accelerator, so that the next
+// program can start while it drains.
+#include "compiler/nvidia/plan/plan.h"
+
+enum { LONGEST_BOX_BITS = 8 };
+
+// Nothing waits for the store to land, so nothing else may touch that memory or announce it.
+static bool stands_alone(const Plan *plan, const IrOp *store) {
+    uint64_t roots = plan_of(plan, store->operands[0])->roots;
+    IR_WALK (op, plan->function->body) {
+        if (op == store || !touches_memory(op))
+            continue;
+        TRY(op->code == IR_LOAD || op->code == IR_STORE);
+        TRY(!(plan_of(plan, op->operands[0])->roots & roots));
+    }
+    return true;
+}
+
+// The bits of `axis` that lie below any of `stops`.
+static uint32_t low_run(uint32_t axis, uint32_t stops) {
+    return axis & stops ? axis & (bits_lowest(axis & stops, 1) - 1) : axis;
+}
+
+static bool plan_store(Plan *plan, const IrOp *op, int budget, BoxStore *store) {
+    IrType type = op->operands[1]->type;
+    TRY(type.rank == 2 && stands_alone(plan, op) &&
+        natural_layout(plan, op->operands[1], &store->layout));
+    TRY(!linear_ignored(&store->layout.threads));
+    MemoryShape shape = memory_shape(plan, op);
+    uint32_t warpgroups = linear_apply(&store->layout.threads, ~bits_below(WARPGROUP_BITS));
+    uint32_t inner = axis_bits(type, shape.inner);
+    uint32_t outer = index_bits(type) & ~inner;
+    uint32_t row =
+        bits_lowest(low_run(inner, warpgroups), bits_log2(LINE_BYTES / shape.element_bytes));
+    uint32_t rows = bits_lowest(low_run(outer, warpgroups), LONGEST_BOX_BITS);
+    store->op = op;
+    store->shared = shared_panels(row, rows, shape.element_bytes);
+    store->boxes = index_bits(type) & ~(row | rows | warpgroups);
+    TRY(store->shared.swizzle_bytes && !(store->boxes & ~store->layout.registers));
+    store->rounds = 0;
+    while (box_store_bytes(plan, store) > budget) {
+        TRY(store->boxes);
+        store->rounds |= bits_highest(store->boxes, 1);
+        store->boxes &= ~store->rounds;
+    }
+    return plan_box(plan, op, inner, outer, &store->shared, &store->box);
+}
+
+int box_store_bytes(const Plan *plan, const BoxStore *store) {
+    return store->shared.bytes * bits_span(store->boxes) << (plan->thread_bits - WARPGROUP_BITS);
+}
+
+void plan_box_store(Plan *plan, int budget) {
+    if (!plan->is_persistent || plan->thread_bits < WARPGROUP_BITS)
+        return;
+    BoxStore store = {0};
+    for (const IrOp *op = plan->function->body->first; op && !plan->box_store; op = op->next)
+        if (op->code == IR_STORE && plan_store(plan, op, budget, &store))
+            plan->box_store = arena_copy(plan->arena, &store, sizeof store);
+}
