@@ -107,10 +107,10 @@ static void finish_op(Lowering *lowering, const IrOp *op) {
 static Flat lower_region(Lowering *lowering, const IrOp *op, const IrBlock *block,
                          const IrOp *running_dot) {
     gpu_lower_block(lowering, block);
+    flights_retire(lowering, running_dot ? 1 : 0);
     Flat yielded =
         flatten(lowering, op, block->last->operands, running_dot ? running_dot->results[0] : NULL);
     finish_op(lowering, block->last);
-    flights_retire(lowering, running_dot ? 1 : 0);
     // The next iteration, or the code after the loop, takes a running dot up again.
     for (int i = 0; lowering->flights.count && i < lowering->flights.items[0].releases.count; i++)
         lowering_refuse(lowering, op, ERROR_INTERNAL,

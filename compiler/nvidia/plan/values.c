@@ -109,6 +109,17 @@ static void defer_operand(Plan *plan, const IrValue *value, const IrOp *dot, int
         defer_operand(plan, op->operands[i], dot, depth + 1);
 }
 
+// An operand that the loop carries must keep its registers until the dot is done, so the last step
+// of its next value waits for the end of the iteration.
+static void defer_carried(Plan *plan, const IrOp *dot) {
+    const IrValue *operand = dot->operands[0];
+    const IrOp *loop = dot->parent->owner;
+    if (operand->op || operand->block != dot->parent || !loop || loop->code != IR_FOR)
+        return;
+    const IrOp *yield = dot->parent->last;
+    defer_operand(plan, yield->operands[operand->index - 1], yield, DEEPEST_LAZY - 1);
+}
+
 // Users arrive in program order, so the last one to arrive stays.
 static void extend_life(Plan *plan, const IrValue *value, IrOp *user) {
     ValuePlan *planned = plan_of(plan, value);
@@ -129,9 +140,12 @@ void plan_values(Plan *plan) {
             plan_of(plan, op->operands[i])->user = op;
         }
     }
-    IR_WALK (op, body)
+    IR_WALK (op, body) {
         for (int i = 0; op->code == IR_DOT && i < 2; i++)
             defer_operand(plan, op->operands[i], op, 0);
+        if (op->code == IR_DOT)
+            defer_carried(plan, op);
+    }
     IR_WALK (op, body)
         for (int i = 0; i < op->operand_count; i++)
             extend_life(plan, op->operands[i], op);
