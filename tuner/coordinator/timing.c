@@ -17,6 +17,9 @@ static Hash keyed(const Contest *contest, const char *kind, Hash hash) {
 
 void timing_restart(Contest *contest) {
     RaceOptions options = {.seed = contest->tuned->spec->overrides.seed};
+    // A processor takes far longer than a GPU to flush its cache.
+    if (contest->coordinator->site.target->kind == TARGET_CPU)
+        options.overhead_us = 2000;
     contest->race = race_create(&contest->arena, options);
     contest->newcomers.count = 0;
     contest->batch_stale = contest->batch_out;

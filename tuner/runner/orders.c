@@ -1,6 +1,7 @@
 // The client's runner process: what it is told to do next, and what follows from its reports.
 #include "tuner/runner/client.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 // Deaths of the runner that nobody can be blamed for, before the work at hand is given up.
@@ -22,8 +23,12 @@ static void send_order(Runner *runner, Order *order, Activity activity) {
 }
 
 void orders_start(Runner *runner) {
+    // OpenMP's threads wait by spinning for milliseconds, which on a busy machine keeps the core
+    // from the very thread that they wait for.
+    bool chosen = getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY");
+    const char *environment[] = {chosen ? NULL : "GOMP_SPINCOUNT=10000", NULL};
     Error error;
-    if (!child_start(&runner->child, "_runner", NULL, runner->events, &error)) {
+    if (!child_start(&runner->child, "_runner", environment, runner->events, &error)) {
         client_fail(runner, &error);
         return;
     }
