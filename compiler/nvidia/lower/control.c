@@ -107,6 +107,8 @@ static void finish_op(Lowering *lowering, const IrOp *op) {
 static Flat lower_region(Lowering *lowering, const IrOp *op, const IrBlock *block,
                          const IrOp *running_dot) {
     gpu_lower_block(lowering, block);
+    if (lowering->flights.count && !running_dot)
+        scheduling_fence(lowering);
     flights_retire(lowering, running_dot ? 1 : 0);
     Flat yielded =
         flatten(lowering, op, block->last->operands, running_dot ? running_dot->results[0] : NULL);

@@ -279,3 +279,12 @@ MlirValue elect_lane(Lowering *lowering) {
     ptx_finish(&ptx, &elected, "elect.sync _|$0, -1;");
     return elected;
 }
+
+// ptxas schedules one basic block at a time, and cannot tell that this branch is never taken.
+void scheduling_fence(Lowering *lowering) {
+    Ptx ptx = {.lowering = lowering};
+    ptx_input(&ptx, lowering->warp_thread);
+    ptx_finish(&ptx, NULL,
+               "{ .reg .pred never; again: setp.eq.u32 never, $0, 0x10000; @never nanosleep.u32 0; "
+               "@never bra.uni again; }");
+}

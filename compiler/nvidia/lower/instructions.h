@@ -56,6 +56,8 @@ MlirValue apply_map(const Lowering *lowering, const LinearMap *map, MlirValue in
 MlirValue is_owner(const Lowering *lowering, const Layout *layout);
 // The element as held by the lane whose number differs by `lanes`.
 MlirValue shuffle_across(Lowering *lowering, IrType type, MlirValue element, uint32_t lanes);
+// Keeps ptxas from moving a wait above the arithmetic that is meant to overlap what it waits for.
+void scheduling_fence(Lowering *lowering);
 // True in one lane of the warp, which ptxas then knows to be alone.
 MlirValue elect_lane(Lowering *lowering);
 MlirValue special_register(const Lowering *lowering, const char *name);
