@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/session_output.h"
+#include "cli/specs.h"
 #include "tuner/build.h"
 #include "tuner/results.h"
 
@@ -15,8 +16,6 @@
 // Results are saved while the tune goes on, but saving gets no more than this share of the time.
 static const double SAVING_SHARE = 0.02, SAVING_SECONDS = 10;
 
-typedef LIST(Spec *) Specs;
-
 typedef struct {
     const Session *session;
     Display display;
@@ -24,55 +23,6 @@ typedef struct {
     double next_save;
     bool reported_failure;
 } Watcher;
-
-// A folder may hold results, or other JSON, beside its specs. One that does not parse is a spec.
-static bool looks_like_spec(const char *path) {
-    enum { MAX_BYTES = 1 << 30 };
-    if (!path_has_suffix(path, ".json") || folder_exists(path) || *path_name(path) == '.')
-        return false;
-    Error ignored;
-    json_t *root = json_read_relaxed(path, MAX_BYTES, &ignored);
-    bool is_spec = !root || json_object_get(root, "kernel") || json_object_get(root, "grid") ||
-                   json_object_get(root, "steps");
-    json_decref(root);
-    return is_spec;
-}
-
-static bool find_specs(Arena *arena, const char *operand, PathList *paths, Error *error) {
-    if (!folder_exists(operand)) {
-        LIST_PUSH(arena, paths, operand);
-        return true;
-    }
-    PathList entries = {0};
-    int before = paths->count;
-    TRY(folder_list(arena, operand, &entries, error));
-    for (int i = 0; i < entries.count; i++)
-        if (looks_like_spec(entries.items[i]))
-            LIST_PUSH(arena, paths, entries.items[i]);
-    return paths->count > before ||
-           fail(error, ERROR_INPUT, "%s: expected a spec, or a folder with .json specs", operand);
-}
-
-static bool load_specs(Invocation *invocation, SpecOverrides overrides, Specs *specs,
-                       Error *error) {
-    Arena *arena = invocation->arena;
-    PathList paths = {0}, seen = {0};
-    for (int i = 0; i < invocation->operands.count; i++)
-        TRY(find_specs(arena, invocation->operands.items[i], &paths, error));
-    for (int i = 0; i < paths.count; i++) {
-        const char *absolute = path_absolute(arena, paths.items[i]);
-        bool repeated = false;
-        for (int j = 0; j < seen.count; j++)
-            repeated |= strcmp(seen.items[j], absolute) == 0;
-        if (repeated)
-            continue;
-        LIST_PUSH(arena, &seen, absolute);
-        Spec *spec = spec_load(paths.items[i], overrides, error);
-        TRY(spec);
-        LIST_PUSH(arena, specs, spec);
-    }
-    return true;
-}
 
 static bool read_flags(Session *session, Error *error) {
     TuneOptions *options = &session->options;
@@ -187,8 +137,9 @@ int session_run(Invocation *invocation, Session *session, bool (*passes)(const j
     Error error;
     Specs specs = {0};
     json_t *earlier = NULL;
-    bool ready =
-        read_flags(session, &error) && load_specs(invocation, session->overrides, &specs, &error);
+    bool ready = read_flags(session, &error) &&
+                 specs_load(invocation->arena, invocation->operands.items,
+                            invocation->operands.count, session->overrides, &specs, &error);
     if (ready && session->out) {
         earlier = results_prepare(session->out, &error);
         ready = earlier != NULL;
@@ -196,8 +147,7 @@ int session_run(Invocation *invocation, Session *session, bool (*passes)(const j
     session->options.earlier_runs = json_object_get(earlier, "runs");
     int status = ready ? tune_and_report(invocation, session, specs, passes) : command_fail(&error);
     json_decref(earlier);
-    for (int i = 0; i < specs.count; i++)
-        spec_destroy(specs.items[i]);
+    specs_destroy(specs);
     return status;
 }
 

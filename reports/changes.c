@@ -26,6 +26,7 @@ static const Watched watched[] = {
     {.kind = CHANGE_INPUT, "source", "kernel.source_hash", .hash = true},
     {.kind = CHANGE_INPUT, "compiler", "compiler.name"},
     {.kind = CHANGE_INPUT, "compiler version", "compiler.version"},
+    {.kind = CHANGE_INPUT, "compiler build", "compiler.identity", .hash = true},
     {.kind = CHANGE_INPUT, "assembler", "compiler.assembler"},
     {.kind = CHANGE_CODE, "registers", "registers"},
     {.kind = CHANGE_CODE, "spilled bytes", "spill_bytes"},

@@ -125,8 +125,8 @@ static void explain_slowdown(Arena *arena, ComparedCase *pair, double threshold)
     } else if (retuned) {
         conclude(pair, FINDING_SLOWER, "code", "slower code: tuning again does not help");
     } else if (json_array_size(field(head->json, "bench.stale"))) {
-        conclude(pair, FINDING_SLOWER, "config",
-                 "the config was tuned for other code, so tuning again may help");
+        conclude(pair, FINDING_SLOWER, "code",
+                 "slower code, under a config that was tuned for the old: tuning again may help");
     } else if (!changes_include(pair->changes, CHANGE_CODE) &&
                !changes_include(pair->changes, CHANGE_INPUT) &&
                changes_include(pair->changes, CHANGE_SETTING)) {

@@ -181,9 +181,13 @@ bool runs_are_in(const char *path) {
 
 bool run_same_case(const Run *left, const Run *right) {
     return strcmp(left->spec, right->spec) == 0 &&
-           json_equal(field(left->json, "shape"), field(right->json, "shape"));
+           json_equal(field(left->json, "shape"), field(right->json, "shape")) &&
+           strcmp(json_get_string(left->json, "variant"),
+                  json_get_string(right->json, "variant")) == 0;
 }
 
 const char *run_title(Arena *arena, const Run *run) {
-    return arena_format(arena, "%s%s%s", run->spec, *run->shape ? " " : "", run->shape);
+    const char *variant = field_text(run->json, "variant");
+    return arena_format(arena, "%s%s%s%s", run->spec, *run->shape ? " " : "", run->shape,
+                        variant ? arena_format(arena, " (%s)", format_commit(arena, variant)) : "");
 }

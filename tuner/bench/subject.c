@@ -1,24 +1,16 @@
 #include "tuner/bench/subject.h"
 
 #include "tuner/bench/code.h"
+#include "tuner/build.h"
 
 #include <string.h>
-
-static bool build_stage(Arena *arena, Compiler *compiler, const Binding *binding,
-                        const Target *target, Text *listing, KernelImage *image, Error *error) {
-    BuildOptions options = binding->options;
-    options.stop_after = listing ? STAGE_ASSEMBLY : STAGE_BINARY;
-    options.emitted = listing;
-    IrFunction *function = compiler_lower(compiler, arena, &binding->call, target, error);
-    return function && compiler_build(compiler, function, target, &options, image, error);
-}
 
 static void set_fact(Subject *subject, const char *name, int64_t value) {
     json_object_set_new(subject->facts, name, json_integer(value));
 }
 
 static bool describe_gpu_code(Subject *subject, Arena *arena, Compiler *compiler,
-                              const Binding *binding, const Target *target, Error *error) {
+                              const Target *target, Error *error) {
     const KernelImage *image = &subject->image;
     set_fact(subject, "threads", image->threads);
     set_fact(subject, "shared_bytes", image->shared_bytes);
@@ -29,7 +21,9 @@ static bool describe_gpu_code(Subject *subject, Arena *arena, Compiler *compiler
     }
     Text listing = {.arena = arena};
     KernelImage unused;
-    TRY(build_stage(arena, compiler, binding, target, &listing, &unused, error));
+    BuildOptions options = {.stop_after = STAGE_ASSEMBLY, .emitted = &listing};
+    TRY(build_config(compiler, arena, subject->tuned, subject->config, target, &options, &unused,
+                     error));
     json_object_set_new(subject->facts, "instructions",
                         code_count_instructions(text_string(&listing)));
     return true;
@@ -39,10 +33,11 @@ static bool build(Subject *subject, Arena *arena, Compiler *compiler, const Targ
                   Error *error) {
     Binding binding;
     TRY(case_bind(subject->tuned, arena, subject->config, &binding, error));
-    TRY(build_stage(arena, compiler, &binding, target, NULL, &subject->image, error));
+    TRY(build_config(compiler, arena, subject->tuned, subject->config, target, NULL,
+                     &subject->image, error));
     set_fact(subject, "programs", (int64_t)binding.grid[0] * binding.grid[1] * binding.grid[2]);
     if (target->kind == TARGET_CUDA)
-        TRY(describe_gpu_code(subject, arena, compiler, &binding, target, error));
+        TRY(describe_gpu_code(subject, arena, compiler, target, error));
     else
         set_fact(subject, "code_bytes", (int64_t)subject->image.binary_bytes);
     TRY(code_hash_launch(subject->tuned, subject->config, &subject->image, &subject->launch,
@@ -60,7 +55,7 @@ bool subject_build(Subject *subject, Arena *arena, Compiler *compiler, const Tar
     subject->built = build(subject, arena, compiler, target, error);
     if (subject->built)
         return true;
-    if (error->kind != ERROR_COMPILE && error->kind != ERROR_PRUNED)
+    if (error->kind == ERROR_MISSING || error->kind == ERROR_SYSTEM)
         return false;
     subject->status =
         verdict_name(error->kind == ERROR_PRUNED ? VERDICT_PRUNED : VERDICT_COMPILE_ERROR);

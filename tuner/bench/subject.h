@@ -23,8 +23,8 @@ typedef struct Subject {
     ReferenceSummary reference;
 } Subject;
 
-// A config that cannot be built gets its status; only a fault of the spec, the source as a whole
-// or the machine is a failure. `facts` is the caller's to release.
+// A config that cannot be built gets its status; only a fault of the machine is a failure.
+// `facts` is the caller's to release.
 MUST_CHECK bool subject_build(Subject *subject, Arena *arena, Compiler *compiler,
                               const Target *target, Error *error);
 

@@ -134,7 +134,7 @@ TEST(comparison_blames_the_machine_the_config_or_the_code) {
          "machine"},
         {"'device': {'clock_mhz': 1980}", "'device': {'clock_mhz': 1400}", FINDING_SLOWER,
          "machine"},
-        {"", "'bench': {'stale': ['source']}", FINDING_SLOWER, "config"},
+        {"", "'bench': {'stale': ['source']}", FINDING_SLOWER, "code"},
         {"", "'bench': {'retuned': {'config': {}, 'ratio': 1.0}}", FINDING_SLOWER, "config"},
         {"", "'bench': {'stale': ['source'], 'retuned': {'config': {}, 'ratio': 1.2}}",
          FINDING_SLOWER, "code"},
