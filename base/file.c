@@ -227,3 +227,16 @@ char *path_absolute(Arena *arena, const char *path) {
         return arena_string(arena, buffer);
     return path_join(arena, getcwd(buffer, sizeof buffer) ? buffer : ".", path);
 }
+
+char *path_relative(Arena *arena, const char *folder, const char *path) {
+    const char *target = path_absolute(arena, path);
+    const char *climb = "";
+    for (folder = path_absolute(arena, folder); strcmp(folder, "/") != 0;
+         folder = path_folder(arena, folder)) {
+        size_t length = strlen(folder);
+        if (strncmp(target, folder, length) == 0 && target[length] == '/')
+            return arena_format(arena, "%s%s", climb, target + length + 1);
+        climb = arena_format(arena, "%s../", climb);
+    }
+    return arena_string(arena, target);
+}

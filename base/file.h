@@ -46,3 +46,5 @@ char *path_stem(Arena *arena, const char *path); // the name without its last ex
 bool path_has_suffix(const char *path, const char *suffix);
 // Resolves links and dots if the path exists.
 char *path_absolute(Arena *arena, const char *path);
+// The way from `folder` to `path`. Both should exist.
+char *path_relative(Arena *arena, const char *folder, const char *path);

@@ -9,6 +9,8 @@
     X(check) \
     X(run) \
     X(compile) \
+    X(scan) \
+    X(init) \
     X(report) \
     X(worker) \
     X(runner) \

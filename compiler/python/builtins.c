@@ -181,7 +181,9 @@ static PyValue *check_instance(PyEvaluator *py, PyValue *self, PyCall call) {
 static PyValue *get_attribute(PyEvaluator *py, PyValue *self, PyCall call) {
     const char *name = py_expect_string(py, call.values[1]);
     NEED(name);
+    py->probes++;
     PyValue *value = py_attribute(py, call.values[0], name);
+    py->probes--;
     bool is_missing = !value && py_raised(py, "AttributeError");
     if (!py_is(self->string, "hasattr"))
         return is_missing && call.count == 3 ? call.values[2] : value;

@@ -149,7 +149,9 @@ PyDecorated *py_decorated_open(const char *path, const char *name, const PyEnvir
     state->environment = environment ? *environment : (PyEnvironment){0};
     Arena *arena = &state->arena;
     Argument summary = {0};
-    if (!ask(state, arena, "summary", (Arguments){0}, 0, &summary, error)) {
+    if (!py_kernel_signature(state->library, arena, path, name, environment, &decorated->signature,
+                             error) ||
+        !ask(state, arena, "summary", (Arguments){0}, 0, &summary, error)) {
         py_decorated_close(decorated);
         return NULL;
     }

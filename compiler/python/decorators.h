@@ -4,7 +4,7 @@
 // allocated in the arena that is passed. Failures are ERROR_INPUT.
 #pragma once
 
-#include "compiler/python/evaluator.h"
+#include "compiler/python/signature.h"
 
 typedef LIST(const char *) PyStrings;
 
@@ -15,6 +15,7 @@ typedef struct {
 
 // Keeps the kernel's modules between calls. One thread uses it at a time.
 typedef struct {
+    PySignature signature;
     bool has_autotune;
     LIST(PyHeuristic) heuristics; // in the order in which they run
     PyStrings zeroed;             // reset_to_zero

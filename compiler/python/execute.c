@@ -178,7 +178,9 @@ int py_choose_handler(PyEvaluator *py, PyFrame *frame, const PyNode *try_stateme
 }
 
 static PyFlow execute_try(PyEvaluator *py, PyFrame *frame, const PyNode *node) {
+    py->probes++;
     PyFlow flow = py_execute_block(py, frame, node->body);
+    py->probes--;
     int chosen = flow == FLOW_FAILED ? py_choose_handler(py, frame, node) : -1;
     if (chosen >= 0) {
         const PyNode *handler = node->items.items[chosen];

@@ -28,6 +28,9 @@ static const char INNER_NAMES[] =
     "_sum_combine _unwrap_if_constexpr builtin extern extern_elementwise get_int_dtype "
     "tensor_descriptor_base to_tensor";
 
+static const char MATH_NAMES[] =
+    "abs ceil cos div_rn erf exp exp2 fdiv floor fma log log2 rsqrt sin sqrt sqrt_rn umulhi";
+
 static const char LIBDEVICE_NAMES[] =
     "abs acos acosh add_rd add_rn add_ru add_rz asin asinh atan atan2 atanh brev byte_perm cbrt "
     "ceil clz copysign cos cosh cospi cyl_bessel_i0 cyl_bessel_i1 div_rd div_rn div_ru div_rz "
@@ -59,6 +62,7 @@ static const struct {
     {LANGUAGE, LANGUAGE_NAMES, LANGUAGE},
     {LANGUAGE ".core", INNER_NAMES, LANGUAGE},
     {LANGUAGE ".core", LANGUAGE_NAMES, LANGUAGE},
+    {LANGUAGE ".math", MATH_NAMES, LANGUAGE},
     {LANGUAGE ".PropagateNan", "ALL NONE", LANGUAGE ".PropagateNan"},
     {LANGUAGE ".dtype", "SIGNEDNESS", LANGUAGE ".dtype"},
     {LANGUAGE ".dtype.SIGNEDNESS", "SIGNED UNSIGNED", LANGUAGE ".dtype.SIGNEDNESS"},
@@ -100,7 +104,7 @@ static PyValue *language_value(PyEvaluator *py, const char *name) {
     for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
         if (py_is(DTYPE_NAMES[dtype][0], name))
             return py_dtype(py, dtype, 0);
-    if (py_is_listed("core math standard random", name))
+    if (py_is_listed("core standard random", name))
         return py_external(py, LANGUAGE ".core");
     if (py_is(name, "TRITON_MAX_TENSOR_NUMEL"))
         return py_integer(py, 1 << 20);
@@ -129,6 +133,10 @@ PyValue *py_external_attribute(PyEvaluator *py, const char *owner, const char *n
     for (int i = 0; i < COUNT_OF(NAMESPACES); i++)
         if (py_is(NAMESPACES[i].owner, owner) && py_is_listed(NAMESPACES[i].names, name))
             return py_external(py, arena_format(py->arena, "%s.%s", NAMESPACES[i].home, name));
+    // Triton 2 kept libdevice in tl.math. Code that still says so, and has no other way to fall
+    // back on, gets what it meant.
+    if (!py->probes && py_is(owner, LANGUAGE ".math") && py_is_listed(LIBDEVICE_NAMES, name))
+        return py_external_attribute(py, LANGUAGE ".extra.libdevice", name);
     return missing_external(py, owner, name);
 }
 

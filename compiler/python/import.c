@@ -165,7 +165,10 @@ static PyValue *import_child(PyEvaluator *py, PyValue *parent, const char *name,
                              const char *whole_name) {
     if (parent->kind != PY_MODULE || parent->module->is_stand_in) {
         PyValue *child = py_attribute(py, parent, name);
-        return child || !py_raised(py, "AttributeError") ? child : no_module(py, whole_name);
+        if (child || !py_raised(py, "AttributeError"))
+            return child;
+        return py_raise(py, "ModuleNotFoundError", "Triton 3.6 and PyTorch have no module '%s'",
+                        whole_name);
     }
     PyModule *found = NULL;
     if (parent->module->is_package)

@@ -175,8 +175,10 @@ static bool run_try(PyEvaluator *py, PyFrame *frame, int index) {
         if (units[i].parent == index && units[i].branch != BRANCH_BODY)
             break;
         bool reached;
-        if ((is_reached(py, module, i, &reached) && (!reached || run_unit(py, module, i))) ||
-            py->failure == FAILURE_UNKNOWN)
+        py->probes++;
+        bool ran = is_reached(py, module, i, &reached) && (!reached || run_unit(py, module, i));
+        py->probes--;
+        if (ran || py->failure == FAILURE_UNKNOWN)
             continue;
         int handler = py_choose_handler(py, frame, units[index].statement);
         state->raised_at = i;

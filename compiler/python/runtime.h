@@ -86,6 +86,7 @@ struct PyEvaluator {
     int64_t steps;
     int depth; // of recursion in C
     int call_depth;
+    int probes; // the `try` blocks and `hasattr` calls that are waiting to catch a missing name
     PyFailure failure;
     const char *exception;
     PyValue *raised; // by a `raise` statement

@@ -149,7 +149,7 @@ PyValue *py_find_kernel(PyEvaluator *py, const char *path, const char *name) {
     return NULL;
 }
 
-bool py_read_signature(PyEvaluator *py, PyFunction *function, PySignature *signature) {
+static bool read_signature(PyEvaluator *py, PyFunction *function, PySignature *signature) {
     int count = function->node->items.count;
     Argument *defaults = ARENA_ARRAY(py->arena, Argument, count);
     *signature = (PySignature){py_parameters(py, function), defaults, count};
@@ -164,13 +164,11 @@ bool py_read_signature(PyEvaluator *py, PyFunction *function, PySignature *signa
     return true;
 }
 
-bool py_kernel_signature(Arena *arena, const char *path, const char *name,
+bool py_kernel_signature(PyLibrary *library, Arena *arena, const char *path, const char *name,
                          const PyEnvironment *environment, PySignature *signature, Error *error) {
-    PyLibrary *library = py_library_create();
     PyEvaluator *py = py_evaluator_create(library, arena, environment, error);
     PyValue *kernel = py_find_kernel(py, path, name);
-    bool ok = kernel && py_read_signature(py, kernel->function, signature);
-    py_library_destroy(library);
+    bool ok = kernel && read_signature(py, kernel->function, signature);
     if (!ok)
         error->kind = ERROR_INPUT;
     return ok;

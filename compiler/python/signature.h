@@ -10,10 +10,9 @@ typedef struct {
 } PySignature;
 
 // The result lives in `arena`. `environment` may be NULL. Failures are ERROR_INPUT.
-MUST_CHECK bool py_kernel_signature(Arena *arena, const char *path, const char *name,
-                                    const PyEnvironment *environment, PySignature *signature,
-                                    Error *error);
-MUST_CHECK bool py_read_signature(PyEvaluator *py, PyFunction *function, PySignature *signature);
+MUST_CHECK bool py_kernel_signature(PyLibrary *library, Arena *arena, const char *path,
+                                    const char *name, const PyEnvironment *environment,
+                                    PySignature *signature, Error *error);
 
 typedef struct {
     const char *name; // "outer.name" inside a class or function

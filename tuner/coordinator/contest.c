@@ -42,6 +42,8 @@ Contest *contest_create(Coordinator *coordinator, int number) {
         contest_fail(contest, &error);
         return contest;
     }
+    for (int i = 0; i < contest->tuned->notes.count; i++)
+        contest_note(contest, "%s", contest->tuned->notes.items[i]);
     contest->key = case_hash(contest->tuned);
     contest->expected = proposals_expected(contest);
     coordinator->progress.candidates += contest->expected;

@@ -99,7 +99,9 @@ bool case_bind(const Case *tuned, Arena *arena, Arguments config, Binding *bindi
                                   .function = spec->kernel_function,
                                   .globals = spec->globals}};
     Arguments *scope = &binding->call.arguments;
-    if (scope_bind(&reader, tuned, config, scope) &&
+    if (!decorated_keeps(tuned, config))
+        return fail(error, ERROR_PRUNED, "refused by prune_configs_by");
+    if (scope_bind(&reader, tuned, config, scope) && decorated_set_blocks(&reader, tuned, *scope) &&
         bind_work(&reader, &details->flops, *scope, &binding->flops) &&
         bind_work(&reader, &details->bytes, *scope, &binding->bytes) &&
         bind_grid(&reader, &details->grid, *scope, binding->grid) &&
@@ -150,5 +152,10 @@ Arguments case_first(const Case *tuned, Arena *arena) {
     const Space *space = &tuned->spec->space;
     ValueIndex zeros[MAX_TUNABLES] = {0};
     Points first = {.space = space, .indices = space->listed ? space->listed : zeros, .count = 1};
+    for (int i = 0; i < space->listed_count; i++) {
+        Arguments config = points_config(&first, i, arena);
+        if (decorated_keeps(tuned, config))
+            return config;
+    }
     return points_config(&first, 0, arena);
 }

@@ -110,7 +110,19 @@ static bool declare_names(const Reader *reader, Case *tuned, const Shape *shape)
     for (int i = 0; i < tuned->spec->space.tunable_count; i++)
         TRY(declare_tunable(reader, tuned, i));
     details->first_argument = details->scope.count;
-    return declare_arguments(reader, tuned, shape);
+    return declare_arguments(reader, tuned, shape) && decorated_declare_heuristics(reader, tuned);
+}
+
+// Pruning rules read the arguments, which in turn may read the tunables that the rules decide.
+static bool declare_and_plan(const Reader *reader, Case *tuned, const Shape *shape) {
+    CaseDetails *details = tuned->details;
+    bool space_changed = false;
+    TRY(declare_names(reader, tuned, shape) && decorated_plan(reader, tuned, &space_changed));
+    if (!space_changed)
+        return true;
+    details->scope.count = details->slots.count = 0;
+    details->tensors.count = details->storage_count = 0;
+    return declare_names(reader, tuned, shape);
 }
 
 static bool read_launch(const Reader *reader, const json_t *root, CaseDetails *details) {
@@ -311,11 +323,11 @@ static bool build(Case *tuned, const Shape *shape, Error *error) {
     const Spec *spec = tuned->spec;
     const json_t *root = spec->details->root;
     Reader reader = {&tuned->details->arena, spec->details->folder, error};
-    TRY(declare_names(&reader, tuned, shape));
+    TRY(declare_and_plan(&reader, tuned, shape));
     TRY(read_launch(&reader, root, tuned->details));
     TRY(spec->reference.kind != REFERENCE_CONFIG || resolve_reference_config(&reader, tuned));
     TRY(lay_out_memory(&reader, tuned));
-    TRY(read_fills(&reader, tuned));
+    TRY(read_fills(&reader, tuned) && decorated_fill(&reader, tuned));
     TRY(check_used(&reader, tuned));
     TRY(check_parameters(&reader, tuned));
     for (int i = 0; i < spec->reference.files.count; i++)

@@ -44,6 +44,7 @@ typedef struct {
     int tensor_count;
     // For REFERENCE_CONFIG: the spec's choice, other tunables taking their values in `case_first`.
     Arguments reference_config;
+    LIST(const char *) notes; // what the kernel's decorators ask for and do not get
     CaseDetails *details;
 } Case;
 

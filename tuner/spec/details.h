@@ -1,6 +1,7 @@
 // What the files of tuner/spec/ share among themselves.
 #pragma once
 
+#include "compiler/python/decorators.h"
 #include "compiler/python/expression.h"
 #include "compiler/python/signature.h"
 #include "tuner/spec/case.h"
@@ -25,6 +26,9 @@ struct SpecDetails {
     json_t *root;
     const char *folder;
     PySignature signature;
+    PyDecorated *decorated;
+    PyPlan written;          // the autotuner's configs, if they are the space
+    json_t *decorated_space; // the same, or NULL
     Arguments pins;
     LIST(Shape) shapes;
 };
@@ -45,6 +49,7 @@ typedef enum {
     TEMPLATE_TUPLE,
     TEMPLATE_TENSOR,
     TEMPLATE_DESCRIPTOR, // `items` holds the tensor, then the block
+    TEMPLATE_HEURISTIC,
 } TemplateKind;
 
 // A value of the spec, waiting for a config.
@@ -57,6 +62,8 @@ typedef struct Template {
     struct Template *items;
     int item_count;
     struct TensorTemplate *tensor;
+    PyDecorated *decorated;
+    int heuristic;
 } Template;
 
 // An absent part is None.
@@ -86,6 +93,7 @@ struct CaseDetails {
     LIST(TensorTemplate *) tensors;
     int storage_count;
     json_t *merged; // keeps the entries of `args` that the shape changed
+    PyPlan plan;    // with no configs unless the space is the autotuner's
     Template grid, where, flops, bytes;
 };
 
@@ -121,3 +129,15 @@ MUST_CHECK bool scope_bind(const Reader *reader, const Case *tuned, Arguments co
 // Evaluates the arguments that read some of the `known` tunables and no others.
 MUST_CHECK bool scope_update(const Reader *reader, const CaseDetails *details, Argument *scope,
                              TunableSet known);
+
+// Reads `space`, or else takes the configs of @triton.autotune.
+MUST_CHECK bool decorated_read_space(const Reader *reader, Spec *spec);
+// Adds the names that @triton.heuristics computes and the spec does not give.
+MUST_CHECK bool decorated_declare_heuristics(const Reader *reader, Case *tuned);
+// Runs the pruning rules and hooks. If the space changes, the names must be declared again.
+MUST_CHECK bool decorated_plan(const Reader *reader, Case *tuned, bool *space_changed);
+bool decorated_keeps(const Case *tuned, Arguments config);
+// Applies reset_to_zero, and the fills of hooks.
+MUST_CHECK bool decorated_fill(const Reader *reader, Case *tuned);
+// Changes the descriptors in a scope from `scope_bind`.
+MUST_CHECK bool decorated_set_blocks(const Reader *reader, const Case *tuned, Arguments scope);

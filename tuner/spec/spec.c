@@ -72,9 +72,12 @@ static bool read_kernel(const Reader *reader, Spec *spec) {
     const json_t *globals = json_object_get(details->root, "globals");
     TRY(!globals || reader_literals(reader, "globals", globals, &spec->globals));
     PyEnvironment environment = {.globals = spec->globals};
-    return py_kernel_signature(reader->arena, spec->kernel_file, spec->kernel_function,
-                               &environment, &details->signature, reader->error) ||
-           fail_within(reader->error, "kernel");
+    details->decorated =
+        py_decorated_open(spec->kernel_file, spec->kernel_function, &environment, reader->error);
+    if (!details->decorated)
+        return fail_within(reader->error, "kernel");
+    details->signature = details->decorated->signature;
+    return true;
 }
 
 static bool read_spec(Spec *spec, Error *error) {
@@ -84,7 +87,7 @@ static bool read_spec(Spec *spec, Error *error) {
     TRY(read_format(&reader, root));
     TRY(read_kernel(&reader, spec));
     TRY(shapes_read(&reader, spec));
-    TRY(space_read(&reader, json_object_get(root, "space"), spec));
+    TRY(decorated_read_space(&reader, spec));
     return read_reference(&reader, json_object_get(root, "reference"), &spec->reference);
 }
 
@@ -124,6 +127,8 @@ Spec *spec_load(const char *path, SpecOverrides overrides, Error *error) {
 void spec_destroy(Spec *spec) {
     if (!spec)
         return;
+    py_decorated_close(spec->details->decorated);
+    json_decref(spec->details->decorated_space);
     json_decref(spec->details->root);
     Arena arena = spec->details->arena;
     arena_release(&arena);

@@ -124,6 +124,9 @@ bool template_evaluate(const Reader *reader, const Template *template, Arguments
         return true;
     if (template->kind == TEMPLATE_TENSOR)
         return tensor_evaluate(reader, template->tensor, scope, value);
+    if (template->kind == TEMPLATE_HEURISTIC)
+        return py_decorated_heuristic(template->decorated, reader->arena, template->heuristic,
+                                      scope, value, reader->error);
     if (template->kind == TEMPLATE_EXPRESSION)
         return py_expression_evaluate(template->expression, scope, reader->arena, value,
                                       reader->error) ||

@@ -1,0 +1,223 @@
+#include "compiler/scan/scan.h"
+
+#include "compiler/frontend/frontend.h"
+
+#include <string.h>
+
+typedef struct {
+    PyEvaluator *py;
+    Arena *arena;
+    Error *error;
+    Problems problems;
+    LIST(const PyNode *) visited; // functions
+    LIST(const PyFunction *) waiting;
+    const PyFunction *function;
+    LIST(const char *) locals;
+} Scan;
+
+static bool add_local(const PyNode *node, void *context) {
+    Scan *scan = context;
+    if (node->kind == NODE_NAME || node->kind == NODE_PARAMETER)
+        LIST_PUSH(scan->arena, &scan->locals, node->name);
+    else if (node->kind != NODE_ATTRIBUTE && node->kind != NODE_SUBSCRIPT)
+        py_visit_children(node, add_local, scan);
+    return true;
+}
+
+static bool find_locals(const PyNode *node, void *scan) {
+    for (int i = 0; i < node->items.count; i++)
+        if (node->kind == NODE_ASSIGN || node->items.items[i]->kind == NODE_PARAMETER)
+            add_local(node->items.items[i], scan);
+    if (node->target)
+        add_local(node->target, scan);
+    return py_visit_children(node, find_locals, scan);
+}
+
+static bool has_no_locals(const PyNode *node, void *context) {
+    const Scan *scan = context;
+    for (int i = 0; node->kind == NODE_NAME && i < scan->locals.count; i++)
+        if (strcmp(scan->locals.items[i], node->name) == 0)
+            return false;
+    return py_visit_children(node, has_no_locals, context);
+}
+
+// Records the failure in `scan->error`, as met at `node`.
+static void report(Scan *scan, const PyNode *node) {
+    py_locate_error(scan->error, node->source, node->line, node->column);
+    const char *message = scan->error->message;
+    message = arena_substring(scan->arena, message, strcspn(message, "\n"));
+    const char *cause = strstr(message, ": ");
+    for (int i = 0; cause && i < scan->problems.count; i++)
+        if (strcmp(strstr(scan->problems.items[i], ": "), cause) == 0)
+            return;
+    LIST_PUSH(scan->arena, &scan->problems, message);
+}
+
+#define REPORT(scan, node, ...) \
+    (fail((scan)->error, ERROR_COMPILE, __VA_ARGS__), report(scan, node))
+
+static void follow(Scan *scan, const PyFunction *function) {
+    for (int i = 0; i < scan->visited.count; i++)
+        if (scan->visited.items[i] == function->node)
+            return;
+    LIST_PUSH(scan->arena, &scan->visited, function->node);
+    LIST_PUSH(scan->arena, &scan->waiting, function);
+}
+
+static bool is_global_path(Scan *scan, const PyNode *node) {
+    while (node->kind == NODE_ATTRIBUTE)
+        node = node->value;
+    return node->kind == NODE_NAME && has_no_locals(node, scan);
+}
+
+// NULL once it is reported.
+static PyValue *resolve(Scan *scan, const PyNode *node) {
+    bool is_name = node->kind == NODE_NAME;
+    PyValue *owner = is_name ? NULL : resolve(scan, node->value);
+    if (!is_name && !owner)
+        return NULL;
+    PyValue *value = is_name ? py_free_name(scan->py, scan->function, node->name)
+                             : py_attribute(scan->py, owner, node->name);
+    if (!value) {
+        report(scan, node);
+        return NULL;
+    }
+    value = py_unwrap(value);
+    if (value->kind == PY_UNKNOWN) {
+        REPORT(scan, node, "%s depends on %s, which strop does not run", node->name, value->string);
+        return NULL;
+    }
+    if (value->kind == PY_FUNCTION && value->function->is_jit)
+        follow(scan, value->function);
+    return value;
+}
+
+static void check_keywords(Scan *scan, const PyNode *call, const char *function) {
+    for (int i = 0; i < call->items.count; i++) {
+        const PyNode *argument = call->items.items[i];
+        if (argument->kind == NODE_KEYWORD && argument->name &&
+            !frontend_supports_keyword(scan->py, function, argument->name))
+            REPORT(scan, argument, "%s has no parameter '%s'", function, argument->name);
+    }
+}
+
+static void check_external_call(Scan *scan, const PyNode *call, const char *name) {
+    static const char *const evaluated[] = {"constexpr", "pointer_type", "dtype", "get_int_dtype",
+                                            "_get_int_dtype"};
+    const char *last = strrchr(name, '.');
+    for (int i = 0; last && i < COUNT_OF(evaluated); i++)
+        if (strcmp(last + 1, evaluated[i]) == 0)
+            return;
+    if (frontend_supports_function(scan->py, name))
+        check_keywords(scan, call, name);
+    else
+        REPORT(scan, call, "%s is not supported", name);
+}
+
+// What a local holds is not known, so the member need only exist on something that it could hold.
+static void check_member(Scan *scan, const PyNode *node) {
+    static const char *const fields[] = {"dtype",       "type",       "shape", "numel", "strides",
+                                         "block_shape", "block_type", "value", "T"};
+    PyEvaluator *py = scan->py;
+    PyValue *samples[] = {py_dtype(py, DTYPE_FP32, 1), py_dtype(py, DTYPE_FP32, 0),
+                          py_dtype(py, DTYPE_INT32, 0), py_integer(py, 0), py_string(py, "")};
+    for (int i = 0; i < COUNT_OF(fields); i++)
+        if (strcmp(fields[i], node->name) == 0)
+            return;
+    for (int i = 0; i < COUNT_OF(samples); i++)
+        if (py_attribute(py, samples[i], node->name))
+            return;
+    if (!frontend_method(py, scan->arena, node->name))
+        REPORT(scan, node, "no tile, descriptor or dtype has an attribute '%s'", node->name);
+}
+
+static bool scan_node(const PyNode *node, void *context);
+
+static void scan_nodes(Scan *scan, PyNodes nodes) {
+    for (int i = 0; i < nodes.count; i++)
+        scan_node(nodes.items[i], scan);
+}
+
+static void scan_call(Scan *scan, const PyNode *call) {
+    const PyNode *callee = call->value;
+    if (is_global_path(scan, callee)) {
+        const PyValue *value = resolve(scan, callee);
+        if (value && value->kind == PY_EXTERNAL)
+            check_external_call(scan, call, value->string);
+    } else {
+        scan_node(callee, scan);
+        const char *method = callee->kind == NODE_ATTRIBUTE && strcmp(callee->name, "to") == 0
+                                 ? frontend_method(scan->py, scan->arena, callee->name)
+                                 : NULL;
+        if (method)
+            check_keywords(scan, call, method);
+    }
+    scan_nodes(scan, call->items);
+}
+
+typedef enum { KNOWN_FALSE, KNOWN_TRUE, NOT_KNOWN } Truth;
+
+// Scans as much of a condition as can be reached.
+static Truth scan_condition(Scan *scan, const PyNode *node) {
+    if (node->kind == NODE_BOOLEAN) {
+        Truth decisive = node->op == PY_OP_OR ? KNOWN_TRUE : KNOWN_FALSE;
+        Truth result = node->op == PY_OP_OR ? KNOWN_FALSE : KNOWN_TRUE;
+        for (int i = 0; i < node->items.count && result != decisive; i++) {
+            Truth operand = scan_condition(scan, node->items.items[i]);
+            if (operand == decisive || operand == NOT_KNOWN)
+                result = operand;
+        }
+        return result;
+    }
+    PyValue *value =
+        has_no_locals(node, scan) ? py_free_expression(scan->py, scan->function, node) : NULL;
+    bool truth = false;
+    if (value && py_truth(scan->py, value, &truth))
+        return truth ? KNOWN_TRUE : KNOWN_FALSE;
+    scan_node(node, scan);
+    return NOT_KNOWN;
+}
+
+static void scan_branches(Scan *scan, const PyNode *node) {
+    Truth truth = scan_condition(scan, node->test);
+    if (truth != KNOWN_FALSE && node->left)
+        scan_node(node->left, scan);
+    if (truth != KNOWN_FALSE)
+        scan_nodes(scan, node->body);
+    if (truth != KNOWN_TRUE && node->right)
+        scan_node(node->right, scan);
+    if (truth != KNOWN_TRUE)
+        scan_nodes(scan, node->otherwise);
+}
+
+static bool scan_node(const PyNode *node, void *context) {
+    Scan *scan = context;
+    if (!frontend_supports_node(node->kind)) {
+        REPORT(scan, node, "%s is not supported in a kernel", py_node_description(node->kind));
+    } else if (is_global_path(scan, node)) {
+        resolve(scan, node);
+    } else if (node->kind == NODE_CALL) {
+        scan_call(scan, node);
+    } else if (node->kind == NODE_IF || node->kind == NODE_CONDITIONAL) {
+        scan_branches(scan, node);
+    } else if (node->kind == NODE_ANNOTATED_ASSIGN) {
+        return !node->value || scan_node(node->value, scan);
+    } else {
+        if (node->kind == NODE_ATTRIBUTE)
+            check_member(scan, node);
+        py_visit_children(node, scan_node, scan);
+    }
+    return true;
+}
+
+Problems scan_kernel(PyEvaluator *py, Arena *arena, const PyFunction *kernel, Error *error) {
+    Scan scan = {.py = py, .arena = arena, .error = error};
+    follow(&scan, kernel);
+    for (int i = 0; i < scan.waiting.count; i++) {
+        scan.function = scan.waiting.items[i];
+        scan.locals.count = 0;
+        find_locals(scan.function->node, &scan);
+        scan_nodes(&scan, scan.function->node->body);
+    }
+    return scan.problems;
+}

@@ -1,0 +1,15 @@
+// Reads kernels without their arguments: what they use, and what their parameters are for.
+#pragma once
+
+#include "compiler/python/signature.h"
+
+// Each starts with "file:line:column: ", and takes one line.
+typedef LIST(const char *) Problems;
+
+// Everything unsupported that the kernel can reach, through helpers too. An arm of an `if` counts
+// unless module-level names alone rule it out. `py`'s library must have the frontend's prelude, and
+// `error` must be the one that `py` was made with.
+Problems scan_kernel(PyEvaluator *py, Arena *arena, const PyFunction *kernel, Error *error);
+
+// One for each parameter: whether it looks like the base of an address.
+const bool *scan_pointers(Arena *arena, const PyFunction *kernel);
