@@ -170,3 +170,51 @@ ON_EACH_DEVICE(large_case_compares_every_element) {
     assert_string_equal(verdicts_text(run, "reference.kind"), "device");
     assert_contains(verdicts_text(run, "candidates.2.reason"), "y[1000002] was not written");
 }
+
+// The sample misses the program that strays, so it is the plain build that faults.
+ON_EACH_DEVICE(plain_build_that_faults_is_replaced) {
+    test_set_environment("STROP_INTERPRET_SECONDS", "0");
+    const char *spec = verdicts_spec(arena, "strays_midway",
+                                     "'shapes': [{'n': 16000}], 'grid': [1000], 'args': {" VECTORS
+                                     "}, 'space': {'STRAY': [1, 2, -1]}");
+    json_t *run = verdicts_expect(arena, "check", spec, target, 1, "fault fault ok");
+    assert_string_equal(verdicts_text(run, "reference.kind"), "interpreter");
+    assert_contains(verdicts_text(run, "notes.0"), "the plain build of STRAY=2");
+}
+
+// Restoring 64 MB takes several times the limit, and the kernel a small part of it.
+ON_EACH_DEVICE(restoring_is_not_timed) {
+    const char *spec =
+        verdicts_spec(arena, "touch_first",
+                      "'shapes': [{}], 'grid': [1], 'space': {'num_warps': [1]},"
+                      "'args': {'x': {'dtype': 'int64', 'shape': ['2 ** 23'], 'fill': 'zeros', "
+                      "'role': 'scratch'},"
+                      "         'y': {'dtype': 'int64', 'shape': [1], 'fill': 'zeros'}}");
+    json_t *run = verdicts_expect(arena, "tune", spec, target, 0, "ok");
+    double time_us = json_number_value(system_json_at(run, "winner.time_us"));
+    assert_true(time_us > 0 && time_us < (strcmp(target, "cpu") == 0 ? 1000 : 15));
+}
+
+TEST(gpu_code_that_cannot_be_interpreted_needs_a_reference) {
+    system_require_gpu();
+    const char *body = "'shapes': [{'n': 128}], 'grid': [1], 'args': {" VECTORS
+                       "}, 'space': {'num_warps': [1, 4]}";
+    Outcome outcome = STROP("check", verdicts_spec(arena, "doubles_in_assembly", body));
+    assert_status(outcome, 2);
+    assert_contains(outcome.err, "reference");
+    assert_status(STROP("run", verdicts_spec(arena, "doubles", body), "--save", test_path("saved")),
+                  0);
+    body = arena_format(arena,
+                        "%s, 'reference': {'files': {'y': 'saved/y.npy'}},"
+                        "'tolerance': {'y': {'rtol': 0, 'atol': 0}}",
+                        body);
+    verdicts_expect(arena, "check", verdicts_spec(arena, "doubles_in_assembly", body), "cuda", 0,
+                    "ok ok");
+}
+
+TEST(gpu_verifies_ptx_for_an_older_architecture) {
+    system_require_gpu();
+    assert_status(STROP("check", test_root("configs/matmul.json"), "--arch", "sm_80", "--shape",
+                        "M=129,N=272,K=320", "--config", "BM=64,BN=64,BK=64"),
+                  0);
+}

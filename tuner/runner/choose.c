@@ -104,7 +104,7 @@ static int next_config(const Chooser *chooser, const Hash *seen, int seen_count)
 }
 
 static bool examine(Chooser *chooser, int config, Witness *witness, Error *error) {
-    progress_set(chooser->progress, config, COMPILE_SECONDS + chooser->probe_seconds);
+    progress_set(chooser->progress, config, COMPILE_SECONDS + 4 * chooser->probe_seconds);
     TRY(witness_open(witness, &chooser->stand, chooser->task->configs[config], error));
     TRY(witness_prepare(witness, !chooser->has_own_truth, error));
     return !witness->interpretable || witness_probe(witness, chooser->probe_seconds, error);

@@ -8,6 +8,7 @@ enum { TIMER_ATTEMPTS = 3, START_SECONDS = 120 };
 typedef struct {
     Executable executable;
     Error *failure; // from loading it
+    bool verified;  // in this process, against the reference as it is now
 } Candidate;
 
 typedef struct OpenCase {
@@ -173,6 +174,7 @@ static bool verify(Server *server, OpenCase *open, const Order *order, Arena *ar
     }
     if (!reference->basis.exists && !reference_is_external(reference))
         report->finding = (Finding){VERDICT_WRONG, "cannot be verified", "there is no reference"};
+    open->candidates.items[report->candidate]->verified = !report->finding.reason;
     report->kind = report->finding.reason && !order->appeal ? REPORT_MISMATCH : REPORT_FINDING;
     if (!report->finding.reason || !order->appeal)
         return true;
@@ -183,6 +185,9 @@ static bool verify(Server *server, OpenCase *open, const Order *order, Arena *ar
     bool judged = basis_open(&own, &open->workspace, order->appeal, server->progress, error) &&
                   judge_candidate(reference, &own, arena, &report->finding, &adopted, error);
     basis_close(&own);
+    for (int i = 0; adopted && i < open->candidates.count; i++)
+        if (open->candidates.items[i])
+            open->candidates.items[i]->verified = false;
     if (adopted)
         report->kind = REPORT_ADOPTED;
     return judged;
@@ -218,6 +223,23 @@ static bool sample_batch(Server *server, const OpenCase *open, const Order *orde
     return interpreted || device_collect(server->device, times_us, order->launch_count, error);
 }
 
+static bool all_verified(const OpenCase *open, const Order *order) {
+    for (int i = 0; i < order->launch_count; i++)
+        if (!open->candidates.items[order->launches[i]]->verified)
+            return false;
+    return order->launch_count > 0;
+}
+
+static bool check_last_launch(const OpenCase *open, const Order *order, Arena *arena,
+                              Report *report) {
+    TRY(verify_timed(&open->reference, arena, &report->finding, &report->error));
+    if (report->finding.reason) {
+        report->kind = REPORT_FINDING;
+        report->candidate = order->launches[order->launch_count - 1];
+    }
+    return true;
+}
+
 static bool time_batch(Server *server, OpenCase *open, const Order *order, Arena *arena,
                        Report *report) {
     Error *error = &report->error;
@@ -226,6 +248,8 @@ static bool time_batch(Server *server, OpenCase *open, const Order *order, Arena
     report->timer =
         server->target.kind == TARGET_INTERPRETER ? "interpreter" : device_timer(server->device);
     TRY(workspace_place(&open->workspace, GUARD_START, error));
+    bool checkable = all_verified(open, order);
+    TRY(!checkable || verify_prepare_timing(&open->reference, error));
     for (int attempt = 1; !sample_batch(server, open, order, report->times_us, error); attempt++) {
         if (server->progress->subject != SUBJECT_NONE) {
             // The timer holds the samples of half a batch, and only a new process starts clean.
@@ -236,7 +260,7 @@ static bool time_batch(Server *server, OpenCase *open, const Order *order, Arena
             return false;
     }
     report->has_health = device_health(server->device, &report->health);
-    return true;
+    return !checkable || check_last_launch(open, order, arena, report);
 }
 
 typedef struct {

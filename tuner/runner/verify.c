@@ -63,23 +63,21 @@ static Start start_of(const Reference *reference, const Executable *executable, 
     return reference_start(reference, storage, trial, executable_reads(executable, storage));
 }
 
-static bool compare_all(const Reference *reference, const Executable *executable, int trial,
-                        Arena *arena, Finding *finding, Error *error) {
+// Leaves alone a finding that there is already.
+static bool compare(const Reference *reference, int storage, Start start, Arena *arena,
+                    Finding *finding, Error *error) {
     Workspace *workspace = reference->workspace;
-    for (int i = 0; i < workspace->tuned->storage_count; i++) {
-        Failure failure = {reference, arena, i, .start = start_of(reference, executable, i, trial)};
-        failure.comparison =
-            reference_comparison(reference, i, failure.start, workspace->live[i]->address);
-        if (failure.comparison.count)
-            TRY(device_compare(workspace->device, &failure.comparison, &failure.mismatches, error));
-        if (failure.mismatches.count)
-            return explain(&failure, finding, error);
-    }
-    return true;
+    Failure failure = {reference, arena, storage, start,
+                       .comparison = reference_comparison(reference, storage, start,
+                                                          workspace->live[storage]->address)};
+    if (finding->reason || !failure.comparison.count)
+        return true;
+    TRY(device_compare(workspace->device, &failure.comparison, &failure.mismatches, error));
+    return !failure.mismatches.count || explain(&failure, finding, error);
 }
 
 static bool run_trial(const Reference *reference, Executable *executable, const Watch *watch,
-                      int trial, Error *error) {
+                      int trial, Arena *arena, Finding *finding, Error *error) {
     // Timing follows, and wants the start's alignment.
     static const Guard guards[TRIAL_COUNT] = {GUARD_END, GUARD_START};
     Workspace *workspace = reference->workspace;
@@ -88,7 +86,11 @@ static bool run_trial(const Reference *reference, Executable *executable, const 
         TRY(reference_prepare(reference, i, start_of(reference, executable, i, trial), error));
     TRY(device_wait(workspace->device, error));
     TRY(watch_run(watch, executable, false, error));
-    return workspace_check_canaries(workspace, error);
+    TRY(workspace_check_canaries(workspace, error));
+    for (int i = 0; i < workspace->tuned->storage_count; i++)
+        TRY(compare(reference, i, start_of(reference, executable, i, trial), arena, finding,
+                    error));
+    return true;
 }
 
 bool verify_candidate(const Reference *reference, Executable *executable, const Watch *watch,
@@ -98,10 +100,25 @@ bool verify_candidate(const Reference *reference, Executable *executable, const 
     bool ran = true;
     // A wrong candidate still gets both trials, since a fault is the better explanation.
     for (int trial = 0; ran && trial < TRIAL_COUNT; trial++)
-        ran = run_trial(reference, executable, watch, trial, error) &&
-              (finding->reason || compare_all(reference, executable, trial, arena, finding, error));
+        ran = run_trial(reference, executable, watch, trial, arena, finding, error);
     // The effects of a broken candidate are not to be trusted.
     for (int i = 0; (!ran || finding->reason) && i < workspace->tuned->storage_count; i++)
         workspace->dirty[i] = true;
     return ran;
+}
+
+bool verify_prepare_timing(const Reference *reference, Error *error) {
+    // Only where elements may be left alone does it matter what an output held before.
+    for (int i = 0; i < reference->workspace->tuned->storage_count; i++)
+        if (reference->outputs[i].poisoned_start)
+            TRY(workspace_restore(reference->workspace, i, error));
+    return true;
+}
+
+bool verify_timed(const Reference *reference, Arena *arena, Finding *finding, Error *error) {
+    *finding = (Finding){.verdict = VERDICT_OK};
+    for (int i = 0; i < reference->workspace->tuned->storage_count; i++)
+        if (reference->outputs[i].expected)
+            TRY(compare(reference, i, (Start){.trial = TRIAL_COUNT}, arena, finding, error));
+    return true;
 }

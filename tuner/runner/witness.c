@@ -12,10 +12,13 @@
 enum {
     SAMPLE_PROGRAMS = 4,
     SAMPLE_ELEMENTS = 1 << 18, // at most, per storage
+    MAX_PROBES = 3,
     MAX_ROUNDINGS = 256,
     ELEMENTS_PER_WARP = 1024, // of a plain build's largest tile
     MAX_PLAIN_WARPS = 16,
 };
+
+static const double short_probe_seconds = 0.02;
 
 // ---- Lowering
 
@@ -35,7 +38,7 @@ static int64_t rounding_of(const IrOp *op) {
 static void survey(Witness *witness) {
     int64_t roundings[MAX_ROUNDINGS];
     int count = 0;
-    IR_WALK(op, witness->function->body) {
+    IR_WALK (op, witness->function->body) {
         witness->has_atomics |= op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
         if (op->result_count && ir_element_count(op->results[0]->type) > witness->largest_tile)
             witness->largest_tile = ir_element_count(op->results[0]->type);
@@ -206,16 +209,33 @@ static void collect_sample(Witness *witness, const Mapping *wanted, Evidence *ev
     evidence->resolution = resolution_of(witness->stand->tuned, evidence);
 }
 
-bool witness_probe(Witness *witness, double timeout, Error *error) {
+// Filling the inputs that it touches does not count, neither here nor against the deadline.
+static bool time_first_program(Witness *witness, double timeout, double *seconds, Error *error) {
     const HostMemory *memory = &witness->stand->memory;
-    TRY(reset_memory(witness, error));
     ProgramList first = {(const int64_t[]){0}, witness->program_count > 0};
     InterpreterLaunch launch = launch_of(witness, &first, timeout);
     launch.threads = 1;
-    double start = clock_now() - host_memory_fill_seconds(memory);
-    TRY(interpreter_run(&launch, error));
-    double seconds = clock_now() - host_memory_fill_seconds(memory) - start;
-    witness->total_seconds = seconds * (double)witness->program_count;
+    bool ran;
+    do {
+        TRY(reset_memory(witness, error));
+        double start = clock_now() - host_memory_fill_seconds(memory);
+        ran = interpreter_run(&launch, error);
+        *seconds = clock_now() - host_memory_fill_seconds(memory) - start;
+        launch.timeout *= 2;
+    } while (!ran && error->kind == ERROR_TIMEOUT && *seconds < timeout / 2);
+    return ran;
+}
+
+bool witness_probe(Witness *witness, double timeout, Error *error) {
+    // A short time is mostly noise, and the grid multiplies it.
+    double least = INFINITY, spent = 0;
+    for (int i = 0; i < MAX_PROBES && spent < short_probe_seconds; i++) {
+        double seconds;
+        TRY(time_first_program(witness, timeout, &seconds, error));
+        least = fmin(least, seconds);
+        spent += seconds;
+    }
+    witness->total_seconds = least * (double)witness->program_count;
     Evidence evidence = evidence_of(witness, EVIDENCE_NONE);
     collect_sample(witness, NULL, &evidence);
     witness->looseness = evidence.resolution;

@@ -88,9 +88,28 @@ def with_scratch(x, y, spare, MARK: tl.constexpr):
 
 
 @triton.jit
-def touch_first(x, y, WAY: tl.constexpr):
-    """One way only reads the large tensor, so that nothing has to be restored for it."""
-    value = tl.load(x)
-    if WAY == "writes":
-        tl.store(x, value)
+def touch_first(x, y):
+    value = tl.load(x) + 1
+    tl.store(x, value)
     tl.store(y, value)
+
+
+@triton.jit
+def strays_midway(x, y, STRAY: tl.constexpr):
+    at = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(y + at + tl.where(tl.program_id(0) == STRAY, 1 << 20, 0), tl.load(x + at))
+
+
+@triton.jit
+def doubles_in_assembly(x, y):
+    at = tl.arange(0, 128)
+    value = tl.inline_asm_elementwise(
+        "add.f32 $0, $1, $1;", "=f,f", [tl.load(x + at)], dtype=tl.float32, is_pure=True, pack=1
+    )
+    tl.store(y + at, value)
+
+
+@triton.jit
+def doubles(x, y):
+    at = tl.arange(0, 128)
+    tl.store(y + at, tl.load(x + at) * 2)

@@ -155,6 +155,20 @@ TEST(runner_finds_results_that_vary) {
     assert_string_equal(verify_entry(rig, unsteady, arena, error).cause, "varies between launches");
 }
 
+TEST(runner_checks_a_timed_launch) {
+    Rig *rig = open_rig(arena, error);
+    open_reference(rig, "{\"LAST\":999}", error);
+    verify_entry(rig, sound, arena, error);
+    Finding finding;
+    assert_ok(verify_timed(&rig->reference, arena, &finding, error));
+    assert_contains(finding.reason, "y[9, 99] was written");
+    const DeviceBuffer *expected = rig->reference.outputs[1].expected;
+    assert_ok(device_copy(rig->device, rig->workspace.live[1]->address, expected->address,
+                          expected->bytes, error));
+    assert_ok(verify_timed(&rig->reference, arena, &finding, error));
+    assert_int_equal(finding.verdict, VERDICT_OK);
+}
+
 TEST(runner_does_not_trust_effects_or_let_damage_spread) {
     Rig *rig = open_rig(arena, error);
     open_reference(rig, "{\"LAST\":1000}", error);
