@@ -101,18 +101,32 @@ $(BUILD)/system-tests: $(call objects,tests/system tests/unit/unit.c tests/unit/
 		$(BUILD)/launcher.a | $(BUILD)/strop
 	$(call link,-lcmocka)
 
+# The tests' stand-ins for NVIDIA's libraries: a current driver, and one from before tensor maps.
+STAND_INS := $(BUILD)/stand-in.so $(BUILD)/stand-in-11.so
+STAND_IN_OBJECTS := $(call shared_objects,tests/stand_in)
+$(BUILD)/unit-tests $(BUILD)/system-tests: | $(STAND_INS)
+
+$(BUILD)/stand-in.so: $(STAND_IN_OBJECTS)
+	$(call link,-shared)
+
+$(BUILD)/stand-in-11.so: $(filter-out %/tensor_maps.o,$(STAND_IN_OBJECTS))
+	$(call link,-shared)
+
 $(BUILD)/device-chores: $(call objects,bench/device/chores.c) $(BUILD)/launcher.a
 	$(link)
 
 $(BUILD)/search-replay: $(call objects,bench/search) $(BUILD)/library.a
 	$(link)
 
+$(BUILD)/cpu-matmul: $(call objects,bench/cpu/matmul.c) $(BUILD)/library.a
+	$(call link,$(WITH_LLVM))
+
 $(BUILD)/libstrop-bridge.so: $(call shared_objects,bench/bridge.c) $(BUILD)/shared/launcher.a
 	$(call link,-shared)
 
 TESTS := $(BUILD)/unit-tests $(BUILD)/system-tests
 BENCHMARKS := $(addprefix $(BUILD)/,device-chores search-replay libstrop-bridge.so)
-SHIPPED := $(BUILD)/strop $(BUILD)/system-tests $(BENCHMARKS)
+SHIPPED := $(BUILD)/strop $(BUILD)/system-tests $(STAND_INS) $(BENCHMARKS)
 
 # ---- Using
 
@@ -123,7 +137,7 @@ demo: setup ## set up, build, and tune a matmul
 	@$(MAKE) $(JOBS) all
 	@scripts/demo $(BUILD)/strop
 
-programs: $(TESTS) $(SHIPPED)
+programs: $(TESTS) $(SHIPPED) $(BUILD)/cpu-matmul
 
 test: setup ## set up, build, and run the tests
 	@$(MAKE) $(JOBS) programs
@@ -134,7 +148,7 @@ sanitize: ## run the unit tests under ASan and UBSan
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 	@scripts/run-tests $(BUILD)/sanitized/unit-tests
 
-bench: $(BUILD)/strop $(BENCHMARKS) ## build the programs of bench/
+bench: $(BUILD)/strop $(BENCHMARKS) $(BUILD)/cpu-matmul ## build the programs of bench/
 
 dist: $(SHIPPED) ## pack a relocatable tarball; XZ_LEVEL=0 packs quickly
 	@scripts/dist $(BUILD) $(XZ_LEVEL) $^

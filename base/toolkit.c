@@ -44,12 +44,13 @@ static const char *const library_names[] = {[TOOLKIT_CUPTI] = "cupti", [TOOLKIT_
 static const char *const usual_toolkits[] = {"/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda",
                                              "/usr/lib/cuda", "/usr/lib/nvidia-cuda-toolkit"};
 
-// The first CUDA whose ptxas knows each architecture; the last entry at or below one applies.
+// The first CUDA that accepts our PTX for each architecture; the last entry at or below one
+// applies.
 static const struct {
     int architecture;
     int version;
-} first_versions[] = {{80, 11000},  {86, 11010},  {87, 11040},  {89, 11080},  {90, 12000},
-                      {100, 12080}, {103, 12090}, {110, 13000}, {120, 12080}, {121, 12090}};
+} first_versions[] = {{80, 11040},  {89, 12040},  {90, 12010},  {100, 12080},
+                      {103, 12090}, {110, 13000}, {120, 12080}, {121, 12090}};
 
 static const char *variable(const char *name) {
     const char *value = getenv(name);
@@ -149,15 +150,20 @@ static bool read_version(Arena *arena, const char *path, Ptxas *ptxas) {
     return true;
 }
 
+int toolkit_version_needed(int architecture) {
+    int needed = 0;
+    for (int i = 0; i < COUNT_OF(first_versions); i++)
+        if (first_versions[i].architecture <= architecture)
+            needed = first_versions[i].version;
+    return needed;
+}
+
 static const char *objection(Arena *arena, const Ptxas *ptxas, int driver_version,
                              int architecture) {
     if (driver_version && ptxas->version / 1000 > driver_version / 1000)
         return arena_format(arena, "is from CUDA %s, whose cubins a CUDA %d.%d driver cannot load",
                             ptxas->release, driver_version / 1000, driver_version % 1000 / 10);
-    int needed = 0;
-    for (int i = 0; i < COUNT_OF(first_versions); i++)
-        if (first_versions[i].architecture <= architecture)
-            needed = first_versions[i].version;
+    int needed = toolkit_version_needed(architecture);
     if (ptxas->version < needed)
         return arena_format(arena, "is from CUDA %s, and sm_%d needs %d.%d", ptxas->release,
                             architecture, needed / 1000, needed % 1000 / 10);

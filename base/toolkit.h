@@ -21,6 +21,9 @@ typedef struct {
 MUST_CHECK bool toolkit_find_ptxas(Arena *arena, int driver_version, int architecture, Ptxas *ptxas,
                                    Error *error);
 
+// The oldest ptxas or driver that can compile strop's PTX for an architecture.
+int toolkit_version_needed(int architecture);
+
 const char *toolkit_find_libdevice(Arena *arena); // NULL if there is none
 
 typedef enum { TOOLKIT_CUPTI, TOOLKIT_NVRTC } ToolkitLibrary;

@@ -12,6 +12,7 @@
     X(scan) \
     X(init) \
     X(report) \
+    X(doctor) \
     X(worker) \
     X(runner) \
     X(reference) \

@@ -1,6 +1,6 @@
 // The library's matmul kernel in fp32 at 1024^3 on the CPU, beside OpenBLAS on as many threads.
 //
-// Run build/bench/cpu/matmul from the repository's root; OMP_NUM_THREADS sets the threads of both.
+// Run build/cpu-matmul from the repository's root; OMP_NUM_THREADS sets the threads of both.
 // The two take turns, so that a change in the machine's load falls on both.
 #include "base/clock.h"
 #include "base/random.h"

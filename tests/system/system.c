@@ -10,8 +10,7 @@
 enum { COMMAND_SECONDS = 120 };
 
 const char *system_strop_path(void) {
-    Arena *arena = test_arena();
-    return path_join(arena, path_folder(arena, process_own_path(arena)), "strop");
+    return test_built("strop");
 }
 
 ProcessOptions system_options(const char *const *arguments) {

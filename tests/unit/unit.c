@@ -65,6 +65,11 @@ const char *test_root(const char *relative) {
     return path_join(arena, folder, relative);
 }
 
+const char *test_built(const char *name) {
+    Arena *arena = &current.arena;
+    return path_join(arena, path_folder(arena, process_own_path(arena)), name);
+}
+
 const char *test_path(const char *relative) {
     Error *error = &(Error){0};
     if (!current.folder)

@@ -70,6 +70,7 @@ void test_check_text(const char *text, const char *part, bool wanted, const char
 
 // These return absolute paths that live until the test ends.
 const char *test_root(const char *relative); // in the checkout or the unpacked tarball
+const char *test_built(const char *name);    // beside the test program
 const char *test_path(const char *relative); // in a folder of this test's own, removed afterwards
 const char *test_write(const char *relative, const char *content); // writes `test_path(relative)`
 

@@ -40,7 +40,15 @@ static bool describe_gpu(Arena *arena, int architecture, const DeviceProperties 
     target->shared_limit = device->shared_limit;
     target->tensor_maps = device->tensor_maps;
     target->ptxas = ptxas.path;
-    return true;
+    if (ptxas.path || device->driver_version >= toolkit_version_needed(device->architecture))
+        return true;
+    // The driver must compile, and is too old for this GPU's own PTX; the oldest runs anywhere.
+    target->architecture = OLDEST_ARCHITECTURE;
+    target->tensor_maps = false;
+    return device->driver_version >= toolkit_version_needed(OLDEST_ARCHITECTURE) ||
+           fail(error, ERROR_MISSING,
+                "no ptxas serves, and the driver is too old to compile strop's PTX: install driver "
+                "470 or later, or a CUDA 11 toolkit from 11.4 on");
 }
 
 bool site_probe(Arena *arena, const RunnerOptions *options, DeviceProperties *device,

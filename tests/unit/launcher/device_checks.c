@@ -14,6 +14,20 @@ Device *open_test_device(DeviceKind kind, double timeout) {
     return device;
 }
 
+void use_stand_in(int version, int architecture) {
+    const char *library = test_built(version < 12000 ? "stand-in-11.so" : "stand-in.so");
+    test_set_environment("STROP_DRIVER", library);
+    test_set_environment("STROP_CUPTI", library);
+    test_set_environment("STROP_NVML", library);
+    test_set_environment("STAND_IN_VERSION", arena_format(test_arena(), "%d", version));
+    test_set_environment("STAND_IN_ARCHITECTURE", arena_format(test_arena(), "%d", architecture));
+    test_set_environment("STAND_IN_LOG", test_write("driver.log", ""));
+}
+
+const char *stand_in_log(void) {
+    return test_read(test_path("driver.log"));
+}
+
 DeviceBuffer *upload_buffer(Device *device, const void *data, size_t bytes) {
     Error *error = &(Error){0};
     DeviceBuffer *buffer = device_allocate(device, bytes, GUARD_END, error);

@@ -7,6 +7,10 @@
 
 // Closed when the test ends.
 Device *open_test_device(DeviceKind kind, double timeout);
+// Until the test ends, puts the stand-in (tests/stand_in) in the place of the driver, CUPTI and
+// NVML.
+void use_stand_in(int version, int architecture);
+const char *stand_in_log(void);
 DeviceBuffer *upload_buffer(Device *device, const void *data, size_t bytes);
 
 void check_fills(Device *device);

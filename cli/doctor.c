@@ -1,0 +1,149 @@
+// `strop doctor`: what this machine has, and what follows from it. It asks the code that the other
+// commands use, so it cannot disagree with them.
+#include "base/process.h"
+#include "base/toolkit.h"
+#include "base/version.h"
+#include "cli/commands.h"
+#include "tuner/cache.h"
+#include "tuner/runner/site.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+__attribute__((format(printf, 2, 3))) static void show(const char *topic, const char *format, ...) {
+    printf("%-12s ", topic);
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+}
+
+static bool show_assembler(Arena *arena, const DeviceProperties *gpu, Error *error) {
+    Ptxas ptxas;
+    TRY(toolkit_find_ptxas(arena, gpu->driver_version, gpu->architecture, &ptxas, error));
+    if (ptxas.path)
+        show("ptxas", "%s (%s)", ptxas.path, ptxas.release);
+    else if (gpu->architecture)
+        show("ptxas", "none: the driver compiles PTX, one candidate at a time; set STROP_PTXAS");
+    else
+        show("ptxas", "none: 'strop compile' can emit PTX, but no cubin; set STROP_PTXAS");
+    for (int i = 0; i < ptxas.rejected.count; i++)
+        show("", "passed over: %s", ptxas.rejected.items[i]);
+    const char *libdevice = toolkit_find_libdevice(arena);
+    if (libdevice && file_exists(libdevice))
+        show("libdevice", "%s", libdevice);
+    else
+        show("libdevice", "none: GPU kernels that call it do not compile; set STROP_LIBDEVICE");
+    return true;
+}
+
+static void show_measuring(Device *device) {
+    const char *problem = device_timer_problem(device);
+    if (problem)
+        show("timer", "CUDA events, which read about 2 us high: %s; set STROP_CUPTI", problem);
+    else
+        show("timer", "CUPTI activity records");
+    DeviceHealth health;
+    if (!device_health(device, &health)) {
+        show("clocks", "no NVML: results will not record clocks, throttling or sharing");
+        return;
+    }
+    show("clocks", "%d of %d MHz, power limit %.0f W", health.clock_mhz, health.max_clock_mhz,
+         health.power_limit_watts);
+    if (health.throttled)
+        show("", "throttled (%s): times will be unsteady", health.throttled);
+    if (health.other_processes)
+        show("", "shared with %d other processes: times will be unsteady", health.other_processes);
+}
+
+static void show_features(const DeviceProperties *gpu, const Target *target) {
+    show("code",
+         target->architecture == gpu->architecture
+             ? "sm_%d"
+             : "sm_%d, since this GPU's own needs a newer ptxas or driver",
+         target->architecture);
+    show("tensor maps", "%s", target->tensor_maps ? "yes" : "no: tiles are loaded with cp.async");
+    show("guard pages", "%s",
+         gpu->guard_pages ? "yes"
+                          : "no: canaries find stray writes, but nothing finds stray reads");
+}
+
+// Leaves `gpu` zeroed if the driver does not describe one.
+static bool examine_gpu(Arena *arena, DeviceProperties *gpu, Error *error) {
+    RunnerOptions options = {.target = TARGET_CUDA, .target_given = true};
+    Target target;
+    bool usable = site_probe(arena, &options, gpu, &target, error);
+    TRY(gpu->architecture);
+    show("GPU", "%s: sm_%d, %d multiprocessors, %.0f GiB", gpu->name, gpu->architecture,
+         gpu->processors, (double)gpu->memory_bytes / (1 << 30));
+    show("driver", "CUDA %d.%d", gpu->driver_version / 1000, gpu->driver_version % 1000 / 10);
+    TRY(usable);
+    show_features(gpu, &target);
+    DeviceOptions device_options = site_device_options(&options, TARGET_CUDA);
+    Device *device = device_open(&device_options, error);
+    TRY(device);
+    show_measuring(device);
+    device_close(device);
+    return true;
+}
+
+static void show_program(Arena *arena, const char *topic, const char *variable, const char *usual) {
+    const char *chosen = getenv(variable);
+    const char *name = chosen && *chosen ? chosen : usual;
+    const char *path = process_find_program(arena, name);
+    // CC may carry arguments.
+    if (!path)
+        path = process_find_program(arena, arena_substring(arena, name, strcspn(name, " ")));
+    if (path)
+        show(topic, "%s", path);
+    else
+        show(topic, "none: needed only for references written in it; set %s", variable);
+}
+
+static bool examine(Arena *arena, int target, Error *error) {
+    DeviceProperties cpu, gpu = {0};
+    show("strop", "%s", STROP_VERSION);
+    TRY(device_probe(&(DeviceOptions){.kind = DEVICE_CPU}, &cpu, error));
+    show("CPU", "%s: %d threads", cpu.name, cpu.processors);
+    Error lack;
+    bool usable = examine_gpu(arena, &gpu, &lack);
+    if (!usable)
+        show(gpu.architecture ? "" : "GPU", "%s: %s", gpu.architecture ? "unusable" : "none",
+             lack.message);
+    TRY(show_assembler(arena, &gpu, error));
+    show_program(arena, "C", "CC", "cc");
+    show_program(arena, "Python", "STROP_PYTHON", "python3");
+    Cache cache;
+    TRY(cache_open(arena, &cache, error));
+    show("cache", "%s, up to %lld MB", cache.folder, (long long)(cache.limit_bytes >> 20));
+    printf("\n%s\n", usable ? "Kernels run on the GPU (--target cuda)."
+                            : "Kernels can run only on the CPU (--target cpu).");
+    return usable || target != TARGET_CUDA || fail(error, ERROR_MISSING, "%s", lack.message);
+}
+
+static int run(Invocation *invocation) {
+    int target = TARGET_UNSET;
+    const Flag flags[] = {
+        {"target", NULL, "exit with status 3 unless this target works", .choice = &target,
+         .choices = "cpu|cuda|interpreter"},
+    };
+    if (!flags_parse(invocation, flags, COUNT_OF(flags)))
+        return invocation->status;
+    Error error;
+    bool done = examine(invocation->arena, target, &error);
+    fflush(stdout);
+    return done ? EXIT_OK : command_fail(&error);
+}
+
+const Command doctor_command = {
+    .name = "doctor",
+    .operands = "",
+    .summary = "show what this machine has, and what follows from it",
+    .description = "Looks for the GPU, its driver, ptxas, libdevice, CUPTI and NVML, as the other\n"
+                   "commands do, and says what is lost without each.",
+    .example = "strop doctor --target cuda",
+    .run = run,
+};

@@ -1,0 +1,131 @@
+// The driver's modules, launches and events. It refuses what a real driver of its version would.
+#include "launcher/chores.h"
+#include "tests/stand_in/stand_in.h"
+
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FUNCTION_CHORE = 1, FUNCTION_DELAY, FUNCTION_OTHER, EVENT_CAPACITY = 4096 };
+
+// A cubin's ELF header names the toolkit's generation: 7 is CUDA 11 and 12, 8 is CUDA 13.
+enum { CUBIN_ABI_OF_13 = 8, EVENT_NANOSECONDS = 2000 };
+
+static uint64_t now = 1; // nanoseconds
+static uint64_t events[EVENT_CAPACITY];
+static int event_count;
+
+static int newest_ptx(int version) {
+    static const int first_versions[][2] = {{13000, 90}, {12090, 88}, {12080, 87}, {12050, 85}};
+    for (int i = 0; i < COUNT_OF(first_versions); i++)
+        if (version >= first_versions[i][0])
+            return first_versions[i][1];
+    return 10 * (version / 1000 - 4) + version % 1000 / 10;
+}
+
+static int load_ptx(const char *text, char *log) {
+    const char *version = strstr(text, ".version "), *target = strstr(text, ".target ");
+    if (!version || !target) {
+        strcpy(log, "line 1: not PTX");
+        return DRIVER_STATUS_INVALID_PTX;
+    }
+    version += strlen(".version ");
+    target += strlen(".target ");
+    if ((int)(10 * strtod(version, NULL) + 0.5) > newest_ptx(setting("VERSION", 13000)))
+        return DRIVER_STATUS_PTX_TOO_NEW;
+    if (strtol(target + strlen("sm_"), NULL, 10) > setting("ARCHITECTURE", 90))
+        return DRIVER_STATUS_WRONG_ARCHITECTURE;
+    if (!strstr(text, "strop_canary"))
+        note("load PTX %.3s for %.*s\n", version, (int)strcspn(target, ",\n"), target);
+    return 0;
+}
+
+EXPORTED cuModuleLoadDataEx(CudaHandle *module, const char *image, unsigned option_count,
+                            const int *options, void **settings) {
+    MAY_FAIL();
+    *module = (CudaHandle)1;
+    if (strncmp(image, ELFMAG, SELFMAG) != 0)
+        return load_ptx(image, options[0] == DRIVER_JIT_ERROR_LOG ? settings[0] : (char[100]){0});
+    if (image[EI_ABIVERSION] >= CUBIN_ABI_OF_13 && setting("VERSION", 13000) < 13000)
+        return DRIVER_STATUS_INVALID_IMAGE;
+    note("load cubin\n");
+    return 0;
+}
+
+EXPORTED cuModuleUnload(CudaHandle module) {
+    return 0;
+}
+
+EXPORTED cuModuleGetFunction(uintptr_t *function, CudaHandle module, const char *name) {
+    *function = strcmp(name, "strop_delay") == 0 ? FUNCTION_DELAY : FUNCTION_OTHER;
+#define X(kind, chore)                      \
+    if (strcmp(name, "strop_" #chore) == 0) \
+        *function = FUNCTION_CHORE;
+    CHORES(X)
+#undef X
+    return 0;
+}
+
+EXPORTED cuFuncGetAttribute(int *value, int attribute, CudaHandle function) {
+    *value = attribute == DRIVER_FUNCTION_THREADS     ? 512
+             : attribute == DRIVER_FUNCTION_REGISTERS ? 128
+                                                      : 0;
+    return 0;
+}
+
+EXPORTED cuFuncSetAttribute(CudaHandle function, int attribute, int value) {
+    note("set attribute %d to %d\n", attribute, value);
+    return 0;
+}
+
+EXPORTED cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CudaHandle function, int threads,
+                                                     size_t shared) {
+    *blocks = 2;
+    return 0;
+}
+
+// A few "threads" take every n-th unit, as on a GPU.
+static void run_chore(const Chore *chore) {
+    enum { THREADS = 3 };
+    for (uint64_t thread = 0; thread < THREADS; thread++) {
+        Tally own = chore_run(chore, (Share){thread, chore->units, THREADS});
+        Tally *total = chore_pointer(chore->tally);
+        if (own.count)
+            *total = (Tally){total->count + own.count, own.key > total->key ? own.key : total->key};
+    }
+}
+
+EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, unsigned threads_x,
+                        unsigned threads_y, unsigned threads_z, unsigned shared, CudaHandle stream,
+                        void **parameters, void **extra) {
+    if (function == FUNCTION_CHORE)
+        run_chore(parameters[0]);
+    if (function == FUNCTION_OTHER) {
+        MAY_FAIL();
+        note("launch %ux%ux%u on stream %d\n", x, y, z, (int)(uintptr_t)stream);
+    }
+    uint64_t start = now;
+    now += 1000ULL * x * y * z;
+    trace_kernel(start, now);
+    return 0;
+}
+
+EXPORTED cuEventCreate(uint64_t **event, unsigned flags) {
+    *event = &events[event_count++ % EVENT_CAPACITY];
+    return 0;
+}
+
+EXPORTED cuEventDestroy_v2(CudaHandle event) {
+    return 0;
+}
+
+EXPORTED cuEventRecord(uint64_t *event, CudaHandle stream) {
+    now += EVENT_NANOSECONDS;
+    *event = now;
+    return 0;
+}
+
+EXPORTED cuEventElapsedTime(float *milliseconds, const uint64_t *start, const uint64_t *end) {
+    *milliseconds = (float)(*end - *start) / 1e6F;
+    return 0;
+}

@@ -1,0 +1,27 @@
+// A stand-in for the CUDA driver, CUPTI and NVML, for testing version skew and failures without a
+// GPU. Its memory is the host's and it runs the launcher's chores there, but other kernels do
+// nothing except take a microsecond for each program.
+//
+// It is steered by the environment:
+//   STAND_IN_VERSION, STAND_IN_ARCHITECTURE   the driver (13000) and the GPU (90)
+//   STAND_IN_LOG                              a file that gets a line for each load and launch
+//   STAND_IN_cuSomeFunction                   a status for that function to fail with
+//   STAND_IN_NO_VIRTUAL_MEMORY, STAND_IN_LOSE_RECORDS, STAND_IN_THROTTLE   see their uses
+#pragma once
+
+#include "launcher/cuda/driver.h"
+
+// Its names are NVIDIA's, and most parameters are there only to match.
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#define EXPORTED __attribute__((visibility("default"))) int
+
+#define MAY_FAIL()                           \
+    do {                                     \
+        int injected = setting(__func__, 0); \
+        if (injected)                        \
+            return injected;                 \
+    } while (0)
+
+int setting(const char *name, int otherwise);
+void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void trace_kernel(uint64_t start, uint64_t end);
