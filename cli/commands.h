@@ -11,6 +11,8 @@
     X(compile) \
     X(scan) \
     X(init) \
+    X(bench) \
+    X(compare) \
     X(report) \
     X(doctor) \
     X(worker) \

@@ -73,7 +73,7 @@ void comparison_write_json(const SuiteComparison *comparison, Text *out) {
                   "passed", !comparison->failed, "base", json_lossy_string(options->base_name),
                   "head", json_lossy_string(options->head_name), "threshold", options->threshold,
                   "strict", options->strict, "counts", counts, "notes", notes, "cases", cases),
-        out);
+        4, out);
 }
 
 static void write_test_case(const SuiteComparison *comparison, const ComparedCase *pair,

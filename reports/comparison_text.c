@@ -77,7 +77,7 @@ static Table tabulate(Arena *arena, const SuiteComparison *comparison, Finding f
 
 static bool needs_words(const ComparedCase *pair) {
     if (pair->finding == FINDING_UNCHANGED)
-        return changes_include(pair->changes, CHANGE_CODE);
+        return !pair->identical && changes_include(pair->changes, CHANGE_CODE);
     return *pair->explanation || pair->changes.count;
 }
 

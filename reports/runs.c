@@ -64,8 +64,8 @@ const char *format_commit(Arena *arena, const char *full) {
     return digits > 8 ? arena_format(arena, "%.8s%s", full, full + digits) : full;
 }
 
-void format_json(json_t *document, Text *out) {
-    json_write(out, document, 4);
+void format_json(json_t *document, int depth, Text *out) {
+    json_write(out, document, depth);
     text_append(out, "\n");
     json_decref(document);
 }

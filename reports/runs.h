@@ -47,5 +47,5 @@ const char *format_settings(Arena *arena, json_t *object);
 const char *format_time(Arena *arena, double time_us);     // "187.2 µs"; empty for 0
 const char *format_change(Arena *arena, double ratio);     // "+3.1%"
 const char *format_commit(Arena *arena, const char *full); // shortened; empty for NULL
-// Appends a document, indented, and releases it.
-void format_json(json_t *document, Text *out);
+// Appends a document, with a line for each item down to `depth`, and releases it.
+void format_json(json_t *document, int depth, Text *out);

@@ -99,5 +99,5 @@ void summary_write_json(const Summary *summary, Text *out) {
                       field(run->json, "bench.counters"), "effects", effects_to_json(item),
                       "rejections", rejections_to_json(item), "history", history_to_json(item)));
     }
-    format_json(json_pack("{s:i, s:o}", "format", REPORT_FORMAT, "cases", cases), out);
+    format_json(json_pack("{s:i, s:o}", "format", REPORT_FORMAT, "cases", cases), 4, out);
 }

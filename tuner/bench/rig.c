@@ -77,6 +77,10 @@ const DeviceHealth *rig_health(const Rig *rig) {
     return rig->has_health ? &rig->health : NULL;
 }
 
+void rig_rest(Rig *rig) {
+    runner_refresh(rig->runner);
+}
+
 // Verifying
 
 static void take_verdict(Rig *rig, Subject *subject, const RunnerEvent *event) {
@@ -241,7 +245,7 @@ static json_t *describe_process(const Rig *rig, double *times_us, int count) {
 }
 
 bool rig_time(Rig *rig, Bout *bouts, int count, Error *error) {
-    runner_refresh(rig->runner);
+    rig_rest(rig);
     for (Bout *bout = bouts; bout < bouts + count; bout++) {
         if (bout->samples == 0)
             TRY(choose_samples(rig, bout, error));

@@ -25,6 +25,9 @@ const Target *rig_target(const Rig *rig);
 const char *rig_timer(const Rig *rig);
 const DeviceHealth *rig_health(const Rig *rig);
 
+// Ends the device's process, to leave the device to others; the next use starts another.
+void rig_rest(Rig *rig);
+
 // Verifies each of the built subjects against its own case's reference, and sets its status. The
 // subjects and their cases must outlive the rig.
 MUST_CHECK bool rig_verify(Rig *rig, Subject *const *subjects, int count, Error *error);
