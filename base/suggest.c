@@ -40,7 +40,8 @@ void suggestion_offer(Suggestion *suggestion, const char *name) {
     if (typed_length > MAX_LENGTH || length > MAX_LENGTH)
         return;
     int distance = edit_distance(suggestion->typed, (int)typed_length, name, (int)length);
-    bool close = distance <= ((int)length + 2) / 3 && distance < (int)length;
+    bool close = distance <= ((int)length + 2) / 3 &&
+                 (distance < (int)length || distance < (int)typed_length);
     if (close && (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = name;
         suggestion->distance = distance;

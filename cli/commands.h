@@ -13,6 +13,7 @@
     X(init) \
     X(bench) \
     X(compare) \
+    X(merge) \
     X(report) \
     X(doctor) \
     X(worker) \

@@ -1,7 +1,7 @@
 #include "cli/session_output.h"
 
 #include "base/clock.h"
-#include "base/json.h"
+#include "tuner/results.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -49,22 +49,9 @@ void display_progress(Display *display, const TuneProgress *progress) {
     }
 }
 
-static const char *format_member(Arena *arena, const json_t *object, const char *key) {
-    Arguments literals = {0};
-    Error ignored;
-    return literals_from_json(arena, json_object_get(object, key), &literals, &ignored)
-               ? literals_format(arena, literals)
-               : "";
-}
-
 static const char *config_of(Arena *arena, const json_t *candidate) {
-    const char *config = format_member(arena, candidate, "config");
+    const char *config = results_literals(arena, json_object_get(candidate, "config"));
     return *config ? config : "(no tunables)";
-}
-
-static const char *title_of(Arena *arena, const json_t *run) {
-    const char *shape = format_member(arena, run, "shape");
-    return arena_format(arena, "%s%s%s", json_get_string(run, "spec"), *shape ? " " : "", shape);
 }
 
 // "100 ok, 20 pruned"
@@ -88,7 +75,7 @@ static const char *tally(Arena *arena, const json_t *run) {
 
 void display_case(Display *display, const json_t *run, const TuneTimeline *timeline) {
     Arena arena = {0};
-    const char *title = arena_string(display->arena, title_of(&arena, run));
+    const char *title = arena_string(display->arena, results_title(&arena, run));
     LIST_PUSH(display->arena, &display->cases, (DisplayedCase){title, *timeline});
     const json_t *winner = json_object_get(run, "winner");
     const char *time = json_is_object(winner)
@@ -205,7 +192,7 @@ static void print_builds(Arena *arena, const json_t *run) {
 
 static void print_run(const Display *display, const json_t *run) {
     Arena arena = {0};
-    printf("%s: %s\n", title_of(&arena, run), tally(&arena, run));
+    printf("%s: %s\n", results_title(&arena, run), tally(&arena, run));
     if (display->depth == TUNE_TIME)
         print_podium(&arena, run);
     if (display->depth == TUNE_COMPILE)

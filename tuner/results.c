@@ -1,6 +1,7 @@
 #include "tuner/results.h"
 
 #include "base/file.h"
+#include "tuner/spec/spec.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,6 +72,18 @@ const char *results_identity(Arena *arena, const json_t *run) {
     free(sorted);
     json_decref(parts);
     return identity;
+}
+
+const char *results_literals(Arena *arena, const json_t *object) {
+    Arguments literals = {0};
+    Error ignored;
+    return literals_from_json(arena, object, &literals, &ignored) ? literals_format(arena, literals)
+                                                                  : "";
+}
+
+const char *results_title(Arena *arena, const json_t *run) {
+    const char *shape = results_literals(arena, json_object_get(run, "shape"));
+    return arena_format(arena, "%s%s%s", json_get_string(run, "spec"), *shape ? " " : "", shape);
 }
 
 static void merge_runs(Arena *arena, json_t *into, const json_t *runs) {

@@ -16,6 +16,11 @@ bool results_is_kept(const char *path);
 // Runs with the same identity are the same case on the same kind of device.
 const char *results_identity(Arena *arena, const json_t *run);
 
+// "matmul M=64,N=64"
+const char *results_title(Arena *arena, const json_t *run);
+// A run's shape or a candidate's config, as the command line takes it.
+const char *results_literals(Arena *arena, const json_t *object);
+
 // Each run replaces the file's run of the same identity, or is appended. Other runs and unknown
 // fields stay. Atomic, and safe while other tuners do the same.
 MUST_CHECK bool results_merge(const char *path, const json_t *runs, Error *error);

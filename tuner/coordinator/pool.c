@@ -4,6 +4,7 @@
 #include "base/json.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,7 +21,7 @@ void pool_stop(Pool *pool) {
         retire(&pool->workers[i], NULL);
 }
 
-bool pool_revive(const Pool *pool, Worker *worker, Error *error) {
+static bool revive(const Pool *pool, Worker *worker, Error *error) {
     if (worker->bloated)
         retire(worker, NULL);
     if (worker->process.id)
@@ -64,7 +65,7 @@ static void send_order(const Pool *pool, Worker *worker, json_t *order, WorkerSt
 
 bool pool_lower(const Pool *pool, Worker *worker, int case_number, const Case *tuned,
                 Arguments config, Error *error) {
-    TRY(pool_revive(pool, worker, error));
+    TRY(revive(pool, worker, error));
     const Target *target = pool->target;
     json_t *order = json_pack(
         "{s:o, s:i, s:i, s:i, s:b, s:s*, s:s*}", "config", literals_to_json(config), "kind",
@@ -132,7 +133,9 @@ static void explain_death(const Pool *pool, Worker *worker, Arena *arena, Error 
         words[--end] = 0;
     Outcome outcome = {0};
     retire(worker, &outcome);
-    if (strstr(words, "out of memory") || strstr(words, "bad_alloc"))
+    // Not every library checks its allocations, so a crash near the cap counts too.
+    bool near_cap = outcome.signal != SIGKILL && outcome.peak_bytes > pool->memory_limit / 4 * 3;
+    if (near_cap || strstr(words, "out of memory") || strstr(words, "bad_alloc"))
         fail(error, ERROR_INTERNAL,
              "the compiler ran out of memory: its cap is %zu MB (--compile-memory)",
              pool->memory_limit >> 20);

@@ -44,8 +44,6 @@ typedef struct {
 } Pool;
 
 void pool_stop(Pool *pool);
-// Starts a worker's process if it has none, so that it is ready when a job comes.
-MUST_CHECK bool pool_revive(const Pool *pool, Worker *worker, Error *error);
 int pool_busy_count(const Pool *pool);
 
 // A worker that dies on the way gives its answer like any other.

@@ -114,9 +114,10 @@ static void describe_search(const Contest *contest) {
     const TuneOptions *options = &contest->coordinator->options;
     if (options->shard_count)
         json_object_set_new(contest->run, "shard",
-                            json_pack("{s:i, s:i, s:i}", "index", options->shard, "count",
-                                      options->shard_count, "cases",
-                                      contest->coordinator->case_total));
+                            json_pack("{s:i, s:i, s:i, s:i}", "index", options->shard, "count",
+                                      options->shard_count, "case",
+                                      contest->number * options->shard_count + options->shard,
+                                      "cases", contest->coordinator->case_total));
 }
 
 static int by_point(const void *left, const void *right) {

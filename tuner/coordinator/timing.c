@@ -11,12 +11,19 @@
 // A batch also times the leader, so a small one is wasteful; a large one is much to lose.
 enum { FEWEST_NEWCOMERS = 8, MOST_NEWCOMERS = 24 };
 
+// About what a sample costs on the CPU besides its kernel, and so how many the budget buys.
+enum { CPU_SAMPLE_US = 200, CPU_FLUSHED_SAMPLE_US = 2000 };
+
 static Hash keyed(const Contest *contest, const char *kind, Hash hash) {
     return hash_integer(hash_string(hash, kind), contest->coordinator->options.runner.warm_cache);
 }
 
 void timing_restart(Contest *contest) {
+    const Coordinator *coordinator = contest->coordinator;
     RaceOptions options = {.seed = contest->tuned->spec->overrides.seed};
+    if (coordinator->site.target->kind != TARGET_CUDA)
+        options.overhead_us =
+            coordinator->options.runner.warm_cache ? CPU_SAMPLE_US : CPU_FLUSHED_SAMPLE_US;
     // A processor takes far longer than a GPU to flush its cache.
     if (contest->coordinator->site.target->kind == TARGET_CPU)
         options.overhead_us = 2000;

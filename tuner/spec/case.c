@@ -161,9 +161,7 @@ static bool check_used(const Reader *reader, const Case *tuned) {
             text_format(&names, "%snum_warps, num_stages, maxnreg", names.length ? ", " : "");
             key = arguments_find(spec->details->pins, name) ? "--config" : "space";
         }
-        return reader_unknown(
-            reader, key, arena_format(reader->arena, "parameter of %s,", spec->kernel_function),
-            name, text_string(&names));
+        return reader_unknown(reader, key, "parameter", name, text_string(&names));
     }
     return true;
 }
