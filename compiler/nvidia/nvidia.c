@@ -92,17 +92,24 @@ static bool emit_plan(const Build *build, const Plan *plan, Emitter *emitter, Er
     return true;
 }
 
+// Overlapping dots and having a producer both take registers, and are given up in that order.
+static Plan choose_plan(const Build *build, Schedule schedule) {
+    Plan plan = make_plan(build, build->function, schedule);
+    if (plan.lacks_registers)
+        return make_plan(build, build->function, SCHEDULE_COPIES);
+    IrFunction *rewritten = experiment() & 1 ? NULL : plan_overlap(&plan);
+    if (!rewritten)
+        return plan;
+    Plan overlapped = make_plan(build, rewritten, schedule);
+    return overlapped.lacks_registers || !overlapped.has_producer ? plan : overlapped;
+}
+
 // Each simpler schedule keeps less in shared memory at once, so it is tried before giving up.
 static Emitter *emit_kernel(const Build *build, Error *error) {
     for (Schedule schedule = best_schedule(build);;) {
-        Plan plan =
-            make_plan(build, ir_function_clone(build->function->arena, build->function), schedule);
-        if (!(experiment() & 1) && plan_overlap(&plan)) {
-            if (!passes_finished("overlap", plan.function, build->options, error))
-                return NULL;
-            plan = make_plan(build, plan.function, schedule);
-        }
-        if (!check_tile_sizes(&plan, error))
+        Plan plan = choose_plan(build, schedule);
+        if (!passes_finished("plan", plan.function, build->options, error) ||
+            !check_tile_sizes(&plan, error))
             return NULL;
         Emitter *emitter = emitter_create(build->context, build->function->arena);
         if (emit_plan(build, &plan, emitter, error))

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { WIDEST_COLUMN_BITS = 8, ATOM_ROWS = 8 };
+enum { ATOM_ROWS = 8 };
 
 // An operand as a matrix descriptor reads it.
 typedef struct {
@@ -216,7 +216,7 @@ static Product open_product(Lowering *lowering, const DotPlan *dot) {
         product.left = open_matrix(lowering, &dot->left, &dot->warp_rows);
     product.right = open_matrix(lowering, &dot->right, &dot->warp_columns);
     uint32_t columns = bits_below(dot->columns.count) & ~linear_support(&dot->warp_columns);
-    product.column_bits = bits_count(bits_lowest(columns, WIDEST_COLUMN_BITS));
+    product.column_bits = bits_count(bits_lowest(columns, widest_wgmma_bits(lowering->plan)));
     product.column_repeats = columns & ~bits_below(product.column_bits);
     product.row_repeats =
         bits_below(dot->rows.count) & ~bits_below(4) & ~linear_support(&dot->warp_rows);

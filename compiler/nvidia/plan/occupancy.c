@@ -112,7 +112,8 @@ void plan_occupancy(Plan *plan) {
     plan->shared_goal = plan->shared_limit;
     if (!plan->has_producer)
         return;
-    int needed = pressure(plan, plan->function->body) * 9 / 8 + REGISTERS_FOR_SCALARS;
+    int tiles = pressure(plan, plan->function->body);
+    int needed = tiles * 9 / 8 + REGISTERS_FOR_SCALARS;
     int capacity = plan->shared_limit + SHARED_PER_PROGRAM;
     int residents = capacity / (lasting_shared_bytes(plan) + SHARED_PER_PROGRAM);
     residents = residents < MOST_RESIDENTS ? residents : MOST_RESIDENTS;
@@ -120,8 +121,21 @@ void plan_occupancy(Plan *plan) {
         residents--;
     residents = residents > 1 ? residents : 1;
     // Alone on its multiprocessor, a block has no reason to be sparing.
-    divide_registers(plan, residents, residents > 1 ? needed : needed * 5 / 4);
+    plan->lacks_registers =
+        divide_registers(plan, residents, residents > 1 ? needed : needed * 5 / 4) <
+        tiles + REGISTERS_FOR_SCALARS / 2;
     plan->shared_goal = capacity / residents - SHARED_PER_PROGRAM;
     if (!(experiment() & 4))
         plan_box_store(plan, plan->shared_goal - lasting_shared_bytes(plan));
+}
+
+// Whatever a warp is given later, ptxas fits each instruction into the registers at entry.
+int widest_wgmma_bits(const Plan *plan) {
+    int registers = registers_for(plan->threads / WARP_THREADS);
+    if (plan->entry_registers && plan->entry_registers < registers)
+        registers = plan->entry_registers;
+    int bits = 8;
+    while (bits > 3 && (1 << bits) / 2 + REGISTERS_FOR_SCALARS + 2 > registers)
+        bits--;
+    return bits;
 }

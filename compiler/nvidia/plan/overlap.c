@@ -191,14 +191,22 @@ static bool overlap_loop(IrFunction *function, IrOp *loop) {
     return true;
 }
 
-bool plan_overlap(const Plan *plan) {
-    bool changed = false;
-    for (int i = 0; i < plan->loops.count; i++) {
-        const LoopPlan *loop = plan->loops.items[i];
-        if (loop->has_producer && loop->running_dot)
-            changed |= overlap_loop(plan->function, loop->op);
+IrFunction *plan_overlap(const Plan *plan) {
+    IrFunction *copy = ir_function_clone(plan->arena, plan->function);
+    LIST(IrOp *) loops = {0};
+    IrOp *twin = copy->body->first;
+    IR_WALK (op, plan->function->body) {
+        const LoopPlan *loop =
+            op->code == IR_FOR ? plan_of(plan, op->blocks[0]->arguments[0])->loop : NULL;
+        if (loop && loop->has_producer && loop->running_dot)
+            LIST_PUSH(plan->arena, &loops, twin);
+        twin = ir_walk_next(twin, copy->body);
     }
-    if (changed)
-        pass_remove_dead_code(plan->function);
-    return changed;
+    bool changed = false;
+    for (int i = 0; i < loops.count; i++)
+        changed |= overlap_loop(copy, loops.items[i]);
+    if (!changed)
+        return NULL;
+    pass_remove_dead_code(copy);
+    return copy;
 }

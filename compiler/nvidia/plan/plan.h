@@ -162,8 +162,9 @@ typedef struct {
     bool is_persistent;
     const BoxStore *box_store;
     int shared_limit;
-    int ring_bytes;  // a lower bound on the shared memory needed
-    int shared_goal; // what can be used without losing a resident block
+    int ring_bytes;       // a lower bound on the shared memory needed
+    int shared_goal;      // what can be used without losing a resident block
+    bool lacks_registers; // for the tiles of a kernel with a producer
     int threads;
     int entry_registers;    // 0 leaves it to ptxas
     int producer_registers; // these two are 0 unless registers change hands
@@ -177,9 +178,8 @@ static inline ValuePlan *plan_of(const Plan *plan, const IrValue *value) {
 // Rewrites operations that the architecture lacks into ones that it has.
 void plan_legalise(IrFunction *function, const Target *target);
 
-// Rewrites loops of chained dots so that the dots overlap the work between them. If it returns
-// true, the plan is stale.
-bool plan_overlap(const Plan *plan);
+// A copy of the function whose chained dots overlap the work between them; NULL if none can.
+IrFunction *plan_overlap(const Plan *plan);
 
 // The steps, in order.
 void plan_values(Plan *plan);
@@ -208,6 +208,7 @@ Layout writing_layout(const Plan *plan, const IrOp *op); // of a store or an ato
 // The consecutive elements that a thread moves in one instruction.
 LinearMap memory_vector(const Plan *plan, const IrOp *op, const Layout *layout);
 
+int widest_wgmma_bits(const Plan *plan); // of the columns of one instruction
 // Whether two dots accumulate in the same registers with the same shape of instruction.
 bool same_instructions(const DotPlan *left, const DotPlan *right);
 
