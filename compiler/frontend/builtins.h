@@ -5,6 +5,7 @@
 
 #define TRITON_PREFIX "triton.language."
 #define LIBDEVICE_PREFIX "extra.libdevice."
+#define FP8E4B15_NAME TRITON_PREFIX "float8e4b15"
 #define DESCRIPTOR_PREFIX "tensor_descriptor."
 
 enum { BUILTIN_MAX_PARAMETERS = 12 };

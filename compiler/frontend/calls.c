@@ -176,8 +176,30 @@ static PyValue *fold_extremum(Lowering *self, const char *builtin, PyCall call) 
     return result;
 }
 
-static PyValue *call_native(Lowering *self, PyValue *callee, PyCall call, bool has_tensors) {
-    const char *name = callee->inner ? "" : callee->string;
+// The evaluator would take a tensor for an ordinary object, which is true and equal only to itself,
+// so it gets them only in the functions that just pass them along.
+static bool ignores_contents(const char *name) {
+    static const char *const names[] = {"len", "list",      "tuple",   "isinstance", "getattr",
+                                        "zip", "enumerate", "hasattr", "reversed"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static PyValue *make_named_tuple(Lowering *self, PyValue *type, PyValue *fields, PyCall call) {
+    PyValue *instance = lower_evaluated(self, py_call(self->py, type, call));
+    PyValues items = {0};
+    if (!instance || !py_iterate(self->py, instance, &items))
+        return lower_evaluated(self, NULL);
+    PyValue *tuple = py_sequence(self->py, PY_TUPLE, items.items, items.count);
+    tuple->inner = fields;
+    return tuple;
+}
+
+// `name` is that of a builtin of Python, or empty.
+static PyValue *call_python(Lowering *self, PyValue *callee, const char *name, PyCall call,
+                            bool has_tensors) {
     if (strcmp(name, "range") == 0)
         return lower_builtin(self, "range", call);
     if (strcmp(name, "print") == 0)
@@ -189,27 +211,61 @@ static PyValue *call_native(Lowering *self, PyValue *callee, PyCall call, bool h
         if (answer)
             return answer;
     }
-    return lower_evaluated(self, py_call(self->py, callee, call));
+    if (!has_tensors || ignores_contents(name))
+        return lower_evaluated(self, py_call(self->py, callee, call));
+    PyValue *fields = callee->kind == PY_CLASS ? py_attribute(self->py, callee, "_fields") : NULL;
+    if (value_is_sequence(fields))
+        return make_named_tuple(self, callee, fields, call);
+    return lower_fail(self, "%s cannot take run-time values",
+                      name[0] ? name : value_describe(self, callee));
+}
+
+static PyValue *call_triton(Lowering *self, PyValue *callee, PyCall call) {
+    const char *name = after_prefix(callee->string, TRITON_PREFIX);
+    if (name && builtin_exists(self->py, name))
+        return lower_builtin(self, name, call);
+    PyValue *result = lower_evaluated(self, py_call(self->py, callee, call));
+    if (result && result->kind == PY_UNKNOWN)
+        return lower_fail(self, "%s is not supported", callee->string);
+    return result;
+}
+
+// Some of Python's builtins are native, and the others are written in Python.
+static const char *python_builtin_name(Lowering *self, PyValue *callee) {
+    if (callee->kind == PY_NATIVE)
+        return callee->inner ? "" : callee->string;
+    const char *name = callee->kind == PY_FUNCTION ? callee->function->node->name : NULL;
+    if (!name || callee->function->is_jit)
+        return "";
+    const PyValue *builtin = py_global(self->py, prelude_module(self->py), name);
+    return builtin && builtin->kind == PY_FUNCTION && builtin->function == callee->function ? name
+                                                                                            : "";
+}
+
+// Builtins that a library writes in plain Python are marked by their `_semantic` parameter.
+static bool is_device_code(const PyFunction *function) {
+    const PyNodes *parameters = &function->node->items;
+    for (int i = 0; i < parameters->count; i++)
+        if (strcmp(parameters->items[i]->name, "_semantic") == 0)
+            return true;
+    return function->is_jit;
 }
 
 PyValue *lower_call(Lowering *self, PyValue *callee, PyCall call) {
     if (self->failed)
         return NULL;
+    if (callee->kind == PY_EXTERNAL)
+        return call_triton(self, callee, call);
+    if (callee->kind == PY_UNKNOWN)
+        return lower_fail(self, "cannot call %s", value_describe(self, callee));
     bool has_tensors = false;
     for (int i = 0; i < call.count; i++)
         has_tensors |= value_is_run_time(call.values[i]);
-    if (callee->kind == PY_FUNCTION && callee->function->node->kind == NODE_FUNCTION &&
-        (callee->function->is_jit || has_tensors))
+    const char *name = python_builtin_name(self, callee);
+    if (callee->kind == PY_FUNCTION && callee->function->node->kind == NODE_FUNCTION && !name[0] &&
+        (has_tensors || is_device_code(callee->function)))
         return call_function(self, callee->function, call);
-    if (callee->kind == PY_NATIVE)
-        return call_native(self, callee, call, has_tensors);
-    if (callee->kind == PY_UNKNOWN)
-        return lower_fail(self, "cannot call %s", value_describe(self, callee));
-    const char *name =
-        callee->kind == PY_EXTERNAL ? after_prefix(callee->string, TRITON_PREFIX) : NULL;
-    if (name && builtin_exists(self->py, name))
-        return lower_builtin(self, name, call);
-    return lower_evaluated(self, py_call(self->py, callee, call));
+    return call_python(self, callee, name, call, has_tensors);
 }
 
 bool frontend_supports_function(PyEvaluator *py, const char *name) {

@@ -72,9 +72,15 @@ static IrValue *with_one_batch_axis(Lowering *self, IrValue *value) {
     return lower_reshape(self, value, ir_with_shape(type, 3, shape));
 }
 
+static IrValue *factor(Lowering *self, PyValue *value) {
+    PyValue *values[] = {value, py_dtype(self->py, DTYPE_FP16, 0)};
+    if (value_is(value, &fp8e4b15_class))
+        value = lower_builtin(self, "cast", (PyCall){.values = values, .count = 2});
+    return lower_tensor(self, value);
+}
+
 static PyValue *dot(Lowering *self, const Invocation *call) {
-    IrValue *operands[3] = {lower_tensor(self, call->at[LEFT]),
-                            lower_tensor(self, call->at[RIGHT])};
+    IrValue *operands[3] = {factor(self, call->at[LEFT]), factor(self, call->at[RIGHT])};
     IrPrecision precision = read_precision(self, call);
     IrType type = {0};
     if (self->failed ||

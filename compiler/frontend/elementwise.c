@@ -8,7 +8,27 @@ static PyValue *to_tensor(Lowering *self, const Invocation *call) {
     return value_of(self, lower_tensor(self, call->at[0]));
 }
 
+static bool is_fp8e4b15(const PyValue *dtype) {
+    return dtype->kind == PY_EXTERNAL && strcmp(dtype->string, FP8E4B15_NAME) == 0;
+}
+
+static PyValue *cast_fp8e4b15(Lowering *self, PyValue *input, PyValue *dtype, PyValue *bitcast) {
+    bool decodes = value_is(input, &fp8e4b15_class);
+    if (decodes && is_fp8e4b15(dtype))
+        return input;
+    PyValue *values[] = {decodes ? input->items.items[0] : input,
+                         py_bool(self->py, lower_flag(self, bitcast, false)), dtype};
+    PyCall call = {.values = values, .count = decodes ? 3 : 2};
+    if (decodes)
+        return lower_builtin(self, "_from_fp8e4b15", call);
+    PyValue *result = py_foreign(self->py, &fp8e4b15_class, NULL);
+    LIST_PUSH(self->arena, &result->items, lower_builtin(self, "_to_fp8e4b15", call));
+    return result;
+}
+
 static PyValue *cast(Lowering *self, const Invocation *call) {
+    if (value_is(call->at[0], &fp8e4b15_class) || is_fp8e4b15(call->at[1]))
+        return cast_fp8e4b15(self, call->at[0], call->at[1], call->at[3]);
     static const char *const roundings[] = {NULL, "rtne", "rtz"};
     IrValue *input = lower_tensor(self, call->at[0]);
     int rounding = lower_choice(self, call->at[2], "the rounding", roundings, COUNT_OF(roundings));
@@ -162,15 +182,14 @@ static bool accepts(const IrLibraryFunction *function, IrValue *const *operands,
     return true;
 }
 
-static PyValue *call_overload(Lowering *self, const IrLibraryFunction *function, IrValue **operands,
+static IrValue *call_overload(Lowering *self, const IrLibraryFunction *function, IrValue **operands,
                               int count) {
     if (!lower_broadcast(self, operands, count))
         return NULL;
     IrType type = ir_with_dtype(operands[0]->type, function->result);
     IrValue *result = ir_build_value(&self->builder, IR_LIBRARY_CALL, type, operands, count);
     result->op->attributes.text = function->symbol;
-    bool is_test = strncmp(function->name, "is", 2) == 0 || strcmp(function->name, "finitef") == 0;
-    return value_of(self, is_test ? lower_cast(self, result, DTYPE_BOOL) : result);
+    return result;
 }
 
 PyValue *lower_library_call(Lowering *self, const char *name, PyCall call) {
@@ -185,8 +204,11 @@ PyValue *lower_library_call(Lowering *self, const char *name, PyCall call) {
     for (const IrLibraryFunction *function = functions; function < functions + count; function++) {
         if (strcmp(function->name, name) != 0)
             continue;
-        if (accepts(function, operands, call.count))
-            return call_overload(self, function, operands, call.count);
+        if (accepts(function, operands, call.count)) {
+            IrValue *result = call_overload(self, function, operands, call.count);
+            bool is_test = strncmp(name, "is", 2) == 0 || strcmp(name, "finitef") == 0;
+            return value_of(self, is_test ? lower_cast(self, result, DTYPE_BOOL) : result);
+        }
         text_append(&overloads, overloads.length ? " or (" : "(");
         for (int i = 0; i < ir_library_operand_count(function); i++)
             text_format(&overloads, "%s%s", i ? ", " : "", dtype_name(function->operands[i]));
@@ -194,6 +216,27 @@ PyValue *lower_library_call(Lowering *self, const char *name, PyCall call) {
     }
     return lower_fail(self, "libdevice.%s takes %s, not %s", name, text_string(&overloads),
                       value_describe(self, value_of_all(self, operands, call.count)));
+}
+
+// The table maps a tuple of dtypes to a symbol and its result's dtype.
+static PyValue *call_external(Lowering *self, const Invocation *call) {
+    PyValues arguments = lower_items(self, call->at[2]);
+    IrValue **operands = ARENA_ARRAY(self->arena, IrValue *, arguments.count);
+    for (int i = 0; i < arguments.count; i++) {
+        operands[i] = lower_tensor(self, arguments.items[i]);
+        arguments.items[i] = lower_attribute(self, value_of(self, operands[i]), "dtype");
+    }
+    if (self->failed)
+        return NULL;
+    PyValue *dtypes = py_sequence(self->py, PY_TUPLE, arguments.items, arguments.count);
+    PyValues entry =
+        lower_items(self, lower_evaluated(self, py_subscript(self->py, call->at[3], dtypes)));
+    const char *symbol = lower_string(self, entry.count ? entry.items[0] : NULL, "the symbol");
+    const IrLibraryFunction *function = ir_library_find(symbol);
+    if (!function || !accepts(function, operands, arguments.count))
+        return lower_fail(self, "libdevice has no function '%s' of %s", symbol,
+                          value_describe(self, dtypes));
+    return value_of(self, call_overload(self, function, operands, arguments.count));
 }
 
 static PyValue *inline_assembly(Lowering *self, const Invocation *call) {
@@ -247,6 +290,7 @@ const Builtin elementwise_builtins[] = {
     {"div_rn", "x y", special_arithmetic, IR_DIVIDE},
     {"fma", "x y z", special_arithmetic, IR_FMA},
     {"umulhi", "x y", special_arithmetic, IR_MULTIPLY_HIGH},
+    {"extern_elementwise", "lib_name lib_path args arg_type_symbol_dict is_pure", call_external, 0},
     {"inline_asm_elementwise", "asm constraints args dtype is_pure pack", inline_assembly, 0},
     {0},
 };

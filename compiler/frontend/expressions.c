@@ -81,6 +81,21 @@ static PyValue *lower_comprehension(Lowering *self, const PyNode *node) {
     return py_sequence(self->py, PY_TUPLE, values.items, values.count);
 }
 
+static PyValue *lower_dict(Lowering *self, const PyNode *node) {
+    PyValues pairs = {0};
+    for (int i = 0; i < node->items.count; i++) {
+        const PyNode *entry = node->items.items[i];
+        if (!entry->left)
+            return lower_fail(self, "`**` is not supported in a kernel");
+        PyValue *pair[2] = {lower_expression(self, entry->left)};
+        pair[1] = lower_expression(self, entry->right);
+        LIST_PUSH(self->arena, &pairs, py_sequence(self->py, PY_TUPLE, pair, 2));
+    }
+    PyValue *entries = py_sequence(self->py, PY_TUPLE, pairs.items, pairs.count);
+    PyValue *dict = lower_evaluated(self, py_global(self->py, prelude_module(self->py), "dict"));
+    return lower_call(self, dict, (PyCall){.values = &entries, .count = 1});
+}
+
 static PyValue *lower_slice(Lowering *self, const PyNode *node) {
     const PyNode *nodes[] = {node->left, node->right, node->value};
     PyValue *parts[3];
@@ -224,11 +239,12 @@ static PyValue *(*const handlers[NODE_MODULE])(Lowering *self, const PyNode *nod
     [NODE_CONDITIONAL] = lower_conditional,
     [NODE_TUPLE] = lower_tuple,
     [NODE_LIST] = lower_tuple,
+    [NODE_DICT] = lower_dict,
     [NODE_LIST_COMPREHENSION] = lower_comprehension,
 };
 
 bool expression_is_supported(PyNodeKind kind) {
-    return (kind < NODE_MODULE && handlers[kind]) || kind == NODE_FORMATTED ||
+    return (kind < NODE_MODULE && handlers[kind]) || kind == NODE_FORMATTED || kind == NODE_PAIR ||
            kind == NODE_KEYWORD || kind == NODE_STARRED || kind == NODE_GENERATOR_CLAUSE;
 }
 

@@ -4,7 +4,8 @@
 // Python values. A run-time value is one more kind of Python value, a "tensor" that holds an
 // IrValue, and an operation on it appends IR instead of computing. Calls are inlined by the same
 // walk, and a branch on a constant never looks at its other arm. Compile-time values are always
-// held bare, never wrapped as tl.constexpr: a Python number is a constant, a tensor is not.
+// held bare, never wrapped as tl.constexpr: a Python number is a constant, a tensor is not. A named
+// tuple that holds tensors is a plain tuple whose `inner` lists the fields.
 //
 // Failure is sticky. The first one fills the Error and sets `failed`; after it every function here
 // accepts NULL operands and gives NULL, so that a chain of steps needs one check at its end.
@@ -161,6 +162,10 @@ extern const PyForeignType tensor_class;
 extern const PyForeignType tile_type_class;     // `foreign` is an IrType
 extern const PyForeignType block_pointer_class; // `items` are the WINDOW_ fields
 extern const PyForeignType descriptor_class;    // likewise
+
+// A float8e4b15 tile, which the IR has no type for. `items` holds its bits, and it can only be
+// cast.
+extern const PyForeignType fp8e4b15_class;
 
 // Block pointers and descriptors are both windows on a strided tensor.
 enum {

@@ -77,6 +77,13 @@ static PyValue *descriptor_attribute(PyEvaluator *py, PyValue *self, const char 
     return missing(py, self, name);
 }
 
+static PyValue *fp8e4b15_attribute(PyEvaluator *py, PyValue *self, const char *name) {
+    if (is(name, "dtype"))
+        return py_external(py, FP8E4B15_NAME);
+    return tensor_attribute(py, self->items.items[0], name);
+}
+
+const PyForeignType fp8e4b15_class = {"float8e4b15 tile", .attribute = fp8e4b15_attribute};
 const PyForeignType tensor_class = {"tensor", .attribute = tensor_attribute};
 const PyForeignType tile_type_class = {"tile type", tile_type_attribute, .equal = tile_type_equal};
 const PyForeignType block_pointer_class = {"block pointer", .attribute = block_pointer_attribute};
@@ -94,11 +101,11 @@ const char *frontend_method(PyEvaluator *py, Arena *arena, const char *member) {
     return name ? name : method_name(py, arena, DESCRIPTOR_PREFIX, member);
 }
 
-// Every function of the language is also a method of its first argument.
+// Every function of the language but tl.load is also a method of its first argument.
 static PyValue *bound_method(Lowering *self, PyValue *value, const char *member) {
     const char *prefix = value_is(value, &descriptor_class) ? DESCRIPTOR_PREFIX : "";
     const char *name = method_name(self->py, self->arena, prefix, member);
-    if (!name)
+    if (!name || (!prefix[0] && is(member, "load")))
         return lower_fail(self, "%s has no attribute '%s'", value_describe(self, value), member);
     PyValue *method = ARENA_NEW(self->arena, PyValue);
     method->kind = PY_METHOD;
@@ -123,6 +130,9 @@ PyValue *lower_attribute(Lowering *self, PyValue *value, const char *name) {
         PyValue *field = value->foreign_type->attribute(self->py, value, name);
         return field ? field : bound_method(self, value, name);
     }
+    for (int i = 0; value->kind == PY_TUPLE && value->inner && i < value->items.count; i++)
+        if (is(name, value->inner->items.items[i]->string))
+            return py_unwrap(value->items.items[i]);
     PyValue *field = py_attribute(self->py, value, name);
     if (!field && is(name, "value")) // of what Triton would hold as a tl.constexpr
         return value;

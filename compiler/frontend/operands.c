@@ -82,7 +82,7 @@ bool lower_element_type(Lowering *self, PyValue *value, IrType *type) {
         return true;
     }
     if (value->kind == PY_EXTERNAL && strstr(value->string, ".float8"))
-        return lower_fail(self, "%s is not supported; the fp8 types are float8e4nv and float8e5",
+        return lower_fail(self, "%s is not supported here; use float8e4nv or float8e5",
                           strrchr(value->string, '.') + 1);
     if (value->kind != PY_DTYPE)
         return fail_expecting(self, "the type", "a dtype", value);

@@ -6,7 +6,12 @@ import triton.language as tl
 
 @triton.constexpr_function
 def _log2(i):
-    return i.bit_length() - 1
+    return max(i.bit_length() - 1, 0)
+
+
+@triton.constexpr_function
+def _is_power_of_two(i):
+    return i > 0 and i & (i - 1) == 0
 
 
 @triton.jit
@@ -49,6 +54,27 @@ def globaltimer():
 @triton.jit
 def smid():
     return tl.inline_asm_elementwise("mov.u32 $0, %smid;", "=r", (), tl.int32, True, 1)
+
+
+# float8e4b15 is the top of an fp16 whose highest exponent bit is clear, without that bit
+
+
+@triton.jit
+def _from_fp8e4b15(bits, bitcast, dtype):
+    if bitcast:
+        return bits.to(dtype, bitcast=True)
+    wide = bits.to(tl.uint16)
+    return ((wide & 128) << 8 | (wide & 127) << 7).to(tl.float16, bitcast=True).to(dtype)
+
+
+@triton.jit
+def _to_fp8e4b15(x, bitcast):
+    """Saturates at 1.75, and rounds halves away from zero."""
+    if bitcast:
+        return x.to(tl.uint8, bitcast=True)
+    half = x.to(tl.float16, "rtz")
+    size = tl.minimum(tl.abs(half), tl.full((), 1.75, tl.float16)).to(tl.uint16, bitcast=True)
+    return ((size + 64) >> 7 | half.to(tl.uint16, bitcast=True) >> 8 & 128).to(tl.uint8)
 
 
 # Shapes

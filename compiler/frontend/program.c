@@ -104,15 +104,6 @@ static PyValue *device_print(Lowering *self, const Invocation *call) {
     return with_text(self, IR_PRINT, operands.items, operands.count, call->at[0]);
 }
 
-static PyValue *integer_dtype(Lowering *self, const Invocation *call) {
-    int bits = lower_integer(self, call->at[0], "bitwidth");
-    bool is_signed = lower_flag(self, call->at[1], false) && bits > 1;
-    for (DType dtype = DTYPE_BOOL; dtype <= DTYPE_UINT64; dtype++)
-        if (dtype_bits(dtype) == bits && dtype_is_signed(dtype) == is_signed)
-            return py_dtype(self->py, dtype, 0);
-    return lower_fail(self, "there is no integer type of %d bits", bits);
-}
-
 const Builtin program_builtins[] = {
     {"program_id", "axis", grid_query, IR_PROGRAM_ID},
     {"num_programs", "axis", grid_query, IR_NUM_PROGRAMS},
@@ -127,6 +118,5 @@ const Builtin program_builtins[] = {
     {"static_print", "*values sep? end?", print_statically, 0},
     {"device_assert", "cond msg? mask?", device_assert, 0},
     {"device_print", "prefix *args hex?", device_print, 0},
-    {"get_int_dtype", "bitwidth signed", integer_dtype, 0},
     {0},
 };

@@ -58,7 +58,10 @@ static bool lower_return(Lowering *self, const PyNode *node) {
 static bool lower_expression_statement(Lowering *self, const PyNode *node) {
     if (node->value->kind == NODE_STRING || node->value->kind == NODE_ELLIPSIS)
         return true;
-    if (value_is(lower_expression(self, node->value), &block_pointer_class))
+    PyValue *value = lower_expression(self, node->value);
+    if (value && value->kind == PY_UNKNOWN)
+        return lower_fail(self, "this statement needs %s", value_describe(self, value));
+    if (value_is(value, &block_pointer_class))
         return lower_fail(self, "this block pointer is never used; tl.advance returns a new one");
     return !self->failed;
 }

@@ -35,7 +35,7 @@ bool value_is_sequence(const PyValue *value) {
 
 static bool has_parts(const PyValue *value) {
     return value_is_sequence(value) || value_is(value, &block_pointer_class) ||
-           value_is(value, &descriptor_class);
+           value_is(value, &descriptor_class) || value_is(value, &fp8e4b15_class);
 }
 
 bool value_is_run_time(const PyValue *value) {

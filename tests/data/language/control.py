@@ -1,5 +1,7 @@
 """Branches, loops, calls and tuples. See compute_expected.py for the docstrings."""
 
+from typing import NamedTuple
+
 import triton
 import triton.language as tl
 from recorded import N, read, write
@@ -164,3 +166,17 @@ def int_pointers_are_values(f, g, i, j, out):
     halves = i.to(tl.pointer_type(tl.int16))
     total = tl.load(tl.where(read(j) > 0, i, j) + at) + tl.load(halves + at * 2)
     write(out, total + tl.load(address.to(i.dtype) - at))
+
+
+class State(NamedTuple):
+    total: tl.tensor
+    count: tl.tensor
+
+
+@triton.jit
+def int_named_tuples_are_carried(f, g, i, j, out):
+    """i + j * 3 + 3"""
+    state = State(read(i), count=0)
+    for _ in range(3):
+        state = State(state.total + read(j), state[1] + 1)
+    write(out, state.total + state.count)

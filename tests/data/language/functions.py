@@ -319,3 +319,29 @@ def exact_scaled_dot(f, g, i, j, out):
     b_scale = (127 + (tl.load(i + side) & 1)).to(tl.uint8)
     ones = tl.full((16, 16), 1, tl.float32)
     write(out, tl.dot_scaled(a, a_scale, "e2m1", b, b_scale, "e4m3", ones))
+
+
+@triton.jit
+def exact_fp8e4b15(f, g, i, j, out):
+    """
+    exponent, mantissa = i >> 3 & 15, i & 7
+    size = where(exponent, (8 + mantissa) * 2.0 ** (exponent - 18), mantissa * 2.0**-17)
+    step = 2.0 ** (frexp(g)[1] - 4)
+    where(at % 2, where(i & 128, -size, size), clip(sign(g) * floor(abs(g) / step + 0.5) * step, -1.75, 1.75))
+    """
+    stored = read(i).to(tl.uint8).to(tl.float8e4b15, bitcast=True)
+    rounded = read(g).to(tl.float8e4b15)
+    tl.static_assert(rounded.dtype == tl.float8e4b15)
+    write(out, tl.where(tl.arange(0, N) % 2 == 1, stored.to(tl.float32), rounded.to(tl.float32)))
+
+
+@tl.core.extern
+def cube_root(value, _semantic=None):
+    symbols = {(tl.dtype("fp32"),): ("__nv_cbrtf", tl.dtype("fp32"))}
+    return tl.core.extern_elementwise("", "", [value], symbols, is_pure=True, _semantic=_semantic)
+
+
+@triton.jit
+def near_external_function(f, g, i, j, out):
+    """cbrt(f)"""
+    write(out, cube_root(read(f)))

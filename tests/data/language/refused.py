@@ -292,3 +292,23 @@ def endless_recursion(p, q, n, N: tl.constexpr):
 def endless_unrolling(p, q, n, N: tl.constexpr):
     for _ in tl.static_range(1 << 30):
         pass  # error: statements once unrolled
+
+
+@triton.jit
+def truth_of_a_tensor(p, q, n, N: tl.constexpr):
+    bool(n)  # error: bool cannot take run-time values
+
+
+@triton.jit
+def python_any(p, q, n, N: tl.constexpr):
+    any((n > 0, n < 0))  # error: any cannot take run-time values
+
+
+@triton.jit
+def fp8_of_another_vendor(p, q, n, N: tl.constexpr):
+    tl.load(p).to(tl.float8e4b8)  # error: float8e4b8 is not supported
+
+
+@triton.jit
+def function_left_out(p, q, n, N: tl.constexpr):
+    tl.map_elementwise(widening, n)  # error: map_elementwise is not supported
