@@ -120,8 +120,7 @@ def draw(strop: str, folder: Path, scratch: Path, processes: int, comparisons: i
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the recordings are kept")
-    built = next((path for path in (ROOT / "build/strop", ROOT / "bin/strop") if path.exists()), "")
-    parser.add_argument("--strop", default=str(built) or "strop")
+    parser.add_argument("--strop", default=str(ROOT / "build/strop"))
     parser.add_argument("--draw", action="store_true", help="record nothing")
     parser.add_argument("--recorded", type=int, default=40, help="processes a side")
     parser.add_argument("--drawn", type=int, default=10, help="processes a side in a comparison")

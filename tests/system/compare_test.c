@@ -1,7 +1,7 @@
 // `strop bench` and `strop compare`. Where a time matters, the sides differ fiftyfold.
 #include "tests/system/system.h"
 
-#define ON_CPU "--target", "cpu", "--processes", "6"
+#define ON_CPU "--target", "cpu", "--cache", "warm", "--processes", "6"
 
 static const char kernel[] = "import triton\n"
                              "import triton.language as tl\n"
