@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 typedef struct {
     Arena *arena;
@@ -23,7 +24,8 @@ static void record(void *context, uint64_t seed, SelftestOutcome outcome, const 
     Error error;
     const char *spec = selftest_write_kernel(tally->arena, tally->folder, seed, &error);
     if (outcome != SELFTEST_PASSED)
-        printf("seed %" PRIu64 " (%s): %s\n", seed, spec ? spec : error.message, reason);
+        printf("seed %" PRIu64 " (%s): %.*s\n", seed, spec ? spec : error.message,
+               (int)strcspn(reason, "\n"), reason);
     fflush(stdout);
 }
 
@@ -49,6 +51,9 @@ static int run(Invocation *invocation) {
          .text = &architecture},
         {"compile-only", NULL, "launch nothing, so that no GPU is needed",
          .on = &options.compile_only},
+        {"bounds", NULL,
+         "build each kernel as the reference of a large case, with its error bounds",
+         .on = &options.with_bounds},
         {"jobs", "N", "worker processes (default: one for each core)", .count = &options.jobs},
         {"timeout", "SECONDS", "deadline for one kernel (default: 60)", .number = &options.timeout},
         {"out", "FOLDER", "where failing kernels are kept (default: strop-selftest)",
@@ -63,8 +68,9 @@ static int run(Invocation *invocation) {
     options.target = target == TARGET_UNSET ? default_target(&options) : (TargetKind)target;
     if (options.architecture > 0 && options.target != TARGET_CUDA)
         return command_usage_error(invocation, "--arch needs --target cuda");
-    if (options.compile_only && options.target == TARGET_INTERPRETER)
-        return command_usage_error(invocation, "--compile-only needs --target cpu or cuda");
+    if ((options.compile_only || options.with_bounds) && options.target == TARGET_INTERPRETER)
+        return command_usage_error(invocation,
+                                   "--compile-only and --bounds need --target cpu or cuda");
 
     double start = clock_now();
     if (!selftest_run(&options, record, &tally, &error))

@@ -113,12 +113,18 @@ static bool copy_with_blocks(Instrumenter *self, IrBuilder *builder, const IrOp 
     return true;
 }
 
-static bool is_float_sum(const IrOp *op) {
+// The operation that a reduction or a scan combines floats with, if it has a rule of its own; else
+// IR_OPCODE_COUNT.
+static IrOpcode plain_combiner(const IrOp *op) {
     if (!is_combining(op) || op->result_count != 1 || !dtype_is_float(op->results[0]->type.dtype))
-        return false;
-    const IrOp *add = op->blocks[0]->last->operands[0]->op;
-    return add && add->code == IR_ADD && add->operands[0] != add->operands[1] &&
-           add->operands[0]->block == op->blocks[0] && add->operands[1]->block == op->blocks[0];
+        return IR_OPCODE_COUNT;
+    const IrOp *inner = op->blocks[0]->last->operands[0]->op;
+    if (!inner || inner->operand_count != 2 || inner->operands[0] == inner->operands[1] ||
+        inner->operands[0]->block != op->blocks[0] || inner->operands[1]->block != op->blocks[0])
+        return IR_OPCODE_COUNT;
+    bool extreme =
+        op->code == IR_REDUCE && (inner->code == IR_MAXIMUM || inner->code == IR_MINIMUM);
+    return extreme || inner->code == IR_ADD ? inner->code : IR_OPCODE_COUNT;
 }
 
 static bool is_rearranging(IrOpcode code) {
@@ -156,8 +162,10 @@ static bool copy_operation(Instrumenter *self, IrBuilder *builder, const IrOp *o
         rule_rearrange(builder, copy, in, out);
     else if (op->code == IR_DOT)
         *out = rule_dot(builder, copy, in);
-    else if (is_combining(op))
+    else if (plain_combiner(op) == IR_ADD)
         *out = rule_sum(builder, copy, *in);
+    else if (is_combining(op))
+        *out = rule_extreme(builder, copy, *in, plain_combiner(op) == IR_MAXIMUM);
     else if (op->code == IR_LOAD || op_writes(op))
         *out = rule_access(builder, &self->memory, copy, in,
                            self->origins.of_value[op->operands[0]->id], before_cast(self, op));
@@ -174,7 +182,7 @@ static bool copy_operation(Instrumenter *self, IrBuilder *builder, const IrOp *o
 static bool copy_block(Instrumenter *self, IrBuilder *builder, const IrBlock *block) {
     for (const IrOp *op = block->first; op && op->code != IR_YIELD; op = op->next) {
         builder->location = op->location;
-        if (op->block_count > 0 && !is_float_sum(op))
+        if (op->block_count > 0 && plain_combiner(op) == IR_OPCODE_COUNT)
             TRY(copy_with_blocks(self, builder, op));
         else
             TRY(copy_operation(self, builder, op));
@@ -221,7 +229,7 @@ static void mark_exponent(bool *exponents, const IrValue *value) {
 
 static bool *find_exponents(const IrFunction *function) {
     bool *exponents = ARENA_ARRAY(function->arena, bool, function->value_count);
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         IrMath math = op->attributes.math;
         if ((op->code == IR_MATH && (math == IR_MATH_EXP || math == IR_MATH_EXP2)) ||
             (op->code == IR_LIBRARY_CALL && strstr(op->attributes.text, "_exp")))

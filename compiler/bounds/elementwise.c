@@ -38,13 +38,13 @@ static Shadow add(IrBuilder *builder, IrValue *value, Shadow left, Shadow right)
 // In exp(x - peak) the peak only sets a scale, which the kernel divides out again, and its error
 // with it. Counted at each step of a running softmax, that error would swamp all others. The
 // element's own error is doubled in its place.
-static Shadow subtract_peak(IrBuilder *builder, IrValue *value, Shadow left, Shadow peak) {
-    Shadow kept = {.value = left.value};
+static Shadow subtract_peak(IrBuilder *builder, IrValue *value, Shadow left) {
+    Shadow result = {.value = value, .traits = {.varies = true, .rounded = true}};
     if (!left.traits.peak) {
         left = shadow_close(builder, left);
-        shadow_contribute(builder, &kept, &left, estimate_constant(builder, 2));
+        shadow_contribute(builder, &result, &left, estimate_constant(builder, 2));
     }
-    return add(builder, value, kept, (Shadow){.value = peak.value});
+    return result;
 }
 
 static Shadow multiply(IrBuilder *builder, IrValue *value, Shadow left, Shadow right) {
@@ -62,8 +62,13 @@ static Shadow multiply(IrBuilder *builder, IrValue *value, Shadow left, Shadow r
         shadow_contribute(
             builder, &result, &right,
             estimate_add(builder, estimate_magnitude(builder, left.value), left.bias));
-    result.traits.rounded = dtype_is_float(value->type.dtype);
-    result.traits.varies |= result.traits.rounded;
+    DType dtype = value->type.dtype;
+    result.traits.varies |= dtype_is_float(dtype);
+    // A wide sum counts the rounding as one more term, which costs no work per element.
+    if (result.mass && dtype_bits(dtype) >= 32)
+        result.terms = estimate_add(builder, result.terms, estimate_constant(builder, 1));
+    else
+        result.traits.rounded = dtype_is_float(dtype);
     return result;
 }
 
@@ -85,17 +90,15 @@ static Shadow divide(IrBuilder *builder, IrValue *value, Shadow left, Shadow rig
     return result;
 }
 
-// An operand matters only by as much as its error exceeds its distance from the winner.
 static Shadow extreme(IrBuilder *builder, const IrOp *op, const Shadow *in) {
-    Shadow result = {.value = op->results[0], .traits.peak = op->code == IR_MAXIMUM};
+    Shadow result = {.value = op->results[0]};
+    result.traits.peak = op->code == IR_MAXIMUM && (in[0].traits.peak || in[1].traits.peak);
     for (int i = 0; i < 2; i++) {
         IrValue *bound = shadow_bound(builder, in[i]);
         if (!bound)
             continue;
-        IrValue *behind = estimate_distance(builder, result.value, in[i].value);
-        IrValue *so_far = result.bias ? result.bias : estimate_constant(builder, 0);
-        result.bias =
-            estimate_larger(builder, so_far, ir_binary(builder, IR_SUBTRACT, bound, behind));
+        result.bias = estimate_larger(builder, result.bias,
+                                      estimate_lead(builder, bound, in[i].value, result.value));
         result.traits.varies = true;
     }
     return result;
@@ -145,10 +148,6 @@ static Shadow choose(IrBuilder *builder, IrValue *value, const Shadow *in) {
     return result;
 }
 
-static bool holds_all_of(DType to, DType from) {
-    return to == from || (dtype_bits(to) > dtype_bits(from));
-}
-
 static Shadow cast(IrBuilder *builder, const IrOp *op, const Shadow *in) {
     IrValue *value = op->results[0];
     DType from = in->value->type.dtype;
@@ -162,7 +161,7 @@ static Shadow cast(IrBuilder *builder, const IrOp *op, const Shadow *in) {
     result.value = value;
     // An exact integer is converted alike everywhere, and is usually small.
     result.traits.rounded = dtype_is_float(to) && (dtype_is_float(from) || in->traits.varies) &&
-                            !holds_all_of(to, from);
+                            dtype_bits(to) <= dtype_bits(from);
     return result;
 }
 
@@ -189,7 +188,7 @@ Shadow rule_elementwise(IrBuilder *builder, const IrOp *op, const Shadow *in, bo
     switch (op->code) {
     case IR_SUBTRACT:
         if (exponent && in[1].traits.peak && in[0].traits.varies)
-            return subtract_peak(builder, value, in[0], in[1]);
+            return subtract_peak(builder, value, in[0]);
         return add(builder, value, in[0], in[1]);
     case IR_ADD:
         return add(builder, value, in[0], in[1]);

@@ -81,3 +81,9 @@ IrValue *estimate_distance(IrBuilder *builder, IrValue *left, IrValue *right) {
     IrValue *difference = ir_binary(builder, IR_SUBTRACT, left, right);
     return estimate_where(builder, differ, estimate_absolute(builder, difference));
 }
+
+IrValue *estimate_lead(IrBuilder *builder, IrValue *bound, IrValue *value, IrValue *winner) {
+    IrValue *lead =
+        ir_binary(builder, IR_SUBTRACT, bound, estimate_distance(builder, winner, value));
+    return estimate_larger(builder, lead, estimate_constant(builder, 0));
+}

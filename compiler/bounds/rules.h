@@ -20,6 +20,9 @@ void rule_rearrange(IrBuilder *builder, const IrOp *op, const Shadow *in, Shadow
 Shadow rule_dot(IrBuilder *builder, const IrOp *op, const Shadow *in);
 // For a reduction or a scan that adds floats.
 Shadow rule_sum(IrBuilder *builder, const IrOp *op, Shadow terms);
+// For a reduction to the maximum or the minimum. It is apart from the reduction itself, so that the
+// optimiser can remove it where the bound is not used.
+Shadow rule_extreme(IrBuilder *builder, const IrOp *op, Shadow among, bool largest);
 
 typedef struct {
     const Origins *origins;

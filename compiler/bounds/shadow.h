@@ -30,7 +30,7 @@ typedef enum {
 typedef struct {
     bool varies;  // configs may differ, as they cannot after only copies and casts
     bool rounded; // the value's last rounding, to its own type, is not yet in any part
-    bool peak;    // a maximum, such as a softmax subtracts
+    bool peak;    // the maximum of a tile, such as a softmax subtracts
     Accumulation accumulation;
     double coarseness; // the relative size of the largest rounding in `noise`
 } Traits;
@@ -93,3 +93,5 @@ IrValue *estimate_all_or_nothing(IrBuilder *builder, IrValue *bound);
 IrValue *estimate_absolute(IrBuilder *builder, IrValue *value);
 IrValue *estimate_magnitude(IrBuilder *builder, IrValue *value);
 IrValue *estimate_distance(IrBuilder *builder, IrValue *left, IrValue *right);
+// How far `value` could get past the `winner` of a maximum or a minimum.
+IrValue *estimate_lead(IrBuilder *builder, IrValue *bound, IrValue *value, IrValue *winner);

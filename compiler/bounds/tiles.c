@@ -106,14 +106,15 @@ Shadow rule_dot(IrBuilder *builder, const IrOp *op, const Shadow *in) {
     return result;
 }
 
-static IrValue *add_along(IrBuilder *builder, const IrOp *op, IrValue *terms) {
+// Like `op`, but combining estimates with `code`.
+static IrValue *combine_along(IrBuilder *builder, const IrOp *op, IrOpcode code, IrValue *terms) {
     IrType type = ir_with_dtype(op->results[0]->type, DTYPE_FP32);
     IrOp *sum = rule_repeat(builder, op, &terms, &type);
     IrBlock *block = ir_add_block(builder->function, sum);
     IrValue *left = ir_add_argument(builder->function, block, ir_element_type(type));
     IrValue *right = ir_add_argument(builder->function, block, left->type);
     IrBuilder inside = ir_builder_at_end(builder->function, block, op->location);
-    ir_build(&inside, IR_YIELD, (IrValue *[]){ir_binary(&inside, IR_ADD, left, right)}, 1, NULL, 0);
+    ir_build(&inside, IR_YIELD, (IrValue *[]){ir_binary(&inside, code, left, right)}, 1, NULL, 0);
     return sum->results[0];
 }
 
@@ -122,10 +123,25 @@ Shadow rule_sum(IrBuilder *builder, const IrOp *op, Shadow terms) {
     Shadow result = {.value = op->results[0], .traits = terms.traits};
     for (Part part = PART_BIAS; part <= PART_MASS; part++)
         if (terms.parts[part])
-            result.parts[part] = add_along(builder, op, terms.parts[part]);
+            result.parts[part] = combine_along(builder, op, IR_ADD, terms.parts[part]);
     result.terms =
         estimate_scale(builder, terms.terms, terms.value->type.shape[op->attributes.axis]);
     result.traits.varies = true;
     result.traits.peak = false;
+    return result;
+}
+
+Shadow rule_extreme(IrBuilder *builder, const IrOp *op, Shadow among, bool largest) {
+    Shadow result = {.value = op->results[0], .traits.peak = largest};
+    IrValue *bound = shadow_bound(builder, among);
+    if (!bound)
+        return result;
+    IrType kept = among.value->type;
+    kept.shape[op->attributes.axis] = 1;
+    IrValue *winner =
+        ir_spread(builder, ir_unary(builder, IR_RESHAPE, kept, result.value), bound->type);
+    result.bias =
+        combine_along(builder, op, IR_MAXIMUM, estimate_lead(builder, bound, among.value, winner));
+    result.traits.varies = true;
     return result;
 }

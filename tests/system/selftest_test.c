@@ -8,6 +8,11 @@ TEST(random_kernels_agree_on_the_cpu) {
     assert_false(file_exists(test_path("strop-selftest")));
 }
 
+TEST(the_cpu_computes_the_same_bounds_as_the_interpreter) {
+    assert_status(
+        STROP("selftest", "--target", "cpu", "--bounds", "--count", "20", "--seed", "100"), 0);
+}
+
 TEST(random_kernels_give_the_same_results_with_bounds_as_without) {
     assert_status(STROP("selftest", "--target", "interpreter", "--count", "200", "--seed", "1000"),
                   0);
@@ -32,4 +37,5 @@ TEST(a_random_kernel_past_its_deadline_costs_only_itself_and_is_kept) {
 TEST(gpu_random_kernels_agree) {
     system_require_gpu();
     assert_status(STROP("selftest", "--target", "cuda", "--count", "100"), 0);
+    assert_status(STROP("selftest", "--target", "cuda", "--bounds", "--count", "50"), 0);
 }

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 // C leaves the order of a call's arguments open, so no call here has two that draw random numbers.
 
@@ -244,6 +245,9 @@ RandomKernel random_kernel(Arena *arena, uint64_t seed, const char *file) {
     int stages = 1 + pick(self, 4);
     const char *schedule =
         ONE_OF(self, Word, "automatic", "automatic", "copies", "producer", "persistent");
+    // Only a grid larger than the GPU makes a persistent program take a second tile.
+    if (self->wants_dot && self->aligned && strcmp(schedule, "persistent") == 0 && chance(self, 50))
+        self->programs = 140 + pick(self, 160);
     write_line(self, "pid = tl.program_id(0)");
     IrType type = random_output_type(self);
     for (int outputs = ONE_OF(self, int, 1, 1, 2, 3); outputs > 0; outputs--) {

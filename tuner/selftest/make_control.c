@@ -12,7 +12,7 @@ enum { MOST_NESTING = 2, MOST_TRIPS = 7, MOST_CARRIED = 2 };
 // The last trip may be left out, in some programs or in all.
 static const char *trip_count(Generator *self, int trips) {
     const char *count = integer_argument(self, trips);
-    return chance(self, 25) ? FORMAT(self, "(%s - pid)", count) : count;
+    return chance(self, 25) ? FORMAT(self, "(%s - pid %% 3)", count) : count;
 }
 
 // Returns the line that opens the loop.

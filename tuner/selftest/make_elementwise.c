@@ -171,8 +171,8 @@ Variable make_constant(Generator *self, IrType type, int depth) {
     if (is_fp8(type.dtype))
         return (Variable){0};
     if (type.rank == 0)
-        return assign(self, type, 8, "(pid + %s).to(%s)", integer_argument(self, pick(self, 5)),
-                      dtype);
+        return assign(self, type, 8, "(pid %% 3 + %s).to(%s)",
+                      integer_argument(self, pick(self, 5)), dtype);
     if (chance(self, 25))
         return assign(self, type, 4, "tl.full(%s, %d, %s)", shape_of(self, type),
                       pick(self, type.dtype == DTYPE_BOOL ? 2 : 5), dtype);

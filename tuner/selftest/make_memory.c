@@ -226,7 +226,7 @@ static const char *random_atomic(Generator *self, Variable value) {
                    : ONE_OF(self, Word, "add", "add", "min", "max", "and", "or", "xor");
     if (dtype_bits(dtype) >= 32)
         return ONE_OF(self, Word, "add", "add", "add", "min", "max");
-    return is_fp8(dtype) || value.size > 128 ? NULL : "add";
+    return is_fp8(dtype) || value.size * self->programs > 400 ? NULL : "add";
 }
 
 void write_value(Generator *self, Variable value) {

@@ -12,6 +12,7 @@ typedef struct {
     TargetKind target; // TARGET_INTERPRETER compares the instrumented kernel with the plain one
     int architecture;  // for CUDA; 0 for the GPU's own
     bool compile_only;
+    bool with_bounds; // the device computes error bounds too
     uint64_t first_seed;
     int count;
     int jobs;

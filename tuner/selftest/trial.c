@@ -56,75 +56,94 @@ bool trial_interpret_plainly(Trial *trial, Compiler *compiler, const Interpreter
            interpreter_run(&launch, error);
 }
 
-bool trial_interpret(Trial *trial, Compiler *compiler, Error *error) {
+static bool add_bounds(Trial *trial, IrFunction *function, Arguments *arguments,
+                       InterpreterStorage *storages, Error *error) {
     int count = trial->tuned->storage_count;
-    InterpreterLaunch launch;
-    trial->expected = trial_inputs(trial);
-    TRY(trial_lower(trial, compiler, trial->expected, &launch, error));
-    IrFunction *function = ir_function_clone(&trial->arena, launch.function);
     BoundedStorage *bounded = ARENA_ARRAY(&trial->arena, BoundedStorage, count);
-    TRY(bounds_instrument(function, &launch.arguments, bounded, count, error) &&
-        ir_check(function, error));
-    launch.function = function;
+    TRY(bounds_instrument(function, arguments, bounded, count, error) && ir_check(function, error));
     for (int i = 0; i < count; i++) {
         if (bounded[i].element_bytes == 0)
             continue;
-        size_t elements = trial->expected[i].bytes / (size_t)bounded[i].element_bytes;
-        InterpreterStorage *bounds = &trial->expected[count + i];
+        size_t elements = storages[i].bytes / (size_t)bounded[i].element_bytes;
+        InterpreterStorage *bounds = &storages[count + i];
         bounds->bytes = elements * sizeof(float);
         bounds->data = arena_allocate(&trial->arena, bounds->bytes);
         fill_elements(&(Fill){.bits = BOUND_UNWRITTEN}, DTYPE_FP32, 0, elements, bounds->data);
     }
-    return interpreter_run(&launch, error);
+    return true;
 }
 
-bool trial_build(Trial *trial, Compiler *compiler, const Target *target, KernelImage *image,
-                 Error *error) {
+bool trial_interpret(Trial *trial, Compiler *compiler, Error *error) {
+    InterpreterLaunch launch;
+    trial->expected = trial_inputs(trial);
+    TRY(trial_lower(trial, compiler, trial->expected, &launch, error));
+    IrFunction *function = ir_function_clone(&trial->arena, launch.function);
+    launch.function = function;
+    return add_bounds(trial, function, &launch.arguments, trial->expected, error) &&
+           interpreter_run(&launch, error);
+}
+
+bool trial_build(Trial *trial, Compiler *compiler, const Target *target, bool with_bounds,
+                 TrialBuild *build, Error *error) {
     BuildOptions options = trial->binding.options;
     options.check_ir = true;
+    *build =
+        (TrialBuild){.arguments = trial->binding.call.arguments, .storages = trial_inputs(trial)};
     IrFunction *function =
         compiler_lower(compiler, &trial->arena, &trial->binding.call, target, error);
-    return function && compiler_build(compiler, function, target, &options, image, error);
+    TRY(function);
+    if (with_bounds) {
+        // Bounds take many registers, and more warps build sooner.
+        options = (BuildOptions){.num_warps = options.num_warps > 4 ? 16 : 4 * options.num_warps,
+                                 .num_stages = 1,
+                                 .plain = true,
+                                 .check_ir = true};
+        TRY(add_bounds(trial, function, &build->arguments, build->storages, error));
+    }
+    return compiler_build(compiler, function, target, &options, &build->image, error);
 }
 
 static const char *storage_name(const Trial *trial, int storage) {
-    return trial->tuned->tensors[trial->tuned->storages[storage].owner].name;
+    const Case *tuned = trial->tuned;
+    return tuned->tensors[tuned->storages[storage].owner].name;
 }
 
-static bool launch_on(Trial *trial, Device *device, const LoadedImage *loaded,
-                      DeviceBuffer **buffers, const InterpreterStorage *storages, Error *error) {
-    const KernelImage *image = &loaded->image;
-    int count = trial->tuned->storage_count;
+static bool launch_on(Trial *trial, Device *device, DeviceKernel *kernel, const TrialBuild *build,
+                      DeviceBuffer **buffers, Error *error) {
+    const KernelImage *image = &build->image;
+    const InterpreterStorage *storages = build->storages;
+    int count = 2 * trial->tuned->storage_count;
     uint64_t *addresses = ARENA_ARRAY(&trial->arena, uint64_t, count);
     uint64_t *values = ARENA_ARRAY(&trial->arena, uint64_t, image->parameter_count);
     for (int i = 0; i < count; i++) {
+        if (!storages[i].data)
+            continue;
         buffers[i] = device_allocate(device, storages[i].bytes, GUARD_END, error);
         TRY(buffers[i]);
         addresses[i] = buffers[i]->address;
         TRY(device_upload(device, addresses[i], storages[i].data, storages[i].bytes, error));
     }
     const int32_t *grid = trial->binding.grid;
-    Launch launch = {loaded->kernel, values, {grid[0], grid[1], grid[2]}};
     Stray stray;
-    TRY(parameters_bind(image->parameters, image->parameter_count, trial->binding.call.arguments,
-                        addresses, values, error) &&
-        device_launch(device, &launch, error) &&
-        device_check_canaries(device, buffers, count, &stray, error));
+    TRY(parameters_bind(image->parameters, image->parameter_count, build->arguments, addresses,
+                        values, error) &&
+        device_launch(device, &(Launch){kernel, values, {grid[0], grid[1], grid[2]}}, error) &&
+        device_check_canaries(device, buffers, count / 2, &stray, error));
     if (stray.buffer >= 0)
         return fail(error, ERROR_FAULT, "wrote outside '%s', at byte %lld",
                     storage_name(trial, stray.buffer), (long long)stray.offset);
     for (int i = 0; i < count; i++)
-        TRY(device_download(device, storages[i].data, addresses[i], storages[i].bytes, error));
+        TRY(!buffers[i] ||
+            device_download(device, storages[i].data, addresses[i], storages[i].bytes, error));
     return true;
 }
 
-bool trial_launch(Trial *trial, Device *device, const KernelImage *image,
-                  const InterpreterStorage *storages, Error *error) {
-    int count = trial->tuned->storage_count;
+bool trial_launch(Trial *trial, Device *device, const TrialBuild *build, Error *error) {
+    int count = 2 * trial->tuned->storage_count;
     DeviceBuffer **buffers = ARENA_ARRAY(&trial->arena, DeviceBuffer *, count);
-    LoadedImage loaded = {.image = *image};
+    LoadedImage loaded = {.image = build->image};
     bool ran = loaded_image_open(&loaded, device, error) &&
-               launch_on(trial, device, &loaded, buffers, storages, error);
+               launch_on(trial, device, loaded.kernel, build, buffers, error);
     for (int i = 0; i < count; i++)
         device_free(device, buffers[i]);
     loaded_image_close(&loaded, device);
@@ -168,9 +187,31 @@ static void compare_storage(const Trial *trial, const InterpreterStorage *actual
         text_format(out, "%zu of its %zu elements differ. ", wrong, count);
 }
 
+// Bounds follow the values, so a few may differ widely: beside a jump, or where the atomics came in
+// another order.
+static void compare_bounds(const Trial *trial, const InterpreterStorage *actual, int storage,
+                           Text *out) {
+    int index = trial->tuned->storage_count + storage;
+    const float *found = actual[index].data;
+    const float *expected = trial->expected[index].data;
+    size_t written = 0;
+    size_t unlike = 0;
+    size_t unmarked = 0;
+    for (size_t i = 0; found && i < actual[index].bytes / sizeof(float); i++) {
+        written += !signbit(expected[i]);
+        unmarked += !signbit(found[i]) != !signbit(expected[i]);
+        unlike += !(found[i] <= 4 * expected[i] && expected[i] <= 4 * found[i]);
+    }
+    if (unmarked > 0 || unlike > 4 + written / 4)
+        text_format(out, "Of %zu bounds of %s, %zu are far off and %zu are marked wrongly. ",
+                    written, storage_name(trial, storage), unlike, unmarked);
+}
+
 const char *trial_compare(Trial *trial, const InterpreterStorage *actual) {
     Text text = {.arena = &trial->arena};
-    for (int i = 0; i < trial->tuned->storage_count; i++)
+    for (int i = 0; i < trial->tuned->storage_count; i++) {
         compare_storage(trial, actual, i, &text);
+        compare_bounds(trial, actual, i, &text);
+    }
     return text.data;
 }

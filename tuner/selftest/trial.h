@@ -31,11 +31,18 @@ MUST_CHECK bool trial_interpret(Trial *trial, Compiler *compiler, Error *error);
 // Runs the kernel as it is, without bounds, on `storages`.
 MUST_CHECK bool trial_interpret_plainly(Trial *trial, Compiler *compiler,
                                         const InterpreterStorage *storages, Error *error);
-MUST_CHECK bool trial_build(Trial *trial, Compiler *compiler, const Target *target,
-                            KernelImage *image, Error *error);
-// Launches it on guarded copies of `storages`, and reads them back.
-MUST_CHECK bool trial_launch(Trial *trial, Device *device, const KernelImage *image,
-                             const InterpreterStorage *storages, Error *error);
+// The kernel as it is, or instrumented and built plainly, as a large case's reference is.
+typedef struct {
+    KernelImage image;
+    Arguments arguments;
+    InterpreterStorage *storages; // as in `expected`
+} TrialBuild;
 
-// NULL if every element is within its bound; otherwise says which are not.
+MUST_CHECK bool trial_build(Trial *trial, Compiler *compiler, const Target *target,
+                            bool with_bounds, TrialBuild *build, Error *error);
+// Launches it on guarded copies of its storages, and reads them back.
+MUST_CHECK bool trial_launch(Trial *trial, Device *device, const TrialBuild *build, Error *error);
+
+// NULL if every element is within its bound, and any bounds in `actual` are like the expected ones;
+// otherwise says what differs.
 const char *trial_compare(Trial *trial, const InterpreterStorage *actual);

@@ -61,17 +61,21 @@ static bool open_workshop(Workshop *workshop, Error *error) {
 }
 
 static bool try_kernel(const Workshop *workshop, Trial *trial, Error *error) {
-    KernelImage image;
+    Compiler *compiler = workshop->compiler;
+    TrialBuild build = {0};
     bool interpreted = workshop->target.kind == TARGET_INTERPRETER;
-    TRY(interpreted || trial_build(trial, workshop->compiler, &workshop->target, &image, error));
+    if (interpreted)
+        build.storages = trial_inputs(trial);
+    else
+        TRY(trial_build(trial, compiler, &workshop->target, workshop->options.with_bounds, &build,
+                        error));
     if (workshop->options.compile_only)
         return true;
-    if (!trial_interpret(trial, workshop->compiler, error))
+    if (!trial_interpret(trial, compiler, error))
         return fail_within(error, "in the interpreter");
-    InterpreterStorage *actual = trial_inputs(trial);
-    TRY(interpreted ? trial_interpret_plainly(trial, workshop->compiler, actual, error)
-                    : trial_launch(trial, workshop->device, &image, actual, error));
-    const char *difference = trial_compare(trial, actual);
+    TRY(interpreted ? trial_interpret_plainly(trial, compiler, build.storages, error)
+                    : trial_launch(trial, workshop->device, &build, error));
+    const char *difference = trial_compare(trial, build.storages);
     return !difference || fail(error, ERROR_INTERNAL, "%s", difference);
 }
 
