@@ -61,8 +61,8 @@ TEST(cpu_accesses_memory_in_any_pattern) {
         "tl.store(y + at, tl.load(x + at + 3, mask=c[None, :] < n, other=7), mask=r[:, None] < 9)",
         "tl.store(y + c[None, :] * 16 + r[:, None], v, mask=at % 3 > 0)",
         "tl.store(y + at, tl.load(x + (at + n) % 50) + tl.load(x + 2 * at) + tl.load(x + at // 4))",
-        "tl.store(y + at, tl.load(x + 4 + v.to(tl.int32)))\ntl.store(y, tl.load(x + n, mask=n > "
-        "2))",
+        ("tl.store(y + at, tl.load(x + 4 + v.to(tl.int32)))\ntl.store(y, tl.load(x + n, mask=n > "
+         "2))"),
         "tl.store(y + at, v)\ntl.debug_barrier()\ntl.store(y + at + 1, tl.load(y + at) + 1)",
         // The lanes that are off point far outside the address space.
         "far = tl.where(c < n, 0, 1 << 60) + c\ntl.store(y + far, tl.load(x + far, c < n), c < n)",
@@ -89,8 +89,8 @@ TEST(cpu_rearranges_tiles) {
 TEST(cpu_reduces_and_scans_along_any_axis) {
     static const char *const bodies[] = {
         "tl.store(y + at, tl.sum(v, 0)[None, :] + tl.max(v, 1)[:, None] + tl.sum(v))",
-        "tl.store(y + tl.reshape(tl.arange(0, 256), (128, 2)),\n"
-        "         tl.sum(tl.reshape(v, (128, 2, 2)), 1))",
+        ("tl.store(y + tl.reshape(tl.arange(0, 256), (128, 2)),\n"
+         "         tl.sum(tl.reshape(v, (128, 2, 2)), 1))"),
         "tl.store(y + at, tl.argmax(v, 0)[None, :] * 100 + tl.argmin(v, 1)[:, None])",
         "tl.store(y + r, tl.reduce(v, 1, larger))",
         "tl.store(y + at, tl.cumsum(v, 0) + tl.cumsum(v, 1, reverse=True))",
