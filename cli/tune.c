@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/session.h"
+#include "tuner/search/race.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +39,8 @@ static int run(Invocation *invocation) {
          .choices = "exhaustive|random|model"},
         {"budget", "N|TIME", "for each case: candidates (200) or time (30s, 5m, 1h)",
          .text = &budget},
+        {"rounds", "N", "time every candidate N times instead of racing them",
+         .count = &session.options.rounds},
         SESSION_COMPILER_FLAGS(&session),
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
@@ -46,6 +49,9 @@ static int run(Invocation *invocation) {
         return command_usage_error(
             invocation,
             "--budget: expected a number of candidates, or a time such as 30s, found '%s'", budget);
+    if (session.options.rounds > RACE_MAX_ROUNDS)
+        return command_usage_error(invocation, "--rounds: expected at most %d, found %d",
+                                   RACE_MAX_ROUNDS, session.options.rounds);
     session.options.runner.warm_cache = warm;
     session.options.search_given = search >= 0;
     session.options.search.kind = search >= 0 ? (SearchKind)search : SEARCH_EXHAUSTIVE;

@@ -55,6 +55,7 @@ typedef struct {
     bool check_ir;
     bool search_given;
     SearchOptions search; // per case; the seed is the spec's
+    int rounds;           // times every candidate this often instead of racing them
     bool fresh;           // ignores the journals
     int shard, shard_count;
     const json_t *earlier_runs; // their winners are the incumbents, and guide searches

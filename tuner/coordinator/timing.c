@@ -20,7 +20,8 @@ static Hash keyed(const Contest *contest, const char *kind, Hash hash) {
 
 void timing_restart(Contest *contest) {
     const Coordinator *coordinator = contest->coordinator;
-    RaceOptions options = {.seed = contest->tuned->spec->overrides.seed};
+    RaceOptions options = {.seed = contest->tuned->spec->overrides.seed,
+                           .rounds = coordinator->options.rounds};
     if (coordinator->site.target->kind != TARGET_CUDA)
         options.overhead_us =
             coordinator->options.runner.warm_cache ? CPU_SAMPLE_US : CPU_FLUSHED_SAMPLE_US;
@@ -128,6 +129,7 @@ static Hash field_key(const Contest *contest) {
         if (trial_is_ok(trial))
             sum = (Hash){sum.low + trial->key.low, sum.high + trial->key.high};
     }
+    sum.low += (uint64_t)contest->coordinator->options.rounds;
     return keyed(contest, "race", sum);
 }
 

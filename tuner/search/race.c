@@ -9,7 +9,6 @@ enum {
     SCREENING_ATTEMPTS = 3, // before a candidate whose samples are all lost is given up
     FIRST_ROUNDS = 5,       // the fewest from which a trimmed mean drops an outlier
     SETTLED_ROUNDS = 15,    // the fewest to end on while there is budget left
-    MAX_ROUNDS = 400,
     MAX_WARM_UP_LAUNCHES = 50,
 };
 
@@ -195,7 +194,8 @@ static void start_rounds(Race *race) {
     for (int i = 0; i < race->entrants.count; i++) {
         Entrant *entrant = race->entrants.items[i];
         bool close = entrant->paced_us <= paced_limit || entrant->raw_us <= raw_limit;
-        entrant->running = is_screened(entrant) && (close || entrant->incumbent);
+        entrant->running =
+            is_screened(entrant) && (close || entrant->incumbent || race->options.rounds);
         entrant->first_round_sample = entrant->samples.count;
     }
 }
@@ -218,11 +218,13 @@ static double round_cost_us(const Race *race) {
 
 // Half as many again as so far, as far as the budget reaches; 0 once it is spent.
 static int affordable_rounds(const Race *race) {
+    if (race->options.rounds)
+        return (int)fmin(FIRST_ROUNDS, race->options.rounds - race->rounds_tried);
     if (race->rounds_tried == 0)
         return FIRST_ROUNDS;
     double affordable = (race->options.budget_us - race->spent_us) / round_cost_us(race);
     double wanted = fmax(FIRST_ROUNDS, race->rounds_tried * 0.5);
-    return (int)fmax(0, fmin(fmin(wanted, affordable), MAX_ROUNDS - race->rounds_tried));
+    return (int)fmax(0, fmin(fmin(wanted, affordable), RACE_MAX_ROUNDS - race->rounds_tried));
 }
 
 static void plan_rounds(Race *race) {
@@ -243,7 +245,7 @@ static void plan_rounds(Race *race) {
 
 // The logarithm of one's time over the other's, from the rounds that both ran.
 static Estimate paired_gap(const Race *race, const Entrant *entrant, const Entrant *other) {
-    double gaps[MAX_ROUNDS];
+    double gaps[RACE_MAX_ROUNDS];
     int count = (int)fmin(rounds_run(race, entrant), rounds_run(race, other));
     for (int round = 0; round < count; round++)
         gaps[round] = log(entrant->samples.items[entrant->first_round_sample + round] /
@@ -287,7 +289,7 @@ static void review_rounds(Race *race) {
             if (entrant->running && paired_gap(race, entrant, race->leader).mean < 0)
                 race->leader = entrant;
         }
-        undecided = judge(race, false);
+        undecided = race->options.rounds || judge(race, false);
     }
     race->finished = affordable_rounds(race) == 0 || (!undecided && race->rounds >= SETTLED_ROUNDS);
     if (race->finished && race->rounds > 0)
@@ -300,7 +302,7 @@ static void record_rounds(Race *race, const double *times_us) {
         race->spent_us += sample_cost_us(race, find_entrant(race, launches[i]));
     for (int start = race->warm_up_launches; start < race->launches.count;
          start += race->round_size) {
-        bool whole = race->rounds < MAX_ROUNDS;
+        bool whole = race->rounds < RACE_MAX_ROUNDS;
         for (int i = start; i < start + race->round_size; i++)
             whole &= is_sample(times_us[i]) || find_entrant(race, launches[i])->withdrawn;
         for (int i = start; whole && i < start + race->round_size; i++)
@@ -375,7 +377,7 @@ int race_winner(const Race *race) {
 }
 
 static void stand_by_median(const Race *race, const Entrant *entrant, RaceStanding *standing) {
-    double times[MAX_ROUNDS];
+    double times[RACE_MAX_ROUNDS];
     int count = rounds_run(race, entrant);
     for (int round = 0; round < count; round++)
         times[round] = entrant->samples.items[entrant->first_round_sample + round];

@@ -17,11 +17,14 @@
 
 typedef struct Race Race;
 
+enum { RACE_MAX_ROUNDS = 400 };
+
 // Zero selects each default.
 typedef struct {
     uint64_t seed;
     double budget_us;   // device time for the rounds, overhead included; default 200 ms
     double overhead_us; // what a sample costs besides its kernel, such as a flush; default 50
+    int rounds; // if set, there is no racing: everyone runs this many rounds, whatever they cost
 } RaceOptions;
 
 // Time these candidates in exactly this order, one sample per entry, without a pause.

@@ -200,3 +200,16 @@ TEST(race_times_an_empty_launch) {
     Race *race = run_race(arena, &track, -1);
     assert_true(standing_of(race, race_winner(race)).time_us < 0.01);
 }
+
+TEST(race_with_fixed_rounds_drops_nobody) {
+    Track track = flat_track(3, 100, 2);
+    track.true_us[1] = 900;
+    Race *race = race_create(arena, (RaceOptions){.rounds = 23});
+    for (int candidate = 0; candidate < track.count; candidate++)
+        race_join(race, candidate, false);
+    race_close(race);
+    drive(arena, race, &track);
+    assert_int_equal(standing_of(race, 1).sample_count, 23);
+    assert_false(standing_of(race, 1).tied);
+    assert_float_equal(standing_of(race, 1).time_us, 900, 10);
+}
