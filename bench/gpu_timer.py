@@ -38,7 +38,7 @@ class GpuTimer:
         restore()
         self.flush.sum()  # by reading, which leaves no dirty lines for the call to pay for
         self.mark.bitwise_not_()
-        torch.cuda.synchronize()  # strop launches on a stream of its own
+        torch.cuda.synchronize()  # every side starts on an idle GPU, however slow its launcher
         call()
         torch.cuda.synchronize()
         self.mark.bitwise_not_()

@@ -85,7 +85,7 @@ EXPORTED cuDeviceGetAttribute(int *value, int attribute, int device) {
 }
 
 EXPORTED cuDeviceTotalMem_v2(size_t *bytes, int device) {
-    *bytes = 8ULL << 30;
+    *bytes = (size_t)setting("MEGABYTES", 8 << 10) << 20;
     return 0;
 }
 

@@ -73,7 +73,7 @@ TEST(isolation_of_a_slow_or_greedy_compiler) {
     assert_contains(tuning_text("runs.0.candidates.0.reason"), "ran out of memory");
 }
 
-static pid_t find_worker(Arena *arena, pid_t parent) {
+static pid_t find_child(Arena *arena, pid_t parent, const char *word) {
     Error ignored;
     char *children =
         file_read(arena, arena_format(arena, "/proc/%d/task/%d/children", parent, parent), 1 << 16,
@@ -84,7 +84,7 @@ static pid_t find_worker(Arena *arena, pid_t parent) {
         size_t bytes = 0;
         const char *command = file_read(arena, arena_format(arena, "/proc/%ld/cmdline", child),
                                         1 << 16, &bytes, &ignored);
-        if (command && memmem(command, bytes, "_worker", 7))
+        if (command && memmem(command, bytes, word, strlen(word)))
             return (pid_t)child;
     }
     return 0;
@@ -93,7 +93,7 @@ static pid_t find_worker(Arena *arena, pid_t parent) {
 TEST(isolation_of_a_worker_that_is_killed) {
     Process *tuner = TUNING_START("tune", slow_spec(), TUNING_FLAGS, "--jobs", "1");
     pid_t worker = 0;
-    for (double deadline = clock_now() + 60; !(worker = find_worker(arena, tuner->id));
+    for (double deadline = clock_now() + 60; !(worker = find_child(arena, tuner->id, "_worker"));
          clock_sleep(0.01))
         assert_true(clock_now() < deadline);
     kill(worker, SIGKILL);
@@ -102,6 +102,22 @@ TEST(isolation_of_a_worker_that_is_killed) {
     assert_status(outcome, 0);
     assert_string_equal(tuning_statuses(), "crash ok ok");
     assert_contains(tuning_text("runs.0.candidates.0.reason"), "SIGKILL");
+}
+
+TEST(isolation_blames_nobody_for_a_runner_that_is_killed) {
+    Process *tuner = TUNING_START("tune", tuning_many(4), "--target", "cpu");
+    // Timing takes up most of the runner's life.
+    int kills = 0;
+    Outcome outcome;
+    for (double deadline = clock_now() + 60; !process_wait(tuner, clock_now() + 0.1, &outcome);) {
+        assert_true(clock_now() < deadline);
+        pid_t runner = kills < 2 ? find_child(arena, tuner->id, "_runner") : 0;
+        kills += runner && kill(runner, SIGKILL) == 0;
+    }
+    assert_status(outcome, 0);
+    assert_string_equal(tuning_statuses(), "ok ok ok ok");
+    if (!kills)
+        skip();
 }
 
 TEST(isolation_leaves_a_reproducer_that_needs_nothing_else) {

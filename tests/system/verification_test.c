@@ -1,6 +1,7 @@
 // What is restored, what is compared, and which config is believed.
 #include "base/npy.h"
 #include "tests/system/verdicts.h"
+#include "tests/unit/launcher/device_checks.h"
 
 // The same test for the CPU and for a GPU.
 #define ON_EACH_DEVICE(name)                            \
@@ -63,6 +64,32 @@ TEST(a_majority_that_writes_less_is_wrong) {
     verdicts_expect(arena, "tune", spec, "cpu", 0, "wrong wrong wrong ok");
     // Resumed, the verdicts stand.
     verdicts_expect(arena, "tune", spec, "cpu", 0, "wrong wrong wrong ok");
+}
+
+static const char *counts_spec(Arena *arena, const char *configs) {
+    const char *body =
+        arena_format(arena,
+                     "'shapes': [{'n': 64}], 'grid': [1], 'space': [%s], 'args': {" VECTORS
+                     ", 'z': {'dtype': 'fp32', 'shape': ['n']}}",
+                     configs);
+    return verdicts_spec(arena, "write_counts", body);
+}
+
+TEST(writing_less_of_a_shared_tensor_settles_a_dispute) {
+    const char *less = "{'X': 1, 'Y': 8, 'Z': 0}", *more = "{'X': 0, 'Y': 64, 'Z': 1}";
+    verdicts_expect(arena, "check", counts_spec(arena, arena_format(arena, "%s, %s", less, more)),
+                    "cpu", 1, "wrong ok");
+    verdicts_expect(arena, "check", counts_spec(arena, arena_format(arena, "%s, %s", more, less)),
+                    "cpu", 1, "ok wrong");
+}
+
+// Each writes more than the one before it, in the one tensor that they share.
+TEST(revisions_do_not_go_round_in_circles) {
+    const char *spec = counts_spec(arena, "{'X': 64, 'Y': 8, 'Z': 0}, {'X': 0, 'Y': 64, 'Z': 8},"
+                                          "{'X': 8, 'Y': 0, 'Z': 64}");
+    Outcome outcome = STROP("check", spec, "--target", "cpu");
+    assert_status(outcome, 1);
+    assert_contains(outcome.out, "0 ok, 1 wrong, 2 disputed");
 }
 
 ON_EACH_DEVICE(writing_what_the_reference_leaves_alone_is_wrong) {
@@ -217,4 +244,17 @@ TEST(gpu_verifies_ptx_for_an_older_architecture) {
     assert_status(STROP("check", test_root("configs/matmul.json"), "--arch", "sm_80", "--shape",
                         "M=129,N=272,K=320", "--config", "BM=64,BN=64,BK=64"),
                   0);
+}
+
+// The kernel writes nothing, which is all that the stand-in driver can do.
+TEST(cases_that_do_not_fit_together_take_turns) {
+    use_stand_in(13000, 90);
+    test_set_environment("STAND_IN_MEGABYTES", "4");
+    const char *spec = verdicts_spec(
+        arena, "add_one",
+        "'shapes': [{'n': 65536}, {'n': 65552}, {'n': 65568}], 'grid': [1], 'args': {" VECTORS
+        ", 'FIRST': 0, 'LAST': 0}, 'space': {'BLOCK': [32, 64, 128]}");
+    Outcome outcome = STROP("tune", spec, "--target", "cuda", "--cache", "warm");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "9 newly timed");
 }

@@ -178,6 +178,7 @@ bool basis_open(Basis *basis, Workspace *workspace, const char *path, Progress *
                 Error *error) {
     *basis = (Basis){.workspace = workspace};
     basis->storages = ARENA_ARRAY(&basis->arena, BasisStorage, workspace->tuned->storage_count);
+    basis->contested = ARENA_ARRAY(&basis->arena, bool, workspace->tuned->storage_count);
     if (!path)
         return true;
     Mapping mapping;
@@ -240,12 +241,21 @@ static bool fill_gaps(Device *device, Arena *arena, BasisStorage *top, const Bas
            buffer_upload(device, &top->bounds, bounds, top->bounds->bytes, error);
 }
 
+static bool writes_anything(const Basis *basis) {
+    for (int i = 0; i < basis->workspace->tuned->storage_count; i++)
+        if (basis->storages[i].written_count)
+            return true;
+    return false;
+}
+
 bool basis_adopt(Basis *basis, Basis *other, bool keep_own, Error *error) {
+    bool contests = !keep_own && writes_anything(basis);
     basis->patched = false;
     for (int i = 0; i < basis->workspace->tuned->storage_count; i++) {
         BasisStorage *top = &basis->storages[i], *under = &other->storages[i];
         size_t others_count = under->written_count;
-        if (others_count && (!keep_own || !top->written_count)) {
+        basis->contested[i] |= contests && !top->written_count != !others_count;
+        if (!keep_own || !top->written_count) {
             BasisStorage swapped = *top;
             *top = *under;
             *under = swapped;

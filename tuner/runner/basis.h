@@ -23,6 +23,7 @@ typedef struct {
     const char *config;    // as `--config` takes it
     const char *unbounded; // if set, why there are no bounds to judge floats by
     BasisStorage *storages;
+    bool *contested; // per storage: of the configs adopted, only some write it
 } Basis;
 
 // Reads the evidence at `path`, unless that is NULL. A plain build is run, as SUBJECT_PLAIN_BUILD,
@@ -40,8 +41,8 @@ typedef struct {
 MUST_CHECK bool basis_compare_coverage(const Basis *left, const Basis *right, int storage,
                                        Coverage *coverage, Error *error);
 
-// Makes `basis` the union of both, leaving `other` with what is not needed. Where both write,
-// `other` prevails, unless `keep_own`.
+// Makes `basis` the union of both, leaving `other` with what is not needed. Unless `keep_own`,
+// `other` prevails where both write, and decides which storages are written at all.
 MUST_CHECK bool basis_adopt(Basis *basis, Basis *other, bool keep_own, Error *error);
 
 MUST_CHECK bool basis_bound_at(const Basis *basis, int storage, size_t index, float *bound,

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -74,6 +75,8 @@ ChildState child_check(Child *child, Arena *arena, Wire *answer, Loss *loss) {
     Outcome outcome = {0};
     process_kill(&child->process, &outcome);
     *loss = (Loss){.subject = progress->subject, .how = outcome_describe(arena, &outcome)};
+    loss->from_outside = readable && (outcome.signal == SIGKILL || outcome.signal == SIGTERM ||
+                                      outcome.signal == SIGINT || outcome.signal == SIGHUP);
     // A child that moved on just as its deadline passed leaves nobody to blame.
     if (!readable && progress->deadline > 0 && progress->deadline < killed_at)
         loss->passed_seconds = progress->seconds;

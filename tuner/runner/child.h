@@ -32,6 +32,7 @@ typedef enum { CHILD_WORKING, CHILD_ANSWERED, CHILD_LOST } ChildState;
 typedef struct {
     int subject;
     double passed_seconds; // the allowance that ran out; 0 if the child died by itself
+    bool from_outside;     // somebody sent the signal, such as the kernel when memory ran out
     const char *how;       // "was killed by SIGSEGV"
 } Loss;
 

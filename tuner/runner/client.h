@@ -8,6 +8,9 @@
 #include "tuner/runner/child.h"
 #include "tuner/runner/protocol.h"
 
+// Deaths of a child that nobody can be blamed for, before the work at hand is given up.
+enum { MAX_LOSSES = 3 };
+
 typedef struct {
     Entrant entrant;
     int loaded_in; // the case's `opening` when the runner was given it
@@ -78,6 +81,7 @@ typedef struct Job {
     TaskKind kind;
     Request *appeal; // or NULL, for the case's own evidence
     Error last_failure;
+    int losses;
     Child child;
     struct Job *next;
 } Job;
@@ -96,6 +100,7 @@ struct Runner {
     int events, ticker; // an epoll set, and the timer in it that has deadlines checked
     bool ticking;
     bool started, failed;
+    int failed_starts;
     DeviceProperties device;
     Target target;
     int64_t sequence;

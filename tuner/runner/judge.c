@@ -28,7 +28,7 @@ static bool compare_coverage(Hearing *hearing, int storage, Error *error) {
     hearing->reference_writes |= reference_writes;
     if (own_writes != reference_writes)
         hearing->other_tensor = tuned->tensors[tuned->storages[storage].owner].name;
-    if (!own_writes || !reference_writes)
+    if (!own_writes || !reference_writes || reference->basis.contested[storage])
         return true;
     Coverage coverage;
     TRY(basis_compare_coverage(&reference->basis, hearing->own, storage, &coverage, error));
@@ -71,19 +71,19 @@ static bool reference_is_wanting(const Hearing *hearing) {
     if (!reference->basis.exists || (!hearing->reference_writes && hearing->own_writes))
         return true;
     bool covers_patches = reference->basis.patched && hearing->own_writes && !hearing->writes_less;
-    return !hearing->other_tensor && (hearing->writes_more || covers_patches);
+    return hearing->writes_more || (covers_patches && !hearing->other_tensor);
 }
 
 // NULL unless two configs that are each sound disagree.
 static const char *dispute_of(const Hearing *hearing) {
     const Reference *reference = hearing->reference;
     if (reference->workspace->tuned->spec->reference.kind != REFERENCE_DEFAULT ||
-        !hearing->own_writes)
+        !hearing->own_writes || hearing->writes_less)
         return NULL;
     const char *subject = NULL;
     if (hearing->other_tensor)
         subject = arena_format(hearing->arena, "only one writes %s", hearing->other_tensor);
-    else if (!hearing->writes_less && hearing->beyond_own_bound)
+    else if (hearing->beyond_own_bound)
         subject = hearing->difference;
     if (!subject)
         return NULL;

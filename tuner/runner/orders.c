@@ -4,9 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Deaths of the runner that nobody can be blamed for, before the work at hand is given up.
-enum { MAX_LOSSES = 3 };
-
 // ---- Giving orders
 
 static void send_order(Runner *runner, Order *order, Activity activity) {
@@ -170,6 +167,7 @@ static void take_start(Runner *runner, const Report *report) {
         client_fail(runner, &report->error);
         return;
     }
+    runner->failed_starts = 0;
     if (runner->started)
         return;
     runner->started = true;
@@ -302,7 +300,7 @@ static void take_report(Runner *runner, const Report *report) {
 // Whether a death that nobody is blamed for is worth another try.
 static bool may_retry(Runner *runner) {
     if (runner->activity == RUNNER_STARTING)
-        return false;
+        return ++runner->failed_starts < MAX_LOSSES;
     ClientCase *owner = runner->activity ? runner->cases.items[runner->active_case] : NULL;
     if (!owner)
         return true;
@@ -316,7 +314,7 @@ static bool may_retry(Runner *runner) {
 static void take_loss(Runner *runner, const Loss *loss) {
     Report report = {.kind = REPORT_FAILED, .device_lost = true, .candidate = loss->subject};
     bool late = loss->passed_seconds > 0;
-    if (loss->subject == SUBJECT_NONE && may_retry(runner)) {
+    if ((loss->subject == SUBJECT_NONE || loss->from_outside) && may_retry(runner)) {
         runner->activity = RUNNER_IDLE;
     } else if (loss->subject >= 0) {
         if (late)
@@ -352,6 +350,8 @@ void orders_advance(Runner *runner) {
     } else if (state == CHILD_LOST) {
         take_loss(runner, &loss);
     }
+    if (!runner->started && !runner->failed && !child_is_running(&runner->child))
+        orders_start(runner);
     while (runner->started && !runner->failed && runner->activity == RUNNER_IDLE &&
            give_order(runner, arena))
         continue;

@@ -83,7 +83,7 @@ static bool start_job(Runner *runner, Job *job, Arena *arena, Error *error) {
     SharedFile *output = output_of(job);
     shared_file_close(output);
     TRY(shared_file_create(output, 0, error));
-    if (job->kind == TASK_EXTERNAL) {
+    if (job->kind == TASK_EXTERNAL && !owner->folder) {
         owner->folder = folder_create_temporary(&owner->arena, error);
         TRY(owner->folder);
     }
@@ -155,6 +155,8 @@ static void note_failure(Job *job, int config, const Error *error) {
 
 // A config that takes the process down is out, and the others get a new process.
 static void handle_loss(Runner *runner, Job *job, const Loss *loss) {
+    if (loss->from_outside && ++job->losses < MAX_LOSSES)
+        return;
     const Spec *spec = job->owner->tuned->spec;
     Error error;
     if (loss->passed_seconds > 0)

@@ -113,3 +113,11 @@ def doubles_in_assembly(x, y):
 def doubles(x, y):
     at = tl.arange(0, 128)
     tl.store(y + at, tl.load(x + at) * 2)
+
+
+@triton.jit
+def write_counts(x, y, z, X: tl.constexpr, Y: tl.constexpr, Z: tl.constexpr):
+    at = tl.arange(0, 64)
+    tl.store(x + at, 1.0, mask=at < X)
+    tl.store(y + at, 1.0, mask=at < Y)
+    tl.store(z + at, 1.0, mask=at < Z)
