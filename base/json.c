@@ -76,6 +76,8 @@ static const char *syntax_hint(const char *complaint) {
         {"near 'None'", "; JSON writes true, false and null"},
         {"near '''", "; JSON strings take double quotes"},
         {"near '\xe2\x80", "; JSON strings take straight double quotes"},
+        {"near 'NaN'", "; write it as an expression, such as \"float('nan')\""},
+        {"near 'Infinity'", "; write it as an expression, such as \"float('inf')\""},
         {"unable to decode", "; save the file as UTF-8"},
         {"too big", "; write it as an expression, in double quotes"},
     };

@@ -25,9 +25,8 @@ void timing_restart(Contest *contest) {
     if (coordinator->site.target->kind != TARGET_CUDA)
         options.overhead_us =
             coordinator->options.runner.warm_cache ? CPU_SAMPLE_US : CPU_FLUSHED_SAMPLE_US;
-    // A processor takes far longer than a GPU to flush its cache.
-    if (contest->coordinator->site.target->kind == TARGET_CPU)
-        options.overhead_us = 2000;
+    for (int i = 0; i < contest->trials.count; i++)
+        contest->trials.items[i]->has_standing = false;
     contest->race = race_create(&contest->arena, options);
     contest->newcomers.count = 0;
     contest->batch_stale = contest->batch_out;

@@ -40,6 +40,11 @@ static bool intern(Builder *builder, const char *key, Argument value, int *tunab
     const Reader *reader = builder->reader;
     Space *space = builder->space;
     const Argument *option = arguments_find(space_launch_options(), value.name);
+    if (option && value.kind == ARGUMENT_FLOAT) {
+        int64_t whole = 0;
+        TRY(value_to_integer(reader, key, &value, &whole));
+        value = (Argument){.name = value.name, .kind = ARGUMENT_INTEGER, .integer = whole};
+    }
     bool named = strcmp(value.name, "strop_schedule") == 0 && value.kind == ARGUMENT_STRING;
     if (option && !named && value.kind != ARGUMENT_INTEGER && value.kind != option->kind)
         return reader_fail(reader, key, "expected a whole number for %s, found '%s'", value.name,

@@ -118,6 +118,7 @@ TEST(space_keeps_its_order_whatever_the_conditions) {
          "A=4,B=1"},
         {"`space`: {`A`: [1, 2]}, `args`: {`a`: `A * n`}, `where`: `a > 8`", NULL, "A=2"},
         {"`space`: {`A`: [1]}, `where`: [`n > 8`]", NULL, ""},
+        {"`space`: {`A`: [1.0], `num_warps`: [2.0]}", NULL, "A=1.0,num_warps=2"},
         {"`space`: [{`A`: 1}, {`B`: 2, `num_warps`: 8}, {`A`: 3}], `where`: [`A < 3`]", NULL,
          "A=1 B=2,num_warps=8"},
         {"`space`: {`A`: [1, 2], `B`: [`tl.float32`]}", "B=bf16, num_warps=1",
