@@ -14,6 +14,7 @@
     X(bench) \
     X(compare) \
     X(merge) \
+    X(capture) \
     X(report) \
     X(doctor) \
     X(worker) \

@@ -221,8 +221,17 @@ static bool lay_out_memory(const Reader *reader, Case *tuned) {
     bool varies = false;
     for (int i = 0; i < tuned->tensor_count; i++)
         varies |= details->tensors.items[i]->reads != 0;
-    if (!varies)
+    // A fixed tensor may sit in a descriptor or tuple that has no value until a config is chosen.
+    bool waits = varies;
+    for (int i = details->first_argument; i < details->slots.count; i++) {
+        const Template *value = &details->slots.items[i].value;
+        waits |=
+            value->reads && (value->kind == TEMPLATE_DESCRIPTOR || value->kind == TEMPLATE_TUPLE);
+    }
+    if (!waits)
         return cover(reader, tuned, scope_of(details), true);
+    if (!varies)
+        return cover_config(reader, tuned, case_first(tuned, reader->arena), true);
     Arena arena = {0};
     Points points = {0};
     bool ok = cover_config(reader, tuned, case_first(tuned, &arena), true) &&
