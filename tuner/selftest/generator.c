@@ -212,7 +212,7 @@ static IrType random_output_type(Generator *self) {
     if (self->wants_dot) {
         type.dtype = ONE_OF(self, DType, DTYPE_FP32, DTYPE_FP32, DTYPE_FP32, DTYPE_FP16, DTYPE_FP16,
                             DTYPE_BF16, DTYPE_INT32, type.dtype);
-        type.rank = chance(self, 8) ? 3 : 2;
+        type.rank = !self->tidy && chance(self, 15) ? 3 : 2;
         do {
             for (int axis = 0; axis < type.rank; axis++)
                 type.shape[axis] = axis < type.rank - 2
@@ -240,19 +240,24 @@ RandomKernel random_kernel(Arena *arena, uint64_t seed, const char *file) {
     Generator *self = &generator;
     self->programs = 1 + pick(self, 3);
     self->warps = ONE_OF(self, int, 1, 2, 4, 4, 4, 4, 8, 8, 16);
-    self->aligned = chance(self, 60);
-    self->wants_dot = chance(self, 45);
-    int stages = 1 + pick(self, 4);
+    self->tidy = chance(self, 30);
+    self->aligned = self->tidy || chance(self, 50);
+    self->wants_dot = self->tidy || chance(self, 30);
+    if (self->tidy)
+        self->warps = ONE_OF(self, int, 2, 4, 4, 4, 8, 8);
+    int stages = 1 + self->tidy + pick(self, 4);
     const char *schedule =
         ONE_OF(self, Word, "automatic", "automatic", "copies", "producer", "persistent");
     // Only a grid larger than the GPU makes a persistent program take a second tile.
-    if (self->wants_dot && self->aligned && strcmp(schedule, "persistent") == 0 && chance(self, 50))
+    if (self->tidy && strcmp(schedule, "persistent") == 0 && chance(self, 50))
         self->programs = 140 + pick(self, 160);
     write_line(self, "pid = tl.program_id(0)");
     IrType type = random_output_type(self);
     for (int outputs = ONE_OF(self, int, 1, 1, 2, 3); outputs > 0; outputs--) {
         self->budget = 3 + pick(self, 10);
-        write_value(self, make_value(self, type, (self->wants_dot ? 4 : 2) + pick(self, 4)));
+        int depth = (self->wants_dot ? 4 : 2) + pick(self, 4);
+        write_value(
+            self, (self->tidy && self->wants_dot ? make_pipeline : make_value)(self, type, depth));
         self->wants_dot = false;
         // An earlier value's type makes it likely that the outputs share work.
         type = chance(self, 60) ? self->visible.items[pick(self, self->visible.count)].type

@@ -39,6 +39,7 @@ typedef struct {
     bool exact;     // what is being made must be exact
     bool wants_dot; // makes dots and loops likely
     bool aligned;   // most strides and extents are multiples of 16, as fast paths need
+    bool tidy;      // written as a tuned kernel is, with a loop whose loads can be pipelined
 } Generator;
 
 int pick(Generator *self, int count);
@@ -76,6 +77,9 @@ typedef Variable Production(Generator *self, IrType type, int depth);
 Production make_constant, make_arithmetic, make_function, make_choice, make_cast, make_broadcast;
 Production make_reduction, make_scan, make_reshape, make_permute, make_split, make_join;
 Production make_gather, make_histogram, make_dot, make_loop, make_branch, make_load;
+
+// A loop of dots and its epilogue. Never fails, but chooses the dtype itself.
+Production make_pipeline;
 
 // `sum` is the accumulator, or NULL.
 Variable make_dot_onto(Generator *self, IrType type, int depth, const Variable *sum);

@@ -20,7 +20,7 @@ static const char *open_loop(Generator *self, Loop *loop) {
     const char *index = new_name(self, "i");
     const char *count = trip_count(self, loop->trips);
     loop->step = index;
-    switch (pick(self, 10)) {
+    switch (self->tidy ? 2 + pick(self, 8) : pick(self, 10)) {
     case 0:
         write_line(self, "%s = 0", index);
         text_format(loop->tail, "%*s%s += 1\n", 4 * (self->indent + 1), "", index);
@@ -55,7 +55,7 @@ static Variable start_carried(Generator *self, IrType type, int depth) {
 static void update_carried(Generator *self, Variable *carried, int depth) {
     IrType type = carried->type;
     bool adds = type.dtype != DTYPE_BOOL && (!dtype_is_float(type.dtype) || !carried->exact);
-    if (adds && chance(self, self->wants_dot ? 70 : 20)) {
+    if (adds && chance(self, self->wants_dot ? (self->tidy ? 100 : 70) : 20)) {
         if (type.dtype == DTYPE_FP32 && type.rank == 2 && chance(self, 20)) {
             IrType row = ir_with_shape(type, 1, type.shape);
             self->wants_dot = false;
@@ -65,7 +65,7 @@ static void update_carried(Generator *self, Variable *carried, int depth) {
         Variable sum = make_dot_onto(self, type, depth, carried);
         if (sum.name) {
             write_line(self, "%s = %s", carried->name, sum.name);
-            carried->size = sum.size * MOST_TRIPS;
+            carried->size += (sum.size - carried->size) * MOST_TRIPS;
             return;
         }
     }
@@ -89,7 +89,8 @@ static void fill_body(Generator *self, Variable *carried, int count, int depth) 
     for (int i = 0; i < count; i++)
         update_carried(self, &carried[i], depth - i);
     if (chance(self, 15))
-        write_value(self, self->visible.items[self->visible.count - 1]);
+        write_value(self,
+                    self->visible.count > visible ? self->visible.items[visible] : carried[0]);
     self->nesting--;
     self->indent--;
     self->visible.count = visible;
@@ -124,6 +125,22 @@ Variable make_loop(Generator *self, IrType type, int depth) {
     if (count > 1)
         write_value(self, carried[1]);
     return carried[0];
+}
+
+Variable make_pipeline(Generator *self, IrType type, int depth) {
+    Variable sum =
+        make_loop(self, ir_with_dtype(type, chance(self, 92) ? DTYPE_FP32 : DTYPE_INT32), depth);
+    LIST_PUSH(self->arena, &self->visible, sum);
+    self->wants_dot = false;
+    if (chance(self, 30)) {
+        Variable more = make_value(self, sum.type, 2);
+        sum = assign(self, sum.type, sum.size + more.size, "%s + %s", sum.name, more.name);
+    }
+    if (sum.type.dtype != DTYPE_FP32)
+        return sum;
+    type.dtype = ONE_OF(self, DType, DTYPE_FP32, DTYPE_FP16, DTYPE_BF16);
+    sum = type.dtype == DTYPE_FP16 ? within(self, sum, CARRIED_SIZE) : sum;
+    return assign(self, type, sum.size, "%s.to(%s)", sum.name, triton_dtype(type.dtype));
 }
 
 static void write_arm(Generator *self, Variable *result, int depth) {

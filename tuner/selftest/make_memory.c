@@ -28,7 +28,7 @@ static int round_up(int value, int multiple) {
 static void place_tile(Generator *self, Window *window, bool apart) {
     int rank = window->type.rank;
     int split = apart || chance(self, 60) ? pick(self, rank) : -1;
-    int moving = self->loop && chance(self, 85) ? pick(self, rank) : -1;
+    int moving = self->loop && chance(self, self->tidy ? 95 : 85) ? pick(self, rank) : -1;
     bool ragged = chance(self, 55);
     for (int i = 0; i < rank; i++) {
         Axis *axis = &window->axes[i];
@@ -41,7 +41,8 @@ static void place_tile(Generator *self, Window *window, bool apart) {
         axis->masked = ragged && chance(self, 75);
         if (axis->masked) {
             int cut = pick(self, axis->side);
-            axis->extent -= self->aligned && chance(self, 80) ? cut / 16 * 16 : cut;
+            axis->extent -=
+                self->aligned && chance(self, self->tidy ? 92 : 70) ? cut / 16 * 16 : cut;
         }
         window->masked |= axis->masked;
     }
@@ -54,7 +55,7 @@ static Window open_window(Generator *self, IrType type, bool apart) {
         window.order[i] = type.rank - 1 - i;
     if (chance(self, 35))
         random_shuffle(&self->random, window.order, type.rank);
-    bool aligned = chance(self, self->aligned ? 95 : 30);
+    bool aligned = self->tidy || chance(self, self->aligned ? 90 : 30);
     int stride = aligned ? 1 : ONE_OF(self, int, 1, 1, 1, 2, 3);
     int offset = aligned ? 0 : ONE_OF(self, int, 0, 0, 1, 2, 4, 8);
     int last = offset;
@@ -201,14 +202,15 @@ Variable make_load(Generator *self, IrType type, int depth) {
     } else {
         Window window = open_window(self, type, false);
         const char *expression = access_block(self, &window, NULL);
-        if (!expression && chance(self, 8))
+        if (!expression && chance(self, self->tidy ? 3 : 8))
             expression = FORMAT(self, "tl.load(%s)", pointers_of(self, &window, INDEX_WRAPPED));
         if (!expression) {
-            const char *pointers = chance(self, 6) ? pointers_of(self, &window, INDEX_LOOKED_UP)
-                                                   : plain_pointers(self, &window);
-            const char *other =
-                window.masked ? ONE_OF(self, Word, "", ", other=0.0", ", other=0.0", ", other=1.0")
-                              : "";
+            const char *pointers = chance(self, self->tidy ? 3 : 6)
+                                       ? pointers_of(self, &window, INDEX_LOOKED_UP)
+                                       : plain_pointers(self, &window);
+            const char *other = window.masked ? ONE_OF(self, Word, "", ", other=0.0", ", other=0.0",
+                                                       self->tidy ? "" : ", other=1.0")
+                                              : "";
             expression = FORMAT(self, "tl.load(%s%s%s)", pointers, mask_of(self, &window), other);
         }
         loaded = assign(self, type, 2, "%s", expression);

@@ -192,9 +192,27 @@ static DType dot_operand_dtype(Generator *self, DType result) {
                                                                               : DTYPE_COUNT;
 }
 
+// A load as it is, transposed, or widened from a narrower type.
+static Variable make_tidy_operand(Generator *self, IrType type) {
+    if (type.rank == 2 && chance(self, 15)) {
+        IrType turned = ir_with_shape(type, 2, (int[]){type.shape[1], type.shape[0]});
+        return assign(self, type, 2, "tl.trans(%s)", make_load(self, turned, 0).name);
+    }
+    if (dtype_bits(type.dtype) == 16 && chance(self, 12)) {
+        Variable narrow =
+            make_load(self, ir_with_dtype(type, ONE_OF(self, DType, DTYPE_INT8, DTYPE_FP8E4M3)), 0);
+        return assign(self, type, narrow.size, "%s.to(%s)", narrow.name, triton_dtype(type.dtype));
+    }
+    return make_load(self, type, 0);
+}
+
 // Most operands come straight from memory, as they do in real kernels; some from another dot.
 static Variable make_operand(Generator *self, IrType type, int depth, double size) {
-    self->wants_dot = depth > 1 && chance(self, 15);
+    if (self->tidy && chance(self, 75)) {
+        self->wants_dot = false;
+        return within(self, make_tidy_operand(self, type), size);
+    }
+    self->wants_dot = depth > 1 && chance(self, self->tidy ? 50 : 15);
     Variable value = self->wants_dot || chance(self, 35) ? make_value(self, type, depth)
                                                          : make_value(self, type, 0);
     self->wants_dot = false;
