@@ -74,16 +74,19 @@ static bool expected(Error *error, const char *key, const char *what) {
     return fail(error, ERROR_INPUT, "%s: expected %s", key, what);
 }
 
-static bool is_time(const json_t *value) {
-    return json_is_number(value) && json_number_value(value) >= 0;
+// Within these, no ratio of two times overflows.
+static bool is_time(double time_us) {
+    return time_us >= 1e-9 && time_us <= 1e15;
 }
 
 static bool check_timed(const json_t *entry, Error *error) {
     if (!json_is_object(field(entry, "config")))
         return expected(error, "config", "an object");
     const json_t *time = field(entry, "time_us");
-    if (time && !json_is_null(time) && !is_time(time))
-        return expected(error, "time_us", "a number that is not negative");
+    bool usable =
+        json_is_number(time) && (json_number_value(time) == 0 || is_time(json_number_value(time)));
+    if (time && !json_is_null(time) && !usable)
+        return expected(error, "time_us", "a time in microseconds");
     return true;
 }
 
@@ -112,9 +115,9 @@ static bool read_winner(Arena *arena, Run *run, Error *error) {
     double *times = ARENA_ARRAY(arena, double, json_array_size(processes));
     for (size_t i = 0; i < json_array_size(processes); i++) {
         times[i] = field_number(json_array_get(processes, i), "time_us");
-        if (times[i] <= 0)
+        if (!is_time(times[i]))
             return fail(error, ERROR_INPUT,
-                        "bench.processes[%zu]: time_us: expected a positive number", i);
+                        "bench.processes[%zu]: time_us: expected a time in microseconds", i);
     }
     run->process_us = times;
     run->process_count = (int)json_array_size(processes);

@@ -69,6 +69,7 @@ static const char inspector[] =
     " const frame = document.createElement('iframe');"
     " frame.style = `width:${width}px;height:900px;border:0`; frame.src = page;"
     " frame.onload = () => {"
+    "  const opened = frame.contentWindow.performance.now();"
     "  const inner = frame.contentDocument, root = inner.documentElement;"
     "  inner.querySelectorAll('details').forEach(fold => fold.open = true);"
     "  const small = [...inner.querySelectorAll('svg text')]"
@@ -76,7 +77,8 @@ static const char inspector[] =
     "  log.append(`${page} ${width}: overflow ${root.scrollWidth - root.clientWidth}, small "
     "${small}`"
     "      + `, foreign ${inner.querySelectorAll('script,img').length}`"
-    "      + `, drawn ${inner.querySelectorAll('svg').length > 0}\\n`); };"
+    "      + `, drawn ${inner.querySelectorAll('svg').length > 0}`"
+    "      + `, open in ${Math.round(opened)} ms\\n`); };"
     " document.body.append(frame); }</script>";
 
 TEST(pages_fit_both_widths_in_a_browser_with_no_errors) {
@@ -95,6 +97,9 @@ TEST(pages_fit_both_widths_in_a_browser_with_no_errors) {
             test_write("inspector.html", inspector));
     assert_status(outcome, 0);
     assert_lacks(outcome.err, "CONSOLE");
+    assert_contains(outcome.out, "report.html 1280");
+    const char *line = strstr(outcome.out, "report.html 1280");
+    print_message("%.*s\n", (int)strcspn(line, "\n"), line);
     for (int i = 0; i < 4; i++)
         assert_contains(outcome.out,
                         arena_format(arena,
