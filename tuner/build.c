@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "base/toolkit.h"
 #include "compiler/cpu/cpu.h"
+#include "compiler/nvidia/assemble.h"
 
 #include <link.h>
 #include <stdlib.h>
@@ -104,8 +105,12 @@ Toolchain build_toolchain(Arena *arena, const Target *target) {
         if (target->libdevice)
             file_stamp(target->libdevice, &libdevice);
         toolchain.assembler = target->ptxas ? name_assembler(arena, target->ptxas) : "driver";
-        int64_t facts[] = {target->architecture, target->shared_limit, target->tensor_maps,
-                           libdevice.bytes};
+        // A target made without a device must give the same key as the device's own.
+        const Architecture *known = architecture_find(target->architecture);
+        int shared_limit =
+            known && !target->shared_limit ? known->shared_limit : target->shared_limit;
+        int64_t facts[] = {target->architecture, shared_limit,
+                           target->tensor_maps && target->architecture >= 90, libdevice.bytes};
         hash = hash_string(hash_bytes(hash, facts, sizeof facts), toolchain.assembler);
     } else {
         hash = hash_string(hash, cpu_identity(arena));

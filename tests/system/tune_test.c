@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "tests/system/tuning.h"
+#include "tests/unit/launcher/device_checks.h"
 
 static const char *add_spec(const char *more) {
     return tuning_spec("add",
@@ -109,6 +110,17 @@ TEST(compile_emits_each_stage) {
 TEST(compile_all_fills_the_cache_for_tune) {
     assert_status(STROP("compile", "--all", add_spec(""), "--target", "cpu"), 0);
     assert_int_equal(tuning_count(TUNE("add.json"), "compiled"), 0);
+}
+
+TEST(compile_all_fills_the_cache_for_a_gpu_elsewhere) {
+    system_require_ptxas();
+    const char *spec = tuning_spec("anything", "'args': {'a': 1}, 'space': {'num_warps': [1, 2]}");
+    assert_int_equal(tuning_count(STROP("compile", "--all", spec, "--arch", "sm_90"), "compiled"),
+                     2);
+    use_stand_in(99000, 90);
+    Outcome outcome = STROP("tune", spec, "--target", "cuda");
+    assert_status(outcome, 0);
+    assert_int_equal(tuning_count(outcome, "compiled"), 0);
 }
 
 TEST(shards_merge_into_the_whole) {

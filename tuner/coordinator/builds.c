@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+// Images stay in memory until their case ends, so compiling runs only this far ahead of the device.
+enum { MAX_BACKLOG_BYTES = 48 << 20 };
+
 static bool find_job(Coordinator *coordinator, Job *job) {
     for (int i = 0; i < coordinator->contests.count; i++) {
         Contest *contest = coordinator->contests.items[i];
@@ -13,8 +16,11 @@ static bool find_job(Coordinator *coordinator, Job *job) {
         }
     }
     // Earlier cases first: the device then works on one while the next compiles.
-    for (int i = 0; i < coordinator->contests.count; i++) {
+    size_t backlog = 0;
+    for (int i = 0; i < coordinator->contests.count && (i < 2 || backlog < MAX_BACKLOG_BYTES);
+         i++) {
         Contest *contest = coordinator->contests.items[i];
+        backlog += contest->image_bytes;
         *job = (Job){.contest = contest,
                      .candidate = contest->failure ? NULL : proposals_next(contest)};
         if (job->candidate)
@@ -72,6 +78,7 @@ static void reject(Trial *trial, const Error *error) {
 
 static void hand_over(Trial *trial) {
     trial->contest->building--;
+    trial->contest->image_bytes += trial->build->image.binary_bytes;
     trial->contest->timeline.compiled = contest_clock(trial->contest);
     if (trial->build->failure)
         reject(trial, trial->build->failure);

@@ -107,6 +107,7 @@ struct Contest {
 
     int jobs, building, unsettled; // with workers; trials without a build; trials without a ruling
     Trials trials;
+    size_t image_bytes; // of its trials
     HashMap trials_by_key;
     Standard standard;
     Trials unjournalled;
