@@ -160,6 +160,8 @@ def sort(x, dim=None, descending=False):
 @triton.jit
 def topk(x, k, dim=None):
     tl.static_assert(k <= x.shape[-1], "tl.topk cannot take more elements than there are")
+    if k < x.shape[-1] and x.dtype.primitive_bitwidth < 32:  # widened, as by tl.max
+        x = x.to(tl.float32 if x.dtype.is_floating() else tl.int32)
     return _take(sort(x, dim, True), tl.arange(0, k), len(x.shape) - 1)
 
 

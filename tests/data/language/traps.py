@@ -207,7 +207,7 @@ def int_reduction_types(f, g, i, j, out):
     brain = half.to(tl.bfloat16)
     tl.static_assert(tl.sum(half).dtype == tl.float16 and tl.sum(brain).dtype == tl.bfloat16)
     tl.static_assert(tl.sum(small > 0).dtype == tl.uint32 and tl.max(small).dtype == tl.int32)
-    tl.static_assert(tl.max(half).dtype == tl.float32)
+    tl.static_assert(tl.max(half).dtype == tl.float32 and tl.topk(half, 2).dtype == tl.float32)
     tl.static_assert(tl.max(half, 0, return_indices=True)[0].dtype == tl.float16)
     tl.static_assert(tl.cumsum(brain).dtype == tl.float32 and tl.cumsum(half).dtype == tl.float16)
     total = tl.sum(tl.reshape(small, (16, 16))) + tl.sum(read(i) > 0)
