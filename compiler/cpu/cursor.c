@@ -134,6 +134,7 @@ int cpu_lane_offset(const Cursor *cursor, int lane) {
 }
 
 // The test is at the bottom, in the first half of the emitter's loop, so LLVM need not rotate it.
+// It is for inequality, because an ordered one has LLVM search all earlier code for guards.
 CountedLoop cpu_loop_begin(Lowering *lowering, int64_t first, int64_t limit, int64_t step,
                            const MlirValue *initial, int count) {
     CountedLoop loop = {.values = ARENA_ARRAY(lowering->arena, MlirValue, count + 1),
@@ -158,7 +159,7 @@ void cpu_loop_end(Lowering *lowering, const CountedLoop *loop, const MlirValue *
         values[1 + i] = next[i];
     emit_loop_test(
         emitter, loop->loop,
-        emit_compare_integers(emitter, LLVMIntSLT, values[0], cpu_int64(lowering, loop->limit)));
+        emit_compare_integers(emitter, LLVMIntNE, values[0], cpu_int64(lowering, loop->limit)));
     emit_loop_end(emitter, loop->loop, values);
 }
 

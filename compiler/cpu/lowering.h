@@ -106,7 +106,7 @@ MlirValue cpu_position(Lowering *lowering, const Cursor *cursor);
 int cpu_lane_offset(const Cursor *cursor, int lane);
 
 MlirValue cpu_int64(Lowering *lowering, int64_t value);
-// There is at least one iteration, and what the last one computed stays usable after the end.
+// `limit` is one or more whole steps from `first`. What the last iteration computed stays usable.
 CountedLoop cpu_loop_begin(Lowering *lowering, int64_t first, int64_t limit, int64_t step,
                            const MlirValue *initial, int count);
 void cpu_loop_end(Lowering *lowering, const CountedLoop *loop, const MlirValue *next);
