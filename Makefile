@@ -103,7 +103,7 @@ $(BUILD)/system-tests: $(call objects,tests/system tests/unit/unit.c tests/unit/
 
 # The tests' stand-ins for NVIDIA's libraries: a current driver, and one from before tensor maps.
 STAND_INS := $(BUILD)/stand-in.so $(BUILD)/stand-in-11.so
-STAND_IN_OBJECTS := $(call shared_objects,tests/stand_in)
+STAND_IN_OBJECTS := $(call shared_objects,tests/stand_in tests/emulator base/arena.c base/error.c base/dtype.c)
 $(BUILD)/unit-tests $(BUILD)/system-tests: | $(STAND_INS)
 
 $(BUILD)/stand-in.so: $(STAND_IN_OBJECTS)

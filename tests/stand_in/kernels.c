@@ -1,8 +1,10 @@
 // The driver's modules, launches and events. It refuses what a real driver of its version would.
 #include "launcher/chores.h"
+#include "tests/emulator/emulator.h"
 #include "tests/stand_in/stand_in.h"
 
 #include <elf.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,7 +45,10 @@ static int load_ptx(const char *text, char *log) {
 EXPORTED cuModuleLoadDataEx(CudaHandle *module, const char *image, unsigned option_count,
                             const int *options, void **settings) {
     MAY_FAIL();
-    *module = (CudaHandle)1;
+    *module = (CudaHandle)FUNCTION_OTHER;
+    if (setting("EMULATE", 0) && strncmp(image, ELFMAG, SELFMAG) != 0 &&
+        !strstr(image, "strop_canary"))
+        *module = module_parse(image);
     if (strncmp(image, ELFMAG, SELFMAG) != 0)
         return load_ptx(image, options[0] == DRIVER_JIT_ERROR_LOG ? settings[0] : (char[100]){0});
     if (image[EI_ABIVERSION] >= CUBIN_ABI_OF_13 && setting("VERSION", 13000) < 13000)
@@ -53,11 +58,13 @@ EXPORTED cuModuleLoadDataEx(CudaHandle *module, const char *image, unsigned opti
 }
 
 EXPORTED cuModuleUnload(CudaHandle module) {
+    if ((uintptr_t)module != FUNCTION_OTHER)
+        module_destroy(module);
     return 0;
 }
 
 EXPORTED cuModuleGetFunction(uintptr_t *function, CudaHandle module, const char *name) {
-    *function = strcmp(name, "strop_delay") == 0 ? FUNCTION_DELAY : FUNCTION_OTHER;
+    *function = strcmp(name, "strop_delay") == 0 ? FUNCTION_DELAY : (uintptr_t)module;
 #define X(kind, chore)                      \
     if (strcmp(name, "strop_" #chore) == 0) \
         *function = FUNCTION_CHORE;
@@ -67,7 +74,7 @@ EXPORTED cuModuleGetFunction(uintptr_t *function, CudaHandle module, const char 
 }
 
 EXPORTED cuFuncGetAttribute(int *value, int attribute, CudaHandle function) {
-    *value = attribute == DRIVER_FUNCTION_THREADS     ? 512
+    *value = attribute == DRIVER_FUNCTION_THREADS     ? (setting("EMULATE", 0) ? 1024 : 512)
              : attribute == DRIVER_FUNCTION_REGISTERS ? 128
                                                       : 0;
     return 0;
@@ -95,6 +102,14 @@ static void run_chore(const Chore *chore) {
     }
 }
 
+static int emulate(const Module *module, const EmulatedLaunch *launch) {
+    Error error;
+    if (module_run(module, launch, &error))
+        return 0;
+    fprintf(stderr, "emulator: %s\n", error.message);
+    return error.kind == ERROR_FAULT ? DRIVER_STATUS_ASSERTION : DRIVER_STATUS_LAUNCH_FAILED;
+}
+
 EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, unsigned threads_x,
                         unsigned threads_y, unsigned threads_z, unsigned shared, CudaHandle stream,
                         void **parameters, void **extra) {
@@ -107,6 +122,9 @@ EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, 
     uint64_t start = now;
     now += 1000ULL * x * y * z;
     trace_kernel(start, now);
+    if (function > FUNCTION_OTHER)
+        return emulate((const Module *)function,
+                       &(EmulatedLaunch){{x, y, z}, threads_x, shared, parameters});
     return 0;
 }
 

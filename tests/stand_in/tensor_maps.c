@@ -1,4 +1,5 @@
 // Left out of the stand-in for a CUDA 11 driver.
+#include "tests/emulator/emulator.h"
 #include "tests/stand_in/stand_in.h"
 
 #include <inttypes.h>
@@ -8,7 +9,17 @@ EXPORTED cuTensorMapEncodeTiled(CudaTensorMap *map, int type, uint32_t rank, voi
                                 const uint64_t *extents, const uint64_t *strides,
                                 const uint32_t *box, const uint32_t *steps, int interleave,
                                 int swizzle, int promotion, int fill) {
+    EmulatedMap emulated = {.address = (uintptr_t)address,
+                            .swizzle_bytes = swizzle ? 16U << swizzle : 0};
+    for (uint32_t axis = 0; axis < rank && axis < EMULATED_RANK; axis++) {
+        emulated.extents[axis] = extents[axis];
+        emulated.strides[axis] =
+            axis ? strides[axis - 1] : (type == DRIVER_MAP_UINT64 ? 8U : 1U << type);
+        emulated.box[axis] = box[axis];
+    }
     memset(map, 0xff, sizeof *map);
+    if (setting("EMULATE", 0))
+        memcpy(map, &emulated, sizeof emulated);
     note("tensor map of type %d, swizzle %d:", type, swizzle);
     for (uint32_t axis = 0; axis < rank; axis++)
         note(" [%u of %" PRIu64 " by %" PRIu64 "]", box[axis], extents[axis],

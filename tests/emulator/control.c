@@ -1,0 +1,208 @@
+// Runs blocks: the order of warps and lanes, branches, barriers and shuffles.
+#include "tests/emulator/machine.h"
+
+#include <string.h>
+
+uint64_t operand_read(const Warp *warp, const Operand *operand, int lane) {
+    uint64_t value = operand->value;
+    if (operand->kind == OPERAND_REGISTER)
+        value = warp->registers[value][lane];
+    else if (operand->kind == OPERAND_PARAMETER)
+        value = (uintptr_t)warp->block->launch->parameters[value];
+    else if (operand->kind == OPERAND_LOCAL)
+        value = (uintptr_t)(warp->local + (size_t)lane * LOCAL_BYTES);
+    return operand->negated ? !(value & 1) : value + (uint64_t)operand->offset;
+}
+
+void operand_write(Warp *warp, const Operand *operand, int lane, uint64_t value) {
+    warp->registers[operand->value][lane] = value;
+}
+
+const Operand *operand_item(const Operand *operand, int i) {
+    return operand->kind == OPERAND_LIST ? &operand->items[i] : operand;
+}
+
+Step refuse(const Warp *warp, const Instruction *instruction, const char *why) {
+    fail(warp->block->error, ERROR_INTERNAL, "line %d, %s, in warp %d: %s", instruction->line,
+         instruction->opcode, warp->number, why);
+    return STEP_FAILED;
+}
+
+static Step step_branch(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    FOR_EACH_LANE (lane, lanes)
+        warp->next[lane] = (int)instruction->operands[0].value - 1;
+    return STEP_DONE;
+}
+
+static Step step_return(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    warp->alive &= ~lanes;
+    if (!warp->alive && (warp->bulk_stores.count || warp->watches.count))
+        return refuse(warp, instruction, "shared memory is still being read");
+    return STEP_DONE;
+}
+
+static Step step_nothing(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    (void)warp, (void)instruction, (void)lanes;
+    return STEP_DONE;
+}
+
+static Step step_call(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    (void)lanes;
+    const char *callee = instruction->operands[instruction->operands[0].kind == OPERAND_LIST].label;
+    if (strncmp(callee, "__assertfail", strlen("__assertfail")) != 0)
+        return refuse(warp, instruction, "calls are not emulated");
+    fail(warp->block->error, ERROR_FAULT, "an assertion failed");
+    return STEP_FAILED;
+}
+
+static Step step_barrier(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    Block *block = warp->block;
+    if (lanes != warp->alive)
+        return refuse(warp, instruction, "only some lanes are here");
+    if (HAS(instruction, warp))
+        return STEP_DONE;
+    uint32_t name = (uint32_t)operand_read(warp, &instruction->operands[0], 0);
+    int threads = instruction->operand_count > 1 ? (int)instruction->operands[1].value
+                                                 : (int)block->launch->threads;
+    if (!warp->awaited_generation) {
+        warp->awaited_generation = block->generation[name] + 1;
+        block->arrived[name] = (block->arrived[name] + LANES) % threads;
+        block->generation[name] += !block->arrived[name];
+    }
+    if (!HAS(instruction, arrive) && block->generation[name] < warp->awaited_generation)
+        return STEP_BLOCKED;
+    warp->awaited_generation = 0;
+    return STEP_DONE;
+}
+
+static Step step_shuffle(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    uint64_t values[LANES];
+    if (lanes != UINT32_MAX)
+        return refuse(warp, instruction, "only some lanes are here");
+    for (int lane = 0; lane < LANES; lane++) {
+        int other = (int)operand_read(warp, &instruction->operands[2], lane) % LANES;
+        values[lane] = operand_read(warp, &instruction->operands[1],
+                                    HAS(instruction, idx) ? other : lane ^ other);
+    }
+    memcpy(warp->registers[instruction->operands[0].value], values, sizeof values);
+    return STEP_DONE;
+}
+
+static Step step_elect(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    FOR_EACH_LANE (lane, lanes)
+        operand_write(warp, &instruction->operands[0], lane, lane == __builtin_ctz(lanes));
+    return STEP_DONE;
+}
+
+// Also joins a list of pieces into one register, and splits one.
+static Step step_move(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    const Operand *target = &instruction->operands[0];
+    const Operand *source = &instruction->operands[1];
+    int bits = dtype_bits(instruction->types[0].dtype);
+    FOR_EACH_LANE (lane, lanes) {
+        uint64_t value = source->count ? 0 : operand_read(warp, source, lane);
+        for (int i = 0; i < source->count; i++)
+            value |= (operand_read(warp, &source->items[i], lane) &
+                      UINT64_MAX >> (64 - bits / source->count))
+                     << i * bits / source->count;
+        for (int i = 0, count = target->count ? target->count : 1; i < count; i++)
+            operand_write(warp, operand_item(target, i), lane,
+                          value >> i * bits / count & UINT64_MAX >> (64 - bits / count));
+    }
+    return STEP_DONE;
+}
+
+WarpAction control_find(const char *name) {
+    static const struct {
+        const char *name;
+        WarpAction action;
+    } actions[] = {
+        {"bra", step_branch},         {"ret", step_return},       {"exit", step_return},
+        {"call", step_call},          {"bar", step_barrier},      {"shfl", step_shuffle},
+        {"elect", step_elect},        {"mov", step_move},         {"cvta", step_move},
+        {"fence", step_nothing},      {"membar", step_nothing},   {"prefetch", step_nothing},
+        {"setmaxnreg", step_nothing}, {"nanosleep", step_nothing}};
+    for (int i = 0; i < COUNT_OF(actions); i++)
+        if (!strcmp(name, actions[i].name))
+            return actions[i].action;
+    return NULL;
+}
+
+// The lanes that are furthest behind go first, which brings them together again after a branch.
+static Step step_warp(Warp *warp) {
+    int first = INT32_MAX;
+    uint32_t here = 0;
+    uint32_t lanes = 0;
+    FOR_EACH_LANE (lane, warp->alive)
+        first = warp->next[lane] < first ? warp->next[lane] : first;
+    const Instruction *instruction = &warp->block->module->instructions.items[first];
+    FOR_EACH_LANE (lane, warp->alive) {
+        here |= (uint32_t)(warp->next[lane] == first) << lane;
+        lanes |= (uint32_t)(operand_read(warp, &instruction->guard, lane) & 1) << lane;
+    }
+    Step step = STEP_DONE;
+    if (lanes & here)
+        step = instruction->action ? instruction->action(warp, instruction, lanes & here)
+                                   : refuse(warp, instruction, "not emulated");
+    FOR_EACH_LANE (lane, step == STEP_DONE ? here : 0)
+        warp->next[lane]++;
+    return step;
+}
+
+// Arriving at a barrier can release others, so one idle pass does not yet mean deadlock.
+static bool run_warps(Warp *warps, int count, bool backwards) {
+    for (int idle_passes = 0; idle_passes < 3;) {
+        bool running = false;
+        idle_passes++;
+        for (int i = 0; i < count; i++) {
+            Warp *warp = &warps[backwards ? count - 1 - i : i];
+            Step step = STEP_DONE;
+            while (warp->alive && (step = step_warp(warp)) == STEP_DONE)
+                idle_passes = 0;
+            TRY(step != STEP_FAILED);
+            running |= warp->alive != 0;
+        }
+        if (!running)
+            return true;
+    }
+    return fail(warps->block->error, ERROR_INTERNAL, "deadlock: every warp is waiting");
+}
+
+static bool run_block(Block *block, const unsigned position[3], bool backwards) {
+    const EmulatedLaunch *launch = block->launch;
+    int count = (int)launch->threads / LANES;
+    Warp *warps = ARENA_ARRAY(&block->arena, Warp, count);
+    block->shared =
+        memset(arena_allocate(&block->arena, launch->shared_bytes), 0xff, launch->shared_bytes);
+    block->mbarriers = ARENA_ARRAY(&block->arena, Mbarrier, launch->shared_bytes / 8);
+    for (int i = 0; i < count; i++) {
+        warps[i] = (Warp){
+            .block = block,
+            .number = i,
+            .alive = UINT32_MAX,
+            .local = arena_allocate(&block->arena, (size_t)LANES * LOCAL_BYTES),
+            .registers = arena_allocate(&block->arena, sizeof *warps->registers *
+                                                           (size_t)block->module->register_count)};
+        for (int lane = 0; lane < LANES; lane++) {
+            warps[i].registers[REGISTER_THREAD][lane] = (uint64_t)i * LANES + (uint64_t)lane;
+            for (int axis = 0; axis < 3; axis++) {
+                warps[i].registers[REGISTER_BLOCK + axis][lane] = position[axis];
+                warps[i].registers[REGISTER_GRID + axis][lane] = launch->grid[axis];
+            }
+        }
+    }
+    return run_warps(warps, count, backwards);
+}
+
+bool module_run(const Module *module, const EmulatedLaunch *launch, Error *error) {
+    const unsigned *grid = launch->grid;
+    for (uint64_t i = 0; i < (uint64_t)grid[0] * grid[1] * grid[2]; i++) {
+        Block block = {.module = module, .launch = launch, .error = error};
+        unsigned position[] = {(unsigned)(i % grid[0]), (unsigned)(i / grid[0] % grid[1]),
+                               (unsigned)(i / grid[0] / grid[1])};
+        bool done = run_block(&block, position, (i + (uint64_t)module->instructions.count) % 2);
+        arena_release(&block.arena);
+        TRY(done);
+    }
+    return true;
+}

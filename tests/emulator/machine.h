@@ -1,0 +1,162 @@
+// A parsed kernel, and the state of the block that runs it.
+#pragma once
+
+#include "base/arena.h"
+#include "base/dtype.h"
+#include "tests/emulator/emulator.h"
+
+enum { LANES = 32, SHARED_BASE = 1024, NAMED_BARRIERS = 16, LOCAL_BYTES = 512 };
+
+// The words between an opcode's dots that change what it does. Types are kept apart.
+#define MODIFIERS(X)                                                                            \
+    X(lo)                                                                                       \
+    X(hi)                                                                                       \
+    X(wide)                                                                                     \
+    X(sat)                                                                                      \
+    X(ftz) X(rz) X(rm) X(rp) X(rni) X(rzi) X(rmi) X(rpi) X(NaN) X(l) X(clamp) X(eq) X(ne) X(lt) \
+        X(le) X(gt) X(ge) X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan) X(ls) X(hs)   \
+            X(shared) X(trans) X(idx) X(warp) X(arrive) X(init) X(expect_tx) X(bulk) X(tensor)  \
+                X(commit_group) X(wait_group) X(mma_async) X(add) X(min) X(max) X(and) X(or)    \
+                    X(xor) X(exch) X(cas) X(cc)
+
+typedef enum {
+#define X(name) MODIFIER_##name,
+    MODIFIERS(X)
+#undef X
+} Modifier;
+
+#define HAS(instruction, name) ((instruction)->modifiers >> MODIFIER_##name & 1)
+
+typedef struct {
+    DType dtype; // untyped bits count as unsigned
+    int lanes;   // 2 for f16x2 and its kin
+} Type;
+
+typedef enum {
+    OPERAND_NUMBER,
+    OPERAND_REGISTER,
+    OPERAND_PARAMETER,
+    OPERAND_LOCAL,
+    OPERAND_LIST
+} OperandKind;
+
+// An address is its base plus `offset`; one with coordinates is a list.
+typedef struct Operand {
+    OperandKind kind;
+    bool negated;
+    uint64_t value; // the number, or which register or parameter
+    int64_t offset;
+    struct Operand *items;
+    int count;
+    const char *label;
+} Operand;
+
+typedef struct Warp Warp;
+typedef struct Instruction Instruction;
+
+typedef enum { STEP_DONE, STEP_BLOCKED, STEP_FAILED } Step;
+typedef Step (*WarpAction)(Warp *warp, const Instruction *instruction, uint32_t lanes);
+// Computes one lane of one element from up to four sources.
+typedef uint64_t (*LaneAction)(const Instruction *instruction, DType dtype,
+                               const uint64_t *sources);
+
+struct Instruction {
+    const char *opcode;
+    int line;
+    WarpAction action;
+    LaneAction compute;
+    uint64_t modifiers;
+    Type types[4];
+    int type_count;
+    Operand guard;
+    Operand *operands;
+    int operand_count;
+};
+
+// The first registers.
+enum {
+    REGISTER_SINK,
+    REGISTER_THREAD,
+    REGISTER_BLOCK,
+    REGISTER_GRID = REGISTER_BLOCK + 3,
+    REGISTER_FREE = REGISTER_GRID + 3
+};
+
+struct Module {
+    Arena arena;
+    LIST(Instruction) instructions;
+    int register_count;
+};
+
+// Bytes that are on their way. A NULL source gives zeros.
+typedef struct {
+    void *target;
+    const void *source;
+    int bytes;
+    int group; // for a bulk load, the address of its mbarrier
+} Transfer;
+typedef LIST(Transfer) Transfers;
+
+// Shared memory that a running wgmma has read.
+typedef struct {
+    const uint8_t *place;
+    uint8_t seen[16];
+    int group;
+} Watch;
+
+typedef struct {
+    int expected;
+    int pending;
+    int bytes;
+    int phase;
+} Mbarrier;
+
+typedef struct {
+    Arena arena;
+    const Module *module;
+    const EmulatedLaunch *launch;
+    Error *error;
+    uint8_t *shared;
+    Mbarrier *mbarriers; // by address over 8
+    Transfers bulk_loads;
+    int arrived[NAMED_BARRIERS];
+    int generation[NAMED_BARRIERS];
+} Block;
+
+struct Warp {
+    Block *block;
+    int number;
+    uint64_t (*registers)[LANES];
+    int next[LANES]; // each lane's instruction
+    uint32_t alive;
+    uint8_t *local;
+    int awaited_generation; // of the named barrier that it stands at, plus one
+    Transfers copies;
+    int copy_groups;
+    Transfers bulk_stores;
+    LIST(Watch) watches;
+    int wgmma_groups;
+};
+
+#define FOR_EACH_LANE(lane, lanes)           \
+    for (int lane = 0; lane < LANES; lane++) \
+        if ((lanes) >> lane & 1)
+
+uint64_t operand_read(const Warp *warp, const Operand *operand, int lane);
+void operand_write(Warp *warp, const Operand *operand, int lane, uint64_t value);
+// Item `i` of a list; a plain operand is its own only item.
+const Operand *operand_item(const Operand *operand, int i);
+Step refuse(const Warp *warp, const Instruction *instruction, const char *why);
+// NULL, with the error set, if the bytes are outside shared memory or not aligned to their size.
+uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
+                      int bytes);
+uint64_t swizzle(uint64_t address, uint32_t width);
+
+// Each finds the action for an opcode's first word, or returns NULL.
+LaneAction arithmetic_find(const char *name);
+Step step_arithmetic(Warp *warp, const Instruction *instruction, uint32_t lanes);
+uint64_t arithmetic_combine(const Instruction *instruction, DType dtype,
+                            const uint64_t *sources); // for atomics
+WarpAction control_find(const char *name);
+WarpAction memory_find(const char *name);
+WarpAction matrix_find(const char *name);

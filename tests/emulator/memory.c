@@ -1,0 +1,235 @@
+// Loads, stores and atomics, asynchronous copies, and mbarriers.
+#include "tests/emulator/machine.h"
+
+#include <string.h>
+
+uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
+                      int bytes) {
+    uint64_t offset = (uint32_t)(address - SHARED_BASE);
+    if (offset % (uint64_t)bytes == 0 &&
+        offset + (uint64_t)bytes <= warp->block->launch->shared_bytes)
+        return warp->block->shared + offset;
+    refuse(warp, instruction, "misaligned, or outside shared memory");
+    return NULL;
+}
+
+uint64_t swizzle(uint64_t address, uint32_t width) {
+    return width ? address ^ (address >> 7 & (width / 16 - 1)) << 4 : address;
+}
+
+static uint8_t *global_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
+                             int bytes) {
+    if (address && address % (uint64_t)bytes == 0)
+        return (uint8_t *)address;
+    refuse(warp, instruction, "a misaligned or null address");
+    return NULL;
+}
+
+static int type_bytes(Type type) {
+    return dtype_bytes(type.dtype) * type.lanes;
+}
+
+static int item_count(const Operand *operand) {
+    return operand->count ? operand->count : 1;
+}
+
+static uint8_t *locate(const Warp *warp, const Instruction *instruction, const Operand *address,
+                       const Operand *data, int lane) {
+    return (HAS(instruction, shared) ? shared_bytes : global_bytes)(
+        warp, instruction, operand_read(warp, address, lane),
+        item_count(data) * type_bytes(instruction->types[0]));
+}
+
+static Step step_load(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    const Operand *target = &instruction->operands[0];
+    Type type = instruction->types[0];
+    FOR_EACH_LANE (lane, lanes) {
+        const uint8_t *place = locate(warp, instruction, &instruction->operands[1], target, lane);
+        if (!place)
+            return STEP_FAILED;
+        for (int i = 0; i < item_count(target); i++, place += type_bytes(type)) {
+            uint64_t value = 0;
+            memcpy(&value, place, (size_t)type_bytes(type));
+            operand_write(warp, operand_item(target, i), lane,
+                          dtype_is_signed(type.dtype)
+                              ? (uint64_t)dtype_to_integer(type.dtype, value)
+                              : value);
+        }
+    }
+    return STEP_DONE;
+}
+
+static Step step_store(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    const Operand *source = &instruction->operands[1];
+    // The arguments of a call are not needed.
+    FOR_EACH_LANE (lane, strstr(instruction->opcode, ".param") ? 0 : lanes) {
+        uint8_t *place = locate(warp, instruction, &instruction->operands[0], source, lane);
+        if (!place)
+            return STEP_FAILED;
+        for (int i = 0; i < item_count(source); i++, place += type_bytes(instruction->types[0]))
+            memcpy(place, &(uint64_t){operand_read(warp, operand_item(source, i), lane)},
+                   (size_t)type_bytes(instruction->types[0]));
+    }
+    return STEP_DONE;
+}
+
+static Step step_atomic(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    bool returns = instruction->opcode[0] == 'a';
+    const Operand *address = &instruction->operands[returns];
+    Type type = instruction->types[0];
+    size_t bytes = (size_t)dtype_bytes(type.dtype);
+    FOR_EACH_LANE (lane, lanes) {
+        uint8_t *place = locate(warp, instruction, address, address + 1, lane);
+        if (!place)
+            return STEP_FAILED;
+        uint64_t sources[3] = {[2] = HAS(instruction, cas) ? operand_read(warp, address + 2, lane)
+                                                           : 0};
+        for (int i = 0; i < item_count(address + 1) * type.lanes; i++, place += bytes) {
+            memcpy(&sources[0], place, bytes);
+            sources[1] = operand_read(warp, operand_item(address + 1, i / type.lanes), lane) >>
+                         i % type.lanes * 16;
+            memcpy(place, &(uint64_t){arithmetic_combine(instruction, type.dtype, sources)}, bytes);
+        }
+        if (returns)
+            operand_write(warp, &instruction->operands[0], lane, sources[0]);
+    }
+    return STEP_DONE;
+}
+
+// Lands the transfers whose group is in [first, last], and returns their bytes.
+static int land(Transfers *transfers, int first, int last) {
+    int kept = 0;
+    int bytes = 0;
+    for (int i = 0; i < transfers->count; i++) {
+        Transfer transfer = transfers->items[i];
+        if (transfer.group < first || transfer.group > last) {
+            transfers->items[kept++] = transfer;
+            continue;
+        }
+        if (transfer.source)
+            memcpy(transfer.target, transfer.source, (size_t)transfer.bytes);
+        else
+            memset(transfer.target, 0, (size_t)transfer.bytes);
+        bytes += transfer.bytes;
+    }
+    transfers->count = kept;
+    return bytes;
+}
+
+static void start_load(Block *block, Transfers *transfers, Transfer transfer) {
+    memset(transfer.target, 0xff, (size_t)transfer.bytes);
+    LIST_PUSH(&block->arena, transfers, transfer);
+}
+
+static Step step_small_copy(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    const Operand *operands = instruction->operands;
+    FOR_EACH_LANE (lane, lanes) {
+        Transfer transfer = {.bytes = (int)operands[2].value, .group = warp->copy_groups};
+        bool reads =
+            instruction->operand_count < 4 || (uint32_t)operand_read(warp, &operands[3], lane);
+        transfer.target =
+            shared_bytes(warp, instruction, operand_read(warp, &operands[0], lane), transfer.bytes);
+        if (!transfer.target ||
+            (reads && !(transfer.source =
+                            global_bytes(warp, instruction, operand_read(warp, &operands[1], lane),
+                                         transfer.bytes))))
+            return STEP_FAILED;
+        start_load(warp->block, &warp->copies, transfer);
+    }
+    return STEP_DONE;
+}
+
+// The address of 16 bytes of a box, or 0 if they are outside the map.
+static uint64_t box_address(const Warp *warp, const Operand *tensor, int lane, uint32_t column,
+                            uint32_t row) {
+    const EmulatedMap *map = (const EmulatedMap *)operand_read(warp, &tensor->items[0], lane);
+    uint64_t address = map->address;
+    for (int axis = 0; axis < 4; axis++) {
+        int64_t position = (int32_t)operand_read(warp, &tensor->items[1].items[axis], lane);
+        position += axis == 0 ? column : axis == 1 ? row : 0;
+        if (position < 0 || (uint64_t)position >= map->extents[axis])
+            return 0;
+        address += (uint64_t)position * map->strides[axis];
+    }
+    return address;
+}
+
+static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) {
+    bool stores = instruction->operands[0].kind == OPERAND_LIST;
+    const Operand *tensor = &instruction->operands[!stores];
+    const EmulatedMap *map = (const EmulatedMap *)operand_read(warp, &tensor->items[0], lane);
+    uint64_t next = (uint32_t)operand_read(warp, &instruction->operands[stores], lane);
+    int mbarrier = stores ? 0 : (int)operand_read(warp, &instruction->operands[2], lane);
+    if (next % (map->swizzle_bytes ? 8 * map->swizzle_bytes : 128))
+        return refuse(warp, instruction, "the box is misaligned in shared memory");
+    for (uint32_t row = 0; row < map->box[1]; row++) {
+        for (uint32_t column = 0; column < map->box[0];
+             column += 16 / map->strides[0], next += 16) {
+            uint8_t *shared =
+                shared_bytes(warp, instruction, swizzle(next, map->swizzle_bytes), 16);
+            uint64_t address = box_address(warp, tensor, lane, column, row);
+            if (!shared || (address && !global_bytes(warp, instruction, address, 16)))
+                return STEP_FAILED;
+            if (!stores)
+                start_load(warp->block, &warp->block->bulk_loads,
+                           (Transfer){shared, (void *)address, 16, mbarrier});
+            else if (address)
+                LIST_PUSH(&warp->block->arena, &warp->bulk_stores,
+                          ((Transfer){(void *)address, shared, 16, 0}));
+        }
+    }
+    return STEP_DONE;
+}
+
+static Step step_copy(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    if (HAS(instruction, tensor))
+        return lanes & (lanes - 1) ? refuse(warp, instruction, "several lanes are here")
+                                   : step_box_copy(warp, instruction, __builtin_ctz(lanes));
+    if (HAS(instruction, wait_group) && HAS(instruction, bulk))
+        land(&warp->bulk_stores, 0, 0);
+    else if (HAS(instruction, wait_group))
+        land(&warp->copies, 0, warp->copy_groups - 1 - (int)instruction->operands[0].value);
+    else if (HAS(instruction, commit_group))
+        warp->copy_groups += !HAS(instruction, bulk);
+    else
+        return step_small_copy(warp, instruction, lanes);
+    return STEP_DONE;
+}
+
+static Step step_mbarrier(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    const Operand *operands = instruction->operands + !HAS(instruction, init);
+    FOR_EACH_LANE (lane, lanes) {
+        int address = (int)operand_read(warp, &operands[0], lane);
+        if (!shared_bytes(warp, instruction, (uint64_t)address, 8))
+            return STEP_FAILED;
+        Mbarrier *mbarrier = &warp->block->mbarriers[(address - SHARED_BASE) / 8];
+        bool waits = !HAS(instruction, init) && !HAS(instruction, arrive);
+        if (HAS(instruction, init))
+            *mbarrier =
+                (Mbarrier){.expected = (int)operands[1].value, .pending = (int)operands[1].value};
+        else if (waits)
+            mbarrier->bytes -= land(&warp->block->bulk_loads, address, address);
+        else if (--mbarrier->pending < 0)
+            return refuse(warp, instruction, "one arrival too many");
+        mbarrier->bytes += HAS(instruction, expect_tx) ? (int)operands[1].value : 0;
+        if (!mbarrier->pending && !mbarrier->bytes)
+            *mbarrier = (Mbarrier){mbarrier->expected, mbarrier->expected, 0, !mbarrier->phase};
+        if (waits && mbarrier->phase == (int)(operand_read(warp, &operands[1], lane) & 1))
+            return STEP_BLOCKED;
+        if (waits)
+            operand_write(warp, &instruction->operands[0], lane, 1);
+    }
+    return STEP_DONE;
+}
+
+WarpAction memory_find(const char *name) {
+    static const struct {
+        const char *name;
+        WarpAction action;
+    } actions[] = {{"ld", step_load},    {"st", step_store}, {"atom", step_atomic},
+                   {"red", step_atomic}, {"cp", step_copy},  {"mbarrier", step_mbarrier}};
+    for (int i = 0; i < COUNT_OF(actions); i++)
+        if (!strcmp(name, actions[i].name))
+            return actions[i].action;
+    return NULL;
+}
