@@ -158,7 +158,7 @@ class Tuning:
         configs = copy.deepcopy(written) if rules else written
 
         def prune_early(rule: object) -> list:
-            kept = list(rule(configs, named, **accepted(rule, named)))
+            kept = [*rule(configs, named, **accepted(rule, named))]
             assert kept, "it keeps no config"
             return kept
 
