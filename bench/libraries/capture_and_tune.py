@@ -58,7 +58,11 @@ class Bench:
         self.logs: Path = options.out or work
         self.logs.mkdir(parents=True, exist_ok=True)
         self.deadline = time.monotonic() + options.seconds
-        self.environment = {**os.environ, "STROP_CACHE": str(work / "cache"), "OMP_NUM_THREADS": "2"}
+        self.environment = {
+            **os.environ,
+            "STROP_CACHE": str(work / "cache"),
+            "OMP_NUM_THREADS": "2",
+        }
         for wheel in options.wheels.glob("*.whl") if options.wheels else ():
             zipfile.ZipFile(wheel).extractall(work / "site")
         paths = [str(work / "site"), os.environ.get("PYTHONPATH")]
@@ -100,7 +104,9 @@ class Bench:
         runs = json.loads(results.read_text())["runs"] if results.exists() else []
         candidates = runs[0]["candidates"] if runs else []
         outcome.statuses.update(candidate["status"] for candidate in candidates)
-        outcome.matches = bool(runs and runs[0]["winner"] and runs[0]["reference"]["kind"] == "files")
+        outcome.matches = bool(
+            runs and runs[0]["winner"] and runs[0]["reference"]["kind"] == "files"
+        )
         failures = [c["reason"] for c in candidates if c["status"] not in ("ok", "pruned")]
         if failures or not outcome.matches:
             outcome.reason = " ".join((failures or [printed[-300:]])[0].split())

@@ -93,7 +93,9 @@ class Launch:
         try:
             hook({**named, **watched})
         except Exception as problem:
-            self.notes[f"a pre_hook does more than fill tensors and set blocks ({problem!r})"] = None
+            self.notes[f"a pre_hook does more than fill tensors and set blocks ({problem!r})"] = (
+                None
+            )
 
     def variant(self, settings: Config, hook: Any = None) -> Variant:
         """Repeats what the autotuner and the heuristics inside it do, short of launching."""

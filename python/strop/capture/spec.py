@@ -89,7 +89,9 @@ class Draft:
         return space
 
     def tensor_entry(self, path: str) -> dict[str, Any]:
-        return next(storage for storage in self.storages if path in storage.members).view_entry(path)
+        return next(storage for storage in self.storages if path in storage.members).view_entry(
+            path
+        )
 
     def argument(self, path: str, pick: Pick) -> Any:
         value = pick(self.variants[0])
@@ -102,14 +104,13 @@ class Draft:
             ]
             return {"descriptor_of": self.tensor_entry(f"{path}.base"), "block": sides}
         if isinstance(value, (tuple, list)):
-            return [
-                self.argument(f"{path}.{i}", item(pick, i))
-                for i in range(len(value))
-            ]
+            return [self.argument(f"{path}.{i}", item(pick, i)) for i in range(len(value))]
         return self.express(pick)
 
     def make_args(self) -> dict[str, Any]:
-        tunables = {name for row in self.rows for name in row} if self.launch.tuner_call else self.space
+        tunables = (
+            {name for row in self.rows for name in row} if self.launch.tuner_call else self.space
+        )
         args = {}
         for name in self.variants[0].arguments:
             if name in tunables or name in self.owners:
@@ -128,7 +129,10 @@ class Draft:
         """Call it after the launch. Writes the tensors into `data`, which lies beside the spec."""
         function = self.launch.call.callee.fn
         owners = {
-            name: {**layout(storage.owner), "fill": storage.write_input(data, self.launch.fills.get(name))}
+            name: {
+                **layout(storage.owner),
+                "fill": storage.write_input(data, self.launch.fills.get(name)),
+            }
             for name, storage in self.owners.items()
         }
         outputs = {name: storage.write_output(data) for name, storage in self.owners.items()}
