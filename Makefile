@@ -4,13 +4,14 @@ LLVM_CONFIG ?= llvm-config-22
 CUDA_HOME ?= /usr/local/cuda
 OPTIMISE ?= -O2
 XZ_LEVEL ?= 6
+PREFIX ?= /usr/local
 export LLVM_CONFIG CUDA_HOME
 
 # Recursive builds use every core, unless the caller chose.
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
-.PHONY: all help setup demo test programs sanitize bench dist format check-format lint clean
+.PHONY: all help setup demo test programs sanitize bench dist install uninstall format check-format lint clean
 
 all: $(BUILD)/strop ## build the command
 
@@ -66,6 +67,9 @@ $(BUILD)/%.ptx: %.gpu.c | $(BUILD)/ready
 
 # ---- Linking
 
+VERSION := $(shell sed -n 's/.*STROP_VERSION "\(.*\)"/\1/p' base/version.h)
+SONAME := libstrop.so.0
+
 LLVM_ARCHIVES = $(wildcard $(LLVM_LIBRARY)/libMLIR*.a) $(filter-out %Polly.a %PollyISL.a,\
 	$(shell $(LLVM_CONFIG) --link-static --libfiles nvptx x86 passes orcjit frontendopenmp))
 WITH_LLVM = $(LLVM_ARCHIVES) -lstdc++ -lz -lzstd
@@ -98,7 +102,7 @@ $(BUILD)/unit-tests: $(call objects,tests/unit) $(BUILD)/library.a
 	$(call link,$(WITH_LLVM) -lcmocka)
 
 $(BUILD)/system-tests: $(call objects,tests/system tests/unit/unit.c tests/unit/launcher/device_checks.c) \
-		$(BUILD)/launcher.a | $(BUILD)/strop
+		$(BUILD)/launcher.a | $(BUILD)/strop $(BUILD)/libstrop.so
 	$(call link,-lcmocka)
 
 # The tests' stand-ins for NVIDIA's libraries: a current driver, and one from before tensor maps.
@@ -111,6 +115,10 @@ $(BUILD)/stand-in.so: $(STAND_IN_OBJECTS)
 
 $(BUILD)/stand-in-11.so: $(filter-out %/tensor_maps.o,$(STAND_IN_OBJECTS))
 	$(call link,-shared)
+
+$(BUILD)/libstrop.so: $(call shared_objects,launcher/library) $(BUILD)/shared/launcher.a
+	$(call link,-shared -Xlinker -soname=$(SONAME))
+	@ln -sf libstrop.so $(BUILD)/$(SONAME)
 
 $(BUILD)/device-chores: $(call objects,bench/device/chores.c) $(BUILD)/launcher.a
 	$(link)
@@ -126,7 +134,7 @@ $(BUILD)/libstrop-bridge.so: $(call shared_objects,bench/bridge.c) $(BUILD)/shar
 
 TESTS := $(BUILD)/unit-tests $(BUILD)/system-tests
 BENCHMARKS := $(addprefix $(BUILD)/,device-chores search-replay libstrop-bridge.so)
-SHIPPED := $(BUILD)/strop $(BUILD)/system-tests $(STAND_INS) $(BENCHMARKS)
+SHIPPED := $(BUILD)/strop $(BUILD)/libstrop.so $(BUILD)/system-tests $(STAND_INS) $(BENCHMARKS)
 
 # ---- Using
 
@@ -151,7 +159,21 @@ sanitize: ## run the unit tests under ASan and UBSan
 bench: $(BUILD)/strop $(BENCHMARKS) $(BUILD)/cpu-matmul ## build the programs of bench/
 
 dist: $(SHIPPED) ## pack a relocatable tarball; XZ_LEVEL=0 packs quickly
-	@scripts/dist $(BUILD) $(XZ_LEVEL) $^
+	@scripts/dist $(BUILD) $(VERSION) $(XZ_LEVEL) $^
+
+INSTALLED := bin/strop include/strop.h lib/$(SONAME) lib/libstrop.so lib/pkgconfig/strop.pc
+ROOT = $(DESTDIR)$(PREFIX)
+
+install: $(BUILD)/strop $(BUILD)/libstrop.so ## install the command and the library (PREFIX, DESTDIR)
+	install -Ds $(BUILD)/strop '$(ROOT)/bin/strop'
+	install -Dsm 644 $(BUILD)/libstrop.so '$(ROOT)/lib/$(SONAME)'
+	ln -sf $(SONAME) '$(ROOT)/lib/libstrop.so'
+	install -Dm 644 launcher/library/strop.h '$(ROOT)/include/strop.h'
+	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|' launcher/library/strop.pc.in > $(BUILD)/strop.pc
+	install -Dm 644 $(BUILD)/strop.pc '$(ROOT)/lib/pkgconfig/strop.pc'
+
+uninstall: ## remove them
+	rm -f $(patsubst %,'$(ROOT)/%',$(INSTALLED))
 
 clean: ## remove what was built, but not the wheels
 	rm -rf $(filter-out $(BUILD)/wheels,$(wildcard $(BUILD)/*))
@@ -159,6 +181,9 @@ clean: ## remove what was built, but not the wheels
 # ---- Checking. FILES narrows each check.
 
 FILES ?= $(shell find base bench cli compiler kernels launcher reports tests tuner -name '*.[ch]')
+
+# Programs that are built against exported code.
+OUTSIDE := bench/export/% tests/data/export/%
 
 format: ## format the C sources
 	@$(LLVM_BINARY)/clang-format -i $(FILES)
@@ -168,7 +193,7 @@ check-format: ## check their format
 
 lint: ## run clang-tidy, and check that includes point one way
 	@scripts/check-includes $(FILES)
-	@$(MAKE) $(JOBS) --keep-going --output-sync $(patsubst %,tidy/%,$(filter %.c,$(FILES)))
+	@$(MAKE) $(JOBS) --keep-going --output-sync $(patsubst %,tidy/%,$(filter-out $(OUTSIDE),$(filter %.c,$(FILES))))
 
 tidy/%.gpu.c:
 	@$(LLVM_BINARY)/clang-tidy --quiet $*.gpu.c -- $(GPU_FLAGS)

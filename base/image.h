@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "base/argument.h"
 #include "base/error.h"
-#include "base/text.h"
+#include "base/stream.h"
 
 enum { IMAGE_FORMAT = 1 };
 
@@ -72,6 +72,8 @@ typedef int (*HostEntry)(const uint64_t *values, const int32_t program[3], const
 void image_encode(const KernelImage *image, Text *out);
 MUST_CHECK bool image_decode(Arena *arena, const void *data, size_t bytes, KernelImage *image,
                              Error *error);
+// For a file that holds images among other things.
+void image_transfer(Stream *stream, void *record);
 
 // Fills `values` with each parameter's bits or address, and checks the preconditions.
 // `storages[i]` is the address of storage i.

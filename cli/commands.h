@@ -16,6 +16,7 @@
     X(merge) \
     X(capture) \
     X(report) \
+    X(export) \
     X(doctor) \
     X(worker) \
     X(runner) \

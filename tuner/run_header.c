@@ -50,23 +50,32 @@ json_t *run_date(void) {
     return json_string(text);
 }
 
+json_t *run_binary_hash(const KernelImage *image) {
+    return short_hash(hash_bytes((Hash){0}, image->binary, image->binary_bytes));
+}
+
+json_t *run_variant(const Case *tuned) {
+    Arena arena = {0};
+    const json_t *own = case_own_arguments(tuned);
+    json_t *variant = own ? short_hash(hash_string((Hash){0}, json_line(&arena, own))) : NULL;
+    arena_release(&arena);
+    return variant;
+}
+
 json_t *run_header(const Case *tuned, const RunSite *site, const char *commit) {
     const Spec *spec = tuned->spec;
     Arena arena = {0};
     json_int_t bytes = 0;
     for (int i = 0; i < tuned->storage_count; i++)
         bytes += (json_int_t)tuned->storages[i].bytes;
-    // Two shapes may differ only in their own `args`.
-    const json_t *own = case_own_arguments(tuned);
-    json_t *variant = own ? short_hash(hash_string((Hash){0}, json_line(&arena, own))) : NULL;
     json_t *kernel = json_pack(
         "{s:o, s:s, s:o}", "file", json_lossy_string(path_name(spec->kernel_file)), "function",
         spec->kernel_function, "source_hash", short_hash(hash_file((Hash){0}, spec->kernel_file)));
     json_t *run = json_pack(
         "{s:o, s:o, s:o*, s:o, s:o, s:s*, s:o, s:s, s:o, s:o, s:I}", "spec",
-        json_lossy_string(spec->name), "shape", literals_to_json(tuned->shape), "variant", variant,
-        "spec_path", json_lossy_string(spec->path), "kernel", kernel, "commit", commit, "date",
-        run_date(), "target", build_target_name(site->target->kind), "device",
+        json_lossy_string(spec->name), "shape", literals_to_json(tuned->shape), "variant",
+        run_variant(tuned), "spec_path", json_lossy_string(spec->path), "kernel", kernel, "commit",
+        commit, "date", run_date(), "target", build_target_name(site->target->kind), "device",
         describe_device(&arena, site), "compiler", describe_compiler(site), "tensor_bytes", bytes);
     arena_release(&arena);
     return run;

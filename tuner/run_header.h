@@ -13,7 +13,11 @@ typedef struct {
 // `commit` may be NULL. The caller owns the result.
 json_t *run_header(const Case *tuned, const RunSite *site, const char *commit);
 
+// Tells apart two shapes that differ only in their own `args`; NULL for one that has none.
+json_t *run_variant(const Case *tuned);
 const char *run_device_name(Arena *arena, const RunSite *site);
 // More fields for "device". The caller owns the result.
 json_t *run_health(const DeviceHealth *health);
+// Names the binary that was verified, for "winner".
+json_t *run_binary_hash(const KernelImage *image);
 json_t *run_date(void); // now

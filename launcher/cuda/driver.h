@@ -98,6 +98,7 @@ typedef struct {
     X(retain_context, cuDevicePrimaryCtxRetain, false, CudaHandle *, int)                          \
     X(release_context, cuDevicePrimaryCtxRelease_v2, false, int)                                   \
     X(set_context, cuCtxSetCurrent, false, CudaHandle)                                             \
+    X(get_context_device, cuCtxGetDevice, false, int *)                                            \
     X(query, cuStreamQuery, false, CudaHandle)                                                     \
     X(synchronise, cuStreamSynchronize, false, CudaHandle)                                         \
     X(allocate, cuMemAlloc_v2, false, CudaAddress *, size_t)                                       \

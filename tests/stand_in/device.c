@@ -103,6 +103,12 @@ EXPORTED cuCtxSetCurrent(CudaHandle context) {
     return 0;
 }
 
+EXPORTED cuCtxGetDevice(int *device) {
+    MAY_FAIL();
+    *device = 0;
+    return 0;
+}
+
 EXPORTED cuStreamQuery(CudaHandle stream) {
     MAY_FAIL();
     return 0;

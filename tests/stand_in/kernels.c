@@ -50,7 +50,8 @@ EXPORTED cuModuleLoadDataEx(CudaHandle *module, const char *image, unsigned opti
         !strstr(image, "strop_canary"))
         *module = module_parse(image);
     if (strncmp(image, ELFMAG, SELFMAG) != 0)
-        return load_ptx(image, options[0] == DRIVER_JIT_ERROR_LOG ? settings[0] : (char[100]){0});
+        return load_ptx(image, option_count && options[0] == DRIVER_JIT_ERROR_LOG ? settings[0]
+                                                                                  : (char[100]){0});
     if (image[EI_ABIVERSION] >= CUBIN_ABI_OF_13 && setting("VERSION", 13000) < 13000)
         return DRIVER_STATUS_INVALID_IMAGE;
     note("load cubin\n");
@@ -117,7 +118,11 @@ EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, 
         run_chore(parameters[0]);
     if (function == FUNCTION_OTHER) {
         MAY_FAIL();
-        note("launch %ux%ux%u on stream %d\n", x, y, z, (int)(uintptr_t)stream);
+        note("launch %ux%ux%u of %u threads, %u bytes, on stream %d:", x, y, z, threads_x, shared,
+             (int)(uintptr_t)stream);
+        for (int i = 0; i < setting("PARAMETERS", 0); i++)
+            note(" %d", *(const int *)parameters[i]);
+        note("\n");
     }
     uint64_t start = now;
     now += 1000ULL * x * y * z;

@@ -6,6 +6,7 @@
 //   STAND_IN_VERSION, STAND_IN_ARCHITECTURE   the driver (13000) and the GPU (90)
 //   STAND_IN_EMULATE                          1 runs PTX in tests/emulator
 //   STAND_IN_LOG                              a file that gets a line for each load and launch
+//   STAND_IN_PARAMETERS                       how many parameters such a line shows, as integers
 //   STAND_IN_cuSomeFunction                   a status for that function to fail with
 //   STAND_IN_NO_VIRTUAL_MEMORY, STAND_IN_LOSE_RECORDS, STAND_IN_THROTTLE   see their uses
 #pragma once

@@ -63,6 +63,8 @@ static json_t *describe_winner(const Contest *contest) {
     json_t *winner = json_pack("{s:o}", "config", chosen);
     json_object_update_new(winner, record_standing(&contest->winner->standing));
     json_object_del(winner, "tied");
+    if (contest->winner->build && contest->coordinator->site.target->kind == TARGET_CUDA)
+        json_object_set_new(winner, "binary_hash", run_binary_hash(&contest->winner->build->image));
     return winner;
 }
 

@@ -1,0 +1,117 @@
+#include "base/file.h"
+#include "cli/commands.h"
+#include "tuner/export/c_source.h"
+#include "tuner/export/winners.h"
+#include "tuner/results.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+    Arena *arena;
+    const char *const *paths; // of the results
+    int path_count;
+    const char *out;
+} Request;
+
+static bool collect(const Request *request, Bundle *bundle, Error *error) {
+    Warnings warnings = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < request->path_count; i++) {
+        json_t *results = results_read(request->paths[i], error);
+        ok = results && winners_collect(request->arena, request->paths[i],
+                                        json_object_get(results, "runs"), bundle, &warnings, error);
+        json_decref(results);
+    }
+    for (int i = 0; i < warnings.count; i++)
+        fprintf(stderr, "strop: %s\n", warnings.items[i]);
+    return ok &&
+           (bundle->count || fail(error, ERROR_INPUT, "there is no winner on a GPU to export"));
+}
+
+static bool write_product(const Request *request, const char *path, const Text *text,
+                          Error *error) {
+    Arena *arena = request->arena;
+    for (int i = 0; i < request->path_count; i++)
+        if (strcmp(path_absolute(arena, path), path_absolute(arena, request->paths[i])) == 0)
+            return fail(error, ERROR_INPUT, "--out: %s is one of the inputs", path);
+    TRY(folder_create(path_folder(arena, path), error) &&
+        file_write(path, text->data, text->length, error));
+    printf("wrote %s\n", path);
+    return true;
+}
+
+static void print_contents(const Bundle *bundle) {
+    for (int i = 0; i < bundle->count; i++) {
+        const BundleKernel *kernel = &bundle->items[i];
+        printf("%s: %d winner%s; shape", kernel->name, kernel->winners.count,
+               kernel->winners.count == 1 ? "" : "s");
+        for (int k = 0; k < kernel->variables.count; k++)
+            printf(" %s", kernel->variables.items[k]);
+        printf("; tensors");
+        for (int k = 0; k < kernel->tensors.count; k++)
+            printf(" %s", kernel->tensors.items[k].name);
+        putchar('\n');
+    }
+}
+
+static bool export_c(const Request *request, Error *error) {
+    Arena *arena = request->arena;
+    Bundle bundle = {0};
+    Text header = {.arena = arena}, source = {.arena = arena};
+    const char *stem = request->out ? request->out : "strop_kernels";
+    if (path_has_suffix(stem, ".c") || path_has_suffix(stem, ".h"))
+        stem = arena_substring(arena, stem, strlen(stem) - 2);
+    else if (path_has_suffix(stem, "/") || folder_exists(stem))
+        stem = path_join(arena, stem, "strop_kernels");
+    const char *header_path = arena_format(arena, "%s.h", stem);
+    TRY(collect(request, &bundle, error));
+    c_source_write(&bundle, path_name(header_path), &header, &source);
+    print_contents(&bundle);
+    return write_product(request, header_path, &header, error) &&
+           write_product(request, arena_format(arena, "%s.c", stem), &source, error);
+}
+
+static bool export_bundle(const Request *request, Error *error) {
+    Bundle bundle = {0};
+    Text text = {.arena = request->arena};
+    TRY(collect(request, &bundle, error));
+    bundle_encode(&bundle, &text);
+    print_contents(&bundle);
+    return write_product(request, request->out ? request->out : "kernels.strop", &text, error);
+}
+
+// In the same order.
+#define FORMAT_CHOICES "c|bundle"
+static bool (*const exporters[])(const Request *, Error *) = {export_c, export_bundle};
+
+static int run(Invocation *invocation) {
+    int format = -1;
+    const char *out = NULL;
+    const Flag flags[] = {
+        {"format", NULL, "what to write", .choice = &format, .choices = FORMAT_CHOICES},
+        {"out", "FILE", "where (default: strop_kernels.c and .h, or kernels.strop)", .text = &out},
+    };
+    if (!flags_parse(invocation, flags, COUNT_OF(flags)))
+        return invocation->status;
+    if (format < 0)
+        return command_usage_error(invocation, "expected --format " FORMAT_CHOICES);
+    Request request = {invocation->arena, invocation->operands.items, invocation->operands.count,
+                       out};
+    Error error;
+    return exporters[format](&request, &error) ? EXIT_OK : command_fail(&error);
+}
+
+const Command export_command = {
+    .name = "export",
+    .operands = "RESULTS...",
+    .summary = "write the winners in a form that programs can use",
+    .description =
+        "c is a header and a source, binaries embedded, that need only the CUDA driver.\n"
+        "bundle is a file for libstrop to open. Both hold the very binaries that were\n"
+        "verified, so run it where the specs are, with the same strop and ptxas. Needs no GPU.",
+    .example = "strop export strop-results.json --format c --out matmul.c",
+    .min_operands = 1,
+    .max_operands = -1,
+    .run = run,
+};

@@ -1,0 +1,199 @@
+// Exported source and libstrop, used by a C program against the stand-in driver, whose log shows
+// what each would have launched.
+#include "base/file.h"
+#include "base/hash.h"
+#include "launcher/library/strop.h"
+#include "tests/system/system.h"
+#include "tests/unit/launcher/device_checks.h"
+
+#include <stdlib.h>
+
+// It changes nothing, so it is right even on the stand-in, which runs no kernel.
+static const char idle_kernel[] =
+    "import triton\nimport triton.language as tl\n@triton.jit\n"
+    "def idle(a, b, c, row, total, one, scale, WIDTH: tl.constexpr, B: tl.constexpr):\n"
+    "    at = tl.program_id(0) * B + tl.arange(0, B) * one\n"
+    "    tl.atomic_add(c + at, tl.zeros([B], tl.int32), mask=at < total + row * 0)\n";
+
+static const char idle_spec[] =
+    "{\"kernel\": \"idle.py:idle\","
+    " \"shapes\": [{\"M\": 1024, \"N\": 48, \"K\": 4}, {\"M\": 3, \"N\": 33, \"K\": 4}],"
+    " \"args\": {\"a\": {\"dtype\": \"fp16\", \"shape\": [\"M\", \"N\"]},"
+    "  \"b\": {\"dtype\": \"fp16\", \"shape\": [\"K\"]},"
+    "  \"c\": {\"dtype\": \"int32\", \"shape\": [\"M\", \"N\"], \"fill\": \"zeros\"},"
+    "  \"row\": \"a.stride(0)\", \"total\": \"c.numel()\", \"one\": \"a.stride(-1)\","
+    "  \"scale\": \"K ** -0.5\", \"WIDTH\": \"next_power_of_2(a.shape[1])\"},"
+    " \"grid\": [\"cdiv(total, B)\", \"max(1, M // 512)\"], \"space\": {\"B\": [64]},"
+    " \"where\": [\"M != 77 and M < 100000\"]}";
+
+static void tune_idle_kernel(void) {
+    use_stand_in(13000, 90);
+    test_set_environment("STROP_PTXAS", "none");
+    test_write("idle.py", idle_kernel);
+    test_write("sample.json", idle_spec);
+    assert_status(STROP("tune", "sample.json", "--out", "results.json"), 0);
+}
+
+static const char *require_cuda_headers(void) {
+    const char *home = getenv("CUDA_HOME");
+    PathList found = {0};
+    path_match(test_arena(),
+               path_join(test_arena(), home ? home : "/usr/local/cuda", "include/cuda.h"), &found);
+    path_match(test_arena(), test_built("wheels/nvidia/*/include/cuda.h"), &found);
+    if (!found.count)
+        skip();
+    return path_folder(test_arena(), found.items[0]);
+}
+
+// Builds ./generated and ./library.
+static void build_programs(void) {
+    system_require_program("cc");
+    const char *headers = require_cuda_headers(),
+               *program = test_root("tests/data/export/launch.c");
+    assert_status(STROP("export", "results.json", "--format", "c", "--out", "sample.c"), 0);
+    assert_status(STROP("export", "results.json", "--format", "bundle", "--out", "sample.strop"),
+                  0);
+    assert_status(RUN("cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-DGENERATED", "-I.",
+                      "-isystem", headers, program, "sample.c", test_built("stand-in.so"), "-o",
+                      "generated"),
+                  0);
+    assert_status(RUN("cc", "-I", test_root("launcher/library"), program, test_built("libstrop.so"),
+                      arena_format(test_arena(), "-Wl,-rpath,%s", test_built("")), "-o", "library"),
+                  0);
+}
+
+// Both programs must give these verdicts and make the same launches; returns those.
+static const char *launch_both(const char *shapes, const char *verdicts) {
+    const char *logs[2];
+    for (int i = 0; i < 2; i++) {
+        test_write("driver.log", "");
+        Outcome outcome =
+            RUN("sh", "-c",
+                arena_format(test_arena(), "%s %s", i ? "./library" : "./generated", shapes));
+        assert_status(outcome, 0);
+        assert_string_equal(outcome.out, verdicts);
+        logs[i] = RUN("sh", "-c", "grep -E '^(launch|tensor map)' driver.log").out;
+    }
+    assert_string_equal(logs[0], logs[1]);
+    return logs[0];
+}
+
+TEST(export_launches_verified_shapes_and_others_only_on_request) {
+    tune_idle_kernel();
+    build_programs();
+    test_set_environment("STAND_IN_PARAMETERS", "6");
+    assert_string_equal(
+        launch_both("exact 1024 48 4 exact 1023 48 4 misaligned 3 33 4", "ok untuned invalid "),
+        "launch 768x2x1 of 128 threads, 0 bytes, on stream 7: 1024 2048 3072 48 49152 "
+        "1056964608\n");
+    const char *log = launch_both(
+        "nearest 1 48 4 nearest 1023 47 4 nearest 65537 64 4 nearest 0 48 4", "ok ok ok ok ");
+    assert_contains(log,
+                    "launch 1x1x1 of 128 threads, 0 bytes, on stream 7: 1024 2048 3072 48 48 ");
+    assert_contains(
+        log, "launch 752x1x1 of 128 threads, 0 bytes, on stream 7: 1024 2048 3072 47 48081 ");
+    assert_contains(log, "launch 65537x128x1 ");
+    // In turn: `where` twice, a constexpr, a float that pins K, and a negative size.
+    assert_string_equal(
+        launch_both(
+            "nearest 77 48 4 nearest 100000 48 4 nearest 8 65 4 nearest 8 48 5 nearest -8 48 4",
+            "untuned untuned untuned untuned untuned "),
+        "");
+    test_set_environment("STAND_IN_ARCHITECTURE", "80");
+    assert_status(RUN(test_path("generated")), 1);
+    assert_contains(RUN(test_path("library")).err,
+                    "no winner for Stand-in GPU or another sm_80 GPU");
+}
+
+// No matmul is right on the stand-in, so its results are written here.
+static void pretend_matmul_won(const char *config, const char *config_json) {
+    Arena *arena = test_arena();
+    const char *spec = test_root("configs/matmul.json");
+    assert_status(STROP("compile", spec, "--arch", "sm_90", "--config", config, "--emit", "ptx",
+                        "--out", "k.ptx"),
+                  0);
+    const char *ptx = test_read(test_path("k.ptx"));
+    test_write(
+        "results.json",
+        arena_format(
+            arena,
+            "{\"format\": 1, \"runs\": [{\"spec\": \"sample\", \"spec_path\": \"%s\", \"target\": "
+            "\"cuda\","
+            "\"shape\": {\"M\": 4096, \"N\": 4096, \"K\": 4096},"
+            "\"device\": {\"name\": \"H100\", \"architecture\": 90, \"driver_version\": 13000},"
+            "\"compiler\": {\"name\": \"strop\", \"assembler\": \"driver\", \"architecture\": 90},"
+            "\"winner\": {\"config\": %s, \"binary_hash\": \"%016llx\"}, \"candidates\": []}]}",
+            spec, config_json, (unsigned long long)hash_bytes((Hash){0}, ptx, strlen(ptx)).low));
+}
+
+TEST(export_builds_tensor_maps_at_each_shape) {
+    use_stand_in(13000, 90);
+    test_set_environment("STROP_PTXAS", "none");
+    pretend_matmul_won(
+        "BM=128,BN=128,BK=64,GROUP=8,num_warps=8,num_stages=3,strop_schedule=persistent",
+        "{\"BM\": 128, \"BN\": 128, \"BK\": 64, \"GROUP\": 8, \"num_warps\": 8,"
+        "\"num_stages\": 3, \"strop_schedule\": \"persistent\"}");
+    build_programs();
+    const char *log = launch_both("exact 4096 4096 4096 nearest 256 272 528 nearest 256 272 527",
+                                  "ok ok untuned ");
+    assert_contains(log, "of 4096 by 8192]");
+    assert_contains(log, "of 256 by 1056]");
+    assert_contains(log, "launch 8x1x1");
+    assert_contains(log, "launch 6x1x1");
+}
+
+TEST(export_refuses_what_was_not_verified) {
+    tune_idle_kernel();
+    assert_status(STROP("export", "results.json"), 2);
+    Outcome outcome = STROP("export", "results.json", "results.json", "--format", "c");
+    assert_status(outcome, 2);
+    assert_contains(outcome.err, "the same integer variables");
+    assert_contains(
+        STROP("export", "results.json", "--format", "bundle", "--out", "results.json").err,
+        "one of the inputs");
+    assert_status(RUN("sed", "-i", "s/tl.zeros(\\[B\\],/tl.full([B], 1,/", "idle.py"), 0);
+    outcome = STROP("export", "results.json", "--format", "c");
+    assert_status(outcome, 2);
+    assert_contains(outcome.err, "no longer builds to the binary that was verified");
+    assert_status(STROP("tune", "sample.json", "--target", "cpu", "--shape", "M=1,N=2,K=3", "--out",
+                        "cpu.json"),
+                  0);
+    outcome = STROP("export", "cpu.json", "--format", "c");
+    assert_status(outcome, 2);
+    assert_contains(outcome.err, "it did not run on a GPU");
+}
+
+TEST(library_names_its_inputs_and_its_failures) {
+    tune_idle_kernel();
+    assert_status(STROP("export", "results.json", "--format", "bundle"), 0);
+    StropKernel *kernel;
+    StropError problem;
+    const char *config, *path = test_path("kernels.strop");
+    assert_int_equal(strop_open(path, "sample", &kernel, &problem), STROP_OK);
+    assert_string_equal(strop_variable_name(kernel, 2), "K");
+    assert_string_equal(strop_tensor_name(kernel, 1), "b");
+    assert_null(strop_tensor_name(kernel, 3));
+    assert_int_equal(strop_lookup(kernel, (int64_t[]){3, 33, 4}, 0, &config, NULL), STROP_OK);
+    assert_contains(config, "B=64");
+    assert_int_equal(strop_lookup(kernel, (int64_t[]){3, 34, 4}, 0, &config, &problem),
+                     STROP_UNTUNED);
+    assert_contains(problem.message, "not tuned at M=3,N=34,K=4");
+    strop_close(kernel);
+
+    assert_int_equal(strop_open(path, "other", &kernel, &problem), STROP_INVALID);
+    assert_contains(problem.message, "(sample), found other");
+    assert_int_equal(strop_open(test_path("results.json"), NULL, &kernel, &problem), STROP_INVALID);
+    assert_contains(problem.message, "not a bundle");
+    test_set_environment("STAND_IN_cuCtxGetDevice", "201");
+    assert_int_equal(strop_open(path, NULL, &kernel, &problem), STROP_UNSUPPORTED);
+    assert_null(kernel);
+}
+
+TEST(gpu_exported_matmul_is_right_outside_the_checkout) {
+    system_require_gpu();
+    system_require_program("cc");
+    require_cuda_headers();
+    Outcome outcome = RUN(test_root("bench/export/run"), test_built(""));
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "all products are right");
+}
