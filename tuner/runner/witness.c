@@ -14,7 +14,7 @@ enum {
     SAMPLE_ELEMENTS = 1 << 18, // at most, per storage
     MAX_PROBES = 3,
     MAX_ROUNDINGS = 256,
-    ELEMENTS_PER_WARP = 1024, // of a plain build's largest tile
+    ELEMENTS_PER_WARP = 512, // of a plain build's largest tile
     MAX_PLAIN_WARPS = 16,
 };
 
