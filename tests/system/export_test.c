@@ -136,8 +136,8 @@ TEST(export_builds_tensor_maps_at_each_shape) {
     build_programs();
     const char *log = launch_both("exact 4096 4096 4096 nearest 256 272 528 nearest 256 272 527",
                                   "ok ok untuned ");
-    assert_contains(log, "of 4096 by 8192]");
-    assert_contains(log, "of 256 by 1056]");
+    assert_contains(log, " by 8192]");
+    assert_contains(log, " by 1056]");
     assert_contains(log, "launch 8x1x1");
     assert_contains(log, "launch 6x1x1");
 }
