@@ -115,3 +115,7 @@ int64_t dtype_to_integer(DType dtype, uint64_t bits) {
 uint64_t dtype_from_integer(DType dtype, int64_t value) {
     return (uint64_t)value & number_mask(dtype_bits(dtype));
 }
+
+bool dtype_is_fp8(DType dtype) {
+    return dtype == DTYPE_FP8E4M3 || dtype == DTYPE_FP8E5M2;
+}

@@ -42,6 +42,7 @@ int dtype_bits(DType dtype);
 int dtype_bytes(DType dtype); // in memory, where a bool takes one byte
 int dtype_mantissa_bits(DType dtype);
 bool dtype_is_float(DType dtype);
+bool dtype_is_fp8(DType dtype);
 bool dtype_is_signed(DType dtype); // of integers only
 
 // Accepts the spellings of specs, Triton, NumPy and PyTorch.

@@ -61,6 +61,7 @@ typedef struct {
     // Launched as one row of at most as many blocks as the device holds at once. The grid's three
     // sides are passed as 32-bit parameters after the tensor maps.
     bool is_persistent;
+    bool has_schedules; // another BuildOptions.schedule may give different code
 } KernelImage;
 
 // The entry point of a host object. Runs one program; `values` holds each parameter's bits or

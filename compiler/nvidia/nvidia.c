@@ -9,6 +9,8 @@
 
 enum { MOST_WARPS = 32, MOST_WARPS_WITH_PRODUCER = 16, MOST_ELEMENTS_PER_THREAD = 1 << 13 };
 
+enum { FP8_MMA_PTX_VERSION = 84 };
+
 typedef struct {
     EmitContext *context;
     IrFunction *function;
@@ -16,6 +18,7 @@ typedef struct {
     const BuildOptions *options;
     const Architecture *architecture;
     KernelImage *image;
+    int ptx_version;
     BuildTimes times;
     double lap_start;
 } Build;
@@ -68,16 +71,13 @@ static Plan make_plan(const Build *build, IrFunction *function, Schedule schedul
     return plan;
 }
 
-static Schedule best_schedule(const Build *build) {
-    const BuildOptions *options = build->options;
-    if (build->target->architecture != 90 || !build->target->tensor_maps ||
-        options->max_registers || options->num_warps > MOST_WARPS_WITH_PRODUCER)
-        return SCHEDULE_COPIES;
-    return options->schedule;
+static bool may_have_producer(const Build *build) {
+    return build->target->architecture == 90 && build->target->tensor_maps &&
+           !build->options->max_registers && build->options->num_warps <= MOST_WARPS_WITH_PRODUCER;
 }
 
 // The rings alone rule most oversized configs out, before any code is emitted.
-static bool emit_plan(const Build *build, const Plan *plan, Emitter *emitter, Error *error) {
+static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *error) {
     KernelImage *image = build->image;
     image->shared_bytes = plan->ring_bytes;
     if (image->shared_bytes <= plan->shared_limit)
@@ -89,6 +89,10 @@ static bool emit_plan(const Build *build, const Plan *plan, Emitter *emitter, Er
     image->tensor_maps = plan->tensor_maps.items;
     image->tensor_map_count = plan->tensor_maps.count;
     image->is_persistent = plan->is_persistent;
+    image->has_schedules = plan->loops.count && may_have_producer(build);
+    build->ptx_version = build->architecture->ptx_version;
+    if (plan->has_fp8_mma && build->ptx_version < FP8_MMA_PTX_VERSION)
+        build->ptx_version = FP8_MMA_PTX_VERSION;
     return true;
 }
 
@@ -105,8 +109,9 @@ static Plan choose_plan(const Build *build, Schedule schedule) {
 }
 
 // Each simpler schedule keeps less in shared memory at once, so it is tried before giving up.
-static Emitter *emit_kernel(const Build *build, Error *error) {
-    for (Schedule schedule = best_schedule(build);;) {
+static Emitter *emit_kernel(Build *build, Error *error) {
+    for (Schedule schedule = may_have_producer(build) ? build->options->schedule : SCHEDULE_COPIES;
+         ;) {
         Plan plan = choose_plan(build, schedule);
         if (!passes_finished("plan", plan.function, build->options, error) ||
             !check_tile_sizes(&plan, error))
@@ -125,7 +130,7 @@ static bool generate(Build *build, LLVMModuleRef module, Error *error) {
     Arena *arena = build->function->arena;
     const BuildOptions *options = build->options;
     MachineTarget description = {"nvptx64-nvidia-cuda", build->architecture->name,
-                                 arena_format(arena, "+ptx%d", build->architecture->ptx_version),
+                                 arena_format(arena, "+ptx%d", build->ptx_version),
                                  LLVMCodeGenLevelDefault};
     Machine *machine = emit_context_machine(build->context, &description, error);
     TRY(machine && nvidia_optimise(arena, machine, module, build->target, error));

@@ -109,6 +109,13 @@ FUNCTION(sine, sin(REAL(0)))
 FUNCTION(cosine, cos(REAL(0)))
 FUNCTION(hyperbolic_tangent, tanh(REAL(0)))
 
+LANE_ACTION(find_highest) {
+    uint64_t zeros = leading_zeros(instruction, dtype, sources);
+    if (!WHOLE(0))
+        return UINT32_MAX;
+    return HAS(instruction, shiftamt) ? zeros : (uint64_t)dtype_bits(dtype) - 1 - zeros;
+}
+
 LANE_ACTION(reverse_bits) {
     uint64_t result = 0;
     for (int bit = 0; bit < dtype_bits(dtype); bit++)
@@ -230,6 +237,7 @@ LaneAction arithmetic_find(const char *name) {
                    {"cos", cosine},
                    {"tanh", hyperbolic_tangent},
                    {"brev", reverse_bits},
+                   {"bfind", find_highest},
                    {"bfe", extract_field},
                    {"bfi", insert_field},
                    {"shf", funnel_shift},

@@ -57,8 +57,7 @@ static Step step_call(Warp *warp, const Instruction *instruction, uint32_t lanes
 
 static Step step_barrier(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     Block *block = warp->block;
-    if (lanes != warp->alive)
-        return refuse(warp, instruction, "only some lanes are here");
+    (void)lanes;
     if (HAS(instruction, warp))
         return STEP_DONE;
     uint32_t name = (uint32_t)operand_read(warp, &instruction->operands[0], 0);
@@ -77,8 +76,7 @@ static Step step_barrier(Warp *warp, const Instruction *instruction, uint32_t la
 
 static Step step_shuffle(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     uint64_t values[LANES];
-    if (lanes != UINT32_MAX)
-        return refuse(warp, instruction, "only some lanes are here");
+    (void)lanes;
     for (int lane = 0; lane < LANES; lane++) {
         int other = (int)operand_read(warp, &instruction->operands[2], lane) % LANES;
         values[lane] = operand_read(warp, &instruction->operands[1],
@@ -128,19 +126,27 @@ WarpAction control_find(const char *name) {
     return NULL;
 }
 
-// The lanes that are furthest behind go first, which brings them together again after a branch.
+// The lanes that are furthest behind go first, unless they need the whole warp. That brings them
+// together again after a branch.
 static Step step_warp(Warp *warp) {
-    int first = INT32_MAX;
+    const Instruction *instructions = warp->block->module->instructions.items;
+    int first = warp->next[__builtin_ctz(warp->alive)];
     uint32_t here = 0;
     uint32_t lanes = 0;
-    FOR_EACH_LANE (lane, warp->alive)
-        first = warp->next[lane] < first ? warp->next[lane] : first;
-    const Instruction *instruction = &warp->block->module->instructions.items[first];
+    FOR_EACH_LANE (lane, warp->alive) {
+        int next = warp->next[lane];
+        if (!instructions[next].is_collective &&
+            (next < first || instructions[first].is_collective))
+            first = next;
+    }
+    const Instruction *instruction = &instructions[first];
     FOR_EACH_LANE (lane, warp->alive) {
         here |= (uint32_t)(warp->next[lane] == first) << lane;
         lanes |= (uint32_t)(operand_read(warp, &instruction->guard, lane) & 1) << lane;
     }
     Step step = STEP_DONE;
+    if (instruction->is_collective && (lanes & here) && (lanes & here) != warp->alive)
+        return refuse(warp, instruction, "only some lanes are here");
     if (lanes & here)
         step = instruction->action ? instruction->action(warp, instruction, lanes & here)
                                    : refuse(warp, instruction, "not emulated");

@@ -53,8 +53,7 @@ static void accumulate(Warp *warp, const Instruction *instruction, const Factors
 
 static Step step_mma(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     Factors factors;
-    if (lanes != UINT32_MAX)
-        return refuse(warp, instruction, "only some lanes are here");
+    (void)lanes;
     read_fragments(warp, &instruction->operands[1], instruction->types[1].dtype, 2, factors.left);
     read_fragments(warp, &instruction->operands[2], instruction->types[2].dtype, 1, factors.right);
     accumulate(warp, instruction, &factors, &instruction->operands[3]);
@@ -114,8 +113,7 @@ static Step wait_for_wgmma(Warp *warp, const Instruction *instruction) {
 
 // A warp computes its own 16 of the warpgroup's 64 rows.
 static Step step_wgmma(Warp *warp, const Instruction *instruction, uint32_t lanes) {
-    if (lanes != UINT32_MAX)
-        return refuse(warp, instruction, "only some lanes are here");
+    (void)lanes;
     warp->wgmma_groups += (int)HAS(instruction, commit_group);
     if (!HAS(instruction, mma_async))
         return HAS(instruction, wait_group) ? wait_for_wgmma(warp, instruction) : STEP_DONE;
@@ -141,8 +139,7 @@ static Step step_matrix_move(Warp *warp, const Instruction *instruction, uint32_
     bool stores = instruction->opcode[0] == 's';
     const Operand *registers = &instruction->operands[stores];
     uint8_t *rows[LANES] = {0};
-    if (lanes != UINT32_MAX)
-        return refuse(warp, instruction, "only some lanes are here");
+    (void)lanes;
     for (int lane = 0; lane < 8 * registers->count; lane++)
         if (!(rows[lane] =
                   shared_bytes(warp, instruction,

@@ -150,6 +150,7 @@ static void read_instruction(Parser *parser, const char *opcode, Operand guard) 
     const char *name = arena_substring(parser->arena, opcode, strcspn(opcode, "."));
     for (const char *dot = strchr(opcode, '.'); dot; dot = strchr(dot + 1, '.'))
         read_suffix(&instruction, dot + 1);
+    instruction.is_collective = strstr(opcode, ".sync") || !strcmp(name, "bar");
     instruction.compute = arithmetic_find(name);
     instruction.action = instruction.compute ? step_arithmetic : control_find(name);
     instruction.action = instruction.action ? instruction.action : memory_find(name);

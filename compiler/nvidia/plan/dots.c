@@ -278,6 +278,7 @@ void plan_dots(Plan *plan) {
             continue;
         DotPlan dot = plan_dot(plan, op);
         plan_of(plan, op->results[0])->dot = arena_copy(plan->arena, &dot, sizeof dot);
+        plan->has_fp8_mma |= dot.kind == DOT_MMA && dtype_is_fp8(dot.left.value->type.dtype);
         plan->has_wgmma |= dot.kind == DOT_WGMMA;
     }
 }

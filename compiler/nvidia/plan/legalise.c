@@ -2,10 +2,6 @@
 // added to an operand is exact.
 #include "compiler/nvidia/plan/plan.h"
 
-static bool is_fp8(DType dtype) {
-    return dtype == DTYPE_FP8E4M3 || dtype == DTYPE_FP8E5M2;
-}
-
 // Half-precision sums are accumulated in fp32 and rounded once per dot.
 static void widen_accumulator(IrFunction *function, IrOp *dot) {
     IrValue *result = dot->results[0];
@@ -29,7 +25,7 @@ void plan_legalise(IrFunction *function, const Target *target) {
         IrOp *dot = dots.items[i];
         IrBuilder builder = ir_builder_before(function, dot);
         for (int side = 0; side < 2; side++)
-            if (is_fp8(dot->operands[side]->type.dtype) && target->architecture < 89)
+            if (dtype_is_fp8(dot->operands[side]->type.dtype) && target->architecture < 89)
                 dot->operands[side] = ir_cast(&builder, dot->operands[side], DTYPE_FP16);
         widen_accumulator(function, dot);
     }

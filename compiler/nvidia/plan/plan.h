@@ -155,6 +155,7 @@ typedef struct {
     int thread_bits; // not counting the producer
     uint64_t written_roots;
     bool has_wgmma;
+    bool has_fp8_mma;
     bool has_producer;
     LIST(LoopPlan *) loops;
     LIST(Ring *) rings;
