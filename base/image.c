@@ -29,38 +29,6 @@ static void transfer_tensor_map(Stream *stream, void *record) {
     TRANSFER(map->swizzle_bytes, 0, 128);
 }
 
-static void transfer_image(Stream *stream, void *record) {
-    KernelImage *image = record;
-    transfer_string(stream, &image->entry);
-    transfer_string(stream, &image->architecture);
-    TRANSFER(image->binary_kind, 0, BINARY_HOST_OBJECT);
-    image->binary = transfer_bytes(stream, image->binary, &image->binary_bytes);
-    image->parameters = transfer_list(stream, transfer_parameter, image->parameters,
-                                      &image->parameter_count, sizeof(Parameter));
-    image->tensor_maps = transfer_list(stream, transfer_tensor_map, image->tensor_maps,
-                                       &image->tensor_map_count, sizeof(TensorMap));
-    TRANSFER(image->threads, 0, INT32_MAX);
-    TRANSFER(image->shared_bytes, 0, INT32_MAX);
-    TRANSFER(image->scratch_bytes, 0, INT64_MAX);
-    TRANSFER(image->registers, 0, INT32_MAX);
-    TRANSFER(image->spill_bytes, 0, INT32_MAX);
-    TRANSFER(image->is_persistent, 0, 1);
-    TRANSFER(image->has_schedules, 0, 1);
-}
-
-void image_encode(const KernelImage *image, Text *out) {
-    Arena scratch = {0};
-    Stream stream = {.out = out, .arena = &scratch};
-    KernelImage copy = *image;
-    size_t start = out->length;
-    text_append_bytes(out, magic, sizeof magic);
-    transfer_integer(&stream, IMAGE_FORMAT);
-    transfer_record(&stream, transfer_image, &copy);
-    Hash checksum = hash_bytes((Hash){0}, out->data + start, out->length - start);
-    text_append_bytes(out, &checksum, sizeof checksum);
-    arena_release(&scratch);
-}
-
 static bool maps_name_parameters(const KernelImage *image) {
     int count = image->parameter_count;
     for (int i = 0; i < image->tensor_map_count; i++) {
@@ -86,6 +54,7 @@ void image_transfer(Stream *stream, void *record) {
     TRANSFER(image->registers, 0, INT32_MAX);
     TRANSFER(image->spill_bytes, 0, INT32_MAX);
     TRANSFER(image->is_persistent, 0, 1);
+    TRANSFER(image->has_schedules, 0, 1);
     stream->damaged |= !maps_name_parameters(image);
 }
 
