@@ -65,7 +65,12 @@ EXPORTED cuModuleUnload(CudaHandle module) {
 }
 
 EXPORTED cuModuleGetFunction(uintptr_t *function, CudaHandle module, const char *name) {
-    *function = strcmp(name, "strop_delay") == 0 ? FUNCTION_DELAY : (uintptr_t)module;
+    *function = (uintptr_t)module;
+    // An emulated kernel may bear the name of a chore.
+    if (*function != FUNCTION_OTHER)
+        return 0;
+    if (strcmp(name, "strop_delay") == 0)
+        *function = FUNCTION_DELAY;
 #define X(kind, chore)                      \
     if (strcmp(name, "strop_" #chore) == 0) \
         *function = FUNCTION_CHORE;

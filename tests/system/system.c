@@ -70,7 +70,7 @@ json_t *system_json_at(json_t *value, const char *path) {
 
 void system_require_gpu(void) {
     // Asked of the kernel's module, so that the test program itself stays free of CUDA.
-    if (!file_exists("/dev/nvidiactl") && !file_exists("/dev/dxg"))
+    if (!file_exists("/dev/nvidiactl") && !file_exists("/dev/dxg") && !getenv("STAND_IN_EMULATE"))
         skip();
 }
 

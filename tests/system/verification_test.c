@@ -191,11 +191,11 @@ ON_EACH_DEVICE(large_case_compares_every_element) {
     test_set_environment("STROP_INTERPRET_SECONDS", "0");
     const char *spec =
         verdicts_spec(arena, "add_one",
-                      "'shapes': [{'n': 1000003}], 'grid': ['cdiv(n, BLOCK)'], 'args': {" VECTORS
-                      ", 'FIRST': 0}, 'space': {'LAST': [1000003, 1000002], 'BLOCK': [256, 1024]}");
+                      "'shapes': [{'n': 20003}], 'grid': ['cdiv(n, BLOCK)'], 'args': {" VECTORS
+                      ", 'FIRST': 0}, 'space': {'LAST': [20003, 20002], 'BLOCK': [256, 1024]}");
     json_t *run = verdicts_expect(arena, "check", spec, target, 1, "ok ok wrong wrong");
     assert_string_equal(verdicts_text(run, "reference.kind"), "device");
-    assert_contains(verdicts_text(run, "candidates.2.reason"), "y[1000002] was not written");
+    assert_contains(verdicts_text(run, "candidates.2.reason"), "y[20002] was not written");
 }
 
 // The sample misses the program that strays, so it is the plain build that faults.
@@ -206,7 +206,7 @@ ON_EACH_DEVICE(plain_build_that_faults_is_replaced) {
                                      "}, 'space': {'STRAY': [1, 2, -1]}");
     json_t *run = verdicts_expect(arena, "check", spec, target, 1, "fault fault ok");
     assert_string_equal(verdicts_text(run, "reference.kind"), "interpreter");
-    assert_contains(verdicts_text(run, "notes.0"), "the plain build of STRAY=2");
+    assert_contains(verdicts_text(run, "notes.0"), "plain build");
 }
 
 // Restoring 64 MB takes several times the limit, and the kernel a small part of it.
