@@ -53,15 +53,16 @@ static bool check_tile_sizes(const Plan *plan, Error *error) {
 
 static Plan make_plan(const Build *build, IrFunction *function, Schedule schedule) {
     Arena *arena = function->arena;
-    Plan plan = {.arena = arena,
-                 .function = function,
-                 .target = build->target,
-                 .options = build->options,
-                 .facts = axis_facts_compute(arena, function),
-                 .values = ARENA_ARRAY(arena, ValuePlan, function->value_count),
-                 .thread_bits = LANE_BITS + bits_log2(build->options->num_warps),
-                 .shared_limit = build->target->shared_limit ? build->target->shared_limit
-                                                             : build->architecture->shared_limit};
+    Plan plan = {
+        .arena = arena,
+        .function = function,
+        .target = build->target,
+        .options = build->options,
+        .facts = (build->options->plain ? axis_facts_prove : axis_facts_compute)(arena, function),
+        .values = ARENA_ARRAY(arena, ValuePlan, function->value_count),
+        .thread_bits = LANE_BITS + bits_log2(build->options->num_warps),
+        .shared_limit = build->target->shared_limit ? build->target->shared_limit
+                                                    : build->architecture->shared_limit};
     plan_values(&plan);
     plan_dots(&plan);
     plan_pipelines(&plan, schedule);

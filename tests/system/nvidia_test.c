@@ -1,0 +1,107 @@
+// The NVIDIA back end: what ptxas makes of its code, and that the code agrees with the interpreter,
+// on the emulator and on a GPU.
+#include "base/file.h"
+#include "tests/system/system.h"
+#include "tests/unit/launcher/device_checks.h"
+
+typedef struct {
+    const char *spec;
+    const char *config;      // one that does well at the spec's first shape
+    const char *small_shape; // for the emulator
+    const char *ampere;      // instructions to expect, separated by spaces
+    const char *hopper;
+} Expectation;
+
+static const Expectation SUITE[] = {
+    {"attention", "BM=128,BN=64,num_warps=8,num_stages=2", "H=1,L=384,D=32",
+     "mma.sync ldmatrix cp.async.cg ex2.approx",
+     "wgmma.wait_group.sync.aligned cp.async.bulk.tensor bar.arrive"},
+    {"convert", "BLOCK=1024,num_warps=8", "n=2000", "ld.global.v4", "ld.global.v4"},
+    {"matmul", "BM=128,BN=128,BK=64,num_warps=8,num_stages=3", "M=144,N=48,K=80",
+     "mma.sync .trans.shared cp.async.cg st.global.v4", "wgmma.mma_async cp.async.bulk.tensor"},
+    {"mixed_mm", "BM=128,BN=128,BK=64,num_warps=8,num_stages=3", "M=16,N=144,K=80",
+     "mma.sync .trans.shared lop3", "wgmma.mma_async .trans.shared lop3"},
+    {"rmsnorm", "BLOCK=4096,num_warps=16", "R=2,C=5008", "ld.global.v4 shfl.sync", "st.global.v4"},
+    {"softmax", "ROWS=2,num_warps=8", "R=3,C=781", "ld.global.v4 shfl.sync", "st.global.v4"},
+    {"transpose", "BR=128,BC=128,num_warps=4", "R=144,C=48", "ld.global.v4 st.global.v4",
+     "st.global.v4"},
+    {"w4a16", "BN=128,BK=64,SPLIT=4,num_warps=2,num_stages=3", "M=5,N=128,K=512",
+     "mma.sync lop3 sub.f16x2", "mma.sync add.v4.f32"},
+};
+
+static const char *spec_of(const Expectation *expectation) {
+    return test_root(arena_format(test_arena(), "configs/%s.json", expectation->spec));
+}
+
+static void use_emulator(int architecture) {
+    use_stand_in(13000, architecture);
+    test_set_environment("STAND_IN_EMULATE", "1");
+    test_set_environment("STROP_PTXAS", "none");
+}
+
+static void assert_all_ok(Outcome outcome) {
+    assert_status(outcome, 0);
+    assert_null(strstr(outcome.out, "pruned"));
+}
+
+TEST(ptxas_takes_the_suite_without_spills_or_serialised_wgmma) {
+    static const char *const architectures[] = {"sm_80", "sm_89", "sm_90", "sm_120"};
+    system_require_ptxas();
+    for (int i = 0; i < COUNT_OF(SUITE); i++) {
+        for (int j = 0; j < COUNT_OF(architectures); j++) {
+            Outcome outcome = STROP("compile", spec_of(&SUITE[i]), "--config", SUITE[i].config,
+                                    "--arch", architectures[j], "--emit", "cubin", "--out",
+                                    "kernel.cubin", "--check-ir", "--verbose");
+            assert_status(outcome, 0);
+            assert_contains(outcome.err, " 0 bytes spill stores");
+            assert_null(strstr(outcome.err, "Potential Performance Loss"));
+            assert_null(strstr(outcome.err, "is injected"));
+        }
+    }
+}
+
+TEST(the_suite_gets_the_instructions_that_make_it_fast) {
+    for (int i = 0; i < 2 * COUNT_OF(SUITE); i++) {
+        const Expectation *expectation = &SUITE[i / 2];
+        Outcome outcome = STROP("compile", spec_of(expectation), "--config", expectation->config,
+                                "--arch", i % 2 ? "sm_90" : "sm_80", "--emit", "ptx");
+        assert_status(outcome, 0);
+        char *rest = arena_string(arena, i % 2 ? expectation->hopper : expectation->ampere);
+        while (rest)
+            assert_contains(outcome.out, strsep(&rest, " "));
+    }
+}
+
+TEST(rings_too_large_for_shared_memory_are_pruned) {
+    Outcome outcome = STROP("compile", test_root("configs/matmul.json"), "--config",
+                            "BM=128,BN=256,BK=128,num_warps=8", "--arch", "sm_90", "--emit", "ptx");
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "needs 294912 bytes of shared memory, and the limit is 232448");
+}
+
+static void check_emulated(int architecture) {
+    use_emulator(architecture);
+    for (int i = 0; i < COUNT_OF(SUITE); i++)
+        assert_all_ok(STROP("check", spec_of(&SUITE[i]), "--config", SUITE[i].config, "--shape",
+                            SUITE[i].small_shape, "--target", "cuda"));
+    assert_all_ok(
+        STROP("check", test_root("tests/data/nvidia"), "--target", "cuda", "--timeout", "60"));
+    assert_status(STROP("selftest", "--target", "cuda", "--count", "20", "--seed",
+                        architecture == 90 ? "0" : "20"),
+                  0);
+}
+
+TEST(emulated_hopper_code_agrees_with_the_interpreter) {
+    check_emulated(90);
+}
+
+TEST(emulated_ampere_code_agrees_with_the_interpreter) {
+    check_emulated(80);
+}
+
+TEST(gpu_loops_agree_with_the_interpreter) {
+    system_require_gpu();
+    assert_all_ok(STROP("check", test_root("tests/data/nvidia"), "--target", "cuda"));
+    assert_all_ok(
+        STROP("check", test_root("tests/data/nvidia"), "--target", "cuda", "--arch", "sm_80"));
+}
