@@ -11,7 +11,8 @@ export LLVM_CONFIG CUDA_HOME
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
-.PHONY: all help setup demo test programs sanitize bench dist install uninstall format check-format lint clean
+.PHONY: all help setup demo test programs sanitize bench dist install uninstall format \
+	check-format lint lint-python clean
 
 all: $(BUILD)/strop ## build the command
 
@@ -194,6 +195,16 @@ check-format: ## check their format
 lint: ## run clang-tidy, and check that includes point one way
 	@scripts/check-includes $(FILES)
 	@$(MAKE) $(JOBS) --keep-going --output-sync $(patsubst %,tidy/%,$(filter-out $(OUTSIDE),$(filter %.c,$(FILES))))
+
+LINTERS := $(BUILD)/wheels/linters
+
+$(LINTERS)/bin/ruff:
+	@echo "Installing ruff and mypy into $(LINTERS)"
+	@PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
+		--upgrade --target $(LINTERS) ruff==0.17.8 mypy==2.5.0
+
+lint-python: $(LINTERS)/bin/ruff ## run ruff and mypy
+	@$< format --check --quiet && $< check --quiet && PYTHONPATH=$(LINTERS) python3 -m mypy
 
 tidy/%.gpu.c:
 	@$(LLVM_BINARY)/clang-tidy --quiet $*.gpu.c -- $(GPU_FLAGS)

@@ -22,7 +22,6 @@ from typing import Any
 
 import torch
 import triton
-
 from bridge import Bridge
 from gpu_timer import GpuTimer
 from library_calls import LIBRARY_CALLS
@@ -79,7 +78,10 @@ def build_image(strop: Path, case: TorchCase, config: Config, architecture: str,
     for flag, literals in (("--shape", case.shape), ("--config", config)):
         command += [flag, format_literals(literals)] if literals else []
     done = subprocess.run(
-        [*command, "--emit", "image", "--out", str(out)], capture_output=True, text=True, check=False
+        [*command, "--emit", "image", "--out", str(out)],
+        capture_output=True,
+        text=True,
+        check=False,
     )
     if done.returncode:
         raise RuntimeError(done.stderr.strip())
@@ -230,8 +232,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         entries, problems = prepare(options, Path(folder))
         roofline = measure_roofline(timer)
-        print(f"{torch.cuda.get_device_name()}, Triton {triton.__version__}, PyTorch {torch.__version__}")
-        print(f"Roofline: {roofline.flops_per_us / 1e6:.0f} TFLOP/s, {roofline.bytes_per_us / 1e3:.0f} GB/s")
+        versions = f"Triton {triton.__version__}, PyTorch {torch.__version__}"
+        print(f"{torch.cuda.get_device_name()}, {versions}")
+        rates = f"{roofline.flops_per_us / 1e6:.0f} TFLOP/s, {roofline.bytes_per_us / 1e3:.0f} GB/s"
+        print(f"Roofline: {rates}")
         print(f"\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
         for entry in entries:
             try:

@@ -69,5 +69,7 @@ class GpuTimer:
             spans = self.record([calls[name] for name in order], restore)
             if len(spans) == len(order) and min(spans) > 0:
                 samples = list(zip(order, spans, strict=True))[WARM_UP_ROUNDS * len(calls) :]
-                return {n: statistics.median(t for owner, t in samples if owner == n) for n in calls}
+                return {
+                    n: statistics.median(t for owner, t in samples if owner == n) for n in calls
+                }
         raise RuntimeError(f"the profiler gave {sum(t > 0 for t in spans)} of {len(order)} samples")

@@ -83,7 +83,9 @@ class TorchCase:
     def configs(self) -> list[Config]:
         space = self.spec["space"]
         if isinstance(space, dict):
-            space = [dict(zip(space, point, strict=True)) for point in itertools.product(*space.values())]
+            space = [
+                dict(zip(space, point, strict=True)) for point in itertools.product(*space.values())
+            ]
         conditions = self.spec.get("where", [])
         return [config for config in space if all(self.evaluate(c, config) for c in conditions)]
 

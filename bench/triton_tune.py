@@ -18,7 +18,6 @@ from pathlib import Path
 
 import torch
 import triton
-
 from torch_case import Config, TorchCase, format_literals, read_spec
 
 LAUNCH_OPTIONS = {"num_warps", "num_stages", "maxnreg"}

@@ -39,8 +39,15 @@ static PyValue *call_stand_in(PyEvaluator *py, PyStandIn file, const char *name,
 }
 
 static PyValue *autotune_in_its_place(PyEvaluator *py, PyFrame *frame, const PyNode *decorator) {
+    static const char about_timing[] = "warmup rep use_cuda_graph do_bench cache_results";
+    PyNodes arguments = {0};
+    for (int i = 0; i < decorator->items.count; i++) {
+        const PyNode *node = decorator->items.items[i];
+        if (node->kind != NODE_KEYWORD || !node->name || !py_is_listed(about_timing, node->name))
+            LIST_PUSH(py->arena, &arguments, node);
+    }
     PyCall call;
-    NEED(py_evaluate_arguments(py, frame, decorator->items, &call));
+    NEED(py_evaluate_arguments(py, frame, arguments, &call));
     return call_stand_in(py, STAND_IN_TRITON, "autotune", call);
 }
 

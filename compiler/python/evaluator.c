@@ -27,6 +27,7 @@ static void record(PyEvaluator *py, PyFailure failure, const char *type, const c
     py->failure = failure;
     py->exception = type;
     py->raised = NULL;
+    py->unknown = NULL;
     py->is_located = false;
 }
 
@@ -47,10 +48,12 @@ PyValue *py_give_up(PyEvaluator *py, PyFailure failure, const char *format, ...)
 }
 
 PyValue *py_needs_unknown(PyEvaluator *py, const PyValue *unknown) {
-    return py_give_up(py, FAILURE_UNKNOWN,
-                      "this depends on %s, which strop does not run; "
-                      "set the name that it decides under \"globals\" in the spec",
-                      unknown->string);
+    py_give_up(py, FAILURE_UNKNOWN,
+               "this depends on %s, which strop does not run; "
+               "set the name that it decides under \"globals\" in the spec",
+               unknown->string);
+    py->unknown = unknown;
+    return NULL;
 }
 
 // A failure inside a stand-in is shown where the user's code called it.

@@ -67,6 +67,9 @@ bool py_assign(PyEvaluator *py, PyFrame *frame, const PyNode *target, PyValue *v
 
 static bool execute_assign(PyEvaluator *py, PyFrame *frame, const PyNode *node) {
     PyValue *value = py_evaluate(py, frame, node->value);
+    // One entry that depends on host code need not spoil the rest of its table.
+    if (!value && py->unknown && node->items.items[0]->kind == NODE_SUBSCRIPT)
+        value = py_unknown(py, py->unknown->string);
     TRY(value);
     for (int i = 0; i < node->items.count; i++)
         TRY(py_assign(py, frame, node->items.items[i], value));

@@ -9,7 +9,7 @@
 static const char OPAQUE_PACKAGES[] =
     "__future__ abc argparse array ast asyncio atexit base64 bisect concurrent contextlib "
     "contextvars csv ctypes datetime decimal errno fcntl fnmatch fractions gc glob hashlib heapq "
-    "inspect io json logging multiprocessing numbers numpy pathlib pickle platform pprint queue "
+    "io json logging multiprocessing numbers numpy pathlib pickle platform pprint queue "
     "random re shlex shutil signal socket sqlite3 statistics string struct subprocess sysconfig "
     "tempfile textwrap threading time traceback types typing_extensions unittest uuid warnings "
     "weakref";
@@ -46,6 +46,7 @@ PyModule *py_stand_in(PyEvaluator *py, PyStandIn which) {
 
 static void note_broken_file(PyEvaluator *py) {
     py->failure = FAILURE_FATAL;
+    py->unknown = NULL;
     py->is_located = true;
 }
 

@@ -89,7 +89,8 @@ struct PyEvaluator {
     int probes; // the `try` blocks and `hasattr` calls that are waiting to catch a missing name
     PyFailure failure;
     const char *exception;
-    PyValue *raised; // by a `raise` statement
+    PyValue *raised;        // by a `raise` statement
+    const PyValue *unknown; // whose value was needed
     bool is_located;
 };
 

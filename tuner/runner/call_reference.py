@@ -47,7 +47,9 @@ def decode(value: Any, torch: Any, cuda: bool) -> Any:
         return value["unsigned"] % 2**64
     name = value["dtype"]
     if torch is None:
-        return np.load(value["tensor"]) if "tensor" in value else np.dtype(NUMPY_NAMES.get(name, name))
+        return (
+            np.load(value["tensor"]) if "tensor" in value else np.dtype(NUMPY_NAMES.get(name, name))
+        )
     dtype = getattr(torch, TORCH_NAMES.get(name, name))
     if "tensor" not in value:
         return dtype

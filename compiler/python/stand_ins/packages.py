@@ -148,6 +148,13 @@ class enum(_Package):
         __eq__ = lambda self, other: self.value == getattr(other, "value", other)
 
 
+class inspect(_Package):
+    class signature:
+        def __init__(self, subject: object) -> None:
+            names = getattr(subject, "arg_names", None)
+            self.parameters = subject.__init__.arg_names[1:] if names is None else names
+
+
 class _Environment:
     """Empty but for what the spec sets, so that a run does not depend on the shell."""
 

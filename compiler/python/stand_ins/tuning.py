@@ -24,8 +24,12 @@ class Autotune(Wrapper):
         restore_value: list | None = None,
         pre_hook: object = None,
         post_hook: object = None,
-        *about_timing: object,
-        **also_about_timing: object,
+        warmup: object = None,
+        rep: object = None,
+        use_cuda_graph: object = None,
+        do_bench: object = None,
+        cache_results: object = None,
+        **options_of_a_library: object,
     ) -> None:
         self.configs = list(configs) or [__import__("triton").Config({})]
         self.rules = prune_configs_by or {}

@@ -59,7 +59,7 @@ class Symbol:
     __mul__, __rmul__ = infix("*"), infix("*", swapped=True)
     __mod__, __rmod__ = infix("%"), infix("%", swapped=True)
     __truediv__, __rtruediv__ = infix("/"), infix("/", swapped=True)
-    __eq__, __ne__ = infix("=="), infix("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = infix("=="), infix("!=")
     __lt__, __le__, __gt__, __ge__ = infix("<"), infix("<="), infix(">"), infix(">=")
 
 

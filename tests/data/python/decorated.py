@@ -26,7 +26,12 @@ def clamp(configs, named_args):
         yield triton.Config({"BLOCK": block, "STEP": 2}, pre_hook=lambda args: args["x"].fill_(1))
 
 
-@triton.autotune(configs=CONFIGS, key=[], prune_configs_by={"early_config_prune": clamp})
+@triton.autotune(
+    configs=CONFIGS,
+    key=[],
+    prune_configs_by={"early_config_prune": clamp},
+    do_bench=[timer for timer in torch.timers][0],
+)
 @triton.jit
 def rewritten(x, n, BLOCK: tl.constexpr, STEP: tl.constexpr): ...
 

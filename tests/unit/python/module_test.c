@@ -76,6 +76,14 @@ TEST(module_names_host_code_and_takes_an_override) {
     }
 }
 
+TEST(module_keeps_a_table_with_an_entry_from_host_code) {
+    assert_x("import ctypes, inspect, triton\noptions = {'known': 1}\n"
+             "def bench():\n if ctypes.CDLL('libcuda.so'): return 1\n"
+             "if 'do_bench' in inspect.signature(triton.autotune).parameters:\n"
+             " options['do_bench'] = bench()\nX = list(options), options['known']\n",
+             "(['known', 'do_bench'], 1)");
+}
+
 static Hash hash_of_x(const char *path, Error *error) {
     PyEvaluator *py = test_evaluator(NULL, error);
     assert_ok(py_global(py, py_load_file(py, path), "X"));
