@@ -101,7 +101,7 @@ GROUPS: dict[str, list[Callable[[], None]]] = {
         lambda: train(liger("rms_norm"), rows(), normal(WIDTH), 1e-6),
         lambda: train(liger("layer_norm"), rows(), normal(WIDTH), normal(WIDTH), 1e-6),
         lambda: train(liger("fused_add_rms_norm"), rows(), rows(), normal(WIDTH), 1e-6),
-        lambda: train(liger("poly_norm"), rows(), normal(3), normal(1)),
+        lambda: train(liger("poly_norm"), rows(), normal(3), normal()),
         lambda: train(liger("group_norm"), normal(2, 8, 64), normal(8), normal(8), 8, 2, 1e-6),
         lambda: train(liger("dyt"), rows(), normal(1), normal(WIDTH), normal(WIDTH)),
     ],
