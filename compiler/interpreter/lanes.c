@@ -111,7 +111,7 @@ VECTORISED static void round_to_nearest(uint32_t *lanes, int count, Format forma
 static float round_toward_zero(float value, Format format) {
     if (isnan(value) || (isinf(value) && !format.saturates))
         return value;
-    double size = fmin(fabsf(value), format.largest);
+    double size = fminf(fabsf(value), format.largest);
     int exponent = size < float_of(smallest_normal(format)) ? 1 - format.bias : ilogb(size);
     double step = ldexp(1, exponent - format.mantissa);
     return copysignf((float)(trunc(size / step) * step), value);

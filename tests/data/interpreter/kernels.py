@@ -127,3 +127,38 @@ def elementwise(x, y, WAY: tl.constexpr):
         tl.debug_barrier()
         value = tl.load(x + 4095 - at)
     tl.store(y + at, value)
+
+
+@triton.jit
+def welford(mean, squares, count, other_mean, other_squares, other_count):
+    total = count + other_count
+    step = other_mean - mean
+    share = other_count / total
+    return mean + step * share, squares + other_squares + step * step * count * share, total
+
+
+@triton.jit
+def rows(x, y, WAY: tl.constexpr):
+    """Ways that share their first word compute the same function of each row."""
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    value = tl.load(x + at)
+    if WAY == "norm in two passes":
+        centred = value - tl.sum(value) / 1024
+        value = centred / tl.sqrt(tl.sum(centred * centred) / 1024 + 1e-5)
+    if WAY == "norm by Welford":
+        mean, squares, count = tl.reduce((value, value * 0, tl.full((1024,), 1, tl.float32)), 0, welford)
+        value = (value - mean) * tl.rsqrt(squares / count + 1e-5)
+    if WAY == "log_softmax by the peak":
+        peak = tl.max(value * 3)
+        value = value * 3 - peak - tl.log(tl.sum(tl.exp(value * 3 - peak)))
+    if WAY == "log_softmax directly":
+        value = tl.log(tl.exp(value * 3) / tl.sum(tl.exp(value * 3)))
+    if WAY == "gelu by tanh":
+        value = 0.5 * value * (1 + libdevice.tanh(0.79788456 * (value + 0.044715 * value * value * value)))
+    if WAY == "gelu by sigmoid":
+        value = value * tl.sigmoid(1.59576912 * value * (1 + 0.044715 * value * value))
+    if WAY == "decay by a sum":
+        value = tl.exp(tl.cumsum(-tl.abs(value) * 0.001))
+    if WAY == "decay by a product":
+        value = tl.cumprod(tl.exp(-tl.abs(value) * 0.001))
+    tl.store(y + at, value)

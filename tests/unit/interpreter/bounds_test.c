@@ -2,7 +2,6 @@
 #include "tests/unit/interpreter/fixture.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #define NORMAL "'normal'"
 #define POSITIVE "{'uniform': [0, 1]}"
@@ -35,9 +34,6 @@ static Verdict judge(const Trial *reference, const char *tensor, const Interpret
         verdict.worst = fmax(verdict.worst, distance / bounds[i]);
         verdict.failing += (distance > bounds[i]) / (double)count;
     }
-    if (getenv("STROP_TEST_VERBOSE"))
-        print_message("worst %.3f, failing %.3f, a bound %g\n", verdict.worst, verdict.failing,
-                      bounds[count / 2]);
     return verdict;
 }
 
@@ -57,8 +53,6 @@ static double relative_bound(const Trial *trial, const char *tensor) {
         bounds += bounds_of(trial, tensor)[i];
         values += fabs(fixture_get(trial, trial->expected, storage, i));
     }
-    if (getenv("STROP_TEST_VERBOSE"))
-        print_message("relative bound %g\n", bounds / values);
     return bounds / values;
 }
 
@@ -208,6 +202,32 @@ TEST(bounds_judge_small_softmax_outputs_at_their_own_scale) {
         double last_place = fmax(fixture_get(trial, trial->expected, y, i) * 0x1p-10, 0x1p-24);
         assert_true(bounds_of(trial, "y")[i] >= last_place &&
                     bounds_of(trial, "y")[i] < 1.1 * last_place);
+    }
+}
+
+static Trial *rows(const char *way) {
+    return fixture_trial(
+        "rows",
+        arena_format(test_arena(),
+                     "'x': {'dtype': 'fp32', 'shape': [16, 1024]}, "
+                     "'y': {'dtype': 'fp32', 'shape': [16, 1024]}, 'WAY': '\\'%s\\''",
+                     way),
+        "16");
+}
+
+TEST(bounds_of_common_row_kernels_are_narrow_and_pass_another_formula) {
+    static const char *const PAIRS[][2] = {
+        {"norm in two passes", "norm by Welford"},
+        {"norm by Welford", "norm in two passes"},
+        {"log_softmax by the peak", "log_softmax directly"},
+        {"gelu by tanh", "gelu by sigmoid"},
+        {"decay by a sum", "decay by a product"},
+        {"decay by a product", "decay by a sum"},
+    };
+    for (int i = 0; i < COUNT_OF(PAIRS); i++) {
+        Trial *reference = bounded(rows(PAIRS[i][0]));
+        assert_true(judge_config(reference, "y", rows(PAIRS[i][1])).worst < 1);
+        assert_true(relative_bound(reference, "y") < 2e-3);
     }
 }
 
