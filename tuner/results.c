@@ -86,23 +86,26 @@ const char *results_title(Arena *arena, const json_t *run) {
     return arena_format(arena, "%s%s%s", json_get_string(run, "spec"), *shape ? " " : "", shape);
 }
 
+// The new runs take the places of those that they replace, in their own order: an interrupted tune
+// saves its cases as they finish, and the file must still end up in the order of the specs.
 static void merge_runs(Arena *arena, json_t *into, const json_t *runs) {
-    json_t *places = json_object();
-    for (size_t i = 0; i < json_array_size(into); i++)
-        json_object_set_new(places, results_identity(arena, json_array_get(into, i)),
-                            json_integer((json_int_t)i));
-    for (size_t i = 0; i < json_array_size(runs); i++) {
-        json_t *run = json_array_get(runs, i);
-        const char *identity = results_identity(arena, run);
-        const json_t *place = json_object_get(places, identity);
-        if (place) {
-            json_array_set(into, (size_t)json_integer_value(place), run);
+    json_t *incoming = json_object();
+    for (size_t i = 0; i < json_array_size(runs); i++)
+        json_object_set(incoming, results_identity(arena, json_array_get(runs, i)),
+                        json_array_get(runs, i));
+    void *next = json_object_iter(incoming);
+    for (size_t i = 0; i < json_array_size(into); i++) {
+        if (!json_object_get(incoming, results_identity(arena, json_array_get(into, i))))
             continue;
-        }
-        json_object_set_new(places, identity, json_integer((json_int_t)json_array_size(into)));
-        json_array_append(into, run);
+        if (next)
+            json_array_set(into, i, json_object_iter_value(next));
+        else
+            json_array_remove(into, i--);
+        next = json_object_iter_next(incoming, next);
     }
-    json_decref(places);
+    for (; next; next = json_object_iter_next(incoming, next))
+        json_array_append(into, json_object_iter_value(next));
+    json_decref(incoming);
 }
 
 bool results_merge(const char *path, const json_t *runs, Error *error) {

@@ -79,6 +79,12 @@ TEST(resume_never_joins_verdicts_against_different_references) {
     assert_status(TUNE(spec, "--config", "FACTOR=2"), 0);
 }
 
+TEST(resume_remembers_that_no_config_writes_everything) {
+    assert_status(TUNE(tuning_spec("half", "'space': {'START': [0, 32]}")), 1);
+    assert_status(TUNE(tuning_spec("half", "'space': {'START': [0, 32, 96]}")), 1);
+    assert_string_equal(tuning_statuses(), "wrong wrong wrong");
+}
+
 TEST(resume_notices_an_edit_that_changes_only_the_reference) {
     const char *spec =
         tuning_spec("scaled", "'space': {'FACTOR': [2]}, 'reference': {'config': {'FACTOR': 2.0}}");
@@ -177,6 +183,7 @@ TEST(resume_after_a_kill_at_any_moment) {
         kills -= outcome.signal == SIGKILL;
         tuning_expect_no_orphans();
         assert_status(TUNE(spec), 0);
+        assert_int_equal(json_integer_value(tuning_result("runs.0.shape.n")), 96);
         assert_string_equal(tuning_statuses(), "wrong ok compile_error ok ok");
         assert_int_equal(json_array_size(tuning_result("runs.1.candidates")), 5);
         assert_true(json_number_value(tuning_result("runs.1.winner.time_us")) > 0);

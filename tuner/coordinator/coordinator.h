@@ -110,6 +110,7 @@ struct Contest {
     size_t image_bytes; // of its trials
     HashMap trials_by_key;
     Standard standard;
+    bool revised; // a candidate has changed or disputed the reference
     Trials unjournalled;
 
     Race *race;

@@ -103,9 +103,18 @@ static bool recall(Trial *trial) {
     return true;
 }
 
+// A revised reference holds what several configs write. Its tag stands for it only if its own
+// config turns out to write all of that, since a later tune will rebuild it from that config alone.
+static bool is_rebuildable(const Contest *contest) {
+    const Trial *own = hash_map_find(&contest->trials_by_key, contest->standard.tag);
+    return !contest->revised || (own && trial_is_ok(own));
+}
+
 static void write_verdicts(Contest *contest) {
     const Standard *standard = &contest->standard;
-    for (int i = 0; standard->tagged && i < contest->unjournalled.count; i++) {
+    if (!standard->tagged || !is_rebuildable(contest))
+        return;
+    for (int i = 0; i < contest->unjournalled.count; i++) {
         const Trial *trial = contest->unjournalled.items[i];
         const Ruling *ruling = &trial->ruling;
         journal_append(&contest->journal, "verdict", hash_combine(standard->tag, trial->key),
@@ -116,8 +125,7 @@ static void write_verdicts(Contest *contest) {
                                  ruling->reason ? json_lossy_string(ruling->reason) : NULL,
                                  "timeout", contest->coordinator->options.runner.timeout));
     }
-    if (standard->tagged)
-        contest->unjournalled.count = 0;
+    contest->unjournalled.count = 0;
 }
 
 void verdicts_seek(Trial *trial) {
@@ -282,6 +290,7 @@ static void take_failure(Contest *contest, const Error *error) {
 }
 
 void verdicts_take_event(Contest *contest, const RunnerEvent *event) {
+    contest->revised |= event->kind == RUNNER_REVISED;
     if (event->kind == RUNNER_CASE_FAILED)
         take_failure(contest, event->error);
     else if (event->kind == RUNNER_CASE_READY)

@@ -48,3 +48,9 @@ def split_sum(x, partial, total, n, SPLIT: tl.constexpr):
 @triton.jit
 def anything(a, b=None, c=None, A: tl.constexpr = 1, B: tl.constexpr = 1, C: tl.constexpr = 1):
     pass
+
+
+@triton.jit
+def half(x, y, START: tl.constexpr):
+    at = START % 64 + tl.arange(0, 32)
+    tl.store(y + at, tl.load(x + at), mask=at < 64 + START)
