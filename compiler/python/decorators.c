@@ -181,6 +181,10 @@ void py_decorated_close(PyDecorated *decorated) {
     arena_release(&arena);
 }
 
+bool py_decorated_mentions(const PyDecorated *decorated, const char *word) {
+    return py_sources_mention(decorated->state->py, word);
+}
+
 static void read_plan(Arena *arena, const Argument *answer, PyPlan *plan) {
     *plan = (PyPlan){.fills = named_values(arena, &answer->items[1]),
                      .sets_blocks = answer->items[2].integer != 0,

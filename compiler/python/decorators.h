@@ -28,6 +28,9 @@ MUST_CHECK PyDecorated *py_decorated_open(const char *path, const char *name,
                                           const PyEnvironment *environment, Error *error);
 void py_decorated_close(PyDecorated *decorated);
 
+// Whether a file that was read for the decorators holds this word.
+bool py_decorated_mentions(const PyDecorated *decorated, const char *word);
+
 typedef struct {
     LIST(Arguments) configs;
     Arguments fills;  // tensors that a pre_hook sets to a constant, with that constant

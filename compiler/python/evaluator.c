@@ -1,6 +1,7 @@
 // An evaluator's state: its failures, limits and scopes.
 #include "compiler/python/runtime.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -17,6 +18,22 @@ PyEvaluator *py_evaluator_create(PyLibrary *library, Arena *arena, const PyEnvir
 
 Hash py_sources_hash(const PyEvaluator *py) {
     return py->sources;
+}
+
+static bool is_word_character(char character) {
+    return isalnum((unsigned char)character) || character == '_';
+}
+
+bool py_sources_mention(const PyEvaluator *py, const char *word) {
+    size_t length = strlen(word);
+    for (int i = 0; length && i < py->modules.count; i++) {
+        const PyModule *module = py->modules.items[i];
+        const char *text = module->file && module->folder ? module->file->tree->source->text : "";
+        for (const char *at = text; (at = strstr(at, word)); at += length)
+            if ((at == text || !is_word_character(at[-1])) && !is_word_character(at[length]))
+                return true;
+    }
+    return false;
 }
 
 static void record(PyEvaluator *py, PyFailure failure, const char *type, const char *format,

@@ -35,6 +35,9 @@ PyEvaluator *py_evaluator_create(PyLibrary *library, Arena *arena, const PyEnvir
 // Covers the text of every file that this evaluator has reached.
 Hash py_sources_hash(const PyEvaluator *py);
 
+// Whether one of those files holds this word.
+bool py_sources_mention(const PyEvaluator *py, const char *word);
+
 // Failing. `type` names a Python exception, such as "AttributeError". Both return NULL.
 PyValue *py_raise(PyEvaluator *py, const char *type, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -303,7 +303,7 @@ static bool find_in_file(PyEvaluator *py, PyModule *module, const char *name, in
     return !*value || !can_change(*value) || apply_changes(py, module, (Span){own.end, end});
 }
 
-// "NAME" replaces that name in any module which has it, and "module.NAME" in one.
+// "NAME" replaces that name in every module, and "module.NAME" in one.
 static const Argument *find_override(const PyEvaluator *py, const PyModule *module,
                                      const char *name) {
     Arguments globals = py->environment.globals;

@@ -118,6 +118,7 @@ static bool declare_and_plan(const Reader *reader, Case *tuned, const Shape *sha
     CaseDetails *details = tuned->details;
     bool space_changed = false;
     TRY(declare_names(reader, tuned, shape) && decorated_plan(reader, tuned, &space_changed));
+    decorated_check_globals(tuned);
     if (!space_changed)
         return true;
     details->scope.count = details->slots.count = 0;

@@ -1,4 +1,6 @@
 // What a kernel's decorators add to its spec: a space, pruning, derived arguments and fills.
+#include "compiler/frontend/frontend.h"
+#include "compiler/scan/scan.h"
 #include "tuner/spec/details.h"
 
 #include <string.h>
@@ -81,6 +83,32 @@ static bool is_among(const PyPlan *plan, Arguments config) {
 static void add_notes(Case *tuned, PyStrings notes) {
     for (int i = 0; i < notes.count; i++)
         LIST_PUSH(&tuned->details->arena, &tuned->notes, notes.items[i]);
+}
+
+// Names are evaluated on demand, so a misspelt one would otherwise do nothing in silence.
+void decorated_check_globals(Case *tuned) {
+    const Spec *spec = tuned->spec;
+    if (!spec->globals.count)
+        return;
+    Arena scratch = {0};
+    Error error;
+    PyEnvironment environment = {.globals = spec->globals};
+    PyLibrary *library = py_library_create();
+    frontend_add_prelude(library);
+    PyEvaluator *py = py_evaluator_create(library, &scratch, &environment, &error);
+    const PyValue *kernel = py_find_kernel(py, spec->kernel_file, spec->kernel_function);
+    if (kernel)
+        scan_kernel(py, &scratch, kernel->function, &error);
+    for (int i = 0; kernel && i < spec->globals.count; i++) {
+        const char *key = spec->globals.items[i].name;
+        const char *name = strrchr(key, '.') ? strrchr(key, '.') + 1 : key;
+        Arena *arena = &tuned->details->arena;
+        if (!py_sources_mention(py, name) && !py_decorated_mentions(spec->details->decorated, name))
+            LIST_PUSH(arena, &tuned->notes,
+                      arena_format(arena, "globals.%s is in no file that the kernel uses", key));
+    }
+    py_library_destroy(library);
+    arena_release(&scratch);
 }
 
 bool decorated_plan(const Reader *reader, Case *tuned, bool *space_changed) {

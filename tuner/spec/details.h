@@ -136,6 +136,8 @@ MUST_CHECK bool decorated_read_space(const Reader *reader, Spec *spec);
 MUST_CHECK bool decorated_declare_heuristics(const Reader *reader, Case *tuned);
 // Runs the pruning rules and hooks. If the space changes, the names must be declared again.
 MUST_CHECK bool decorated_plan(const Reader *reader, Case *tuned, bool *space_changed);
+// Notes the entries of `globals` that can have no effect.
+void decorated_check_globals(Case *tuned);
 bool decorated_keeps(const Case *tuned, Arguments config);
 // Applies reset_to_zero, and the fills of hooks.
 MUST_CHECK bool decorated_fill(const Reader *reader, Case *tuned);

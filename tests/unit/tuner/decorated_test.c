@@ -103,3 +103,12 @@ TEST(decorators_name_what_is_not_honoured) {
     assert_ok(open_decorated("unreadable", "\"args\": {\"x\": 0, \"BLOCK\": 1}, \"space\": {}",
                              NULL, error));
 }
+
+TEST(decorators_note_a_global_that_no_file_has) {
+    const Case *tuned = open_decorated(
+        "pruned", "\"args\": {\"x\": " VECTOR "}, \"globals\": {\"CONFIG\": 1, \"set_block\": 1}",
+        NULL, error);
+    assert_ok(tuned);
+    assert_contains(notes_of(tuned), "globals.CONFIG is in no file");
+    assert_lacks(notes_of(tuned), "set_block");
+}
