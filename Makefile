@@ -183,8 +183,8 @@ clean: ## remove what was built, but not the wheels
 
 FILES ?= $(shell find base bench cli compiler kernels launcher reports tests tuner -name '*.[ch]')
 
-# Programs that are built against exported code.
-OUTSIDE := bench/export/% tests/data/export/%
+# Programs that are built against code that strop writes.
+OUTSIDE := bench/export/% tests/data/%
 
 format: ## format the C sources
 	@$(LLVM_BINARY)/clang-format -i $(FILES)
