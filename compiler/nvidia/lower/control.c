@@ -54,8 +54,8 @@ static Flat flatten(Lowering *lowering, const IrOp *op, IrValue *const *values,
 }
 
 // Returns the tile of value number `wanted`.
-static Tile *bind(Lowering *lowering, const IrOp *op, IrValue *const *values, const MlirValue *flat,
-                  int wanted) {
+static Tile *bind_values(Lowering *lowering, const IrOp *op, IrValue *const *values,
+                         const MlirValue *flat, int wanted) {
     Tile *found = NULL;
     for (int i = 0; i < op->result_count; i++) {
         if (!is_wanted(lowering, op->results[i]))
@@ -81,7 +81,7 @@ static Tile *bind(Lowering *lowering, const IrOp *op, IrValue *const *values, co
 static void bind_carried(Lowering *lowering, const IrOp *op, IrValue *const *values,
                          const MlirValue *flat, const LoopPlan *loop, Pipeline *pipeline) {
     int running = pipeline && loop->running_dot ? loop->running_index : -1;
-    Tile *tile = bind(lowering, op, values, flat, running);
+    Tile *tile = bind_values(lowering, op, values, flat, running);
     if (tile) {
         pipeline_resume_flight(lowering, pipeline, tile);
         define(lowering, values[running], tile);
@@ -175,21 +175,21 @@ static void lower_while(Lowering *lowering, const IrOp *op) {
     MlirValue *carried = ARENA_ARRAY(lowering->arena, MlirValue, initial.count);
     EmitLoop *loop = emit_loop_begin(emitter, initial.items, initial.count, carried);
     scope_open(lowering);
-    bind(lowering, op, op->blocks[0]->arguments, carried, -1);
+    bind_values(lowering, op, op->blocks[0]->arguments, carried, -1);
     gpu_lower_block(lowering, op->blocks[0]);
     if (lowering->failed)
         return;
     finish_op(lowering, op->blocks[0]->last);
     flights_retire(lowering, 0);
     emit_loop_test(emitter, loop, scalar_of(lowering, op->blocks[0]->last->operands[0]));
-    bind(lowering, op, op->blocks[1]->arguments, carried, -1);
+    bind_values(lowering, op, op->blocks[1]->arguments, carried, -1);
     Flat next = lower_region(lowering, op, op->blocks[1], NULL);
     if (lowering->failed)
         return;
     scope_close(lowering);
     emit_loop_end(emitter, loop, next.items);
     lowering->settled = settled;
-    bind(lowering, op, op->results, carried, -1);
+    bind_values(lowering, op, op->results, carried, -1);
 }
 
 static void lower_if(Lowering *lowering, const IrOp *op) {
@@ -209,7 +209,7 @@ static void lower_if(Lowering *lowering, const IrOp *op) {
         else
             emit_end_if(lowering->emitter, branch, yielded.items, yielded.count, results);
     }
-    bind(lowering, op, op->results, results, -1);
+    bind_values(lowering, op, op->results, results, -1);
 }
 
 static void lower_control(Lowering *lowering, const IrOp *op) {

@@ -3,14 +3,13 @@
 
 // Only the bits that a swizzle shares between the
 // thread and the index need an XOR, so few registers serve a whole tile.
-const char *shared_operand(Ptx *ptx, SharedTile shared, const LinearMap *thread_indices,
-                           uint32_t index) {
+const char *shared_operand(Ptx *ptx, SharedTile shared, const LinearMap *threads, uint32_t index) {
     Lowering *lowering = ptx->lowering;
-    LinearMap threads = linear_compose(&shared.layout->offsets, thread_indices);
+    LinearMap offsets = linear_compose(&shared.layout->offsets, threads);
     uint32_t offset = linear_apply(&shared.layout->offsets, index);
-    uint32_t mixed = offset & linear_support(&threads);
+    uint32_t mixed = offset & linear_support(&offsets);
     MlirValue own =
-        with_constant(lowering, "llvm.xor", apply_map(lowering, &threads, lowering->thread), mixed);
+        with_constant(lowering, "llvm.xor", apply_map(lowering, &offsets, lowering->thread), mixed);
     return arena_format(lowering->arena, "[%s + %u]",
                         ptx_input(ptx, plus(lowering, own, shared.address)), offset ^ mixed);
 }

@@ -228,5 +228,5 @@ bool is_zero(const IrValue *value);
 
 #include <stdlib.h>
 static inline int experiment(void) {
-    return getenv("STROP_X") ? atoi(getenv("STROP_X")) : 0;
+    return getenv("STROP_X") ? (int)strtol(getenv("STROP_X"), NULL, 10) : 0;
 }
