@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Compares the processor time that strop and Triton take from source to an sm_90 cubin.
 
-Each config of each spec's first shape is compiled by both in turn, with ptxas included and no
-cache. strop starts a new process for each; Triton's start-up and first compile are left out. Needs
+The configs of each spec's first shape are compiled by both, with ptxas included and no cache.
+strop's time is the whole command's; Triton's start-up and first compile are left out. Needs
 Triton, but neither PyTorch nor a GPU.
 
     bench/compile_time.py configs/*.json --every 4
@@ -79,37 +79,40 @@ def time_triton(kernel: Any, values: dict[str, Any]) -> float:
     return processor_seconds() - start
 
 
-def time_strop(strop: Path, path: Path, config: dict[str, Any]) -> float | None:
-    """None for a config that does not fit, which strop finds early and Triton only afterwards."""
-    pins = ",".join(f"{name}={value}" for name, value in config.items())
-    command = [strop, "compile", path, "--config", pins, "--arch", "sm_90", "--emit", "cubin"]
-    start = processor_seconds()
-    done = subprocess.run([*command, "--out", os.devnull], capture_output=True, text=True)
-    if done.returncode and "the limit is" not in done.stderr:
-        sys.exit(done.stderr)
-    return None if done.returncode else processor_seconds() - start
+def time_strop(strop: Path, spec: dict[str, Any]) -> tuple[float, list[dict[str, Any]]]:
+    """Also returns the configs that fit: strop drops the others early, and Triton only afterwards."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, out = Path(folder, "spec.json"), Path(folder, "results.json")
+        path.write_text(json.dumps(spec))
+        command = [strop, "compile", path, "--all", "--jobs", "1", "--arch", "sm_90", "--out", out]
+        start = processor_seconds()
+        subprocess.run(
+            command, env=os.environ | {"STROP_CACHE": folder}, capture_output=True, check=True
+        )
+        seconds = processor_seconds() - start
+        candidates = json.loads(out.read_text())["runs"][0]["candidates"]
+    return seconds, [c["config"] for c in candidates if c["status"] == "ok"]
 
 
-def time_spec(strop: Path, path: Path, every: int, warm_up: bool) -> list[tuple[float, float]]:
+def time_spec(strop: Path, path: Path, every: int, warm_up: bool) -> tuple[int, float, float]:
     spec = json.loads(path.read_text())
     file, function = spec["kernel"].split(":")
-    sys.path.insert(0, str((path.parent / file).resolve().parent))
-    kernel = getattr(importlib.import_module(Path(file).stem), function)
+    source = (path.parent / file).resolve()
+    sys.path.insert(0, str(source.parent))
+    kernel = getattr(importlib.import_module(source.stem), function)
     values = first_case(spec)
     configs = [dict(zip(spec["space"], p)) for p in itertools.product(*spec["space"].values())]
     configs = [c for c in configs if all(eval(w, values | c) for w in spec.get("where", []))]
+    spec |= {"kernel": f"{source}:{function}", "shapes": spec["shapes"][:1]}
+    ours, fitting = time_strop(strop, spec | {"space": configs[::every]})
     if warm_up:
         time_triton(kernel, values | configs[0])
-    return [
-        (ours, time_triton(kernel, values | config))
-        for config in configs[::every]
-        if (ours := time_strop(strop, path, config)) is not None
-    ]
+    return len(fitting), ours, sum(time_triton(kernel, values | config) for config in fitting)
 
 
-def print_row(name: str, pairs: list[tuple[float, float]]) -> None:
-    ours, theirs = (1000 * sum(side) / len(pairs) for side in zip(*pairs))
-    print(f"| {name} | {len(pairs)} | {ours:.0f} | {theirs:.0f} | {theirs / ours:.2f} |", flush=True)
+def print_row(name: str, count: int, ours: float, theirs: float) -> None:
+    cells = f"{1000 * ours / count:.0f} | {1000 * theirs / count:.0f} | {theirs / ours:.2f}"
+    print(f"| {name} | {count} | {cells} |", flush=True)
 
 
 def main() -> None:
@@ -122,14 +125,13 @@ def main() -> None:
     options = parser.parse_args()
     sys.dont_write_bytecode = True
     print("| Spec | Configs | strop, ms | Triton, ms | Ratio |\n|---|---|---|---|---|")
-    pairs: list[tuple[float, float]] = []
+    rows: list[tuple[int, float, float]] = []
     with tempfile.TemporaryDirectory() as cache:
         os.environ |= {"TRITON_CACHE_DIR": cache, "TRITON_ALWAYS_COMPILE": "1"}
         for path in options.specs:
-            own = time_spec(options.strop, path, options.every, warm_up=not pairs)
-            print_row(path.stem, own)
-            pairs += own
-    print_row("all", pairs)
+            rows.append(time_spec(options.strop, path, options.every, warm_up=not rows))
+            print_row(path.stem, *rows[-1])
+    print_row("all", *map(sum, zip(*rows)))
 
 
 if __name__ == "__main__":

@@ -94,7 +94,11 @@ static int number_before(const char *report, const char *phrase) {
 }
 
 static bool run_ptxas(Arena *arena, const char *const *arguments, Outcome *outcome, Error *error) {
-    TRY(process_run(arena, &(ProcessOptions){.arguments = arguments}, 0, outcome, error));
+    // ptxas spends a sixth of its time in page faults, unless its heap grows in huge pages.
+    static const char *const environment[] = {
+        "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608", NULL};
+    TRY(process_run(arena, &(ProcessOptions){.arguments = arguments, .environment = environment}, 0,
+                    outcome, error));
     if (outcome->signal || strstr(outcome->err, "emory allocation fail"))
         return fail(error, ERROR_SYSTEM, "ptxas %s: %s", outcome_describe(arena, outcome),
                     outcome->err);
