@@ -47,6 +47,16 @@ static Shadow subtract_peak(IrBuilder *builder, IrValue *value, Shadow left) {
     return result;
 }
 
+// Whether a product with it needs no rounding: it is 1, 2, 4, ... or a negative of those.
+static bool scales_exactly(const Shadow *factor) {
+    uint64_t bits;
+    int exponent;
+    if (!ir_constant_bits(factor->value, &bits))
+        return false;
+    double fraction = frexp(dtype_to_double(factor->value->type.dtype, bits), &exponent);
+    return fabs(fraction) == 0.5 && exponent >= 1;
+}
+
 static Shadow multiply(IrBuilder *builder, IrValue *value, Shadow left, Shadow right) {
     if (right.mass && !left.mass)
         return multiply(builder, value, right, left);
@@ -63,12 +73,14 @@ static Shadow multiply(IrBuilder *builder, IrValue *value, Shadow left, Shadow r
             builder, &result, &right,
             estimate_add(builder, estimate_magnitude(builder, left.value), left.bias));
     DType dtype = value->type.dtype;
-    result.traits.varies |= dtype_is_float(dtype);
+    if (!dtype_is_float(dtype) || scales_exactly(&left) || scales_exactly(&right))
+        return result;
+    result.traits.varies = true;
     // A wide sum counts the rounding as one more term, which costs no work per element.
     if (result.mass && dtype_bits(dtype) >= 32)
         result.terms = estimate_add(builder, result.terms, estimate_constant(builder, 1));
     else
-        result.traits.rounded = dtype_is_float(dtype);
+        result.traits.rounded = true;
     return result;
 }
 
@@ -159,9 +171,10 @@ static Shadow cast(IrBuilder *builder, const IrOp *op, const Shadow *in) {
         return rule_probe(builder, op, in);
     Shadow result = shadow_close(builder, *in);
     result.value = value;
-    // An exact integer is converted alike everywhere, and is usually small.
-    result.traits.rounded = dtype_is_float(to) && (dtype_is_float(from) || in->traits.varies) &&
-                            dtype_bits(to) <= dtype_bits(from);
+    // An exact integer is usually small, and a cast to fp8 is no accident: any reference does it
+    // too.
+    bool intended = !in->traits.varies && (!dtype_is_float(from) || dtype_bits(to) == 8);
+    result.traits.rounded = dtype_is_float(to) && dtype_bits(to) <= dtype_bits(from) && !intended;
     return result;
 }
 

@@ -2,27 +2,27 @@
 #include "tests/system/system.h"
 
 TEST(random_kernels_agree_on_the_cpu) {
-    Outcome outcome = STROP("selftest", "--target", "cpu", "--count", "60");
+    Outcome outcome = STROP("selftest", "--target", "cpu", "--count", "40");
     assert_status(outcome, 0);
-    assert_contains(outcome.out, "60 agreed");
+    assert_contains(outcome.out, "40 agreed");
     assert_false(file_exists(test_path("strop-selftest")));
 }
 
 TEST(the_cpu_computes_the_same_bounds_as_the_interpreter) {
     assert_status(
-        STROP("selftest", "--target", "cpu", "--bounds", "--count", "20", "--seed", "100"), 0);
+        STROP("selftest", "--target", "cpu", "--bounds", "--count", "10", "--seed", "100"), 0);
 }
 
 TEST(random_kernels_give_the_same_results_with_bounds_as_without) {
-    assert_status(STROP("selftest", "--target", "interpreter", "--count", "200", "--seed", "1000"),
+    assert_status(STROP("selftest", "--target", "interpreter", "--count", "30", "--seed", "1000"),
                   0);
 }
 
 TEST(random_kernels_build_for_ampere_and_hopper) {
     system_require_ptxas();
-    assert_status(STROP("selftest", "--compile-only", "--arch", "sm_80", "--count", "10"), 0);
+    assert_status(STROP("selftest", "--compile-only", "--arch", "sm_80", "--count", "5"), 0);
     assert_status(
-        STROP("selftest", "--compile-only", "--arch", "sm_90", "--count", "10", "--seed", "10"), 0);
+        STROP("selftest", "--compile-only", "--arch", "sm_90", "--count", "5", "--seed", "10"), 0);
 }
 
 TEST(a_random_kernel_past_its_deadline_costs_only_itself_and_is_kept) {

@@ -248,11 +248,12 @@ RandomKernel random_kernel(Arena *arena, uint64_t seed, const char *file) {
     int stages = 1 + self->tidy + pick(self, 4);
     const char *schedule =
         ONE_OF(self, Word, "automatic", "automatic", "copies", "producer", "persistent");
-    // Only a grid larger than the GPU makes a persistent program take a second tile.
-    if (self->tidy && strcmp(schedule, "persistent") == 0 && chance(self, 50))
-        self->programs = 140 + pick(self, 160);
     write_line(self, "pid = tl.program_id(0)");
     IrType type = random_output_type(self);
+    // Only a grid larger than the GPU makes a persistent program take a second tile.
+    if (self->tidy && strcmp(schedule, "persistent") == 0 && ir_element_count(type) <= 8192 &&
+        chance(self, 30))
+        self->programs = 133 + pick(self, 32);
     for (int outputs = ONE_OF(self, int, 1, 1, 2, 3); outputs > 0; outputs--) {
         self->budget = 3 + pick(self, 10);
         int depth = (self->wants_dot ? 4 : 2) + pick(self, 4);

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-#define INTERPRETER_SECONDS 60
-
 bool trial_open(Trial *trial, const char *spec_path, SpecOverrides overrides, Error *error) {
     *trial = (Trial){.spec = spec_load(spec_path, overrides, error)};
     TRY(trial->spec);
@@ -42,8 +40,7 @@ bool trial_lower(Trial *trial, Compiler *compiler, const InterpreterStorage *sto
     const Binding *binding = &trial->binding;
     *launch = (InterpreterLaunch){.arguments = binding->call.arguments,
                                   .storages = storages,
-                                  .grid = {binding->grid[0], binding->grid[1], binding->grid[2]},
-                                  .timeout = INTERPRETER_SECONDS};
+                                  .grid = {binding->grid[0], binding->grid[1], binding->grid[2]}};
     launch->function = compiler_lower(compiler, &trial->arena, &binding->call,
                                       &(Target){.kind = TARGET_INTERPRETER}, error);
     return launch->function && ir_check(launch->function, error);

@@ -114,7 +114,7 @@ def elementwise(x, y, WAY: tl.constexpr):
     if WAY == "moves":
         value = tl.where(value > 0, tl.abs(value).to(tl.bfloat16).to(tl.float32), -value)
     if WAY == "integers":
-        value = (value.to(tl.int32) * 7 + at) // 3
+        value = ((value * 8).to(tl.int32) * 7 + at) // 3
     if WAY == "quantise":
         value = libdevice.round(value * 12.7)
     if WAY == "threshold":

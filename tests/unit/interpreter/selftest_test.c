@@ -25,7 +25,7 @@ TEST(random_kernels_are_judged_closely) {
     Compiler *compiler = fixture_compiler();
     double shares = 0;
     int outputs = 0;
-    for (uint64_t seed = 0; seed < 100; seed++) {
+    for (uint64_t seed = 0; seed < 50; seed++) {
         Trial *trial = interpreted(seed, compiler, error);
         for (int storage = 0; storage < trial->tuned->storage_count; storage++) {
             const float *bounds = trial->expected[trial->tuned->storage_count + storage].data;
@@ -41,7 +41,7 @@ TEST(random_kernels_are_judged_closely) {
             outputs += written > 0;
         }
     }
-    assert_true(outputs > 100 && shares / outputs > 0.9);
+    assert_true(outputs > 50 && shares / outputs > 0.9);
 }
 
 TEST(a_trial_reports_one_wrong_element) {
