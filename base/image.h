@@ -31,10 +31,13 @@ typedef struct {
 
 enum { MAX_TENSOR_MAP_RANK = 5 };
 
+// The base of a map that spans all memory. It is not zero, which some drivers refuse.
+enum { TENSOR_MAP_ORIGIN = 4096 };
+
 // A tensor map that the launcher encodes and passes by value, after the parameters and in this
 // order. Axis 0 is the contiguous one. Elements are moved as bits; out of range reads as zero.
 typedef struct {
-    int base; // a pointer parameter, or -1 for address zero
+    int base; // a pointer parameter, or -1 for TENSOR_MAP_ORIGIN
     int element_bytes;
     int rank;
     LaunchTerm extents[MAX_TENSOR_MAP_RANK]; // in elements

@@ -53,15 +53,17 @@ static bool encode(const Driver *driver, const KernelImage *image, const TensorM
         [1] = DRIVER_MAP_SWIZZLE_32, [2] = DRIVER_MAP_SWIZZLE_64, [4] = DRIVER_MAP_SWIZZLE_128};
     Geometry geometry;
     TRY(measure(image, map, values, &geometry, error));
-    uint64_t base = map->base < 0 ? 0 : values[map->base];
+    uint64_t base = map->base < 0 ? TENSOR_MAP_ORIGIN : values[map->base];
     if (base % ALIGNMENT)
         return fail(error, ERROR_PRUNED, "the address is not aligned to 16 bytes");
     TRY(DRIVER_CALL(driver, encode_tensor_map, encoded, types[map->element_bytes],
                     (uint32_t)map->rank, (void *)base, geometry.extents, geometry.strides + 1,
                     geometry.box, geometry.steps, 0, swizzles[map->swizzle_bytes / 32],
                     DRIVER_MAP_PROMOTE_128, 0));
-    // These drivers set a bit that is only valid for larger tensors; CUTLASS clears it likewise.
-    if (driver->version <= LAST_AFFECTED_DRIVER && geometry.span < SMALL_TENSOR_BYTES)
+    // This bit is only valid for a large allocation, which some drivers overlook. A map of all
+    // memory says nothing about the allocations that it reaches.
+    if (map->base < 0 ||
+        (driver->version <= LAST_AFFECTED_DRIVER && geometry.span < SMALL_TENSOR_BYTES))
         encoded->words[1] &= ~(1ULL << 21);
     return true;
 }

@@ -78,6 +78,7 @@ void box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, MlirVal
     address =
         plus(lowering, address,
              wide(lowering, with_constant(lowering, "llvm.mul", columns, map->element_bytes)));
+    address = plus_constant(lowering, address, -TENSOR_MAP_ORIGIN);
     MlirValue chunks = with_constant(lowering, "llvm.lshr", address, bits_log2(CHUNK_BYTES));
     coordinates[2] =
         with_constant(lowering, "llvm.and", narrow(lowering, chunks), bits_below(BOX_NEAR_BITS));

@@ -39,8 +39,7 @@ Pipeline *pipeline_begin(Lowering *lowering, const LoopPlan *loop) {
                 shared_allocate(lowering, ring->slots * ring->slot_bytes, RING_ALIGNMENT);
         pipeline->channels[i].held = variable_create(lowering, word(lowering, 0));
     }
-    if (loop->turn_begins)
-        turns_begin(lowering);
+
     if (!loop->has_producer) {
         pipeline->slot = variable_create(lowering, word(lowering, 0));
         pipeline->copier = copier_begin(lowering, loop, pipeline->rings);
@@ -138,8 +137,7 @@ void pipeline_end_iteration(Lowering *lowering, Pipeline *pipeline) {
 }
 
 void pipeline_end(Lowering *lowering, Pipeline *pipeline) {
-    if (pipeline->loop->turn_begins)
-        turns_end(lowering);
+
     if (!pipeline->copier)
         return;
     ptx_statement(lowering, "cp.async.wait_group 0;");

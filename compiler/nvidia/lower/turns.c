@@ -1,7 +1,9 @@
 // Two warpgroups take turns at the tensor cores.
 //
 // Each has a named barrier: it waits at its own, and the other only arrives there. The first
-// warpgroup is handed a turn before the loop, and takes the one that is left over afterwards.
+// warpgroup is handed a turn when the kernel begins, and takes the one left over when it ends.
+// Doing so for each loop would let the second arrive twice in a row, which opens a barrier by
+// itself.
 #include "compiler/nvidia/lower/instructions.h"
 
 static void meet(Lowering *lowering, const char *verb, int other, MlirValue guard) {

@@ -2,7 +2,7 @@
 //
 // A tensor map usually describes a whole tensor, which would mean proving that the kernel's
 // pointers and masks agree on one. Here a map describes a single box instead, with two more axes
-// that step by 16 bytes and by 32 GiB from address zero. Those reach any origin, and a bound is met
+// that step by 16 bytes and by 32 GiB across all memory. Those reach any origin, and a bound is met
 // by starting the box so late that the unwanted part falls outside the map. Only the row stride
 // must be known at launch; origins and bounds can be any values that the kernel computes.
 #include "compiler/nvidia/plan/plan.h"

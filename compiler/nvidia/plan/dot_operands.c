@@ -67,7 +67,7 @@ static void find_running_dot(Plan *plan, LoopPlan *loop) {
 }
 
 // Turns pay when the dots are issued together and arithmetic on a result follows them.
-static void find_turn(const Plan *plan, LoopPlan *loop) {
+static void find_turn(Plan *plan, LoopPlan *loop) {
     const IrOp *first = NULL;
     const IrOp *last = NULL;
     bool reduces = false;
@@ -84,6 +84,7 @@ static void find_turn(const Plan *plan, LoopPlan *loop) {
         !(experiment() & 2)) {
         loop->turn_begins = first;
         loop->turn_ends = last;
+        plan->has_turns = true;
     }
 }
 

@@ -161,6 +161,7 @@ typedef struct {
     LIST(Ring *) rings;
     LIST(TensorMap) tensor_maps;
     bool is_persistent;
+    bool has_turns;
     const BoxStore *box_store;
     int shared_limit;
     int ring_bytes;       // a lower bound on the shared memory needed

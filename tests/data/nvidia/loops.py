@@ -101,3 +101,19 @@ def staged_sum(x, y, n):
         at = start + tl.arange(0, 512)
         total += tl.load(x + at, mask=at < n, other=0.0)
     tl.store(y + tl.arange(0, 512), total)
+
+
+@triton.jit
+def two_passes(x, w, y, T):
+    """Two loops in a row, in each of which warpgroups take turns."""
+    r = tl.arange(0, 128)
+    k = tl.arange(0, 32)
+    square = k[:, None] * 32 + k[None, :]
+    total = tl.zeros((128,), dtype=tl.float32)
+    for sign in tl.static_range(-1, 2, 2):
+        for step in range(T):
+            left = tl.load(x + step * 4096 + r[:, None] * 32 + k[None, :])
+            first = tl.dot(left, tl.load(w + step * 2048 + square))
+            second = tl.dot(left, tl.load(w + step * 2048 + 1024 + square))
+            total += tl.max(first + sign * second, 1)
+    tl.store(y + r, total)
