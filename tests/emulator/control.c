@@ -65,7 +65,11 @@ static Step step_barrier(Warp *warp, const Instruction *instruction, uint32_t la
                                                  : (int)block->launch->threads;
     if (!warp->awaited_generation) {
         warp->awaited_generation = block->generation[name] + 1;
-        block->arrived[name] = (block->arrived[name] + LANES) % threads;
+        if (block->arrived[name] >> warp->number & 1)
+            return refuse(warp, instruction, "it arrives twice");
+        block->arrived[name] |= 1U << warp->number;
+        if (__builtin_popcount(block->arrived[name]) * LANES == threads)
+            block->arrived[name] = 0;
         block->generation[name] += !block->arrived[name];
     }
     if (!HAS(instruction, arrive) && block->generation[name] < warp->awaited_generation)

@@ -116,4 +116,4 @@ def two_passes(x, w, y, T):
             first = tl.dot(left, tl.load(w + step * 2048 + square))
             second = tl.dot(left, tl.load(w + step * 2048 + 1024 + square))
             total += tl.max(first + sign * second, 1)
-    tl.store(y + r, total)
+    tl.store(y + tl.program_id(0) * 128 + r, total)
