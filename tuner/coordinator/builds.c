@@ -7,6 +7,7 @@
 enum { MAX_BACKLOG_BYTES = 48 << 20 };
 
 static bool find_job(Coordinator *coordinator, Job *job) {
+    // First what a case is waiting for.
     for (int i = 0; i < coordinator->contests.count; i++) {
         Contest *contest = coordinator->contests.items[i];
         if (contest->standard.wants_anchor && !contest->failure) {
@@ -14,6 +15,10 @@ static bool find_job(Coordinator *coordinator, Job *job) {
             *job = (Job){.contest = contest, .edition = contest->standard.edition};
             return true;
         }
+        *job = (Job){.contest = contest,
+                     .candidate = contest->failure ? NULL : schedules_next(contest)};
+        if (job->candidate)
+            return true;
     }
     // Earlier cases first: the device then works on one while the next compiles.
     size_t backlog = 0;
@@ -82,6 +87,8 @@ static void hand_over(Trial *trial) {
     trial->contest->timeline.compiled = contest_clock(trial->contest);
     if (trial->build->failure)
         reject(trial, trial->build->failure);
+    else if (trial->is_variant)
+        trial->state = TRIAL_UNCOMPARED;
     else
         verdicts_seek(trial);
 }
@@ -174,6 +181,7 @@ static void take_lowering(Job *job, const WorkerAnswer *answer, const Text *ir) 
     } else {
         Trial *trial = candidate->trial = add_trial(contest, candidate->config);
         trial->key = key;
+        trial->is_variant = candidate->parent != NULL;
         trial->flops = answer->flops;
         trial->bytes = answer->bytes;
         job->build = enter_trial(contest, trial, build_key, ir);

@@ -35,7 +35,8 @@ typedef struct {
 
 typedef enum {
     TRIAL_BUILDING,
-    TRIAL_HELD, // until we know whether the journal's reference still holds
+    TRIAL_UNCOMPARED, // a variant, whose code may be that of another schedule
+    TRIAL_HELD,       // until we know whether the journal's reference still holds
     TRIAL_VERIFYING,
     TRIAL_SETTLED,
 } TrialState;
@@ -52,6 +53,7 @@ struct Trial {
     Ruling ruling;
     bool ran;      // the ruling is the runner's, now or in the journal
     bool admitted; // the runner has its image
+    bool is_variant;
     bool incumbent;
     double screened_us; // 0 until it is timed
     bool has_standing;
@@ -59,10 +61,11 @@ struct Trial {
     const char *reproducer;
 };
 
-typedef struct {
+typedef struct Candidate {
     int point;
     Arguments config;
-    Trial *trial; // NULL until it is lowered
+    Trial *trial;             // NULL until it is lowered
+    struct Candidate *parent; // of a variant
 } Candidate;
 
 typedef LIST(Trial *) Trials;
@@ -104,6 +107,9 @@ struct Contest {
     LIST(Candidate *) candidates;
     LIST(Candidate *) unobserved;
     const json_t *incumbent; // a config
+    bool schedules_tried;
+    LIST(Candidate *) variants;
+    int variants_started;
 
     int jobs, building, unsettled; // with workers; trials without a build; trials without a ruling
     Trials trials;
@@ -193,6 +199,12 @@ void timing_restart(Contest *contest);
 // Starts a batch only if `may_launch`.
 void timing_advance(Contest *contest, bool may_launch);
 void timing_take_batch(Contest *contest, const RunnerEvent *event); // NULL if it was abandoned
+
+// schedules.c: the best configs again, under the compiler's other schedules.
+bool schedules_begin(Contest *contest);      // once all are screened; true if there is more to try
+Candidate *schedules_next(Contest *contest); // a variant to build, or NULL
+void schedules_advance(Contest *contest);
+void schedules_conclude(Contest *contest); // after the race
 
 // record.c and reproducer.c: what a case leaves behind.
 void record_complete_run(Contest *contest);

@@ -191,10 +191,10 @@ static bool advance(Coordinator *coordinator, bool *moved, Error *error) {
         Contest *contest = coordinator->contests.items[i];
         if (contest->failure || coordinator->options.depth != TUNE_TIME)
             continue;
-        int unobserved = contest->unobserved.count;
+        int unobserved = contest->unobserved.count, variants = contest->variants.count;
         timing_advance(contest, may_launch);
         proposals_observe(contest);
-        *moved |= contest->unobserved.count != unobserved;
+        *moved |= contest->unobserved.count != unobserved || contest->variants.count != variants;
     }
     return true;
 }

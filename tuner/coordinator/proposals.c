@@ -171,7 +171,8 @@ Candidate *proposals_next(Contest *contest) {
         return NULL;
     }
     Candidate *candidate = ARENA_NEW(&contest->arena, Candidate);
-    *candidate = (Candidate){point, points_config(&contest->points, point, &contest->arena), NULL};
+    *candidate = (Candidate){.point = point,
+                             .config = points_config(&contest->points, point, &contest->arena)};
     LIST_PUSH(&contest->arena, &contest->candidates, candidate);
     if (waits_for_answers(contest))
         LIST_PUSH(&contest->arena, &contest->unobserved, candidate);

@@ -131,6 +131,7 @@ void record_complete_run(Contest *contest) {
     if (contest->candidates.count)
         qsort((void *)contest->candidates.items, (size_t)contest->candidates.count,
               sizeof(Candidate *), by_point);
+    schedules_conclude(contest);
     bool any_ran = false;
     for (int i = 0; i < contest->candidates.count; i++) {
         json_array_append_new(candidates,

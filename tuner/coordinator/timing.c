@@ -195,11 +195,14 @@ static void launch_batch(Contest *contest) {
 }
 
 void timing_advance(Contest *contest, bool may_launch) {
+    schedules_advance(contest);
     if (contest->batch_out || contest->decided)
         return;
     replay_screening(contest);
     bool complete = contest->proposed_all && !contest->jobs && !contest->unsettled;
     if (complete && !contest->newcomers.count && !contest->race_closed) {
+        if (schedules_begin(contest))
+            return;
         contest->winner = NULL;
         contest->decided = recall_race(contest);
         contest->race_closed = true;

@@ -376,6 +376,13 @@ bool case_fail_within(const Case *tuned, Error *error) {
     return false;
 }
 
+bool case_declares(const Case *tuned, const char *name) {
+    const CaseDetails *details = tuned->details;
+    int options = space_launch_options().count;
+    Arguments given = {details->scope.items + options, details->scope.count - options};
+    return arguments_find(given, name) != NULL;
+}
+
 bool case_read_file(const Case *tuned, int storage, void *memory, Error *error) {
     const CaseTensor *owner = &tuned->tensors[tuned->storages[storage].owner];
     if (npy_read_tensor(tuned->storages[storage].file, &owner->tensor, memory, error))

@@ -60,6 +60,9 @@ const json_t *case_own_arguments(const Case *tuned); // the shape's `args`, or N
 // A spec of this case and these configs alone, with absolute paths. The caller owns it.
 json_t *case_extract(const Case *tuned, const Arguments *configs, int config_count);
 
+// Whether the spec gives this name a value: as a variable, a tunable or an argument.
+bool case_declares(const Case *tuned, const char *name);
+
 // Writes a storage's `file` into `memory`, following the owner's strides.
 MUST_CHECK bool case_read_file(const Case *tuned, int storage, void *memory, Error *error);
 

@@ -23,12 +23,6 @@ bool decorated_read_space(const Reader *reader, Spec *spec) {
     return space_read(reader, details->decorated_space, spec);
 }
 
-static bool declared(const CaseDetails *details, const char *name) {
-    int options = space_launch_options().count;
-    Arguments given = {details->scope.items + options, details->scope.count - options};
-    return arguments_find(given, name) != NULL;
-}
-
 bool decorated_declare_heuristics(const Reader *reader, Case *tuned) {
     CaseDetails *details = tuned->details;
     const SpecDetails *spec = tuned->spec->details;
@@ -36,7 +30,7 @@ bool decorated_declare_heuristics(const Reader *reader, Case *tuned) {
     TunableSet all = tunable_count ? ~(TunableSet)0 >> (MAX_TUNABLES - tunable_count) : 0;
     for (int i = 0; i < spec->decorated->heuristics.count; i++) {
         PyHeuristic heuristic = spec->decorated->heuristics.items[i];
-        if (declared(details, heuristic.name))
+        if (case_declares(tuned, heuristic.name))
             continue;
         // Tunables that are not the autotuner's are passed at launch, so every heuristic sees them.
         bool sees_tunables = heuristic.sees_config || !spec->decorated_space || spec->pins.count;
@@ -144,6 +138,7 @@ bool decorated_keeps(const Case *tuned, Arguments config) {
         for (int j = 0; matches && j < config.count; j++) {
             const Argument *value = arguments_find(kept, config.items[j].name);
             matches = arguments_find(pins, config.items[j].name) ||
+                      !case_declares(tuned, config.items[j].name) ||
                       (value && literal_equal(value, &config.items[j]));
         }
         if (matches)

@@ -1,0 +1,34 @@
+// The best configs are tried under each schedule. The emulator runs them, and the stand-in driver's
+// clock counts blocks, so a persistent kernel is the fastest.
+#include "tests/system/tuning.h"
+#include "tests/unit/launcher/device_checks.h"
+
+static Outcome tune_matmul(const char *config) {
+    use_stand_in(13000, 90);
+    test_set_environment("STAND_IN_EMULATE", "1");
+    test_set_environment("STROP_PTXAS", "none");
+    return STROP("tune", test_root("configs/matmul.json"), "--shape", "M=576,N=32,K=32", "--config",
+                 config, "--cache", "warm", "--rounds", "1");
+}
+
+#define ONE_CONFIG "BM=64,BN=32,BK=16,num_warps=4,num_stages=3"
+
+TEST(schedules_are_tried_on_finalists_and_recorded) {
+    Outcome outcome = tune_matmul(ONE_CONFIG);
+    assert_status(outcome, 0);
+    assert_int_equal(tuning_count(outcome, "compiled"), 4);
+    assert_int_equal(tuning_count(outcome, "verified"), 3); // one of them is the automatic choice
+    assert_string_equal(tuning_statuses(), "ok");
+    assert_string_equal(tuning_text("runs.0.winner.config.strop_schedule"), "persistent");
+    assert_true(json_equal(tuning_result("runs.0.winner.config"),
+                           tuning_result("runs.0.candidates.0.config")));
+    const char *first = test_read(test_path("strop-results.json"));
+    assert_int_equal(tuning_count(tune_matmul(ONE_CONFIG), "samples"), 0);
+    assert_string_equal(test_read(test_path("strop-results.json")), first);
+}
+
+TEST(schedules_are_left_alone_when_the_user_chooses_one) {
+    Outcome outcome = tune_matmul(ONE_CONFIG ",strop_schedule=copies");
+    assert_status(outcome, 0);
+    assert_int_equal(tuning_count(outcome, "compiled"), 1);
+}
