@@ -1,7 +1,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "tuner/export/c_source.h"
-#include "tuner/export/winners.h"
+#include "tuner/export/foreign.h"
 #include "tuner/results.h"
 
 #include <stdio.h>
@@ -11,8 +11,13 @@ typedef struct {
     Arena *arena;
     const char *const *paths; // of the results
     int path_count;
-    const char *out;
+    const char *out, *keys;
 } Request;
+
+static void print_warnings(Warnings warnings) {
+    for (int i = 0; i < warnings.count; i++)
+        fprintf(stderr, "strop: %s\n", warnings.items[i]);
+}
 
 static bool collect(const Request *request, Bundle *bundle, Error *error) {
     Warnings warnings = {0};
@@ -23,8 +28,7 @@ static bool collect(const Request *request, Bundle *bundle, Error *error) {
                                         json_object_get(results, "runs"), bundle, &warnings, error);
         json_decref(results);
     }
-    for (int i = 0; i < warnings.count; i++)
-        fprintf(stderr, "strop: %s\n", warnings.items[i]);
+    print_warnings(warnings);
     return ok &&
            (bundle->count || fail(error, ERROR_INPUT, "there is no winner on a GPU to export"));
 }
@@ -81,23 +85,64 @@ static bool export_bundle(const Request *request, Error *error) {
     return write_product(request, request->out ? request->out : "kernels.strop", &text, error);
 }
 
+// With no `folder`, the one file goes to --out itself.
+static bool export_foreign(const Request *request, bool (*convert)(Foreign *, Error *),
+                           const char *folder, Error *error) {
+    json_t *runs = json_array();
+    Foreign foreign = {.arena = request->arena, .runs = runs, .keys = request->keys};
+    bool ok = true;
+    for (int i = 0; ok && i < request->path_count; i++) {
+        json_t *results = results_read(request->paths[i], error);
+        json_array_extend(runs, json_object_get(results, "runs"));
+        ok = results;
+        json_decref(results);
+    }
+    ok = ok && convert(&foreign, error);
+    print_warnings(foreign.warnings);
+    const char *out = request->out ? request->out : folder ? folder : "./";
+    bool is_folder = folder || path_has_suffix(out, "/") || folder_exists(out);
+    for (int i = 0; ok && i < foreign.files.count; i++) {
+        const ExportedFile *file = &foreign.files.items[i];
+        ok = write_product(request, is_folder ? path_join(request->arena, out, file->name) : out,
+                           &file->text, error);
+    }
+    json_decref(runs);
+    return ok;
+}
+
+static bool export_triton(const Request *request, Error *error) {
+    return export_foreign(request, triton_export, NULL, error);
+}
+
+static bool export_vllm(const Request *request, Error *error) {
+    return export_foreign(request, vllm_export, "strop-vllm", error);
+}
+
+static bool export_t4(const Request *request, Error *error) {
+    return export_foreign(request, t4_export, "strop-t4", error);
+}
+
 // In the same order.
-#define FORMAT_CHOICES "c|bundle"
-static bool (*const exporters[])(const Request *, Error *) = {export_c, export_bundle};
+#define FORMAT_CHOICES "c|bundle|triton|vllm|t4"
+static bool (*const exporters[])(const Request *, Error *) = {
+    export_c, export_bundle, export_triton, export_vllm, export_t4};
 
 static int run(Invocation *invocation) {
     int format = -1;
-    const char *out = NULL;
+    const char *out = NULL, *keys = NULL;
     const Flag flags[] = {
         {"format", NULL, "what to write", .choice = &format, .choices = FORMAT_CHOICES},
-        {"out", "FILE", "where (default: strop_kernels.c and .h, or kernels.strop)", .text = &out},
+        {"out", "PATH", "the file to write; for vllm and t4, the folder", .text = &out},
+        {"keys", "E=8,dtype=fp16", "for vllm: what names a table, beyond the shape", .text = &keys},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     if (format < 0)
         return command_usage_error(invocation, "expected --format " FORMAT_CHOICES);
+    if (keys && exporters[format] != export_vllm)
+        return command_usage_error(invocation, "--keys needs --format vllm");
     Request request = {invocation->arena, invocation->operands.items, invocation->operands.count,
-                       out};
+                       out, keys};
     Error error;
     return exporters[format](&request, &error) ? EXIT_OK : command_fail(&error);
 }
@@ -109,7 +154,9 @@ const Command export_command = {
     .description =
         "c is a header and a source, binaries embedded, that need only the CUDA driver.\n"
         "bundle is a file for libstrop to open. Both hold the very binaries that were\n"
-        "verified, so run it where the specs are, with the same strop and ptxas. Needs no GPU.",
+        "verified, so run it where the specs are, with the same strop and ptxas. Needs no GPU.\n"
+        "triton is a Python module of triton.Config lists, vllm a folder of vLLM's tables, and\n"
+        "t4 a folder of every candidate's result, as Kernel Tuner writes them.",
     .example = "strop export strop-results.json --format c --out matmul.c",
     .min_operands = 1,
     .max_operands = -1,
