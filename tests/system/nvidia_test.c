@@ -79,6 +79,13 @@ TEST(rings_too_large_for_shared_memory_are_pruned) {
     assert_contains(outcome.err, "needs 294912 bytes of shared memory, and the limit is 232448");
 }
 
+TEST(a_short_tile_fits_with_one_slot_less_as_in_triton) {
+    Outcome outcome = STROP("compile", test_root("configs/matmul.json"), "--config",
+                            "BM=32,BN=256,BK=128,num_stages=4", "--arch", "sm_90", "--emit", "ptx");
+    assert_status(outcome, 0);
+    assert_contains(outcome.err, "221232 bytes shared");
+}
+
 static void check_emulated(int architecture) {
     use_emulator(architecture);
     for (int i = 0; i < COUNT_OF(SUITE); i++)

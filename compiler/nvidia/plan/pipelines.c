@@ -1,7 +1,7 @@
 // Finds the loads that a loop can fetch ahead, and gives them rings in shared memory.
 #include "compiler/nvidia/plan/plan.h"
 
-enum { NARROWEST_COPY_BYTES = 4 };
+enum { NARROWEST_COPY_BYTES = 4, WGMMA_ROWS = 64 };
 
 static bool is_innermost(const IrOp *loop) {
     IR_WALK (op, loop->blocks[0])
@@ -198,12 +198,26 @@ static bool find_boxes(Plan *plan, LoopPlan *loop) {
     return found;
 }
 
+// Where Triton would not use wgmma, it keeps one of the stages in registers. A config that fits
+// there should fit here too, so such a loop can do with one slot less.
+static int slot_count(const Plan *plan, LoopPlan *loop, int stages) {
+    int bytes = 0;
+    for (int i = 0; i < loop->channels.count; i++) {
+        const IrOp *dot = loop->channels.items[i]->dot;
+        if (dot && plan_of(plan, dot->results[0])->dot->kind == DOT_WGMMA &&
+            dot->results[0]->type.shape[0] >= WGMMA_ROWS)
+            return stages;
+        bytes += lay_out_slot(loop->channels.items[i]);
+    }
+    return (int64_t)bytes * stages + RING_ALIGNMENT > plan->shared_limit ? stages - 1 : stages;
+}
+
 void plan_pipelines(Plan *plan, Schedule schedule) {
     bool allow_producer =
         schedule == SCHEDULE_AUTOMATIC ? plan->has_wgmma : schedule != SCHEDULE_COPIES;
     IR_WALK (op, plan->function->body) {
-        int slots = op->attributes.stages ? op->attributes.stages : plan->options->num_stages;
-        if (op->code != IR_FOR || slots < 2 || plan->options->plain || !is_innermost(op))
+        int stages = op->attributes.stages ? op->attributes.stages : plan->options->num_stages;
+        if (op->code != IR_FOR || stages < 2 || plan->options->plain || !is_innermost(op))
             continue;
         LoopPlan *loop = ARENA_NEW(plan->arena, LoopPlan);
         loop->op = op;
@@ -212,7 +226,7 @@ void plan_pipelines(Plan *plan, Schedule schedule) {
             continue;
         loop->has_producer = allow_producer && find_boxes(plan, loop);
         plan->has_producer |= loop->has_producer;
-        give_rings(plan, loop, slots);
+        give_rings(plan, loop, stages > 2 ? slot_count(plan, loop, stages) : stages);
         plan_of(plan, op->blocks[0]->arguments[0])->loop = loop;
         LIST_PUSH(plan->arena, &plan->loops, loop);
     }
