@@ -40,7 +40,7 @@ static bool maps_name_parameters(const KernelImage *image) {
     return true;
 }
 
-void image_transfer(Stream *stream, void *record) {
+static void transfer_launch(Stream *stream, void *record) {
     KernelImage *image = record;
     transfer_string(stream, &image->entry);
     transfer_string(stream, &image->architecture);
@@ -56,6 +56,24 @@ void image_transfer(Stream *stream, void *record) {
     TRANSFER(image->is_persistent, 0, 1);
     TRANSFER(image->has_schedules, 0, 1);
     stream->damaged |= !maps_name_parameters(image);
+}
+
+void image_transfer(Stream *stream, void *record) {
+    KernelImage *image = record;
+    transfer_launch(stream, image);
+    TRANSFER_LIST(image->later, image->later_count, transfer_launch);
+}
+
+const KernelImage *image_step(const KernelImage *image, int step) {
+    return step ? &image->later[step - 1] : image;
+}
+
+const KernelImage *image_heaviest_step(const KernelImage *image) {
+    const KernelImage *heaviest = image;
+    for (int i = 0; i < image->later_count; i++)
+        if (image->later[i].registers > heaviest->registers)
+            heaviest = &image->later[i];
+    return heaviest;
 }
 
 static const StreamKind image_kind = {"stropimg", IMAGE_FORMAT, "kernel image", image_transfer};

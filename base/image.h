@@ -46,7 +46,7 @@ typedef struct {
     int swizzle_bytes; // 0, 32, 64 or 128
 } TensorMap;
 
-typedef struct {
+typedef struct KernelImage {
     const char *entry;        // the symbol to launch
     const char *architecture; // "sm_90", or the host processor's name
     BinaryKind binary_kind;
@@ -65,7 +65,15 @@ typedef struct {
     // sides are passed as 32-bit parameters after the tensor maps.
     bool is_persistent;
     bool has_schedules; // another BuildOptions.schedule may give different code
+    // For an operation of several launches: the images of its other steps, which have none.
+    struct KernelImage *later;
+    int later_count;
 } KernelImage;
+
+// Step 0 is the image itself.
+const KernelImage *image_step(const KernelImage *image, int step);
+// The step with the most registers, whose figures stand for the operation.
+const KernelImage *image_heaviest_step(const KernelImage *image);
 
 // The entry point of a host object. Runs one program; `values` holds each parameter's bits or
 // address. Returns 0, or 1 after a failed device_assert.

@@ -69,11 +69,14 @@ static bool choose_target(Arena *arena, const Session *session, Emit emit, Targe
 // The interpreter runs the IR as the front end leaves it.
 static bool lower_only(Compiler *compiler, Arena *arena, const Case *tuned, const Target *target,
                        Text *emitted, Error *error) {
-    Binding binding;
-    TRY(case_bind(tuned, arena, case_first(tuned, arena), &binding, error));
-    const IrFunction *function = compiler_lower(compiler, arena, &binding.call, target, error);
-    TRY(function && ir_check(function, error));
-    ir_print(function, emitted);
+    Bindings steps;
+    TRY(case_bind_steps(tuned, arena, case_first(tuned, arena), &steps, error));
+    for (int i = 0; i < steps.count; i++) {
+        const IrFunction *function =
+            compiler_lower(compiler, arena, &steps.items[i].call, target, error);
+        TRY(function && ir_check(function, error));
+        ir_print(function, emitted);
+    }
     return true;
 }
 
@@ -105,6 +108,11 @@ static void print_summary(FILE *stream, const char *config, const Target *target
 static bool compile_one(Arena *arena, const Session *session, const Case *tuned, Request request,
                         Error *error) {
     Emit emit = (Emit)request.emit;
+    if (tuned->spec->has_steps && emit != EMIT_NOTHING && stage_of(emit) == STAGE_BINARY)
+        return fail(error, ERROR_INPUT,
+                    "%s: steps: expected --emit ir, mlir, llvm, ptx or asm, since a binary holds "
+                    "one kernel",
+                    tuned->spec->path);
     Text product = {.arena = arena}, log = {.arena = arena};
     const Target *target = session->options.target;
     BuildOptions options = {.check_ir = session->options.check_ir,
@@ -119,11 +127,13 @@ static bool compile_one(Arena *arena, const Session *session, const Case *tuned,
                   ? lower_only(compiler, arena, tuned, target, &product, error)
                   : build_config(compiler, arena, tuned, config, target, &options, &image, error);
     fputs(text_string(&log), stderr);
-    if (ok && options.stop_after == STAGE_BINARY)
+    Bindings steps = {0};
+    ok = ok && case_bind_steps(tuned, arena, config, &steps, error);
+    for (int i = 0; ok && options.stop_after == STAGE_BINARY && i < steps.count; i++)
         print_summary(emit == EMIT_NOTHING ? stdout : stderr,
-                      arena_format(arena, "compiled %s(%s)", tuned->spec->kernel_function,
+                      arena_format(arena, "compiled %s(%s)", steps.items[i].call.function,
                                    literals_format(arena, config)),
-                      target, &image);
+                      target, image_step(&image, i));
     if (!ok && error->kind == ERROR_PRUNED)
         fail_within(error, "pruned");
     ok = ok && (emit == EMIT_NOTHING || write_product(session->out, emit, &image, &product, error));

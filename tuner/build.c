@@ -39,18 +39,33 @@ const char *build_target_name(TargetKind kind) {
     return names[kind];
 }
 
+KernelImage build_join(KernelImage *images, int count) {
+    KernelImage joined = images[0];
+    joined.later = images + 1;
+    joined.later_count = count - 1;
+    for (int i = 1; i < count; i++)
+        joined.has_schedules |= images[i].has_schedules;
+    return joined;
+}
+
 bool build_config(Compiler *compiler, Arena *arena, const Case *tuned, Arguments config,
                   const Target *target, const BuildOptions *options, KernelImage *image,
                   Error *error) {
-    Binding binding;
-    TRY(case_bind(tuned, arena, config, &binding, error));
-    BuildOptions merged = options ? *options : (BuildOptions){0};
-    merged.num_warps = binding.options.num_warps;
-    merged.num_stages = binding.options.num_stages;
-    merged.schedule = binding.options.schedule;
-    merged.max_registers = binding.options.max_registers;
-    IrFunction *function = compiler_lower(compiler, arena, &binding.call, target, error);
-    return function && compiler_build(compiler, function, target, &merged, image, error);
+    Bindings steps;
+    TRY(case_bind_steps(tuned, arena, config, &steps, error));
+    KernelImage *images = ARENA_ARRAY(arena, KernelImage, steps.count);
+    for (int i = 0; i < steps.count; i++) {
+        const Binding *binding = &steps.items[i];
+        BuildOptions merged = options ? *options : (BuildOptions){0};
+        merged.num_warps = binding->options.num_warps;
+        merged.num_stages = binding->options.num_stages;
+        merged.schedule = binding->options.schedule;
+        merged.max_registers = binding->options.max_registers;
+        IrFunction *function = compiler_lower(compiler, arena, &binding->call, target, error);
+        TRY(function && compiler_build(compiler, function, target, &merged, &images[i], error));
+    }
+    *image = build_join(images, steps.count);
+    return true;
 }
 
 // The executable comes first, and its notes hold the linker's hash of its contents.

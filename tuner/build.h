@@ -11,7 +11,10 @@ MUST_CHECK bool build_target(Arena *arena, TargetKind kind, int architecture, Ta
 MUST_CHECK bool build_parse_architecture(const char *text, int *architecture, Error *error);
 const char *build_target_name(TargetKind kind);
 
-// `options` may be NULL; the config overrides its warps, stages and registers.
+// Makes the first of `count` images, which lie side by side, stand for all.
+KernelImage build_join(KernelImage *images, int count);
+
+// Builds every step. `options` may be NULL; the config overrides its warps, stages and registers.
 MUST_CHECK bool build_config(Compiler *compiler, Arena *arena, const Case *tuned, Arguments config,
                              const Target *target, const BuildOptions *options, KernelImage *image,
                              Error *error);

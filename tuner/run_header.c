@@ -51,7 +51,10 @@ json_t *run_date(void) {
 }
 
 json_t *run_binary_hash(const KernelImage *image) {
-    return short_hash(hash_bytes((Hash){0}, image->binary, image->binary_bytes));
+    Hash hash = {0};
+    for (int i = 0; i <= image->later_count; i++)
+        hash = hash_bytes(hash, image_step(image, i)->binary, image_step(image, i)->binary_bytes);
+    return short_hash(hash);
 }
 
 json_t *run_variant(const Case *tuned) {
@@ -70,7 +73,7 @@ json_t *run_header(const Case *tuned, const RunSite *site, const char *commit) {
         bytes += (json_int_t)tuned->storages[i].bytes;
     json_t *kernel = json_pack(
         "{s:o, s:s, s:o}", "file", json_lossy_string(path_name(spec->kernel_file)), "function",
-        spec->kernel_function, "source_hash", short_hash(hash_file((Hash){0}, spec->kernel_file)));
+        spec->kernel_function, "source_hash", short_hash(spec_hash_sources(spec)));
     json_t *run = json_pack(
         "{s:o, s:o, s:o*, s:o, s:o, s:s*, s:o, s:s, s:o, s:o, s:I}", "spec",
         json_lossy_string(spec->name), "shape", literals_to_json(tuned->shape), "variant",

@@ -121,18 +121,26 @@ static bool hash_storage(Arena *arena, const CaseStorage *storage, Hash *hash, E
 
 static bool hash_launch(Arena *arena, const Case *tuned, Arguments config, const KernelImage *image,
                         Hash *hash, Error *error) {
-    Binding binding;
-    TRY(case_bind(tuned, arena, config, &binding, error));
+    Bindings steps;
+    TRY(case_bind_steps(tuned, arena, config, &steps, error));
+    if (steps.count != image->later_count + 1)
+        return fail(error, ERROR_INPUT, "the number of steps has changed");
     uint64_t *addresses = ARENA_ARRAY(arena, uint64_t, tuned->storage_count);
     for (int i = 0; i < tuned->storage_count; i++) {
         addresses[i] = (uint64_t)(i + 1) << 44; // stands for wherever it will be
         TRY(hash_storage(arena, &tuned->storages[i], hash, error));
     }
-    uint64_t *values = ARENA_ARRAY(arena, uint64_t, image->parameter_count);
-    TRY(parameters_bind(image->parameters, image->parameter_count, binding.call.arguments,
-                        addresses, values, error));
-    *hash = hash_bytes(*hash, values, sizeof *values * (size_t)image->parameter_count);
-    *hash = hash_bytes(*hash, binding.grid, sizeof binding.grid);
+    for (int i = 0; i < steps.count; i++) {
+        const KernelImage *own = image_step(image, i);
+        const Binding *binding = &steps.items[i];
+        uint64_t *values = ARENA_ARRAY(arena, uint64_t, own->parameter_count);
+        TRY(parameters_bind(own->parameters, own->parameter_count, binding->call.arguments,
+                            addresses, values, error));
+        *hash = hash_bytes(*hash, values, sizeof *values * (size_t)own->parameter_count);
+        *hash = hash_bytes(*hash, binding->grid, sizeof binding->grid);
+        if (binding->setup)
+            *hash = hash_string(*hash, "setup");
+    }
     return true;
 }
 

@@ -92,10 +92,11 @@ static json_t *describe_winner(const Entry *entry) {
 }
 
 static void record_work(Entry *entry, Arena *arena) {
-    Binding binding;
+    Bindings steps;
     Error ignored;
-    if (!case_bind(entry->tuned, arena, entry->subject->config, &binding, &ignored))
+    if (!case_bind_steps(entry->tuned, arena, entry->subject->config, &steps, &ignored))
         return;
+    Binding binding = steps.items[0];
     if (binding.flops > 0)
         json_object_set_new(entry->run, "flops", json_real(binding.flops));
     if (binding.bytes > 0)

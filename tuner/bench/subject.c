@@ -11,7 +11,7 @@ static void set_fact(Subject *subject, const char *name, int64_t value) {
 
 static bool describe_gpu_code(Subject *subject, Arena *arena, Compiler *compiler,
                               const Target *target, Error *error) {
-    const KernelImage *image = &subject->image;
+    const KernelImage *image = image_heaviest_step(&subject->image);
     set_fact(subject, "threads", image->threads);
     set_fact(subject, "shared_bytes", image->shared_bytes);
     if (image->registers > 0) {
@@ -31,15 +31,22 @@ static bool describe_gpu_code(Subject *subject, Arena *arena, Compiler *compiler
 
 static bool build(Subject *subject, Arena *arena, Compiler *compiler, const Target *target,
                   Error *error) {
-    Binding binding;
-    TRY(case_bind(subject->tuned, arena, subject->config, &binding, error));
+    Bindings steps;
+    TRY(case_bind_steps(subject->tuned, arena, subject->config, &steps, error));
     TRY(build_config(compiler, arena, subject->tuned, subject->config, target, NULL,
                      &subject->image, error));
-    set_fact(subject, "programs", (int64_t)binding.grid[0] * binding.grid[1] * binding.grid[2]);
+    int64_t programs = 0;
+    size_t code_bytes = 0;
+    for (int i = 0; i < steps.count; i++) {
+        const int32_t *grid = steps.items[i].grid;
+        programs += (int64_t)grid[0] * grid[1] * grid[2];
+        code_bytes += image_step(&subject->image, i)->binary_bytes;
+    }
+    set_fact(subject, "programs", programs);
     if (target->kind == TARGET_CUDA)
         TRY(describe_gpu_code(subject, arena, compiler, target, error));
     else
-        set_fact(subject, "code_bytes", (int64_t)subject->image.binary_bytes);
+        set_fact(subject, "code_bytes", (int64_t)code_bytes);
     TRY(code_hash_launch(subject->tuned, subject->config, &subject->image, &subject->launch,
                          error));
     Text encoded = {.arena = arena};

@@ -35,7 +35,7 @@ static json_t *describe_candidate(const Contest *contest, const Candidate *candi
         json_object_update_new(entry, record_standing(&trial->standing));
     if (trial->build && !trial->build->failure &&
         contest->coordinator->site.target->kind == TARGET_CUDA) {
-        const KernelImage *image = &trial->build->image;
+        const KernelImage *image = image_heaviest_step(&trial->build->image);
         json_object_update_new(entry,
                                json_pack("{s:i, s:i, s:i, s:i}", "registers", image->registers,
                                          "spill_bytes", image->spill_bytes, "shared_bytes",

@@ -60,7 +60,7 @@ static const char *write_spec(Arena *arena, const Trial *trial, const char *sour
     bool alone =
         !trial->ran || !contest->standard.has_config || spec->reference.kind == REFERENCE_CONFIG;
     json_t *root = case_extract(contest->tuned, configs + alone, 2 - alone);
-    if (stands_alone(source))
+    if (!spec->has_steps && stands_alone(source))
         json_object_set_new(root, "kernel", json_sprintf("kernel.py:%s", spec->kernel_function));
     Text text = {.arena = arena};
     json_write(&text, root, 2);

@@ -1,5 +1,6 @@
 // A compile worker's side of tuner/coordinator/pool.h.
 #include "base/clock.h"
+#include "base/hash_map.h"
 #include "base/json.h"
 #include "tuner/coordinator/pool.h"
 #include "tuner/tune.h"
@@ -7,16 +8,31 @@
 #include <string.h>
 #include <sys/resource.h>
 
+enum { MAX_KEPT_BYTES = 16 << 20 };
+
+typedef struct {
+    IrFunction *function;
+    Hash key; // of the IR and the options
+} Lowered;
+
+// Most configs leave some of their steps as they were, so those images are kept, encoded.
+typedef struct {
+    Arena arena;
+    HashMap images;
+    size_t bytes;
+} Kept;
+
 typedef struct {
     Compiler *compiler;
     Spec *spec;
     Hash spec_hash;
     Case *tuned;
+    Kept kept;
     // From lowering a config until the next one.
     Arena arena;
     Target target;
-    Binding binding;
-    IrFunction *function;
+    Bindings steps;
+    Lowered *lowered;
 } Bench;
 
 static bool take_case(Bench *bench, const json_t *order, Error *error) {
@@ -40,26 +56,43 @@ static const char *optional_path(Arena *arena, const json_t *order, const char *
     return json_object_get(order, key) ? arena_string(arena, json_get_string(order, key)) : NULL;
 }
 
-static Hash hash_build(const Bench *bench, const Text *ir) {
-    Hash hash = hash_bytes((Hash){0}, text_string(ir), ir->length);
-    const BuildOptions *options = &bench->binding.options;
+static Hash hash_build(const Bench *bench, const BuildOptions *options, const char *ir) {
+    Hash hash = hash_bytes((Hash){0}, ir, strlen(ir));
     int facts[] = {options->num_warps, options->num_stages, options->max_registers,
                    (int)options->schedule};
     return bench->target.kind == TARGET_CUDA ? hash_bytes(hash, facts, sizeof facts) : hash;
 }
 
-static bool hash_launch(Bench *bench, Hash *hash, Error *error) {
+static bool hash_launch(Bench *bench, const Binding *binding, const IrFunction *function,
+                        Hash *hash, Error *error) {
     enum { STORAGE_SPACING_BITS = 40 };
-    int count = bench->function->body->argument_count;
+    int count = function->body->argument_count;
     uint64_t *addresses = ARENA_ARRAY(&bench->arena, uint64_t, bench->tuned->storage_count);
     uint64_t *values = ARENA_ARRAY(&bench->arena, uint64_t, count);
     for (int i = 0; i < bench->tuned->storage_count; i++)
         addresses[i] = (uint64_t)(i + 1) << STORAGE_SPACING_BITS;
-    TRY(parameters_bind(bench->function->parameters, count, bench->binding.call.arguments,
-                        addresses, values, error));
-    *hash = hash_bytes((Hash){0}, values, (size_t)count * sizeof *values);
-    *hash = hash_bytes(*hash, bench->binding.grid, sizeof bench->binding.grid);
+    TRY(parameters_bind(function->parameters, count, binding->call.arguments, addresses, values,
+                        error));
+    *hash = hash_bytes(*hash, values, (size_t)count * sizeof *values);
+    *hash = hash_integer(hash_bytes(*hash, binding->grid, sizeof binding->grid), binding->setup);
     return true;
+}
+
+static bool lower_step(Bench *bench, int step, WorkerAnswer *answer, Text *ir) {
+    const Binding *binding = &bench->steps.items[step];
+    Lowered *lowered = &bench->lowered[step];
+    Error *error = &answer->error;
+    lowered->function =
+        compiler_lower(bench->compiler, &bench->arena, &binding->call, &bench->target, error);
+    if (!lowered->function)
+        return error->kind == ERROR_INPUT && case_fail_within(bench->tuned, error);
+    size_t start = ir->length;
+    ir_print(lowered->function, ir);
+    lowered->key = hash_build(bench, &binding->options, text_string(ir) + start);
+    answer->build = hash_combine(answer->build, lowered->key);
+    answer->flops = binding->flops;
+    answer->bytes = binding->bytes;
+    return hash_launch(bench, binding, lowered->function, &answer->launch, error);
 }
 
 static bool lower(Bench *bench, const json_t *order, WorkerAnswer *answer, Text *ir) {
@@ -75,25 +108,47 @@ static bool lower(Bench *bench, const json_t *order, WorkerAnswer *answer, Text 
     Arguments config;
     TRY(take_case(bench, order, error));
     TRY(literals_from_json(arena, json_object_get(order, "config"), &config, error));
-    TRY(case_bind(bench->tuned, arena, config, &bench->binding, error));
-    bench->function =
-        compiler_lower(bench->compiler, arena, &bench->binding.call, &bench->target, error);
-    if (!bench->function)
-        return error->kind == ERROR_INPUT && case_fail_within(bench->tuned, error);
-    ir_print(bench->function, ir);
-    answer->build = hash_build(bench, ir);
-    answer->flops = bench->binding.flops;
-    answer->bytes = bench->binding.bytes;
-    return hash_launch(bench, &answer->launch, error);
+    TRY(case_bind_steps(bench->tuned, arena, config, &bench->steps, error));
+    bench->lowered = ARENA_ARRAY(arena, Lowered, bench->steps.count);
+    for (int i = 0; i < bench->steps.count; i++)
+        TRY(lower_step(bench, i, answer, ir));
+    return true;
+}
+
+static void keep(Kept *kept, Hash key, const KernelImage *image) {
+    if (kept->bytes > MAX_KEPT_BYTES) {
+        arena_release(&kept->arena);
+        *kept = (Kept){0};
+    }
+    Text *encoded = ARENA_NEW(&kept->arena, Text);
+    encoded->arena = &kept->arena;
+    image_encode(image, encoded);
+    kept->bytes += encoded->length;
+    hash_map_put(&kept->arena, &kept->images, key, encoded);
+}
+
+static bool build_step(Bench *bench, int step, bool check_ir, WorkerAnswer *answer,
+                       KernelImage *image) {
+    const Lowered *lowered = &bench->lowered[step];
+    const Text *kept = hash_map_find(&bench->kept.images, lowered->key);
+    if (kept)
+        return image_decode(&bench->arena, kept->data, kept->length, image, &answer->error);
+    BuildOptions options = bench->steps.items[step].options;
+    options.check_ir = check_ir;
+    options.times = &answer->times;
+    TRY(compiler_build(bench->compiler, lowered->function, &bench->target, &options, image,
+                       &answer->error));
+    if (bench->steps.count > 1)
+        keep(&bench->kept, lowered->key, image);
+    return true;
 }
 
 static bool build(Bench *bench, const json_t *order, WorkerAnswer *answer, Text *encoded) {
-    BuildOptions options = bench->binding.options;
-    options.check_ir = json_is_true(json_object_get(order, "check_ir"));
-    options.times = &answer->times;
-    KernelImage image;
-    TRY(compiler_build(bench->compiler, bench->function, &bench->target, &options, &image,
-                       &answer->error));
+    KernelImage *images = ARENA_ARRAY(&bench->arena, KernelImage, bench->steps.count);
+    for (int i = 0; i < bench->steps.count; i++)
+        TRY(build_step(bench, i, json_is_true(json_object_get(order, "check_ir")), answer,
+                       &images[i]));
+    KernelImage image = build_join(images, bench->steps.count);
     image_encode(&image, encoded);
     return true;
 }
@@ -128,6 +183,7 @@ bool tune_serve_worker(Error *error) {
         arena_release(&arena);
     }
     arena_release(&bench.arena);
+    arena_release(&bench.kept.arena);
     case_destroy(bench.tuned);
     spec_destroy(bench.spec);
     compiler_destroy(bench.compiler);

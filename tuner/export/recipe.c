@@ -223,7 +223,7 @@ static bool attempt(Recipe *recipe, const Binding *binding, int symbolic_count, 
     winner->holds = number(recipe, 1);
     TRY(start_sources(recipe, binding->call.arguments, error));
     visit_arguments(recipe, &scope);
-    visit_grid(recipe, symbolic_evaluate(&scope, &details->grid), binding->grid);
+    visit_grid(recipe, symbolic_evaluate(&scope, &details->steps[0].grid), binding->grid);
     visit_conditions(recipe, symbolic_evaluate(&scope, &details->where));
     visit_variables(recipe);
     Symbolic holds = {SYMBOLIC_INTEGER, .term = winner->holds};

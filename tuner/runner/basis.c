@@ -51,22 +51,21 @@ static bool upload(Basis *basis, const Evidence *evidence, Error *error) {
     return true;
 }
 
-static bool launch_plain(Basis *basis, const Evidence *evidence, LoadedImage *loaded,
-                         Error *error) {
+static bool launch_plain(Basis *basis, const PlainStep *step, LoadedImage *loaded, Error *error) {
     Workspace *workspace = basis->workspace;
-    int storage_count = evidence->storage_count;
-    TRY(image_decode(&basis->arena, evidence->image, evidence->image_bytes, &loaded->image, error));
+    int storage_count = workspace->tuned->storage_count;
+    TRY(image_decode(&basis->arena, step->image, step->image_bytes, &loaded->image, error));
     TRY(loaded_image_open(loaded, workspace->device, error));
-    uint64_t *values = ARENA_ARRAY(&basis->arena, uint64_t, evidence->value_count);
-    for (int i = 0; i < evidence->value_count; i++) {
-        int storage = evidence->values[i].storage;
-        values[i] = evidence->values[i].bits;
+    uint64_t *values = ARENA_ARRAY(&basis->arena, uint64_t, step->value_count);
+    for (int i = 0; i < step->value_count; i++) {
+        int storage = step->values[i].storage;
+        values[i] = step->values[i].bits;
         if (storage >= storage_count)
             values[i] += basis->storages[storage - storage_count].bounds->address;
         else if (storage >= 0)
             values[i] += workspace->live[storage]->address;
     }
-    const int32_t *grid = evidence->grid;
+    const int32_t *grid = step->grid;
     Launch launch = {loaded->kernel, values, {grid[0], grid[1], grid[2]}};
     TRY(device_launch(workspace->device, &launch, error));
     return workspace_check_canaries(workspace, error);
@@ -139,10 +138,12 @@ static bool run_plain(Basis *basis, const Evidence *evidence, Progress *progress
     }
 
     progress_set(progress, SUBJECT_PLAIN_BUILD, evidence->seconds);
-    LoadedImage loaded = {0};
-    bool ran = launch_plain(basis, evidence, &loaded, error);
-    loaded_image_close(&loaded, device);
-    TRY(ran);
+    for (int i = 0; i < evidence->step_count; i++) {
+        LoadedImage loaded = {0};
+        bool ran = launch_plain(basis, &evidence->steps[i], &loaded, error);
+        loaded_image_close(&loaded, device);
+        TRY(ran);
+    }
     for (int i = 0; i < evidence->storage_count; i++) {
         BasisStorage *storage = &basis->storages[i];
         if (!describe_storage(basis, i, &evidence->storages[i]))

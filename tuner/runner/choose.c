@@ -156,8 +156,8 @@ static Testimony testify(Chooser *chooser, int config, Witness *witness, Evidenc
     if (can_build && (large || !witness->interpretable)) {
         if (witness_build(witness, evidence, error)) {
             evidence->seconds = seconds;
-            bool sampled =
-                !witness->interpretable || witness_sample(witness, seconds, evidence, error);
+            bool sampled = !witness->interpretable || witness->step_count > 1 ||
+                           witness_sample(witness, seconds, evidence, error);
             return sampled ? TESTIMONY_GIVEN : TESTIMONY_FAILED;
         }
         chooser->tile_limit = witness->largest_tile;

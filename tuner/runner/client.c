@@ -92,6 +92,9 @@ void client_summarise(ClientCase *owner, const char *config, const Remark *remar
     summary->kind = kinds[owner->tuned->spec->reference.kind];
     if (!summary->kind)
         summary->kind = !config ? "none" : remark->plain ? "device" : "interpreter";
+    if (remark->plain && owner->tuned->spec->has_steps &&
+        !kinds[owner->tuned->spec->reference.kind] && !summary->note)
+        summary->note = "the reference is a plain build of the steps, unchecked by the interpreter";
     owner->reference_config = config;
     summary->resolution = remark->resolution;
 }

@@ -16,8 +16,12 @@ static void transfer(Wire *wire, Evidence *evidence) {
         WIRE_ARRAY(wire, storage->bounds, storage->count);
         WIRE_ARRAY(wire, storage->indices, storage->count);
     }
-    WIRE_ARRAY(wire, evidence->image, evidence->image_bytes);
-    WIRE_ARRAY(wire, evidence->values, evidence->value_count);
+    WIRE_ARRAY(wire, evidence->steps, evidence->step_count);
+    for (int i = 0; i < evidence->step_count; i++) {
+        PlainStep *step = &evidence->steps[i];
+        WIRE_ARRAY(wire, step->image, step->image_bytes);
+        WIRE_ARRAY(wire, step->values, step->value_count);
+    }
     WIRE_ARRAY(wire, evidence->bounds_bytes, evidence->storage_count);
 }
 

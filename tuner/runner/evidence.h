@@ -32,6 +32,14 @@ typedef struct {
 } PlainValue;
 
 typedef struct {
+    const char *image; // encoded
+    size_t image_bytes;
+    PlainValue *values;
+    int value_count;
+    int32_t grid[3];
+} PlainStep;
+
+typedef struct {
     EvidenceKind kind;
     const char *config;    // as JSON
     const char *unbounded; // if set, why the bounds say only what was written
@@ -39,13 +47,10 @@ typedef struct {
     EvidenceStorage *storages;
     int storage_count;
 
-    const char *image; // encoded
-    size_t image_bytes;
-    PlainValue *values;
-    int value_count;
+    PlainStep *steps;
+    int step_count;
     size_t *bounds_bytes; // per storage; 0 where the build takes no bounds
-    int32_t grid[3];
-    double seconds; // that the plain build may take
+    double seconds;       // that the plain build may take
 } Evidence;
 
 MUST_CHECK bool evidence_save(Evidence *evidence, const char *path, Error *error);

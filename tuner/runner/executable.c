@@ -49,36 +49,53 @@ bool executable_bind(Executable *executable, Workspace *workspace, Arguments con
     executable->workspace = workspace;
     executable->addresses =
         ARENA_ARRAY(&executable->arena, uint64_t, workspace->tuned->storage_count);
-    return case_bind(workspace->tuned, &executable->arena, config, &executable->binding, error);
+    Arena *arena = &executable->arena;
+    executable->effects = ARENA_ARRAY(arena, unsigned, workspace->tuned->storage_count);
+    TRY(case_bind_steps(workspace->tuned, arena, config, &executable->bindings, error));
+    executable->steps = ARENA_ARRAY(arena, ExecutableStep, executable->bindings.count);
+    executable->launches = ARENA_ARRAY(arena, Launch, executable->bindings.count);
+    return true;
 }
 
-static void note_effects(Executable *executable, const Parameter *parameters, int count) {
-    executable->effects =
-        storage_effects(&executable->arena, parameters, count, executable->binding.call.arguments,
-                        executable->workspace->tuned->storage_count);
+static void note_effects(Executable *executable, int step, const Parameter *parameters, int count) {
+    int storage_count = executable->workspace->tuned->storage_count;
+    const unsigned *effects =
+        storage_effects(&executable->arena, parameters, count,
+                        executable->bindings.items[step].call.arguments, storage_count);
+    for (int i = 0; i < storage_count; i++)
+        executable->effects[i] |= effects[i];
 }
 
 bool executable_load(Executable *executable, const KernelImage *image, Error *error) {
-    executable->loaded.image = *image;
-    executable->values = ARENA_ARRAY(&executable->arena, uint64_t, image->parameter_count);
-    note_effects(executable, image->parameters, image->parameter_count);
-    return loaded_image_open(&executable->loaded, executable->workspace->device, error);
+    if (image->later_count + 1 != executable->bindings.count)
+        return fail(error, ERROR_COMPILE, "it was built for another number of steps");
+    for (int i = 0; i < executable->bindings.count; i++) {
+        ExecutableStep *step = &executable->steps[i];
+        const KernelImage *own = image_step(image, i);
+        step->loaded.image = *own;
+        step->values = ARENA_ARRAY(&executable->arena, uint64_t, own->parameter_count);
+        note_effects(executable, i, own->parameters, own->parameter_count);
+        TRY(loaded_image_open(&step->loaded, executable->workspace->device, error));
+    }
+    return true;
 }
 
 bool executable_interpret(Executable *executable, Compiler *compiler, Error *error) {
-    const IrFunction *function =
-        compiler_lower(compiler, &executable->arena, &executable->binding.call,
-                       &(Target){.kind = TARGET_INTERPRETER}, error);
-    TRY(function && interpreter_accepts(function, error));
-    executable->function = function;
-    note_effects(executable, parameters_with_effects(&executable->arena, function),
-                 function->body->argument_count);
+    for (int i = 0; i < executable->bindings.count; i++) {
+        const IrFunction *function =
+            compiler_lower(compiler, &executable->arena, &executable->bindings.items[i].call,
+                           &(Target){.kind = TARGET_INTERPRETER}, error);
+        TRY(function && interpreter_accepts(function, error));
+        executable->steps[i].function = function;
+        note_effects(executable, i, parameters_with_effects(&executable->arena, function),
+                     function->body->argument_count);
+    }
     return true;
 }
 
 void executable_close(Executable *executable) {
-    if (executable->workspace)
-        loaded_image_close(&executable->loaded, executable->workspace->device);
+    for (int i = 0; executable->steps && i < executable->bindings.count; i++)
+        loaded_image_close(&executable->steps[i].loaded, executable->workspace->device);
     arena_release(&executable->arena);
     *executable = (Executable){0};
 }
@@ -87,9 +104,10 @@ bool executable_reads(const Executable *executable, int storage) {
     return executable->effects[storage] & (EFFECT_READ | EFFECT_ATOMIC);
 }
 
-static bool interpret(const Executable *executable, Error *error) {
+static bool interpret(const Executable *executable, int step, Error *error) {
     const Workspace *workspace = executable->workspace;
-    const int32_t *grid = executable->binding.grid;
+    const Binding *binding = &executable->bindings.items[step];
+    const int32_t *grid = binding->grid;
     Arena arena = {0};
     InterpreterStorage *storages =
         ARENA_ARRAY(&arena, InterpreterStorage, workspace->tuned->storage_count);
@@ -99,8 +117,8 @@ static bool interpret(const Executable *executable, Error *error) {
         storages[i].bytes = workspace->live[i]->bytes;
     }
     Text printed = {.arena = &arena};
-    InterpreterLaunch launch = {.function = executable->function,
-                                .arguments = executable->binding.call.arguments,
+    InterpreterLaunch launch = {.function = executable->steps[step].function,
+                                .arguments = binding->call.arguments,
                                 .storages = storages,
                                 .grid = {grid[0], grid[1], grid[2]},
                                 .timeout = executable->timeout,
@@ -111,23 +129,35 @@ static bool interpret(const Executable *executable, Error *error) {
     return ran;
 }
 
-bool executable_run(Executable *executable, bool sampled, Error *error) {
+static bool prepare_launch(const Executable *executable, int index, Launch *launch, Error *error) {
+    const ExecutableStep *step = &executable->steps[index];
+    const Binding *binding = &executable->bindings.items[index];
+    const int32_t *grid = binding->grid;
+    *launch = (Launch){step->loaded.kernel, step->values, {grid[0], grid[1], grid[2]}};
+    return parameters_bind(step->loaded.image.parameters, step->loaded.image.parameter_count,
+                           binding->call.arguments, executable->addresses, step->values, error);
+}
+
+bool executable_run(Executable *executable, unsigned parts, Error *error) {
     Workspace *workspace = executable->workspace;
     for (int i = 0; i < workspace->tuned->storage_count; i++) {
         executable->addresses[i] = workspace->live[i]->address;
         if (executable->effects[i] & (EFFECT_WRITE | EFFECT_ATOMIC))
             workspace->dirty[i] = true;
     }
-    if (executable->function)
-        return interpret(executable, error);
-
-    const KernelImage *image = &executable->loaded.image;
-    const int32_t *grid = executable->binding.grid;
-    TRY(parameters_bind(image->parameters, image->parameter_count,
-                        executable->binding.call.arguments, executable->addresses,
-                        executable->values, error));
-    Launch launch = {executable->loaded.kernel, executable->values, {grid[0], grid[1], grid[2]}};
-    TRY(sampled ? device_sample(workspace->device, &launch, 1, error)
-                : device_launch(workspace->device, &launch, error));
+    int count = 0;
+    for (int i = 0; i < executable->bindings.count; i++) {
+        if (!(parts & (executable->bindings.items[i].setup ? RUN_SETUP : RUN_TIMED)))
+            continue;
+        TRY(executable->steps[i].function
+                ? interpret(executable, i, error)
+                : prepare_launch(executable, i, &executable->launches[count++], error));
+    }
+    if (!count)
+        return true;
+    if (parts & RUN_SAMPLED)
+        TRY(device_sample(workspace->device, executable->launches, count, error));
+    for (int i = 0; !(parts & RUN_SAMPLED) && i < count; i++)
+        TRY(device_launch(workspace->device, &executable->launches[i], error));
     return device_wait(workspace->device, error);
 }

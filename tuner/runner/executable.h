@@ -16,15 +16,20 @@ MUST_CHECK bool loaded_image_open(LoadedImage *loaded, Device *device, Error *er
 void loaded_image_close(LoadedImage *loaded, Device *device);
 
 typedef struct {
-    Arena arena;
-    Workspace *workspace;
-    Binding binding;
-    unsigned *effects; // per storage
     LoadedImage loaded;
     const IrFunction *function; // instead of `loaded`
-    double timeout;             // the interpreter's; a device's launches are timed out from outside
-    uint64_t *addresses;
     uint64_t *values;
+} ExecutableStep;
+
+typedef struct {
+    Arena arena;
+    Workspace *workspace;
+    Bindings bindings;
+    ExecutableStep *steps; // one for each binding
+    unsigned *effects;     // per storage, of all steps
+    double timeout;        // the interpreter's; a device's launches are timed out from outside
+    uint64_t *addresses;
+    Launch *launches;
 } Executable;
 
 // Start from a zeroed Executable, bind it, and then give it an image or have it interpreted. What
@@ -38,8 +43,15 @@ void executable_close(Executable *executable);
 // Whether the result depends on what the storage holds beforehand.
 bool executable_reads(const Executable *executable, int storage);
 
-// Runs it to its end. If `sampled`, the device's timer takes a sample.
-MUST_CHECK bool executable_run(Executable *executable, bool sampled, Error *error);
+typedef enum {
+    RUN_SETUP = 1,   // the setup steps
+    RUN_TIMED = 2,   // the others
+    RUN_SAMPLED = 4, // the device's timer takes one sample of those
+    RUN_ALL = RUN_SETUP | RUN_TIMED,
+} RunParts;
+
+// Runs those steps to their end.
+MUST_CHECK bool executable_run(Executable *executable, unsigned parts, Error *error);
 
 // The EFFECT_ flags of each of `storage_count` storages, from those of the parameters.
 unsigned *storage_effects(Arena *arena, const Parameter *parameters, int parameter_count,

@@ -86,9 +86,9 @@ static bool compute(ExternalCall *call, Error *error) {
     Arguments config = case_first(tuned, call->arena);
     if (call->task->config_count)
         TRY(config_decode(call->arena, call->task->configs[0], &config, error));
-    Binding binding;
-    TRY(case_bind(tuned, call->arena, config, &binding, error));
-    call->arguments = binding.call.arguments;
+    Bindings bindings;
+    TRY(case_bind_steps(tuned, call->arena, config, &bindings, error));
+    call->arguments = bindings.shared;
     call->named = ARENA_ARRAY(call->arena, bool, tuned->storage_count);
     TRY(host_memory_open(&call->memory, tuned, error));
     ReferenceKind kind = tuned->spec->reference.kind;

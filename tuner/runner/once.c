@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/npy.h"
+#include "tuner/build.h"
 #include "tuner/runner/executable.h"
 #include "tuner/runner/site.h"
 
@@ -18,13 +19,10 @@ static bool build(Once *once, Error *error) {
     Executable *executable = &once->executable;
     if (once->target.kind == TARGET_INTERPRETER)
         return executable_interpret(executable, once->compiler, error);
-    const Binding *binding = &executable->binding;
-    IrFunction *function =
-        compiler_lower(once->compiler, &executable->arena, &binding->call, &once->target, error);
+    const Case *tuned = once->workspace.tuned;
     KernelImage image;
-    return function &&
-           compiler_build(once->compiler, function, &once->target, &binding->options, &image,
-                          error) &&
+    return build_config(once->compiler, &executable->arena, tuned, case_first(tuned, &once->arena),
+                        &once->target, NULL, &image, error) &&
            executable_load(executable, &image, error);
 }
 
@@ -62,7 +60,7 @@ static bool launch(Once *once, const Case *tuned, const RunnerOptions *options,
                         error));
     TRY(build(once, error));
     TRY(workspace_restore_all(&once->workspace, error));
-    TRY(executable_run(&once->executable, false, error));
+    TRY(executable_run(&once->executable, RUN_ALL, error));
     return workspace_check_canaries(&once->workspace, error);
 }
 

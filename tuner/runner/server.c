@@ -195,11 +195,12 @@ static bool verify(Server *server, OpenCase *open, const Order *order, Arena *ar
 
 // ---- Timing
 
-static bool restore_inputs(Executable *executable, Error *error) {
+// Brings the tensors to where the timed steps begin.
+static bool set_up(const Watch *watch, Executable *executable, Error *error) {
     for (int i = 0; i < executable->workspace->tuned->storage_count; i++)
         if (executable_reads(executable, i))
             TRY(workspace_restore(executable->workspace, i, error));
-    return true;
+    return watch_run(watch, executable, RUN_SETUP, error);
 }
 
 // Each launch is awaited, so that a fault or a hang has exactly one suspect.
@@ -210,13 +211,14 @@ static bool sample_batch(Server *server, const OpenCase *open, const Order *orde
     for (int i = 0; i < order->launch_count; i++) {
         Watch watch;
         Executable *executable = take_up(server, open, order->launches[i], &watch, error);
-        TRY(executable && restore_inputs(executable, error));
+        TRY(executable && set_up(&watch, executable, error));
         if (warm && (i == 0 || order->launches[i] != order->launches[i - 1]))
-            TRY(watch_run(&watch, executable, false, error) && restore_inputs(executable, error));
+            TRY(watch_run(&watch, executable, RUN_TIMED, error) &&
+                set_up(&watch, executable, error));
         if (!warm && !interpreted)
             TRY(device_flush_cache(server->device, error));
         double start = clock_now();
-        TRY(watch_run(&watch, executable, true, error));
+        TRY(watch_run(&watch, executable, RUN_TIMED | RUN_SAMPLED, error));
         times_us[i] = (clock_now() - start) * 1e6;
     }
     progress_set(server->progress, SUBJECT_NONE, 0);
@@ -271,14 +273,14 @@ typedef struct {
 
 static bool launch_pass(void *context, Error *error) {
     Pass *pass = context;
-    return watch_run(&pass->watch, pass->executable, false, error);
+    return watch_run(&pass->watch, pass->executable, RUN_TIMED, error);
 }
 
 static bool prepare_pass(void *context, Error *error) {
     Pass *pass = context;
-    TRY(restore_inputs(pass->executable, error));
+    TRY(set_up(&pass->watch, pass->executable, error));
     if (pass->server->options.warm_cache)
-        return launch_pass(pass, error) && restore_inputs(pass->executable, error);
+        return launch_pass(pass, error) && set_up(&pass->watch, pass->executable, error);
     return device_flush_cache(pass->server->device, error);
 }
 

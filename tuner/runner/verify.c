@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-bool watch_run(const Watch *watch, Executable *executable, bool sampled, Error *error) {
+bool watch_run(const Watch *watch, Executable *executable, unsigned parts, Error *error) {
     progress_set(watch->progress, watch->candidate, watch->timeout);
-    bool ran = executable_run(executable, sampled, error);
+    bool ran = executable_run(executable, parts, error);
     progress_set(watch->progress, watch->candidate, 0);
     return ran;
 }
@@ -85,7 +85,7 @@ static bool run_trial(const Reference *reference, Executable *executable, const 
     for (int i = 0; i < workspace->tuned->storage_count; i++)
         TRY(reference_prepare(reference, i, start_of(reference, executable, i, trial), error));
     TRY(device_wait(workspace->device, error));
-    TRY(watch_run(watch, executable, false, error));
+    TRY(watch_run(watch, executable, RUN_ALL, error));
     TRY(workspace_check_canaries(workspace, error));
     for (int i = 0; i < workspace->tuned->storage_count; i++)
         TRY(compare(reference, i, start_of(reference, executable, i, trial), arena, finding,

@@ -13,7 +13,7 @@ typedef struct {
 } Watch;
 
 // Runs the executable under the deadline.
-MUST_CHECK bool watch_run(const Watch *watch, Executable *executable, bool sampled, Error *error);
+MUST_CHECK bool watch_run(const Watch *watch, Executable *executable, unsigned parts, Error *error);
 
 // Launches it against each guard. The finding is OK or WRONG; a fault is an error.
 MUST_CHECK bool verify_candidate(const Reference *reference, Executable *executable,

@@ -19,6 +19,8 @@ enum {
 };
 
 static const double short_probe_seconds = 0.02;
+// Steps that take longer than the first to interpret are guessed to take the second.
+static const double steps_probe_seconds = 1, large_steps_seconds = 10;
 
 // ---- Lowering
 
@@ -35,10 +37,10 @@ static int64_t rounding_of(const IrOp *op) {
            (op->parent->owner != NULL);
 }
 
-static void survey(Witness *witness) {
+static void survey(Witness *witness, const IrFunction *function) {
     int64_t roundings[MAX_ROUNDINGS];
     int count = 0;
-    IR_WALK (op, witness->function->body) {
+    IR_WALK (op, function->body) {
         witness->has_atomics |= op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
         if (op->result_count && ir_element_count(op->results[0]->type) > witness->largest_tile)
             witness->largest_tile = ir_element_count(op->results[0]->type);
@@ -57,13 +59,19 @@ bool witness_open(Witness *witness, Stand *stand, const char *config, Error *err
     *witness = (Witness){.stand = stand, .config = config};
     Arguments tunables;
     TRY(config_decode(&witness->arena, config, &tunables, error));
-    TRY(case_bind(stand->tuned, &witness->arena, tunables, &witness->binding, error));
-    witness->function = compiler_lower(stand->compiler, &witness->arena, &witness->binding.call,
-                                       stand->target, error);
-    TRY(witness->function);
-    const int32_t *grid = witness->binding.grid;
-    witness->program_count = (int64_t)grid[0] * grid[1] * grid[2];
-    survey(witness);
+    Bindings bindings;
+    TRY(case_bind_steps(stand->tuned, &witness->arena, tunables, &bindings, error));
+    witness->steps = ARENA_ARRAY(&witness->arena, WitnessStep, bindings.count);
+    witness->step_count = bindings.count;
+    for (int i = 0; i < bindings.count; i++) {
+        const Binding *binding = &bindings.items[i];
+        IrFunction *function =
+            compiler_lower(stand->compiler, &witness->arena, &binding->call, stand->target, error);
+        TRY(function);
+        witness->steps[i] = (WitnessStep){.binding = binding, .function = function};
+        witness->program_count += (int64_t)binding->grid[0] * binding->grid[1] * binding->grid[2];
+        survey(witness, function);
+    }
     return true;
 }
 
@@ -72,10 +80,10 @@ void witness_close(Witness *witness) {
     *witness = (Witness){0};
 }
 
-static void find_outputs(Witness *witness) {
-    const Parameter *parameters = parameters_with_effects(&witness->arena, witness->function);
-    for (int i = 0; i < witness->function->body->argument_count; i++) {
-        const Tensor *tensor = parameter_tensor(&parameters[i], witness->binding.call.arguments);
+static void find_outputs(Witness *witness, const WitnessStep *step) {
+    const Parameter *parameters = parameters_with_effects(&witness->arena, step->function);
+    for (int i = 0; i < step->function->body->argument_count; i++) {
+        const Tensor *tensor = parameter_tensor(&parameters[i], step->binding->call.arguments);
         if (tensor && parameters[i].effects & (EFFECT_WRITE | EFFECT_ATOMIC))
             witness->storages[tensor->storage] =
                 (EvidenceStorage){.written = true, .dtype = tensor->dtype};
@@ -85,15 +93,17 @@ static void find_outputs(Witness *witness) {
 static void instrument(Witness *witness) {
     const Case *tuned = witness->stand->tuned;
     BoundedStorage *bounded = ARENA_ARRAY(&witness->arena, BoundedStorage, tuned->storage_count);
-    IrFunction *function = ir_function_clone(&witness->arena, witness->function);
-    Arguments arguments = witness->arguments;
-    Error error;
-    if (!bounds_instrument(function, &arguments, bounded, tuned->storage_count, &error)) {
-        witness->unbounded = arena_string(&witness->arena, error.message);
-        return;
+    for (WitnessStep *step = witness->steps; step < witness->steps + witness->step_count; step++) {
+        step->instrumented = ir_function_clone(&witness->arena, step->function);
+        step->arguments = step->binding->call.arguments;
+        Error error;
+        if (!bounds_instrument(step->instrumented, &step->arguments, bounded, tuned->storage_count,
+                               &error)) {
+            witness->unbounded = arena_string(&witness->arena, error.message);
+            return;
+        }
     }
-    witness->instrumented = function;
-    witness->arguments = arguments;
+    witness->instrumented = true;
     for (int i = 0; i < tuned->storage_count; i++) {
         size_t size = (size_t)bounded[i].element_bytes;
         witness->bounds_bytes[i] = size ? tuned->storages[i].bytes / size * sizeof(float) : 0;
@@ -104,12 +114,14 @@ static void instrument(Witness *witness) {
 
 bool witness_prepare(Witness *witness, bool must_interpret, Error *error) {
     int storage_count = witness->stand->tuned->storage_count;
-    witness->interpretable = interpreter_accepts(witness->function, error);
+    witness->interpretable = true;
+    for (int i = 0; witness->interpretable && i < witness->step_count; i++)
+        witness->interpretable = interpreter_accepts(witness->steps[i].function, error);
     TRY(witness->interpretable || !must_interpret);
-    witness->arguments = witness->binding.call.arguments;
     witness->storages = ARENA_ARRAY(&witness->arena, EvidenceStorage, storage_count);
     witness->bounds_bytes = ARENA_ARRAY(&witness->arena, size_t, storage_count);
-    find_outputs(witness);
+    for (int i = 0; i < witness->step_count; i++)
+        find_outputs(witness, &witness->steps[i]);
     instrument(witness);
     return true;
 }
@@ -127,12 +139,14 @@ static bool reset_memory(const Witness *witness, Error *error) {
     return true;
 }
 
-static InterpreterLaunch launch_of(const Witness *witness, const ProgramList *programs,
+static InterpreterLaunch launch_of(const Witness *witness, int index, const ProgramList *programs,
                                    double timeout) {
-    const int32_t *grid = witness->binding.grid;
-    return (InterpreterLaunch){.function = witness->instrumented ? witness->instrumented
-                                                                 : witness->function,
-                               .arguments = witness->arguments,
+    const WitnessStep *step = &witness->steps[index];
+    const int32_t *grid = step->binding->grid;
+    bool bounded = witness->instrumented;
+    return (InterpreterLaunch){.function = bounded ? step->instrumented : step->function,
+                               .arguments =
+                                   bounded ? step->arguments : step->binding->call.arguments,
                                .storages = witness->stand->memory.views,
                                .grid = {grid[0], grid[1], grid[2]},
                                .programs = programs,
@@ -213,7 +227,7 @@ static void collect_sample(Witness *witness, const Mapping *wanted, Evidence *ev
 static bool time_first_program(Witness *witness, double timeout, double *seconds, Error *error) {
     const HostMemory *memory = &witness->stand->memory;
     ProgramList first = {(const int64_t[]){0}, witness->program_count > 0};
-    InterpreterLaunch launch = launch_of(witness, &first, timeout);
+    InterpreterLaunch launch = launch_of(witness, 0, &first, timeout);
     launch.threads = 1;
     bool ran;
     do {
@@ -226,7 +240,39 @@ static bool time_first_program(Witness *witness, double timeout, double *seconds
     return ran;
 }
 
+// Runs every step on the storages and threads of `like`, within its timeout.
+static bool run_steps(const Witness *witness, const InterpreterLaunch *like, Error *error) {
+    double deadline = clock_now() + like->timeout;
+    for (int i = 0; i < witness->step_count; i++) {
+        double left = i ? fmax(deadline - clock_now(), short_probe_seconds) : like->timeout;
+        InterpreterLaunch launch = launch_of(witness, i, NULL, left);
+        launch.storages = like->storages;
+        launch.threads = like->threads;
+        TRY(interpreter_run(&launch, error));
+    }
+    return true;
+}
+
+static double looseness_of(Witness *witness) {
+    Evidence evidence = evidence_of(witness, EVIDENCE_NONE);
+    collect_sample(witness, NULL, &evidence);
+    return evidence.resolution;
+}
+
+static bool probe_steps(Witness *witness, Error *error) {
+    TRY(reset_memory(witness, error));
+    InterpreterLaunch launch = launch_of(witness, 0, NULL, steps_probe_seconds);
+    launch.threads = 1;
+    double start = clock_now();
+    bool finished = run_steps(witness, &launch, error);
+    witness->total_seconds = finished ? clock_now() - start : large_steps_seconds;
+    witness->looseness = finished ? looseness_of(witness) : INFINITY;
+    return finished || error->kind == ERROR_TIMEOUT;
+}
+
 bool witness_probe(Witness *witness, double timeout, Error *error) {
+    if (witness->step_count > 1)
+        return probe_steps(witness, error);
     // A short time is mostly noise, and the grid multiplies it.
     double least = INFINITY, spent = 0;
     for (int i = 0; i < MAX_PROBES && spent < short_probe_seconds; i++) {
@@ -236,9 +282,7 @@ bool witness_probe(Witness *witness, double timeout, Error *error) {
         spent += seconds;
     }
     witness->total_seconds = least * (double)witness->program_count;
-    Evidence evidence = evidence_of(witness, EVIDENCE_NONE);
-    collect_sample(witness, NULL, &evidence);
-    witness->looseness = evidence.resolution;
+    witness->looseness = looseness_of(witness);
     return true;
 }
 
@@ -274,10 +318,10 @@ bool witness_interpret(Witness *witness, double timeout, Evidence *evidence, Err
     HostMemory *memory = &witness->stand->memory;
     int count = memory->tuned->storage_count;
     TRY(reset_memory(witness, error));
-    InterpreterLaunch launch = launch_of(witness, NULL, timeout);
+    InterpreterLaunch launch = launch_of(witness, 0, NULL, timeout);
     Mapping *marks = ARENA_ARRAY(&witness->arena, Mapping, count);
     bool ran = (witness->instrumented || attach_marks(witness, marks, &launch, error)) &&
-               interpreter_run(&launch, error);
+               run_steps(witness, &launch, error);
     *evidence = evidence_of(witness, EVIDENCE_INTERPRETED);
     for (int i = 0; ran && i < count; i++) {
         EvidenceStorage *storage = &evidence->storages[i];
@@ -315,8 +359,8 @@ static ProgramList choose_programs(Witness *witness) {
 // An element that is updated atomically is complete only once all its writers have run.
 static bool add_other_writers(Witness *witness, double timeout, Mapping *marks,
                               ProgramList *programs, Error *error) {
-    InterpreterLaunch launch = launch_of(witness, programs, timeout);
-    launch.function = witness->function;
+    InterpreterLaunch launch = launch_of(witness, 0, programs, timeout);
+    launch.function = witness->steps[0].function;
     TRY(attach_marks(witness, marks, &launch, error));
     TRY(interpreter_mark_writes(&launch, error));
     launch.programs = NULL;
@@ -327,7 +371,7 @@ bool witness_sample(Witness *witness, double timeout, Evidence *evidence, Error 
     TRY(reset_memory(witness, error));
     ProgramList programs = choose_programs(witness);
     Mapping *marks = ARENA_ARRAY(&witness->arena, Mapping, evidence->storage_count);
-    InterpreterLaunch launch = launch_of(witness, &programs, timeout);
+    InterpreterLaunch launch = launch_of(witness, 0, &programs, timeout);
     bool ran =
         (!witness->has_atomics || add_other_writers(witness, timeout, marks, &programs, error)) &&
         interpreter_run(&launch, error);
@@ -338,39 +382,48 @@ bool witness_sample(Witness *witness, double timeout, Evidence *evidence, Error 
 }
 
 // Binds against storages at address 0, which leaves each pointer's offset.
-static bool bind_plain(Witness *witness, const KernelImage *image, Evidence *evidence,
-                       Error *error) {
+static bool bind_plain(Witness *witness, Arguments arguments, const KernelImage *image,
+                       PlainStep *plain, Error *error) {
     Arena *arena = &witness->arena;
-    const uint64_t *addresses = ARENA_ARRAY(arena, uint64_t, 2 * evidence->storage_count);
+    const uint64_t *addresses =
+        ARENA_ARRAY(arena, uint64_t, 2 * witness->stand->tuned->storage_count);
     uint64_t *bits = ARENA_ARRAY(arena, uint64_t, image->parameter_count);
-    TRY(parameters_bind(image->parameters, image->parameter_count, witness->arguments, addresses,
-                        bits, error));
-    evidence->value_count = image->parameter_count;
-    evidence->values = ARENA_ARRAY(arena, PlainValue, image->parameter_count);
+    TRY(parameters_bind(image->parameters, image->parameter_count, arguments, addresses, bits,
+                        error));
+    plain->value_count = image->parameter_count;
+    plain->values = ARENA_ARRAY(arena, PlainValue, image->parameter_count);
     for (int i = 0; i < image->parameter_count; i++) {
-        const Tensor *tensor = parameter_tensor(&image->parameters[i], witness->arguments);
-        evidence->values[i] = (PlainValue){bits[i], tensor ? tensor->storage : -1};
+        const Tensor *tensor = parameter_tensor(&image->parameters[i], arguments);
+        plain->values[i] = (PlainValue){bits[i], tensor ? tensor->storage : -1};
     }
     return true;
 }
 
-bool witness_build(Witness *witness, Evidence *evidence, Error *error) {
+static bool build_plain(Witness *witness, const WitnessStep *step, PlainStep *plain, Error *error) {
     BuildOptions options = {
-        .num_warps = witness->binding.options.num_warps, .num_stages = 1, .plain = true};
+        .num_warps = step->binding->options.num_warps, .num_stages = 1, .plain = true};
     // Bounds double the registers, and fewer elements per thread compile sooner.
     while (options.num_warps < MAX_PLAIN_WARPS &&
            witness->largest_tile > options.num_warps * ELEMENTS_PER_WARP)
         options.num_warps *= 2;
     KernelImage image;
     TRY(compiler_build(witness->stand->compiler,
-                       ir_function_clone(&witness->arena, witness->instrumented),
+                       ir_function_clone(&witness->arena, step->instrumented),
                        witness->stand->target, &options, &image, error));
-    *evidence = evidence_of(witness, EVIDENCE_PLAIN);
     Text encoded = {.arena = &witness->arena};
     image_encode(&image, &encoded);
-    evidence->image = encoded.data;
-    evidence->image_bytes = encoded.length;
+    plain->image = encoded.data;
+    plain->image_bytes = encoded.length;
+    memcpy(plain->grid, step->binding->grid, sizeof plain->grid);
+    return bind_plain(witness, step->arguments, &image, plain, error);
+}
+
+bool witness_build(Witness *witness, Evidence *evidence, Error *error) {
+    *evidence = evidence_of(witness, EVIDENCE_PLAIN);
     evidence->bounds_bytes = witness->bounds_bytes;
-    memcpy(evidence->grid, witness->binding.grid, sizeof evidence->grid);
-    return bind_plain(witness, &image, evidence, error);
+    evidence->steps = ARENA_ARRAY(&witness->arena, PlainStep, witness->step_count);
+    evidence->step_count = witness->step_count;
+    for (int i = 0; i < witness->step_count; i++)
+        TRY(build_plain(witness, &witness->steps[i], &evidence->steps[i], error));
+    return true;
 }

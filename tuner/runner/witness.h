@@ -15,18 +15,24 @@ typedef struct {
 } Stand;
 
 typedef struct {
+    const Binding *binding;
+    IrFunction *function;
+    IrFunction *instrumented; // used only if the witness is
+    Arguments arguments;      // of `instrumented`, with the tensors of bounds
+} WitnessStep;
+
+typedef struct {
     Arena arena;
     Stand *stand;
     const char *config; // as JSON
-    Binding binding;
-    IrFunction *function;
+    WitnessStep *steps;
+    int step_count;
     Hash arithmetic;  // equal for configs that round alike
     int largest_tile; // in elements
     int64_t program_count;
 
     // From `witness_prepare`.
-    IrFunction *instrumented; // NULL if `unbounded`
-    Arguments arguments;      // with the tensors of bounds
+    bool instrumented; // unless `unbounded`
     const char *unbounded;
     bool has_atomics;
     bool interpretable;
@@ -45,12 +51,13 @@ void witness_close(Witness *witness);
 // Adds the computation of bounds. If the interpreter cannot run the function, that is an error only
 // if `must_interpret`.
 MUST_CHECK bool witness_prepare(Witness *witness, bool must_interpret, Error *error);
-// Interprets the first program.
+// Interprets the first program. A later step needs all that the earlier ones write, so several
+// steps are interpreted whole, for a short time.
 MUST_CHECK bool witness_probe(Witness *witness, double timeout, Error *error);
 
 // The evidence points into the witness and the stand's memory.
 MUST_CHECK bool witness_interpret(Witness *witness, double timeout, Evidence *evidence,
                                   Error *error);
-// The two halves of EVIDENCE_PLAIN.
+// The two halves of EVIDENCE_PLAIN. Several steps give no sample, for the same reason.
 MUST_CHECK bool witness_build(Witness *witness, Evidence *evidence, Error *error);
 MUST_CHECK bool witness_sample(Witness *witness, double timeout, Evidence *evidence, Error *error);

@@ -72,7 +72,7 @@ static bool bind_grid(const Reader *reader, const Template *template, Arguments 
     Argument value;
     int64_t sides[3] = {1, 1, 1};
     TRY(template_evaluate(reader, template, scope, &value));
-    TRY(value_to_integers(reader, "grid", &value, 0, sides, 3) >= 0);
+    TRY(value_to_integers(reader, template->key, &value, 0, sides, 3) >= 0);
     for (int axis = 0; axis < 3; axis++) {
         if (sides[axis] > INT32_MAX)
             return fail(reader->error, ERROR_PRUNED, "grid[%d] is %lld; the limit is %d", axis,
@@ -91,27 +91,48 @@ static bool bind_work(const Reader *reader, const Template *template, Arguments 
            reader_fail(reader, template->key, "expected a number, at least 0, found %g", *work);
 }
 
-bool case_bind(const Case *tuned, Arena *arena, Arguments config, Binding *binding, Error *error) {
-    const Spec *spec = tuned->spec;
+static bool bind_step(const Reader *reader, const Case *tuned, int index, Arguments shared,
+                      Binding *binding) {
+    const Step *step = &tuned->spec->details->steps.items[index];
     const CaseDetails *details = tuned->details;
+    *binding = (Binding){
+        .call = {.file = step->file, .function = step->function, .globals = tuned->spec->globals},
+        .setup = step->setup};
+    return steps_bind(reader, &details->steps[index], shared, &binding->call.arguments) &&
+           bind_work(reader, &details->flops, shared, &binding->flops) &&
+           bind_work(reader, &details->bytes, shared, &binding->bytes) &&
+           bind_grid(reader, &details->steps[index].grid, shared, binding->grid) &&
+           bind_options(reader, binding->call.arguments, &binding->options);
+}
+
+bool case_bind_steps(const Case *tuned, Arena *arena, Arguments config, Bindings *bindings,
+                     Error *error) {
     Reader reader = {.arena = arena, .error = error};
-    *binding = (Binding){.call = {.file = spec->kernel_file,
-                                  .function = spec->kernel_function,
-                                  .globals = spec->globals}};
-    Arguments *scope = &binding->call.arguments;
+    int count = tuned->spec->details->steps.count;
+    *bindings = (Bindings){.items = ARENA_ARRAY(arena, Binding, count), .count = count};
     if (!decorated_keeps(tuned, config))
         return fail(error, ERROR_PRUNED, "refused by prune_configs_by");
-    if (scope_bind(&reader, tuned, config, scope) && decorated_set_blocks(&reader, tuned, *scope) &&
-        bind_work(&reader, &details->flops, *scope, &binding->flops) &&
-        bind_work(&reader, &details->bytes, *scope, &binding->bytes) &&
-        bind_grid(&reader, &details->grid, *scope, binding->grid) &&
-        bind_options(&reader, *scope, &binding->options))
+    bool bound = scope_bind(&reader, tuned, config, &bindings->shared) &&
+                 decorated_set_blocks(&reader, tuned, bindings->shared);
+    for (int i = 0; bound && i < count; i++)
+        bound = bind_step(&reader, tuned, i, bindings->shared, &bindings->items[i]);
+    if (bound)
         return true;
     if (error->kind != ERROR_INPUT)
         return false;
     if (config.count)
         fail_within(error, "with %s", literals_format(arena, config));
     return case_fail_within(tuned, error);
+}
+
+bool case_bind(const Case *tuned, Arena *arena, Arguments config, Binding *binding, Error *error) {
+    if (tuned->spec->has_steps)
+        return fail(error, ERROR_INPUT, "%s: steps: this command takes only specs of one kernel",
+                    tuned->spec->path);
+    Bindings bindings;
+    TRY(case_bind_steps(tuned, arena, config, &bindings, error));
+    *binding = bindings.items[0];
+    return true;
 }
 
 Arguments points_config(const Points *points, int point, Arena *arena) {

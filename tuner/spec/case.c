@@ -127,19 +127,15 @@ static bool declare_and_plan(const Reader *reader, Case *tuned, const Shape *sha
 }
 
 static bool read_launch(const Reader *reader, const json_t *root, CaseDetails *details) {
-    const json_t *grid = json_object_get(root, "grid");
     const json_t *where = json_object_get(root, "where");
-    if (!json_is_string(grid) && !json_is_integer(grid) &&
-        (json_array_size(grid) < 1 || json_array_size(grid) > 3))
-        return reader_expected(reader, "grid", "a list of one to three expressions", grid);
     if (where && !json_is_array(where) && !json_is_string(where))
         return reader_expected(reader, "where", "a list of conditions", where);
     for (size_t i = 0; i < json_array_size(where); i++)
         if (!json_is_string(json_array_get(where, i)))
             return reader_expected(reader, reader_item(reader, "where", i),
                                    "a condition such as \"BM <= BN\"", json_array_get(where, i));
-    const char *const keys[] = {"grid", "where", "flops", "bytes"};
-    Template *templates[] = {&details->grid, &details->where, &details->flops, &details->bytes};
+    const char *const keys[] = {"where", "flops", "bytes"};
+    Template *templates[] = {&details->where, &details->flops, &details->bytes};
     for (int i = 0; i < COUNT_OF(keys); i++)
         TRY(template_read(reader, details, keys[i], NULL, json_object_get(root, keys[i]),
                           templates[i]));
@@ -163,19 +159,6 @@ static bool check_used(const Reader *reader, const Case *tuned) {
             key = arguments_find(spec->details->pins, name) ? "--config" : "space";
         }
         return reader_unknown(reader, key, "parameter", name, text_string(&names));
-    }
-    return true;
-}
-
-static bool check_parameters(const Reader *reader, const Case *tuned) {
-    const PySignature *signature = &tuned->spec->details->signature;
-    for (int i = 0; i < signature->count; i++) {
-        const PyParameter *parameter = &signature->parameters[i];
-        if (!parameter->has_default && !arguments_find(scope_of(tuned->details), parameter->name))
-            return reader_fail(
-                reader, "args",
-                "%s has a parameter '%s'; expected it in `args`, `space` or the shape",
-                tuned->spec->kernel_function, parameter->name);
     }
     return true;
 }
@@ -332,12 +315,12 @@ static bool build(Case *tuned, const Shape *shape, Error *error) {
     const json_t *root = spec->details->root;
     Reader reader = {&tuned->details->arena, spec->details->folder, error};
     TRY(declare_and_plan(&reader, tuned, shape));
-    TRY(read_launch(&reader, root, tuned->details));
+    TRY(steps_read_templates(&reader, tuned) && read_launch(&reader, root, tuned->details));
     TRY(spec->reference.kind != REFERENCE_CONFIG || resolve_reference_config(&reader, tuned));
     TRY(lay_out_memory(&reader, tuned));
     TRY(read_fills(&reader, tuned) && decorated_fill(&reader, tuned));
     TRY(check_used(&reader, tuned));
-    TRY(check_parameters(&reader, tuned));
+    TRY(steps_check_parameters(&reader, tuned));
     for (int i = 0; i < spec->reference.files.count; i++)
         TRY(find_tensor(&reader, tuned, "reference.files", spec->reference.files.items[i].name));
     return read_tolerances(&reader, json_object_get(root, "tolerance"), tuned);

@@ -66,18 +66,29 @@ bool case_declares(const Case *tuned, const char *name);
 // Writes a storage's `file` into `memory`, following the owner's strides.
 MUST_CHECK bool case_read_file(const Case *tuned, int storage, void *memory, Error *error);
 
-// One config of a case, ready to compile and launch.
+// One launch of a config, ready to compile and launch.
 typedef struct {
     // `call.arguments` holds the shape's variables, the tunables and then `args`, so that it serves
     // `parameters_bind` and references too.
     KernelCall call;
     BuildOptions options; // num_warps, num_stages and max_registers
     int32_t grid[3];      // a side may be 0
-    double flops;         // 0 when the spec does not say
+    bool setup;           // it is not timed
+    double flops;         // of all the steps; 0 when the spec does not say
     double bytes;
 } Binding;
 
+// The launches of a config, in order: setup steps, then at least one that is timed.
+typedef struct {
+    Binding *items;
+    int count;
+    Arguments shared; // without the steps' own arguments
+} Bindings;
+
 // Besides ERROR_INPUT, fails with ERROR_PRUNED or ERROR_COMPILE for an impossible launch.
+MUST_CHECK bool case_bind_steps(const Case *tuned, Arena *arena, Arguments config,
+                                Bindings *bindings, Error *error);
+// The same for callers that handle only one launch: it refuses a spec with `steps`.
 MUST_CHECK bool case_bind(const Case *tuned, Arena *arena, Arguments config, Binding *binding,
                           Error *error);
 

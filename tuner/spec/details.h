@@ -21,10 +21,19 @@ typedef struct {
     const json_t *args; // overrides, or NULL
 } Shape;
 
+typedef struct {
+    const char *key; // "steps[1]", or "" for a spec of one kernel
+    const json_t *json;
+    const char *file, *function;
+    PyDecorated *decorated;
+    bool setup;
+} Step;
+
 struct SpecDetails {
     Arena arena;
     json_t *root;
     const char *folder;
+    LIST(Step) steps;
     PySignature signature;
     PyDecorated *decorated;
     PyPlan written;          // the autotuner's configs, if they are the space
@@ -33,6 +42,7 @@ struct SpecDetails {
     LIST(Shape) shapes;
 };
 
+MUST_CHECK bool steps_read(const Reader *reader, Spec *spec);
 MUST_CHECK bool shapes_read(const Reader *reader, Spec *spec);
 MUST_CHECK bool space_read(const Reader *reader, const json_t *value, Spec *spec);
 int space_find(const Space *space, const char *name); // -1 if there is none
@@ -84,6 +94,16 @@ typedef struct {
     Template value; // of an argument
 } Slot;
 
+typedef struct {
+    const char *name;
+    Template value;
+} StepArgument;
+
+typedef struct {
+    Template grid;
+    LIST(StepArgument) arguments;
+} StepTemplate;
+
 struct CaseDetails {
     Arena arena;
     // Side by side. `scope` holds each value that no tunable changes.
@@ -94,8 +114,15 @@ struct CaseDetails {
     int storage_count;
     json_t *merged; // keeps the entries of `args` that the shape changed
     PyPlan plan;    // with no configs unless the space is the autotuner's
-    Template grid, where, flops, bytes;
+    StepTemplate *steps;
+    Template where, flops, bytes;
 };
+
+MUST_CHECK bool steps_read_templates(const Reader *reader, Case *tuned);
+MUST_CHECK bool steps_check_parameters(const Reader *reader, const Case *tuned);
+// A scope from `scope_bind`, followed by the step's own arguments.
+MUST_CHECK bool steps_bind(const Reader *reader, const StepTemplate *step, Arguments shared,
+                           Arguments *scope);
 
 // Strings become expressions, which may use the names that `details->scope` has so far. With a
 // `name`, objects become tensors and descriptors.

@@ -94,6 +94,9 @@ json_t *case_extract(const Case *tuned, const Arguments *configs, int config_cou
     if (tuned->spec->reference.kind == REFERENCE_CONFIG)
         json_object_set_new(reference, "config", literals_to_json(tuned->reference_config));
     anchor_path(&arena, details->folder, json_object_get(root, "kernel"));
+    const json_t *steps = json_object_get(root, "steps");
+    for (size_t i = 0; i < json_array_size(steps); i++)
+        anchor_path(&arena, details->folder, json_object_get(json_array_get(steps, i), "kernel"));
     anchor_path(&arena, details->folder, json_object_get(reference, "c"));
     anchor_path(&arena, details->folder, json_object_get(reference, "python"));
     EACH_MEMBER(json_object_get(reference, "files"), name, path) {

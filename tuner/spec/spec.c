@@ -7,7 +7,7 @@
 enum { SPEC_FORMAT = 1 };
 
 static const char SPEC_KEYS[] = "kernel, shapes, args, grid, space, where, reference, tolerance, "
-                                "flops, bytes, globals, description, format";
+                                "flops, bytes, globals, steps, description, format";
 
 static bool read_format(const Reader *reader, const json_t *root) {
     const json_t *format = json_object_get(root, "format");
@@ -16,10 +16,6 @@ static bool read_format(const Reader *reader, const json_t *root) {
     if (format && json_integer_value(format) != SPEC_FORMAT)
         return reader_fail(reader, "format", "this strop reads specs of format %d, found %s",
                            SPEC_FORMAT, json_line(reader->arena, format));
-    if (json_object_get(root, "steps"))
-        return reader_fail(reader, "steps",
-                           "operations of several launches are not supported; expected `kernel` "
-                           "and `grid`");
     return reader_object(reader, "", root, SPEC_KEYS);
 }
 
@@ -67,15 +63,9 @@ static bool read_reference(const Reader *reader, const json_t *value, SpecRefere
 
 static bool read_kernel(const Reader *reader, Spec *spec) {
     SpecDetails *details = spec->details;
-    TRY(reader_function(reader, "kernel", json_object_get(details->root, "kernel"),
-                        &spec->kernel_file, &spec->kernel_function));
     const json_t *globals = json_object_get(details->root, "globals");
     TRY(!globals || reader_literals(reader, "globals", globals, &spec->globals));
-    PyEnvironment environment = {.globals = spec->globals};
-    details->decorated =
-        py_decorated_open(spec->kernel_file, spec->kernel_function, &environment, reader->error);
-    if (!details->decorated)
-        return fail_within(reader->error, "kernel");
+    TRY(steps_read(reader, spec));
     details->signature = details->decorated->signature;
     return true;
 }
@@ -127,7 +117,8 @@ Spec *spec_load(const char *path, SpecOverrides overrides, Error *error) {
 void spec_destroy(Spec *spec) {
     if (!spec)
         return;
-    py_decorated_close(spec->details->decorated);
+    for (int i = 0; i < spec->details->steps.count; i++)
+        py_decorated_close(spec->details->steps.items[i].decorated);
     json_decref(spec->details->decorated_space);
     json_decref(spec->details->root);
     Arena arena = spec->details->arena;

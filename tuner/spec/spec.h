@@ -7,6 +7,7 @@
 #include "base/arena.h"
 #include "base/argument.h"
 #include "base/error.h"
+#include "base/hash.h"
 
 #include <jansson.h>
 
@@ -57,7 +58,8 @@ typedef struct SpecDetails SpecDetails;
 typedef struct {
     const char *path; // as the user gave it
     const char *name; // the file's name without its extension
-    const char *kernel_file;
+    bool has_steps;
+    const char *kernel_file; // with steps, of the first that is timed
     const char *kernel_function;
     Arguments globals; // override the kernel's module-level names
     SpecReference reference;
@@ -69,6 +71,7 @@ typedef struct {
 
 MUST_CHECK Spec *spec_load(const char *path, SpecOverrides overrides, Error *error);
 void spec_destroy(Spec *spec);
+Hash spec_hash_sources(const Spec *spec); // of its kernels' files
 
 // One line of text from which another process rebuilds the same spec, even if the file has changed
 // since.

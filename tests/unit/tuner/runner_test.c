@@ -72,12 +72,11 @@ static Finding verify_entry(Rig *rig, HostEntry entry, Arena *arena, Error *erro
     Executable *executable = &rig->executable;
     executable_close(executable);
     assert_ok(executable_bind(executable, &rig->workspace, case_first(rig->tuned, arena), error));
-    executable->loaded.image = (KernelImage){.parameters = parameters, .parameter_count = 2};
-    executable->values = ARENA_ARRAY(arena, uint64_t, 2);
-    executable->effects =
-        storage_effects(arena, parameters, 2, executable->binding.call.arguments, 2);
-    assert_ok(executable->loaded.kernel =
-                  device_load(rig->device, &executable->loaded.image, entry, error));
+    ExecutableStep *step = executable->steps;
+    step->loaded.image = (KernelImage){.parameters = parameters, .parameter_count = 2};
+    step->values = ARENA_ARRAY(arena, uint64_t, 2);
+    executable->effects = storage_effects(arena, parameters, 2, executable->bindings.shared, 2);
+    assert_ok(step->loaded.kernel = device_load(rig->device, &step->loaded.image, entry, error));
     Finding finding;
     assert_ok(verify_candidate(&rig->reference, executable, &(Watch){&rig->progress, 0, 1}, arena,
                                &finding, error));
