@@ -47,7 +47,7 @@ static int cost_of(const IrOp *op) {
 }
 
 static void count_uses(Planner *planner, const IrFunction *function) {
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         for (int i = 0; i < op->operand_count; i++) {
             const IrValue *operand = op->operands[i];
             bool rereads = op->code == IR_BROADCAST || op->code == IR_JOIN ||
@@ -59,7 +59,7 @@ static void count_uses(Planner *planner, const IrFunction *function) {
 }
 
 static void choose_fusion(Planner *planner, const IrFunction *function) {
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         int cost = cost_of(op);
         if (cost < 0)
             continue;
@@ -108,7 +108,7 @@ ValuePlan *cpu_plan(Arena *arena, const IrFunction *function) {
                        .repeated = ARENA_ARRAY(arena, bool, function->value_count)};
     count_uses(&planner, function);
     choose_fusion(&planner, function);
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         planner.clock++;
     }
     planner.ends = ARENA_ARRAY(arena, int, planner.clock + 1);

@@ -223,7 +223,7 @@ void cpu_lower_block(Lowering *lowering, const IrBlock *block) {
                 cpu_allocate(lowering, op->results[i]);
         (lowerings[op->code] ? lowerings[op->code] : lower_computed)(lowering, op);
         if (op->code == IR_REDUCE || op->code == IR_SCAN) {
-            IR_WALK(inner, op->blocks[0]) {
+            IR_WALK (inner, op->blocks[0]) {
                 lowering->now++;
             }
         }

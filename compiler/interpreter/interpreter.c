@@ -10,7 +10,7 @@
 #define OTHER_REFERENCES "give the spec a \"reference\" of kind \"c\", \"python\" or \"files\""
 
 bool interpreter_accepts(const IrFunction *function, Error *error) {
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         if (op->code == IR_ASSEMBLY)
             return ir_fail_at(error, ERROR_INPUT, op->location,
                               "the interpreter cannot run inline PTX: " OTHER_REFERENCES);

@@ -75,7 +75,7 @@ bool origins_find(Arena *arena, const IrFunction *function, Arguments arguments,
     }
     for (bool grew = true; grew;) {
         grew = false;
-        IR_WALK(op, body) {
+        IR_WALK (op, body) {
             grew |= propagate(sets, op);
             if (op_writes(op))
                 origins->written |= sets[op->operands[0]->id];

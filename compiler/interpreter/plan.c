@@ -63,7 +63,7 @@ static void release_operands(Planner *planner, const IrOp *user, const IrOp *op)
 
 // Block arguments get no entry, and so keep their places: a loop writes them after their last use.
 static void find_last_uses(Planner *planner, const IrFunction *function) {
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         for (int i = 0; i < op->result_count; i++)
             planner->last_use[op->results[i]->id] = op;
         for (int i = 0; i < op->operand_count; i++) {

@@ -22,7 +22,7 @@ bool slice_includes(const bool *needed, const IrOp *op) {
     if (op_writes(op) || any_result_needed(needed, op))
         return true;
     for (int i = 0; i < op->block_count; i++)
-        IR_WALK(inner, op->blocks[i]) {
+        IR_WALK (inner, op->blocks[i]) {
             if (op_writes(inner))
                 return true;
         }
@@ -90,7 +90,7 @@ const bool *slice_addresses(Arena *arena, const IrFunction *function, const Orig
         slice.grew = false;
         visit_backwards(&slice, function->body);
     }
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         bool reads = op->code == IR_LOAD || op_writes(op);
         if (reads && any_result_needed(slice.needed, op) &&
             origins->of_value[op->operands[0]->id] & origins->written)

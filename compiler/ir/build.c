@@ -177,7 +177,7 @@ void ir_add_operand(IrFunction *function, IrOp *op, IrValue *operand) {
 }
 
 void ir_apply_replacements(IrFunction *function) {
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         for (int i = 0; i < op->operand_count; i++)
             while (op->operands[i]->replacement)
                 op->operands[i] = op->operands[i]->replacement;
@@ -216,7 +216,7 @@ IrFunction *ir_function_clone(Arena *arena, const IrFunction *function) {
     for (int i = 0; i < function->body->argument_count; i++)
         map[function->body->arguments[i]->id] = ir_add_parameter(copy, function->parameters[i]);
     clone_block(copy, function->body, copy->body, map);
-    IR_WALK(op, copy->body) {
+    IR_WALK (op, copy->body) {
         IrAttributes *attributes = &op->attributes;
         if (attributes->text)
             attributes->text = arena_string(arena, attributes->text);

@@ -47,7 +47,7 @@ static IrValue *simplify(IrBuilder *builder, const IrOp *op, ValueRange left, Va
 
 void pass_fold_ranges(IrFunction *function) {
     const ValueRange *ranges = ranges_compute(function->arena, function);
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         if (op->operand_count != 2 || !rewrite_is_integer(op->operands[0]->type))
             continue;
         IrBuilder builder = ir_builder_before(function, op);

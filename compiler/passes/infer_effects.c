@@ -51,7 +51,7 @@ static unsigned effects_of(const IrFunction *function, const bool *derived) {
     unsigned effects = 0;
     unsigned by_assembly = 0;
     bool escapes = false;
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         if (op->code == IR_ASSEMBLY) {
             by_assembly |= EFFECT_READ | (op->attributes.is_volatile ? EFFECT_WRITE : 0);
             escapes = escapes || reads_any(op, derived);
@@ -78,7 +78,7 @@ void pass_infer_effects(IrFunction *function) {
         memset(derived, 0, (size_t)function->value_count * sizeof(bool));
         for (bool changed = derive(derived, &function->body->arguments[i], 1); changed;) {
             changed = false;
-            IR_WALK(op, function->body) {
+            IR_WALK (op, function->body) {
                 changed |= propagate(op, derived);
             }
         }

@@ -23,11 +23,11 @@ static bool merge(IrFunction *function, IrOp *sum, int side, int *uses) {
 
 void pass_merge_dots(IrFunction *function) {
     int *uses = ARENA_ARRAY(function->arena, int, function->value_count);
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         for (int i = 0; i < op->operand_count; i++)
             uses[op->operands[i]->id]++;
     }
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         rewrite_resolve_operands(op);
         if (op->code == IR_ADD && !merge(function, op, 1, uses))
             merge(function, op, 0, uses);

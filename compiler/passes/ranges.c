@@ -148,7 +148,7 @@ ValueRange *ranges_compute(Arena *arena, const IrFunction *function) {
         const IrValue *argument = function->body->arguments[i];
         ranges[argument->id] = of_parameter(&function->parameters[i], argument->type);
     }
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         for (int i = 0; i < op->result_count; i++) {
             IrType type = op->results[i]->type;
             ranges[op->results[i]->id] =

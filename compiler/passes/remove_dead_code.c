@@ -105,7 +105,7 @@ static void sweep(const bool *live, const IrBlock *block) {
 void pass_remove_dead_code(IrFunction *function) {
     Marker marker = {.arena = function->arena,
                      .live = ARENA_ARRAY(function->arena, bool, function->value_count)};
-    IR_WALK(op, function->body) {
+    IR_WALK (op, function->body) {
         if (has_effect(op))
             mark_operation(&marker, op);
     }
