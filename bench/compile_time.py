@@ -80,7 +80,7 @@ def time_triton(kernel: Any, values: dict[str, Any]) -> float:
 
 
 def time_strop(strop: Path, spec: dict[str, Any]) -> tuple[float, list[dict[str, Any]]]:
-    """Also returns the configs that fit: strop drops the others early, and Triton only afterwards."""
+    """Also returns the configs that fit: strop drops the others early, Triton afterwards."""
     with tempfile.TemporaryDirectory() as folder:
         path, out = Path(folder, "spec.json"), Path(folder, "results.json")
         path.write_text(json.dumps(spec))

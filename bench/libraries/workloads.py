@@ -125,7 +125,9 @@ GROUPS: dict[str, list[Callable[[], None]]] = {
         ),
     ],
     "fla_simple_gla": [
-        lambda: train(fla("ops.simple_gla", "chunk_simple_gla"), *qkv(), gate(3)),
+        # fla refuses the gated backward pass on Hopper under Triton 3.6.
+        lambda: fla("ops.simple_gla", "chunk_simple_gla")(*qkv(), gate(3)),
+        lambda: train(fla("ops.simple_gla", "chunk_simple_gla"), *qkv()),
     ],
     "fla_gla": [lambda: train(fla("ops.gla", "chunk_gla"), *qkv(), gate(4))],
     "fla_delta_rule": [lambda: train(fla("ops.delta_rule", "chunk_delta_rule"), *qkv(), beta())],
