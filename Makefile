@@ -12,7 +12,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .PHONY: all help setup demo test programs sanitize bench dist install uninstall format \
-	check-format lint lint-python clean
+	wheel wheel-programs test-install check-format lint lint-python clean
 
 all: $(BUILD)/strop ## build the command
 
@@ -103,7 +103,7 @@ $(BUILD)/unit-tests: $(call objects,tests/unit) $(BUILD)/library.a
 	$(call link,$(WITH_LLVM) -lcmocka)
 
 $(BUILD)/system-tests: $(call objects,tests/system tests/unit/unit.c tests/unit/launcher/device_checks.c) \
-		$(BUILD)/launcher.a | $(BUILD)/strop $(BUILD)/libstrop.so
+		$(BUILD)/launcher.a | $(BUILD)/strop $(BUILD)/libstrop.so $(BUILD)/libstrop-python.so
 	$(call link,-lcmocka)
 
 # The tests' stand-ins for NVIDIA's libraries: a current driver, and one from before tensor maps.
@@ -121,6 +121,11 @@ $(BUILD)/libstrop.so: $(call shared_objects,launcher/library) $(BUILD)/shared/la
 	$(call link,-shared -Xlinker -soname=$(SONAME))
 	@ln -sf libstrop.so $(BUILD)/$(SONAME)
 
+# What the Python package launches with. Of the compiler it takes only what generated code calls.
+$(BUILD)/libstrop-python.so: $(call shared_objects,python/native compiler/cpu/runtime.c compiler/ir/library.c) \
+		$(BUILD)/shared/launcher.a
+	$(call link,-shared -z defs)
+
 $(BUILD)/device-chores: $(call objects,bench/device/chores.c) $(BUILD)/launcher.a
 	$(link)
 
@@ -135,7 +140,7 @@ $(BUILD)/libstrop-bridge.so: $(call shared_objects,bench/bridge.c) $(BUILD)/shar
 
 TESTS := $(BUILD)/unit-tests $(BUILD)/system-tests
 BENCHMARKS := $(addprefix $(BUILD)/,device-chores search-replay libstrop-bridge.so)
-SHIPPED := $(BUILD)/strop $(BUILD)/libstrop.so $(BUILD)/system-tests $(STAND_INS) $(BENCHMARKS)
+SHIPPED := $(BUILD)/strop $(BUILD)/libstrop.so $(BUILD)/libstrop-python.so $(BUILD)/system-tests $(STAND_INS) $(BENCHMARKS)
 
 # ---- Using
 
@@ -162,6 +167,16 @@ bench: $(BUILD)/strop $(BENCHMARKS) $(BUILD)/cpu-matmul ## build the programs of
 dist: $(SHIPPED) ## pack a relocatable tarball; XZ_LEVEL=0 packs quickly
 	@scripts/dist $(BUILD) $(VERSION) $(XZ_LEVEL) $^
 
+wheel: ## build the Python wheel into build/
+	@python3 -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir $(BUILD) .
+
+# Run by python/packaging/hook.py.
+wheel-programs: $(BUILD)/strop $(BUILD)/libstrop-python.so
+	@rm -rf '$(DESTDIR)/bin' && scripts/gather '$(DESTDIR)/bin' '$(DESTDIR)/licences' $^
+
+test-install: wheel ## install the wheel and the git URL into fresh environments, and tune there
+	@python/packaging/check $(BUILD)/strop-$(VERSION)-*.whl
+
 INSTALLED := bin/strop include/strop.h lib/$(SONAME) lib/libstrop.so lib/pkgconfig/strop.pc
 ROOT = $(DESTDIR)$(PREFIX)
 
@@ -181,7 +196,7 @@ clean: ## remove what was built, but not the wheels
 
 # ---- Checking. FILES narrows each check.
 
-FILES ?= $(shell find base bench cli compiler kernels launcher reports tests tuner -name '*.[ch]')
+FILES ?= $(shell find base bench cli compiler kernels launcher python reports tests tuner -name '*.[ch]')
 
 # Programs that are built against code that strop writes.
 OUTSIDE := bench/export/% tests/data/%

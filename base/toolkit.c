@@ -89,6 +89,8 @@ static PathList wheel_folders(Arena *arena) {
     const char *own = process_own_path(arena);
     LIST_PUSH(arena, &folders, path_join(arena, path_folder(arena, own), "wheels"));
     LIST_PUSH(arena, &folders, path_join(arena, prefix_of(arena, own), "wheels"));
+    // strop's own wheel puts it in site-packages/strop/bin.
+    LIST_PUSH(arena, &folders, path_folder(arena, prefix_of(arena, own)));
     add_variable(arena, "VIRTUAL_ENV", &prefixes);
     add_variable(arena, "CONDA_PREFIX", &prefixes);
     LIST_PUSH(arena, &prefixes, prefix_of(arena, own));

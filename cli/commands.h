@@ -18,6 +18,8 @@
     X(report) \
     X(export) \
     X(doctor) \
+    X(image) \
+    X(lower) \
     X(worker) \
     X(runner) \
     X(reference) \

@@ -1,4 +1,4 @@
-// Exports for other tools. python/tests/test_exports.py loads them with the tools themselves.
+// Exports for other tools. package_test.c has Triton itself load one.
 #include "base/file.h"
 #include "base/json.h"
 #include "tests/system/tuning.h"

@@ -69,7 +69,13 @@ static bool open_case(Export *export, Error *error) {
     return (export->tuned = case_create(export->spec, 0, error));
 }
 
+static bool is_on_gpu(const json_t *run) {
+    return strcmp(json_get_string(run, "target"), "cuda") == 0;
+}
+
 static bool target_of(const Export *export, Target *target, Error *error) {
+    if (!is_on_gpu(export->run))
+        return build_target(export->arena, TARGET_CPU, 0, target, error);
     const json_t *compiler = json_object_get(export->run, "compiler");
     const json_t *device = json_object_get(export->run, "device");
     int architecture = (int)json_get_integer(compiler, "architecture");
@@ -104,7 +110,7 @@ static bool rebuild(const Export *export, KernelImage *image, Error *error) {
     bool same =
         json_equal(hash, json_object_get(json_object_get(export->run, "winner"), "binary_hash"));
     json_decref(hash);
-    return same ||
+    return same || !is_on_gpu(export->run) ||
            fail(
                error, ERROR_INPUT,
                "the winner no longer builds to the binary that was verified: the kernel, the spec, "
@@ -177,7 +183,7 @@ static bool add_winner(Export *export, Bundle *bundle, Error *error) {
 }
 
 static const char *obstacle(const json_t *run) {
-    if (strcmp(json_get_string(run, "target"), "cuda") != 0)
+    if (!is_on_gpu(run))
         return "it did not run on a GPU";
     if (strcmp(json_get_string(json_object_get(run, "compiler"), "name"), "strop") != 0)
         return "another compiler built it";
@@ -193,6 +199,21 @@ static bool collect_run(Export *export, Bundle *bundle, Warnings *warnings, Erro
     if (reason)
         LIST_PUSH(arena, warnings, arena_format(arena, "%s is left out: %s", title, reason));
     return reason || add_winner(export, bundle, error) || fail_within(error, "%s", title);
+}
+
+bool winners_rebuild(Arena *arena, const char *results_path, const json_t *run, KernelImage *image,
+                     Error *error) {
+    const json_t *config = json_object_get(json_object_get(run, "winner"), "config");
+    if (!config)
+        return fail(error, ERROR_INPUT, "%s: there is no winner", results_path);
+    Export export = {arena, compiler_create(), results_path, .run = run};
+    bool ok = literals_from_json(arena, json_object_get(run, "shape"), &export.shape, error) &&
+              literals_from_json(arena, config, &export.config, error) &&
+              open_case(&export, error) && rebuild(&export, image, error);
+    case_destroy(export.tuned);
+    spec_destroy(export.spec);
+    compiler_destroy(export.compiler);
+    return ok;
 }
 
 bool winners_collect(Arena *arena, const char *results_path, const json_t *runs, Bundle *bundle,

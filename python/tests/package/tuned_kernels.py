@@ -1,0 +1,84 @@
+"""Each test runs this file afresh, as a new process would."""
+
+import strop
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+
+def blocks(*sizes):
+    return [triton.Config({"BLOCK": size}) for size in sizes]
+
+
+@triton.jit
+def finish(value):
+    return value + 0
+
+
+@strop.autotune(blocks(16, 64), key=["n"])
+@triton.jit
+def scale(x, n, factor, BLOCK: tl.constexpr, bias=0.0):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(x + at, finish(tl.load(x + at, mask=at < n) * factor + bias), mask=at < n)
+
+
+@strop.autotune(blocks(16, 64), key=["bucket"])
+@triton.jit
+def unmasked(x, y, bucket, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + at, tl.load(x + at) + 1)
+
+
+@strop.autotune(blocks(16, 32), key=[])
+@triton.heuristics({"EVEN": lambda args: args["x"].numel() % args["BLOCK"] == 0})
+@triton.jit
+def rounded(x, y, n, TYPE: tl.constexpr, BLOCK: tl.constexpr, EVEN: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    mask = None if EVEN else at < n
+    tl.store(y + at, tl.load(x + at, mask=mask).to(TYPE).to(tl.float32), mask=mask)
+
+
+@strop.autotune(blocks(16), key=[])
+@triton.jit
+def gather(pair, y, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    value = tl.load(pair[0] + tl.load(pair[1] + at))
+    tl.store(y + at, libdevice.tanh(value) + tl.sin(value))
+
+
+@strop.autotune(blocks(16), key=[])
+@triton.jit
+def double_blocks(source, target, BLOCK: tl.constexpr):
+    row = tl.program_id(0) * BLOCK
+    target.store([row, 0], 2 * source.load([row, 0]))
+
+
+def short_splits(configs, named_args, **kwargs):
+    return [config for config in configs if config.kwargs["SPLIT"] * 16 <= named_args["K"]]
+
+
+@strop.autotune(
+    [
+        triton.Config({"SPLIT": split}, pre_hook=lambda args: args["c"].zero_())
+        for split in (2, 4, 64)
+    ],
+    key=["K"],
+    prune_configs_by={
+        "early_config_prune": short_splits,
+        "perf_model": lambda SPLIT, **others: -SPLIT,
+        "top_k": 1,
+    },
+)
+@triton.jit
+def split_product(a, b, c, K, SPLIT: tl.constexpr):
+    side = tl.arange(0, 16)
+    total = tl.zeros([16, 16], tl.float32)
+    for k in range(tl.program_id(0) * 16, K, SPLIT * 16):
+        left = tl.load(a + side[:, None] * K + k + side[None, :])
+        right = tl.load(b + (k + side[:, None]) * 16 + side[None, :])
+        total += tl.dot(left, right, input_precision="ieee")
+    tl.atomic_add(c + side[:, None] * 16 + side[None, :], total)
+
+
+def cover(n):
+    return lambda meta: ((n + meta["BLOCK"] - 1) // meta["BLOCK"],)

@@ -1,0 +1,43 @@
+// The Python package, through python/tests/package. STROP_PYTHON names the interpreter.
+#include "tests/system/system.h"
+
+#include <stdlib.h>
+
+static void run_python_tests(const char *file, const char *imports, const char *class) {
+    const char *python = getenv("STROP_PYTHON") ? getenv("STROP_PYTHON") : "python3";
+    if (!getenv("STROP_PYTHON"))
+        system_require_program(python);
+    if (RUN(python, "-c", imports).status != 0)
+        skip();
+    const char *others = getenv("PYTHONPATH");
+    test_set_environment("PYTHONPATH", arena_format(test_arena(), "%s:%s", test_root("python"),
+                                                    others ? others : ""));
+    const char *path = test_root(arena_format(test_arena(), "python/tests/package/%s", file));
+    assert_status(RUN(python, "-B", path, class), 0);
+}
+
+TEST(python_tunes_a_spec) {
+    run_python_tests("test_tune.py", "import sys; assert sys.version_info >= (3, 10)", "TuneTest");
+}
+
+TEST(triton_loads_exported_configs) {
+    run_python_tests("test_exports.py", "import triton", "TritonExportTest");
+}
+
+TEST(autotune_launches_on_the_cpu) {
+    run_python_tests("test_autotune.py", "import torch, triton", "CpuTest");
+}
+
+TEST(autotune_launches_on_the_emulator) {
+    run_python_tests("test_autotune.py", "import torch, triton", "EmulatorTest");
+}
+
+TEST(autotune_works_under_torch_compile) {
+    run_python_tests("test_autotune.py", "import torch, triton", "CpuGraphTest");
+}
+
+TEST(gpu_autotune_launches_and_compiles) {
+    system_require_gpu();
+    run_python_tests("test_autotune.py", "import torch, triton; assert torch.cuda.is_available()",
+                     "GpuTest");
+}
