@@ -102,7 +102,7 @@ static Plan choose_plan(const Build *build, Schedule schedule) {
     Plan plan = make_plan(build, build->function, schedule);
     if (plan.lacks_registers)
         return make_plan(build, build->function, SCHEDULE_COPIES);
-    IrFunction *rewritten = experiment() & 1 ? NULL : plan_overlap(&plan);
+    IrFunction *rewritten = schedule == SCHEDULE_PRODUCER ? NULL : plan_overlap(&plan);
     if (!rewritten)
         return plan;
     Plan overlapped = make_plan(build, rewritten, schedule);

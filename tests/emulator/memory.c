@@ -162,6 +162,9 @@ static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) 
     int mbarrier = stores ? 0 : (int)operand_read(warp, &instruction->operands[2], lane);
     if (next % (map->swizzle_bytes ? 8 * map->swizzle_bytes : 128))
         return refuse(warp, instruction, "the box is misaligned in shared memory");
+    if (!box_address(warp, tensor, lane, 0, 0))
+        return refuse(warp, instruction,
+                      "the box is wholly outside its map, which can fault on an H100");
     for (uint32_t row = 0; row < map->box[1]; row++) {
         for (uint32_t column = 0; column < map->box[0];
              column += 16 / map->strides[0], next += 16) {
@@ -181,10 +184,25 @@ static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) 
     return STEP_DONE;
 }
 
+static Step step_bulk_copy(Warp *warp, const Instruction *instruction, int lane) {
+    const Operand *operands = instruction->operands;
+    for (uint64_t done = 0; done < operands[2].value; done += 16) {
+        Transfer transfer = {
+            shared_bytes(warp, instruction, operand_read(warp, &operands[0], lane) + done, 16),
+            global_bytes(warp, instruction, operand_read(warp, &operands[1], lane) + done, 16), 16,
+            (int)operand_read(warp, &operands[3], lane)};
+        if (!transfer.target || !transfer.source)
+            return STEP_FAILED;
+        start_load(warp->block, &warp->block->bulk_loads, transfer);
+    }
+    return STEP_DONE;
+}
+
 static Step step_copy(Warp *warp, const Instruction *instruction, uint32_t lanes) {
-    if (HAS(instruction, tensor))
+    if (HAS(instruction, bulk) && instruction->operand_count > 1)
         return lanes & (lanes - 1) ? refuse(warp, instruction, "several lanes are here")
-                                   : step_box_copy(warp, instruction, __builtin_ctz(lanes));
+                                   : (HAS(instruction, tensor) ? step_box_copy : step_bulk_copy)(
+                                         warp, instruction, __builtin_ctz(lanes));
     if (HAS(instruction, wait_group) && HAS(instruction, bulk))
         land(&warp->bulk_stores, 0, 0);
     else if (HAS(instruction, wait_group))

@@ -15,7 +15,7 @@ typedef struct {
 static const Expectation SUITE[] = {
     {"attention", "BM=128,BN=64,num_warps=8,num_stages=2", "H=1,L=384,D=32",
      "mma.sync ldmatrix cp.async.cg ex2.approx",
-     "wgmma.wait_group.sync.aligned cp.async.bulk.tensor bar.arrive"},
+     "wgmma.wait_group.sync.aligned cp.async.bulk.tensor nanosleep"},
     {"convert", "BLOCK=1024,num_warps=8", "n=2000", "ld.global.v4", "ld.global.v4"},
     {"matmul", "BM=128,BN=128,BK=64,num_warps=8,num_stages=3", "M=144,N=48,K=80",
      "mma.sync .trans.shared cp.async.cg st.global.v4", "wgmma.mma_async cp.async.bulk.tensor"},
@@ -84,6 +84,18 @@ TEST(a_short_tile_fits_with_one_slot_less_as_in_triton) {
                             "BM=32,BN=256,BK=128,num_stages=4", "--arch", "sm_90", "--emit", "ptx");
     assert_status(outcome, 0);
     assert_contains(outcome.err, "221232 bytes shared");
+}
+
+TEST(a_slot_read_into_registers_is_fenced_before_the_producer_gets_it_back) {
+    Outcome outcome =
+        STROP("compile", test_root("configs/w4a16.json"), "--config",
+              "num_stages=3,strop_schedule=producer", "--arch", "sm_90", "--emit", "ptx");
+    assert_status(outcome, 0);
+    const char *read = strstr(outcome.out, "mma.sync");
+    assert_non_null(read);
+    const char *release = strstr(read, "mbarrier.arrive.shared");
+    assert_non_null(release);
+    assert_contains(arena_substring(arena, read, (size_t)(release - read)), "fence.proxy.async");
 }
 
 static void check_emulated(int architecture) {

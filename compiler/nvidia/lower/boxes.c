@@ -55,8 +55,8 @@ static MlirValue coordinate(const Lowering *lowering, MlirValue index, uint32_t 
     return apply_map(lowering, &gathered, index);
 }
 
-void box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, MlirValue index,
-                     MlirValue coordinates[BOX_COORDINATES]) {
+MlirValue box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, MlirValue index,
+                          MlirValue coordinates[BOX_COORDINATES]) {
     Emitter *emitter = lowering->emitter;
     const TensorMap *map = &lowering->plan->tensor_maps.items[box->tensor_map];
     MlirValue column = coordinate(lowering, index, box->inner);
@@ -83,6 +83,10 @@ void box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, MlirVal
     coordinates[2] =
         with_constant(lowering, "llvm.and", narrow(lowering, chunks), bits_below(BOX_NEAR_BITS));
     coordinates[3] = narrow(lowering, with_constant(lowering, "llvm.lshr", chunks, BOX_NEAR_BITS));
+    if (!box->bounds.count && !box->conditions.count)
+        return (MlirValue){0};
+    return both(lowering, compare_with(lowering, LLVMIntULT, coordinates[0], map->box[0]),
+                compare_with(lowering, LLVMIntULT, coordinates[1], map->box[1]));
 }
 
 static void warpgroup_barrier(Lowering *lowering, MlirValue warpgroup) {
@@ -105,15 +109,17 @@ static void send_boxes(Lowering *lowering, const BoxStore *store, MlirValue buff
     MlirValue first = apply_map(lowering, &warpgroups, lowering->warp_thread);
     FOR_EACH_SUBSET (box, store->boxes) {
         MlirValue coordinates[BOX_COORDINATES];
-        box_coordinates(lowering, store->op, &store->box,
-                        plus_constant(lowering, first, round | box), coordinates);
+        MlirValue has_elements =
+            box_coordinates(lowering, store->op, &store->box,
+                            plus_constant(lowering, first, round | box), coordinates);
         Ptx ptx = {.lowering = lowering};
         ptx_inputs(&ptx,
                    (MlirValue[]){lowering->tensor_maps[store->box.tensor_map],
                                  box_address(lowering, store, buffer, box)},
                    2);
+        const char *guard = ptx_guard(&ptx, has_elements);
         ptx_finish(&ptx, NULL,
-                   "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [$0, %s], [$1];",
+                   "%scp.async.bulk.tensor.4d.global.shared::cta.bulk_group [$0, %s], [$1];", guard,
                    ptx_inputs(&ptx, coordinates, BOX_COORDINATES));
     }
     ptx_statement(lowering, "cp.async.bulk.commit_group;");

@@ -156,11 +156,9 @@ static void lower_specialised(Lowering *lowering) {
     lower_producer(lowering);
     emit_else(lowering->emitter, roles, NULL, 0);
     set_registers(lowering, "inc", plan->consumer_registers);
-    if (plan->has_turns)
-        turns_begin(lowering);
+
     lower_programs(lowering);
-    if (plan->has_turns)
-        turns_end(lowering);
+
     if (plan->box_store)
         ptx_statement(lowering, "cp.async.bulk.wait_group.read 0;");
     if (!lowering->failed)

@@ -9,7 +9,7 @@
 #include "compiler/nvidia/plan/plan.h"
 
 // The hardware's named barriers. Number 0 is for all threads.
-enum { BARRIER_COMPUTING = 1, BARRIER_TURNS = 2, BARRIER_WARPGROUPS = 4 };
+enum { BARRIER_COMPUTING = 1, BARRIER_WARPGROUPS = 2 };
 
 // A region of emitted code. What was computed in it is usable until it closes.
 typedef struct Scope {
@@ -120,7 +120,7 @@ typedef struct Lowering {
 
     RingState *rings;
     MlirValue store_buffer; // for the plan's box store
-    bool has_turn;
+
     LIST(Flight) flights;
     struct Pipeline *pipeline; // of the loop being emitted
 } Lowering;
@@ -256,16 +256,11 @@ void ring_release(Lowering *lowering, MlirValue empty_barrier);
 void ring_produce(Lowering *lowering, const Channel *channel);
 void rings_after_op(Lowering *lowering, const IrOp *op);
 
-// turns.c
-void turns_begin(Lowering *lowering);
-void turn_take(Lowering *lowering);
-void turn_pass(Lowering *lowering); // if this warpgroup has it
-void turns_end(Lowering *lowering);
-
 // boxes.c
 enum { BOX_COORDINATES = 4 };
 // The coordinates of the box that starts at `index`, which may be known only at run time.
-void box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, MlirValue index,
-                     MlirValue coordinates[BOX_COORDINATES]);
+// Returns whether any of it is within the mask, or null if some always is.
+MlirValue box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, MlirValue index,
+                          MlirValue coordinates[BOX_COORDINATES]);
 uint32_t box_panels(const SharedLayout *shared); // the index bits that number the panels
 void box_store(Lowering *lowering, const BoxStore *store);

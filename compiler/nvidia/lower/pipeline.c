@@ -64,8 +64,7 @@ void pipeline_resume_flight(Lowering *lowering, Pipeline *pipeline, Tile *result
 void pipeline_begin_iteration(Lowering *lowering, Pipeline *pipeline) {
     const LoopPlan *loop = pipeline->loop;
     lowering->pipeline = pipeline;
-    if (loop->turn_begins == loop->op->blocks[0]->first)
-        turn_take(lowering);
+
     if (loop->has_producer)
         return;
     int slots = loop->channels.items[0]->ring->slots;
@@ -105,18 +104,34 @@ static Flight *newest_reader(Lowering *lowering, const Channel *channel) {
     return NULL;
 }
 
+// Arriving at an mbarrier does not wait for the thread's own reads of shared memory, and the next
+// box could overtake them. Only reads that a wgmma has already consumed are sure to be over.
+static bool may_still_be_loading(const Plan *plan, const Channel *channel) {
+    for (int i = 0; i < channel->loads.count; i++) {
+        const IrOp *op = channel->loads.items[i]->op;
+        while (op->code != IR_DOT) {
+            const ValuePlan *result = op->result_count == 1 ? plan_of(plan, op->results[0]) : NULL;
+            if (!result || result->use_count != 1)
+                return true;
+            op = result->user;
+        }
+        if (op != channel->last_use || plan_of(plan, op->results[0])->dot->kind != DOT_WGMMA)
+            return true;
+    }
+    return false;
+}
+
 void pipeline_after_op(Lowering *lowering, const IrOp *op) {
     Pipeline *pipeline = lowering->pipeline;
-    if (pipeline && op->next && op->next == pipeline->loop->turn_begins)
-        turn_take(lowering);
-    if (pipeline && op == pipeline->loop->turn_ends)
-        turn_pass(lowering);
+
     for (int i = 0; pipeline && pipeline->loop->has_producer && i < pipeline->loop->channels.count;
          i++) {
         const Channel *channel = pipeline->loop->channels.items[i];
         const ChannelState *state = &pipeline->channels[i];
         if (channel->last_use != op)
             continue;
+        if (may_still_be_loading(lowering->plan, channel))
+            ptx_statement(lowering, "fence.proxy.async.shared::cta;");
         Flight *reader = newest_reader(lowering, channel);
         if (is_held(lowering, pipeline->loop, channel))
             variable_set(lowering, state->held, state->empty_barrier);

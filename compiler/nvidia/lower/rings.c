@@ -107,20 +107,48 @@ void ring_release(Lowering *lowering, MlirValue empty_barrier) {
                ptx_input(&ptx, empty_barrier));
 }
 
+// A box that lies wholly outside its map still touches memory, which need not be mapped. So it is
+// not fetched, and zeros are copied in its place.
+static void fetch_zeros(Lowering *lowering, MlirValue guard, MlirValue target, int bytes,
+                        MlirValue mbarrier) {
+    Emitter *emitter = lowering->emitter;
+    MlirValue zeros =
+        emit_global(emitter, arena_format(lowering->arena, "zeros_%d", bytes), 1, LINE_BYTES,
+                    arena_allocate(lowering->arena, (size_t)bytes), (size_t)bytes);
+    Ptx ptx = {.lowering = lowering};
+    ptx_inputs(
+        &ptx,
+        (MlirValue[]){target,
+                      emit_convert(emitter, "llvm.ptrtoint", zeros, emit_integer_type(emitter, 64)),
+                      mbarrier},
+        3);
+    ptx_finish(
+        &ptx, NULL,
+        "%scp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], %d, [$2];",
+        ptx_guard(&ptx, guard), bytes);
+}
+
 static void fetch_box(Lowering *lowering, const RingLoad *load, const Slot *slot) {
-    FOR_EACH_SUBSET (panel, box_panels(&load->shared)) {
+    uint32_t panels = box_panels(&load->shared);
+    FOR_EACH_SUBSET (panel, panels) {
         MlirValue coordinates[BOX_COORDINATES];
-        box_coordinates(lowering, load->op, &load->box, word(lowering, panel), coordinates);
-        int64_t offset = load->offset + (int64_t)linear_apply(&load->shared.offsets, panel);
+        MlirValue has_elements =
+            box_coordinates(lowering, load->op, &load->box, word(lowering, panel), coordinates);
+        MlirValue target =
+            plus_constant(lowering, slot->address,
+                          load->offset + (int64_t)linear_apply(&load->shared.offsets, panel));
         Ptx ptx = {.lowering = lowering};
         ptx_inputs(&ptx,
-                   (MlirValue[]){plus_constant(lowering, slot->address, offset),
-                                 lowering->tensor_maps[load->box.tensor_map], slot->full},
+                   (MlirValue[]){target, lowering->tensor_maps[load->box.tensor_map], slot->full},
                    3);
+        const char *guard = ptx_guard(&ptx, has_elements);
         ptx_finish(&ptx, NULL,
-                   "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                   "%scp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
                    "[$0], [$1, %s], [$2];",
-                   ptx_inputs(&ptx, coordinates, BOX_COORDINATES));
+                   guard, ptx_inputs(&ptx, coordinates, BOX_COORDINATES));
+        if (has_elements.ptr)
+            fetch_zeros(lowering, with_constant(lowering, "llvm.xor", has_elements, 1), target,
+                        load->shared.bytes / bits_span(panels), slot->full);
     }
 }
 

@@ -66,28 +66,6 @@ static void find_running_dot(Plan *plan, LoopPlan *loop) {
         loop->running_index++;
 }
 
-// Turns pay when the dots are issued together and arithmetic on a result follows them.
-static void find_turn(Plan *plan, LoopPlan *loop) {
-    const IrOp *first = NULL;
-    const IrOp *last = NULL;
-    bool reduces = false;
-    for (const IrOp *op = loop->op->blocks[0]->first; op; op = op->next) {
-        if (op->code == IR_IF ||
-            (op->code == IR_DOT &&
-             (reduces || plan_of(plan, op->results[0])->dot->kind != DOT_WGMMA)))
-            return;
-        reduces |= op->code == IR_REDUCE;
-        first = first || op->code != IR_DOT ? first : op;
-        last = op->code == IR_DOT ? op : last;
-    }
-    if (loop->has_producer && plan->thread_bits == WARPGROUP_BITS + 1 && reduces && first != last &&
-        !(experiment() & 2)) {
-        loop->turn_begins = first;
-        loop->turn_ends = last;
-        plan->has_turns = true;
-    }
-}
-
 void plan_dot_operands(Plan *plan) {
     IR_WALK (op, plan->function->body) {
         DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
@@ -97,8 +75,6 @@ void plan_dot_operands(Plan *plan) {
             find_root(plan, &dot->left);
         find_root(plan, &dot->right);
     }
-    for (int i = 0; i < plan->loops.count; i++) {
+    for (int i = 0; i < plan->loops.count; i++)
         find_running_dot(plan, plan->loops.items[i]);
-        find_turn(plan, plan->loops.items[i]);
-    }
 }

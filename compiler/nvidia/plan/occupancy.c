@@ -5,6 +5,8 @@
 enum {
     REGISTERS_PER_SCHEDULER = 512, // for each lane; a multiprocessor has four
     MOST_REGISTERS = 240,
+    FEWEST_REGISTERS = 24,
+    PRODUCER_REGISTERS = 40, // enough never to spill
     REGISTERS_FOR_SCALARS = 30,
     SHARED_PER_PROGRAM = 1024, // the system's own
     MOST_RESIDENTS = 4,
@@ -94,7 +96,9 @@ static int divide_registers(Plan *plan, int residents, int needed) {
         return plan->entry_registers;
     int groups = warps / 4;
     int entry = registers_for(residents * (warps + 4));
-    int consumer = (entry * (groups + 1) - 24) / groups / 8 * 8;
+    int consumer = (entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8;
+    if (consumer < needed)
+        consumer = (entry * (groups + 1) - FEWEST_REGISTERS) / groups / 8 * 8;
     consumer = consumer < MOST_REGISTERS ? consumer : MOST_REGISTERS;
     if (consumer <= plan->entry_registers)
         return plan->entry_registers;
@@ -125,8 +129,8 @@ void plan_occupancy(Plan *plan) {
         divide_registers(plan, residents, residents > 1 ? needed : needed * 5 / 4) <
         tiles + REGISTERS_FOR_SCALARS / 2;
     plan->shared_goal = capacity / residents - SHARED_PER_PROGRAM;
-    if (!(experiment() & 4))
-        plan_box_store(plan, plan->shared_goal - lasting_shared_bytes(plan));
+
+    plan_box_store(plan, plan->shared_goal - lasting_shared_bytes(plan));
 }
 
 // Whatever a warp is given later, ptxas fits each instruction into the registers at entry.

@@ -86,10 +86,6 @@ typedef struct {
     LIST(int) ahead_carried;
     IrOp *running_dot; // still in flight when an iteration ends, or NULL
     int running_index; // which carried value it yields
-    // Two warpgroups take turns to issue the dots from the first of these to the second, so that
-    // one's arithmetic falls into the other's time on the tensor cores. NULL if they do not.
-    const IrOp *turn_begins;
-    const IrOp *turn_ends;
 } LoopPlan;
 
 typedef enum { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
@@ -161,7 +157,7 @@ typedef struct {
     LIST(Ring *) rings;
     LIST(TensorMap) tensor_maps;
     bool is_persistent;
-    bool has_turns;
+
     const BoxStore *box_store;
     int shared_limit;
     int ring_bytes;       // a lower bound on the shared memory needed
@@ -226,8 +222,3 @@ LinearMap root_map(IrValue *value);
 IrOp *ancestor_in(IrOp *op, const IrBlock *block);
 IrBlock *block_of(const IrValue *value);
 bool is_zero(const IrValue *value);
-
-#include <stdlib.h>
-static inline int experiment(void) {
-    return getenv("STROP_X") ? (int)strtol(getenv("STROP_X"), NULL, 10) : 0;
-}

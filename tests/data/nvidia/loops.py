@@ -105,7 +105,7 @@ def staged_sum(x, y, n):
 
 @triton.jit
 def two_passes(x, w, y, T):
-    """Two loops in a row, in each of which warpgroups take turns."""
+    """Two loops in a row that share their rings, each reading one slot with two dots."""
     r = tl.arange(0, 128)
     k = tl.arange(0, 32)
     square = k[:, None] * 32 + k[None, :]
