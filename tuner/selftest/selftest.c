@@ -52,10 +52,10 @@ static SelftestAnswer take_answer(Worker *worker) {
     size_t bytes = 0;
     const void *message =
         message_receive(&arena, worker->process.channel, worker->deadline, &bytes, &answer.error);
-    if (message && bytes == sizeof answer) {
-        memcpy(&answer, message, bytes);
-    } else if (answer.error.kind == ERROR_TIMEOUT) {
+    if (clock_now() > worker->deadline || answer.error.kind == ERROR_TIMEOUT) {
         fail(&answer.error, ERROR_TIMEOUT, "passed its deadline");
+    } else if (message && bytes == sizeof answer) {
+        memcpy(&answer, message, bytes);
     } else {
         Outcome outcome;
         if (!process_wait(&worker->process, clock_now() + 1, &outcome))
