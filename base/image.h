@@ -11,6 +11,8 @@ enum { IMAGE_FORMAT = 1 };
 
 enum { EFFECT_READ = 1, EFFECT_WRITE = 2, EFFECT_ATOMIC = 4 };
 
+enum { LARGEST_DIVISOR = 16 };
+
 // A value passed at launch. Constexprs, None and integers specialised to 1 are compiled in.
 typedef struct {
     const char *name; // a path for `arguments_resolve`
@@ -64,6 +66,7 @@ typedef struct KernelImage {
     // Launched as one row of at most as many blocks as the device holds at once. The grid's three
     // sides are passed as 32-bit parameters after the tensor maps.
     bool is_persistent;
+    bool is_paired;     // the row is made of clusters of two blocks, so its length is even
     bool has_schedules; // another BuildOptions.schedule may give different code
     // For an operation of several launches: the images of its other steps, which have none.
     struct KernelImage *later;

@@ -36,8 +36,9 @@ IrFunction *compiler_lower(Compiler *compiler, Arena *arena, const KernelCall *c
     PyEnvironment environment = {.globals = call->globals};
     if (target->kind == TARGET_CUDA)
         environment.architecture = target->architecture;
-    return frontend_lower(compiler->library, arena, call->file, call->function, call->arguments,
-                          &environment, error);
+    IrFunction *function = frontend_lower(compiler->library, arena, call->file, call->function,
+                                          call->arguments, &environment, error);
+    return function && pass_relax_divisors(function, error) ? function : NULL;
 }
 
 bool compiler_build(Compiler *compiler, IrFunction *function, const Target *target,

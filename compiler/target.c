@@ -5,7 +5,8 @@
 static const char *const SCHEDULE_NAMES[] = {[SCHEDULE_AUTOMATIC] = "automatic",
                                              [SCHEDULE_COPIES] = "copies",
                                              [SCHEDULE_PRODUCER] = "producer",
-                                             [SCHEDULE_PERSISTENT] = "persistent"};
+                                             [SCHEDULE_PERSISTENT] = "persistent",
+                                             [SCHEDULE_PAIRED] = "paired"};
 
 const char *schedule_name(Schedule schedule) {
     return SCHEDULE_NAMES[schedule];

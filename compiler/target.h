@@ -35,6 +35,7 @@ typedef enum {
     SCHEDULE_COPIES,     // every thread copies ahead with cp.async
     SCHEDULE_PRODUCER,   // an extra warp drives the tensor memory accelerator
     SCHEDULE_PERSISTENT, // the same, and each block runs many programs, fetching across them
+    SCHEDULE_PAIRED,     // the same, in clusters of two blocks that fetch shared tiles once
 } Schedule;
 
 const char *schedule_name(Schedule schedule);

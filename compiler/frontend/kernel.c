@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SPECIALISED_DIVISOR = 16 };
+static int divisor_of(uint64_t value) {
+    return 1 << __builtin_ctzll(value | LARGEST_DIVISOR);
+}
 
 static PyValue *add_parameter(Lowering *self, Parameter parameter) {
     return value_of(self, ir_add_parameter(self->builder.function, parameter));
@@ -18,10 +20,8 @@ static PyValue *pointer_parameter(Lowering *self, const PyParameter *declared, c
                                   const Tensor *tensor) {
     DType dtype = declared->has_dtype && declared->is_pointer ? declared->dtype : tensor->dtype;
     Parameter parameter = {.name = path, .dtype = dtype, .pointer = true, .divisor = 1};
-    if (may_align(declared) && tensor->offset % SPECIALISED_DIVISOR == 0)
-        parameter.divisor = SPECIALISED_DIVISOR;
-    else if (tensor->offset % dtype_bytes(dtype) == 0)
-        parameter.divisor = dtype_bytes(dtype);
+    if (tensor->offset % dtype_bytes(dtype) == 0)
+        parameter.divisor = may_align(declared) ? divisor_of(tensor->offset) : dtype_bytes(dtype);
     return add_parameter(self, parameter);
 }
 
@@ -39,8 +39,8 @@ static DType scalar_dtype(const PyParameter *declared, const Argument *argument)
 static PyValue *integer_parameter(Lowering *self, const PyParameter *declared, const char *path,
                                   DType dtype, int64_t value) {
     Parameter parameter = {.name = path, .dtype = dtype, .divisor = 1};
-    if (may_align(declared) && value % SPECIALISED_DIVISOR == 0)
-        parameter.divisor = SPECIALISED_DIVISOR;
+    if (may_align(declared))
+        parameter.divisor = divisor_of((uint64_t)value);
     parameter.non_negative = !declared->do_not_specialize &&
                              dtype_to_integer(dtype, dtype_from_integer(dtype, value)) >= 0;
     return add_parameter(self, parameter);

@@ -90,6 +90,7 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     image->tensor_maps = plan->tensor_maps.items;
     image->tensor_map_count = plan->tensor_maps.count;
     image->is_persistent = plan->is_persistent;
+    image->is_paired = plan->is_paired;
     image->has_schedules = plan->loops.count && may_have_producer(build);
     build->ptx_version = build->architecture->ptx_version;
     if (plan->has_fp8_mma && build->ptx_version < FP8_MMA_PTX_VERSION)

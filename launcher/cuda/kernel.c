@@ -159,6 +159,7 @@ bool cuda_kernel_launch(const Driver *driver, const CudaKernel *kernel, const ui
         }
         blocks[0] =
             programs < kernel->resident_blocks ? (int64_t)programs : kernel->resident_blocks;
+        blocks[0] += image->is_paired ? blocks[0] % 2 : 0;
     }
     return DRIVER_CALL(driver, launch, kernel->function, (unsigned)blocks[0], (unsigned)blocks[1],
                        (unsigned)blocks[2], (unsigned)image->threads, 1, 1,

@@ -78,6 +78,36 @@ static Step step_barrier(Warp *warp, const Instruction *instruction, uint32_t la
     return STEP_DONE;
 }
 
+bool block_is_alive(const Block *block) {
+    for (unsigned i = 0; i < block->launch->threads / LANES; i++)
+        if (block->warps[i].alive)
+            return true;
+    return false;
+}
+
+static Step step_cluster_barrier(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    const Block *block = warp->block;
+    (void)lanes;
+    warp->cluster_arrivals += (int)HAS(instruction, arrive);
+    for (int rank = 0; !HAS(instruction, arrive) && rank < block->module->cluster_blocks; rank++) {
+        for (unsigned i = 0; i < block->launch->threads / LANES; i++) {
+            const Warp *other = &block->cluster[rank].warps[i];
+            if (other->alive && other->cluster_arrivals < warp->cluster_arrivals)
+                return STEP_BLOCKED;
+        }
+    }
+    return STEP_DONE;
+}
+
+static Step step_map_address(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    const Operand *operands = instruction->operands;
+    FOR_EACH_LANE (lane, lanes)
+        operand_write(warp, &operands[0], lane,
+                      operand_read(warp, &operands[1], lane) % (1 << RANK_SHIFT) |
+                          operand_read(warp, &operands[2], lane) << RANK_SHIFT);
+    return STEP_DONE;
+}
+
 static Step step_shuffle(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     uint64_t values[LANES];
     (void)lanes;
@@ -118,12 +148,14 @@ WarpAction control_find(const char *name) {
     static const struct {
         const char *name;
         WarpAction action;
-    } actions[] = {
-        {"bra", step_branch},         {"ret", step_return},       {"exit", step_return},
-        {"call", step_call},          {"bar", step_barrier},      {"shfl", step_shuffle},
-        {"elect", step_elect},        {"mov", step_move},         {"cvta", step_move},
-        {"fence", step_nothing},      {"membar", step_nothing},   {"prefetch", step_nothing},
-        {"setmaxnreg", step_nothing}, {"nanosleep", step_nothing}};
+    } actions[] = {{"bra", step_branch},         {"ret", step_return},
+                   {"exit", step_return},        {"call", step_call},
+                   {"bar", step_barrier},        {"shfl", step_shuffle},
+                   {"elect", step_elect},        {"mov", step_move},
+                   {"cvta", step_move},          {"fence", step_nothing},
+                   {"membar", step_nothing},     {"prefetch", step_nothing},
+                   {"setmaxnreg", step_nothing}, {"nanosleep", step_nothing},
+                   {"mapa", step_map_address},   {"barrier", step_cluster_barrier}};
     for (int i = 0; i < COUNT_OF(actions); i++)
         if (!strcmp(name, actions[i].name))
             return actions[i].action;
@@ -178,41 +210,63 @@ static bool run_warps(Warp *warps, int count, bool backwards) {
     return fail(warps->block->error, ERROR_INTERNAL, "deadlock: every warp is waiting");
 }
 
-static bool run_block(Block *block, const unsigned position[3], bool backwards) {
+static void start_block(Block *block, uint64_t number) {
     const EmulatedLaunch *launch = block->launch;
-    int count = (int)launch->threads / LANES;
-    Warp *warps = ARENA_ARRAY(&block->arena, Warp, count);
+    const unsigned *grid = launch->grid;
+    uint64_t position[] = {number % grid[0], number / grid[0] % grid[1],
+                           number / grid[0] / grid[1]};
     block->shared =
         memset(arena_allocate(&block->arena, launch->shared_bytes), 0xff, launch->shared_bytes);
     block->mbarriers = ARENA_ARRAY(&block->arena, Mbarrier, launch->shared_bytes / 8);
-    for (int i = 0; i < count; i++) {
-        warps[i] = (Warp){
+    for (int i = 0; i < (int)launch->threads / LANES; i++) {
+        Warp *warp = &block->warps[i];
+        *warp = (Warp){
             .block = block,
             .number = i,
             .alive = UINT32_MAX,
             .local = arena_allocate(&block->arena, (size_t)LANES * LOCAL_BYTES),
-            .registers = arena_allocate(&block->arena, sizeof *warps->registers *
+            .registers = arena_allocate(&block->arena, sizeof *warp->registers *
                                                            (size_t)block->module->register_count)};
         for (int lane = 0; lane < LANES; lane++) {
-            warps[i].registers[REGISTER_THREAD][lane] = (uint64_t)i * LANES + (uint64_t)lane;
+            warp->registers[REGISTER_THREAD][lane] = (uint64_t)i * LANES + (uint64_t)lane;
+            warp->registers[REGISTER_SHARED][lane] =
+                SHARED_BASE + ((uint64_t)block->rank << RANK_SHIFT);
             for (int axis = 0; axis < 3; axis++) {
-                warps[i].registers[REGISTER_BLOCK + axis][lane] = position[axis];
-                warps[i].registers[REGISTER_GRID + axis][lane] = launch->grid[axis];
+                warp->registers[REGISTER_BLOCK + axis][lane] = position[axis];
+                warp->registers[REGISTER_GRID + axis][lane] = grid[axis];
             }
         }
     }
-    return run_warps(warps, count, backwards);
+}
+
+static bool run_cluster(const Module *module, const EmulatedLaunch *launch, uint64_t number,
+                        Error *error) {
+    Arena arena = {0};
+    int count = module->cluster_blocks, each = (int)launch->threads / LANES;
+    Block *blocks = ARENA_ARRAY(&arena, Block, count);
+    Warp *warps = ARENA_ARRAY(&arena, Warp, count * each);
+    for (int rank = 0; rank < count; rank++) {
+        blocks[rank] = (Block){.cluster = blocks,
+                               .rank = rank,
+                               .warps = warps + (ptrdiff_t)rank * each,
+                               .module = module,
+                               .launch = launch,
+                               .error = error};
+        start_block(&blocks[rank], number * (uint64_t)count + (uint64_t)rank);
+    }
+    bool done = run_warps(warps, count * each, (number + (uint64_t)module->instructions.count) % 2);
+    for (int rank = 0; rank < count; rank++)
+        arena_release(&blocks[rank].arena);
+    arena_release(&arena);
+    return done;
 }
 
 bool module_run(const Module *module, const EmulatedLaunch *launch, Error *error) {
     const unsigned *grid = launch->grid;
-    for (uint64_t i = 0; i < (uint64_t)grid[0] * grid[1] * grid[2]; i++) {
-        Block block = {.module = module, .launch = launch, .error = error};
-        unsigned position[] = {(unsigned)(i % grid[0]), (unsigned)(i / grid[0] % grid[1]),
-                               (unsigned)(i / grid[0] / grid[1])};
-        bool done = run_block(&block, position, (i + (uint64_t)module->instructions.count) % 2);
-        arena_release(&block.arena);
-        TRY(done);
-    }
+    if (grid[0] % (unsigned)module->cluster_blocks)
+        return fail(error, ERROR_INTERNAL, "the grid is not made of whole clusters");
+    uint64_t clusters = (uint64_t)(grid[0] / (unsigned)module->cluster_blocks) * grid[1] * grid[2];
+    for (uint64_t i = 0; i < clusters; i++)
+        TRY(run_cluster(module, launch, i, error));
     return true;
 }

@@ -7,6 +7,9 @@
 
 enum { LANES = 32, SHARED_BASE = 1024, NAMED_BARRIERS = 16, LOCAL_BYTES = 512 };
 
+// A shared address has its block's rank in the cluster from this bit on.
+enum { RANK_SHIFT = 24 };
+
 // The words between an opcode's dots that change what it does. Types are kept apart.
 // clang-format off
 #define MODIFIERS(X) \
@@ -14,7 +17,7 @@ enum { LANES = 32, SHARED_BASE = 1024, NAMED_BARRIERS = 16, LOCAL_BYTES = 512 };
     X(clamp) X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) \
     X(num) X(nan) X(ls) X(hs) X(shared) X(trans) X(idx) X(warp) X(arrive) X(init) X(expect_tx) \
     X(bulk) X(tensor) X(commit_group) X(wait_group) X(mma_async) X(add) X(min) X(max) X(and) \
-    X(or) X(xor) X(exch) X(cas) X(cc) X(shiftamt)
+    X(or) X(xor) X(exch) X(cas) X(cc) X(shiftamt) X(multicast)
 // clang-format on
 
 typedef enum {
@@ -76,6 +79,7 @@ struct Instruction {
 enum {
     REGISTER_SINK,
     REGISTER_THREAD,
+    REGISTER_SHARED, // the address of the block's shared memory
     REGISTER_BLOCK,
     REGISTER_GRID = REGISTER_BLOCK + 3,
     REGISTER_FREE = REGISTER_GRID + 3
@@ -85,6 +89,7 @@ struct Module {
     Arena arena;
     LIST(Instruction) instructions;
     int register_count;
+    int cluster_blocks;
 };
 
 // Bytes that are on their way. A NULL source gives zeros.
@@ -110,8 +115,11 @@ typedef struct {
     int phase;
 } Mbarrier;
 
-typedef struct {
+typedef struct Block {
     Arena arena;
+    struct Block *cluster; // its first block
+    int rank;
+    Warp *warps;
     const Module *module;
     const EmulatedLaunch *launch;
     Error *error;
@@ -129,6 +137,7 @@ struct Warp {
     int next[LANES]; // each lane's instruction
     uint32_t alive;
     uint8_t *local;
+    int cluster_arrivals;
     int awaited_generation; // of the named barrier that it stands at, plus one
     Transfers copies;
     int copy_groups;
@@ -149,6 +158,7 @@ Step refuse(const Warp *warp, const Instruction *instruction, const char *why);
 // NULL, with the error set, if the bytes are outside shared memory or not aligned to their size.
 uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
                       int bytes);
+bool block_is_alive(const Block *block);
 uint64_t swizzle(uint64_t address, uint32_t width);
 
 // Each finds the action for an opcode's first word, or returns NULL.

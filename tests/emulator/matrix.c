@@ -70,7 +70,7 @@ typedef struct {
 
 static bool read_described(Warp *warp, const Instruction *instruction, Described operand,
                            float (*matrix)[DEPTH_BYTES]) {
-    uint64_t start = (operand.descriptor & 0x3fff) << 4;
+    uint64_t start = (operand.descriptor & 0x3fff) << 4 | (uint64_t)warp->block->rank << RANK_SHIFT;
     uint64_t leading = (operand.descriptor >> 16 & 0x3fff) << 4;
     uint64_t stride = (operand.descriptor >> 32 & 0x3fff) << 4;
     uint32_t width = 256U >> (operand.descriptor >> 62);

@@ -5,7 +5,8 @@
 
 uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
                       int bytes) {
-    uint64_t offset = (uint32_t)(address - SHARED_BASE);
+    uint64_t offset =
+        (uint32_t)(address - SHARED_BASE - ((uint64_t)warp->block->rank << RANK_SHIFT));
     if (offset % (uint64_t)bytes == 0 &&
         offset + (uint64_t)bytes <= warp->block->launch->shared_bytes)
         return warp->block->shared + offset;
@@ -154,6 +155,23 @@ static uint64_t box_address(const Warp *warp, const Operand *tensor, int lane, u
     return address;
 }
 
+// A multicast lands at the same place in each block of its mask, and counts on that one's mbarrier.
+static void start_box_load(const Warp *warp, const Instruction *instruction, int lane,
+                           Transfer transfer) {
+    Block *own = warp->block;
+    uint64_t ranks = HAS(instruction, multicast)
+                         ? operand_read(warp, &instruction->operands[3], lane)
+                         : 1U << own->rank;
+    for (int rank = 0; rank < own->module->cluster_blocks; rank++) {
+        Block *block = &own->cluster[rank];
+        Transfer moved = transfer;
+        moved.target = block->shared + ((uint8_t *)transfer.target - own->shared);
+        moved.group += (rank - own->rank) * (1 << RANK_SHIFT);
+        if (ranks >> rank & 1)
+            start_load(block, &block->bulk_loads, moved);
+    }
+}
+
 static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) {
     bool stores = instruction->operands[0].kind == OPERAND_LIST;
     const Operand *tensor = &instruction->operands[!stores];
@@ -174,8 +192,8 @@ static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) 
             if (!shared || (address && !global_bytes(warp, instruction, address, 16)))
                 return STEP_FAILED;
             if (!stores)
-                start_load(warp->block, &warp->block->bulk_loads,
-                           (Transfer){shared, (void *)address, 16, mbarrier});
+                start_box_load(warp, instruction, lane,
+                               (Transfer){shared, (void *)address, 16, mbarrier});
             else if (address)
                 LIST_PUSH(&warp->block->arena, &warp->bulk_stores,
                           ((Transfer){(void *)address, shared, 16, 0}));
@@ -214,13 +232,27 @@ static Step step_copy(Warp *warp, const Instruction *instruction, uint32_t lanes
     return STEP_DONE;
 }
 
+// NULL, with the error set, if there is none there.
+static Mbarrier *find_mbarrier(const Warp *warp, const Instruction *instruction, uint32_t address) {
+    int rank = (int)(address >> RANK_SHIFT);
+    bool is_remote =
+        strstr(instruction->opcode, "::cluster") && rank < warp->block->module->cluster_blocks;
+    const Block *block = is_remote ? &warp->block->cluster[rank] : warp->block;
+    if (!block_is_alive(block)) {
+        refuse(warp, instruction, "the mbarrier's block has ended");
+        return NULL;
+    }
+    const uint8_t *place = shared_bytes(block->warps, instruction, address, 8);
+    return place ? &block->mbarriers[(place - block->shared) / 8] : NULL;
+}
+
 static Step step_mbarrier(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     const Operand *operands = instruction->operands + !HAS(instruction, init);
     FOR_EACH_LANE (lane, lanes) {
         int address = (int)operand_read(warp, &operands[0], lane);
-        if (!shared_bytes(warp, instruction, (uint64_t)address, 8))
+        Mbarrier *mbarrier = find_mbarrier(warp, instruction, (uint32_t)address);
+        if (!mbarrier)
             return STEP_FAILED;
-        Mbarrier *mbarrier = &warp->block->mbarriers[(address - SHARED_BASE) / 8];
         bool waits = !HAS(instruction, init) && !HAS(instruction, arrive);
         if (HAS(instruction, init))
             *mbarrier =

@@ -150,7 +150,7 @@ static void read_instruction(Parser *parser, const char *opcode, Operand guard) 
     const char *name = arena_substring(parser->arena, opcode, strcspn(opcode, "."));
     for (const char *dot = strchr(opcode, '.'); dot; dot = strchr(dot + 1, '.'))
         read_suffix(&instruction, dot + 1);
-    instruction.is_collective = strstr(opcode, ".sync") || !strcmp(name, "bar");
+    instruction.is_collective = strstr(opcode, ".sync") || !strncmp(name, "bar", 3);
     instruction.compute = arithmetic_find(name);
     instruction.action = instruction.compute ? step_arithmetic : control_find(name);
     instruction.action = instruction.action ? instruction.action : memory_find(name);
@@ -223,13 +223,18 @@ static void read_entry(Parser *parser) {
                 (Operand){.kind = OPERAND_PARAMETER, .value = (uint64_t)parser->parameter_count++});
         skip_to(parser, ",)");
     }
+    const char *directives = parser->next;
     skip_to(parser, "{");
+    const char *cluster = strstr(directives, ".reqnctapercluster");
+    parser->module->cluster_blocks =
+        cluster && cluster < parser->next ? (int)strtol(strchr(cluster, ' '), NULL, 10) : 1;
     read_body(parser);
 }
 
 Module *module_parse(const char *ptx) {
     static const char *const first_registers[REGISTER_FREE] = {
-        "_", "%tid.x", "%ctaid.x", "%ctaid.y", "%ctaid.z", "%nctaid.x", "%nctaid.y", "%nctaid.z"};
+        "_",        "%tid.x",    "%shared",   "%ctaid.x", "%ctaid.y",
+        "%ctaid.z", "%nctaid.x", "%nctaid.y", "%nctaid.z"};
     Arena arena = {0};
     Module *module = ARENA_NEW(&arena, Module);
     module->arena = arena;
@@ -242,7 +247,7 @@ Module *module_parse(const char *ptx) {
         if (!strcmp(word, ".entry"))
             read_entry(parser);
         else if (!strcmp(word, ".shared"))
-            declare(parser, (Operand){.value = SHARED_BASE});
+            declare(parser, (Operand){.kind = OPERAND_REGISTER, .value = REGISTER_SHARED});
         else if (!strcmp(word, ".global"))
             read_global(parser);
         else if (!*word)

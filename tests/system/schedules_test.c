@@ -16,10 +16,10 @@ static Outcome tune_matmul(const char *config) {
 TEST(schedules_are_tried_on_finalists_and_recorded) {
     Outcome outcome = tune_matmul(ONE_CONFIG);
     assert_status(outcome, 0);
-    assert_int_equal(tuning_count(outcome, "compiled"), 4);
-    assert_int_equal(tuning_count(outcome, "verified"), 3); // one of them is the automatic choice
+    assert_int_equal(tuning_count(outcome, "compiled"), 5);
+    assert_int_equal(tuning_count(outcome, "verified"), 4); // one of them is the automatic choice
     assert_string_equal(tuning_statuses(), "ok");
-    assert_string_equal(tuning_text("runs.0.winner.config.strop_schedule"), "persistent");
+    assert_contains("persistent paired", tuning_text("runs.0.winner.config.strop_schedule"));
     assert_true(json_equal(tuning_result("runs.0.winner.config"),
                            tuning_result("runs.0.candidates.0.config")));
     const char *first = test_read(test_path("strop-results.json"));

@@ -25,7 +25,7 @@ static bool may_vary(const Contest *contest, const Candidate *candidate) {
 static void add_variants(Contest *contest, Candidate *parent) {
     Arena *arena = &contest->arena;
     int count = parent->config.count;
-    for (Schedule schedule = SCHEDULE_COPIES; schedule <= SCHEDULE_PERSISTENT; schedule++) {
+    for (Schedule schedule = SCHEDULE_COPIES; schedule <= SCHEDULE_PAIRED; schedule++) {
         Argument *items = ARENA_ARRAY(arena, Argument, count + 1);
         memcpy(items, parent->config.items, (size_t)count * sizeof *items);
         items[count] =

@@ -183,14 +183,14 @@ static void write_data(const Winner *winner, const char *name, Text *out) {
 static void write_row(const Winner *winner, const char *name, Text *out) {
     const KernelImage *image = &winner->image;
     Arena *arena = out->arena;
-    text_format(
-        out,
-        "    {%s, %d, %s_shape, %s_prepare, %s_binary, %s, %d, %d, %d, %s_sources, %d, %s, %d},\n",
-        quoted(arena, winner->device), winner->architecture, name, name, name,
-        quoted(arena, image->entry), image->threads, image->shared_bytes, image->is_persistent,
-        name, winner->source_count,
-        image->tensor_map_count ? arena_format(arena, "%s_maps", name) : "NULL",
-        image->tensor_map_count);
+    text_format(out,
+                "    {%s, %d, %s_shape, %s_prepare, %s_binary, %s, %d, %d, %d, %d, %s_sources, %d, "
+                "%s, %d},\n",
+                quoted(arena, winner->device), winner->architecture, name, name, name,
+                quoted(arena, image->entry), image->threads, image->shared_bytes,
+                image->is_persistent, image->is_paired, name, winner->source_count,
+                image->tensor_map_count ? arena_format(arena, "%s_maps", name) : "NULL",
+                image->tensor_map_count);
 }
 
 // ---- One spec

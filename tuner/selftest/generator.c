@@ -247,12 +247,12 @@ RandomKernel random_kernel(Arena *arena, uint64_t seed, const char *file) {
         self->warps = ONE_OF(self, int, 2, 4, 4, 4, 8, 8);
     int stages = 1 + self->tidy + pick(self, 4);
     const char *schedule =
-        ONE_OF(self, Word, "automatic", "automatic", "copies", "producer", "persistent");
+        ONE_OF(self, Word, "automatic", "automatic", "copies", "producer", "persistent", "paired");
+    bool is_persistent = !strcmp(schedule, "persistent") || !strcmp(schedule, "paired");
     write_line(self, "pid = tl.program_id(0)");
     IrType type = random_output_type(self);
     // Only a grid larger than the GPU makes a persistent program take a second tile.
-    if (self->tidy && strcmp(schedule, "persistent") == 0 && ir_element_count(type) <= 8192 &&
-        chance(self, 30))
+    if (self->tidy && is_persistent && ir_element_count(type) <= 8192 && chance(self, 30))
         self->programs = 133 + pick(self, 32);
     for (int outputs = ONE_OF(self, int, 1, 1, 2, 3); outputs > 0; outputs--) {
         self->budget = 3 + pick(self, 10);

@@ -20,6 +20,8 @@ static void describe_kernel(const Lowering *lowering, MlirOperation function, in
     set_attribute(lowering, function, "nvvm.kernel", "unit");
     set_attribute(lowering, function, "nvvm.reqntid",
                   arena_format(arena, "array<i32: %d>", plan->threads));
+    if (plan->is_paired)
+        set_attribute(lowering, function, "nvvm.cluster_dim", "array<i32: 2, 1, 1>");
     if (plan->entry_registers)
         set_attribute(lowering, function, "nvvm.maxnreg",
                       arena_format(arena, "%d : i32", plan->entry_registers));
@@ -95,6 +97,14 @@ static void lower_program(Lowering *lowering) {
     scope_close(lowering);
 }
 
+void select_program(Lowering *lowering, MlirValue number) {
+    for (int axis = 0; axis < 3; axis++) {
+        MlirValue side = lowering->grid[axis];
+        lowering->program[axis] = emit_binary(lowering->emitter, "llvm.urem", number, side);
+        number = emit_binary(lowering->emitter, "llvm.udiv", number, side);
+    }
+}
+
 // A persistent block runs every program whose number it meets, counting in steps of the launch.
 static void lower_programs(Lowering *lowering) {
     Emitter *emitter = lowering->emitter;
@@ -110,11 +120,9 @@ static void lower_programs(Lowering *lowering) {
     EmitLoop *loop = emit_loop_begin(emitter, &first, 1, &number);
     hazards_enter_loop(lowering, NULL);
     emit_loop_test(emitter, loop, emit_compare_integers(emitter, LLVMIntULT, number, total));
-    MlirValue rest = number;
-    for (int axis = 0; axis < 3; axis++) {
-        lowering->program[axis] = emit_binary(emitter, "llvm.urem", rest, grid[axis]);
-        rest = emit_binary(emitter, "llvm.udiv", rest, grid[axis]);
-    }
+    select_program(lowering, number);
+    if (lowering->plan->is_paired)
+        pair_begin_program(lowering, number, total);
     lower_program(lowering);
     MlirValue next = plus(lowering, number, special_register(lowering, "nctaid.x"));
     emit_loop_end(emitter, loop, &next);
@@ -161,6 +169,10 @@ static void lower_specialised(Lowering *lowering) {
 
     if (plan->box_store)
         ptx_statement(lowering, "cp.async.bulk.wait_group.read 0;");
+    // A block's barriers must outlast the partner's last arrival at them. The producer's threads
+    // count by exiting: waiting here too would cost them their uniform registers.
+    if (plan->is_paired)
+        pair_barrier(lowering);
     if (!lowering->failed)
         emit_end_if(lowering->emitter, roles, NULL, 0, NULL);
 }

@@ -108,6 +108,8 @@ typedef struct Lowering {
     MlirValue program[3];
     MlirValue grid[3];
     MlirValue *tensor_maps;
+    MlirValue has_partner; // in a paired kernel; the producer also has the partner's scalars
+    const struct Lowering *partner;
     int string_count;
 
     MlirValue shared_base;
@@ -128,6 +130,9 @@ typedef struct Lowering {
 // kernel.c
 MUST_CHECK bool gpu_lower_kernel(const Plan *plan, Emitter *emitter, const char *name,
                                  int *shared_bytes, Error *error);
+
+// Binds the program ids, given the program's place in the grid.
+void select_program(Lowering *lowering, MlirValue number);
 
 // control.c
 // Lowers all but the block's yield.
@@ -255,6 +260,18 @@ MlirValue ring_consume(Lowering *lowering, const Channel *channel, MlirValue *em
 void ring_release(Lowering *lowering, MlirValue empty_barrier);
 void ring_produce(Lowering *lowering, const Channel *channel);
 void rings_after_op(Lowering *lowering, const IrOp *op);
+
+// pairs.c: clusters of two blocks
+
+void pair_barrier(Lowering *lowering); // for all threads of both
+void pair_begin_program(Lowering *lowering, MlirValue number, MlirValue total);
+typedef struct {
+    MlirValue blocks;     // the multicast mask
+    MlirValue fetches[2]; // whether this producer fetches the even boxes, and the odd ones
+} Sharing;
+Sharing pair_sharing(Lowering *lowering, const RingLoad *load, MlirValue slot);
+// This block's mbarrier for even lanes, and the partner's for odd ones.
+MlirValue pair_barrier_of_lane(Lowering *lowering, MlirValue mbarrier, MlirValue lane);
 
 // boxes.c
 enum { BOX_COORDINATES = 4 };

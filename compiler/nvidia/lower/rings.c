@@ -2,13 +2,15 @@
 //
 // Each slot has two mbarriers. `full` completes when the producer's bytes have landed, and `empty`
 // when every computing warp has arrived. Each side keeps its own position, which runs on from one
-// loop, and one program, to the next.
+// loop, and one program, to the next. In a pair of blocks either producer may fill both slots, so
+// `empty` counts the warps of both.
 #include "compiler/nvidia/lower/instructions.h"
 
 enum { BARRIER_BYTES = 8 };
 
 static void initialise_barriers(Lowering *lowering) {
     const Plan *plan = lowering->plan;
+    int readers = (plan->is_paired ? 2 : 1) << (plan->thread_bits - LANE_BITS);
     EmitBranch *branch =
         emit_if(lowering->emitter, compare_with(lowering, LLVMIntEQ, lowering->thread, 0));
     for (int i = 0; i < plan->rings.count; i++) {
@@ -18,12 +20,17 @@ static void initialise_barriers(Lowering *lowering) {
             ptx_finish(&ptx, NULL, "mbarrier.init.shared::cta.b64 [%s], %d;",
                        ptx_input(&ptx, shared_address(lowering, lowering->rings[i].barriers +
                                                                     j * BARRIER_BYTES)),
-                       j < slots ? 1 : 1 << (plan->thread_bits - LANE_BITS));
+                       j < slots ? 1 : readers);
         }
     }
     ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+    if (plan->is_paired)
+        ptx_statement(lowering, "fence.mbarrier_init.release.cluster;");
     emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
-    ptx_statement(lowering, "bar.sync 0;");
+    if (plan->is_paired)
+        pair_barrier(lowering);
+    else
+        ptx_statement(lowering, "bar.sync 0;");
 }
 
 void rings_create(Lowering *lowering) {
@@ -57,6 +64,7 @@ void rings_after_op(Lowering *lowering, const IrOp *op) {
 }
 
 typedef struct {
+    MlirValue number;
     MlirValue address;
     MlirValue full;
     MlirValue empty;
@@ -66,7 +74,7 @@ typedef struct {
 static Slot take_slot(Lowering *lowering, const Ring *ring) {
     const RingState *state = &lowering->rings[ring->index];
     MlirValue number = variable_get(lowering, state->slot);
-    Slot slot = {.parity = variable_get(lowering, state->parity)};
+    Slot slot = {.number = number, .parity = variable_get(lowering, state->parity)};
     slot.address = plus(lowering, shared_address(lowering, state->span.begin),
                         with_constant(lowering, "llvm.mul", number, ring->slot_bytes));
     slot.full = plus(lowering, shared_address(lowering, state->barriers),
@@ -98,13 +106,16 @@ MlirValue ring_consume(Lowering *lowering, const Channel *channel, MlirValue *em
 
 void ring_release(Lowering *lowering, MlirValue empty_barrier) {
     MlirValue lane = with_constant(lowering, "llvm.and", lowering->thread, WARP_THREADS - 1);
-    MlirValue arrives = both(lowering, compare_with(lowering, LLVMIntEQ, lane, 0),
+    bool is_paired = lowering->plan->is_paired;
+    MlirValue arrives = both(lowering, compare_with(lowering, LLVMIntULT, lane, is_paired ? 2 : 1),
                              compare_with(lowering, LLVMIntNE, empty_barrier, 0));
+    if (is_paired)
+        empty_barrier = pair_barrier_of_lane(lowering, empty_barrier, lane);
     warp_barrier(lowering);
     Ptx ptx = {.lowering = lowering};
     const char *guard = ptx_guard(&ptx, arrives);
-    ptx_finish(&ptx, NULL, "%smbarrier.arrive.shared::cta.b64 _, [%s];", guard,
-               ptx_input(&ptx, empty_barrier));
+    ptx_finish(&ptx, NULL, "%smbarrier.arrive.shared::%s.b64 _, [%s];", guard,
+               is_paired ? "cluster" : "cta", ptx_input(&ptx, empty_barrier));
 }
 
 // A box that lies wholly outside its map still touches memory, which need not be mapped. So it is
@@ -128,8 +139,23 @@ static void fetch_zeros(Lowering *lowering, MlirValue guard, MlirValue target, i
         ptx_guard(&ptx, guard), bytes);
 }
 
+// `blocks`, unless it is null, has a bit for each block of the cluster that gets the box.
+static void copy_box(Lowering *lowering, const MlirValue operands[3], const MlirValue *coordinates,
+                     MlirValue wanted, MlirValue blocks) {
+    Ptx ptx = {.lowering = lowering};
+    ptx_inputs(&ptx, operands, 3);
+    const char *guard = ptx_guard(&ptx, wanted);
+    const char *place = ptx_inputs(&ptx, coordinates, BOX_COORDINATES);
+    ptx_finish(&ptx, NULL,
+               "%scp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes%s "
+               "[$0], [$1, %s], [$2]%s%s;",
+               guard, blocks.ptr ? ".multicast::cluster" : "", place, blocks.ptr ? ", " : "",
+               blocks.ptr ? ptx_input(&ptx, blocks) : "");
+}
+
 static void fetch_box(Lowering *lowering, const RingLoad *load, const Slot *slot) {
     uint32_t panels = box_panels(&load->shared);
+    Sharing sharing = load->may_share ? pair_sharing(lowering, load, slot->number) : (Sharing){0};
     FOR_EACH_SUBSET (panel, panels) {
         MlirValue coordinates[BOX_COORDINATES];
         MlirValue has_elements =
@@ -137,15 +163,11 @@ static void fetch_box(Lowering *lowering, const RingLoad *load, const Slot *slot
         MlirValue target =
             plus_constant(lowering, slot->address,
                           load->offset + (int64_t)linear_apply(&load->shared.offsets, panel));
-        Ptx ptx = {.lowering = lowering};
-        ptx_inputs(&ptx,
-                   (MlirValue[]){target, lowering->tensor_maps[load->box.tensor_map], slot->full},
-                   3);
-        const char *guard = ptx_guard(&ptx, has_elements);
-        ptx_finish(&ptx, NULL,
-                   "%scp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
-                   "[$0], [$1, %s], [$2];",
-                   guard, ptx_inputs(&ptx, coordinates, BOX_COORDINATES));
+        copy_box(lowering,
+                 (MlirValue[]){target, lowering->tensor_maps[load->box.tensor_map], slot->full},
+                 coordinates,
+                 both(lowering, has_elements, sharing.fetches[bits_extract(panel, panels) % 2]),
+                 sharing.blocks);
         if (has_elements.ptr)
             fetch_zeros(lowering, with_constant(lowering, "llvm.xor", has_elements, 1), target,
                         load->shared.bytes / bits_span(panels), slot->full);

@@ -230,5 +230,7 @@ void plan_pipelines(Plan *plan, Schedule schedule) {
         plan_of(plan, op->blocks[0]->arguments[0])->loop = loop;
         LIST_PUSH(plan->arena, &plan->loops, loop);
     }
-    plan->is_persistent = plan->has_producer && schedule == SCHEDULE_PERSISTENT;
+    plan->is_persistent = plan->has_producer && schedule >= SCHEDULE_PERSISTENT;
+    if (plan->is_persistent && schedule == SCHEDULE_PAIRED)
+        plan_pairs(plan);
 }

@@ -55,6 +55,8 @@ typedef struct {
     SharedLayout shared;
     int offset; // within the slot
     Box box;
+    bool may_share; // with the partner's program, if these are the same in both:
+    LIST(const IrValue *) keys;
 } RingLoad;
 
 enum { RING_ALIGNMENT = 1024 };
@@ -134,6 +136,7 @@ typedef struct {
     IrOp *last_use; // in the value's own block, counting uses through lazy values
     uint64_t roots; // the parameters that a pointer may come from, by index modulo 64
     bool in_producer;
+    bool for_partner;           // the producer also computes it for the partner's program
     const SharedLayout *shared; // a copy is kept in shared memory
     RingLoad *ring_load;
     Channel *channel;
@@ -157,6 +160,7 @@ typedef struct {
     LIST(Ring *) rings;
     LIST(TensorMap) tensor_maps;
     bool is_persistent;
+    bool is_paired;
 
     const BoxStore *box_store;
     int shared_limit;
@@ -189,6 +193,8 @@ void plan_occupancy(Plan *plan);
 
 // Marks what the producer warp must compute for the loops that have one. False if it cannot.
 bool plan_producer_slice(Plan *plan, const LoopPlan *loop);
+// Pairs the blocks of a persistent kernel, if their producers run in step.
+void plan_pairs(Plan *plan);
 // Describes the pointers and mask of a load or store as rows, and registers the tensor map for
 // boxes of the size of one panel of `shared`.
 bool plan_box(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,

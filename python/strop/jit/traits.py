@@ -24,9 +24,10 @@ def of_tensor(tensor: torch.Tensor) -> Hashable:
 
 
 def of_integer(value: int) -> Hashable:
+    divisor = value & -value & 15  # 0 for a multiple of 16
     if 1 < value < 0x8000_0000:
-        return "multiple" if value % 16 == 0 else "integer"
-    return value == 1, value % 16 == 0, value < 0, -(2**31) <= value < 2**31, value < 2**63
+        return divisor
+    return value == 1, divisor, value < 0, -(2**31) <= value < 2**31, value < 2**63
 
 
 class Traits(dict[type, Callable[[Any], Hashable]]):
@@ -81,7 +82,7 @@ EXACT, LOOSE = Traits(exact=True), Traits(exact=False)
 # The commonest traits, as source that spares a call.
 INLINE: dict[object, str] = {
     of_tensor: f"$.dtype, $.data_ptr() % {ALIGNMENT}, $.get_device()",
-    of_integer: "$ % 16 == 0 if 1 < $ < 0x8000_0000 else of_$($)",
+    of_integer: "$ & -$ & 15 if 1 < $ < 0x8000_0000 else of_$($)",
     int: "$",
 }
 
