@@ -6,8 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { ALIGNMENT = 16 };
+enum { ALIGNMENT = 16, HUGE_PAGE_BYTES = 2 << 20 };
 
 // Under the address sanitizer each allocation gets its own chunk, so that overruns are seen.
 #ifdef __SANITIZE_ADDRESS__
@@ -30,6 +31,10 @@ static ArenaChunk *new_chunk(size_t capacity) {
         abort();
     }
     chunk->capacity = capacity;
+    // Faulting in a tensor's worth of small pages takes longer than filling them.
+    size_t skipped = -(uintptr_t)chunk->data % HUGE_PAGE_BYTES;
+    if (capacity > (size_t)16 * HUGE_PAGE_BYTES)
+        madvise(chunk->data + skipped, capacity - skipped - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     return chunk;
 }
 

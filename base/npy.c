@@ -162,6 +162,50 @@ static void convert(DType from, const char *source, DType to, char *destination)
     memcpy(destination, &bits, (size_t)dtype_bytes(to));
 }
 
+// Elements a fixed number of bytes apart.
+typedef struct {
+    DType dtype;
+    char *first;
+    int64_t step;
+} Row;
+
+// Captured tensors are mostly bf16, saved as the float32 whose upper half it is.
+static void narrow_to_bf16(Row from, Row to, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        uint16_t halves[2];
+        memcpy(halves, from.first + i * from.step, sizeof halves);
+        if (halves[0])
+            convert(from.dtype, from.first + i * from.step, to.dtype, to.first + i * to.step);
+        else
+            memcpy(to.first + i * to.step, &halves[1], sizeof halves[1]);
+    }
+}
+
+static void convert_row(Row from, Row to, int64_t count) {
+    if (from.dtype == to.dtype && from.step == to.step && to.step == dtype_bytes(to.dtype))
+        memcpy(to.first, from.first, (size_t)(count * to.step));
+    else if (from.dtype == DTYPE_FP32 && to.dtype == DTYPE_BF16)
+        narrow_to_bf16(from, to, count);
+    else
+        for (int64_t i = 0; i < count; i++)
+            convert(from.dtype, from.first + i * from.step, to.dtype, to.first + i * to.step);
+}
+
+// Between a tensor and `count` elements in C order.
+static void transfer(const Tensor *tensor, char *storage, DType dtype, char *flat, int64_t count,
+                     bool reads) {
+    Tensor rows = *tensor;
+    rows.rank -= tensor->rank > 0;
+    int64_t length = tensor->rank ? tensor->shape[rows.rank] : 1;
+    Row stored = {tensor->dtype, storage, tensor->strides[rows.rank] * dtype_bytes(tensor->dtype)};
+    Row listed = {dtype, flat, dtype_bytes(dtype)};
+    Walk walk = {.tensor = &rows};
+    for (int64_t done = 0; done < count; done += length, listed.first += length * listed.step) {
+        stored.first = storage + walk_next(&walk);
+        convert_row(reads ? listed : stored, reads ? stored : listed, length);
+    }
+}
+
 bool npy_read_tensor(const char *path, const Tensor *tensor, void *storage, Error *error) {
     Arena arena = {0};
     NpyArray array = {0};
@@ -170,10 +214,8 @@ bool npy_read_tensor(const char *path, const Tensor *tensor, void *storage, Erro
         ok = fail(error, ERROR_INPUT, "%s: expected the shape %s, found %s", path,
                   format_shape(&arena, tensor->rank, tensor->shape),
                   format_shape(&arena, array.rank, array.shape));
-    Walk walk = {.tensor = tensor};
-    for (int64_t i = 0; ok && i < array.count; i++)
-        convert(array.dtype, (const char *)array.data + i * dtype_bytes(array.dtype), tensor->dtype,
-                (char *)storage + walk_next(&walk));
+    if (ok)
+        transfer(tensor, storage, array.dtype, (char *)array.data, array.count, true);
     arena_release(&arena);
     return ok;
 }
@@ -196,10 +238,7 @@ bool npy_write_tensor(const char *path, const Tensor *tensor, const void *storag
     memset(file + prefix, ' ', start - prefix);
     memcpy(file + prefix, header, strnlen(header, start - prefix));
     file[start - 1] = '\n';
-    Walk walk = {.tensor = tensor};
-    for (size_t i = 0; i < count; i++)
-        convert(tensor->dtype, (const char *)storage + walk_next(&walk), dtype,
-                file + start + i * size);
+    transfer(tensor, (char *)storage, dtype, file + start, (int64_t)count, false);
     bool ok = file_write(path, file, start + count * size, error);
     arena_release(&arena);
     return ok;
