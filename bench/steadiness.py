@@ -1,66 +1,110 @@
 #!/usr/bin/env python3
-"""Measures how close the winners of short, raced tunes come to the best of a long measurement.
+"""Measures how long cold tunes take, and how close their winners come to the true best.
 
     bench/steadiness.py FOLDER SPEC...
 
-Each cold tune has an empty cache and no earlier results, so it has no incumbent. The long
-measurement times every candidate in shuffled rounds (`strop tune --rounds`), and each winner is
-judged by its time there. FOLDER receives the results files.
+Each cold tune has a seed of its own, an empty cache and no earlier results, so it has no incumbent.
+The long measurement times every candidate, and the leading ones under every schedule, in shuffled
+rounds (`strop tune --rounds`). Each winner is judged by its time there. FOLDER receives the results
+files and the profiles.
 """
 
 import argparse
+import collections
 import json
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 ALLOWED_SHARE, ALLOWED_US = 0.01, 0.1
+OPTION, SCHEDULES = "strop_schedule", ("copies", "producer", "persistent", "paired")
+LEADERS = 6
+
+Run = dict[str, Any]
+Config = dict[str, Any]
 
 
-def tune(command: list[str], cache: Path, out: Path) -> list[dict[str, Any]]:
-    out.unlink(missing_ok=True)
+def tune(label: str, command: list[str], cache: Path, out: Path) -> list[Run]:
     environment = {**os.environ, "STROP_CACHE": str(cache)}
-    subprocess.run(
-        [*command, "--out", str(out)], env=environment, stdout=subprocess.DEVNULL, check=True
-    )
-    runs: list[dict[str, Any]] = json.loads(out.read_text())["runs"]
+    started = time.perf_counter()
+    printed = subprocess.check_output([*command, "--profile", "--out", out], env=environment)
+    seconds = time.perf_counter() - started
+    out.with_suffix(f".{label}.txt").write_bytes(printed)
+    runs: list[Run] = json.loads(out.read_text())["runs"]
+    statuses = collections.Counter(c["status"] for run in runs for c in run["candidates"])
+    memory = next(line for line in printed.decode().splitlines() if "peak memory" in line)
+    print(f"{label}: {seconds:.2f} s; {dict(statuses)}; {memory.strip()}", flush=True)
     return runs
+
+
+def scheduled(config: Config, schedule: str | None = None) -> Config:
+    return {**config, OPTION: schedule or config.get(OPTION, "automatic")}
+
+
+def key(config: Config) -> str:
+    return json.dumps(scheduled(config), sort_keys=True)
+
+
+def write_long_spec(runs: list[Run], path: Path) -> str:
+    """One case, with every config that the cold tunes timed and the schedules that they did not."""
+    timed = sorted((c for c in runs[0]["candidates"] if "time_us" in c), key=lambda c: c["time_us"])
+    configs = [scheduled(each["config"], "automatic") for each in timed]
+    leaders = configs[:LEADERS] + [scheduled(run["winner"]["config"]) for run in runs]
+    configs += leaders
+    if "num_stages" in configs[0]:
+        configs += [scheduled(config, schedule) for config in leaders for schedule in SCHEDULES]
+    source = Path(runs[0]["spec_path"]).resolve()
+    spec = json.loads(source.read_text())
+    spec["kernel"] = str(source.parent / spec["kernel"])
+    spec["shapes"] = [runs[0]["shape"]]
+    spec["space"] = list({key(config): config for config in configs}.values())
+    path.write_text(json.dumps(spec))
+    return str(path)
+
+
+def report(truths: list[Run], cases: list[list[Run]]) -> None:
+    print(f"\n{truths[0]['device']['name']}\n")
+    print("| Case | Best, µs | Different winners | Each winner over the best |")
+    print("|---|--:|--:|---|")
+    within = 0
+    for truth, runs in zip(truths, cases, strict=True):
+        times = {key(c["config"]): c["time_us"] for c in truth["candidates"] if "time_us" in c}
+        best = min(times.values())
+        winners = [key(run["winner"]["config"]) for run in runs]
+        within += sum(times[w] - best <= max(ALLOWED_SHARE * best, ALLOWED_US) for w in winners)
+        shape = ",".join(f"{name}={value}" for name, value in truth["shape"].items())
+        gaps = " ".join(f"{times[winner] / best - 1:.1%}" for winner in winners)
+        print(f"| {runs[0]['spec']} {shape} | {best:.1f} | {len(set(winners))} | {gaps} |")
+    print(f"\n{within} of {sum(map(len, cases))} winners are within 1% or 0.1 µs")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("specs", nargs="+")
+    parser.add_argument("folder", type=Path, help="a new one")
+    parser.add_argument("specs", nargs="+", help="in plain JSON, with no reference")
     parser.add_argument("--strop", default=str(ROOT / "build/strop"))
     parser.add_argument("--tunes", type=int, default=5)
     parser.add_argument("--rounds", default="40")
     options = parser.parse_args()
-    options.folder.mkdir(parents=True, exist_ok=True)
-    command = [options.strop, "tune", *options.specs]
+    folder = options.folder
+    folder.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
-        tunes = [
-            tune(command, Path(scratch, str(i)), options.folder / f"cold-{i}.json")
-            for i in range(options.tunes)
+        tunes = []
+        for seed in map(str, range(options.tunes)):
+            command = [options.strop, "tune", *options.specs, "--seed", seed]
+            cache, out = Path(scratch, seed), folder / f"seed-{seed}.json"
+            tunes.append(tune("cold", command, cache, out))
+        tune("repeat", command, cache, out)
+        cases = [list(runs) for runs in zip(*tunes, strict=True)]
+        specs = [
+            write_long_spec(runs, Path(scratch, f"{i:03}.json")) for i, runs in enumerate(cases)
         ]
-        long = [*command, "--fresh", "--rounds", options.rounds]
-        truths = tune(long, Path(scratch, "0"), options.folder / "long.json")
-
-    print(f"{truths[0]['device']['name']}\n")
-    print("| Case | Best, µs | Different winners | Each winner over the best |")
-    print("|---|--:|--:|---|")
-    within = 0
-    for truth, *runs in zip(truths, *tunes, strict=True):
-        times = {str(c["config"]): c["time_us"] for c in truth["candidates"] if "time_us" in c}
-        best = min(times.values())
-        winners = [str(run["winner"]["config"]) for run in runs]
-        within += sum(times[w] - best <= max(ALLOWED_SHARE * best, ALLOWED_US) for w in winners)
-        shape = ",".join(f"{name}={value}" for name, value in truth["shape"].items())
-        gaps = " ".join(f"{times[winner] / best - 1:.1%}" for winner in winners)
-        print(f"| {truth['spec']} {shape} | {best:.1f} | {len(set(winners))} | {gaps} |")
-    print(f"\n{within} of {len(truths) * options.tunes} winners are within 1% or 0.1 µs")
+        long = [options.strop, "tune", *specs, "--rounds", options.rounds]
+        report(tune("long", long, cache, folder / "long.json"), cases)
 
 
 if __name__ == "__main__":

@@ -45,9 +45,11 @@ TEST(npy_follows_strides_and_widens_bf16) {
 
 TEST(npy_rounds_what_bf16_cannot_hold) {
     const float values[] = {1, 1.005F, -3, 1.003F};
-    assert_ok(npy_write_tensor(test_path("x.npy"), &(Tensor){DTYPE_FP32, 1, {4}, {1}, 0, 0}, values, error));
+    assert_ok(npy_write_tensor(test_path("x.npy"), &(Tensor){DTYPE_FP32, 1, {4}, {1}, 0, 0}, values,
+                               error));
     uint16_t narrow[4];
-    assert_ok(npy_read_tensor(test_path("x.npy"), &(Tensor){DTYPE_BF16, 1, {4}, {1}, 0, 0}, narrow, error));
+    assert_ok(npy_read_tensor(test_path("x.npy"), &(Tensor){DTYPE_BF16, 1, {4}, {1}, 0, 0}, narrow,
+                              error));
     assert_memory_equal(narrow, ((uint16_t[]){0x3f80, 0x3f81, 0xc040, 0x3f80}), sizeof narrow);
 }
 
