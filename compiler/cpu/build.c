@@ -122,6 +122,7 @@ bool cpu_build_for(EmitContext *context, IrFunction *function, const MachineTarg
     image->binary_kind = BINARY_HOST_OBJECT;
     image->threads = 1;
     TRY(check_supported(function, error));
+    cpu_widen_sums(function);
     Machine *machine = emit_context_machine(context, processor, error);
     TRY(machine);
     double started = clock_now();

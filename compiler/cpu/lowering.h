@@ -52,6 +52,10 @@ typedef struct {
     int text_count;
 } Lowering;
 
+// widen_sums.c
+
+void cpu_widen_sums(IrFunction *function);
+
 // plan.c
 
 ValuePlan *cpu_plan(Arena *arena, const IrFunction *function);

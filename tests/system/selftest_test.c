@@ -18,6 +18,17 @@ TEST(random_kernels_give_the_same_results_with_bounds_as_without) {
                   0);
 }
 
+TEST(long_half_precision_sums_do_not_stall_on_the_cpu) {
+    test_write("sums.py", "import triton\nimport triton.language as tl\n\n@triton.jit\n"
+                          "def sums(x, y):\n"
+                          "    at = tl.arange(0, 8192)\n"
+                          "    tl.store(y + at, tl.cumsum(tl.load(x + at), 0))\n");
+    test_write("sums.json", "{\"kernel\": \"sums.py:sums\", \"grid\": [1], \"args\": {"
+                            "\"x\": {\"dtype\": \"fp16\", \"shape\": [8192], \"fill\": \"ones\"},"
+                            "\"y\": {\"dtype\": \"fp16\", \"shape\": [8192]}}}");
+    assert_status(STROP("check", "sums.json", "--target", "cpu"), 0);
+}
+
 TEST(random_kernels_build_for_ampere_and_hopper) {
     system_require_ptxas();
     assert_status(STROP("selftest", "--compile-only", "--arch", "sm_80", "--count", "5"), 0);

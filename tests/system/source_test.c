@@ -88,11 +88,11 @@ TEST(capture_passes_its_python_tests) {
         RUN("python3", "-B", "-m", "unittest", "discover", "-s", test_root("python/tests")), 0);
 }
 
-static void capture_and_check(const char *target, const char *count) {
+static void capture_and_check(const char *needs, const char *target, const char *count) {
     const char *python = getenv("STROP_PYTHON") ? getenv("STROP_PYTHON") : "python3";
     if (!getenv("STROP_PYTHON"))
         system_require_program(python);
-    if (RUN(python, "-c", "import torch, triton").status != 0)
+    if (RUN(python, "-c", needs).status != 0)
         skip();
     const char *program = test_root("tests/data/python/launches.py");
     Outcome outcome = STROP("capture", "--first-config", "--out", "specs", "--", python, program);
@@ -112,10 +112,11 @@ static void capture_and_check(const char *target, const char *count) {
 TEST(capture_records_launches_of_the_triton_interpreter) {
     test_set_environment("TRITON_INTERPRET", "1");
     test_set_environment("CUDA_VISIBLE_DEVICES", "");
-    capture_and_check("cpu", "wrote 5 specs");
+    // Triton 3.6's interpreter makes a conversion that NumPy 2.4 removed.
+    capture_and_check("import numpy, torch, triton; int(numpy.ones(1))", "cpu", "wrote 5 specs");
 }
 
 TEST(gpu_capture_records_launches) {
     system_require_gpu();
-    capture_and_check("cuda", "wrote 6 specs");
+    capture_and_check("import torch, triton", "cuda", "wrote 6 specs");
 }
