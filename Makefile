@@ -12,7 +12,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .PHONY: all help setup demo test programs sanitize bench dist install uninstall format \
-	wheel wheel-programs test-install check-format lint lint-python clean
+	wheel wheel-programs test-install test-slurm check-format lint lint-python clean
 
 all: $(BUILD)/strop ## build the command
 
@@ -156,6 +156,11 @@ programs: $(TESTS) $(SHIPPED) $(BUILD)/cpu-matmul
 test: setup ## set up, build, and run the tests
 	@$(MAKE) $(JOBS) programs
 	@scripts/run-tests $(TESTS)
+
+test-slurm: ## install Slurm, start one on loopback, and test strop submit there
+	@scripts/setup --slurm
+	@$(MAKE) $(JOBS) all
+	@tests/slurm/run $(BUILD)/strop
 
 sanitize: ## run the unit tests under ASan and UBSan
 	@$(MAKE) $(JOBS) BUILD=$(BUILD)/sanitized OPTIMISE=-O1 $(BUILD)/sanitized/unit-tests \

@@ -39,6 +39,13 @@ void text_format(Text *text, const char *format, ...) {
     va_end(arguments);
 }
 
+void text_append_quoted(Text *text, const char *word) {
+    text_append(text, "'");
+    for (const char *at = word; *at; at++)
+        text_append_bytes(text, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
+    text_append(text, "'");
+}
+
 const char *text_string(const Text *text) {
     return text->data ? text->data : "";
 }

@@ -4,7 +4,7 @@
 All run in this process, on the same tensors, interleaved, with the same timer and flush. Needs
 PyTorch, Triton and an NVIDIA GPU. Exits with 1 if a case cannot be measured or its outputs differ.
 
-    strop tune configs --out results.json
+    strop tune configs/*.json --out results.json
     bench/against_triton.py results.json
 """
 

@@ -14,6 +14,7 @@
     X(bench) \
     X(compare) \
     X(merge) \
+    X(submit) \
     X(capture) \
     X(report) \
     X(export) \

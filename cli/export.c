@@ -12,7 +12,19 @@ typedef struct {
     const char *const *paths; // of the results
     int path_count;
     const char *out, *keys;
+    const char *spec; // the only one wanted, or NULL
 } Request;
+
+// The caller owns the result.
+static json_t *read_runs(const Request *request, const char *path, Error *error) {
+    json_t *results = results_read(path, error), *runs = results ? json_array() : NULL, *run;
+    size_t at;
+    json_array_foreach (json_object_get(results, "runs"), at, run)
+        if (!request->spec || strcmp(json_get_string(run, "spec"), request->spec) == 0)
+            json_array_append(runs, run);
+    json_decref(results);
+    return runs;
+}
 
 static void print_warnings(Warnings warnings) {
     for (int i = 0; i < warnings.count; i++)
@@ -23,10 +35,10 @@ static bool collect(const Request *request, Bundle *bundle, Error *error) {
     Warnings warnings = {0};
     bool ok = true;
     for (int i = 0; ok && i < request->path_count; i++) {
-        json_t *results = results_read(request->paths[i], error);
-        ok = results && winners_collect(request->arena, request->paths[i],
-                                        json_object_get(results, "runs"), bundle, &warnings, error);
-        json_decref(results);
+        json_t *runs = read_runs(request, request->paths[i], error);
+        ok = runs &&
+             winners_collect(request->arena, request->paths[i], runs, bundle, &warnings, error);
+        json_decref(runs);
     }
     print_warnings(warnings);
     return ok &&
@@ -92,10 +104,10 @@ static bool export_foreign(const Request *request, bool (*convert)(Foreign *, Er
     Foreign foreign = {.arena = request->arena, .runs = runs, .keys = request->keys};
     bool ok = true;
     for (int i = 0; ok && i < request->path_count; i++) {
-        json_t *results = results_read(request->paths[i], error);
-        json_array_extend(runs, json_object_get(results, "runs"));
-        ok = results;
-        json_decref(results);
+        json_t *more = read_runs(request, request->paths[i], error);
+        json_array_extend(runs, more);
+        ok = more;
+        json_decref(more);
     }
     ok = ok && convert(&foreign, error);
     print_warnings(foreign.warnings);
@@ -129,10 +141,11 @@ static bool (*const exporters[])(const Request *, Error *) = {
 
 static int run(Invocation *invocation) {
     int format = -1;
-    const char *out = NULL, *keys = NULL;
+    const char *out = NULL, *keys = NULL, *spec = NULL;
     const Flag flags[] = {
         {"format", NULL, "what to write", .choice = &format, .choices = FORMAT_CHOICES},
         {"out", "PATH", "the file to write; for vllm and t4, the folder", .text = &out},
+        {"spec", "NAME", "export only the runs of this spec", .text = &spec},
         {"keys", "E=8,dtype=fp16", "for vllm: what names a table, beyond the shape", .text = &keys},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
@@ -141,10 +154,14 @@ static int run(Invocation *invocation) {
         return command_usage_error(invocation, "expected --format " FORMAT_CHOICES);
     if (keys && exporters[format] != export_vllm)
         return command_usage_error(invocation, "--keys needs --format vllm");
-    Request request = {invocation->arena, invocation->operands.items, invocation->operands.count,
-                       out, keys};
+    Request request = {
+        invocation->arena, invocation->operands.items, invocation->operands.count, out, keys, spec};
     Error error;
-    return exporters[format](&request, &error) ? EXIT_OK : command_fail(&error);
+    if (exporters[format](&request, &error))
+        return EXIT_OK;
+    if (spec)
+        fail_within(&error, "--spec %s", spec);
+    return command_fail(&error);
 }
 
 const Command export_command = {

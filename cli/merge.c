@@ -1,38 +1,56 @@
 #include "tuner/merge.h"
 #include "cli/commands.h"
 #include "tuner/results.h"
+#include "tuner/winners_folder.h"
 
 #include <stdio.h>
 
-static int write_merged(const char *out, const Merged *merged) {
-    Error error;
+static bool write_runs(Arena *arena, const char *out, const char *out_dir, const Merged *merged,
+                       PathList *written, Error *error) {
+    if (out) {
+        json_t *earlier = results_prepare(out, error);
+        TRY(earlier);
+        json_decref(earlier);
+        TRY(results_merge(out, merged->runs, error));
+        LIST_PUSH(arena, written, out);
+    }
+    return !out_dir ||
+           winners_folder_update(arena, out_dir, merged->runs, merged->whole, written, error);
+}
+
+static int write_merged(Arena *arena, const char *out, const char *out_dir, const Merged *merged) {
     for (int i = 0; i < merged->objections.count; i++)
         fprintf(stderr, "strop: %s\n", merged->objections.items[i]);
     if (merged->objections.count) {
         fputs("strop: nothing was written\n", stderr);
         return EXIT_VERDICT;
     }
-    json_t *earlier = results_prepare(out, &error);
-    bool written = earlier && results_merge(out, merged->runs, &error);
-    json_decref(earlier);
-    if (!written)
+    Error error;
+    PathList written = {0};
+    if (!write_runs(arena, out, out_dir, merged, &written, &error))
         return command_fail(&error);
-    printf("merged %zu runs into %s\n", json_array_size(merged->runs), out);
+    printf("merged %zu runs", json_array_size(merged->runs));
+    for (int i = 0; i < written.count; i++)
+        printf(" %s %s", i ? "and" : "into", written.items[i]);
+    putchar('\n');
     return EXIT_OK;
 }
 
 static int run(Invocation *invocation) {
-    const char *out = NULL;
-    const Flag flags[] = {{"out", "FILE", "the results file to add the runs to", .text = &out}};
+    const char *out = NULL, *out_dir = NULL;
+    const Flag flags[] = {
+        {"out", "FILE", "the results file to add the runs to", .text = &out},
+        {"out-dir", "FOLDER", "the folder of winners files to add them to", .text = &out_dir},
+    };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
-    if (!out)
-        return command_usage_error(invocation, "expected --out FILE");
+    if (!out && !out_dir)
+        return command_usage_error(invocation, "expected --out FILE or --out-dir FOLDER");
     Error error;
     Merged merged;
     int status = merge_results(invocation->arena, invocation->operands.items,
                                invocation->operands.count, &merged, &error)
-                     ? write_merged(out, &merged)
+                     ? write_merged(invocation->arena, out, out_dir, &merged)
                      : command_fail(&error);
     json_decref(merged.runs);
     return status;

@@ -6,7 +6,9 @@
 #include "cli/specs.h"
 #include "tuner/build.h"
 #include "tuner/results.h"
+#include "tuner/winners_folder.h"
 
+#include <ctype.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +18,8 @@
 // Results are saved while the tune goes on, but saving gets no more than this share of the time.
 static const double SAVING_SHARE = 0.02, SAVING_SECONDS = 10;
 
+enum { MAX_DEVICES = 1024 };
+
 typedef struct {
     const Session *session;
     Display display;
@@ -24,13 +28,39 @@ typedef struct {
     bool reported_failure;
 } Watcher;
 
-static bool read_flags(Session *session, Error *error) {
+static bool read_devices(Arena *arena, const char *text, TuneOptions *options, Error *error) {
+    if (options->runner.target_given && options->runner.target != TARGET_CUDA)
+        return fail(error, ERROR_INPUT, "--devices applies only to --target cuda");
+    options->runner.target_given = true;
+    options->runner.target = TARGET_CUDA;
+    if ((options->all_devices = strcmp(text, "all") == 0))
+        return true;
+    LIST(int) devices = {0};
+    char *end = NULL;
+    for (const char *at = text; !end || *end; at = end + 1) {
+        long index = strtol(at, &end, 10);
+        if (!isdigit((unsigned char)*at) || index >= MAX_DEVICES || (*end && *end != ','))
+            return fail(error, ERROR_INPUT,
+                        "--devices: expected 'all', or numbers such as 0,1, found '%s'", text);
+        for (int i = 0; i < devices.count; i++)
+            if (devices.items[i] == index)
+                return fail(error, ERROR_INPUT, "--devices: GPU %ld is named twice", index);
+        LIST_PUSH(arena, &devices, (int)index);
+    }
+    options->devices = devices.items;
+    options->device_count = devices.count;
+    return true;
+}
+
+bool session_settle(Arena *arena, Session *session, Error *error) {
     TuneOptions *options = &session->options;
     options->runner.target_given = session->target != TARGET_UNSET;
     options->runner.target =
         options->runner.target_given ? (TargetKind)session->target : TARGET_CPU;
     if (session->architecture)
         TRY(build_parse_architecture(session->architecture, &options->runner.architecture, error));
+    TRY(!session->devices || read_devices(arena, session->devices, options, error));
+    options->keeps_unchanged = session->out_dir != NULL;
     if (!session->shard)
         return true;
     char *end = NULL;
@@ -41,6 +71,22 @@ static bool read_flags(Session *session, Error *error) {
     return (!*end && index >= 0 && index < count && count <= INT32_MAX) ||
            fail(error, ERROR_INPUT, "--shard: expected I/N with 0 <= I < N, found '%s'",
                 session->shard);
+}
+
+// A run that was kept has no candidates, so it does not replace a results file's. A shard's file
+// must have all its cases, though, and it is `strop merge` that takes those to the winners files.
+static bool save(Arena *arena, const Session *session, const json_t *runs, bool whole,
+                 PathList *written, Error *error) {
+    json_t *listed = json_array();
+    for (size_t i = 0; i < json_array_size(runs); i++)
+        if (session->shard || !json_object_get(json_array_get(runs, i), "unchanged"))
+            json_array_append(listed, json_array_get(runs, i));
+    bool saved = !session->out || results_merge(session->out, listed, error);
+    json_decref(listed);
+    if (saved && session->out)
+        LIST_PUSH(arena, written, session->out);
+    return saved && (!session->out_dir || session->shard ||
+                     winners_folder_update(arena, session->out_dir, runs, whole, written, error));
 }
 
 static void on_started(void *context, const Target *target, const char *device_name) {
@@ -58,8 +104,10 @@ static void on_progress(void *context, const TuneProgress *progress) {
     if (start < watcher->next_save || !json_array_size(watcher->unsaved))
         return;
     Error ignored; // the last save reports it
-    if (results_merge(watcher->session->out, watcher->unsaved, &ignored))
+    Arena arena = {0};
+    if (save(&arena, watcher->session, watcher->unsaved, false, &(PathList){0}, &ignored))
         json_array_clear(watcher->unsaved);
+    arena_release(&arena);
     watcher->next_save = clock_now() + SAVING_SECONDS + (clock_now() - start) / SAVING_SHARE;
 }
 
@@ -72,7 +120,8 @@ static void on_finished(void *context, const json_t *run, const TuneTimeline *ti
     watcher->reported_failure |= error != NULL;
     if (run)
         display_case(&watcher->display, run, timeline);
-    if (run && watcher->session->out && results_is_kept(watcher->session->out))
+    const char *out = watcher->session->out;
+    if (run && (out ? results_is_kept(out) : watcher->session->out_dir != NULL))
         json_array_append(watcher->unsaved, (json_t *)run);
 }
 
@@ -116,10 +165,12 @@ static int tune_and_report(Invocation *invocation, Session *session, Specs specs
     TuneOutcome outcome;
     Error error, saving;
     bool tuned = tune(specs.items, specs.count, options, &outcome, &error);
-    bool worth_saving = session->out && (tuned || json_array_size(outcome.runs));
-    bool saved = worth_saving && results_merge(session->out, outcome.runs, &saving);
-    if (tuned || json_array_size(outcome.runs))
-        display_close(&watcher.display, &outcome, saved ? session->out : NULL, session->profile);
+    bool worth_saving = tuned || json_array_size(outcome.runs);
+    PathList written = {0};
+    bool saved = worth_saving && save(invocation->arena, session, outcome.runs,
+                                      tuned && !outcome.stopped, &written, &saving);
+    if (worth_saving)
+        display_close(&watcher.display, &outcome, written, session->profile);
     display_erase(&watcher.display);
     int status = EXIT_OK;
     for (size_t i = 0; i < json_array_size(outcome.runs); i++)
@@ -133,18 +184,24 @@ static int tune_and_report(Invocation *invocation, Session *session, Specs specs
     return outcome.stopped ? stopped_status(options->stop_descriptor) : status;
 }
 
+// Of two runs of one case, the later counts.
+static bool read_earlier_runs(const Session *session, json_t *runs, Error *error) {
+    json_t *results = session->out ? results_prepare(session->out, error) : NULL;
+    TRY(results || !session->out);
+    json_array_extend(runs, json_object_get(results, "runs"));
+    json_decref(results);
+    return !session->out_dir || winners_folder_read(session->out_dir, runs, error);
+}
+
 int session_run(Invocation *invocation, Session *session, bool (*passes)(const json_t *run)) {
     Error error;
     Specs specs = {0};
-    json_t *earlier = NULL;
-    bool ready = read_flags(session, &error) &&
+    json_t *earlier = json_array();
+    bool ready = session_settle(invocation->arena, session, &error) &&
                  specs_load(invocation->arena, invocation->operands.items,
-                            invocation->operands.count, session->overrides, &specs, &error);
-    if (ready && session->out) {
-        earlier = results_prepare(session->out, &error);
-        ready = earlier != NULL;
-    }
-    session->options.earlier_runs = json_object_get(earlier, "runs");
+                            invocation->operands.count, session->overrides, &specs, &error) &&
+                 read_earlier_runs(session, earlier, &error);
+    session->options.earlier_runs = earlier;
     int status = ready ? tune_and_report(invocation, session, specs, passes) : command_fail(&error);
     json_decref(earlier);
     specs_destroy(specs);

@@ -10,7 +10,9 @@ typedef struct {
     int target;
     const char *architecture;
     const char *shard;
-    const char *out; // NULL writes no results
+    const char *devices;
+    const char *out;     // NULL writes no results
+    const char *out_dir; // of winners files, or NULL
     bool profile;
 } Session;
 
@@ -31,12 +33,17 @@ typedef struct {
 #define SESSION_RUNNER_FLAGS(session)                                                  \
     FLAG_TARGET(&(session)->target), FLAG_TIMEOUT(&(session)->options.runner.timeout), \
         FLAG_SEED(&(session)->overrides),                                              \
+        {"devices", "0,1|all", "spread the cases over these GPUs, of one model",       \
+         .text = &(session)->devices},                                                 \
         {"arch", "sm_80", "build PTX for an older architecture than the GPU's",        \
          .text = &(session)->architecture},                                            \
     {                                                                                  \
         "fresh", NULL, "verify and time again what the journal already holds",         \
             .on = &(session)->options.fresh                                            \
     }
+
+// Turns the flags into `options`.
+MUST_CHECK bool session_settle(Arena *arena, Session *session, Error *error);
 
 // Tunes the specs that the operands name, a folder standing for those in it. `passes` says whether
 // a run leaves the exit status at 0.

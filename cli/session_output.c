@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "tuner/results.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,21 +57,19 @@ static const char *config_of(Arena *arena, const json_t *candidate) {
 
 // "100 ok, 20 pruned"
 static const char *tally(Arena *arena, const json_t *run) {
-    static const char *const statuses[] = {"ok",      "pruned", "compile_error", "crash",
-                                           "timeout", "fault",  "wrong",         "disputed"};
-    const json_t *candidates = json_object_get(run, "candidates");
+    if (json_object_get(run, "unchanged"))
+        return "unchanged";
+    json_t *counts = results_tally(run), *count;
+    const char *status;
     Text text = {.arena = arena};
-    for (int i = 0; i < COUNT_OF(statuses); i++) {
-        int count = 0;
-        for (size_t j = 0; j < json_array_size(candidates); j++)
-            count += !strcmp(json_get_string(json_array_get(candidates, j), "status"), statuses[i]);
-        if (count || i == 0)
-            text_format(&text, "%s%d %s", i ? ", " : "", count, statuses[i]);
+    json_object_foreach(counts, status, count) {
+        text_format(&text, "%s%lld %s", text.length ? ", " : "", json_integer_value(count), status);
     }
+    json_decref(counts);
     long long unvisited = json_get_integer(json_object_get(run, "space"), "unvisited");
     if (unvisited)
         text_format(&text, ", %lld not tried", unvisited);
-    return text.data;
+    return text_string(&text);
 }
 
 void display_case(Display *display, const json_t *run, const TuneTimeline *timeline) {
@@ -116,11 +115,16 @@ static int by_time(const void *left, const void *right) {
 static void print_podium(Arena *arena, const json_t *run) {
     const json_t *winner = json_object_get(run, "winner");
     const json_t *candidates = json_object_get(run, "candidates");
+    const json_t *variants = json_object_get(run, "variants");
     if (!json_is_object(winner)) {
-        puts("  no winner");
+        puts(variants ? "  no winner: none of the variants serves this case" : "  no winner");
         return;
     }
     print_timed(arena, run, "winner", winner);
+    if (json_get_number(variants, "slowdown") > 1)
+        print_timed(arena, run, "fastest", json_object_get(variants, "fastest"));
+    if (variants)
+        return;
     LIST(const json_t *) others = {0};
     for (size_t i = 0; i < json_array_size(candidates); i++) {
         const json_t *entry = json_array_get(candidates, i);
@@ -205,19 +209,60 @@ static void print_run(const Display *display, const json_t *run) {
     arena_release(&arena);
 }
 
+// "matmul: 2 variants for 18 of 18 cases; the worst slowdown is 3.1%, at M=64"
+static void print_variants(const json_t *runs, size_t first, size_t end) {
+    json_t *configs = json_object();
+    const json_t *worst = NULL;
+    double slowdown = 0;
+    int served = 0;
+    Arena arena = {0};
+    for (size_t i = first; i < end; i++) {
+        const json_t *run = json_array_get(runs, i);
+        double own = json_get_number(json_object_get(run, "variants"), "slowdown");
+        if (own > 0)
+            json_object_set_new(configs, config_of(&arena, json_object_get(run, "winner")),
+                                json_true());
+        served += own > 0;
+        worst = own > slowdown ? run : worst;
+        slowdown = fmax(slowdown, own);
+    }
+    if (worst)
+        printf("%s: %zu %s for %d of %zu cases; the worst slowdown is %.1f%%%s%s\n",
+               json_get_string(worst, "spec"), json_object_size(configs),
+               json_object_size(configs) == 1 ? "variant" : "variants", served, end - first,
+               (slowdown - 1) * 100, slowdown > 1 ? ", at " : "",
+               slowdown > 1 ? results_literals(&arena, json_object_get(worst, "shape")) : "");
+    if (worst && end == json_array_size(runs))
+        putchar('\n');
+    json_decref(configs);
+    arena_release(&arena);
+}
+
+static void print_all_variants(const json_t *runs) {
+    for (size_t first = 0, end = 0; first < json_array_size(runs); first = end) {
+        const json_t *spec = json_object_get(json_array_get(runs, first), "spec");
+        while (json_equal(json_object_get(json_array_get(runs, end), "spec"), spec))
+            end++;
+        print_variants(runs, first, end);
+    }
+}
+
 static void print_profile(const Display *display, const TuneProgress *progress) {
     const BuildTimes *parts = &progress->parts;
     double rest = progress->building - parts->passes - parts->mlir - parts->llvm - parts->assembler;
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
+    double own_seconds = (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+                         (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1e-6;
     printf("Profile, in seconds\n  %.2f in all, of which %.2f until the device was known\n"
            "  %.2f in %d compilers: front end %.2f, passes %.2f, MLIR %.2f, LLVM %.2f, "
            "assembler %.2f, the rest %.2f\n  %.2f in %d timed launches\n"
+           "  %.2f of the coordinator's own processor time\n"
            "  peak memory: %ld MB in the coordinator, %zu MB in a compiler\n",
            progress->elapsed, progress->start_up, progress->lowering + progress->building,
            progress->workers, progress->lowering, parts->passes, parts->mlir, parts->llvm,
-           parts->assembler, rest, progress->kernels, progress->samples, usage.ru_maxrss >> 10,
-           progress->worker_peak_bytes >> 20);
+           parts->assembler, rest, progress->kernels, progress->samples, own_seconds,
+           usage.ru_maxrss >> 10, progress->worker_peak_bytes >> 20);
     printf("  %8s %9s %8s %8s %8s  case\n", "started", "reference", "compiled", "verified", "done");
     for (int i = 0; i < display->cases.count; i++) {
         const TuneTimeline *at = &display->cases.items[i].timeline;
@@ -227,11 +272,12 @@ static void print_profile(const Display *display, const TuneProgress *progress) 
     putchar('\n');
 }
 
-void display_close(Display *display, const TuneOutcome *outcome, const char *out, bool profile) {
+void display_close(Display *display, const TuneOutcome *outcome, PathList written, bool profile) {
     const TuneProgress *progress = &outcome->progress;
     display_say(display, "%s", "");
     for (size_t i = 0; i < json_array_size(outcome->runs); i++)
         print_run(display, json_array_get(outcome->runs, i));
+    print_all_variants(outcome->runs);
     if (profile)
         print_profile(display, progress);
     printf("%.1f s: %d compiled (%d cached)", progress->elapsed, progress->compiled,
@@ -240,6 +286,10 @@ void display_close(Display *display, const TuneOutcome *outcome, const char *out
         printf(", %d verified (%d journalled)", progress->verified, progress->recalled);
     if (display->depth == TUNE_TIME)
         printf(", %d newly timed, %d samples", progress->screened, progress->samples);
-    printf("%s%s\n", out ? "; results are in " : "", out ? out : "");
+    if (progress->unchanged)
+        printf("; %d of %d cases unchanged", progress->unchanged, progress->cases);
+    for (int i = 0; i < written.count; i++)
+        printf("%s%s", i ? " and " : "; results are in ", written.items[i]);
+    putchar('\n');
     fflush(stdout);
 }

@@ -1,6 +1,7 @@
 // What a tune prints: progress on standard error, and the closing table on standard output.
 #pragma once
 
+#include "base/file.h"
 #include "tuner/tune.h"
 
 #include <stdio.h>
@@ -24,5 +25,5 @@ void display_say(Display *display, const char *format, ...) __attribute__((forma
 void display_progress(Display *display, const TuneProgress *progress);
 void display_erase(Display *display);
 void display_case(Display *display, const json_t *run, const TuneTimeline *timeline);
-// `out` is where the results were saved, or NULL.
-void display_close(Display *display, const TuneOutcome *outcome, const char *out, bool profile);
+// `written` is where the results were saved.
+void display_close(Display *display, const TuneOutcome *outcome, PathList written, bool profile);

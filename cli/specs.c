@@ -1,21 +1,61 @@
 #include "cli/specs.h"
 
 #include "base/file.h"
+#include "base/hash_map.h"
 #include "base/json.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
-// A folder may hold results, or other JSON, beside its specs. One that does not parse is a spec.
-static bool looks_like_spec(const char *path) {
-    enum { MAX_BYTES = 1 << 30 };
-    if (!path_has_suffix(path, ".json") || folder_exists(path) || *path_name(path) == '.')
-        return false;
+enum { MAX_BYTES = 1 << 30 };
+
+static bool names_kernel(const json_t *launch) {
+    return strchr(json_get_string(launch, "kernel"), ':') != NULL;
+}
+
+// A folder may hold results, or other JSON, beside its specs. In the folder that was named, a file
+// that might be a spec with a mistake in it is one. Deeper down it must be more like a spec.
+static bool looks_like_spec(const char *path, bool nested) {
+    Arena arena = {0};
     Error ignored;
     json_t *root = json_read_relaxed(path, MAX_BYTES, &ignored);
-    bool is_spec = !root || json_object_get(root, "kernel") || json_object_get(root, "grid") ||
-                   json_object_get(root, "steps");
+    const json_t *steps = json_object_get(root, "steps");
+    const char *text = root ? NULL : file_read(&arena, path, MAX_BYTES, NULL, &ignored);
+    bool is_spec =
+        nested ? names_kernel(root) || names_kernel(json_array_get(steps, 0)) ||
+                     (text && strstr(text, "\"kernel\"") && strstr(text, "\"grid\""))
+               : !root || steps || json_object_get(root, "kernel") || json_object_get(root, "grid");
     json_decref(root);
+    arena_release(&arena);
     return is_spec;
+}
+
+// A link may lead in a circle, and a cache holds a spec for each failure.
+static bool may_enter(Arena *arena, const char *folder) {
+    struct stat status;
+    return lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) &&
+           !file_exists(path_join(arena, folder, "repeat.sh"));
+}
+
+// A folder's own specs come before those of the folders in it.
+static bool search_folder(Arena *arena, const char *folder, bool nested, PathList *paths,
+                          Error *error) {
+    PathList entries = {0}, folders = {0};
+    if (!folder_list(arena, folder, &entries, error))
+        return nested;
+    for (int i = 0; i < entries.count; i++) {
+        const char *path = entries.items[i];
+        if (*path_name(path) == '.')
+            continue;
+        if (folder_exists(path))
+            LIST_PUSH(arena, &folders, path);
+        else if (path_has_suffix(path, ".json") && looks_like_spec(path, nested))
+            LIST_PUSH(arena, paths, path);
+    }
+    for (int i = 0; i < folders.count; i++)
+        TRY(!may_enter(arena, folders.items[i]) ||
+            search_folder(arena, folders.items[i], true, paths, error));
+    return true;
 }
 
 static bool find_specs(Arena *arena, const char *operand, PathList *paths, Error *error) {
@@ -23,31 +63,25 @@ static bool find_specs(Arena *arena, const char *operand, PathList *paths, Error
         LIST_PUSH(arena, paths, operand);
         return true;
     }
-    PathList entries = {0};
     int before = paths->count;
-    TRY(folder_list(arena, operand, &entries, error));
-    for (int i = 0; i < entries.count; i++)
-        if (looks_like_spec(entries.items[i]))
-            LIST_PUSH(arena, paths, entries.items[i]);
+    TRY(search_folder(arena, operand, false, paths, error));
     return paths->count > before ||
            fail(error, ERROR_INPUT, "%s: expected a spec, or a folder with .json specs", operand);
 }
 
 bool specs_load(Arena *arena, const char *const *operands, int operand_count,
                 SpecOverrides overrides, Specs *specs, Error *error) {
-    PathList paths = {0}, seen = {0};
+    PathList paths = {0};
+    HashMap seen = {0};
     for (int i = 0; i < operand_count; i++)
         TRY(find_specs(arena, operands[i], &paths, error));
     for (int i = 0; i < paths.count; i++) {
-        const char *absolute = path_absolute(arena, paths.items[i]);
-        bool repeated = false;
-        for (int j = 0; j < seen.count; j++)
-            repeated |= strcmp(seen.items[j], absolute) == 0;
-        if (repeated)
+        Hash key = hash_string((Hash){0}, path_absolute(arena, paths.items[i]));
+        if (hash_map_find(&seen, key))
             continue;
-        LIST_PUSH(arena, &seen, absolute);
         Spec *spec = spec_load(paths.items[i], overrides, error);
         TRY(spec);
+        hash_map_put(arena, &seen, key, spec);
         LIST_PUSH(arena, specs, spec);
     }
     return true;

@@ -2,14 +2,16 @@
 
 A pair is a token with one of its TOP experts, numbered token * TOP + choice. The pairs are sorted
 by expert, and each expert's are padded to whole blocks, so that a tile needs one expert's weights.
+
+What follows from the number of tokens is not specialised on, and the order of the tiles is a
+run-time argument. So one binary serves every batch size and every GROUP_SIZE_M.
 """
 
 import triton
 import triton.language as tl
-from dense import tile_of
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pairs"])
 def route(choices, order, owners, used, pairs, BLOCK_SIZE_M: tl.constexpr, CHUNK: tl.constexpr):
     """A program for each expert lists its pairs in `order`, and marks its blocks in `owners`.
 
@@ -39,12 +41,16 @@ def route(choices, order, owners, used, pairs, BLOCK_SIZE_M: tl.constexpr, CHUNK
         tl.store(used, blocks)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pairs", "blocks", "GROUP_SIZE_M"])
 def fused_moe(a, b, c, factors, order, owners, used, pairs, blocks, N, K, SHARING: tl.constexpr,
               BLOCK_SIZE_M: tl.constexpr, BLOCK_SIZE_N: tl.constexpr, BLOCK_SIZE_K: tl.constexpr,
-              GROUP_SIZE_M: tl.constexpr):
+              GROUP_SIZE_M):
     """c[pair] = factors[pair] * b[expert] @ a[pair // SHARING]; b is [experts, N, K]."""
-    block, tj = tile_of(tl.program_id(0), blocks, tl.cdiv(N, BLOCK_SIZE_N), GROUP_SIZE_M)
+    band_tiles = GROUP_SIZE_M * tl.cdiv(N, BLOCK_SIZE_N)
+    first = tl.program_id(0) // band_tiles * GROUP_SIZE_M
+    height = min(blocks - first, GROUP_SIZE_M)
+    within = tl.program_id(0) % band_tiles
+    block, tj = first + within % height, within // height
     if block >= tl.load(used):
         return
     pair = tl.load(order + block * BLOCK_SIZE_M + tl.arange(0, BLOCK_SIZE_M)).to(tl.int64)

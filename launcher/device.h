@@ -30,6 +30,7 @@ typedef struct {
     size_t cache_bytes; // the last level
     bool guard_pages;   // without them, only canaries find strays
     // The rest is for CUDA.
+    int device_count;   // of GPUs that the driver sees
     int architecture;   // 90
     int driver_version; // 13000
     int shared_limit;   // bytes per program
@@ -67,7 +68,7 @@ typedef struct {
 // The contents are undefined. ERROR_MISSING when memory runs out.
 MUST_CHECK DeviceBuffer *device_allocate(Device *device, size_t bytes, Guard guard, Error *error);
 void device_free(Device *device, DeviceBuffer *buffer); // accepts NULL
-// Moves a guarded buffer against its other guard: changes `address`, and loses the contents.
+// Moves a guarded buffer against its other guard. If that changes `address`, the contents are lost.
 MUST_CHECK bool device_place(Device *device, DeviceBuffer *buffer, Guard guard, Error *error);
 
 typedef struct {

@@ -2,6 +2,8 @@
 //
 //     | guard | canaries ........ | buffer | up to 15 canaries | guard |      GUARD_END
 //     | guard | buffer | canaries ........................... | guard |      GUARD_START
+//
+// A large buffer of whole pages, as weights are, lies against both guards and so never moves.
 #include "launcher/backend.h"
 
 #include <inttypes.h>
@@ -9,6 +11,8 @@
 
 // A guard is only addresses, so it can be wide: a wrong stride lands in it, not in a neighbour.
 enum { GUARD_BYTES = 64 << 20, MIN_CANARY_BYTES = 256, BUFFER_ALIGNMENT = 16 };
+// A smaller buffer is cheap to refill, and canaries can name the element that a stray write hit.
+enum { SNUG_BYTES = 16 << 20 };
 
 static size_t aligned_size(size_t bytes) {
     return (bytes + BUFFER_ALIGNMENT - 1) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
@@ -58,10 +62,12 @@ DeviceBuffer *device_allocate(Device *device, size_t bytes, Guard guard, Error *
         return NULL;
     }
     bool guarded = guard != GUARD_NONE;
+    bool snug = device->properties.guard_pages && bytes >= SNUG_BYTES;
     *allocation = (Allocation){
         .buffer.bytes = bytes,
         .guard = guard,
-        .mapped_bytes = aligned_size(bytes ? bytes : 1) + (guarded ? 2 * MIN_CANARY_BYTES : 0),
+        .mapped_bytes =
+            aligned_size(bytes ? bytes : 1) + (guarded && !snug ? 2 * MIN_CANARY_BYTES : 0),
         .guard_bytes = guarded && device->properties.guard_pages ? GUARD_BYTES : 0,
         .next = device->allocations,
     };

@@ -41,7 +41,7 @@ static const char *find_conflict(const json_t *left, const json_t *right) {
 }
 
 static void take_run(Arena *arena, Source source, HashMap *seen, Sources *sources, Merged *merged) {
-    Hash identity = hash_string((Hash){0}, results_identity(arena, source.run));
+    Hash identity = results_identity(source.run);
     const Source *earlier = hash_map_find(seen, identity);
     const char *conflict = earlier ? find_conflict(earlier->run, source.run) : NULL;
     if (conflict)
@@ -69,13 +69,18 @@ static int by_case(const void *left, const void *right) {
 // `sources` are those of one sharded tune. Case c belongs to shard c % count.
 static void find_missing(Arena *arena, Source *const *sources, int source_count, Merged *merged) {
     long long count = shard_field(sources[0], "count"), cases = shard_field(sources[0], "cases");
+    HashMap present = {0}; // how many cases each shard has
+    for (int i = 0; i < source_count; i++) {
+        Hash key = hash_integer((Hash){0}, shard_field(sources[i], "index"));
+        if (!hash_map_find(&present, key))
+            hash_map_put(arena, &present, key, ARENA_NEW(arena, int));
+        *(int *)hash_map_find(&present, key) +=
+            !i || shard_field(sources[i], "case") != shard_field(sources[i - 1], "case");
+    }
     int named = 0;
     for (long long shard = 0; shard < count && shard < cases && named < MAX_NAMED_SHARDS; shard++) {
-        long long missing = (cases - shard - 1) / count + 1, whole = missing;
-        for (int i = 0; i < source_count; i++)
-            missing -=
-                shard_field(sources[i], "index") == shard &&
-                (!i || shard_field(sources[i], "case") != shard_field(sources[i - 1], "case"));
+        const int *found = hash_map_find(&present, hash_integer((Hash){0}, shard));
+        long long whole = (cases - shard - 1) / count + 1, missing = whole - (found ? *found : 0);
         if (missing <= 0)
             continue;
         named++;
@@ -112,6 +117,7 @@ bool merge_results(Arena *arena, const char *const *paths, int count, Merged *me
             end++;
         find_missing(arena, sources.items + start, end - start, merged);
     }
+    merged->whole = sources.count && shard_field(sources.items[0], "count");
     for (int i = 0; i < sources.count; i++) {
         json_object_del(sources.items[i]->run, "shard");
         json_array_append_new(merged->runs, sources.items[i]->run);

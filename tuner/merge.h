@@ -5,6 +5,7 @@
 
 typedef struct {
     json_t *runs; // the caller owns it
+    bool whole;   // all are from shards, so that no case of their specs is absent unnoticed
     // A sentence for each conflict and each missing shard; the runs are sound only without any.
     LIST(const char *) objections;
 } Merged;

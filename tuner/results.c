@@ -1,6 +1,7 @@
 #include "tuner/results.h"
 
 #include "base/file.h"
+#include "base/hash_map.h"
 #include "tuner/spec/spec.h"
 
 #include <errno.h>
@@ -61,15 +62,20 @@ json_t *results_prepare(const char *path, Error *error) {
     return NULL;
 }
 
-const char *results_identity(Arena *arena, const json_t *run) {
+Hash results_hash(const json_t *value) {
+    char *sorted = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+    Hash hash = hash_string((Hash){0}, sorted ? sorted : "");
+    free(sorted);
+    return hash;
+}
+
+Hash results_identity(const json_t *run) {
     json_t *parts = json_pack("[s, s, O?, s, s, s]", json_get_string(run, "spec"),
                               json_get_string(json_object_get(run, "kernel"), "function"),
                               json_object_get(run, "shape"), json_get_string(run, "variant"),
                               json_get_string(run, "target"),
                               json_get_string(json_object_get(run, "device"), "name"));
-    char *sorted = json_dumps(parts, JSON_COMPACT | JSON_SORT_KEYS);
-    const char *identity = arena_string(arena, sorted ? sorted : "");
-    free(sorted);
+    Hash identity = results_hash(parts);
     json_decref(parts);
     return identity;
 }
@@ -86,29 +92,8 @@ const char *results_title(Arena *arena, const json_t *run) {
     return arena_format(arena, "%s%s%s", json_get_string(run, "spec"), *shape ? " " : "", shape);
 }
 
-// The new runs take the places of those that they replace, in their own order: an interrupted tune
-// saves its cases as they finish, and the file must still end up in the order of the specs.
-static void merge_runs(Arena *arena, json_t *into, const json_t *runs) {
-    json_t *incoming = json_object();
-    for (size_t i = 0; i < json_array_size(runs); i++)
-        json_object_set(incoming, results_identity(arena, json_array_get(runs, i)),
-                        json_array_get(runs, i));
-    void *next = json_object_iter(incoming);
-    for (size_t i = 0; i < json_array_size(into); i++) {
-        if (!json_object_get(incoming, results_identity(arena, json_array_get(into, i))))
-            continue;
-        if (next)
-            json_array_set(into, i, json_object_iter_value(next));
-        else
-            json_array_remove(into, i--);
-        next = json_object_iter_next(incoming, next);
-    }
-    for (; next; next = json_object_iter_next(incoming, next))
-        json_array_append(into, json_object_iter_value(next));
-    json_decref(incoming);
-}
-
-bool results_merge(const char *path, const json_t *runs, Error *error) {
+bool results_edit(const char *path, ResultsEditor *edit, const void *context, int open_depth,
+                  Error *error) {
     Arena arena = {0};
     // The file itself is replaced, so the lock is on its folder. Not every file system has locks.
     int lock = open(path_folder(&arena, path_absolute(&arena, path)), O_RDONLY | O_CLOEXEC);
@@ -117,9 +102,9 @@ bool results_merge(const char *path, const json_t *runs, Error *error) {
     json_t *root = read_if_present(path, error);
     bool written = false;
     if (root) {
-        merge_runs(&arena, json_object_get(root, "runs"), runs);
+        json_object_set_new(root, "runs", edit(&arena, json_object_get(root, "runs"), context));
         Text text = {.arena = &arena};
-        json_write(&text, root, OPEN_DEPTH);
+        json_write(&text, root, open_depth);
         text_append(&text, "\n");
         written = file_write_durably(path, text.data, text.length, error);
     }
@@ -128,4 +113,52 @@ bool results_merge(const char *path, const json_t *runs, Error *error) {
     json_decref(root);
     arena_release(&arena);
     return written;
+}
+
+// The new runs take the places of those that they replace, in their own order: an interrupted tune
+// saves its cases as they finish, and the file must still end up in the order of the specs.
+static json_t *merge_runs(Arena *arena, const json_t *old, const void *runs) {
+    HashMap places = {0};
+    LIST(json_t **) incoming = {0};
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        Hash identity = results_identity(json_array_get(runs, i));
+        json_t **place = hash_map_find(&places, identity);
+        if (!place) {
+            LIST_PUSH(arena, &incoming, place = ARENA_NEW(arena, json_t *));
+            hash_map_put(arena, &places, identity, (void *)place);
+        }
+        *place = json_array_get(runs, i);
+    }
+    json_t *merged = json_array();
+    int next = 0;
+    for (size_t i = 0; i < json_array_size(old); i++) {
+        if (!hash_map_find(&places, results_identity(json_array_get(old, i))))
+            json_array_append(merged, json_array_get(old, i));
+        else if (next < incoming.count)
+            json_array_append(merged, *incoming.items[next++]);
+    }
+    while (next < incoming.count)
+        json_array_append(merged, *incoming.items[next++]);
+    return merged;
+}
+
+bool results_merge(const char *path, const json_t *runs, Error *error) {
+    return results_edit(path, merge_runs, runs, OPEN_DEPTH, error);
+}
+
+json_t *results_tally(const json_t *run) {
+    static const char *const statuses[] = {"ok",      "pruned", "compile_error", "crash",
+                                           "timeout", "fault",  "wrong",         "disputed"};
+    const json_t *candidates = json_object_get(run, "candidates");
+    if (!candidates)
+        return json_copy(json_object_get(run, "verdicts"));
+    json_t *tally = json_object();
+    for (int i = 0; i < COUNT_OF(statuses); i++) {
+        int count = 0;
+        for (size_t j = 0; j < json_array_size(candidates); j++)
+            count += !strcmp(json_get_string(json_array_get(candidates, j), "status"), statuses[i]);
+        if (count || i == 0)
+            json_object_set_new(tally, statuses[i], json_integer(count));
+    }
+    return tally;
 }

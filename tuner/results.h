@@ -1,6 +1,7 @@
 // The results file: {"format": 1, "runs": [...]}.
 #pragma once
 
+#include "base/hash.h"
 #include "base/json.h"
 
 enum { RESULTS_FORMAT = 1 };
@@ -14,7 +15,10 @@ MUST_CHECK json_t *results_prepare(const char *path, Error *error);
 bool results_is_kept(const char *path);
 
 // Runs with the same identity are the same case on the same kind of device.
-const char *results_identity(Arena *arena, const json_t *run);
+Hash results_identity(const json_t *run);
+Hash results_hash(const json_t *value); // whatever the order of its keys
+// {"ok": 100, "pruned": 20}; may be NULL. The caller owns it.
+json_t *results_tally(const json_t *run);
 
 // "matmul M=64,N=64"
 const char *results_title(Arena *arena, const json_t *run);
@@ -24,3 +28,8 @@ const char *results_literals(Arena *arena, const json_t *object);
 // Each run replaces the file's run of the same identity, or is appended. Other runs and unknown
 // fields stay. Atomic, and safe while other tuners do the same.
 MUST_CHECK bool results_merge(const char *path, const json_t *runs, Error *error);
+// The same for any change. The editor returns a new list of runs, and `open_depth` is as for
+// `json_write`.
+typedef json_t *ResultsEditor(Arena *arena, const json_t *runs, const void *context);
+MUST_CHECK bool results_edit(const char *path, ResultsEditor *edit, const void *context,
+                             int open_depth, Error *error);

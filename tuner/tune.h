@@ -16,6 +16,7 @@ typedef enum { TUNE_TIME, TUNE_VERIFY, TUNE_COMPILE } TuneDepth;
 typedef struct {
     int cases, cases_done;
     int candidates, candidates_done; // the first is an estimate until every case has started
+    int unchanged;                   // cases whose earlier run was kept
     int compiled, loaded;            // builds made, and taken from the cache
     int verified, recalled;          // verdicts given, and taken from a journal
     int screened;                    // candidates timed for the first time
@@ -48,6 +49,9 @@ typedef struct {
 typedef struct {
     TuneDepth depth;
     RunnerOptions runner;
+    const int *devices; // GPUs of one model, a runner for each; NULL for that of `runner`
+    int device_count;
+    bool all_devices;
     const Target *target; // for TUNE_COMPILE, which starts no runner
     int jobs;
     double compile_timeout;
@@ -59,7 +63,10 @@ typedef struct {
     bool fresh;           // ignores the journals
     int shard, shard_count;
     const json_t *earlier_runs; // their winners are the incumbents, and guide searches
-    int stop_descriptor;        // if not 0, the tune ends early once this is readable
+    // Gives each run a fingerprint, and keeps an earlier run that still holds instead of tuning.
+    bool keeps_unchanged;
+    int max_variants;    // the most configs that may win among the cases of one spec
+    int stop_descriptor; // if not 0, the tune ends early once this is readable
     TuneObserver observer;
 } TuneOptions;
 

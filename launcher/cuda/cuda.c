@@ -35,6 +35,7 @@ static bool cuda_probe(int index, DeviceProperties *properties, Error *error) {
     int ordinal = 0;
     TRY(find_gpu(&driver, index, &ordinal, error));
     TRY(cuda_describe(&driver, ordinal, properties, error));
+    TRY(DRIVER_CALL(&driver, count_devices, &properties->device_count));
     return properties->architecture >= OLDEST_ARCHITECTURE ||
            fail(error, ERROR_MISSING, "%s is sm_%d, and strop needs sm_%d or later",
                 properties->name, properties->architecture, OLDEST_ARCHITECTURE);

@@ -9,6 +9,8 @@
 
 enum { GRANULE = 64 << 10 };
 
+int current_device;
+
 int setting(const char *name, int otherwise) {
     char variable[100];
     snprintf(variable, sizeof variable, "STAND_IN_%s", name);
@@ -44,7 +46,7 @@ EXPORTED cuGetErrorString(int status, const char **text) {
 }
 
 EXPORTED cuDeviceGetCount(int *count) {
-    *count = 1;
+    *count = setting("DEVICES", 1);
     return 0;
 }
 
@@ -54,7 +56,8 @@ EXPORTED cuDeviceGet(int *device, int index) {
 }
 
 EXPORTED cuDeviceGetName(char *name, int capacity, int device) {
-    snprintf(name, (size_t)capacity, "Stand-in GPU");
+    snprintf(name, (size_t)capacity,
+             device == setting("ODD_DEVICE", -1) ? "Odd GPU" : "Stand-in GPU");
     return 0;
 }
 
@@ -92,6 +95,7 @@ EXPORTED cuDeviceTotalMem_v2(size_t *bytes, int device) {
 EXPORTED cuDevicePrimaryCtxRetain(CudaHandle *context, int device) {
     MAY_FAIL();
     *context = (CudaHandle)1;
+    current_device = device;
     return 0;
 }
 

@@ -130,7 +130,7 @@ EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, 
         note("\n");
     }
     uint64_t start = now;
-    now += 1000ULL * x * y * z;
+    now += 1000ULL * x * y * z * (unsigned)(current_device + 1);
     trace_kernel(start, now);
     if (function > FUNCTION_OTHER)
         return emulate((const Module *)function,

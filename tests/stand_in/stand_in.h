@@ -1,9 +1,10 @@
 // A stand-in for the CUDA driver, CUPTI and NVML, for testing version skew and failures without a
 // GPU. Its memory is the host's and it runs the launcher's chores there, but other kernels do
-// nothing except take a microsecond for each program.
+// nothing except take a microsecond for each program; on GPU 1 two, on GPU 2 three, and so on.
 //
 // It is steered by the environment:
 //   STAND_IN_VERSION, STAND_IN_ARCHITECTURE   the driver (13000) and the GPU (90)
+//   STAND_IN_DEVICES, STAND_IN_ODD_DEVICE     how many GPUs (1), and one that is of another model
 //   STAND_IN_EMULATE                          1 runs PTX in tests/emulator
 //   STAND_IN_LOG                              a file that gets a line for each load and launch
 //   STAND_IN_PARAMETERS                       how many parameters such a line shows, as integers
@@ -23,6 +24,8 @@
         if (injected)                        \
             return injected;                 \
     } while (0)
+
+extern int current_device;
 
 int setting(const char *name, int otherwise);
 void note(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -87,7 +87,7 @@ TEST(setup_steps_are_not_timed) {
     assert_float_equal(time_of_spins("", ""), 3 * one, one / 100);
     Outcome outcome = STROP("export", "results.json", "--format", "bundle", "--out", "x.bundle");
     assert_status(outcome, 2);
-    assert_contains(outcome.err, "only specs of one kernel");
+    assert_contains(outcome.err, "is left out: it has steps");
 }
 
 TEST(steps_serve_run_compile_and_bench) {

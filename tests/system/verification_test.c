@@ -48,6 +48,17 @@ ON_EACH_DEVICE(every_timed_launch_sees_the_original_input) {
     assert_status(STROP("tune", spec, "--target", target, "--cache", "warm"), 0);
 }
 
+// Such a tensor lies against both guards, and so is not refilled between launches.
+ON_EACH_DEVICE(input_of_whole_pages_is_guarded_and_restored) {
+    const char *spec = verdicts_spec(
+        arena, "pokes",
+        "'shapes': [{'n': 4194304}], 'grid': [1], 'reference': {'config': {'AT': 0, 'POKE': 0}},"
+        "'args': {'x': {'dtype': 'fp32', 'shape': ['n']}, 'y': {'dtype': 'fp32', 'shape': [1]}},"
+        "'space': [{'AT': 0, 'POKE': 0}, {'AT': 0, 'POKE': 1}, {'AT': 0, 'POKE': -1},"
+        "          {'AT': -1, 'POKE': 0}, {'AT': 4194304, 'POKE': 0}]");
+    verdicts_expect(arena, "check", spec, target, 1, "ok wrong ok fault fault");
+}
+
 ON_EACH_DEVICE(configs_that_each_write_half_are_both_wrong) {
     const char *halves = "{'FIRST': 0, 'LAST': 512}, {'FIRST': 512, 'LAST': 1024}";
     json_t *run =

@@ -16,14 +16,15 @@ static bool find_job(Coordinator *coordinator, Job *job) {
             return true;
         }
         *job = (Job){.contest = contest,
-                     .candidate = contest->failure ? NULL : schedules_next(contest)};
+                     .candidate = contest->failure ? NULL : proposals_urgent(contest)};
         if (job->candidate)
             return true;
     }
     // Earlier cases first: the device then works on one while the next compiles.
     size_t backlog = 0;
-    for (int i = 0; i < coordinator->contests.count && (i < 2 || backlog < MAX_BACKLOG_BYTES);
-         i++) {
+    int lanes = coordinator->lanes.count ? coordinator->lanes.count : 1;
+    for (int i = 0;
+         i < coordinator->contests.count && (i < 2 * lanes || backlog < MAX_BACKLOG_BYTES); i++) {
         Contest *contest = coordinator->contests.items[i];
         backlog += contest->image_bytes;
         *job = (Job){.contest = contest,
@@ -172,6 +173,8 @@ static void take_lowering(Job *job, const WorkerAnswer *answer, const Text *ir) 
             verdicts_take_anchor(contest, answer->error.kind ? NULL : &key);
         return;
     }
+    if (contest->kind == CONTEST_AUDIT && !audit_take_lowering(contest, candidate, answer))
+        return;
     candidate->trial = answer->error.kind ? NULL : hash_map_find(&contest->trials_by_key, key);
     if (candidate->trial) {
         contest->coordinator->progress.candidates_done++;

@@ -1,6 +1,5 @@
 #include "base/clock.h"
 #include "tuner/coordinator/coordinator.h"
-#include "tuner/results.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -25,12 +24,17 @@ void contest_note(Contest *contest, const char *format, ...) {
     json_array_append_new(contest->notes, json_lossy_string(note));
 }
 
-Contest *contest_create(Coordinator *coordinator, int number) {
+static bool forgets(const Contest *contest) {
+    return contest->coordinator->options.fresh && contest->kind == CONTEST_TUNE;
+}
+
+Contest *contest_create(Coordinator *coordinator, int number, ContestKind kind) {
     const Entry *entry = &coordinator->entries.items[number];
     Arena first = {0};
     Contest *contest = ARENA_NEW(&first, Contest);
     *contest = (Contest){.coordinator = coordinator,
                          .arena = first,
+                         .kind = kind,
                          .number = number,
                          .notes = json_array(),
                          .runner_case = -1};
@@ -45,20 +49,24 @@ Contest *contest_create(Coordinator *coordinator, int number) {
     for (int i = 0; i < contest->tuned->notes.count; i++)
         contest_note(contest, "%s", contest->tuned->notes.items[i]);
     contest->key = case_hash(contest->tuned);
+    if (kind == CONTEST_AUDIT)
+        return contest;
+    contest->runner = lanes_choose(coordinator);
     contest->expected = proposals_expected(contest);
     coordinator->progress.candidates += contest->expected;
     // A case never seen before is sure to need its reference, which takes the longest.
-    if (coordinator->runner && contest->points.count &&
-        (coordinator->options.fresh || !journal_exists(&coordinator->cache, contest->key)))
+    if (contest->runner && contest->points.count &&
+        (forgets(contest) || !journal_exists(&coordinator->cache, contest->key)))
         verdicts_open(contest);
     return contest;
 }
 
 static void meet_earlier_run(Contest *contest) {
-    const char *identity = results_identity(&contest->arena, contest->run);
-    const json_t *earlier =
-        hash_map_find(&contest->coordinator->earlier, hash_string((Hash){0}, identity));
-    contest->incumbent = json_object_get(json_object_get(earlier, "winner"), "config");
+    const json_t *earlier = contest->earlier;
+    // What won only as one of a few variants has no title to defend.
+    const json_t *fastest = json_object_get(json_object_get(earlier, "variants"), "fastest");
+    contest->incumbent =
+        json_object_get(fastest ? fastest : json_object_get(earlier, "winner"), "config");
     if (!contest->incumbent)
         return;
     const json_t *before = json_object_get(earlier, "compiler");
@@ -78,10 +86,15 @@ void contest_begin(Contest *contest) {
         return;
     contest->run = run_header(contest->tuned, &coordinator->site, entry->commit);
     json_object_set_new(contest->run, "spec", json_lossy_string(entry->name));
+    contest->earlier = entries_find_earlier(coordinator, contest->run);
+    if (contest->kind == CONTEST_AUDIT) {
+        audit_begin(contest);
+        return;
+    }
     Error error;
-    if (coordinator->runner &&
+    if (contest->runner &&
         !journal_open(&contest->journal, &contest->arena, &coordinator->cache, contest->key,
-                      coordinator->device_key, coordinator->options.fresh, &error)) {
+                      coordinator->device_key, forgets(contest), &error)) {
         contest_fail(contest, &error);
         return;
     }
@@ -98,14 +111,15 @@ bool contest_is_over(const Contest *contest) {
         return false;
     if (contest->failure)
         return true;
-    bool timed = contest->coordinator->options.depth != TUNE_TIME || contest->decided;
+    bool timed =
+        contest->coordinator->options.depth != TUNE_TIME || !contest->runner || contest->decided;
     return contest->proposed_all && !contest->unsettled && !contest->standard.wants_anchor && timed;
 }
 
 void contest_destroy(Contest *contest) {
     Coordinator *coordinator = contest->coordinator;
     if (contest->runner_case >= 0)
-        runner_close(coordinator->runner, contest->runner_case);
+        runner_close(contest->runner, contest->runner_case);
     coordinator->batches_out -= contest->batch_out;
     for (int i = 0; i < contest->trials.count; i++)
         if (contest->trials.items[i]->build)

@@ -83,10 +83,25 @@ typedef struct {
     bool recallable; // it came from the journal, and nothing has replaced it
 } Standard;
 
+// A case passes through one contest, or with some options through up to three in this order.
+typedef enum {
+    CONTEST_AUDIT,     // finds its fingerprint, and whether its earlier run still holds
+    CONTEST_TUNE,      // finds its winner
+    CONTEST_SHORTLIST, // times the configs that might serve all the cases of its spec
+} ContestKind;
+
+typedef struct {
+    LIST(Arguments) configs; // to lower
+    int started;
+    Hash sum;          // of what they gave
+    Candidate *winner; // the earlier one, if the fingerprints agree
+} Audit;
+
 // A case while it is being tuned.
 struct Contest {
     Coordinator *coordinator;
     Arena arena;
+    ContestKind kind;
     int number;
     Case *tuned;
     Hash key;
@@ -97,7 +112,12 @@ struct Contest {
     Journal journal;
     Error *failure;        // it is given up, once its jobs have ended
     Error *runner_failure; // matters only if a candidate needs the runner
+    Runner *runner;        // the one that all its candidates go to; NULL if nothing runs
     int runner_case;       // -1 until it is open
+
+    Audit audit;
+    int shortlisted;       // configs taken from its entry's shortlist
+    const json_t *earlier; // its earlier run, or NULL
 
     Search *search;
     SearchOptions search_options;
@@ -140,8 +160,17 @@ typedef struct {
     int shape_index;
     const char *name; // the spec's, made unique
     const char *commit;
+    Hash fingerprint;
     json_t *run;
+    json_t *shortlist, *shortlist_run; // configs, and how they did
 } Entry;
+
+typedef struct {
+    Runner *runner;
+    int index;                      // of its GPU
+    const DeviceProperties *device; // NULL until it has started, like `target`
+    const Target *target;
+} Lane;
 
 struct Coordinator {
     Arena arena;
@@ -151,21 +180,37 @@ struct Coordinator {
     Cache cache;
     Pool pool;
     Job *jobs; // one for each worker
-    Runner *runner;
-    RunSite site; // `target` is NULL until the runner has started
+    LIST(Lane) lanes;
+    RunSite site; // `target` is NULL until every runner has started
     Hash device_key;
     LIST(Entry) entries;
+    ContestKind first_kind; // of the entries still to start
     int next_entry;
     int case_total; // of all shards
     LIST(Contest *) contests;
     HashMap builds;
     HashMap earlier; // runs, by the hash of their identity
+    json_t *earlier_by_spec;
     int batches_out;
     Error failure; // the first case's that failed
 };
 
+// entries.c: the cases of the specs, and their earlier runs.
+MUST_CHECK bool entries_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error);
+void entries_find_commits(Coordinator *coordinator);
+const json_t *entries_find_earlier(const Coordinator *coordinator, const json_t *run);
+
+// lanes.c: a runner for each device.
+MUST_CHECK bool lanes_start(Coordinator *coordinator, Error *error);
+// Delivers the runners' events, and sets `*moved` if there was one.
+MUST_CHECK bool lanes_hear(Coordinator *coordinator, bool *moved, Error *error);
+bool lanes_are_ready(const Coordinator *coordinator);
+int lanes_room(const Coordinator *coordinator);       // for contests, at once
+Runner *lanes_choose(const Coordinator *coordinator); // the least busy; NULL if there is none
+const Lane *lanes_find(const Contest *contest);
+
 // contest.c: a case from start to end.
-Contest *contest_create(Coordinator *coordinator, int number);
+Contest *contest_create(Coordinator *coordinator, int number, ContestKind kind);
 void contest_begin(Contest *contest); // once the device is known
 bool contest_is_over(const Contest *contest);
 void contest_destroy(Contest *contest);
@@ -176,8 +221,24 @@ double contest_clock(const Contest *contest); // since the tune started
 // proposals.c: which candidates to try.
 int proposals_expected(const Contest *contest);
 void proposals_begin(Contest *contest);
-Candidate *proposals_next(Contest *contest); // NULL if there is none for now
+Candidate *proposals_next(Contest *contest);   // NULL if there is none for now
+Candidate *proposals_urgent(Contest *contest); // the same, but one that goes before other cases'
 void proposals_observe(Contest *contest);
+
+// neighbours.c: has a search start from the winners of the nearest cases.
+void neighbours_suggest(Contest *contest, void (*suggest)(Contest *contest, const json_t *config));
+
+// audit.c: whether an earlier run still holds.
+void audit_begin(Contest *contest);
+Candidate *audit_next(Contest *contest);
+// True if the candidate is to be built.
+bool audit_take_lowering(Contest *contest, const Candidate *candidate, const WorkerAnswer *answer);
+json_t *audit_conclude(const Contest *contest); // the run to keep, or NULL; the caller owns it
+
+// shortlists.c: a few configs for all the cases of a spec.
+void shortlists_plan(Coordinator *coordinator); // once every case is tuned
+Candidate *shortlists_next(Contest *contest);
+void shortlists_conclude(Coordinator *coordinator);
 
 // builds.c: from a candidate to a trial with an image.
 MUST_CHECK bool builds_dispatch(Coordinator *coordinator, Error *error);
@@ -201,6 +262,7 @@ void timing_advance(Contest *contest, bool may_launch);
 void timing_take_batch(Contest *contest, const RunnerEvent *event); // NULL if it was abandoned
 
 // schedules.c: the best configs again, under the compiler's other schedules.
+#define SCHEDULE_OPTION "strop_schedule"
 bool schedules_begin(Contest *contest);      // once all are screened; true if there is more to try
 Candidate *schedules_next(Contest *contest); // a variant to build, or NULL
 void schedules_advance(Contest *contest);
@@ -208,6 +270,7 @@ void schedules_conclude(Contest *contest); // after the race
 
 // record.c and reproducer.c: what a case leaves behind.
 void record_complete_run(Contest *contest);
+void record_place(const Contest *contest, json_t *run); // in this command: its shard, and so on
 json_t *record_standing(const RaceStanding *standing);
 json_t *record_rounded(double value);             // to six digits; NULL if it is not finite
 const char *reproducer_write(const Trial *trial); // its folder; NULL if it could not be written

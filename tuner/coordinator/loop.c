@@ -1,9 +1,6 @@
 // The coordinator's loop: see tuner/tune.h.
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/git.h"
 #include "tuner/coordinator/coordinator.h"
-#include "tuner/results.h"
 
 #include <errno.h>
 #include <string.h>
@@ -13,54 +10,10 @@ enum {
     DEFAULT_COMPILE_SECONDS = 60,
     DEFAULT_COMPILE_MEGABYTES = 4096,
     MAX_WORKERS = 256,
-    // Cases in progress hold memory here and on the device.
-    FEWEST_CONTESTS = 4,
-    MOST_CONTESTS = 16,
 };
 static const double PROGRESS_SECONDS = 0.2;
 
 // ---- Starting
-
-// Specs of one name in different folders must not replace each other's runs.
-static const char *unique_name(Arena *arena, Spec *const *specs, int count, const Spec *spec) {
-    const char *path = path_absolute(arena, spec->path);
-    for (int i = 0; i < count; i++)
-        if (strcmp(specs[i]->name, spec->name) == 0 &&
-            strcmp(path_absolute(arena, specs[i]->path), path) != 0)
-            return path_join(arena, path_name(path_folder(arena, path)), spec->name);
-    return spec->name;
-}
-
-// Builds each case once, so that a mistake in the last spec shows before the first is tuned.
-static bool list_entries(Coordinator *coordinator, Spec *const *specs, int count, Error *error) {
-    const TuneOptions *options = &coordinator->options;
-    for (int i = 0; i < count; i++) {
-        const char *name = unique_name(&coordinator->arena, specs, count, specs[i]);
-        for (int shape = 0; shape < specs[i]->shape_count; shape++) {
-            Case *tuned = case_create(specs[i], shape, error);
-            TRY(tuned);
-            case_destroy(tuned);
-            int number = coordinator->case_total++;
-            if (!options->shard_count || number % options->shard_count == options->shard)
-                LIST_PUSH(&coordinator->arena, &coordinator->entries,
-                          (Entry){.spec = specs[i], .shape_index = shape, .name = name});
-        }
-    }
-    coordinator->progress.cases = coordinator->entries.count;
-    return true;
-}
-
-static void find_commits(Coordinator *coordinator) {
-    Arena *arena = &coordinator->arena;
-    const char *folder = "", *commit = NULL;
-    for (int i = 0; i < coordinator->entries.count; i++) {
-        Entry *entry = &coordinator->entries.items[i];
-        const char *own = path_folder(arena, entry->spec->kernel_file);
-        if (strcmp(own, folder) != 0)
-            commit = git_commit(arena, folder = own);
-        entry->commit = commit;
-    }
-}
 
 static void take_site(Coordinator *coordinator, const Target *target,
                       const DeviceProperties *device) {
@@ -101,83 +54,85 @@ static bool start(Coordinator *coordinator, Spec *const *specs, int spec_count, 
     TuneOptions *options = &coordinator->options;
     Arena *arena = &coordinator->arena;
     TRY(cache_open(arena, &coordinator->cache, error));
-    TRY(list_entries(coordinator, specs, spec_count, error));
-    for (size_t i = 0; i < json_array_size(options->earlier_runs); i++) {
-        json_t *run = json_array_get(options->earlier_runs, i);
-        hash_map_put(arena, &coordinator->earlier,
-                     hash_string((Hash){0}, results_identity(arena, run)), run);
-    }
+    TRY(entries_list(coordinator, specs, spec_count, error));
+    coordinator->first_kind = options->keeps_unchanged ? CONTEST_AUDIT : CONTEST_TUNE;
     create_pool(coordinator);
     if (options->depth == TUNE_COMPILE) {
         take_site(coordinator, options->target, NULL);
         return true;
     }
-    options->runner.jobs = coordinator->pool.count;
     if (options->runner.timeout <= 0)
         options->runner.timeout = DEFAULT_LAUNCH_SECONDS;
-    coordinator->runner = runner_start(&options->runner, error);
-    TRY(coordinator->runner);
-    find_commits(coordinator);
+    TRY(lanes_start(coordinator, error));
+    entries_find_commits(coordinator);
     return true;
 }
 
 // ---- Each turn
 
-static void finish_contest(Coordinator *coordinator, Contest *contest) {
+static void announce(Coordinator *coordinator, Contest *contest, json_t *run) {
     const TuneObserver *observer = &coordinator->options.observer;
-    json_t *run = contest->failure ? NULL : json_incref(contest->run);
-    if (run)
-        record_complete_run(contest);
-    else if (coordinator->failure.kind == ERROR_NONE)
+    if (!run && coordinator->failure.kind == ERROR_NONE)
         coordinator->failure = *contest->failure;
-    coordinator->entries.items[contest->number].run = run;
-    coordinator->progress.cases_done++;
     contest->timeline.finished = contest_clock(contest);
     if (observer->finished)
         observer->finished(observer->context, run, &contest->timeline, contest->failure);
-    contest_destroy(contest);
 }
 
-// Returns whether any case ended or began.
-static bool rotate_contests(Coordinator *coordinator) {
-    int before = coordinator->contests.count, kept = 0;
-    for (int i = 0; i < before; i++) {
-        Contest *contest = coordinator->contests.items[i];
-        if (contest_is_over(contest))
-            finish_contest(coordinator, contest);
-        else
-            coordinator->contests.items[kept++] = contest;
+// False if the case is yet to be tuned.
+static bool finish_contest(Coordinator *coordinator, Contest *contest) {
+    Entry *entry = &coordinator->entries.items[contest->number];
+    json_t *run = NULL;
+    if (contest->kind == CONTEST_AUDIT) {
+        TRY(run = audit_conclude(contest));
+        coordinator->progress.unchanged++;
+    } else if (!contest->failure) {
+        record_complete_run(contest);
+        run = json_incref(contest->run);
     }
-    coordinator->contests.count = kept;
-    int room =
-        coordinator->pool.count < FEWEST_CONTESTS ? FEWEST_CONTESTS : coordinator->pool.count;
-    room = room < MOST_CONTESTS ? room : MOST_CONTESTS;
-    while (coordinator->contests.count < room &&
-           coordinator->next_entry < coordinator->entries.count) {
-        Contest *contest = contest_create(coordinator, coordinator->next_entry++);
-        if (coordinator->site.target)
-            contest_begin(contest);
-        LIST_PUSH(&coordinator->arena, &coordinator->contests, contest);
-    }
-    return kept != before || coordinator->contests.count != kept;
-}
-
-// Sets `*moved` if there was an event.
-static bool hear_runner(Coordinator *coordinator, bool *moved, Error *error) {
-    RunnerEvent event;
-    while (coordinator->runner && runner_next(coordinator->runner, &event)) {
-        *moved = true;
-        if (event.kind == RUNNER_FAILED) {
-            *error = *event.error;
-            return false;
-        }
-        if (event.kind == RUNNER_STARTED)
-            take_site(coordinator, event.target, event.device);
-        for (int i = 0; event.kind != RUNNER_STARTED && i < coordinator->contests.count; i++)
-            if (coordinator->contests.items[i]->runner_case == event.case_id)
-                verdicts_take_event(coordinator->contests.items[i], &event);
-    }
+    bool shortlist = contest->kind == CONTEST_SHORTLIST;
+    *(shortlist ? &entry->shortlist_run : &entry->run) = run;
+    coordinator->progress.cases_done += !shortlist;
+    if (!shortlist || !run)
+        announce(coordinator, contest, run);
     return true;
+}
+
+static Contest *start_contest(Coordinator *coordinator, int number, ContestKind kind) {
+    Contest *contest = contest_create(coordinator, number, kind);
+    if (coordinator->site.target)
+        contest_begin(contest);
+    return contest;
+}
+
+static bool end_contests(Coordinator *coordinator) {
+    bool ended = false;
+    for (int i = 0; i < coordinator->contests.count; i++) {
+        Contest **slot = &coordinator->contests.items[i], *contest = *slot;
+        if (!contest_is_over(contest))
+            continue;
+        if (finish_contest(coordinator, contest))
+            memmove((void *)slot, (void *)(slot + 1),
+                    (size_t)(--coordinator->contests.count - i--) * sizeof *slot);
+        else
+            *slot = start_contest(coordinator, contest->number, CONTEST_TUNE);
+        contest_destroy(contest);
+        ended = true;
+    }
+    return ended;
+}
+
+static bool start_contests(Coordinator *coordinator) {
+    int before = coordinator->contests.count;
+    ContestKind kind = coordinator->first_kind;
+    while (coordinator->contests.count < lanes_room(coordinator) &&
+           coordinator->next_entry < coordinator->entries.count) {
+        int number = coordinator->next_entry++;
+        if (kind != CONTEST_SHORTLIST || coordinator->entries.items[number].shortlist)
+            LIST_PUSH(&coordinator->arena, &coordinator->contests,
+                      start_contest(coordinator, number, kind));
+    }
+    return coordinator->contests.count != before;
 }
 
 // Where kernels run on the compilers' cores, the two take turns: timing waits until there is
@@ -189,7 +144,7 @@ static bool advance(Coordinator *coordinator, bool *moved, Error *error) {
     bool may_launch = !shares_cores || !pool_busy_count(&coordinator->pool);
     for (int i = 0; i < coordinator->contests.count; i++) {
         Contest *contest = coordinator->contests.items[i];
-        if (contest->failure || coordinator->options.depth != TUNE_TIME)
+        if (contest->failure || !contest->runner || coordinator->options.depth != TUNE_TIME)
             continue;
         int unobserved = contest->unobserved.count, variants = contest->variants.count;
         timing_advance(contest, may_launch);
@@ -204,25 +159,42 @@ static bool settle(Coordinator *coordinator, Error *error) {
     for (bool moved = true; moved;) {
         moved = false;
         TRY(!coordinator->site.target || advance(coordinator, &moved, error));
-        moved |= rotate_contests(coordinator);
-        TRY(hear_runner(coordinator, &moved, error));
+        moved |= end_contests(coordinator);
+        moved |= start_contests(coordinator);
+        TRY(lanes_hear(coordinator, &moved, error));
+        if (!coordinator->site.target && lanes_are_ready(coordinator))
+            take_site(coordinator, coordinator->lanes.items[0].target,
+                      coordinator->lanes.items[0].device);
     }
     return true;
 }
 
+// Waits until a child has something to say, or until the deadline.
+static bool await_children(Coordinator *coordinator, double deadline, bool *stopped, Error *error) {
+    size_t count = (size_t)coordinator->pool.count * POOL_DESCRIPTORS_PER_WORKER;
+    struct pollfd descriptors[count + (size_t)coordinator->lanes.count + 1];
+    double earliest = pool_watch(&coordinator->pool, descriptors);
+    for (int i = 0; i < coordinator->lanes.count; i++)
+        descriptors[count++] =
+            (struct pollfd){runner_descriptor(coordinator->lanes.items[i].runner), POLLIN, 0};
+    int stop_descriptor = coordinator->options.stop_descriptor;
+    descriptors[count] = (struct pollfd){stop_descriptor ? stop_descriptor : -1, POLLIN, 0};
+    deadline = earliest > 0 && earliest < deadline ? earliest : deadline;
+    if (poll(descriptors, count + 1, clock_milliseconds_until(deadline)) < 0 && errno != EINTR)
+        return fail(error, ERROR_SYSTEM, "cannot wait for the workers: %s", strerror(errno));
+    builds_collect(coordinator, descriptors);
+    *stopped = descriptors[count].revents != 0;
+    return true;
+}
+
+// Takes every entry through its contests.
 static bool run(Coordinator *coordinator, bool *stopped, Error *error) {
     const TuneObserver *observer = &coordinator->options.observer;
-    size_t watched = (size_t)coordinator->pool.count * POOL_DESCRIPTORS_PER_WORKER;
-    struct pollfd *descriptors = ARENA_ARRAY(&coordinator->arena, struct pollfd, watched + 2);
-    struct pollfd *stop = &descriptors[watched + 1];
-    int stop_descriptor = coordinator->options.stop_descriptor;
-    descriptors[watched] = (struct pollfd){
-        coordinator->runner ? runner_descriptor(coordinator->runner) : -1, POLLIN, 0};
-    *stop = (struct pollfd){stop_descriptor ? stop_descriptor : -1, POLLIN, 0};
     double next_report = 0;
+    coordinator->next_entry = 0;
     while (!*stopped) {
         TRY(settle(coordinator, error));
-        if (!coordinator->contests.count)
+        if (!coordinator->contests.count && coordinator->next_entry == coordinator->entries.count)
             return true;
         if (clock_now() >= next_report) {
             next_report = clock_now() + PROGRESS_SECONDS;
@@ -230,14 +202,17 @@ static bool run(Coordinator *coordinator, bool *stopped, Error *error) {
             if (observer->progressed)
                 observer->progressed(observer->context, &coordinator->progress);
         }
-        double deadline = pool_watch(&coordinator->pool, descriptors);
-        deadline = deadline > 0 && deadline < next_report ? deadline : next_report;
-        if (poll(descriptors, watched + 2, clock_milliseconds_until(deadline)) < 0 &&
-            errno != EINTR)
-            return fail(error, ERROR_SYSTEM, "cannot wait for the workers: %s", strerror(errno));
-        builds_collect(coordinator, descriptors);
-        *stopped = stop->revents != 0;
+        TRY(await_children(coordinator, next_report, stopped, error));
     }
+    return true;
+}
+
+static bool limit_variants(Coordinator *coordinator, bool *stopped, Error *error) {
+    shortlists_plan(coordinator);
+    coordinator->first_kind = CONTEST_SHORTLIST;
+    TRY(run(coordinator, stopped, error));
+    if (!*stopped && coordinator->failure.kind == ERROR_NONE)
+        shortlists_conclude(coordinator);
     return true;
 }
 
@@ -246,7 +221,8 @@ static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
     pool_stop(&coordinator->pool);
     for (int i = 0; i < coordinator->contests.count; i++)
         contest_destroy(coordinator->contests.items[i]);
-    runner_stop(coordinator->runner);
+    for (int i = 0; i < coordinator->lanes.count; i++)
+        runner_stop(coordinator->lanes.items[i].runner);
     cache_trim(&coordinator->cache);
     if (coordinator->cache.trouble.kind != ERROR_NONE && observer->warned)
         observer->warned(observer->context,
@@ -254,9 +230,14 @@ static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
                                       "not all of this work could be cached for next time: %s",
                                       coordinator->cache.trouble.message));
     outcome->runs = json_array();
-    for (int i = 0; i < coordinator->entries.count; i++)
-        if (coordinator->entries.items[i].run)
-            json_array_append_new(outcome->runs, coordinator->entries.items[i].run);
+    for (int i = 0; i < coordinator->entries.count; i++) {
+        const Entry *entry = &coordinator->entries.items[i];
+        if (entry->run)
+            json_array_append_new(outcome->runs, entry->run);
+        json_decref(entry->shortlist);
+        json_decref(entry->shortlist_run);
+    }
+    json_decref(coordinator->earlier_by_spec);
     outcome->progress = coordinator->progress;
     outcome->progress.elapsed = clock_now() - coordinator->start;
     arena_release(&coordinator->arena);
@@ -268,6 +249,8 @@ bool tune(Spec *const *specs, int spec_count, const TuneOptions *options, TuneOu
     *outcome = (TuneOutcome){0};
     bool ok = start(&coordinator, specs, spec_count, error) &&
               run(&coordinator, &outcome->stopped, error);
+    if (ok && !outcome->stopped && options->max_variants)
+        ok = limit_variants(&coordinator, &outcome->stopped, error);
     if (ok && coordinator.failure.kind != ERROR_NONE) {
         *error = coordinator.failure;
         ok = false;

@@ -73,8 +73,7 @@ bool pool_lower(const Pool *pool, Worker *worker, int case_number, const Case *t
         "tensor_maps", target->tensor_maps, "ptxas", target->ptxas, "libdevice", target->libdevice);
     if (worker->case_number != case_number) {
         Arena arena = {0};
-        json_object_set_new(order, "spec", json_string(spec_encode(tuned->spec, &arena)));
-        json_object_set_new(order, "shape", json_integer(tuned->shape_index));
+        json_object_set_new(order, "spec", json_string(case_encode(tuned, &arena)));
         worker->case_number = case_number;
         arena_release(&arena);
     }

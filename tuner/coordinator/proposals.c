@@ -5,7 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_EXHAUSTIVE_POINTS = 1000, MAX_STARTING_POINTS = 4 };
+enum { MAX_EXHAUSTIVE_POINTS = 1000 };
+// Two keep a device and the compilers busy. More would swap their tensors in and out, and start
+// before their neighbours have anything to teach them.
+enum { MODELS_PER_DEVICE = 2 };
 
 static SearchOptions choose_search(const Contest *contest) {
     const TuneOptions *tune = &contest->coordinator->options;
@@ -24,6 +27,8 @@ static SearchOptions choose_search(const Contest *contest) {
 }
 
 int proposals_expected(const Contest *contest) {
+    if (contest->kind == CONTEST_SHORTLIST)
+        return (int)json_array_size(contest->coordinator->entries.items[contest->number].shortlist);
     int budget = choose_search(contest).budget_points;
     return budget && budget < contest->points.count ? budget : contest->points.count;
 }
@@ -72,54 +77,6 @@ static void start_from(Contest *contest, const json_t *config) {
     search_start_from(contest->search, levels);
 }
 
-// In doublings of the shape's variables; another device counts as one.
-static double distance_to(const json_t *run, const json_t *other) {
-    double distance = strcmp(json_get_string(json_object_get(run, "device"), "name"),
-                             json_get_string(json_object_get(other, "device"), "name")) != 0;
-    const char *name;
-    json_t *value;
-    json_object_foreach(json_object_get(run, "shape"), name, value) {
-        const json_t *theirs = json_object_get(json_object_get(other, "shape"), name);
-        if (json_number_value(value) > 0 && json_number_value(theirs) > 0)
-            distance += fabs(log2(json_number_value(value) / json_number_value(theirs)));
-        else
-            distance += !json_equal(value, theirs);
-    }
-    return distance;
-}
-
-typedef struct {
-    const json_t *config;
-    double distance;
-} Neighbour;
-
-static void offer_neighbour(const json_t *run, const json_t *other, Neighbour *nearest) {
-    Neighbour offered = {json_object_get(json_object_get(other, "winner"), "config"), 0};
-    if (!offered.config ||
-        strcmp(json_get_string(run, "spec"), json_get_string(other, "spec")) != 0)
-        return;
-    offered.distance = distance_to(run, other);
-    for (int i = 0; i < MAX_STARTING_POINTS && offered.config; i++) {
-        if (!nearest[i].config || offered.distance < nearest[i].distance) {
-            Neighbour displaced = nearest[i];
-            nearest[i] = offered;
-            offered = displaced;
-        }
-    }
-}
-
-static void start_from_neighbours(Contest *contest) {
-    const Coordinator *coordinator = contest->coordinator;
-    const json_t *earlier = coordinator->options.earlier_runs;
-    Neighbour nearest[MAX_STARTING_POINTS] = {0};
-    for (size_t i = 0; i < json_array_size(earlier); i++)
-        offer_neighbour(contest->run, json_array_get(earlier, i), nearest);
-    for (int i = 0; i < contest->number; i++)
-        offer_neighbour(contest->run, coordinator->entries.items[i].run, nearest);
-    for (int i = 0; i < MAX_STARTING_POINTS && nearest[i].config; i++)
-        start_from(contest, nearest[i].config);
-}
-
 static Hash visit_key(Contest *contest, Arguments config) {
     return hash_string(hash_string((Hash){0}, "visit"), literals_format(&contest->arena, config));
 }
@@ -140,7 +97,7 @@ static void start_search(Contest *contest) {
         search_create(&contest->arena, describe_space(contest), contest->search_options);
     if (contest->search_options.kind == SEARCH_MODEL) {
         retrace(contest);
-        start_from_neighbours(contest);
+        neighbours_suggest(contest, start_from);
     }
 }
 
@@ -156,8 +113,27 @@ static bool waits_for_answers(const Contest *contest) {
            contest->coordinator->options.depth == TUNE_TIME;
 }
 
+static bool must_wait_to_start(const Contest *contest) {
+    const Coordinator *coordinator = contest->coordinator;
+    int running = 0;
+    for (int i = 0; i < coordinator->contests.count; i++) {
+        const Contest *other = coordinator->contests.items[i];
+        running += other->runner == contest->runner && other->search && !other->proposed_all &&
+                   !other->failure && other->search_options.kind == SEARCH_MODEL;
+    }
+    return contest->search_options.kind == SEARCH_MODEL && running >= MODELS_PER_DEVICE;
+}
+
+Candidate *proposals_urgent(Contest *contest) {
+    if (contest->kind == CONTEST_TUNE)
+        return schedules_next(contest);
+    return contest->kind == CONTEST_AUDIT ? audit_next(contest) : shortlists_next(contest);
+}
+
 Candidate *proposals_next(Contest *contest) {
     Coordinator *coordinator = contest->coordinator;
+    if (contest->kind != CONTEST_TUNE || (!contest->search && must_wait_to_start(contest)))
+        return NULL;
     if (contest->proposed_all || contest->unobserved.count >= 2 * coordinator->pool.count + 2)
         return NULL;
     if (!contest->search)

@@ -41,6 +41,8 @@ static json_t *describe_candidate(const Contest *contest, const Candidate *candi
                                          "spill_bytes", image->spill_bytes, "shared_bytes",
                                          image->shared_bytes, "threads", image->threads));
     }
+    if (contest->kind == CONTEST_SHORTLIST && trial->has_standing)
+        json_object_set_new(entry, "binary_hash", run_binary_hash(&trial->build->image));
     return entry;
 }
 
@@ -63,7 +65,8 @@ static json_t *describe_winner(const Contest *contest) {
     json_t *winner = json_pack("{s:o}", "config", chosen);
     json_object_update_new(winner, record_standing(&contest->winner->standing));
     json_object_del(winner, "tied");
-    if (contest->winner->build && contest->coordinator->site.target->kind == TARGET_CUDA)
+    const Coordinator *coordinator = contest->coordinator;
+    if (coordinator->site.target->kind == TARGET_CUDA || coordinator->options.keeps_unchanged)
         json_object_set_new(winner, "binary_hash", run_binary_hash(&contest->winner->build->image));
     return winner;
 }
@@ -113,9 +116,20 @@ static void describe_search(const Contest *contest) {
                   exact ? json_integer((json_int_t)points->total) : json_real(points->total),
                   "excluded", exact ? json_integer((json_int_t)excluded) : json_real(excluded),
                   "unvisited", points->count - contest->candidates.count));
+}
+
+void record_place(const Contest *contest, json_t *run) {
     const TuneOptions *options = &contest->coordinator->options;
+    const Entry *entry = &contest->coordinator->entries.items[contest->number];
+    if (options->keeps_unchanged)
+        json_object_set_new(run, "fingerprint", journal_hash(entry->fingerprint));
+    if (options->keeps_unchanged && entry->spec->overrides.shape)
+        json_object_set_new(run, "custom_shape", json_true());
+    if (contest->runner && (options->devices || options->all_devices))
+        json_object_set_new(json_object_get(run, "device"), "index",
+                            json_integer(lanes_find(contest)->index));
     if (options->shard_count)
-        json_object_set_new(contest->run, "shard",
+        json_object_set_new(run, "shard",
                             json_pack("{s:i, s:i, s:i, s:i}", "index", options->shard, "count",
                                       options->shard_count, "case",
                                       contest->number * options->shard_count + options->shard,
@@ -147,6 +161,7 @@ void record_complete_run(Contest *contest) {
     if (contest->conditions)
         describe_timing(contest);
     describe_search(contest);
+    record_place(contest, run);
     describe_work(contest);
     if (json_array_size(contest->notes))
         json_object_set(run, "notes", contest->notes);

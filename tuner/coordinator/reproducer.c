@@ -6,13 +6,6 @@
 
 enum { MAX_SOURCE_BYTES = 64 << 20 };
 
-static void append_quoted(Text *command, const char *word) {
-    text_append(command, "'");
-    for (const char *at = word; *at; at++)
-        text_append_bytes(command, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
-    text_append(command, "'");
-}
-
 static const char *write_command(Arena *arena, const Trial *trial, const char *folder) {
     const Coordinator *coordinator = trial->contest->coordinator;
     const Target *target = coordinator->site.target;
@@ -20,9 +13,9 @@ static const char *write_command(Arena *arena, const Trial *trial, const char *f
     bool compiles = !trial->ran && target->kind != TARGET_INTERPRETER;
     Text command = {.arena = arena};
     text_append(&command, "#!/bin/sh\nexec ");
-    append_quoted(&command, process_own_path(arena));
+    text_append_quoted(&command, process_own_path(arena));
     text_append(&command, compiles ? " compile --all " : " check --fresh ");
-    append_quoted(&command, path_join(arena, folder, "spec.json"));
+    text_append_quoted(&command, path_join(arena, folder, "spec.json"));
     text_format(&command, " --target %s --compile-timeout %g --compile-memory %zu",
                 build_target_name(target->kind), coordinator->pool.timeout,
                 coordinator->pool.memory_limit >> 20);

@@ -12,7 +12,6 @@
 enum { FINALISTS = 4 };
 // No schedule makes up for a config that is slower than the best by more than this.
 static const double FINALIST_MARGIN = 1.5;
-static const char OPTION[] = "strop_schedule";
 
 static bool may_vary(const Contest *contest, const Candidate *candidate) {
     const Trial *trial = candidate->trial;
@@ -28,8 +27,8 @@ static void add_variants(Contest *contest, Candidate *parent) {
     for (Schedule schedule = SCHEDULE_COPIES; schedule <= SCHEDULE_PAIRED; schedule++) {
         Argument *items = ARENA_ARRAY(arena, Argument, count + 1);
         memcpy(items, parent->config.items, (size_t)count * sizeof *items);
-        items[count] =
-            (Argument){.name = OPTION, .kind = ARGUMENT_STRING, .string = schedule_name(schedule)};
+        items[count] = (Argument){
+            .name = SCHEDULE_OPTION, .kind = ARGUMENT_STRING, .string = schedule_name(schedule)};
         Candidate variant = {
             .point = parent->point, .config = {items, count + 1}, .parent = parent};
         LIST_PUSH(arena, &contest->variants, arena_copy(arena, &variant, sizeof variant));
@@ -42,7 +41,7 @@ static void add_incumbent(Contest *contest) {
     Arguments config;
     Error ignored;
     json_t *plain = json_copy((json_t *)contest->incumbent);
-    bool scheduled = json_object_del(plain, OPTION) == 0 &&
+    bool scheduled = json_object_del(plain, SCHEDULE_OPTION) == 0 &&
                      literals_from_json(&contest->arena, plain, &config, &ignored);
     json_decref(plain);
     for (int i = 0; scheduled && i < contest->candidates.count; i++) {
@@ -77,7 +76,7 @@ static void choose_finalists(Contest *contest) {
 }
 
 bool schedules_begin(Contest *contest) {
-    if (!contest->schedules_tried && !case_declares(contest->tuned, OPTION))
+    if (!contest->schedules_tried && !case_declares(contest->tuned, SCHEDULE_OPTION))
         choose_finalists(contest);
     contest->schedules_tried = true;
     return contest->variants_started < contest->variants.count;

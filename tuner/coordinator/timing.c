@@ -18,10 +18,17 @@ static Hash keyed(const Contest *contest, const char *kind, Hash hash) {
     return hash_integer(hash_string(hash, kind), contest->coordinator->options.runner.warm_cache);
 }
 
+// A shortlist's slower configs matter too, so nobody leaves it early.
+static int fixed_rounds(const Contest *contest) {
+    enum { SHORTLIST_ROUNDS = 15 };
+    int rounds = contest->coordinator->options.rounds;
+    return !rounds && contest->kind == CONTEST_SHORTLIST ? SHORTLIST_ROUNDS : rounds;
+}
+
 void timing_restart(Contest *contest) {
     const Coordinator *coordinator = contest->coordinator;
     RaceOptions options = {.seed = contest->tuned->spec->overrides.seed,
-                           .rounds = coordinator->options.rounds};
+                           .rounds = fixed_rounds(contest)};
     if (coordinator->site.target->kind != TARGET_CUDA)
         options.overhead_us =
             coordinator->options.runner.warm_cache ? CPU_SAMPLE_US : CPU_FLUSHED_SAMPLE_US;
@@ -128,7 +135,7 @@ static Hash field_key(const Contest *contest) {
         if (trial_is_ok(trial))
             sum = (Hash){sum.low + trial->key.low, sum.high + trial->key.high};
     }
-    sum.low += (uint64_t)contest->coordinator->options.rounds;
+    sum.low += (uint64_t)fixed_rounds(contest);
     return keyed(contest, "race", sum);
 }
 
@@ -172,13 +179,13 @@ static void conclude_race(Contest *contest) {
         json_object_update_new(entry, record_standing(&trial->standing));
         json_array_append_new(standings, entry);
     }
-    if (contest->winner) {
+    if (contest->winner)
         journal_append(
             &contest->journal, "race", field_key(contest),
             json_pack("{s:O*, s:O}", "conditions", contest->conditions, "standings", standings));
+    if (contest->winner && contest->kind == CONTEST_TUNE)
         journal_append(&contest->journal, "winner", keyed(contest, "winner", (Hash){0}),
                        json_pack("{s:o}", "trial", journal_hash(contest->winner->key)));
-    }
     json_decref(standings);
     contest->decided = true;
 }
@@ -189,7 +196,7 @@ static void launch_batch(Contest *contest) {
         verdicts_admit(contest->trials.items[batch->launches[i]]);
     if (contest->failure)
         return;
-    runner_time(contest->coordinator->runner, contest->runner_case, batch->launches, batch->count);
+    runner_time(contest->runner, contest->runner_case, batch->launches, batch->count);
     contest->batch_out = true;
     contest->coordinator->batches_out++;
 }
@@ -201,7 +208,7 @@ void timing_advance(Contest *contest, bool may_launch) {
     replay_screening(contest);
     bool complete = contest->proposed_all && !contest->jobs && !contest->unsettled;
     if (complete && !contest->newcomers.count && !contest->race_closed) {
-        if (schedules_begin(contest))
+        if (contest->kind == CONTEST_TUNE && schedules_begin(contest))
             return;
         contest->winner = NULL;
         contest->decided = recall_race(contest);

@@ -33,7 +33,7 @@ void verdicts_open(Contest *contest) {
             LIST_PUSH(&arena, &configs, config);
     }
     contest->runner_case =
-        runner_open(contest->coordinator->runner, contest->tuned, configs.items, configs.count);
+        runner_open(contest->runner, contest->tuned, configs.items, configs.count);
     arena_release(&arena);
 }
 
@@ -49,7 +49,7 @@ static bool reach_runner(Contest *contest) {
 void verdicts_admit(Trial *trial) {
     Contest *contest = trial->contest;
     if (reach_runner(contest) && !trial->admitted)
-        runner_admit(contest->coordinator->runner, contest->runner_case, trial->id, trial->config,
+        runner_admit(contest->runner, contest->runner_case, trial->id, trial->config,
                      image_of(trial));
     trial->admitted = true;
 }
@@ -59,7 +59,7 @@ static void verify(Trial *trial) {
     trial->state = TRIAL_VERIFYING;
     trial->admitted = true;
     if (reach_runner(contest))
-        runner_verify(contest->coordinator->runner, contest->runner_case, trial->id, trial->config,
+        runner_verify(contest->runner, contest->runner_case, trial->id, trial->config,
                       image_of(trial));
 }
 
@@ -80,7 +80,8 @@ void verdicts_settle(Trial *trial, Ruling ruling) {
     trial->reproducer = NULL;
     if (trial_is_ok(trial))
         LIST_PUSH(arena, &contest->newcomers, trial);
-    else if (strcmp(ruling.status, "pruned") != 0 && !contest->failure)
+    else if (strcmp(ruling.status, "pruned") != 0 && !contest->failure &&
+             contest->kind != CONTEST_AUDIT)
         trial->reproducer = reproducer_write(trial);
 }
 
@@ -130,7 +131,7 @@ static void write_verdicts(Contest *contest) {
 
 void verdicts_seek(Trial *trial) {
     const Standard *standard = &trial->contest->standard;
-    if (!trial->contest->coordinator->runner)
+    if (!trial->contest->runner)
         verdicts_settle(trial, (Ruling){.status = "ok"});
     else if (standard->recallable && !standard->tagged)
         trial->state = TRIAL_HELD;
@@ -216,7 +217,7 @@ void verdicts_begin(Contest *contest) {
     json_decref(counts);
     if (best)
         set_standard(contest, json_incref(best), true);
-    else if (contest->coordinator->runner && contest->points.count)
+    else if (contest->runner && contest->points.count)
         verdicts_open(contest);
 }
 

@@ -48,7 +48,7 @@ static bool take_case(Bench *bench, const json_t *order, Error *error) {
         bench->spec_hash = hash;
     }
     if (bench->spec)
-        bench->tuned = case_create(bench->spec, (int)json_get_integer(order, "shape"), error);
+        bench->tuned = case_create(bench->spec, 0, error);
     return bench->tuned != NULL;
 }
 

@@ -170,8 +170,6 @@ static bool read_shape(const Export *export, const BundleKernel *kernel, Winner 
 static bool add_winner(Export *export, Bundle *bundle, Error *error) {
     Arena *arena = export->arena;
     const json_t *device = json_object_get(export->run, "device");
-    const json_t *config = json_object_get(json_object_get(export->run, "winner"), "config");
-    TRY(literals_from_json(arena, config, &export->config, error) && open_case(export, error));
     BundleKernel *kernel = kernel_of(export, bundle);
     Winner winner = {.config = literals_format(arena, export->config),
                      .device = arena_string(arena, json_get_string(device, "name")),
@@ -196,6 +194,12 @@ static bool collect_run(Export *export, Bundle *bundle, Warnings *warnings, Erro
     const char *title = arena_format(arena, "%s at %s", json_get_string(export->run, "spec"),
                                      literals_format(arena, export->shape));
     const char *reason = obstacle(export->run);
+    const json_t *config = json_object_get(json_object_get(export->run, "winner"), "config");
+    if (!reason &&
+        !(literals_from_json(arena, config, &export->config, error) && open_case(export, error)))
+        return fail_within(error, "%s", title);
+    if (!reason && export->spec->has_steps)
+        reason = "it has steps, and an export launches one kernel";
     if (reason)
         LIST_PUSH(arena, warnings, arena_format(arena, "%s is left out: %s", title, reason));
     return reason || add_winner(export, bundle, error) || fail_within(error, "%s", title);

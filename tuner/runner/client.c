@@ -49,6 +49,10 @@ static void release_case(Runner *runner, ClientCase *owner) {
     if (owner->opening)
         LIST_PUSH(&runner->arena, &runner->closed, owner->id);
     runner->cases.items[owner->id] = NULL;
+    int at = 0;
+    while (runner->live.items[at] != owner)
+        at++;
+    runner->live.items[at] = runner->live.items[--runner->live.count];
     free(owner->batch.launches);
     arena_release(&owner->arena);
     free(owner);
@@ -128,7 +132,7 @@ int runner_open(Runner *runner, const Case *tuned, const Arguments *configs, int
     ClientCase *owner = allocate(sizeof *owner);
     owner->id = runner->cases.count;
     owner->tuned = tuned;
-    owner->spec = spec_encode(tuned->spec, &owner->arena);
+    owner->spec = case_encode(tuned, &owner->arena);
     owner->config_count =
         config_count < MAX_REFERENCE_CONFIGS ? config_count : MAX_REFERENCE_CONFIGS;
     owner->configs = ARENA_ARRAY(&owner->arena, ClientConfig, owner->config_count);
@@ -136,6 +140,7 @@ int runner_open(Runner *runner, const Case *tuned, const Arguments *configs, int
         owner->configs[i].config = config_encode(&owner->arena, configs[i]);
     client_summarise(owner, NULL, &(Remark){0});
     LIST_PUSH(&runner->arena, &runner->cases, owner);
+    LIST_PUSH(&runner->arena, &runner->live, owner);
 
     bool external = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG;
     if (external)
@@ -262,9 +267,8 @@ void runner_stop(Runner *runner) {
     if (!runner)
         return;
     child_stop(&runner->child);
-    for (int i = 0; i < runner->cases.count; i++)
-        if (runner->cases.items[i])
-            release_case(runner, runner->cases.items[i]);
+    while (runner->live.count)
+        release_case(runner, runner->live.items[0]);
     close(runner->events);
     close(runner->ticker);
     arena_release(&runner->event_arena);

@@ -105,6 +105,7 @@ struct Runner {
     Target target;
     int64_t sequence;
     LIST(ClientCase *) cases; // by id; NULL once closed
+    LIST(ClientCase *) live;  // those not closed, in any order
 
     Child child;
     Activity activity;

@@ -5,23 +5,6 @@
 
 #include <stdio.h>
 
-bool loaded_image_open(LoadedImage *loaded, Device *device, Error *error) {
-    HostEntry entry = NULL;
-    if (loaded->image.binary_kind == BINARY_HOST_OBJECT) {
-        loaded->module = cpu_load(&loaded->image, &entry, error);
-        TRY(loaded->module);
-    }
-    loaded->kernel = device_load(device, &loaded->image, entry, error);
-    return loaded->kernel;
-}
-
-void loaded_image_close(LoadedImage *loaded, Device *device) {
-    if (loaded->kernel)
-        device_unload(device, loaded->kernel);
-    cpu_unload(loaded->module);
-    *loaded = (LoadedImage){0};
-}
-
 const Tensor *parameter_tensor(const Parameter *parameter, Arguments arguments) {
     Argument leaf;
     bool found = parameter->pointer && arguments_resolve(arguments, parameter->name, &leaf);
@@ -67,15 +50,16 @@ static void note_effects(Executable *executable, int step, const Parameter *para
 }
 
 bool executable_load(Executable *executable, const KernelImage *image, Error *error) {
+    Workspace *workspace = executable->workspace;
     if (image->later_count + 1 != executable->bindings.count)
         return fail(error, ERROR_COMPILE, "it was built for another number of steps");
     for (int i = 0; i < executable->bindings.count; i++) {
         ExecutableStep *step = &executable->steps[i];
         const KernelImage *own = image_step(image, i);
-        step->loaded.image = *own;
         step->values = ARENA_ARRAY(&executable->arena, uint64_t, own->parameter_count);
         note_effects(executable, i, own->parameters, own->parameter_count);
-        TRY(loaded_image_open(&step->loaded, executable->workspace->device, error));
+        step->loaded = loaded_images_add(&workspace->images, workspace->device, own, error);
+        TRY(step->loaded);
     }
     return true;
 }
@@ -94,8 +78,6 @@ bool executable_interpret(Executable *executable, Compiler *compiler, Error *err
 }
 
 void executable_close(Executable *executable) {
-    for (int i = 0; executable->steps && i < executable->bindings.count; i++)
-        loaded_image_close(&executable->steps[i].loaded, executable->workspace->device);
     arena_release(&executable->arena);
     *executable = (Executable){0};
 }
@@ -133,8 +115,8 @@ static bool prepare_launch(const Executable *executable, int index, Launch *laun
     const ExecutableStep *step = &executable->steps[index];
     const Binding *binding = &executable->bindings.items[index];
     const int32_t *grid = binding->grid;
-    *launch = (Launch){step->loaded.kernel, step->values, {grid[0], grid[1], grid[2]}};
-    return parameters_bind(step->loaded.image.parameters, step->loaded.image.parameter_count,
+    *launch = (Launch){step->loaded->kernel, step->values, {grid[0], grid[1], grid[2]}};
+    return parameters_bind(step->loaded->image.parameters, step->loaded->image.parameter_count,
                            binding->call.arguments, executable->addresses, step->values, error);
 }
 

@@ -1,22 +1,10 @@
 // One config of a case, ready to run on its workspace: a loaded image, or IR for the interpreter.
 #pragma once
 
-#include "compiler/cpu/cpu.h"
 #include "tuner/runner/workspace.h"
 
-// An image on a device, whichever kind that is.
 typedef struct {
-    KernelImage image;
-    CpuModule *module;
-    DeviceKernel *kernel;
-} LoadedImage;
-
-// Takes `loaded->image`. Unloading is safe after a failure.
-MUST_CHECK bool loaded_image_open(LoadedImage *loaded, Device *device, Error *error);
-void loaded_image_close(LoadedImage *loaded, Device *device);
-
-typedef struct {
-    LoadedImage loaded;
+    const LoadedImage *loaded;
     const IrFunction *function; // instead of `loaded`
     uint64_t *values;
 } ExecutableStep;
@@ -32,8 +20,8 @@ typedef struct {
     Launch *launches;
 } Executable;
 
-// Start from a zeroed Executable, bind it, and then give it an image or have it interpreted. What
-// it is given must be in its arena, or outlive it.
+// Start from a zeroed Executable, bind it, and then give it an image or have it interpreted. Its
+// config must be in its arena, or outlive it.
 MUST_CHECK bool executable_bind(Executable *executable, Workspace *workspace, Arguments config,
                                 Error *error);
 MUST_CHECK bool executable_load(Executable *executable, const KernelImage *image, Error *error);

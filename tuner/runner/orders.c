@@ -41,7 +41,6 @@ static void order_open(Runner *runner, ClientCase *owner, bool only_to_time, Are
     Order order = {.kind = ORDER_OPEN,
                    .case_id = owner->id,
                    .spec = owner->spec,
-                   .shape_index = owner->tuned->shape_index,
                    .only_to_time = only_to_time,
                    .evidence = ARENA_ARRAY(arena, const char *, owner->evidence.count),
                    .evidence_count = owner->evidence.count,
@@ -103,7 +102,7 @@ typedef struct {
 // Cases that are open go first, so that those that do not fit together are not swapped to and fro.
 static Work work_of(const Runner *runner, ClientCase *owner) {
     const int64_t tier = INT64_MAX / 4;
-    if (!owner || owner->awaited)
+    if (owner->awaited)
         return (Work){0};
     Work work = {owner, owner->first, 2 * tier + owner->id};
     while (work.request && work.request->appeal == APPEAL_WAITING)
@@ -122,8 +121,8 @@ static Work work_of(const Runner *runner, ClientCase *owner) {
 // Returns false if there is nothing to do.
 static bool give_order(Runner *runner, Arena *arena) {
     Work best = {0};
-    for (int i = 0; i < runner->cases.count; i++) {
-        Work work = work_of(runner, runner->cases.items[i]);
+    for (int i = 0; i < runner->live.count; i++) {
+        Work work = work_of(runner, runner->live.items[i]);
         if (work.owner && (!best.owner || work.rank < best.rank))
             best = work;
     }
@@ -266,9 +265,8 @@ static void take_times(Runner *runner, ClientCase *owner, const Report *report) 
 static void lose_runner(Runner *runner) {
     child_stop(&runner->child);
     runner->closed.count = 0;
-    for (int i = 0; i < runner->cases.count; i++)
-        if (runner->cases.items[i])
-            runner->cases.items[i]->open = false;
+    for (int i = 0; i < runner->live.count; i++)
+        runner->live.items[i]->open = false;
 }
 
 void runner_refresh(Runner *runner) {

@@ -30,8 +30,7 @@ typedef struct {
     int case_id;
 
     // OPEN
-    const char *spec;
-    int shape_index;
+    const char *spec;      // from `case_encode`
     bool only_to_time;     // leave out the reference
     const char **evidence; // paths: the first choice, then those adopted since
     int evidence_count;
@@ -80,8 +79,7 @@ typedef struct {
     TaskKind kind;
     Target target;
     double timeout;
-    const char *spec;
-    int shape_index;
+    const char *spec;     // from `case_encode`
     const char **configs; // to choose from, as JSON; NULL for one that is out
     int config_count;
     bool interpret_all; // however long it takes

@@ -69,12 +69,16 @@ static void forget_case(Server *server, int id) {
         close_case(&server->cases);
 }
 
-// As if every storage were an output: two copies, the expected values and the bounds.
-static size_t footprint_of(const Case *tuned) {
+// Two copies of each storage, and for an output the expected values and the bounds. Until there is
+// a reference, any storage may be an output.
+static size_t footprint_of(const OpenCase *open) {
+    const Output *outputs = open->reference.outputs;
     size_t bytes = 0;
-    for (int i = 0; i < tuned->storage_count; i++) {
-        const CaseStorage *storage = &tuned->storages[i];
-        bytes += 3 * storage->bytes + storage->bytes / (size_t)dtype_bytes(storage->dtype) * 4;
+    for (int i = 0; i < open->tuned->storage_count; i++) {
+        const CaseStorage *storage = &open->tuned->storages[i];
+        bytes += 2 * storage->bytes;
+        if (!outputs || outputs[i].expected)
+            bytes += storage->bytes + storage->bytes / (size_t)dtype_bytes(storage->dtype) * 4;
     }
     return bytes;
 }
@@ -98,14 +102,16 @@ static bool try_open(Server *server, const Order *order, size_t budget, Error *e
     *open = (OpenCase){.arena = arena, .id = order->case_id, .next = server->cases};
     server->cases = open;
     open->spec = spec_decode(order->spec, error);
-    open->tuned = open->spec ? case_create(open->spec, order->shape_index, error) : NULL;
+    open->tuned = open->spec ? case_create(open->spec, 0, error) : NULL;
     TRY(open->tuned);
-    open->footprint = footprint_of(open->tuned);
+    open->footprint = footprint_of(open);
     evict(server, budget);
     TRY(workspace_open(&open->workspace, server->device, open->tuned, error));
-    return order->only_to_time ||
-           reference_open(&open->reference, &open->workspace, order->evidence,
-                          order->evidence_count, order->external, server->progress, error);
+    TRY(order->only_to_time ||
+        reference_open(&open->reference, &open->workspace, order->evidence, order->evidence_count,
+                       order->external, server->progress, error));
+    open->footprint = footprint_of(open);
+    return true;
 }
 
 static bool open_case(Server *server, const Order *order, Error *error) {
@@ -130,9 +136,12 @@ static bool load_candidate(Server *server, OpenCase *open, const Entrant *entran
             server->compiler = compiler_create();
         return executable_interpret(executable, server->compiler, error);
     }
+    Arena arena = {0};
     KernelImage image;
-    TRY(image_decode(&executable->arena, entrant->image, entrant->image_bytes, &image, error));
-    return executable_load(executable, &image, error);
+    bool loaded = image_decode(&arena, entrant->image, entrant->image_bytes, &image, error) &&
+                  executable_load(executable, &image, error);
+    arena_release(&arena);
+    return loaded;
 }
 
 static void admit(Server *server, OpenCase *open, const Entrant *entrant) {

@@ -91,7 +91,6 @@ static bool start_job(Runner *runner, Job *job, Arena *arena, Error *error) {
                  .target = runner->target,
                  .timeout = site_timeout(&runner->options),
                  .spec = owner->spec,
-                 .shape_index = owner->tuned->shape_index,
                  .interpret_all = owner->plain_failures >= MAX_PLAIN_FAILURES,
                  .output = output->path,
                  .folder = owner->folder};

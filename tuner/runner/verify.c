@@ -87,9 +87,12 @@ static bool run_trial(const Reference *reference, Executable *executable, const 
     TRY(device_wait(workspace->device, error));
     TRY(watch_run(watch, executable, RUN_ALL, error));
     TRY(workspace_check_canaries(workspace, error));
+    // An input that is neither written nor moved will show the damage of both trials at the end.
     for (int i = 0; i < workspace->tuned->storage_count; i++)
-        TRY(compare(reference, i, start_of(reference, executable, i, trial), arena, finding,
-                    error));
+        if (trial == TRIAL_COUNT - 1 || reference->outputs[i].expected || workspace->dirty[i] ||
+            !workspace->stationary[i])
+            TRY(compare(reference, i, start_of(reference, executable, i, trial), arena, finding,
+                        error));
     return true;
 }
 

@@ -18,7 +18,7 @@ static bool serve_task(Arena *arena, Progress *progress, Error *error) {
     task_transfer(&wire, &task);
     Remark last = {.config = -1};
     Spec *spec = spec_decode(task.spec, &last.error);
-    Case *tuned = spec ? case_create(spec, task.shape_index, &last.error) : NULL;
+    Case *tuned = spec ? case_create(spec, 0, &last.error) : NULL;
     last.kind = tuned && perform(tuned, &task, progress, &last) ? REMARK_DONE : REMARK_FAILED;
     remark_send(&last);
     if (tuned)

@@ -51,6 +51,7 @@ bool workspace_open(Workspace *workspace, Device *device, const Case *tuned, Err
     workspace->live = ARENA_ARRAY(&workspace->arena, DeviceBuffer *, tuned->storage_count);
     workspace->initial = ARENA_ARRAY(&workspace->arena, DeviceBuffer *, tuned->storage_count);
     workspace->dirty = ARENA_ARRAY(&workspace->arena, bool, tuned->storage_count);
+    workspace->stationary = ARENA_ARRAY(&workspace->arena, bool, tuned->storage_count);
     for (int i = 0; i < tuned->storage_count; i++) {
         workspace->live[i] = device_allocate(device, tuned->storages[i].bytes, GUARD_END, error);
         workspace->dirty[i] = true;
@@ -65,6 +66,7 @@ void workspace_close(Workspace *workspace) {
         device_free(workspace->device, workspace->live[i]);
         device_free(workspace->device, workspace->initial[i]);
     }
+    loaded_images_close(&workspace->images, workspace->device);
     arena_release(&workspace->arena);
     *workspace = (Workspace){0};
 }
@@ -74,8 +76,10 @@ bool workspace_place(Workspace *workspace, Guard guard, Error *error) {
         return true;
     workspace->guard = guard;
     for (int i = 0; i < workspace->tuned->storage_count; i++) {
+        DeviceAddress before = workspace->live[i]->address;
         TRY(device_place(workspace->device, workspace->live[i], guard, error));
-        workspace->dirty[i] = true;
+        workspace->stationary[i] = workspace->live[i]->address == before;
+        workspace->dirty[i] |= !workspace->stationary[i];
     }
     return true;
 }

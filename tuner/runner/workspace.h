@@ -1,7 +1,7 @@
 // A case's tensors on a device, each between guards, with a copy of its initial contents.
 #pragma once
 
-#include "launcher/device.h"
+#include "tuner/runner/loaded.h"
 #include "tuner/spec/case.h"
 
 typedef struct {
@@ -10,8 +10,10 @@ typedef struct {
     const Case *tuned;
     DeviceBuffer **live; // per storage: what kernels are given
     DeviceBuffer **initial;
-    bool *dirty; // `live` may differ from `initial`
+    bool *dirty;      // `live` may differ from `initial`
+    bool *stationary; // it has been seen to lie against both guards at once
     Guard guard;
+    LoadedImages images; // of its executables
 } Workspace;
 
 // Closing is safe after a failure to open.

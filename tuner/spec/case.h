@@ -1,7 +1,6 @@
 // A case: one spec at one shape. Its memory and inputs are the same for every config.
 //
-// A child process rebuilds a case from `spec_encode` and the shape's index, and is told a config
-// with `literals_to_json`.
+// A child process rebuilds a case from `case_encode`, and is told a config with `literals_to_json`.
 #pragma once
 
 #include "base/fill.h"
@@ -57,6 +56,8 @@ bool case_fail_within(const Case *tuned, Error *error);
 // Covers the inputs, the reference and the tolerances: all that a verdict depends on besides code.
 Hash case_hash(const Case *tuned);
 const json_t *case_own_arguments(const Case *tuned); // the shape's `args`, or NULL
+// For `spec_decode`: the spec with this case as its only shape, however many others it has.
+const char *case_encode(const Case *tuned, Arena *arena);
 // A spec of this case and these configs alone, with absolute paths. The caller owns it.
 json_t *case_extract(const Case *tuned, const Arguments *configs, int config_count);
 

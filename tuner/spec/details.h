@@ -40,7 +40,11 @@ struct SpecDetails {
     json_t *decorated_space; // the same, or NULL
     Arguments pins;
     LIST(Shape) shapes;
+    bool one_of_several; // its file has other shapes too
 };
+
+// A shallow copy of the spec's JSON, with this case as its only shape. The caller owns it.
+json_t *case_own_root(const Case *tuned);
 
 MUST_CHECK bool steps_read(const Reader *reader, Spec *spec);
 MUST_CHECK bool shapes_read(const Reader *reader, Spec *spec);

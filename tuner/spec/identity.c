@@ -82,13 +82,10 @@ static void anchor_fills(Arena *arena, const char *folder, json_t *value) {
 json_t *case_extract(const Case *tuned, const Arguments *configs, int config_count) {
     const SpecDetails *details = tuned->spec->details;
     Arena arena = {0};
-    json_t *root = json_deep_copy(details->root);
-    json_t *shape = literals_to_json(tuned->shape), *space = json_array();
-    if (case_own_arguments(tuned))
-        json_object_set_new(shape, "args", json_deep_copy(case_own_arguments(tuned)));
+    json_t *shallow = case_own_root(tuned), *root = json_deep_copy(shallow), *space = json_array();
+    json_decref(shallow);
     for (int i = 0; i < config_count; i++)
         json_array_append_new(space, literals_to_json(configs[i]));
-    json_object_set_new(root, "shapes", json_pack("[o]", shape));
     json_object_set_new(root, "space", space);
     json_t *reference = json_object_get(root, "reference");
     if (tuned->spec->reference.kind == REFERENCE_CONFIG)

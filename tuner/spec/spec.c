@@ -125,15 +125,32 @@ void spec_destroy(Spec *spec) {
     arena_release(&arena);
 }
 
-const char *spec_encode(const Spec *spec, Arena *arena) {
+// Takes over `root`.
+static const char *encode(const Spec *spec, json_t *root, Arena *arena) {
     json_t *message =
-        json_pack("{s:o, s:o, s:O, s:s*, s:s*, s:I}", "path", json_lossy_string(spec->path),
-                  "folder", json_lossy_string(spec->details->folder), "root", spec->details->root,
-                  "shape", spec->overrides.shape, "config", spec->overrides.config, "seed",
-                  (json_int_t)spec->overrides.seed);
+        json_pack("{s:o, s:o, s:o, s:s*, s:s*, s:I, s:b}", "path", json_lossy_string(spec->path),
+                  "folder", json_lossy_string(spec->details->folder), "root", root, "shape",
+                  spec->overrides.shape, "config", spec->overrides.config, "seed",
+                  (json_int_t)spec->overrides.seed, "several", spec->shape_count > 1);
     const char *text = json_line(arena, message);
     json_decref(message);
     return text;
+}
+
+const char *spec_encode(const Spec *spec, Arena *arena) {
+    return encode(spec, json_incref(spec->details->root), arena);
+}
+
+json_t *case_own_root(const Case *tuned) {
+    json_t *root = json_copy(tuned->spec->details->root), *shape = literals_to_json(tuned->shape);
+    if (case_own_arguments(tuned))
+        json_object_set(shape, "args", (json_t *)case_own_arguments(tuned));
+    json_object_set_new(root, "shapes", json_pack("[o]", shape));
+    return root;
+}
+
+const char *case_encode(const Case *tuned, Arena *arena) {
+    return encode(tuned->spec, case_own_root(tuned), arena);
 }
 
 Spec *spec_decode(const char *text, Error *error) {
@@ -145,6 +162,8 @@ Spec *spec_decode(const char *text, Error *error) {
     };
     Spec *spec = create(json_get_string(message, "path"), json_get_string(message, "folder"),
                         json_incref(json_object_get(message, "root")), overrides, error);
+    if (spec)
+        spec->details->one_of_several = json_is_true(json_object_get(message, "several"));
     json_decref(message);
     return spec;
 }

@@ -121,3 +121,12 @@ def write_counts(x, y, z, X: tl.constexpr, Y: tl.constexpr, Z: tl.constexpr):
     tl.store(x + at, 1.0, mask=at < X)
     tl.store(y + at, 1.0, mask=at < Y)
     tl.store(z + at, 1.0, mask=at < Z)
+
+
+@triton.jit
+def pokes(x, y, AT: tl.constexpr, POKE: tl.constexpr):
+    """Copies x[AT], and negates it if POKE is 1."""
+    value = tl.load(x + AT)
+    tl.store(y, value if POKE >= 0 else -(-value))
+    if POKE == 1:
+        tl.store(x + AT, -value)

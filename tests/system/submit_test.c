@@ -1,0 +1,47 @@
+// What `strop submit` writes. tests/slurm/ runs it on a real Slurm.
+#include "base/file.h"
+#include "tests/system/tuning.h"
+
+static const char *write_spec(void) {
+    return tuning_spec("add", "'grid': ['cdiv(n, BLOCK)'], 'space': {'BLOCK': [16]}, "
+                              "'shapes': [{'n': 16}, {'n': 32}]");
+}
+
+TEST(submit_writes_scripts_that_tune_and_merge) {
+    assert_status(STROP("submit", "--dry-run", TUNING_FLAGS, "--work", "it's", write_spec(),
+                        "--config=BLOCK=32", "--out", "all.json", "--tasks=5"),
+                  0);
+    assert_contains(test_read(test_path("it's/1/tasks.sh")), "--array=0-1 ");
+    assert_status(RUN("env", "SLURM_ARRAY_TASK_ID=1", "sh", "it's/1/tasks.sh"), 0);
+    assert_contains(RUN("sh", "it's/1/merge.sh").err, "shard 0/2 is missing");
+    assert_status(RUN("env", "SLURM_ARRAY_TASK_ID=0", "sh", "it's/1/tasks.sh"), 0);
+    assert_status(RUN("sh", "it's/1/merge.sh"), 0);
+    json_t *results = system_json("all.json");
+    assert_int_equal(json_integer_value(system_json_at(results, "runs.1.winner.config.BLOCK")), 32);
+}
+
+TEST(submit_asks_for_gpus_only_for_the_tasks) {
+    assert_status(STROP("submit", write_spec(), "--dry-run", "--devices=0,1"), 0);
+    const char *tasks = test_read(test_path("strop-jobs/1/tasks.sh"));
+    assert_contains(tasks, "#SBATCH --gres=gpu:2\n");
+    assert_contains(tasks, "--target=cuda");
+    assert_status(STROP("submit", "add.json", "--dry-run", "--sbatch",
+                        "-p big --gpus h100:1 --comment='a -b'"),
+                  0);
+    assert_lacks(test_read(test_path("strop-jobs/2/tasks.sh")), "--gres");
+    assert_contains(test_read(test_path("strop-jobs/2/merge.sh")),
+                    "#SBATCH -p big\n#SBATCH --comment='a -b'\n");
+}
+
+TEST(submit_refuses_mistakes_before_the_queue) {
+    static const char *const flags[] = {"--shard=0/2", "--fresh",        "--max-variants=1",
+                                        "--shape=m=4", "--out=add.json", "--budget=soon"};
+    write_spec();
+    for (int i = 0; i < COUNT_OF(flags); i++)
+        assert_status(STROP("submit", "add.json", "--dry-run", flags[i]), 2);
+    assert_false(file_exists(test_path("strop-jobs")));
+    test_set_environment("PATH", test_path("nothing"));
+    Outcome outcome = STROP("submit", "add.json");
+    assert_status(outcome, 3);
+    assert_contains(outcome.err, "sbatch is not in PATH");
+}

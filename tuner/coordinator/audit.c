@@ -1,0 +1,133 @@
+// Decides whether a case's earlier run still holds, from the run alone: no cache, and no launch.
+//
+// It holds if the case has the same *fingerprint*, and its winner still builds to the binary that
+// was verified. The fingerprint covers the inputs, the reference, the space, how it is searched and
+// timed, and what each config lowers to. So it follows imports and ignores comments and the other
+// kernels of a file. It leaves out which strop this is, since no two builds of strop are the same
+// executable: a compiler that has changed shows in the winner's binary.
+#include "base/random.h"
+#include "tuner/coordinator/coordinator.h"
+
+#include <string.h>
+
+// Of a larger space only a sample is lowered, and then any edit to the kernel's file counts.
+enum { MAX_AUDITED_POINTS = 256 };
+
+// The order of the configs must not matter.
+static void add_to(Hash *sum, Hash hash) {
+    *sum = (Hash){sum->low + hash.low, sum->high + hash.high};
+}
+
+static Hash hash_config(Arguments config) {
+    Arena arena = {0};
+    Hash sum = {0};
+    for (const Argument *item = config.items; item < config.items + config.count; item++)
+        add_to(&sum, hash_string(hash_string((Hash){0}, item->name), literal_format(&arena, item)));
+    arena_release(&arena);
+    return sum;
+}
+
+static Hash hash_space(const Points *points) {
+    const Space *space = points->space;
+    Hash hash =
+        hash_bytes((Hash){0}, points->indices,
+                   (size_t)points->count * (size_t)space->tunable_count * sizeof(ValueIndex));
+    for (int i = 0; i < space->tunable_count; i++)
+        for (int j = 0; j < space->tunables[i].value_count; j++)
+            hash = hash_combine(hash, hash_config((Arguments){&space->tunables[i].values[j], 1}));
+    return hash;
+}
+
+void audit_begin(Contest *contest) {
+    Audit *audit = &contest->audit;
+    const Points *points = &contest->points;
+    const Spec *spec = contest->tuned->spec;
+    bool sampled = points->count > MAX_AUDITED_POINTS;
+    Random random = {0};
+    for (int i = 0; i < points->count && i < MAX_AUDITED_POINTS; i++)
+        LIST_PUSH(&contest->arena, &audit->configs,
+                  points_config(points, sampled ? random_below(&random, points->count) : i,
+                                &contest->arena));
+    if (sampled)
+        audit->sum = hash_combine(hash_space(points), spec_hash_sources(spec));
+    if (spec->reference.kind == REFERENCE_CONFIG)
+        LIST_PUSH(&contest->arena, &audit->configs, contest->tuned->reference_config);
+}
+
+static Hash fingerprint_of(const Contest *contest) {
+    const TuneOptions *options = &contest->coordinator->options;
+    double choices[] = {options->runner.warm_cache,
+                        options->search_given ? (int)options->search.kind : -1,
+                        options->search.budget_points,
+                        options->search.budget_seconds,
+                        options->rounds,
+                        options->max_variants};
+    return hash_bytes(hash_combine(contest->key, contest->audit.sum), choices, sizeof choices);
+}
+
+static Candidate *add_candidate(Contest *contest, Arguments config) {
+    return arena_copy(&contest->arena, &(Candidate){.config = config}, sizeof(Candidate));
+}
+
+static const json_t *earlier_winner(const Contest *contest) {
+    return json_object_get(contest->earlier, "winner");
+}
+
+// NULL unless the earlier run has the same fingerprint.
+static Candidate *recall_winner(Contest *contest, Hash fingerprint) {
+    const json_t *recorded = json_object_get(earlier_winner(contest), "config");
+    Hash before;
+    Arguments config;
+    Error ignored;
+    if (contest->coordinator->options.fresh || !recorded ||
+        !hash_parse(json_get_string(contest->earlier, "fingerprint"), &before) ||
+        !hash_equal(before, fingerprint) ||
+        !literals_from_json(&contest->arena, recorded, &config, &ignored))
+        return NULL;
+    contest->coordinator->progress.candidates++;
+    return add_candidate(contest, config);
+}
+
+Candidate *audit_next(Contest *contest) {
+    Audit *audit = &contest->audit;
+    if (audit->started < audit->configs.count)
+        return add_candidate(contest, audit->configs.items[audit->started++]);
+    if (contest->jobs || contest->proposed_all)
+        return NULL;
+    Entry *entry = &contest->coordinator->entries.items[contest->number];
+    entry->fingerprint = fingerprint_of(contest);
+    contest->proposed_all = true;
+    return audit->winner = recall_winner(contest, entry->fingerprint);
+}
+
+bool audit_take_lowering(Contest *contest, const Candidate *candidate, const WorkerAnswer *answer) {
+    if (candidate == contest->audit.winner)
+        return true;
+    // An error's text has paths and line numbers in it.
+    Hash hash = hash_integer(hash_config(candidate->config), answer->error.kind);
+    double work[] = {answer->flops, answer->bytes};
+    if (!answer->error.kind)
+        hash = hash_bytes(hash_combine(hash_combine(hash, answer->build), answer->launch), work,
+                          sizeof work);
+    add_to(&contest->audit.sum, hash);
+    return false;
+}
+
+json_t *audit_conclude(const Contest *contest) {
+    const Trial *trial = contest->audit.winner ? contest->audit.winner->trial : NULL;
+    if (contest->failure || !trial || !trial_is_ok(trial))
+        return NULL;
+    json_t *hash = run_binary_hash(&trial->build->image);
+    bool same = json_equal(hash, json_object_get(earlier_winner(contest), "binary_hash"));
+    json_decref(hash);
+    if (!same)
+        return NULL;
+    json_t *run = json_deep_copy(contest->earlier);
+    json_object_set(run, "spec_path", json_object_get(contest->run, "spec_path"));
+    json_object_set(run, "kernel", json_object_get(contest->run, "kernel"));
+    json_object_set_new(run, "unchanged", json_true());
+    json_object_del(run, "shard");
+    json_object_del(run, "custom_shape");
+    record_place(contest, run);
+    return run;
+}

@@ -1,0 +1,77 @@
+// The cases nearest to one, among those of its spec that have a winner or a leader.
+#include "tuner/coordinator/coordinator.h"
+
+#include <math.h>
+#include <string.h>
+
+// Looking at all the others would cost the square of the number of cases.
+enum { MAX_NEIGHBOURS = 4, MAX_LOOKS = 256 };
+
+typedef struct {
+    const json_t *config;
+    double distance;
+} Neighbour;
+
+typedef struct {
+    const json_t *run;
+    Neighbour nearest[MAX_NEIGHBOURS];
+} Neighbourhood;
+
+// In doublings of the shape's variables; another device counts as one.
+static double distance_to(const json_t *run, const json_t *other) {
+    double distance = strcmp(json_get_string(json_object_get(run, "device"), "name"),
+                             json_get_string(json_object_get(other, "device"), "name")) != 0;
+    const char *name;
+    json_t *value;
+    json_object_foreach(json_object_get(run, "shape"), name, value) {
+        const json_t *theirs = json_object_get(json_object_get(other, "shape"), name);
+        if (json_number_value(value) > 0 && json_number_value(theirs) > 0)
+            distance += fabs(log2(json_number_value(value) / json_number_value(theirs)));
+        else
+            distance += !json_equal(value, theirs);
+    }
+    return distance;
+}
+
+static void offer(Neighbourhood *found, const json_t *other, const json_t *config) {
+    if (!config || strcmp(json_get_string(found->run, "spec"), json_get_string(other, "spec")) != 0)
+        return;
+    Neighbour offered = {config, distance_to(found->run, other)};
+    for (int i = 0; i < MAX_NEIGHBOURS && offered.config; i++) {
+        if (!found->nearest[i].config || offered.distance < found->nearest[i].distance) {
+            Neighbour displaced = found->nearest[i];
+            found->nearest[i] = offered;
+            offered = displaced;
+        }
+    }
+}
+
+static void offer_winner(Neighbourhood *found, const json_t *other) {
+    offer(found, other, json_object_get(json_object_get(other, "winner"), "config"));
+}
+
+void neighbours_suggest(Contest *contest, void (*suggest)(Contest *contest, const json_t *config)) {
+    const Coordinator *coordinator = contest->coordinator;
+    Neighbourhood found = {.run = contest->run};
+    const json_t *earlier =
+        json_object_get(coordinator->earlier_by_spec, json_get_string(contest->run, "spec"));
+    offer(&found, contest->earlier, contest->incumbent);
+    for (size_t i = 0; i < json_array_size(earlier); i += json_array_size(earlier) / MAX_LOOKS + 1)
+        if (json_array_get(earlier, i) != contest->earlier)
+            offer_winner(&found, json_array_get(earlier, i));
+    for (int i = contest->number - 1; i >= 0 && i >= contest->number - MAX_LOOKS; i--)
+        offer_winner(&found, coordinator->entries.items[i].run);
+    json_t *leaders = json_array();
+    for (int i = 0; i < coordinator->contests.count; i++) {
+        const Contest *other = coordinator->contests.items[i];
+        int leader = other != contest && other->race ? race_winner(other->race) : -1;
+        if (leader < 0)
+            continue;
+        json_t *config = literals_to_json(other->trials.items[leader]->config);
+        json_array_append_new(leaders, config);
+        offer(&found, other->run, config);
+    }
+    for (int i = 0; i < MAX_NEIGHBOURS && found.nearest[i].config; i++)
+        suggest(contest, found.nearest[i].config);
+    json_decref(leaders);
+}

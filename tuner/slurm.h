@@ -1,0 +1,38 @@
+// A tune as Slurm jobs: an array with a task for each shard, and a merge that waits for them all.
+//
+// The jobs are shell scripts in a folder, which also gets their logs and the shards. A task that is
+// requeued just runs its script again, and resumes from the journals in the shared cache.
+#pragma once
+
+#include "base/file.h"
+
+typedef LIST(const char *) Words;
+
+typedef struct {
+    const char *folder; // it exists, and is this submission's own
+    const char *cache;
+    int task_count;
+    Words tune, merge;                 // arguments of strop's commands, without those of shards
+    Words task_options, merge_options; // of sbatch, which override strop's own
+} SlurmPlan;
+
+typedef struct {
+    const char *tasks, *merge; // the scripts' paths
+} SlurmScripts;
+
+// Each script has all its options in it, so that it can be submitted by hand too.
+MUST_CHECK bool slurm_write(Arena *arena, const SlurmPlan *plan, SlurmScripts *scripts,
+                            Error *error);
+
+// Returns the job's number. It starts when the job `after` has ended in any way, unless that is
+// NULL.
+MUST_CHECK const char *slurm_submit(Arena *arena, const char *script, const char *after,
+                                    Error *error);
+void slurm_cancel(Arena *arena, const char *job);
+// Returns once the job has left the queue.
+MUST_CHECK bool slurm_wait(const char *job, Error *error);
+
+void slurm_list_shards(Arena *arena, const char *folder, PathList *paths);
+const char *slurm_merge_log(Arena *arena, const char *folder);
+// The merge's exit status; -1 if it has not run to its end.
+int slurm_merge_status(Arena *arena, const char *folder);
