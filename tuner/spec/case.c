@@ -1,4 +1,5 @@
 // Building a case: its names, its arguments, and the memory behind them.
+#include "base/hash_map.h"
 #include "base/npy.h"
 #include "tuner/spec/details.h"
 
@@ -196,17 +197,36 @@ static bool cover_config(const Reader *reader, Case *tuned, Arguments config, bo
     return ok;
 }
 
+// Of the points that agree on the tunables that tensors read, one stands for all.
+static bool cover_space(const Reader *reader, Case *tuned, TunableSet read, Arena *arena) {
+    Points points = {0};
+    HashMap covered = {0};
+    TRY(points_enumerate(tuned, arena, &points, reader->error));
+    int width = points.space->tunable_count;
+    for (int point = 0; point < points.count; point++) {
+        ValueIndex row[MAX_TUNABLES] = {0};
+        for (int i = 0; i < width; i++)
+            row[i] = read >> i & 1 ? points.indices[(size_t)point * (size_t)width + (size_t)i] : 0;
+        Hash key = hash_bytes((Hash){0}, row, sizeof row);
+        if (hash_map_find(&covered, key))
+            continue;
+        hash_map_put(arena, &covered, key, tuned);
+        TRY(cover_config(reader, tuned, points_config(&points, point, arena), false));
+    }
+    return true;
+}
+
 static bool lay_out_memory(const Reader *reader, Case *tuned) {
     CaseDetails *details = tuned->details;
     tuned->tensor_count = details->tensors.count;
     tuned->storage_count = details->storage_count;
     tuned->tensors = ARENA_ARRAY(reader->arena, CaseTensor, tuned->tensor_count);
     tuned->storages = ARENA_ARRAY(reader->arena, CaseStorage, tuned->storage_count);
-    bool varies = false;
+    TunableSet varies = 0;
     for (int i = 0; i < tuned->tensor_count; i++)
-        varies |= details->tensors.items[i]->reads != 0;
+        varies |= details->tensors.items[i]->reads;
     // A fixed tensor may sit in a descriptor or tuple that has no value until a config is chosen.
-    bool waits = varies;
+    bool waits = varies != 0;
     for (int i = details->first_argument; i < details->slots.count; i++) {
         const Template *value = &details->slots.items[i].value;
         waits |=
@@ -217,16 +237,10 @@ static bool lay_out_memory(const Reader *reader, Case *tuned) {
     if (!varies)
         return cover_config(reader, tuned, case_first(tuned, reader->arena), true);
     Arena arena = {0};
-    Points points = {0};
     bool ok = cover_config(reader, tuned, case_first(tuned, &arena), true) &&
               (tuned->spec->reference.kind != REFERENCE_CONFIG ||
                cover_config(reader, tuned, tuned->reference_config, false)) &&
-              points_enumerate(tuned, &arena, &points, reader->error);
-    for (int i = 0; ok && i < points.count; i++) {
-        Arena passing = {0};
-        ok = cover_config(reader, tuned, points_config(&points, i, &passing), false);
-        arena_release(&passing);
-    }
+              cover_space(reader, tuned, varies, &arena);
     arena_release(&arena);
     return ok;
 }

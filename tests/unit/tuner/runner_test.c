@@ -73,10 +73,12 @@ static Finding verify_entry(Rig *rig, HostEntry entry, Arena *arena, Error *erro
     executable_close(executable);
     assert_ok(executable_bind(executable, &rig->workspace, case_first(rig->tuned, arena), error));
     ExecutableStep *step = executable->steps;
-    step->loaded.image = (KernelImage){.parameters = parameters, .parameter_count = 2};
+    LoadedImage *loaded = ARENA_NEW(&rig->workspace.arena, LoadedImage);
+    loaded->image = (KernelImage){.parameters = parameters, .parameter_count = 2};
+    step->loaded = loaded;
     step->values = ARENA_ARRAY(arena, uint64_t, 2);
     executable->effects = storage_effects(arena, parameters, 2, executable->bindings.shared, 2);
-    assert_ok(step->loaded.kernel = device_load(rig->device, &step->loaded.image, entry, error));
+    assert_ok(loaded->kernel = device_load(rig->device, &loaded->image, entry, error));
     Finding finding;
     assert_ok(verify_candidate(&rig->reference, executable, &(Watch){&rig->progress, 0, 1}, arena,
                                &finding, error));
