@@ -1,7 +1,9 @@
 #include "compiler/mlir/machine.h"
 
 #include <llvm-c/Core.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
 #include <string.h>
 
 struct Machine {
@@ -11,8 +13,10 @@ struct Machine {
     LLVMTargetDataRef layout;
 };
 
-// Registering a target again does nothing.
-static void register_targets(void) {
+static void set_up_llvm(void) {
+    // From mad.wide, ptxas makes addresses with the base in a uniform register. From a multiply and
+    // an add it makes each thread load the base first, which delays a kernel's first access.
+    LLVMParseCommandLineOptions(2, (const char *[]){"strop", "-nvptx-mad-wide-opt"}, NULL);
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
@@ -22,7 +26,8 @@ static void register_targets(void) {
 }
 
 Machine *machine_create(const MachineTarget *target, Error *error) {
-    register_targets();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_up_llvm);
     LLVMTargetRef found = NULL;
     char *message = NULL;
     if (LLVMGetTargetFromTriple(target->triple, &found, &message)) {
