@@ -25,7 +25,8 @@ from ..capture.memory import tensors_in
 from ..command import NO_WINNER, StropError
 from . import graph, store
 from .native import Kernel
-from .traits import EXACT, LOOSE, NotPlainError, Reader, make_reader, plain
+from .shortcut import Sender, Shortcut, decline, make_sender, make_shortcut
+from .traits import EXACT, LOOSE, Form, NotPlainError, plain
 from .tuning import Request, Winner
 
 MAX_TUNINGS = 32
@@ -42,6 +43,7 @@ class Plan:
     winner: Winner
     settings: dict[str, Any]  # what the call lacks: the config, and defaults
     kernel: Kernel | None  # None if heuristics or a hook may call for another at each launch
+    sender: Sender | None
 
 
 def distance(left: Sequence[Any], right: Sequence[Any]) -> float:
@@ -83,7 +85,8 @@ class Autotuner:
             name: EXACT if "constexpr" in str(each.annotation) else LOOSE
             for name, each in parameters.items()
         }
-        self.readers: dict[Hashable, Reader] = {}
+        self.forms: dict[Hashable, tuple[Form, Shortcut]] = {}
+        self.shortcut: Shortcut = decline  # that of the last call's form
         self.winners: dict[Key, Winner] = {}
         self.kernels: dict[Hashable, Kernel] = {}
         self.plans: dict[Hashable, Plan] = {}
@@ -104,7 +107,7 @@ class Autotuner:
     def launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
         if is_compiling():
             graph.trace(self, self.name_arguments(args, kwargs), grid)
-        elif found := self.prepare(grid, args, kwargs):
+        elif not self.shortcut(grid, args, kwargs) and (found := self.prepare(grid, args, kwargs)):
             kernel, arguments = found
             kernel.launch(arguments, grid(arguments) if callable(grid) else grid)
 
@@ -117,22 +120,26 @@ class Autotuner:
                 raise TypeError(f"{self.__name__} has no parameter {name!r}")
         return named
 
-    def add_reader(self, form: Hashable, args: Sequence[Any], kwargs: dict[str, Any]) -> Reader:
-        traits = {
-            name: (EXACT if name in self.keys else self.traits[name])[type(value)]
-            for name, value in self.name_arguments(args, kwargs).items()
-        }
-        return self.readers.setdefault(form, make_reader(traits))
+    def add_form(
+        self, key: Hashable, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Form, Shortcut]:
+        named = self.name_arguments(args, kwargs)
+        traits = [
+            (EXACT if name in self.keys else self.traits[name])[type(value)]
+            for name, value in named.items()
+        ]
+        form = Form(named, tuple(kwargs), traits)
+        return self.forms.setdefault(key, (form, make_shortcut(self, form, self.plans)))
 
     def prepare(
         self, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Kernel, dict[str, Any]] | None:
         """The binary and all of its arguments, or None if there is nothing to launch."""
         values = (*args, *kwargs.values()) if kwargs else args
-        form = *map(type, values), *kwargs
+        key = *map(type, values), *kwargs
+        form, self.shortcut = self.forms.get(key) or self.add_form(key, args, kwargs)
         try:
-            reader = self.readers.get(form) or self.add_reader(form, args, kwargs)
-            signature, named = reader(*values)
+            signature, named = form.read(*values)
         except NotPlainError:
             kwargs = {name: plain(value) for name, value in kwargs.items()}
             return self.prepare(grid, plain(args), kwargs)
@@ -144,7 +151,7 @@ class Autotuner:
             if kernel:
                 return kernel, arguments
         with self.lock:
-            return self.make_plan(signature, Request(self, named, grid))
+            return self.make_plan(form, signature, Request(self, named, grid))
 
     def derive(self, winner: Winner, arguments: dict[str, Any]) -> Hashable:
         """Runs the config's hook and the heuristics, and names the binary that is then needed."""
@@ -164,7 +171,7 @@ class Autotuner:
         return winner.name, *options, *found
 
     def make_plan(
-        self, signature: Hashable, request: Request
+        self, form: Form, signature: Hashable, request: Request
     ) -> tuple[Kernel, dict[str, Any]] | None:
         configs = self.prune_configs(request.named)
         self.check_call(request.named, configs)
@@ -174,7 +181,9 @@ class Autotuner:
         self.best_config = winner.config
         settings = {name: plain(each) for name, each in winner.config.all_kwargs().items()}
         is_fixed = not self.heuristics and not winner.config.pre_hook
-        plan = Plan(winner, {**self.defaults, **settings}, kernel if is_fixed else None)
+        settings = {**self.defaults, **settings}
+        sender = make_sender(form, kernel, settings) if is_fixed else None
+        plan = Plan(winner, settings, kernel if is_fixed else None, sender)
         arguments = {**plan.settings, **request.named}
         self.kernels[self.derive(winner, arguments)] = kernel
         if len(self.plans) >= MAX_PLANS:

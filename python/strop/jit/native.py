@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -78,6 +78,10 @@ def packing(parameter: Mapping[str, Any]) -> str:
     return "Q" if kind in ("pointer", "uint64") else "d" if kind.startswith(("fp", "bf")) else "q"
 
 
+def refuse(problem: bytes) -> NoReturn:
+    raise StropError(problem.decode(errors="replace"))
+
+
 class Kernel:
     def __init__(
         self, image: Path, parameters: Sequence[Mapping[str, Any]], device: Device
@@ -85,20 +89,22 @@ class Kernel:
         handle = ctypes.c_void_p()
         problem = library().strop_python_open(bytes(image), device.ordinal, ctypes.byref(handle))
         if problem:
-            raise StropError(problem.decode(errors="replace"))
+            refuse(problem)
+        self.parameters = parameters
         self.written = {each["name"].partition(".")[0] for each in parameters if each["written"]}
-        self.send = launch_on_cpu if device.target == "cpu" else library().strop_python_launch
-        # Straight-line code is several times faster than a loop over the parameters.
+        # What generated code launches with: straight-line code is several times faster than a loop.
+        self.scope: dict[str, Any] = {
+            "send": launch_on_cpu if device.target == "cpu" else library().strop_python_launch,
+            "pack": struct.Struct("=QQqqq" + "".join(map(packing, parameters))).pack,
+            "handle": handle.value,
+            "stream": device.stream,
+        }
         values = ", ".join(map(access, parameters))
-        self.pack = eval(
-            f"lambda arguments, x, y=1, z=1: pack({handle.value}, stream(), x, y, z, {values})",
-            {
-                "pack": struct.Struct("=QQqqq" + "".join(map(packing, parameters))).pack,
-                "stream": device.stream,
-            },
+        self.send = eval(
+            f"lambda arguments, x, y=1, z=1: send(pack(handle, stream(), x, y, z, {values}))",
+            {**self.scope},
         )
 
     def launch(self, arguments: Mapping[str, Any], grid: Sequence[int]) -> None:
-        problem = self.send(self.pack(arguments, *grid))
-        if problem:
-            raise StropError(problem.decode(errors="replace"))
+        if problem := self.send(arguments, *grid):
+            refuse(problem)

@@ -6,7 +6,7 @@ This runs at every launch, so each way of calling a kernel gets straight-line co
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -81,20 +81,29 @@ EXACT, LOOSE = Traits(exact=True), Traits(exact=False)
 
 # The commonest traits, as source that spares a call.
 INLINE: dict[object, str] = {
-    of_tensor: f"$.dtype, $.data_ptr() % {ALIGNMENT}, $.get_device()",
+    of_tensor: f"$.dtype, (address_$ := $.data_ptr()) % {ALIGNMENT}, $.get_device()",
     of_integer: "$ & -$ & 15 if 1 < $ < 0x8000_0000 else of_$($)",
     int: "$",
 }
 
-Reader = Callable[..., tuple[Hashable, dict[str, Any]]]
 
+class Form:
+    """One way of calling a kernel: the types of the arguments, and which come by keyword."""
 
-def make_reader(traits: Mapping[str, Callable[[Any], Hashable]]) -> Reader:
-    """A function from these arguments' values to the call's signature, and to them by name."""
-    values = [f"value{i}" for i in range(len(traits))]
-    parts = [INLINE.get(f, "of_$($)").replace("$", v) for v, f in zip(values, traits.values())]
-    named = ", ".join(f"{name!r}: {value}" for name, value in zip(traits, values))
-    scope = {f"of_{value}": function for value, function in zip(values, traits.values())}
-    source = f"lambda {', '.join(values)}: ((form, {', '.join(parts)}), {{{named}}})"
-    reader: Reader = eval(source, {**scope, "form": object()})
-    return reader
+    def __init__(
+        self,
+        named: Mapping[str, Any],
+        keywords: tuple[str, ...],
+        traits: Sequence[Callable[[Any], Hashable]],
+    ) -> None:
+        self.names, self.keywords = tuple(named), keywords
+        self.types = tuple(map(type, named.values()))
+        self.values = [f"value{i}" for i in range(len(named))]  # their names in generated code
+        parts = [INLINE.get(f, "of_$($)").replace("$", v) for v, f in zip(self.values, traits)]
+        self.signature = f"(form, {', '.join(parts)})"
+        self.scope = {"form": self, **{f"of_{v}": f for v, f in zip(self.values, traits)}}
+        by_name = ", ".join(f"{name!r}: {value}" for name, value in zip(named, self.values))
+        # From the arguments' values to the call's signature, and to them by name.
+        self.read: Callable[..., tuple[Hashable, dict[str, Any]]] = eval(
+            f"lambda {', '.join(self.values)}: ({self.signature}, {{{by_name}}})", {**self.scope}
+        )

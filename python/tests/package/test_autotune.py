@@ -93,6 +93,19 @@ class CpuTest(KernelCase, Launches):
         self.check_scale(torch.randn(64), factor=3)
         self.assertEqual((self.tunings(), len(self.k.scale.runs[0]["candidates"])), (4, 1))
 
+    def test_a_repeated_call_is_told_from_those_that_only_resemble_it(self):
+        x = torch.ones(64)
+        launch = self.k.scale[self.k.cover(64)]
+        for _ in range(2):
+            launch(x, 64, factor=2.0, bias=1.0)
+        with mock.patch.object(self.k.scale, "prepare", side_effect=AssertionError):
+            launch(x, 64, factor=1.0, bias=-6.0)
+        assert_close(x, torch.ones(64))
+        launch(x, 64, bias=2.0, factor=3.0)
+        launch(x, 64, bias=1.0, factor=2)
+        launch(x, 64, 0.5, bias=0.5)
+        assert_close(x, torch.full([64], 6.0))
+
     def test_dlpack_at_any_alignment(self):
         self.check_scale(torch.randn(40), wrap=Foreign)
         self.check_scale(torch.randn(41)[1:], wrap=Foreign)
@@ -131,8 +144,8 @@ class CpuTest(KernelCase, Launches):
         self.enter(mock.patch.dict(os.environ, STROP_MAX_TUNINGS="2"))
         for n in [1024, 1, 1023, 65537, *random.Random(0).sample(range(1, 5000), 1000)]:
             self.check_scale(torch.randn(n))
-        # Two tunings, and at most one check of each winner for each kind of n.
-        self.assertLessEqual(self.tunings(), 6)
+        # Two tunings, and at most one check of each winner for each divisor of n.
+        self.assertLessEqual(self.tunings(), 2 + 2 * 5)
         self.assertIn("unverified at their own size", self.warned())
         self.assertNotIn("never reads", self.warned())
 
