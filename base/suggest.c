@@ -4,12 +4,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { MAX_LENGTH = 63 };
-
-static int least(int left, int right) {
-    return left < right ? left : right;
-}
 
 static bool alike(char left, char right) {
     return tolower((unsigned char)left) == tolower((unsigned char)right);
@@ -24,11 +21,11 @@ static int edit_distance(const char *left, int rows, const char *right, int colu
                 cost[i][j] = i + j;
                 continue;
             }
-            cost[i][j] = least(least(cost[i - 1][j], cost[i][j - 1]) + 1,
-                               cost[i - 1][j - 1] + !alike(left[i - 1], right[j - 1]));
+            cost[i][j] = MIN(MIN(cost[i - 1][j], cost[i][j - 1]) + 1,
+                             cost[i - 1][j - 1] + !alike(left[i - 1], right[j - 1]));
             if (i > 1 && j > 1 && alike(left[i - 1], right[j - 2]) &&
                 alike(left[i - 2], right[j - 1]))
-                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[rows][columns];

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures how the coordinator's processor time and memory grow with the number of cases.
 
-    bench/scaling.py [--cases 300]
+    bench/scaling.py [--cases 200]
 
 Each scenario runs with that many cases and with ten times as many, on the CPU. The kernel is tiny,
 so that the coordinator has as much to do for each second of its children as it ever will. Its
@@ -98,7 +98,7 @@ def measure(scenario: Callable[..., dict[str, Cost]], strop: str, cases: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--strop", default=str(ROOT / "build/strop"))
-    parser.add_argument("--cases", type=int, default=300)
+    parser.add_argument("--cases", type=int, default=200)
     options = parser.parse_args()
     strop, counts = os.path.abspath(options.strop), [options.cases, GROWTH * options.cases]
     print(f"From {counts[0]} to {counts[1]} cases, on {len(os.sched_getaffinity(0))} cores\n")

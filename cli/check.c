@@ -19,7 +19,7 @@ const Command check_command = {
     .summary = "verify every config, and time nothing",
     .description =
         "Compiles and verifies every config of each spec. A folder stands for the specs in\n"
-        "it. Exits with 1 if any config is neither ok nor pruned.",
+        "and below it. Exits with 1 if any config is neither ok nor pruned.",
     .example = "strop check configs/softmax.json --shape R=7,C=100",
     .min_operands = 1,
     .max_operands = -1,

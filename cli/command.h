@@ -58,6 +58,7 @@ int command_usage_error(const Invocation *invocation, const char *format, ...)
 
 // Flags that mean the same in every command. `target` is a TargetKind; start it at TARGET_UNSET.
 enum { TARGET_UNSET = -1 };
+enum { DEFAULT_ARCHITECTURE = 90 }; // to compile for, where there is no GPU
 #define FLAG_TARGET(target)                                                           \
     {"target", NULL, "where kernels run (default: cuda if there is a GPU, else cpu)", \
      .choice = (target), .choices = "cpu|cuda|interpreter"}

@@ -104,7 +104,6 @@ static BenchSide bench_side(const Job *job, int index) {
 }
 
 static bool start_bench(Job *job, Error *error) {
-    enum { DEFAULT_ARCHITECTURE = 90 };
     BenchOptions *options = &job->measuring.options;
     TRY(measuring_settle(&job->measuring, error));
     options->tunes = true;

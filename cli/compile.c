@@ -25,8 +25,6 @@ typedef struct {
     bool dump_passes, verbose;
 } Request;
 
-enum { DEFAULT_ARCHITECTURE = 90 };
-
 static Stage stage_of(Emit emit) {
     static const Stage stages[EMIT_NOTHING + 1] = {[EMIT_IR] = STAGE_IR,
                                                    [EMIT_MLIR] = STAGE_MLIR,

@@ -73,16 +73,10 @@ bool session_settle(Arena *arena, Session *session, Error *error) {
                 session->shard);
 }
 
-// A run that was kept has no candidates, so it does not replace a results file's. A shard's file
-// must have all its cases, though, and it is `strop merge` that takes those to the winners files.
+// It is `strop merge` that takes a shard's runs to the winners files.
 static bool save(Arena *arena, const Session *session, const json_t *runs, bool whole,
                  PathList *written, Error *error) {
-    json_t *listed = json_array();
-    for (size_t i = 0; i < json_array_size(runs); i++)
-        if (session->shard || !json_object_get(json_array_get(runs, i), "unchanged"))
-            json_array_append(listed, json_array_get(runs, i));
-    bool saved = !session->out || results_merge(session->out, listed, error);
-    json_decref(listed);
+    bool saved = !session->out || results_merge(session->out, runs, error);
     if (saved && session->out)
         LIST_PUSH(arena, written, session->out);
     return saved && (!session->out_dir || session->shard ||

@@ -19,23 +19,19 @@ static int64_t shard_field(const Source *source, const char *key) {
     return json_get_integer(json_object_get(source->run, "shard"), key);
 }
 
-static bool same_member(const json_t *left, const json_t *right, const char *key) {
-    const json_t *first = json_object_get(left, key), *second = json_object_get(right, key);
-    return first == second || json_equal(first, second);
-}
-
 // What two runs of one case disagree on, or NULL.
 static const char *find_conflict(const json_t *left, const json_t *right) {
-    if (!same_member(json_object_get(left, "kernel"), json_object_get(right, "kernel"),
-                     "source_hash"))
+    if (!results_agree(json_object_get(left, "kernel"), json_object_get(right, "kernel"),
+                       "source_hash"))
         return "source";
     const json_t *first = json_object_get(left, "candidates");
     const json_t *second = json_object_get(right, "candidates");
     for (size_t i = 0; i < json_array_size(first) || i < json_array_size(second); i++)
-        if (!same_member(json_array_get(first, i), json_array_get(second, i), "config") ||
-            !same_member(json_array_get(first, i), json_array_get(second, i), "status"))
+        if (!results_agree(json_array_get(first, i), json_array_get(second, i), "config") ||
+            !results_agree(json_array_get(first, i), json_array_get(second, i), "status"))
             return "candidates";
-    return same_member(json_object_get(left, "winner"), json_object_get(right, "winner"), "config")
+    return results_agree(json_object_get(left, "winner"), json_object_get(right, "winner"),
+                         "config")
                ? NULL
                : "winner";
 }

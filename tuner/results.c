@@ -80,6 +80,11 @@ Hash results_identity(const json_t *run) {
     return identity;
 }
 
+bool results_agree(const json_t *left, const json_t *right, const char *key) {
+    const json_t *first = json_object_get(left, key), *second = json_object_get(right, key);
+    return first == second || json_equal(first, second);
+}
+
 const char *results_literals(Arena *arena, const json_t *object) {
     Arguments literals = {0};
     Error ignored;
@@ -115,6 +120,15 @@ bool results_edit(const char *path, ResultsEditor *edit, const void *context, in
     return written;
 }
 
+// A run that was kept from a winners file lists only its winner, so the run that it was made from
+// stays.
+static bool abridges(const json_t *run, const json_t *old) {
+    const json_t *winner = json_object_get(run, "winner"), *before = json_object_get(old, "winner");
+    return json_object_get(run, "unchanged") && results_agree(run, old, "fingerprint") &&
+           results_agree(run, old, "shard") && results_agree(winner, before, "config") &&
+           results_agree(winner, before, "binary_hash");
+}
+
 // The new runs take the places of those that they replace, in their own order: an interrupted tune
 // saves its cases as they finish, and the file must still end up in the order of the specs.
 static json_t *merge_runs(Arena *arena, const json_t *old, const void *runs) {
@@ -128,6 +142,11 @@ static json_t *merge_runs(Arena *arena, const json_t *old, const void *runs) {
             hash_map_put(arena, &places, identity, (void *)place);
         }
         *place = json_array_get(runs, i);
+    }
+    for (size_t i = 0; i < json_array_size(old); i++) {
+        json_t **place = hash_map_find(&places, results_identity(json_array_get(old, i)));
+        if (place && abridges(*place, json_array_get(old, i)))
+            *place = json_array_get(old, i);
     }
     json_t *merged = json_array();
     int next = 0;
@@ -150,7 +169,7 @@ json_t *results_tally(const json_t *run) {
     static const char *const statuses[] = {"ok",      "pruned", "compile_error", "crash",
                                            "timeout", "fault",  "wrong",         "disputed"};
     const json_t *candidates = json_object_get(run, "candidates");
-    if (!candidates)
+    if (json_is_object(json_object_get(run, "verdicts")))
         return json_copy(json_object_get(run, "verdicts"));
     json_t *tally = json_object();
     for (int i = 0; i < COUNT_OF(statuses); i++) {

@@ -17,7 +17,9 @@ bool results_is_kept(const char *path);
 // Runs with the same identity are the same case on the same kind of device.
 Hash results_identity(const json_t *run);
 Hash results_hash(const json_t *value); // whatever the order of its keys
-// {"ok": 100, "pruned": 20}; may be NULL. The caller owns it.
+// Whether two objects have the same value under the key, or neither has one.
+bool results_agree(const json_t *left, const json_t *right, const char *key);
+// {"ok": 100, "pruned": 20}. The caller owns it.
 json_t *results_tally(const json_t *run);
 
 // "matmul M=64,N=64"

@@ -71,6 +71,21 @@ static void copy_part(json_t *to, const json_t *from, const char *name, const ch
     copy_members(json_object_get(to, name), part, members);
 }
 
+// Readers look among the candidates for the winner's resources.
+static json_t *list_winner(const json_t *run) {
+    json_t *winner = json_object_get(run, "winner"), *candidate;
+    if (!json_is_object(winner))
+        return json_array();
+    json_t *listed = json_object();
+    copy_members(listed, winner, "config time_us ");
+    json_object_set_new(listed, "status", json_string("ok"));
+    size_t at;
+    json_array_foreach (json_object_get(run, "candidates"), at, candidate)
+        if (results_agree(candidate, winner, "config"))
+            copy_members(listed, candidate, "registers spill_bytes shared_bytes threads ");
+    return json_pack("[o]", listed);
+}
+
 static json_t *abridge(const json_t *run, const char *spec_path) {
     json_t *kept = json_object();
     copy_members(kept, run, "spec shape variant custom_shape ");
@@ -84,6 +99,7 @@ static json_t *abridge(const json_t *run, const char *spec_path) {
     copy_members(kept, run, "compiler ");
     copy_part(kept, run, "reference", "kind ");
     copy_members(kept, run, "timing flops bytes tensor_bytes ");
+    json_object_set_new(kept, "candidates", list_winner(run));
     return kept;
 }
 
@@ -91,9 +107,10 @@ static void steady_time(json_t *run, const json_t *old) {
     json_t *winner = json_object_get(run, "winner");
     const json_t *before = json_object_get(old, "winner");
     double ratio = json_get_number(winner, "time_us") / json_get_number(before, "time_us");
-    if (json_equal(json_object_get(winner, "config"), json_object_get(before, "config")) &&
-        fabs(ratio - 1) <= TIME_SLACK)
+    if (results_agree(winner, before, "config") && fabs(ratio - 1) <= TIME_SLACK) {
         copy_members(winner, before, "time_us ");
+        copy_members(json_array_get(json_object_get(run, "candidates"), 0), before, "time_us ");
+    }
 }
 
 // ---- One file

@@ -1,6 +1,6 @@
 // A folder of winners files, one for each model of device, made to be committed.
 //
-// Each is a results file without what differs from one tune to the next: candidates, dates, clocks
+// Each is a results file without what differs from one tune to the next: the losers, dates, clocks
 // and intervals. Its runs are sorted, and the paths of their specs start from the folder.
 #pragma once
 

@@ -1,10 +1,6 @@
 // Type promotion, casts and Python's operators on tensors.
 #include "compiler/frontend/lowering.h"
 
-static bool is_fp8(DType dtype) {
-    return dtype == DTYPE_FP8E4M3 || dtype == DTYPE_FP8E5M2;
-}
-
 IrValue *lower_cast(Lowering *self, IrValue *value, DType dtype) {
     return lower_convert(self, value, ir_scalar_type(dtype));
 }
@@ -51,8 +47,8 @@ static DType promote_strong(DType left, DType right) {
             return winners[i];
     if (left == DTYPE_BF16 || right == DTYPE_BF16)
         return DTYPE_FP32;
-    if (is_fp8(left) || is_fp8(right))
-        return is_fp8(left) && is_fp8(right) ? DTYPE_FP16 : DTYPE_COUNT;
+    if (dtype_is_fp8(left) || dtype_is_fp8(right))
+        return dtype_is_fp8(left) && dtype_is_fp8(right) ? DTYPE_FP16 : DTYPE_COUNT;
     return promote_integers(left, right);
 }
 
@@ -118,7 +114,7 @@ IrValue *lower_arithmetic(Lowering *self, IrOpcode code, IrValue *left, IrValue 
         return NULL;
     IrBuilder *builder = &self->builder;
     DType dtype = left->type.dtype;
-    if (is_fp8(dtype)) {
+    if (dtype_is_fp8(dtype)) {
         IrValue *wide = ir_cast(builder, left, DTYPE_FP32);
         wide = ir_binary(builder, code, wide, ir_cast(builder, right, DTYPE_FP32));
         return ir_cast(builder, wide, dtype);
@@ -131,7 +127,7 @@ IrValue *lower_arithmetic(Lowering *self, IrOpcode code, IrValue *left, IrValue 
 IrValue *lower_compare(Lowering *self, IrPredicate predicate, IrValue *left, IrValue *right) {
     if (self->failed)
         return NULL;
-    if (is_fp8(left->type.dtype)) {
+    if (dtype_is_fp8(left->type.dtype)) {
         left = ir_cast(&self->builder, left, DTYPE_FP16);
         right = ir_cast(&self->builder, right, DTYPE_FP16);
     }

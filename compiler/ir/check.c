@@ -38,7 +38,7 @@ static bool is_float(IrType type) {
 }
 
 static bool is_fp8(IrType type) {
-    return is_float(type) && dtype_bits(type.dtype) == 8;
+    return !type.pointer && dtype_is_fp8(type.dtype);
 }
 
 static int width(IrType type) {
@@ -61,13 +61,6 @@ static bool all_shaped_like(const IrOp *op, IrType like) {
         if (!ir_same_shape(operand(op, i), like))
             return false;
     return true;
-}
-
-static IrType without_axis(IrType type, int axis) {
-    for (int i = axis + 1; i < type.rank; i++)
-        type.shape[i - 1] = type.shape[i];
-    type.shape[--type.rank] = 0;
-    return type;
 }
 
 static const char *check_source(const IrOp *op) {
@@ -120,7 +113,7 @@ static const char *check_pair(const IrOp *op) {
     IrType whole = join ? result(op) : operand(op, 0);
     IrValue *const *halves = join ? op->operands : op->results;
     REQUIRE(whole.rank > 0 && whole.shape[whole.rank - 1] == 2);
-    IrType half = without_axis(whole, whole.rank - 1);
+    IrType half = ir_without_axis(whole, whole.rank - 1);
     REQUIRE(ir_type_equal(halves[0]->type, half) && ir_type_equal(halves[1]->type, half));
     return NULL;
 }
@@ -132,7 +125,7 @@ static const char *check_gather(const IrOp *op) {
     int axis = op->attributes.axis;
     REQUIRE(holds(indices, DTYPE_INT32) && source.rank == indices.rank);
     REQUIRE(axis >= 0 && axis < source.rank);
-    REQUIRE(ir_same_shape(without_axis(source, axis), without_axis(indices, axis)));
+    REQUIRE(ir_same_shape(ir_without_axis(source, axis), ir_without_axis(indices, axis)));
     REQUIRE(same_element(source, result(op)) && ir_same_shape(indices, result(op)));
     return NULL;
 }
@@ -250,7 +243,7 @@ static const char *check_combination(const IrOp *op) {
     for (int i = 0; i < count; i++) {
         IrType type = operand(op, i);
         IrType element = ir_element_type(type);
-        IrType expected = op->code == IR_SCAN ? type : without_axis(type, axis);
+        IrType expected = op->code == IR_SCAN ? type : ir_without_axis(type, axis);
         REQUIRE(ir_type_equal(op->results[i]->type, expected));
         REQUIRE(ir_type_equal(block->arguments[i]->type, element));
         REQUIRE(ir_type_equal(block->arguments[count + i]->type, element));

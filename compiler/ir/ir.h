@@ -105,6 +105,7 @@ IrType ir_scalar_type(DType dtype);
 IrType ir_element_type(IrType type);
 IrType ir_with_dtype(IrType type, DType dtype); // the same shape, and no longer a pointer
 IrType ir_with_shape(IrType type, int rank, const int *shape);
+IrType ir_without_axis(IrType type, int axis);
 bool ir_type_equal(IrType left, IrType right);
 bool ir_same_shape(IrType left, IrType right);
 int ir_element_count(IrType type);

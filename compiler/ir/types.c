@@ -24,6 +24,13 @@ IrType ir_with_shape(IrType type, int rank, const int *shape) {
     return result;
 }
 
+IrType ir_without_axis(IrType type, int axis) {
+    for (int i = axis + 1; i < type.rank; i++)
+        type.shape[i - 1] = type.shape[i];
+    type.shape[--type.rank] = 0;
+    return type;
+}
+
 bool ir_type_equal(IrType left, IrType right) {
     return left.dtype == right.dtype && left.pointer == right.pointer && ir_same_shape(left, right);
 }

@@ -180,7 +180,7 @@ MlirValue elementwise_cast(Emitter *emitter, MlirValue value, DType from, DType 
     Batch batch = {emitter, lanes};
     if (from == to)
         return value;
-    if (from == DTYPE_FP8E4M3 || from == DTYPE_FP8E5M2)
+    if (dtype_is_fp8(from))
         return elementwise_cast(emitter, from_fp8(batch, value, from), DTYPE_FP16, to, toward_zero,
                                 lanes);
     if (!dtype_is_float(to))

@@ -1,8 +1,6 @@
 #include "launcher/cuda/cuda.h"
 
-static size_t round_up(size_t bytes, size_t granule) {
-    return (bytes + granule - 1) / granule * granule;
-}
+#include <sys/param.h>
 
 static bool back_with_memory(const CudaDevice *cuda, const CudaMemoryKind *kind,
                              const Allocation *allocation, Error *error) {
@@ -28,8 +26,8 @@ static bool map_guarded(const CudaDevice *cuda, Allocation *allocation, Error *e
                            .device = cuda->ordinal};
     size_t granule;
     TRY(DRIVER_CALL(driver, get_granularity, &granule, &kind, 0));
-    allocation->mapped_bytes = round_up(allocation->mapped_bytes, granule);
-    allocation->guard_bytes = round_up(allocation->guard_bytes, granule);
+    allocation->mapped_bytes = roundup(allocation->mapped_bytes, granule);
+    allocation->guard_bytes = roundup(allocation->guard_bytes, granule);
     size_t reserved_bytes = allocation->mapped_bytes + 2 * allocation->guard_bytes;
     CudaAddress reserved;
     TRY(DRIVER_CALL(driver, reserve, &reserved, reserved_bytes, granule, 0, 0));

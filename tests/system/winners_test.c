@@ -115,7 +115,12 @@ TEST(winners_file_serves_the_other_commands) {
     set_up();
     write_spec("specs/a.json", "3", "2, 5", "True");
     write_spec("specs/other.json", "6", "2, 5", "True");
-    assert_status(KEEP(QUICKLY), 0);
+    assert_status(KEEP(QUICKLY, "--out=full.json"), 0);
+    const char *full = test_read(test_path("full.json"));
+    assert_status(KEEP(QUICKLY, "--out=full.json"), 0);
+    assert_string_equal(test_read(test_path("full.json")), full);
+    assert_status(KEEP(QUICKLY, "--out=new.json"), 0);
+    assert_string_equal(winners_in("new.json"), "a 3 2, other 6 5");
     Outcome bench = STROP("bench", "specs", "--winners", WINNERS, "--processes", "2", QUICKLY);
     assert_status(bench, 0);
     assert_lacks(bench.out, "stale");

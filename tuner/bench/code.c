@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 // The first prefix that matches counts.
 static const char *const instruction_kinds[][2] = {
@@ -75,14 +76,6 @@ json_t *code_count_instructions(const char *ptx) {
     return counts;
 }
 
-static int round_up(int value, int unit) {
-    return (value + unit - 1) / unit * unit;
-}
-
-static int least(int left, int right) {
-    return left < right ? left : right;
-}
-
 int code_occupancy_percent(const KernelImage *image, int architecture) {
     enum { QUADRANTS = 4, QUADRANT_REGISTERS = 16384, RESERVED_SHARED = 1024 };
     static const struct {
@@ -93,11 +86,11 @@ int code_occupancy_percent(const KernelImage *image, int architecture) {
         if (limits[i].architecture != architecture || image->registers <= 0 || image->threads <= 0)
             continue;
         int warps = (image->threads + 31) / 32;
-        int by_registers = QUADRANTS * (QUADRANT_REGISTERS / round_up(32 * image->registers, 256));
-        int by_shared = 1024 * limits[i].shared_kilobytes /
-                        round_up(image->shared_bytes + RESERVED_SHARED, 128);
-        int programs = least(least(limits[i].warps, by_registers) / warps,
-                             least(limits[i].programs, by_shared));
+        int by_registers = QUADRANTS * (QUADRANT_REGISTERS / roundup(32 * image->registers, 256));
+        int by_shared =
+            1024 * limits[i].shared_kilobytes / roundup(image->shared_bytes + RESERVED_SHARED, 128);
+        int programs =
+            MIN(MIN(limits[i].warps, by_registers) / warps, MIN(limits[i].programs, by_shared));
         return (100 * programs * warps + limits[i].warps / 2) / limits[i].warps;
     }
     return 0;

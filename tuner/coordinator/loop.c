@@ -1,12 +1,12 @@
 // The coordinator's loop: see tuner/tune.h.
 #include "base/clock.h"
 #include "tuner/coordinator/coordinator.h"
+#include "tuner/runner/site.h"
 
 #include <errno.h>
 #include <string.h>
 
 enum {
-    DEFAULT_LAUNCH_SECONDS = 10,
     DEFAULT_COMPILE_SECONDS = 60,
     DEFAULT_COMPILE_MEGABYTES = 4096,
     MAX_WORKERS = 256,
@@ -61,8 +61,7 @@ static bool start(Coordinator *coordinator, Spec *const *specs, int spec_count, 
         take_site(coordinator, options->target, NULL);
         return true;
     }
-    if (options->runner.timeout <= 0)
-        options->runner.timeout = DEFAULT_LAUNCH_SECONDS;
+    options->runner.timeout = site_timeout(&options->runner);
     TRY(lanes_start(coordinator, error));
     entries_find_commits(coordinator);
     return true;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 // Looking at all the others would cost the square of the number of cases.
-enum { MAX_NEIGHBOURS = 4, MAX_LOOKS = 256 };
+enum { MAX_NEIGHBOURS = 4, MAX_LOOKS = 64 };
 
 typedef struct {
     const json_t *config;

@@ -8,8 +8,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_REFERENCE_CONFIGS = 1000 };
-
 bool trial_is_ok(const Trial *trial) {
     return trial->state == TRIAL_SETTLED && strcmp(trial->ruling.status, "ok") == 0;
 }

@@ -9,7 +9,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum { MAX_REFERENCE_CONFIGS = 1000, TICK_NANOSECONDS = 50 * 1000 * 1000 };
+enum { TICK_NANOSECONDS = 50 * 1000 * 1000 };
 
 // ---- Events
 

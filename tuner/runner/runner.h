@@ -89,10 +89,12 @@ void runner_stop(Runner *runner); // kills the children; accepts NULL
 int runner_descriptor(const Runner *runner);
 bool runner_next(Runner *runner, RunnerEvent *event);
 
+enum { MAX_REFERENCE_CONFIGS = 1000 };
+
 // Starts on a case's reference and returns the case's id. Open cases as early as you can, even
 // before RUNNER_STARTED: references are made in parallel, and device memory is held only while it
 // is to spare. `configs` are those that the reference may be chosen from, in order of preference
-// (the first 1,000 count): when resuming, put the last RUNNER_CASE_READY's config first. They are
+// (no more than that count): when resuming, put the last RUNNER_CASE_READY's config first. They are
 // copied; the case must live until it is closed.
 int runner_open(Runner *runner, const Case *tuned, const Arguments *configs, int config_count);
 // Drops the case's unanswered requests.

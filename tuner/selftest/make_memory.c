@@ -2,6 +2,8 @@
 // the access may touch, so that an access beyond the mask faults.
 #include "tuner/selftest/grammar.h"
 
+#include <sys/param.h>
+
 typedef struct {
     int side, extent, stride;
     const char *start; // the tile's first index, apart from any part that `moves`
@@ -19,10 +21,6 @@ typedef struct {
     bool masked;
     bool describable; // meets a tensor descriptor's conditions
 } Window;
-
-static int round_up(int value, int multiple) {
-    return (value + multiple - 1) / multiple * multiple;
-}
 
 // `apart` keeps programs from sharing elements.
 static void place_tile(Generator *self, Window *window, bool apart) {
@@ -70,7 +68,7 @@ static Window open_window(Generator *self, IrType type, bool apart) {
             axis->masked ? integer_argument(self, axis->extent) : FORMAT(self, "%d", axis->extent);
         last += (axis->extent - 1) * stride;
         stride *= axis->extent;
-        stride = aligned ? round_up(stride, 16) + 16 * pick(self, 2) : stride + pick(self, 3);
+        stride = aligned ? roundup(stride, 16) + 16 * pick(self, 2) : stride + pick(self, 3);
     }
     window.base = tensor_argument(self, type.dtype, last + 1);
     if (offset > 0)

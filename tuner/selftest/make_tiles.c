@@ -12,14 +12,6 @@ static IrType with_axis(IrType type, int axis, int side) {
     return type;
 }
 
-static IrType without_axis(IrType type, int axis) {
-    type.rank--;
-    for (int i = axis; i < type.rank; i++)
-        type.shape[i] = type.shape[i + 1];
-    type.shape[type.rank] = 0;
-    return type;
-}
-
 // A side for a new axis of `type`, or 0 if there is no room for one.
 static int random_side(Generator *self, IrType type) {
     int room = most_elements(self) / ir_element_count(type);
@@ -34,7 +26,7 @@ Variable make_broadcast(Generator *self, IrType type, int depth) {
         return (Variable){0};
     int axis = pick(self, type.rank);
     if (type.rank > 1 && chance(self, 70)) {
-        Variable value = make_value(self, without_axis(type, axis), depth);
+        Variable value = make_value(self, ir_without_axis(type, axis), depth);
         return assign(self, type, value.size, "tl.broadcast_to(tl.expand_dims(%s, %d), %s)",
                       value.name, axis, shape_of(self, type));
     }
@@ -147,7 +139,7 @@ Variable make_join(Generator *self, IrType type, int depth) {
     if (type.rank == 0 || type.shape[last] < 2 || (type.shape[last] > 2 && chance(self, 60)))
         return (Variable){0};
     bool joins = type.shape[last] == 2 && type.rank > 1;
-    IrType half = joins ? without_axis(type, last) : type;
+    IrType half = joins ? ir_without_axis(type, last) : type;
     half.shape[last] /= 2;
     Variable left = make_value(self, half, depth);
     Variable right = make_value(self, half, depth - 1);
@@ -160,7 +152,7 @@ Variable make_gather(Generator *self, IrType type, int depth) {
         return (Variable){0};
     int axis = pick(self, type.rank);
     IrType source = type;
-    int side = random_side(self, without_axis(type, axis));
+    int side = random_side(self, ir_without_axis(type, axis));
     if (side > 0 && chance(self, 50))
         source.shape[axis] = side;
     Variable value = make_value(self, source, depth);
