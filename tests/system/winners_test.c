@@ -72,7 +72,7 @@ TEST(winners_file_is_stable_and_only_changes_are_redone) {
     assert_string_equal(winners_in(WINNERS), "a 3 2, b 2 1, b 10 9");
     assert_false(file_exists(test_path("strop-results.json")));
     const char *first = test_read(test_path(WINNERS));
-    assert_lacks(first, "date");
+    assert_lacks(first, "\"date\"");
     assert_contains(first, "\"spec_path\": \"../deeper/a.json\"");
 
     write_parts("B  # a remark");
