@@ -29,7 +29,7 @@ static bool forgets(const Contest *contest) {
 }
 
 Contest *contest_create(Coordinator *coordinator, int number, ContestKind kind) {
-    const Entry *entry = &coordinator->entries.items[number];
+    Entry *entry = &coordinator->entries.items[number];
     Arena first = {0};
     Contest *contest = ARENA_NEW(&first, Contest);
     *contest = (Contest){.coordinator = coordinator,
@@ -51,7 +51,7 @@ Contest *contest_create(Coordinator *coordinator, int number, ContestKind kind) 
     contest->key = case_hash(contest->tuned);
     if (kind == CONTEST_AUDIT)
         return contest;
-    contest->runner = lanes_choose(coordinator);
+    contest->runner = entry->runner = entry->runner ? entry->runner : lanes_choose(coordinator);
     contest->expected = proposals_expected(contest);
     coordinator->progress.candidates += contest->expected;
     // A case never seen before is sure to need its reference, which takes the longest.

@@ -160,6 +160,7 @@ typedef struct {
     int shape_index;
     const char *name; // the spec's, made unique
     const char *commit;
+    Runner *runner; // once it has one, all its contests do
     Hash fingerprint;
     json_t *run;
     json_t *shortlist, *shortlist_run; // configs, and how they did
