@@ -67,13 +67,13 @@ def describe(kernel: Any, grid: Any, named: dict[str, Any]) -> Launch:
 def intercept(name: str, call: Callable[[], None]) -> Launch:
     found = []
 
-    def subscript(kernel: Any, grid: Any) -> Callable[..., None]:
-        def launch(*args: Any, **kwargs: Any) -> None:
+    def subscript(kernel: Any, grid: Any) -> Callable[..., Any]:
+        def launch(*args: Any, **kwargs: Any) -> Any:
             inner = kernel
             while not isinstance(inner, triton.JITFunction):
                 inner = inner.fn
             if inner.fn.__name__ != name:
-                raise RuntimeError(f"{inner.fn.__name__} was launched before {name}")
+                return kernel.run(*args, grid=grid, warmup=False, **kwargs)
             found.append(describe(kernel, grid, dict(zip(kernel.arg_names, args)) | kwargs))
             raise InterceptedError
 

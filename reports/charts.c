@@ -245,6 +245,48 @@ static bool is_on_roofline(const CaseSummary *item) {
     return isnormal(item->flops_per_byte) && isnormal(item->flops_per_second);
 }
 
+typedef struct {
+    double x, y;
+} Spot;
+typedef LIST(Spot) Spots;
+
+// The side of `dot` that is furthest from all that is `taken`.
+static Spot clearest_side(Spot dot, const Spots *taken) {
+    static const Spot sides[] = {{0, 12}, {13, 0}, {0, -12}, {-13, 0}};
+    Spot best = dot;
+    double most = -1;
+    for (int i = 0; i < COUNT_OF(sides); i++) {
+        Spot side = {dot.x + sides[i].x, dot.y + sides[i].y};
+        double room = 18; // enough for a label
+        for (const Spot *other = taken->items; other < taken->items + taken->count; other++)
+            if (other->x != dot.x || other->y != dot.y)
+                room = fmin(room, hypot(other->x - side.x, other->y - side.y));
+        best = room > most ? side : best;
+        most = fmax(most, room);
+    }
+    return best;
+}
+
+static void put_cases(const CaseSummary *cases, int count, Scale across, Scale up, Text *out) {
+    Arena *arena = out->arena;
+    Spots taken = {0};
+    for (const CaseSummary *item = cases; item < cases + count; item++)
+        if (is_on_roofline(item))
+            LIST_PUSH(
+                arena, &taken,
+                (Spot){place(across, item->flops_per_byte), place(up, item->flops_per_second)});
+    for (int i = 0, drawn = 0; i < count && drawn < taken.count; i++) {
+        if (!is_on_roofline(&cases[i]))
+            continue;
+        Spot dot = taken.items[drawn++], label = clearest_side(dot, &taken);
+        put_dot(out, "mark", dot.x, dot.y, 4,
+                arena_format(arena, "%s: %.4g TFLOP/s", run_title(arena, cases[i].latest),
+                             cases[i].flops_per_second / 1e12));
+        put_label(out, label.x, label.y + 4, "middle", 4, arena_format(arena, "%d", i + 1));
+        LIST_PUSH(arena, &taken, label);
+    }
+}
+
 void chart_roofline(const CaseSummary *cases, int count, Text *out) {
     enum { BOTTOM = 200 };
     Arena *arena = out->arena;
@@ -269,16 +311,7 @@ void chart_roofline(const CaseSummary *cases, int count, Text *out) {
     text_format(out, "<path class=\"roof\" d=\"M%d %.1fL%.1f %.1fH%d\"/>", LEFT,
                 place(up, across.low * roofs.bytes), place(across, ridge), place(up, roofs.flops),
                 RIGHT);
-    for (const CaseSummary *item = cases; item < cases + count; item++) {
-        if (!is_on_roofline(item))
-            continue;
-        double x = place(across, item->flops_per_byte);
-        double y = place(up, item->flops_per_second);
-        put_dot(out, "mark", x, y, 4,
-                arena_format(arena, "%s: %.4g TFLOP/s", run_title(arena, item->latest),
-                             item->flops_per_second / 1e12));
-        put_label(out, x, y + 15, "middle", 4, arena_format(arena, "%d", (int)(item - cases) + 1));
-    }
+    put_cases(cases, count, across, up, out);
     end_chart(
         out,
         arena_format(arena, "Numbered as above. Roofs: %.4g TFLOP/s (%s), %.4g GB/s (%s).",

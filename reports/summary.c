@@ -193,17 +193,20 @@ static CaseSummary *case_for(Arena *arena, Summary *summary, const Run *run) {
     LIST_PUSH(arena, &summary->cases, (CaseSummary){0});
     CaseSummary *added = &summary->cases.items[place];
     memmove(added + 1, added, sizeof *added * (size_t)(summary->cases.count - 1 - place));
-    *added = (CaseSummary){.latest = run, .searched = run};
+    *added = (CaseSummary){.latest = run};
     return added;
 }
 
 Summary summary_make(Arena *arena, Runs runs) {
     Summary summary = {.runs = runs};
+    // Cases keep the order of the files, which is that of the specs, whenever each was timed.
+    for (int i = 0; i < runs.count; i++)
+        case_for(arena, &summary, &runs.items[i]);
     const Run **ordered = order_runs(arena, runs);
     for (int i = 0; i < runs.count; i++) {
         CaseSummary *item = case_for(arena, &summary, ordered[i]);
         item->latest = ordered[i];
-        if (json_array_size(ordered[i]->candidates) > 1 ||
+        if (!item->searched || json_array_size(ordered[i]->candidates) > 1 ||
             json_array_size(item->searched->candidates) <= 1)
             item->searched = ordered[i];
         if (ordered[i]->time_us > 0)

@@ -26,10 +26,13 @@ static const char *format_count(Arena *arena, const json_t *object, const char *
 
 static const char *format_correct(Arena *arena, const CaseSummary *item) {
     int total = (int)json_array_size(item->searched->candidates);
-    int correct = total;
-    for (int i = 0; i < item->rejections.count; i++)
-        correct -= item->rejections.items[i].count;
-    return total > 1 ? arena_format(arena, "%d of %d", correct, total) : NULL;
+    int correct = total, pruned = 0; // one that was pruned is neither right nor wrong
+    for (int i = 0; i < item->rejections.count; i++) {
+        const Rejection *rejection = &item->rejections.items[i];
+        correct -= rejection->count;
+        pruned += strcmp(rejection->status, "pruned") == 0 ? rejection->count : 0;
+    }
+    return total > 1 ? arena_format(arena, "%d of %d", correct, total - pruned) : NULL;
 }
 
 static const char *format_precision(Arena *arena, const Run *run) {

@@ -38,6 +38,13 @@ TEST(summary_finds_the_commit_of_a_step_and_passes_over_a_blip) {
     assert_string_equal(item.history.items[item.steps.items[1].index]->commit, "c8");
 }
 
+TEST(summary_lists_cases_as_the_file_does_whenever_they_were_timed) {
+    Summary summary =
+        summary_make(arena, FIXTURE_RUNS(fixture_run("a", 1, "'date': '2026-01-02'"),
+                                         fixture_run("b", 1, "'date': '2026-01-01'")));
+    assert_string_equal(summary.cases.items[0].latest->spec, "a");
+}
+
 TEST(summary_groups_devices_and_keeps_the_search_behind_a_later_bench) {
     Summary summary =
         summary_make(arena, FIXTURE_RUNS(fixture_run("a", 100, searched),
@@ -54,7 +61,7 @@ TEST(summary_is_written_in_every_format) {
     static const struct {
         void (*write)(const Summary *, Text *);
         const char *part;
-    } rows[] = {{summary_write_text, "20.0 TFLOP/s   4 of 7"},
+    } rows[] = {{summary_write_text, "20.0 TFLOP/s   4 of 5"},
                 {summary_write_markdown, "| pruned | 2 | memory | BLOCK=2 | by 1 |"},
                 {summary_write_csv, "\"'-a\",n=1,GPU,,,BLOCK=3,pruned,0,,,,,,,by 2\r\n"},
                 {summary_write_json, "\"median_us\": 160.0"},
