@@ -12,7 +12,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .PHONY: all help setup demo test programs sanitize bench dist install uninstall format \
-	wheel wheel-programs test-install test-slurm check-format lint lint-python clean
+	wheel wheel-programs test-install test-slurm test-peers check-format lint lint-python clean
 
 all: $(BUILD)/strop ## build the command
 
@@ -181,6 +181,11 @@ wheel-programs: $(BUILD)/strop $(BUILD)/libstrop-python.so
 
 test-install: wheel ## install the wheel and the git URL into fresh environments, and tune there
 	@python/packaging/check $(BUILD)/strop-$(VERSION)-*.whl
+
+TRITONS ?= 3.2.0 3.4.0 3.6.0 newest
+
+test-peers: $(BUILD)/system-tests ## run the tests that need PyTorch, vLLM or Triton, for each of TRITONS
+	@scripts/test-peers $(BUILD) $(TRITONS)
 
 INSTALLED := bin/strop include/strop.h lib/$(SONAME) lib/libstrop.so lib/pkgconfig/strop.pc
 ROOT = $(DESTDIR)$(PREFIX)

@@ -27,6 +27,31 @@ static void transfer_tensor_map(Stream *stream, void *record) {
         TRANSFER(map->box[axis], 0, INT32_MAX);
     }
     TRANSFER(map->swizzle_bytes, 0, 128);
+    TRANSFER(map->data_type, 0, INT32_MAX);
+}
+
+static void transfer_passed(Stream *stream, void *record) {
+    Passed *passed = record;
+    TRANSFER(passed->kind, 0, PASS_WORKSPACE);
+    passed->value = transfer_integer(stream, passed->value);
+}
+
+static void transfer_variable(Stream *stream, void *record) {
+    KernelVariable *variable = record;
+    TRANSFER(variable->parameter, 0, INT32_MAX);
+    TRANSFER(variable->bytes, 0, INT64_MAX);
+}
+
+static bool passes_what_it_has(const KernelImage *image) {
+    for (int i = 0; i < image->passed_count; i++) {
+        uint64_t index = (uint64_t)image->passed[i].value;
+        PassKind kind = image->passed[i].kind;
+        TRY(kind != PASS_PARAMETER || index < (uint64_t)image->parameter_count);
+        TRY(kind != PASS_TENSOR_MAP || index < (uint64_t)image->tensor_map_count);
+    }
+    for (int i = 0; i < image->variable_count; i++)
+        TRY(image->variables[i].parameter < image->parameter_count);
+    return true;
 }
 
 static bool maps_name_parameters(const KernelImage *image) {
@@ -59,10 +84,34 @@ static void transfer_launch(Stream *stream, void *record) {
     stream->damaged |= !maps_name_parameters(image);
 }
 
+static void transfer_foreign(Stream *stream, void *record) {
+    enum { MAX_SIDE = 1024 };
+    KernelImage *image = record;
+    TRANSFER_LIST(image->passed, image->passed_count, transfer_passed);
+    TRANSFER(image->block_y, 0, MAX_SIDE);
+    TRANSFER(image->block_z, 0, MAX_SIDE);
+    TRANSFER(image->blocks_per_program, 0, MAX_SIDE);
+    TRANSFER(image->workspace_bytes, 0, INT32_MAX);
+    TRANSFER_LIST(image->variables, image->variable_count, transfer_variable);
+    stream->damaged |= !passes_what_it_has(image);
+}
+
+static void transfer_later(Stream *stream, void *record) {
+    transfer_launch(stream, record);
+    transfer_foreign(stream, record);
+}
+
 void image_transfer(Stream *stream, void *record) {
     KernelImage *image = record;
     transfer_launch(stream, image);
-    TRANSFER_LIST(image->later, image->later_count, transfer_launch);
+    TRANSFER_LIST(image->later, image->later_count, transfer_later);
+    transfer_foreign(stream, image);
+}
+
+void image_block(const KernelImage *image, unsigned block[3]) {
+    block[1] = image->block_y ? (unsigned)image->block_y : 1;
+    block[2] = image->block_z ? (unsigned)image->block_z : 1;
+    block[0] = (unsigned)image->threads / (block[1] * block[2]);
 }
 
 const KernelImage *image_step(const KernelImage *image, int step) {

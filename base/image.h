@@ -46,7 +46,27 @@ typedef struct {
     LaunchTerm strides[MAX_TENSOR_MAP_RANK]; // in bytes; entry 0 is unused
     int box[MAX_TENSOR_MAP_RANK];
     int swizzle_bytes; // 0, 32, 64 or 128
+    int data_type;     // the driver's CUtensorMapDataType; 0 moves bits
 } TensorMap;
+
+// What another compiler's kernel takes at one place of its parameter list.
+typedef enum {
+    PASS_PARAMETER,  // `value` says which
+    PASS_TENSOR_MAP, // likewise
+    PASS_CONSTANT,   // `value` holds its bits
+    PASS_WORKSPACE,  // the address of `workspace_bytes` for each block
+} PassKind;
+
+typedef struct {
+    PassKind kind;
+    int64_t value;
+} Passed;
+
+// A variable of the module, such as a `__constant__` array, which gets a tensor's contents.
+typedef struct {
+    int parameter; // a pointer that bears the variable's name
+    size_t bytes;
+} KernelVariable;
 
 typedef struct KernelImage {
     const char *entry;        // the symbol to launch
@@ -68,6 +88,14 @@ typedef struct KernelImage {
     bool is_persistent;
     bool is_paired;     // the row is made of clusters of two blocks, so its length is even
     bool has_schedules; // another BuildOptions.schedule may give different code
+    // For the binaries of other compilers; zero in strop's own.
+    Passed *passed; // the whole parameter list, instead of the order above
+    int passed_count;
+    int block_y, block_z;   // the block's other sides, which `threads` includes
+    int blocks_per_program; // multiplies the grid's first side
+    size_t workspace_bytes;
+    KernelVariable *variables;
+    int variable_count;
     // For an operation of several launches: the images of its other steps, which have none.
     struct KernelImage *later;
     int later_count;
@@ -75,6 +103,8 @@ typedef struct KernelImage {
 
 // Step 0 is the image itself.
 const KernelImage *image_step(const KernelImage *image, int step);
+// The three sides of a block.
+void image_block(const KernelImage *image, unsigned block[3]);
 // The step with the most registers, whose figures stand for the operation.
 const KernelImage *image_heaviest_step(const KernelImage *image);
 

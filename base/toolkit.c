@@ -94,9 +94,12 @@ static PathList wheel_folders(Arena *arena) {
     add_variable(arena, "VIRTUAL_ENV", &prefixes);
     add_variable(arena, "CONDA_PREFIX", &prefixes);
     LIST_PUSH(arena, &prefixes, prefix_of(arena, own));
-    const char *python = process_find_program(arena, "python3");
-    if (python)
-        LIST_PUSH(arena, &prefixes, prefix_of(arena, python));
+    const char *const pythons[] = {variable("STROP_PYTHON"), "python3"};
+    for (int i = 0; i < COUNT_OF(pythons); i++) {
+        const char *python = pythons[i] ? process_find_program(arena, pythons[i]) : NULL;
+        if (python)
+            LIST_PUSH(arena, &prefixes, prefix_of(arena, python));
+    }
     if (variable("HOME"))
         LIST_PUSH(arena, &prefixes, path_join(arena, variable("HOME"), ".local"));
     LIST_PUSH(arena, &prefixes, "/usr/local");

@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -45,9 +46,13 @@ def tune(case: TorchCase, threads: int) -> tuple[Config, float]:
     return configs[candidates.index(tuner.best_config)], time.perf_counter() - start
 
 
-def time_strop(strop: Path, specs: list[Path], folder: Path) -> float:
+def time_strop(strop: Path, specs: list[Path], compiler: str, folder: Path) -> float:
     command = [strop, "tune", *specs, "--target", "cuda", "--out", folder / "results.json"]
-    environment = os.environ | {"STROP_CACHE": str(folder / "strop")}
+    command += ["--compiler", compiler]
+    environment = os.environ | {
+        "STROP_CACHE": str(folder / "strop"),
+        "STROP_PYTHON": sys.executable,
+    }
     start = time.perf_counter()
     subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - start
@@ -79,11 +84,12 @@ def main() -> None:
     add("--threads", type=int, default=1, help="compile ahead on this many, with AsyncCompileMode")
     add("--winners", type=Path, help="write Triton's winners here, for against_triton.py")
     add("--strop", type=Path, help="first time this program's tune, cold and repeated")
+    add("--compiler", default="strop", help="that program's --compiler")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TRITON_CACHE_DIR"] = str(Path(folder, "triton"))
         strop_times = [
-            time_strop(options.strop.resolve(), options.specs, Path(folder))
+            time_strop(options.strop.resolve(), options.specs, options.compiler, Path(folder))
             for _ in range(2 if options.strop else 0)
         ]
         total = time_triton(options.specs, options.threads, options.winners)

@@ -47,9 +47,9 @@ static void print_runs(Arena *arena, Runs runs, const Outputs *outputs) {
 
 static bool load_inputs(Invocation *invocation, Job *job, Error *error) {
     Arena *arena = invocation->arena;
-    TRY(measuring_settle(&job->measuring, error));
     TRY(specs_load(arena, invocation->operands.items, invocation->operands.count,
-                   job->measuring.overrides, &job->specs, error));
+                   job->measuring.overrides, &job->measuring.target, &job->specs, error));
+    TRY(measuring_settle(&job->measuring, error));
     Runs checked = {0};
     job->winners = runs_load(arena, job->winners_path, &checked, error);
     if (!job->winners)

@@ -66,6 +66,9 @@ enum { DEFAULT_ARCHITECTURE = 90 }; // to compile for, where there is no GPU
     {"shape", "M=1,N=2", "use this shape instead of the spec's", .text = &(overrides)->shape}
 #define FLAG_CONFIG(overrides) \
     {"config", "BM=64,...", "pin these tunables, to any value", .text = &(overrides)->config}
+#define FLAG_COMPILER(overrides)                                                                \
+    {"compiler", "NAMES", "strop (default), triton, or strop,triton for the better of the two", \
+     .text = &(overrides)->compiler}
 #define FLAG_SEED(overrides)                                              \
     {"seed", "N", "seed of random inputs and of the search (default: 0)", \
      .integer = &(overrides)->seed}

@@ -75,7 +75,10 @@ static bool load_side(Job *job, Side *side, Error *error) {
         side->winners = runs_load(job->arena, side->winners_path, &checked, error);
         TRY(side->winners);
     }
-    return specs_load(job->arena, &side->path, 1, job->measuring.overrides, &side->specs, error);
+    if (job->options.code_only && job->measuring.target == TARGET_UNSET)
+        job->measuring.target = TARGET_CUDA;
+    return specs_load(job->arena, &side->path, 1, job->measuring.overrides, &job->measuring.target,
+                      &side->specs, error);
 }
 
 static bool load_sides(Job *job, Error *error) {

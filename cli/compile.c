@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/session.h"
+#include "cli/specs.h"
 #include "tuner/build.h"
 
 #include <stdio.h>
@@ -120,10 +121,10 @@ static bool compile_one(Arena *arena, const Session *session, const Case *tuned,
                             .emitted = &product};
     Arguments config = case_first(tuned, arena);
     KernelImage image = {0};
-    Compiler *compiler = compiler_create();
+    Builder *builder = builder_create();
     bool ok = target->kind == TARGET_INTERPRETER
-                  ? lower_only(compiler, arena, tuned, target, &product, error)
-                  : build_config(compiler, arena, tuned, config, target, &options, &image, error);
+                  ? lower_only(builder_own_compiler(builder), arena, tuned, target, &product, error)
+                  : build_config(builder, arena, tuned, config, target, &options, &image, error);
     fputs(text_string(&log), stderr);
     Bindings steps = {0};
     ok = ok && case_bind_steps(tuned, arena, config, &steps, error);
@@ -135,7 +136,7 @@ static bool compile_one(Arena *arena, const Session *session, const Case *tuned,
     if (!ok && error->kind == ERROR_PRUNED)
         fail_within(error, "pruned");
     ok = ok && (emit == EMIT_NOTHING || write_product(session->out, emit, &image, &product, error));
-    compiler_destroy(compiler);
+    builder_destroy(builder);
     return ok;
 }
 
@@ -155,6 +156,16 @@ static int run_one(Invocation *invocation, const Session *session, Request reque
     case_destroy(tuned);
     spec_destroy(spec);
     return ok ? EXIT_OK : command_fail(&error);
+}
+
+static bool settle_by_specs(Invocation *invocation, Session *session, Error *error) {
+    Specs specs = {0};
+    if (session->architecture && session->target == TARGET_UNSET)
+        session->target = TARGET_CUDA;
+    bool ok = specs_load(invocation->arena, invocation->operands.items, invocation->operands.count,
+                         session->overrides, &session->target, &specs, error);
+    specs_destroy(specs);
+    return ok;
 }
 
 static int run(Invocation *invocation) {
@@ -183,7 +194,8 @@ static int run(Invocation *invocation) {
             invocation, "--emit, --dump-passes and --verbose take one config, not --all");
     Error error;
     Target target;
-    if (!choose_target(invocation->arena, &session, (Emit)request.emit, &target, &error))
+    if (!settle_by_specs(invocation, &session, &error) ||
+        !choose_target(invocation->arena, &session, (Emit)request.emit, &target, &error))
         return command_fail(&error);
     session.target = (int)target.kind;
     session.options.target = &target;

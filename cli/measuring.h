@@ -24,7 +24,7 @@ Measuring measuring_defaults(void);
         {"cache", NULL, "the state of the L2 cache at each timed launch (default: cold)", \
          .choice = &(measuring)->warm, .choices = "cold|warm"},                           \
         FLAG_SHAPE(&(measuring)->overrides), FLAG_SEED(&(measuring)->overrides),          \
-        FLAG_TIMEOUT(&(measuring)->options.runner.timeout)
+        FLAG_COMPILER(&(measuring)->overrides), FLAG_TIMEOUT(&(measuring)->options.runner.timeout)
 
 // Turns the flags into `options`.
 MUST_CHECK bool measuring_settle(Measuring *measuring, Error *error);

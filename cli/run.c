@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/specs.h"
 #include "tuner/runner/once.h"
 
 #include <stdio.h>
@@ -12,18 +13,19 @@ static int run(Invocation *invocation) {
         FLAG_TARGET(&target),
         FLAG_SHAPE(&overrides),
         FLAG_CONFIG(&overrides),
+        FLAG_COMPILER(&overrides),
         FLAG_SEED(&overrides),
         FLAG_TIMEOUT(&options.timeout),
         {"save", "FOLDER", "save each tensor as FOLDER/NAME.npy", .text = &folder},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
-    options.target_given = target != TARGET_UNSET;
-    options.target = options.target_given ? (TargetKind)target : TARGET_CPU;
-
     Error error;
     Spec *spec = spec_load(invocation->operands.items[0], overrides, &error);
-    Case *tuned = spec ? case_create(spec, 0, &error) : NULL;
+    Case *tuned =
+        spec && specs_settle_target(spec, &target, &error) ? case_create(spec, 0, &error) : NULL;
+    options.target_given = target != TARGET_UNSET;
+    options.target = options.target_given ? (TargetKind)target : TARGET_CPU;
     DeviceProperties device;
     bool ran = tuned && run_once(tuned, &options, folder, &device, &error);
     if (ran)

@@ -191,10 +191,11 @@ int session_run(Invocation *invocation, Session *session, bool (*passes)(const j
     Error error;
     Specs specs = {0};
     json_t *earlier = json_array();
-    bool ready = session_settle(invocation->arena, session, &error) &&
-                 specs_load(invocation->arena, invocation->operands.items,
-                            invocation->operands.count, session->overrides, &specs, &error) &&
-                 read_earlier_runs(session, earlier, &error);
+    bool ready =
+        specs_load(invocation->arena, invocation->operands.items, invocation->operands.count,
+                   session->overrides, &session->target, &specs, &error) &&
+        session_settle(invocation->arena, session, &error) &&
+        read_earlier_runs(session, earlier, &error);
     session->options.earlier_runs = earlier;
     int status = ready ? tune_and_report(invocation, session, specs, passes) : command_fail(&error);
     json_decref(earlier);

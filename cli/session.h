@@ -18,6 +18,7 @@ typedef struct {
 
 #define SESSION_COMPILER_FLAGS(session)                                             \
     FLAG_SHAPE(&(session)->overrides), FLAG_CONFIG(&(session)->overrides),          \
+        FLAG_COMPILER(&(session)->overrides),                                       \
         {"jobs", "N", "compilers at once (default: one per core)",                  \
          .count = &(session)->options.jobs},                                        \
         {"compile-timeout", "SECONDS", "deadline of one compilation (default: 60)", \

@@ -3,7 +3,11 @@
 #include "base/file.h"
 #include "base/hash_map.h"
 #include "base/json.h"
+#include "cli/command.h"
+#include "launcher/device.h"
+#include "tuner/spec/t1.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -25,9 +29,10 @@ static bool looks_like_spec(const char *path, bool nested) {
         nested ? names_kernel(root) || names_kernel(json_array_get(steps, 0)) ||
                      (text && strstr(text, "\"kernel\"") && strstr(text, "\"grid\""))
                : !root || steps || json_object_get(root, "kernel") || json_object_get(root, "grid");
+    bool is_problem = t1_is_problem(root);
     json_decref(root);
     arena_release(&arena);
-    return is_spec;
+    return is_spec || is_problem;
 }
 
 // A link may lead in a circle, and a cache holds a spec for each failure.
@@ -69,8 +74,45 @@ static bool find_specs(Arena *arena, const char *operand, PathList *paths, Error
            fail(error, ERROR_INPUT, "%s: expected a spec, or a folder with .json specs", operand);
 }
 
+bool specs_settle_target(const Spec *spec, int *target, Error *error) {
+    if (!spec_needs_gpu(spec))
+        return true;
+    *target = *target == TARGET_UNSET ? TARGET_CUDA : *target;
+    return *target == TARGET_CUDA ||
+           fail(error, ERROR_INPUT, "%s: %s needs --target cuda", spec->path,
+                spec->compiler == COMPILER_NVRTC ? "a CUDA kernel" : "the compiler triton");
+}
+
+// A folder may hold CUDA kernels beside those that also run without a GPU.
+static bool is_left_out(const Spec *spec, const char *const *operands, int count, int target) {
+    TRY(spec->compiler == COMPILER_NVRTC && target != TARGET_CUDA);
+    for (int i = 0; i < count; i++)
+        TRY(strcmp(operands[i], spec->path) != 0);
+    DeviceProperties gpu;
+    Error ignored;
+    return target != TARGET_UNSET ||
+           !device_probe(&(DeviceOptions){.kind = DEVICE_CUDA}, &gpu, &ignored);
+}
+
+static bool fit_target(const char *const *operands, int count, int *target, Specs *specs,
+                       Error *error) {
+    for (int i = 0; i < specs->count; i++) {
+        Spec *spec = specs->items[i];
+        if (specs->count == 1 || !is_left_out(spec, operands, count, *target))
+            continue;
+        fprintf(stderr, "strop: %s is left out: a CUDA kernel needs a GPU\n", spec->path);
+        spec_destroy(spec);
+        for (int k = i-- + 1; k < specs->count; k++)
+            specs->items[k - 1] = specs->items[k];
+        specs->count--;
+    }
+    for (int i = 0; i < specs->count; i++)
+        TRY(specs_settle_target(specs->items[i], target, error));
+    return true;
+}
+
 bool specs_load(Arena *arena, const char *const *operands, int operand_count,
-                SpecOverrides overrides, Specs *specs, Error *error) {
+                SpecOverrides overrides, int *target, Specs *specs, Error *error) {
     PathList paths = {0};
     HashMap seen = {0};
     for (int i = 0; i < operand_count; i++)
@@ -84,7 +126,7 @@ bool specs_load(Arena *arena, const char *const *operands, int operand_count,
         hash_map_put(arena, &seen, key, spec);
         LIST_PUSH(arena, specs, spec);
     }
-    return true;
+    return fit_target(operands, operand_count, target, specs, error);
 }
 
 void specs_destroy(Specs specs) {

@@ -94,8 +94,9 @@ static void plan_options(Arena *arena, Submission *submission) {
 // A mistake should show here, and not after hours in the queue.
 static bool check_specs(Invocation *invocation, const Session *session, int *count, Error *error) {
     Specs specs = {0};
+    int target = session->target;
     bool sound = specs_load(invocation->arena, invocation->operands.items,
-                            invocation->operands.count, session->overrides, &specs, error);
+                            invocation->operands.count, session->overrides, &target, &specs, error);
     for (int i = 0; sound && i < specs.count; i++) {
         for (int shape = 0; sound && shape < specs.items[i]->shape_count; shape++) {
             Case *tuned = case_create(specs.items[i], shape, error);

@@ -13,6 +13,7 @@ typedef struct {
     int architecture;      // 80, 86, 89, 90, 100, 120, ...
     int shared_limit;      // bytes per program; 0 means the architecture's own limit
     bool tensor_maps;      // the driver can encode them
+    int driver_version;    // 13000; 0 without a device
     const char *ptxas;     // NULL leaves PTX in the image, for the driver to compile
     const char *libdevice; // the path of libdevice.10.bc, or NULL
 } Target;

@@ -4,7 +4,6 @@
 #include "base/process.h"
 #include "base/toolkit.h"
 #include "compiler/cpu/cpu.h"
-#include "compiler/nvidia/assemble.h"
 
 #include <link.h>
 #include <stdlib.h>
@@ -37,35 +36,6 @@ const char *build_target_name(TargetKind kind) {
     static const char *const names[] = {
         [TARGET_CPU] = "cpu", [TARGET_CUDA] = "cuda", [TARGET_INTERPRETER] = "interpreter"};
     return names[kind];
-}
-
-KernelImage build_join(KernelImage *images, int count) {
-    KernelImage joined = images[0];
-    joined.later = images + 1;
-    joined.later_count = count - 1;
-    for (int i = 1; i < count; i++)
-        joined.has_schedules |= images[i].has_schedules;
-    return joined;
-}
-
-bool build_config(Compiler *compiler, Arena *arena, const Case *tuned, Arguments config,
-                  const Target *target, const BuildOptions *options, KernelImage *image,
-                  Error *error) {
-    Bindings steps;
-    TRY(case_bind_steps(tuned, arena, config, &steps, error));
-    KernelImage *images = ARENA_ARRAY(arena, KernelImage, steps.count);
-    for (int i = 0; i < steps.count; i++) {
-        const Binding *binding = &steps.items[i];
-        BuildOptions merged = options ? *options : (BuildOptions){0};
-        merged.num_warps = binding->options.num_warps;
-        merged.num_stages = binding->options.num_stages;
-        merged.schedule = binding->options.schedule;
-        merged.max_registers = binding->options.max_registers;
-        IrFunction *function = compiler_lower(compiler, arena, &binding->call, target, error);
-        TRY(function && compiler_build(compiler, function, target, &merged, &images[i], error));
-    }
-    *image = build_join(images, steps.count);
-    return true;
 }
 
 // The executable comes first, and its notes hold the linker's hash of its contents.
@@ -121,10 +91,7 @@ Toolchain build_toolchain(Arena *arena, const Target *target) {
             file_stamp(target->libdevice, &libdevice);
         toolchain.assembler = target->ptxas ? name_assembler(arena, target->ptxas) : "driver";
         // A target made without a device must give the same key as the device's own.
-        const Architecture *known = architecture_find(target->architecture);
-        int shared_limit =
-            known && !target->shared_limit ? known->shared_limit : target->shared_limit;
-        int64_t facts[] = {target->architecture, shared_limit,
+        int64_t facts[] = {target->architecture, target_shared_limit(target),
                            target->tensor_maps && target->architecture >= 90, libdevice.bytes};
         hash = hash_string(hash_bytes(hash, facts, sizeof facts), toolchain.assembler);
     } else {
@@ -132,4 +99,21 @@ Toolchain build_toolchain(Arena *arena, const Target *target) {
     }
     toolchain.hash = hash;
     return toolchain;
+}
+
+bool toolchain_include(Arena *arena, Toolchain *toolchain, unsigned compilers, const Target *target,
+                       Error *error) {
+    Builder *builder = builder_create();
+    bool ok = true;
+    for (CompilerKind kind = COMPILER_STROP + 1; ok && kind < COMPILER_COUNT; kind++) {
+        CompilerRelease found = {0};
+        if (!(compilers >> kind & 1) || toolchain->others[kind].version)
+            continue;
+        ok = builder_release(builder, kind, target, &found, error);
+        if (ok)
+            toolchain->others[kind] = (CompilerRelease){arena_string(arena, found.version),
+                                                        arena_string(arena, found.identity)};
+    }
+    builder_destroy(builder);
+    return ok;
 }

@@ -3,7 +3,9 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/version.h"
+#include "tuner/compilers/cubin.h"
 
+#include <string.h>
 #include <time.h>
 
 static json_t *short_hash(Hash hash) {
@@ -33,13 +35,46 @@ static json_t *describe_device(Arena *arena, const RunSite *site) {
     return object;
 }
 
-static json_t *describe_compiler(const RunSite *site) {
+static json_t *describe_compiler(const RunSite *site, CompilerKind kind) {
+    const Toolchain *toolchain = &site->toolchain;
+    bool own = kind == COMPILER_STROP;
+    CompilerRelease release =
+        own ? (CompilerRelease){STROP_VERSION, toolchain->strop} : toolchain->others[kind];
+    // The others have assemblers of their own.
     json_t *object =
-        json_pack("{s:s, s:s, s:s, s:s*}", "name", "strop", "version", STROP_VERSION, "identity",
-                  site->toolchain.strop, "assembler", site->toolchain.assembler);
+        json_pack("{s:s, s:s*, s:s*, s:s*}", "name", compiler_kind_name(kind), "version",
+                  release.version, "identity", release.identity, "assembler",
+                  own || !site->target->ptxas ? toolchain->assembler : NULL);
     if (site->target->kind == TARGET_CUDA)
         json_object_set_new(object, "architecture", json_integer(site->target->architecture));
     return object;
+}
+
+void run_set_compiler(json_t *run, const RunSite *site, CompilerKind kind) {
+    json_object_set_new(run, "compiler", describe_compiler(site, kind));
+}
+
+CompilerKind run_compiler(const json_t *run) {
+    CompilerKind kind;
+    compiler_kind_parse(json_get_string(json_object_get(run, "compiler"), "name"), &kind);
+    return kind;
+}
+
+const json_t *run_find_compiler(const json_t *run, const char *name) {
+    const json_t *compilers = json_object_get(run, "compilers");
+    for (size_t i = 0; i < json_array_size(compilers); i++)
+        if (strcmp(json_get_string(json_array_get(compilers, i), "name"), name) == 0)
+            return json_array_get(compilers, i);
+    return json_object_get(run, "compiler");
+}
+
+// NULL unless there are several.
+static json_t *describe_compilers(const Spec *spec, const RunSite *site) {
+    json_t *list = __builtin_popcount(spec->compilers) > 1 ? json_array() : NULL;
+    for (CompilerKind kind = 0; list && kind < COMPILER_COUNT; kind++)
+        if (spec_uses(spec, kind))
+            json_array_append_new(list, describe_compiler(site, kind));
+    return list;
 }
 
 json_t *run_date(void) {
@@ -53,7 +88,7 @@ json_t *run_date(void) {
 json_t *run_binary_hash(const KernelImage *image) {
     Hash hash = {0};
     for (int i = 0; i <= image->later_count; i++)
-        hash = hash_bytes(hash, image_step(image, i)->binary, image_step(image, i)->binary_bytes);
+        hash = cubin_hash_code(hash, image_step(image, i));
     return short_hash(hash);
 }
 
@@ -74,12 +109,14 @@ json_t *run_header(const Case *tuned, const RunSite *site, const char *commit) {
     json_t *kernel = json_pack(
         "{s:o, s:s, s:o}", "file", json_lossy_string(path_name(spec->kernel_file)), "function",
         spec->kernel_function, "source_hash", short_hash(spec_hash_sources(spec)));
-    json_t *run = json_pack(
-        "{s:o, s:o, s:o*, s:o, s:o, s:s*, s:o, s:s, s:o, s:o, s:I}", "spec",
-        json_lossy_string(spec->name), "shape", literals_to_json(tuned->shape), "variant",
-        run_variant(tuned), "spec_path", json_lossy_string(spec->path), "kernel", kernel, "commit",
-        commit, "date", run_date(), "target", build_target_name(site->target->kind), "device",
-        describe_device(&arena, site), "compiler", describe_compiler(site), "tensor_bytes", bytes);
+    json_t *run =
+        json_pack("{s:o, s:o, s:o*, s:o, s:o, s:s*, s:o, s:s, s:o, s:o, s:o*, s:I}", "spec",
+                  json_lossy_string(spec->name), "shape", literals_to_json(tuned->shape), "variant",
+                  run_variant(tuned), "spec_path", json_lossy_string(spec->path), "kernel", kernel,
+                  "commit", commit, "date", run_date(), "target",
+                  build_target_name(site->target->kind), "device", describe_device(&arena, site),
+                  "compiler", describe_compiler(site, (CompilerKind)__builtin_ctz(spec->compilers)),
+                  "compilers", describe_compilers(spec, site), "tensor_bytes", bytes);
     arena_release(&arena);
     return run;
 }

@@ -13,6 +13,12 @@ typedef struct {
 // `commit` may be NULL. The caller owns the result.
 json_t *run_header(const Case *tuned, const RunSite *site, const char *commit);
 
+// A run's `compiler` is that of its winner. One that tried several lists them in `compilers`.
+void run_set_compiler(json_t *run, const RunSite *site, CompilerKind kind);
+CompilerKind run_compiler(const json_t *run);
+// The entry of `compilers` with that name, else `compiler`.
+const json_t *run_find_compiler(const json_t *run, const char *name);
+
 // Tells apart two shapes that differ only in their own `args`; NULL for one that has none.
 json_t *run_variant(const Case *tuned);
 const char *run_device_name(Arena *arena, const RunSite *site);

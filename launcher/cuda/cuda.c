@@ -121,9 +121,46 @@ static void cuda_unload(Device *device, DeviceKernel *kernel) {
         ((CudaDevice *)device)->driver.unload_module(module);
 }
 
+static bool provide_workspace(CudaDevice *cuda, const int64_t grid[3], CudaKernel *kernel,
+                              Error *error) {
+    const KernelImage *image = kernel->image;
+    if (!image->workspace_bytes)
+        return true;
+    double bytes = (double)image->workspace_bytes * (double)grid[0] * (double)grid[1] *
+                   (double)grid[2] * (image->blocks_per_program ? image->blocks_per_program : 1);
+    if (bytes > (double)cuda->base.properties.memory_bytes)
+        return fail(error, ERROR_PRUNED, "needs %.0f bytes of working memory", bytes);
+    if (!cuda->workspace || (double)cuda->workspace->bytes < bytes) {
+        TRY(device_wait(&cuda->base, error));
+        device_free(&cuda->base, cuda->workspace);
+        cuda->workspace = device_allocate(&cuda->base, (size_t)bytes, GUARD_NONE, error);
+        TRY(cuda->workspace);
+    }
+    kernel->workspace = cuda->workspace->address;
+    return true;
+}
+
+static bool fill_variables(const Driver *driver, const CudaKernel *kernel, const uint64_t *values,
+                           Error *error) {
+    const KernelImage *image = kernel->image;
+    for (int i = 0; i < image->variable_count; i++) {
+        const KernelVariable *variable = &image->variables[i];
+        const char *name = image->parameters[variable->parameter].name;
+        CudaAddress address = 0;
+        size_t bytes = 0;
+        if (driver->get_variable(&address, &bytes, kernel->module, name))
+            return fail(error, ERROR_COMPILE, "the kernel's file has no variable '%s'", name);
+        TRY(DRIVER_CALL(driver, copy, address, values[variable->parameter],
+                        bytes < variable->bytes ? bytes : variable->bytes, NULL));
+    }
+    return true;
+}
+
 static bool cuda_launch(Device *device, const Launch *launch, int sample, Error *error) {
     CudaDevice *cuda = (CudaDevice *)device;
-    const CudaKernel *kernel = &((CudaDeviceKernel *)launch->kernel)->loaded;
+    CudaKernel *kernel = &((CudaDeviceKernel *)launch->kernel)->loaded;
+    TRY(provide_workspace(cuda, launch->grid, kernel, error) &&
+        fill_variables(&cuda->driver, kernel, launch->values, error));
     cuda->pending_launches++;
     return timer_before_launch(cuda, sample, error) &&
            cuda_kernel_launch(&cuda->driver, kernel, launch->values, launch->grid, NULL, error) &&

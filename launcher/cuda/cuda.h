@@ -22,7 +22,8 @@ typedef struct {
     int ordinal;
     CudaHandle context;
     CudaHandle chore_module, chores[CHORE_COUNT], delay;
-    int pending_launches; // of images, since the last wait
+    int pending_launches;    // of images, since the last wait
+    DeviceBuffer *workspace; // for the kernels that ask for one
     Timer timer;
     Nvml *nvml;
     bool nvml_tried;

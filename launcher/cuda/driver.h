@@ -121,6 +121,8 @@ typedef struct {
       void **)                                                                                     \
     X(unload_module, cuModuleUnload, false, CudaHandle)                                            \
     X(get_function, cuModuleGetFunction, false, CudaHandle *, CudaHandle, const char *)            \
+    X(get_variable, cuModuleGetGlobal_v2, false, CudaAddress *, size_t *, CudaHandle,              \
+      const char *)                                                                                \
     X(get_function_attribute, cuFuncGetAttribute, false, int *, int, CudaHandle)                   \
     X(set_function_attribute, cuFuncSetAttribute, false, CudaHandle, int, int)                     \
     X(launch, cuLaunchKernel, false, CudaHandle, unsigned, unsigned, unsigned, unsigned, unsigned, \

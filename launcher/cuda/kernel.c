@@ -85,7 +85,8 @@ static bool check_image(const DeviceProperties *properties, const KernelImage *i
     if (image->tensor_map_count && !properties->tensor_maps)
         return fail(error, ERROR_MISSING,
                     "the kernel uses tensor maps, which need sm_90 and driver 525 (CUDA 12.0)");
-    if (image->parameter_count > MAX_PARAMETERS || image->tensor_map_count > MAX_TENSOR_MAPS)
+    if (image->parameter_count > MAX_PARAMETERS || image->passed_count > MAX_PARAMETERS ||
+        image->tensor_map_count > MAX_TENSOR_MAPS)
         return fail(error, ERROR_PRUNED,
                     "the kernel has %d parameters and %d tensor maps; the limits are %d and %d",
                     image->parameter_count, image->tensor_map_count, MAX_PARAMETERS,
@@ -135,6 +136,20 @@ bool cuda_kernel_load(const Driver *driver, const DeviceProperties *properties,
     return true;
 }
 
+static bool pass_in_order(const CudaKernel *kernel, const uint64_t *values, CudaTensorMap *maps,
+                          void **parameters, Error *error) {
+    const KernelImage *image = kernel->image;
+    for (int i = 0; i < image->passed_count; i++) {
+        const Passed *passed = &image->passed[i];
+        parameters[i] = passed->kind == PASS_PARAMETER    ? (void *)&values[passed->value]
+                        : passed->kind == PASS_TENSOR_MAP ? (void *)&maps[passed->value]
+                        : passed->kind == PASS_CONSTANT   ? (void *)&passed->value
+                                                          : (void *)&kernel->workspace;
+    }
+    return !image->workspace_bytes || kernel->workspace ||
+           fail(error, ERROR_INPUT, "the kernel needs working memory, which only a tune provides");
+}
+
 bool cuda_kernel_launch(const Driver *driver, const CudaKernel *kernel, const uint64_t *values,
                         const int64_t grid[3], CudaHandle stream, Error *error) {
     const KernelImage *image = kernel->image;
@@ -161,7 +176,11 @@ bool cuda_kernel_launch(const Driver *driver, const CudaKernel *kernel, const ui
             programs < kernel->resident_blocks ? (int64_t)programs : kernel->resident_blocks;
         blocks[0] += image->is_paired ? blocks[0] % 2 : 0;
     }
+    TRY(pass_in_order(kernel, values, maps, parameters, error));
+    blocks[0] *= image->blocks_per_program ? image->blocks_per_program : 1;
+    unsigned block[3];
+    image_block(image, block);
     return DRIVER_CALL(driver, launch, kernel->function, (unsigned)blocks[0], (unsigned)blocks[1],
-                       (unsigned)blocks[2], (unsigned)image->threads, 1, 1,
+                       (unsigned)blocks[2], block[0], block[1], block[2],
                        (unsigned)image->shared_bytes, stream, parameters, NULL);
 }

@@ -56,7 +56,8 @@ static bool encode(const Driver *driver, const KernelImage *image, const TensorM
     uint64_t base = map->base < 0 ? TENSOR_MAP_ORIGIN : values[map->base];
     if (base % ALIGNMENT)
         return fail(error, ERROR_PRUNED, "the address is not aligned to 16 bytes");
-    TRY(DRIVER_CALL(driver, encode_tensor_map, encoded, types[map->element_bytes],
+    TRY(DRIVER_CALL(driver, encode_tensor_map, encoded,
+                    map->data_type ? map->data_type : types[map->element_bytes],
                     (uint32_t)map->rank, (void *)base, geometry.extents, geometry.strides + 1,
                     geometry.box, geometry.steps, 0, swizzles[map->swizzle_bytes / 32],
                     DRIVER_MAP_PROMOTE_128, 0));

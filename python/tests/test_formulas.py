@@ -19,6 +19,7 @@ class FormulaTest(unittest.TestCase):
             express(lambda meta: (100 + meta["BM"] - 1) // meta["BM"] * (7 - meta["BN"])),
             "cdiv(100, BM) * (7 - BN)",
         )
+        self.assertEqual(express(lambda meta: (9 + (meta["BM"] - 1)) // meta["BM"]), "cdiv(9, BM)")
         self.assertEqual(express(lambda meta: (meta["BM"] + 3 - 1) // 4), "((BM + 3) - 1) // 4")
 
     def test_a_formula_is_kept_where_all_configs_agree(self):

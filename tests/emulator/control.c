@@ -228,10 +228,16 @@ static void start_block(Block *block, uint64_t number) {
             .registers = arena_allocate(&block->arena, sizeof *warp->registers *
                                                            (size_t)block->module->register_count)};
         for (int lane = 0; lane < LANES; lane++) {
-            warp->registers[REGISTER_THREAD][lane] = (uint64_t)i * LANES + (uint64_t)lane;
+            warp->registers[REGISTER_CLUSTER][lane] =
+                position[0] / (uint64_t)block->module->cluster_blocks;
+            warp->registers[REGISTER_RANK][lane] = (uint64_t)block->rank;
+            uint64_t thread = (uint64_t)i * LANES + (uint64_t)lane;
             warp->registers[REGISTER_SHARED][lane] =
                 SHARED_BASE + ((uint64_t)block->rank << RANK_SHIFT);
             for (int axis = 0; axis < 3; axis++) {
+                warp->registers[REGISTER_THREAD + axis][lane] = thread % launch->block[axis];
+                warp->registers[REGISTER_SIDE + axis][lane] = launch->block[axis];
+                thread /= launch->block[axis];
                 warp->registers[REGISTER_BLOCK + axis][lane] = position[axis];
                 warp->registers[REGISTER_GRID + axis][lane] = grid[axis];
             }
@@ -266,7 +272,9 @@ bool module_run(const Module *module, const EmulatedLaunch *launch, Error *error
     if (grid[0] % (unsigned)module->cluster_blocks)
         return fail(error, ERROR_INTERNAL, "the grid is not made of whole clusters");
     uint64_t clusters = (uint64_t)(grid[0] / (unsigned)module->cluster_blocks) * grid[1] * grid[2];
+    EmulatedLaunch whole = *launch;
+    whole.shared_bytes += module->static_shared_bytes;
     for (uint64_t i = 0; i < clusters; i++)
-        TRY(run_cluster(module, launch, i, error));
+        TRY(run_cluster(module, &whole, i, error));
     return true;
 }

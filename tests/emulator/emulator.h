@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct Module Module;
@@ -27,10 +28,13 @@ typedef struct {
     unsigned threads;
     unsigned shared_bytes;
     void *const *parameters;
+    unsigned block[3]; // their product is `threads`
 } EmulatedLaunch;
 
 // Never fails: what it does not understand is an error only when it is executed.
 Module *module_parse(const char *ptx);
 void module_destroy(Module *module);
+// NULL if the module has no such variable.
+void *module_find_variable(const Module *module, const char *name, size_t *bytes);
 // Global addresses are the host's. A failed assertion is ERROR_FAULT, and all else ERROR_INTERNAL.
 MUST_CHECK bool module_run(const Module *module, const EmulatedLaunch *launch, Error *error);

@@ -79,17 +79,28 @@ struct Instruction {
 enum {
     REGISTER_SINK,
     REGISTER_THREAD,
-    REGISTER_SHARED, // the address of the block's shared memory
+    REGISTER_SIDE = REGISTER_THREAD + 3,
+    REGISTER_SHARED = REGISTER_SIDE + 3, // the address of the block's shared memory
     REGISTER_BLOCK,
     REGISTER_GRID = REGISTER_BLOCK + 3,
-    REGISTER_FREE = REGISTER_GRID + 3
+    REGISTER_CLUSTER = REGISTER_GRID + 3, // along the first axis
+    REGISTER_RANK,
+    REGISTER_FREE
 };
+
+typedef struct {
+    const char *name;
+    void *data;
+    size_t bytes;
+} Variable;
 
 struct Module {
     Arena arena;
     LIST(Instruction) instructions;
     int register_count;
     int cluster_blocks;
+    unsigned static_shared_bytes;
+    LIST(Variable) variables;
 };
 
 // Bytes that are on their way. A NULL source gives zeros.

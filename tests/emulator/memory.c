@@ -145,7 +145,7 @@ static uint64_t box_address(const Warp *warp, const Operand *tensor, int lane, u
                             uint32_t row) {
     const EmulatedMap *map = (const EmulatedMap *)operand_read(warp, &tensor->items[0], lane);
     uint64_t address = map->address;
-    for (int axis = 0; axis < 4; axis++) {
+    for (int axis = 0; axis < tensor->items[1].count; axis++) {
         int64_t position = (int32_t)operand_read(warp, &tensor->items[1].items[axis], lane);
         position += axis == 0 ? column : axis == 1 ? row : 0;
         if (position < 0 || (uint64_t)position >= map->extents[axis])
@@ -248,7 +248,7 @@ static Mbarrier *find_mbarrier(const Warp *warp, const Instruction *instruction,
 
 static Step step_mbarrier(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     const Operand *operands = instruction->operands + !HAS(instruction, init);
-    FOR_EACH_LANE (lane, lanes) {
+    FOR_EACH_LANE (lane, strstr(instruction->opcode, ".inval") ? 0 : lanes) {
         int address = (int)operand_read(warp, &operands[0], lane);
         Mbarrier *mbarrier = find_mbarrier(warp, instruction, (uint32_t)address);
         if (!mbarrier)

@@ -24,9 +24,15 @@ typedef struct {
     Symbol *symbols[BUCKETS];
 } Parser;
 
+// Comments and line numbers.
+static bool starts_remark(const char *text) {
+    return !strncmp(text, "//", 2) || (!strncmp(text, ".loc", 4) && isspace(text[4])) ||
+           !strncmp(text, ".file", 5);
+}
+
 static char peek(Parser *parser) {
     for (;; parser->next++) {
-        if (!strncmp(parser->next, "//", 2))
+        if (starts_remark(parser->next))
             parser->next += strcspn(parser->next, "\n");
         if (!isspace(*parser->next))
             return *parser->next;
@@ -112,7 +118,7 @@ static Operand read_operand(Parser *parser) {
     }
     operand.negated = negated;
     if (accept(parser, '+'))
-        operand.offset = (int64_t)read_operand(parser).value;
+        operand.offset += (int64_t)read_operand(parser).value;
     // `elect` has two results, of which only the second is used.
     return accept(parser, '|') ? read_operand(parser) : operand;
 }
@@ -178,10 +184,20 @@ static void read_global(Parser *parser) {
     size_t bytes = accept(parser, '[') ? read_number(read_word(parser)) : 0;
     uint8_t *data = arena_allocate(parser->arena, bytes);
     symbol->operand.value = (uintptr_t)data;
+    LIST_PUSH(parser->arena, &parser->module->variables, (Variable){symbol->name, data, bytes});
     skip_to(parser, "{;");
     Operand values = accept(parser, '{') ? read_list(parser, '}') : (Operand){0};
     for (int i = 0; i < values.count; i++)
         data[i] = (uint8_t)values.items[i].value;
+}
+
+// An array without a size is the dynamic one, which follows those declared before it.
+static void read_shared(Parser *parser) {
+    enum { ALIGNMENT = 16 };
+    unsigned *used = &parser->module->static_shared_bytes;
+    declare(parser, (Operand){.kind = OPERAND_REGISTER, .value = REGISTER_SHARED, .offset = *used});
+    uint64_t bytes = accept(parser, '[') ? read_number(read_word(parser)) : sizeof(uint64_t);
+    *used += (unsigned)(bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
 static void read_statement(Parser *parser) {
@@ -189,6 +205,8 @@ static void read_statement(Parser *parser) {
     const char *word = read_word(parser);
     if (!strcmp(word, ".local"))
         declare(parser, (Operand){.kind = OPERAND_LOCAL});
+    if (!strcmp(word, ".shared"))
+        read_shared(parser);
     if (*word == '.' || !*word) {
         skip_to(parser, ";");
         accept(parser, ';');
@@ -233,8 +251,9 @@ static void read_entry(Parser *parser) {
 
 Module *module_parse(const char *ptx) {
     static const char *const first_registers[REGISTER_FREE] = {
-        "_",        "%tid.x",    "%shared",   "%ctaid.x", "%ctaid.y",
-        "%ctaid.z", "%nctaid.x", "%nctaid.y", "%nctaid.z"};
+        "_",         "%tid.x",    "%tid.y",       "%tid.z",          "%ntid.x",  "%ntid.y",
+        "%ntid.z",   "%shared",   "%ctaid.x",     "%ctaid.y",        "%ctaid.z", "%nctaid.x",
+        "%nctaid.y", "%nctaid.z", "%clusterid.x", "%cluster_ctarank"};
     Arena arena = {0};
     Module *module = ARENA_NEW(&arena, Module);
     module->arena = arena;
@@ -247,13 +266,22 @@ Module *module_parse(const char *ptx) {
         if (!strcmp(word, ".entry"))
             read_entry(parser);
         else if (!strcmp(word, ".shared"))
-            declare(parser, (Operand){.kind = OPERAND_REGISTER, .value = REGISTER_SHARED});
-        else if (!strcmp(word, ".global"))
+            read_shared(parser);
+        else if (!strcmp(word, ".global") || !strcmp(word, ".const"))
             read_global(parser);
         else if (!*word)
             parser->next++;
     }
     return module;
+}
+
+void *module_find_variable(const Module *module, const char *name, size_t *bytes) {
+    for (int i = 0; i < module->variables.count; i++) {
+        *bytes = module->variables.items[i].bytes;
+        if (!strcmp(module->variables.items[i].name, name))
+            return module->variables.items[i].data;
+    }
+    return NULL;
 }
 
 void module_destroy(Module *module) {

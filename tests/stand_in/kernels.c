@@ -18,7 +18,9 @@ static uint64_t events[EVENT_CAPACITY];
 static int event_count;
 
 static int newest_ptx(int version) {
-    static const int first_versions[][2] = {{13000, 90}, {12090, 88}, {12080, 87}, {12050, 85}};
+    static const int first_versions[][2] = {{12090, 88}, {12080, 87}, {12050, 85}};
+    if (version >= 13000)
+        return 90 + version % 1000 / 10;
     for (int i = 0; i < COUNT_OF(first_versions); i++)
         if (version >= first_versions[i][0])
             return first_versions[i][1];
@@ -79,6 +81,13 @@ EXPORTED cuModuleGetFunction(uintptr_t *function, CudaHandle module, const char 
     return 0;
 }
 
+EXPORTED cuModuleGetGlobal_v2(CudaAddress *address, size_t *bytes, CudaHandle module,
+                              const char *name) {
+    bool emulated = (uintptr_t)module != FUNCTION_OTHER;
+    *address = emulated ? (uintptr_t)module_find_variable(module, name, bytes) : 0;
+    return *address ? 0 : DRIVER_STATUS_INVALID_VALUE;
+}
+
 EXPORTED cuFuncGetAttribute(int *value, int attribute, CudaHandle function) {
     *value = attribute == DRIVER_FUNCTION_THREADS     ? (setting("EMULATE", 0) ? 1024 : 512)
              : attribute == DRIVER_FUNCTION_REGISTERS ? 128
@@ -134,7 +143,11 @@ EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, 
     trace_kernel(start, now);
     if (function > FUNCTION_OTHER)
         return emulate((const Module *)function,
-                       &(EmulatedLaunch){{x, y, z}, threads_x, shared, parameters});
+                       &(EmulatedLaunch){{x, y, z},
+                                         threads_x * threads_y * threads_z,
+                                         shared,
+                                         parameters,
+                                         {threads_x, threads_y, threads_z}});
     return 0;
 }
 

@@ -9,12 +9,12 @@ EXPORTED cuTensorMapEncodeTiled(CudaTensorMap *map, int type, uint32_t rank, voi
                                 const uint64_t *extents, const uint64_t *strides,
                                 const uint32_t *box, const uint32_t *steps, int interleave,
                                 int swizzle, int promotion, int fill) {
+    static const unsigned element_bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
     EmulatedMap emulated = {.address = (uintptr_t)address,
                             .swizzle_bytes = swizzle ? 16U << swizzle : 0};
     for (uint32_t axis = 0; axis < rank && axis < EMULATED_RANK; axis++) {
         emulated.extents[axis] = extents[axis];
-        emulated.strides[axis] =
-            axis ? strides[axis - 1] : (type == DRIVER_MAP_UINT64 ? 8U : 1U << type);
+        emulated.strides[axis] = axis ? strides[axis - 1] : element_bytes[type];
         emulated.box[axis] = box[axis];
     }
     memset(map, 0xff, sizeof *map);

@@ -66,6 +66,7 @@ TEST(export_for_triton_warns_of_another_compiler) {
     Outcome outcome = EXPORT("triton");
     assert_status(outcome, 0);
     assert_contains(outcome.err, "the compiler 'strop' built these winners");
+    assert_contains(outcome.err, "--compiler triton");
     const char *module = test_read(test_path("strop_configs.py"));
     assert_contains(module, "\"GROUP_SIZE_M\": 1}, num_warps=8)");
     assert_lacks(module, "strop_schedule");
@@ -73,6 +74,20 @@ TEST(export_for_triton_warns_of_another_compiler) {
     outcome = EXPORT("triton");
     assert_lacks(outcome.err, "warning");
     assert_contains(outcome.err, "left out: it has no winner");
+}
+
+TEST(export_for_triton_takes_its_own_best_where_it_lost) {
+    write_runs("{'spec': 'add', 'shape': {}, 'compiler': {'name': 'strop'},"
+               " 'winner': {'config': {'B': 16, 'strop_compiler': 'strop'}}, 'candidates': ["
+               " {'config': {'B': 16, 'strop_compiler': 'strop'}, 'time_us': 1},"
+               " {'config': {'B': 16, 'strop_compiler': 'triton'}, 'time_us': 3},"
+               " {'config': {'B': 32, 'strop_compiler': 'triton'}, 'time_us': 2},"
+               " {'config': {'B': 64, 'strop_compiler': 'triton'}, 'status': 'wrong'}]}",
+               run_of("nvrtc", "A", "'M': 2", 32));
+    Outcome outcome = EXPORT("triton");
+    assert_lacks(outcome.err, "warning");
+    assert_contains(outcome.err, "left out: it is a CUDA kernel");
+    assert_contains(test_read(test_path("strop_configs.py")), "triton.Config({\"B\": 32}");
 }
 
 TEST(t4_holds_every_candidate) {

@@ -64,7 +64,7 @@ static void write_spec(const Member *member, bool whole_space) {
 static void check_library(const char *target, bool whole_spaces) {
     PathList specs = {0};
     assert_true(folder_list(test_arena(), test_root("configs/library"), &specs, &(Error){0}));
-    assert_int_equal(specs.count, COUNT_OF(LIBRARY));
+    assert_int_equal(specs.count, COUNT_OF(LIBRARY) + 1); // nvrtc_test.c has the convolution
     for (int i = 0; i < COUNT_OF(LIBRARY); i++)
         write_spec(&LIBRARY[i], whole_spaces && strcmp(LIBRARY[i].name, "moe") != 0);
     assert_status(STROP("check", ".", "--target", target, "--out", "results"), 0);

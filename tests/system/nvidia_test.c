@@ -1,7 +1,7 @@
 // The NVIDIA back end: what ptxas makes of its code, and that the code agrees with the interpreter,
 // on the emulator and on a GPU.
 #include "base/file.h"
-#include "tests/system/system.h"
+#include "tests/system/tuning.h"
 #include "tests/unit/launcher/device_checks.h"
 
 typedef struct {
@@ -31,12 +31,6 @@ static const Expectation SUITE[] = {
 
 static const char *spec_of(const Expectation *expectation) {
     return test_root(arena_format(test_arena(), "configs/%s.json", expectation->spec));
-}
-
-static void use_emulator(int architecture) {
-    use_stand_in(13000, architecture);
-    test_set_environment("STAND_IN_EMULATE", "1");
-    test_set_environment("STROP_PTXAS", "none");
 }
 
 static void assert_all_ok(Outcome outcome) {
@@ -131,7 +125,7 @@ TEST(rows_get_the_widest_accesses_that_their_length_allows) {
 }
 
 static void check_emulated(int architecture) {
-    use_emulator(architecture);
+    tuning_use_emulator(architecture);
     for (int i = 0; i < COUNT_OF(SUITE); i++)
         assert_all_ok(STROP("check", spec_of(&SUITE[i]), "--config", SUITE[i].config, "--shape",
                             SUITE[i].small_shape, "--target", "cuda"));

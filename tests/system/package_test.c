@@ -24,6 +24,12 @@ TEST(triton_loads_exported_configs) {
     run_python_tests("test_exports.py", "import triton", "TritonExportTest");
 }
 
+TEST(vllm_loads_an_exported_table) {
+    run_python_tests("test_vllm.py",
+                     "import importlib.util; assert importlib.util.find_spec('vllm')",
+                     "VllmLoaderTest");
+}
+
 TEST(autotune_launches_on_the_cpu) {
     run_python_tests("test_autotune.py", "import torch, triton", "CpuTest");
 }

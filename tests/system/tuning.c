@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "tests/unit/launcher/device_checks.h"
 
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -34,6 +35,20 @@ const char *tuning_many(int count) {
     return tuning_spec("strided", arena_format(test_arena(),
                                                "'grid': ['PROGRAMS'], 'space': {'PROGRAMS': [%s]}",
                                                values.data));
+}
+
+const char *tuning_write(const char *name, const char *text) {
+    char *copy = arena_string(test_arena(), text);
+    for (char *at = copy; (at = strchr(at, '\''));)
+        *at = '"';
+    test_write(name, copy);
+    return name;
+}
+
+void tuning_use_emulator(int architecture) {
+    use_stand_in(13000, architecture);
+    test_set_environment("STAND_IN_EMULATE", "1");
+    test_set_environment("STROP_PTXAS", "none");
 }
 
 json_t *tuning_result(const char *path) {

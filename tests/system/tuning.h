@@ -13,6 +13,11 @@ const char *tuning_many(int count);
 #define TUNING_FLAGS "--target", "cpu", "--cache", "warm"
 #define TUNE(...) STROP("tune", TUNING_FLAGS, __VA_ARGS__)
 
+// Writes a file, with double quotes for its single ones.
+const char *tuning_write(const char *name, const char *text);
+// From here on, `--target cuda` is the PTX emulator.
+void tuning_use_emulator(int architecture);
+
 json_t *tuning_result(const char *path); // in strop-results.json, as for `system_json_at`
 const char *tuning_text(const char *path);
 const char *tuning_statuses(void); // of its first run: "ok ok wrong"

@@ -18,7 +18,7 @@ struct Bench {
     BenchOptions options;
     Rig *rig; // NULL if nothing runs
     RunSite site;
-    Compiler *compiler;
+    Builder *builder;
     Entries entries[2];
     json_t *results[2];
     json_t *owned; // whatever else is released with the bench
@@ -31,7 +31,7 @@ Bench *bench_create(const BenchOptions *options, Error *error) {
     Arena arena = {0};
     Bench *bench = ARENA_NEW(&arena, Bench);
     *bench = (Bench){.arena = arena, .options = *options, .rig = rig, .owned = json_array()};
-    bench->compiler = compiler_create();
+    bench->builder = builder_create();
     bench->site.target = rig ? rig_target(rig) : options->target;
     bench->site.device = rig ? rig_device(rig) : NULL;
     bench->site.toolchain = build_toolchain(&bench->arena, bench->site.target);
@@ -53,7 +53,7 @@ void bench_destroy(Bench *bench) {
         json_decref(bench->results[side]);
     }
     json_decref(bench->owned);
-    compiler_destroy(bench->compiler);
+    builder_destroy(bench->builder);
     Arena arena = bench->arena;
     arena_release(&arena);
 }
@@ -79,6 +79,8 @@ static bool add_entries(Bench *bench, int side, const BenchSide *given, Error *e
         const Spec *spec = given->specs[i];
         const char *commit =
             given->commit ? given->commit : git_commit(arena, path_folder(arena, spec->path));
+        TRY(toolchain_include(arena, &bench->site.toolchain, spec->compilers, bench->site.target,
+                              error));
         for (int shape = 0; shape < spec->shape_count; shape++) {
             Entry *entry = ARENA_NEW(arena, Entry);
             entry->tuned = case_create(spec, shape, error);
@@ -133,10 +135,14 @@ static bool tune_unrecorded(Bench *bench, int side, Error *error) {
     return true;
 }
 
-static Subject *build_subject(Bench *bench, const Case *tuned, Arguments config, Error *error) {
+static Subject *build_subject(Bench *bench, const Case *tuned, Arguments config,
+                              CompilerKind compiler, Error *error) {
     Subject *subject = ARENA_NEW(&bench->arena, Subject);
-    *subject = (Subject){.tuned = tuned, .config = config};
-    bool built = subject_build(subject, &bench->arena, bench->compiler, bench->site.target, error);
+    *subject = (Subject){.tuned = tuned, .config = config, .compiler = compiler};
+    const Target *target = bench->site.target;
+    bool built =
+        toolchain_include(&bench->arena, &bench->site.toolchain, 1U << compiler, target, error) &&
+        subject_build(subject, &bench->arena, bench->builder, target, error);
     own(bench, subject->facts);
     return built ? subject : NULL;
 }
@@ -145,11 +151,21 @@ static const json_t *winning_config(const json_t *run) {
     return json_object_get(json_object_get(run, "winner"), "config");
 }
 
+// With the compiler that it won with, unless --compiler rules that out.
 static Subject *build_winner(Bench *bench, const Case *tuned, const json_t *run, Error *error) {
+    const Spec *spec = tuned->spec;
+    json_t *written = own(bench, json_copy((json_t *)winning_config(run)));
+    CompilerKind compiler = run_compiler(run);
+    bool open =
+        !spec->overrides.compiler && compiler != COMPILER_NVRTC && spec->compiler != COMPILER_NVRTC;
+    if (!open && !spec_uses(spec, compiler)) {
+        compiler = spec->compiler;
+        json_object_del(written, COMPILER_TUNABLE);
+    }
     Arguments config;
-    if (!literals_from_json(&bench->arena, winning_config(run), &config, error))
+    if (!literals_from_json(&bench->arena, written, &config, error))
         return NULL;
-    return build_subject(bench, tuned, config, error);
+    return build_subject(bench, tuned, config, compiler, error);
 }
 
 static bool build_entry(Bench *bench, Entry *entry, Error *error) {
@@ -162,8 +178,9 @@ static bool build_entry(Bench *bench, Entry *entry, Error *error) {
     Points points;
     TRY(case_enumerate(entry->tuned, &bench->arena, &points, error));
     for (int point = 0; point < points.count && point < UNTUNED_ATTEMPTS; point++) {
-        entry->subject =
-            build_subject(bench, entry->tuned, points_config(&points, point, &bench->arena), error);
+        Arguments config = points_config(&points, point, &bench->arena);
+        entry->subject = build_subject(bench, entry->tuned, config,
+                                       config_compiler(entry->tuned->spec, config), error);
         TRY(entry->subject);
         if (subject_is_sound(entry->subject))
             break;
@@ -270,6 +287,8 @@ static void record_side(Bench *bench, int side) {
                 literals_format(&bench->arena, entry->tuned->shape)));
             continue;
         }
+        if (entry->subject)
+            run_set_compiler(entry->run, &bench->site, entry->subject->compiler);
         entry_record(entry, &bench->arena, bench->rig, bench->options.runner.warm_cache);
         json_array_append(json_object_get(bench->results[side], "runs"), entry->run);
     }
@@ -302,7 +321,8 @@ bool bench_retune(Bench *bench, json_t *const *runs, int count, Error *error) {
     for (int i = 0; i < bench->entries[HEAD].count; i++) {
         Entry *entry = bench->entries[HEAD].items[i];
         for (int j = 0; j < count && entry->recorded && entry->peer; j++) {
-            if (runs[j] == entry->run) {
+            // A tune with another compiler would say nothing of this one's config.
+            if (runs[j] == entry->run && spec_uses(entry->tuned->spec, entry->subject->compiler)) {
                 LIST_PUSH(arena, &suspects, entry);
                 json_array_append(incumbents, entry->run);
             }

@@ -1,7 +1,7 @@
 #include "tuner/bench/subject.h"
 
 #include "tuner/bench/code.h"
-#include "tuner/build.h"
+#include "tuner/compilers/cubin.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@ static void set_fact(Subject *subject, const char *name, int64_t value) {
     json_object_set_new(subject->facts, name, json_integer(value));
 }
 
-static bool describe_gpu_code(Subject *subject, Arena *arena, Compiler *compiler,
+static bool describe_gpu_code(Subject *subject, Arena *arena, Builder *builder,
                               const Target *target, Error *error) {
     const KernelImage *image = image_heaviest_step(&subject->image);
     set_fact(subject, "threads", image->threads);
@@ -22,18 +22,29 @@ static bool describe_gpu_code(Subject *subject, Arena *arena, Compiler *compiler
     Text listing = {.arena = arena};
     KernelImage unused;
     BuildOptions options = {.stop_after = STAGE_ASSEMBLY, .emitted = &listing};
-    TRY(build_config(compiler, arena, subject->tuned, subject->config, target, &options, &unused,
-                     error));
+    TRY(build_config(builder, arena, subject->tuned,
+                     config_for_compiler(arena, subject->config, subject->compiler), target,
+                     &options, &unused, error));
     json_object_set_new(subject->facts, "instructions",
                         code_count_instructions(text_string(&listing)));
     return true;
 }
 
-static bool build(Subject *subject, Arena *arena, Compiler *compiler, const Target *target,
+static Hash hash_step(Arena *arena, Hash hash, KernelImage image) {
+    hash = cubin_hash_code(hash, &image);
+    image.binary_bytes = 0;
+    image.later_count = 0;
+    Text rest = {.arena = arena};
+    image_encode(&image, &rest);
+    return hash_bytes(hash, rest.data, rest.length);
+}
+
+static bool build(Subject *subject, Arena *arena, Builder *builder, const Target *target,
                   Error *error) {
     Bindings steps;
     TRY(case_bind_steps(subject->tuned, arena, subject->config, &steps, error));
-    TRY(build_config(compiler, arena, subject->tuned, subject->config, target, NULL,
+    TRY(build_config(builder, arena, subject->tuned,
+                     config_for_compiler(arena, subject->config, subject->compiler), target, NULL,
                      &subject->image, error));
     int64_t programs = 0;
     size_t code_bytes = 0;
@@ -44,22 +55,23 @@ static bool build(Subject *subject, Arena *arena, Compiler *compiler, const Targ
     }
     set_fact(subject, "programs", programs);
     if (target->kind == TARGET_CUDA)
-        TRY(describe_gpu_code(subject, arena, compiler, target, error));
+        TRY(describe_gpu_code(subject, arena, builder, target, error));
     else
         set_fact(subject, "code_bytes", (int64_t)code_bytes);
     TRY(code_hash_launch(subject->tuned, subject->config, &subject->image, &subject->launch,
                          error));
-    Text encoded = {.arena = arena};
-    image_encode(&subject->image, &encoded);
-    subject->fingerprint = hash_bytes(subject->launch, encoded.data, encoded.length);
+    subject->fingerprint = subject->launch;
+    for (int i = 0; i < steps.count; i++)
+        subject->fingerprint =
+            hash_step(arena, subject->fingerprint, *image_step(&subject->image, i));
     return true;
 }
 
-bool subject_build(Subject *subject, Arena *arena, Compiler *compiler, const Target *target,
+bool subject_build(Subject *subject, Arena *arena, Builder *builder, const Target *target,
                    Error *error) {
     subject->status = "ok";
     subject->facts = json_object();
-    subject->built = build(subject, arena, compiler, target, error);
+    subject->built = build(subject, arena, builder, target, error);
     if (subject->built)
         return true;
     if (error->kind == ERROR_MISSING || error->kind == ERROR_SYSTEM)

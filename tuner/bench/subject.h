@@ -2,11 +2,13 @@
 #pragma once
 
 #include "base/hash.h"
+#include "tuner/builder.h"
 #include "tuner/runner/runner.h"
 
 typedef struct Subject {
     const Case *tuned;
     Arguments config;
+    CompilerKind compiler;
 
     const char *status; // as in results: "ok" until something fails
     const char *reason;
@@ -25,7 +27,7 @@ typedef struct Subject {
 
 // A config that cannot be built gets its status; only a fault of the machine is a failure.
 // `facts` is the caller's to release.
-MUST_CHECK bool subject_build(Subject *subject, Arena *arena, Compiler *compiler,
+MUST_CHECK bool subject_build(Subject *subject, Arena *arena, Builder *builder,
                               const Target *target, Error *error);
 
 bool subject_is_sound(const Subject *subject); // false for NULL

@@ -56,6 +56,7 @@ static const char *summarise(Arena *arena, const char *message) {
     enum { MAX_CAUSE_BYTES = 100 };
     const char *end = message + strcspn(message, "\n");
     const char *place = strstr(message, ".py:");
+    place = place ? place : strstr(message, "): "); // as NVRTC writes it
     const char *after = place ? strstr(place, ": ") : NULL;
     Text cause = {.arena = arena};
     for (const char *at = after && after < end ? after + 2 : message; at < end;) {
@@ -158,7 +159,7 @@ static Build *enter_trial(Contest *contest, Trial *trial, Hash build_key, const 
     if (build->state == BUILD_RUNNING)
         return NULL;
     build->state = BUILD_RUNNING;
-    build->ir = arena_string(&build->arena, ir->data);
+    build->ir = ir->length ? arena_string(&build->arena, ir->data) : NULL;
     return load_build(coordinator, build) ? NULL : build;
 }
 

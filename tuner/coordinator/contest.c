@@ -70,7 +70,7 @@ static void meet_earlier_run(Contest *contest) {
     if (!contest->incumbent)
         return;
     const json_t *before = json_object_get(earlier, "compiler");
-    const json_t *now = json_object_get(contest->run, "compiler");
+    const json_t *now = run_find_compiler(contest->run, json_get_string(before, "name"));
     const char *const fields[] = {"identity", "assembler"};
     for (int i = 0; i < COUNT_OF(fields); i++)
         if (strcmp(json_get_string(before, fields[i]), json_get_string(now, fields[i])) != 0)

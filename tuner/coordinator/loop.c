@@ -15,11 +15,14 @@ static const double PROGRESS_SECONDS = 0.2;
 
 // ---- Starting
 
-static void take_site(Coordinator *coordinator, const Target *target,
-                      const DeviceProperties *device) {
+static bool take_site(Coordinator *coordinator, const Target *target,
+                      const DeviceProperties *device, Error *error) {
     const TuneObserver *observer = &coordinator->options.observer;
     Arena *arena = &coordinator->arena;
     coordinator->site = (RunSite){target, device, build_toolchain(arena, target)};
+    for (int i = 0; i < coordinator->entries.count; i++)
+        TRY(toolchain_include(arena, &coordinator->site.toolchain,
+                              coordinator->entries.items[i].spec->compilers, target, error));
     coordinator->pool.target = target;
     const char *name = run_device_name(arena, &coordinator->site);
     int facts[] = {device ? device->processors : 0, device ? device->driver_version : 0};
@@ -30,6 +33,7 @@ static void take_site(Coordinator *coordinator, const Target *target,
         observer->started(observer->context, target, name);
     for (int i = 0; i < coordinator->contests.count; i++)
         contest_begin(coordinator->contests.items[i]);
+    return true;
 }
 
 static void create_pool(Coordinator *coordinator) {
@@ -57,10 +61,8 @@ static bool start(Coordinator *coordinator, Spec *const *specs, int spec_count, 
     TRY(entries_list(coordinator, specs, spec_count, error));
     coordinator->first_kind = options->keeps_unchanged ? CONTEST_AUDIT : CONTEST_TUNE;
     create_pool(coordinator);
-    if (options->depth == TUNE_COMPILE) {
-        take_site(coordinator, options->target, NULL);
-        return true;
-    }
+    if (options->depth == TUNE_COMPILE)
+        return take_site(coordinator, options->target, NULL, error);
     options->runner.timeout = site_timeout(&options->runner);
     TRY(lanes_start(coordinator, error));
     entries_find_commits(coordinator);
@@ -162,8 +164,8 @@ static bool settle(Coordinator *coordinator, Error *error) {
         moved |= start_contests(coordinator);
         TRY(lanes_hear(coordinator, &moved, error));
         if (!coordinator->site.target && lanes_are_ready(coordinator))
-            take_site(coordinator, coordinator->lanes.items[0].target,
-                      coordinator->lanes.items[0].device);
+            TRY(take_site(coordinator, coordinator->lanes.items[0].target,
+                          coordinator->lanes.items[0].device, error));
     }
     return true;
 }

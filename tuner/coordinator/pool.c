@@ -67,10 +67,11 @@ bool pool_lower(const Pool *pool, Worker *worker, int case_number, const Case *t
                 Arguments config, Error *error) {
     TRY(revive(pool, worker, error));
     const Target *target = pool->target;
-    json_t *order = json_pack(
-        "{s:o, s:i, s:i, s:i, s:b, s:s*, s:s*}", "config", literals_to_json(config), "kind",
-        target->kind, "architecture", target->architecture, "shared_limit", target->shared_limit,
-        "tensor_maps", target->tensor_maps, "ptxas", target->ptxas, "libdevice", target->libdevice);
+    json_t *order =
+        json_pack("{s:o, s:i, s:i, s:i, s:i, s:b, s:s*, s:s*}", "config", literals_to_json(config),
+                  "kind", target->kind, "architecture", target->architecture, "shared_limit",
+                  target->shared_limit, "driver_version", target->driver_version, "tensor_maps",
+                  target->tensor_maps, "ptxas", target->ptxas, "libdevice", target->libdevice);
     if (worker->case_number != case_number) {
         Arena arena = {0};
         json_object_set_new(order, "spec", json_string(case_encode(tuned, &arena)));

@@ -165,6 +165,9 @@ void record_complete_run(Contest *contest) {
     describe_work(contest);
     if (json_array_size(contest->notes))
         json_object_set(run, "notes", contest->notes);
+    if (contest->winner)
+        run_set_compiler(run, &contest->coordinator->site,
+                         config_compiler(contest->tuned->spec, contest->winner->config));
     json_object_set_new(run, "winner", describe_winner(contest));
     json_object_set_new(run, "candidates", candidates);
 }

@@ -53,7 +53,7 @@ static const char *write_spec(Arena *arena, const Trial *trial, const char *sour
     bool alone =
         !trial->ran || !contest->standard.has_config || spec->reference.kind == REFERENCE_CONFIG;
     json_t *root = case_extract(contest->tuned, configs + alone, 2 - alone);
-    if (!spec->has_steps && stands_alone(source))
+    if (!spec->has_steps && spec->compiler != COMPILER_NVRTC && stands_alone(source))
         json_object_set_new(root, "kernel", json_sprintf("kernel.py:%s", spec->kernel_function));
     Text text = {.arena = arena};
     json_write(&text, root, 2);
@@ -75,7 +75,7 @@ static const char *write_files(Arena *arena, const Trial *trial, Error *error) {
     const char *folder =
         arena_format(arena, "%s/failures/%s", contest->coordinator->cache.folder, name);
     const char *const files[][2] = {
-        {"kernel.py", source},
+        {contest->tuned->spec->compiler == COMPILER_NVRTC ? "kernel.cu" : "kernel.py", source},
         {"spec.json", spec},
         {"kernel.ir", trial->build ? trial->build->ir : NULL},
         {"failure.txt", arena_format(arena, "%s\n%s: %s\n", literals_format(arena, trial->config),

@@ -207,6 +207,9 @@ static void set_winner(Entry *entry, const json_t *chosen, int limit) {
         json_object_set(winner, fields[i], json_object_get(serving, fields[i]));
     double slowdown = json_get_number(serving, "time_us") / json_get_number(fastest, "time_us");
     json_object_set_new(entry->run, "winner", winner);
+    const char *compiler = json_get_string(config_of(serving), COMPILER_TUNABLE);
+    json_object_set(entry->run, "compiler",
+                    (json_t *)run_find_compiler(entry->shortlist_run, compiler));
     json_object_del(entry->run, "unchanged");
     json_object_set_new(entry->run, "variants",
                         json_pack("{s:i, s:o*, s:{s:O*, s:O*}}", "max", limit, "slowdown",

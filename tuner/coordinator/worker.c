@@ -10,11 +10,6 @@
 
 enum { MAX_KEPT_BYTES = 16 << 20 };
 
-typedef struct {
-    IrFunction *function;
-    Hash key; // of the IR and the options
-} Lowered;
-
 // Most configs leave some of their steps as they were, so those images are kept, encoded.
 typedef struct {
     Arena arena;
@@ -23,7 +18,7 @@ typedef struct {
 } Kept;
 
 typedef struct {
-    Compiler *compiler;
+    Builder *builder;
     Spec *spec;
     Hash spec_hash;
     Case *tuned;
@@ -32,7 +27,7 @@ typedef struct {
     Arena arena;
     Target target;
     Bindings steps;
-    Lowered *lowered;
+    Draft *drafts;
 } Bench;
 
 static bool take_case(Bench *bench, const json_t *order, Error *error) {
@@ -56,14 +51,7 @@ static const char *optional_path(Arena *arena, const json_t *order, const char *
     return json_object_get(order, key) ? arena_string(arena, json_get_string(order, key)) : NULL;
 }
 
-static Hash hash_build(const Bench *bench, const BuildOptions *options, const char *ir) {
-    Hash hash = hash_bytes((Hash){0}, ir, strlen(ir));
-    int facts[] = {options->num_warps, options->num_stages, options->max_registers,
-                   (int)options->schedule};
-    return bench->target.kind == TARGET_CUDA ? hash_bytes(hash, facts, sizeof facts) : hash;
-}
-
-static bool hash_launch(Bench *bench, const Binding *binding, const IrFunction *function,
+static bool hash_values(Bench *bench, const Binding *binding, const IrFunction *function,
                         Hash *hash, Error *error) {
     enum { STORAGE_SPACING_BITS = 40 };
     int count = function->body->argument_count;
@@ -74,25 +62,28 @@ static bool hash_launch(Bench *bench, const Binding *binding, const IrFunction *
     TRY(parameters_bind(function->parameters, count, binding->call.arguments, addresses, values,
                         error));
     *hash = hash_bytes(*hash, values, (size_t)count * sizeof *values);
+    return true;
+}
+
+static bool hash_launch(Bench *bench, const Draft *draft, Hash *hash, Error *error) {
+    const Binding *binding = draft->binding;
     *hash = hash_integer(hash_bytes(*hash, binding->grid, sizeof binding->grid), binding->setup);
+    if (draft->function)
+        return hash_values(bench, binding, draft->function, hash, error);
+    *hash = hash_combine(*hash, binding_hash_arguments(binding));
     return true;
 }
 
 static bool lower_step(Bench *bench, int step, WorkerAnswer *answer, Text *ir) {
     const Binding *binding = &bench->steps.items[step];
-    Lowered *lowered = &bench->lowered[step];
+    Draft *draft = &bench->drafts[step];
     Error *error = &answer->error;
-    lowered->function =
-        compiler_lower(bench->compiler, &bench->arena, &binding->call, &bench->target, error);
-    if (!lowered->function)
+    if (!builder_draft(bench->builder, &bench->arena, binding, &bench->target, draft, ir, error))
         return error->kind == ERROR_INPUT && case_fail_within(bench->tuned, error);
-    size_t start = ir->length;
-    ir_print(lowered->function, ir);
-    lowered->key = hash_build(bench, &binding->options, text_string(ir) + start);
-    answer->build = hash_combine(answer->build, lowered->key);
+    answer->build = hash_combine(answer->build, draft->key);
     answer->flops = binding->flops;
     answer->bytes = binding->bytes;
-    return hash_launch(bench, binding, lowered->function, &answer->launch, error);
+    return hash_launch(bench, draft, &answer->launch, error);
 }
 
 static bool lower(Bench *bench, const json_t *order, WorkerAnswer *answer, Text *ir) {
@@ -103,13 +94,14 @@ static bool lower(Bench *bench, const json_t *order, WorkerAnswer *answer, Text 
                              .architecture = (int)json_get_integer(order, "architecture"),
                              .shared_limit = (int)json_get_integer(order, "shared_limit"),
                              .tensor_maps = json_is_true(json_object_get(order, "tensor_maps")),
+                             .driver_version = (int)json_get_integer(order, "driver_version"),
                              .ptxas = optional_path(arena, order, "ptxas"),
                              .libdevice = optional_path(arena, order, "libdevice")};
     Arguments config;
     TRY(take_case(bench, order, error));
     TRY(literals_from_json(arena, json_object_get(order, "config"), &config, error));
     TRY(case_bind_steps(bench->tuned, arena, config, &bench->steps, error));
-    bench->lowered = ARENA_ARRAY(arena, Lowered, bench->steps.count);
+    bench->drafts = ARENA_ARRAY(arena, Draft, bench->steps.count);
     for (int i = 0; i < bench->steps.count; i++)
         TRY(lower_step(bench, i, answer, ir));
     return true;
@@ -129,17 +121,16 @@ static void keep(Kept *kept, Hash key, const KernelImage *image) {
 
 static bool build_step(Bench *bench, int step, bool check_ir, WorkerAnswer *answer,
                        KernelImage *image) {
-    const Lowered *lowered = &bench->lowered[step];
-    const Text *kept = hash_map_find(&bench->kept.images, lowered->key);
+    const Draft *draft = &bench->drafts[step];
+    const Text *kept = hash_map_find(&bench->kept.images, draft->key);
     if (kept)
         return image_decode(&bench->arena, kept->data, kept->length, image, &answer->error);
-    BuildOptions options = bench->steps.items[step].options;
-    options.check_ir = check_ir;
-    options.times = &answer->times;
-    TRY(compiler_build(bench->compiler, lowered->function, &bench->target, &options, image,
-                       &answer->error));
+    BuildOptions options = {.check_ir = check_ir, .times = &answer->times};
+    if (!builder_finish(bench->builder, &bench->arena, draft, &bench->target, &options, image,
+                        &answer->error))
+        return answer->error.kind == ERROR_INPUT && case_fail_within(bench->tuned, &answer->error);
     if (bench->steps.count > 1)
-        keep(&bench->kept, lowered->key, image);
+        keep(&bench->kept, draft->key, image);
     return true;
 }
 
@@ -172,7 +163,7 @@ static bool obey(Bench *bench, Arena *arena, const char *text, Error *error) {
 }
 
 bool tune_serve_worker(Error *error) {
-    Bench bench = {.compiler = compiler_create()};
+    Bench bench = {.builder = builder_create()};
     bool ok = true;
     for (bool open = true; open && ok;) {
         Arena arena = {0};
@@ -186,6 +177,6 @@ bool tune_serve_worker(Error *error) {
     arena_release(&bench.kept.arena);
     case_destroy(bench.tuned);
     spec_destroy(bench.spec);
-    compiler_destroy(bench.compiler);
+    builder_destroy(bench.builder);
     return ok;
 }

@@ -149,13 +149,26 @@ static void write_maps(const KernelImage *image, const char *name, Text *out) {
     text_format(out, "static const TensorMap %s_maps[%d] = {\n", name, image->tensor_map_count);
     for (int i = 0; i < image->tensor_map_count; i++) {
         const TensorMap *map = &image->tensor_maps[i];
-        text_format(out, "    {%d, %d, %d, %d, ", map->base, map->element_bytes, map->rank,
-                    map->swizzle_bytes);
+        text_format(out, "    {%d, %d, %d, %d, %d, ", map->base, map->element_bytes, map->rank,
+                    map->swizzle_bytes, map->data_type);
         write_launch_terms(map->extents, map->rank, out);
         write_launch_terms(map->strides, map->rank, out);
         for (int axis = 0; axis < map->rank; axis++)
             text_format(out, "%s%d", axis ? ", " : "{", map->box[axis]);
         text_append(out, "}},\n");
+    }
+    text_append(out, "};\n");
+}
+
+static void write_passed(const KernelImage *image, const char *name, Text *out) {
+    text_format(out, "static const Passed %s_passed[] = {", name);
+    for (int i = 0; i < image->passed_count; i++) {
+        const Passed *passed = &image->passed[i];
+        int first = passed->kind == PASS_TENSOR_MAP ? image->parameter_count : 0;
+        if (passed->kind == PASS_CONSTANT)
+            text_format(out, "{-1, %s}, ", literal(out->arena, passed->value));
+        else
+            text_format(out, "{%d, 0}, ", first + (int)passed->value);
     }
     text_append(out, "};\n");
 }
@@ -172,6 +185,8 @@ static void write_data(const Winner *winner, const char *name, Text *out) {
     text_append(out, "{0, 0}};\n");
     if (image->tensor_map_count)
         write_maps(image, name, out);
+    if (image->passed_count)
+        write_passed(image, name, out);
     text_format(out, "static const unsigned char %s_binary[] __attribute__((aligned(16))) = {",
                 name);
     for (size_t i = 0; i < image->binary_bytes; i++)
@@ -185,12 +200,18 @@ static void write_row(const Winner *winner, const char *name, Text *out) {
     Arena *arena = out->arena;
     text_format(out,
                 "    {%s, %d, %s_shape, %s_prepare, %s_binary, %s, %d, %d, %d, %d, %s_sources, %d, "
-                "%s, %d},\n",
+                "%s, %d, ",
                 quoted(arena, winner->device), winner->architecture, name, name, name,
                 quoted(arena, image->entry), image->threads, image->shared_bytes,
                 image->is_persistent, image->is_paired, name, winner->source_count,
                 image->tensor_map_count ? arena_format(arena, "%s_maps", name) : "NULL",
                 image->tensor_map_count);
+    unsigned block[3];
+    image_block(image, block);
+    text_format(out, "%s, %d, {%u, %u, %u}, %d},\n",
+                image->passed_count ? arena_format(arena, "%s_passed", name) : "NULL",
+                image->passed_count, block[0], block[1], block[2],
+                image->blocks_per_program ? image->blocks_per_program : 1);
 }
 
 // ---- One spec
@@ -247,17 +268,19 @@ static void write_definitions(const BundleKernel *kernel, Text *out) {
 }
 
 static void write_preamble(const Bundle *bundle, const char *header_name, Text *out) {
-    int sources = 0, maps = 0;
+    int sources = 0, maps = 0, passed = 0;
     for (int i = 0; i < bundle->count; i++)
         for (int k = 0; k < bundle->items[i].winners.count; k++) {
             const KernelImage *image = &bundle->items[i].winners.items[k].image;
             sources = image->parameter_count > sources ? image->parameter_count : sources;
             maps = image->tensor_map_count > maps ? image->tensor_map_count : maps;
+            passed = image->passed_count > passed ? image->passed_count : passed;
         }
     text_format(out,
                 "// Written by strop " STROP_VERSION ".\n#include \"%s\"\n\n#include <stdlib.h>\n"
-                "#include <string.h>\n\n#define MAX_SOURCES %d\n#define MAX_MAPS %d\n\n%s\n",
-                header_name, sources, maps, export_runtime_text);
+                "#include <string.h>\n\n#define MAX_SOURCES %d\n#define MAX_MAPS %d\n"
+                "#define MAX_PASSED %d\n\n%s\n",
+                header_name, sources, maps, passed, export_runtime_text);
     for (int kind = TERM_VARIABLE + 1; kind < TERM_KIND_COUNT; kind++)
         text_format(out,
                     "__attribute__((unused))\n"

@@ -179,6 +179,19 @@ static void visit_arguments(Recipe *recipe, const SymbolicScope *scope) {
     }
 }
 
+static void pin_all(Recipe *recipe, const SymbolicScope *scope, StepArguments list) {
+    for (int i = 0; i < list.count; i++)
+        recipe->pins |= symbolic_evaluate(scope, &list.items[i].value).reads;
+}
+
+// All of this is compiled into a CUDA kernel's image.
+static void visit_cuda(Recipe *recipe, const SymbolicScope *scope, const StepTemplate *step) {
+    recipe->pins |= symbolic_evaluate(scope, &step->block).reads |
+                    symbolic_evaluate(scope, &step->shared_bytes).reads;
+    pin_all(recipe, scope, step->defines);
+    pin_all(recipe, scope, step->template_arguments);
+}
+
 static void visit_grid(Recipe *recipe, Symbolic grid, const int32_t tuned[3]) {
     static const int64_t limits[] = {INT32_MAX, 65535, 65535};
     for (int axis = 0; axis < 3; axis++) {
@@ -223,6 +236,8 @@ static bool attempt(Recipe *recipe, const Binding *binding, int symbolic_count, 
     winner->holds = number(recipe, 1);
     TRY(start_sources(recipe, binding->call.arguments, error));
     visit_arguments(recipe, &scope);
+    if (binding->cuda)
+        visit_cuda(recipe, &scope, &details->steps[0]);
     visit_grid(recipe, symbolic_evaluate(&scope, &details->steps[0].grid), binding->grid);
     visit_conditions(recipe, symbolic_evaluate(&scope, &details->where));
     visit_variables(recipe);

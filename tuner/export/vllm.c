@@ -70,8 +70,11 @@ static bool append_block_shape(const Layer *layer, bool required, Text *name, Er
 
 static const char *device_name(const Layer *layer) {
     char *name = arena_string(layer->arena, foreign_device(layer->run));
-    for (char *at = name; (at = strpbrk(at, " /"));)
+    for (char *at = name; (at = strpbrk(at, " /"));) {
+        const char *next = at + strspn(at, " /");
+        memmove(at + 1, next, strlen(next) + 1);
         *at = '_';
+    }
     return strstr(arena_format(layer->arena, "_%s_", name), "_H200_") ? "NVIDIA_H200" : name;
 }
 

@@ -14,7 +14,7 @@ enum { FIRST_WITH_TENSOR_MAPS = 12000 };
 // One run on its way into a bundle.
 typedef struct {
     Arena *arena;
-    Compiler *compiler;
+    Builder *builder;
     const char *results_path;
     const json_t *run;
     Arguments shape, config;
@@ -88,6 +88,7 @@ static bool target_of(const Export *export, Target *target, Error *error) {
                        .architecture = architecture,
                        .tensor_maps =
                            native && architecture >= 90 && driver_version >= FIRST_WITH_TENSOR_MAPS,
+                       .driver_version = driver_version,
                        .ptxas = ptxas.path,
                        .libdevice = toolkit_find_libdevice(export->arena)};
     return true;
@@ -98,9 +99,10 @@ static bool rebuild(const Export *export, KernelImage *image, Error *error) {
     Arena scratch = {0};
     KernelImage built;
     Text stored = {.arena = &scratch};
-    bool ok = target_of(export, &target, error) &&
-              build_config(export->compiler, &scratch, export->tuned, export->config, &target, NULL,
-                           &built, error);
+    Arguments config = config_for_compiler(&scratch, export->config, run_compiler(export->run));
+    bool ok =
+        target_of(export, &target, error) && build_config(export->builder, &scratch, export->tuned,
+                                                          config, &target, NULL, &built, error);
     if (ok)
         image_encode(&built, &stored);
     ok = ok && image_decode(export->arena, stored.data, stored.length, image, error);
@@ -110,12 +112,17 @@ static bool rebuild(const Export *export, KernelImage *image, Error *error) {
     bool same =
         json_equal(hash, json_object_get(json_object_get(export->run, "winner"), "binary_hash"));
     json_decref(hash);
+    const json_t *compiler = json_object_get(export->run, "compiler");
+    bool own = run_compiler(export->run) == COMPILER_STROP;
     return same || !is_on_gpu(export->run) ||
            fail(
                error, ERROR_INPUT,
                "the winner no longer builds to the binary that was verified: the kernel, the spec, "
-               "strop or the assembler (then %s) has changed. Run 'strop tune' again",
-               json_get_string(json_object_get(export->run, "compiler"), "assembler"));
+               "%s (then %s) has changed. Run 'strop tune' again",
+               own ? "strop or the assembler" : "or the compiler",
+               own ? json_get_string(compiler, "assembler")
+                   : arena_format(export->arena, "%s %s", json_get_string(compiler, "name"),
+                                  json_get_string(compiler, "version")));
 }
 
 static bool is_integer(const Argument *value) {
@@ -175,6 +182,10 @@ static bool add_winner(Export *export, Bundle *bundle, Error *error) {
                      .device = arena_string(arena, json_get_string(device, "name")),
                      .architecture = (int)json_get_integer(device, "architecture")};
     TRY(read_shape(export, kernel, &winner, error) && rebuild(export, &winner.image, error));
+    if (winner.image.workspace_bytes || winner.image.variable_count)
+        return fail(error, ERROR_INPUT, "the kernel needs %s, which an export cannot provide",
+                    winner.image.workspace_bytes ? "working memory for its descriptors"
+                                                 : "its `variables` filled");
     TRY(recipe_make(arena, export->tuned, export->config, kernel, &winner, error));
     LIST_PUSH(arena, &kernel->winners, winner);
     return true;
@@ -183,8 +194,9 @@ static bool add_winner(Export *export, Bundle *bundle, Error *error) {
 static const char *obstacle(const json_t *run) {
     if (!is_on_gpu(run))
         return "it did not run on a GPU";
-    if (strcmp(json_get_string(json_object_get(run, "compiler"), "name"), "strop") != 0)
-        return "another compiler built it";
+    CompilerKind kind;
+    if (!compiler_kind_parse(json_get_string(json_object_get(run, "compiler"), "name"), &kind))
+        return "a compiler that this strop lacks built it";
     return json_is_object(json_object_get(run, "winner")) ? NULL : "it has no winner";
 }
 
@@ -210,26 +222,26 @@ bool winners_rebuild(Arena *arena, const char *results_path, const json_t *run, 
     const json_t *config = json_object_get(json_object_get(run, "winner"), "config");
     if (!config)
         return fail(error, ERROR_INPUT, "%s: there is no winner", results_path);
-    Export export = {arena, compiler_create(), results_path, .run = run};
+    Export export = {arena, builder_create(), results_path, .run = run};
     bool ok = literals_from_json(arena, json_object_get(run, "shape"), &export.shape, error) &&
               literals_from_json(arena, config, &export.config, error) &&
               open_case(&export, error) && rebuild(&export, image, error);
     case_destroy(export.tuned);
     spec_destroy(export.spec);
-    compiler_destroy(export.compiler);
+    builder_destroy(export.builder);
     return ok;
 }
 
 bool winners_collect(Arena *arena, const char *results_path, const json_t *runs, Bundle *bundle,
                      Warnings *warnings, Error *error) {
-    Compiler *compiler = compiler_create();
+    Builder *builder = builder_create();
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(runs); i++) {
-        Export export = {arena, compiler, results_path, .run = json_array_get(runs, i)};
+        Export export = {arena, builder, results_path, .run = json_array_get(runs, i)};
         ok = collect_run(&export, bundle, warnings, error);
         case_destroy(export.tuned);
         spec_destroy(export.spec);
     }
-    compiler_destroy(compiler);
+    builder_destroy(builder);
     return ok || fail_within(error, "%s", results_path);
 }

@@ -123,6 +123,24 @@ static bool check_sample(Basis *basis, int index, const EvidenceStorage *sample,
     return true;
 }
 
+// Without bounds to mark its elements, a storage counts as written whole if any of it changed.
+static bool count_if_changed(Basis *basis, int index, Error *error) {
+    Device *device = basis->workspace->device;
+    BasisStorage *storage = &basis->storages[index];
+    Comparison comparison = {.count = storage->count,
+                             .dtype = storage->dtype,
+                             .actual = storage->values->address,
+                             .expected = basis->workspace->initial[index]->address,
+                             .bitwise = true};
+    Mismatches changed = {0};
+    TRY(device_compare(device, &comparison, &changed, error));
+    if (!changed.count)
+        return true;
+    storage->written_count = storage->count;
+    storage->bounds = device_allocate(device, storage->count * sizeof(float), GUARD_NONE, error);
+    return storage->bounds && buffer_set(device, storage->bounds, DTYPE_UINT32, 0, error);
+}
+
 static bool run_plain(Basis *basis, const Evidence *evidence, Progress *progress, Error *error) {
     Workspace *workspace = basis->workspace;
     Device *device = workspace->device;
@@ -149,8 +167,10 @@ static bool run_plain(Basis *basis, const Evidence *evidence, Progress *progress
         if (!describe_storage(basis, i, &evidence->storages[i]))
             continue;
         storage->values = buffer_clone(device, workspace->live[i], error);
-        TRY(storage->values && count_written_on_device(device, storage, error));
-        TRY(check_sample(basis, i, &evidence->storages[i], error));
+        TRY(storage->values);
+        TRY(evidence->unbounded ? count_if_changed(basis, i, error)
+                                : count_written_on_device(device, storage, error) &&
+                                      check_sample(basis, i, &evidence->storages[i], error));
     }
     progress_set(progress, SUBJECT_NONE, 0);
     return true;

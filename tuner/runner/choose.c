@@ -3,6 +3,7 @@
 // interpreting the whole grid and a plain build on the device.
 #include "tuner/runner/choose.h"
 
+#include "tuner/runner/unread.h"
 #include "tuner/runner/witness.h"
 
 #include <limits.h>
@@ -36,7 +37,9 @@ typedef struct {
     int tile_limit; // a plain build has failed at this size
     int failed_builds;
     bool has_own_truth; // only bounds are wanted
-    Error *error;       // of the whole task, once its kind is set
+    bool any_lowered;
+    const char *refusal; // the front end's first
+    Error *error;        // of the whole task, once its kind is set
 } Chooser;
 
 // The longest wait for one program of the interpreter, which is far slower than a launch.
@@ -74,7 +77,11 @@ static void survey_configs(Chooser *chooser) {
         progress_set(chooser->progress, i, COMPILE_SECONDS);
         Witness witness;
         Error error;
-        if (witness_open(&witness, &chooser->stand, task->configs[i], &error))
+        bool lowered = witness_open(&witness, &chooser->stand, task->configs[i], &error);
+        chooser->any_lowered |= lowered;
+        if (!lowered && error.kind == ERROR_COMPILE && !chooser->refusal)
+            chooser->refusal = arena_string(&chooser->arena, error.message);
+        if (lowered)
             chooser->prospects[i] =
                 (Prospect){.arithmetic = witness.arithmetic, .largest_tile = witness.largest_tile};
         else
@@ -174,6 +181,14 @@ static Testimony testify(Chooser *chooser, int config, Witness *witness, Evidenc
 
 static bool choose(Chooser *chooser, Remark *done) {
     survey_configs(chooser);
+    const Case *tuned = chooser->stand.tuned;
+    if (spec_uses(tuned->spec, COMPILER_TRITON) && chooser->refusal && !chooser->any_lowered &&
+        !chooser->error->kind)
+        return evidence_for_unread(tuned, chooser->task,
+                                   arena_format(&chooser->arena,
+                                                "strop cannot interpret the kernel: %s",
+                                                chooser->refusal),
+                                   done, chooser->error);
     bool given = false;
     while (!given) {
         Witness *witness = NULL;
@@ -201,6 +216,9 @@ static bool choose(Chooser *chooser, Remark *done) {
 
 bool evidence_from_configs(const Case *tuned, const Task *task, Progress *progress, Remark *done,
                            Error *error) {
+    if (tuned->spec->compiler == COMPILER_NVRTC)
+        return evidence_for_unread(tuned, task, "strop does not interpret CUDA kernels", done,
+                                   error);
     ReferenceKind kind = tuned->spec->reference.kind;
     Chooser chooser = {
         .task = task,

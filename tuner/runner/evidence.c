@@ -1,6 +1,7 @@
 #include "tuner/runner/evidence.h"
 
 #include "compiler/bounds/bounds.h"
+#include "tuner/runner/executable.h"
 
 #include <string.h>
 
@@ -23,6 +24,27 @@ static void transfer(Wire *wire, Evidence *evidence) {
         WIRE_ARRAY(wire, step->values, step->value_count);
     }
     WIRE_ARRAY(wire, evidence->bounds_bytes, evidence->storage_count);
+}
+
+// Binds against storages at address 0, which leaves each pointer's offset.
+bool plain_step_make(Arena *arena, const Case *tuned, const KernelImage *image, Arguments arguments,
+                     const int32_t grid[3], PlainStep *step, Error *error) {
+    const uint64_t *addresses = ARENA_ARRAY(arena, uint64_t, 2 * tuned->storage_count);
+    uint64_t *bits = ARENA_ARRAY(arena, uint64_t, image->parameter_count);
+    TRY(parameters_bind(image->parameters, image->parameter_count, arguments, addresses, bits,
+                        error));
+    Text encoded = {.arena = arena};
+    image_encode(image, &encoded);
+    *step = (PlainStep){.image = encoded.data,
+                        .image_bytes = encoded.length,
+                        .values = ARENA_ARRAY(arena, PlainValue, image->parameter_count),
+                        .value_count = image->parameter_count,
+                        .grid = {grid[0], grid[1], grid[2]}};
+    for (int i = 0; i < image->parameter_count; i++) {
+        const Tensor *tensor = parameter_tensor(&image->parameters[i], arguments);
+        step->values[i] = (PlainValue){bits[i], tensor ? tensor->storage : -1};
+    }
+    return true;
 }
 
 bool evidence_save(Evidence *evidence, const char *path, Error *error) {

@@ -11,6 +11,7 @@ typedef enum {
     EVIDENCE_NONE,        // no config could be run
     EVIDENCE_INTERPRETED, // every element, with its bound
     EVIDENCE_PLAIN,       // a plain build that computes both, and a sample to check it by
+                          // (if `unbounded`, another compiler's build that gives only values)
     EVIDENCE_EXTERNAL,    // every element, from C, Python or files, without bounds
 } EvidenceKind;
 
@@ -52,6 +53,10 @@ typedef struct {
     size_t *bounds_bytes; // per storage; 0 where the build takes no bounds
     double seconds;       // that the plain build may take
 } Evidence;
+
+MUST_CHECK bool plain_step_make(Arena *arena, const Case *tuned, const KernelImage *image,
+                                Arguments arguments, const int32_t grid[3], PlainStep *step,
+                                Error *error);
 
 MUST_CHECK bool evidence_save(Evidence *evidence, const char *path, Error *error);
 // The evidence points into `mapping`.

@@ -9,7 +9,7 @@
 typedef struct {
     Arena arena;
     Target target;
-    Compiler *compiler;
+    Builder *builder;
     Device *device;
     Workspace workspace;
     Executable executable;
@@ -18,10 +18,10 @@ typedef struct {
 static bool build(Once *once, Error *error) {
     Executable *executable = &once->executable;
     if (once->target.kind == TARGET_INTERPRETER)
-        return executable_interpret(executable, once->compiler, error);
+        return executable_interpret(executable, builder_own_compiler(once->builder), error);
     const Case *tuned = once->workspace.tuned;
     KernelImage image;
-    return build_config(once->compiler, &executable->arena, tuned, case_first(tuned, &once->arena),
+    return build_config(once->builder, &executable->arena, tuned, case_first(tuned, &once->arena),
                         &once->target, NULL, &image, error) &&
            executable_load(executable, &image, error);
 }
@@ -66,14 +66,14 @@ static bool launch(Once *once, const Case *tuned, const RunnerOptions *options,
 
 bool run_once(const Case *tuned, const RunnerOptions *options, const char *folder,
               DeviceProperties *device, Error *error) {
-    Once once = {.compiler = compiler_create()};
+    Once once = {.builder = builder_create()};
     bool ran = launch(&once, tuned, options, device, error) &&
                (!folder || save(&once.workspace, folder, error));
     executable_close(&once.executable);
     workspace_close(&once.workspace);
     if (once.device)
         device_close(once.device);
-    compiler_destroy(once.compiler);
+    builder_destroy(once.builder);
     arena_release(&once.arena);
     return ran;
 }

@@ -216,7 +216,9 @@ static void conclude(Runner *runner, ClientCase *owner, Request *request, Findin
 
 static void take_verification(Runner *runner, ClientCase *owner, const Report *report) {
     Request *request = runner->active_request;
-    if (report->kind == REPORT_FINDING) {
+    // An appeal goes to the interpreter.
+    bool final = owner->tuned->spec->compiler == COMPILER_NVRTC;
+    if (report->kind == REPORT_FINDING || (report->kind == REPORT_MISMATCH && final)) {
         conclude(runner, owner, request, report->finding);
     } else if (report->kind == REPORT_MISMATCH) {
         request->mismatch =

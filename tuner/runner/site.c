@@ -28,6 +28,7 @@ static bool describe_gpu(Arena *arena, int architecture, const DeviceProperties 
     if (architecture > device->architecture)
         return fail(error, ERROR_MISSING, "code for sm_%d cannot run on %s, which is sm_%d",
                     architecture, device->name, device->architecture);
+    target->driver_version = device->driver_version;
     target->libdevice = toolkit_find_libdevice(arena);
     if (architecture && architecture < device->architecture) {
         // The limit is the older architecture's own, so that the same configs are pruned as there.

@@ -381,24 +381,6 @@ bool witness_sample(Witness *witness, double timeout, Evidence *evidence, Error 
     return ran;
 }
 
-// Binds against storages at address 0, which leaves each pointer's offset.
-static bool bind_plain(Witness *witness, Arguments arguments, const KernelImage *image,
-                       PlainStep *plain, Error *error) {
-    Arena *arena = &witness->arena;
-    const uint64_t *addresses =
-        ARENA_ARRAY(arena, uint64_t, 2 * witness->stand->tuned->storage_count);
-    uint64_t *bits = ARENA_ARRAY(arena, uint64_t, image->parameter_count);
-    TRY(parameters_bind(image->parameters, image->parameter_count, arguments, addresses, bits,
-                        error));
-    plain->value_count = image->parameter_count;
-    plain->values = ARENA_ARRAY(arena, PlainValue, image->parameter_count);
-    for (int i = 0; i < image->parameter_count; i++) {
-        const Tensor *tensor = parameter_tensor(&image->parameters[i], arguments);
-        plain->values[i] = (PlainValue){bits[i], tensor ? tensor->storage : -1};
-    }
-    return true;
-}
-
 static bool build_plain(Witness *witness, const WitnessStep *step, PlainStep *plain, Error *error) {
     BuildOptions options = {
         .num_warps = step->binding->options.num_warps, .num_stages = 1, .plain = true};
@@ -410,12 +392,8 @@ static bool build_plain(Witness *witness, const WitnessStep *step, PlainStep *pl
     TRY(compiler_build(witness->stand->compiler,
                        ir_function_clone(&witness->arena, step->instrumented),
                        witness->stand->target, &options, &image, error));
-    Text encoded = {.arena = &witness->arena};
-    image_encode(&image, &encoded);
-    plain->image = encoded.data;
-    plain->image_bytes = encoded.length;
-    memcpy(plain->grid, step->binding->grid, sizeof plain->grid);
-    return bind_plain(witness, step->arguments, &image, plain, error);
+    return plain_step_make(&witness->arena, witness->stand->tuned, &image, step->arguments,
+                           step->binding->grid, plain, error);
 }
 
 bool witness_build(Witness *witness, Evidence *evidence, Error *error) {

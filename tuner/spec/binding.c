@@ -52,19 +52,30 @@ static bool bind_schedule(const Reader *reader, Arguments scope, Schedule *sched
                 "strop_schedule must be automatic, copies, producer, persistent or paired");
 }
 
-static bool bind_options(const Reader *reader, Arguments scope, BuildOptions *options) {
-    enum { MAX_WARPS = 32, MAX_STAGES = 64, MAX_REGISTERS = 256 };
-    int clusters = 0;
+static bool bind_options(const Reader *reader, Binding *binding) {
+    enum { MAX_WARPS = 32, MAX_STAGES = 64, MAX_REGISTERS = 256, MAX_CLUSTER = 8 };
+    Arguments scope = binding->call.arguments;
+    BuildOptions *options = &binding->options;
     TRY(bind_option(reader, scope, "num_warps", 1, MAX_WARPS, &options->num_warps));
     TRY(bind_option(reader, scope, "num_stages", 0, MAX_STAGES, &options->num_stages));
     TRY(bind_option(reader, scope, "maxnreg", 0, MAX_REGISTERS, &options->max_registers));
     TRY(bind_schedule(reader, scope, &options->schedule));
-    TRY(bind_option(reader, scope, "num_ctas", 1, INT32_MAX, &clusters));
-    if (options->num_warps & (options->num_warps - 1))
+    TRY(bind_option(reader, scope, "num_ctas", 1, MAX_CLUSTER, &binding->num_ctas));
+    if (options->num_warps & (options->num_warps - 1) && !binding->cuda)
         return fail(reader->error, ERROR_COMPILE, "num_warps is %d; expected a power of two",
                     options->num_warps);
-    return clusters == 1 ||
-           fail(reader->error, ERROR_COMPILE, "num_ctas is %d; only 1 is supported", clusters);
+    return true;
+}
+
+static Arguments taken_arguments(Arena *arena, const PySignature *signature, Arguments scope) {
+    Argument *items = ARENA_ARRAY(arena, Argument, signature->count);
+    int count = 0;
+    for (int i = 0; i < signature->count; i++) {
+        const Argument *given = arguments_find(scope, signature->parameters[i].name);
+        if (given)
+            items[count++] = *given;
+    }
+    return (Arguments){items, count};
 }
 
 static bool bind_grid(const Reader *reader, const Template *template, Arguments scope,
@@ -98,11 +109,15 @@ static bool bind_step(const Reader *reader, const Case *tuned, int index, Argume
     *binding = (Binding){
         .call = {.file = step->file, .function = step->function, .globals = tuned->spec->globals},
         .setup = step->setup};
-    return steps_bind(reader, &details->steps[index], shared, &binding->call.arguments) &&
+    TRY(steps_bind(reader, &details->steps[index], shared, &binding->call.arguments));
+    binding->taken =
+        taken_arguments(reader->arena, &step->decorated->signature, binding->call.arguments);
+    binding->compiler = config_compiler(tuned->spec, shared);
+    return (!step->cuda || cuda_bind(reader, step, &details->steps[index], shared, binding)) &&
            bind_work(reader, &details->flops, shared, &binding->flops) &&
            bind_work(reader, &details->bytes, shared, &binding->bytes) &&
            bind_grid(reader, &details->steps[index].grid, shared, binding->grid) &&
-           bind_options(reader, binding->call.arguments, &binding->options);
+           bind_options(reader, binding);
 }
 
 bool case_bind_steps(const Case *tuned, Arena *arena, Arguments config, Bindings *bindings,

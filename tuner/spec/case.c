@@ -306,6 +306,15 @@ static bool read_tolerances(const Reader *reader, const json_t *object, Case *tu
 static bool resolve_reference_config(const Reader *reader, Case *tuned) {
     const Spec *spec = tuned->spec;
     Arguments named = spec->reference.config, first = case_first(tuned, reader->arena);
+    if (!named.count) {
+        Arena passing = {0};
+        Points points = {0};
+        bool listed = points_enumerate(tuned, &passing, &points, reader->error);
+        if (listed && points.count)
+            first = points_config(&points, 0, reader->arena);
+        arena_release(&passing);
+        TRY(listed);
+    }
     Argument *items = ARENA_ARRAY(reader->arena, Argument, first.count + named.count);
     int count = 0;
     for (int i = 0; i < first.count; i++) {

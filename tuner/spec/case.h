@@ -6,6 +6,7 @@
 #include "base/fill.h"
 #include "base/hash.h"
 #include "compiler/compiler.h"
+#include "tuner/spec/cuda_source.h"
 #include "tuner/spec/spec.h"
 
 // One allocation. `fill` covers all of it, in memory order, as elements of `dtype`.
@@ -67,11 +68,31 @@ bool case_declares(const Case *tuned, const char *name);
 // Writes a storage's `file` into `memory`, following the owner's strides.
 MUST_CHECK bool case_read_file(const Case *tuned, int storage, void *memory, Error *error);
 
+typedef struct {
+    CudaSource source;
+    PathList options;    // for NVRTC
+    PathList parameters; // their names, in order
+    PathList variables;  // of the module, each filled from the tensor of its name
+} CudaKernelSource;
+
+// A CUDA C++ kernel under one config.
+typedef struct {
+    const CudaKernelSource *kernel;
+    const char *name;    // with the values of its template arguments
+    const char *defines; // lines to put before the source
+    int block[3];
+    int64_t shared_bytes; // dynamic
+} CudaCall;
+
 // One launch of a config, ready to compile and launch.
 typedef struct {
     // `call.arguments` holds the shape's variables, the tunables and then `args`, so that it serves
     // `parameters_bind` and references too.
     KernelCall call;
+    Arguments taken; // those of the arguments that the kernel has a parameter for
+    CompilerKind compiler;
+    const CudaCall *cuda; // for COMPILER_NVRTC
+    int num_ctas;
     BuildOptions options; // num_warps, num_stages and max_registers
     int32_t grid[3];      // a side may be 0
     bool setup;           // it is not timed
@@ -92,6 +113,8 @@ MUST_CHECK bool case_bind_steps(const Case *tuned, Arena *arena, Arguments confi
 // The same for callers that handle only one launch: it refuses a spec with `steps`.
 MUST_CHECK bool case_bind(const Case *tuned, Arena *arena, Arguments config, Binding *binding,
                           Error *error);
+
+Hash binding_hash_arguments(const Binding *binding); // of `taken`
 
 // The points of the space that meet `where`, in the order of the space.
 typedef struct {

@@ -138,6 +138,7 @@ bool decorated_keeps(const Case *tuned, Arguments config) {
         for (int j = 0; matches && j < config.count; j++) {
             const Argument *value = arguments_find(kept, config.items[j].name);
             matches = arguments_find(pins, config.items[j].name) ||
+                      strcmp(config.items[j].name, COMPILER_TUNABLE) == 0 ||
                       !case_declares(tuned, config.items[j].name) ||
                       (value && literal_equal(value, &config.items[j]));
         }

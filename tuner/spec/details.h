@@ -7,6 +7,8 @@
 #include "tuner/spec/case.h"
 #include "tuner/spec/reader.h"
 
+#define CUDA_STEP_KEYS "block, shared_bytes, defines, options, parameters, variables"
+
 enum {
     MAX_SPEC_BYTES = 16 << 20,
     MAX_TUNABLES = 64,
@@ -25,7 +27,8 @@ typedef struct {
     const char *key; // "steps[1]", or "" for a spec of one kernel
     const json_t *json;
     const char *file, *function;
-    PyDecorated *decorated;
+    PyDecorated *decorated;       // of a CUDA kernel, only the signature
+    const CudaKernelSource *cuda; // NULL for a Triton kernel
     bool setup;
 } Step;
 
@@ -47,6 +50,9 @@ struct SpecDetails {
 json_t *case_own_root(const Case *tuned);
 
 MUST_CHECK bool steps_read(const Reader *reader, Spec *spec);
+MUST_CHECK bool compilers_read(const Reader *reader, Spec *spec);
+MUST_CHECK bool compilers_add(const Reader *reader, const char *key, const char *name,
+                              unsigned *compilers);
 MUST_CHECK bool shapes_read(const Reader *reader, Spec *spec);
 MUST_CHECK bool space_read(const Reader *reader, const json_t *value, Spec *spec);
 int space_find(const Space *space, const char *name); // -1 if there is none
@@ -103,9 +109,14 @@ typedef struct {
     Template value;
 } StepArgument;
 
+typedef LIST(StepArgument) StepArguments;
+
 typedef struct {
     Template grid;
-    LIST(StepArgument) arguments;
+    StepArguments arguments;
+    // Of a CUDA kernel.
+    Template block, shared_bytes;
+    StepArguments defines, template_arguments;
 } StepTemplate;
 
 struct CaseDetails {
@@ -127,6 +138,14 @@ MUST_CHECK bool steps_check_parameters(const Reader *reader, const Case *tuned);
 // A scope from `scope_bind`, followed by the step's own arguments.
 MUST_CHECK bool steps_bind(const Reader *reader, const StepTemplate *step, Arguments shared,
                            Arguments *scope);
+
+bool cuda_names_kernel(const json_t *step);
+MUST_CHECK bool cuda_refuse_keys(const Reader *reader, const char *key, const json_t *object);
+MUST_CHECK bool cuda_read_kernel(const Reader *reader, Step *step);
+MUST_CHECK bool cuda_read_templates(const Reader *reader, Case *tuned, const Step *step,
+                                    StepTemplate *template);
+MUST_CHECK bool cuda_bind(const Reader *reader, const Step *step, const StepTemplate *template,
+                          Arguments scope, Binding *binding);
 
 // Strings become expressions, which may use the names that `details->scope` has so far. With a
 // `name`, objects become tensors and descriptors.

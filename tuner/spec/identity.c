@@ -24,6 +24,13 @@ static Hash hash_argument(Hash hash, const Argument *value) {
     return hash;
 }
 
+Hash binding_hash_arguments(const Binding *binding) {
+    Hash hash = {0};
+    for (int i = 0; i < binding->taken.count; i++)
+        hash = hash_argument(hash, &binding->taken.items[i]);
+    return hash;
+}
+
 static Hash hash_storage(Hash hash, const CaseStorage *storage) {
     const Fill *fill = &storage->fill;
     uint64_t facts[] = {storage->bytes, storage->dtype,        fill->kind, fill->seed,
@@ -79,6 +86,13 @@ static void anchor_fills(Arena *arena, const char *folder, json_t *value) {
         anchor_fills(arena, folder, json_array_get(value, i));
 }
 
+static void anchor_step(Arena *arena, const char *folder, const Step *step, json_t *copy) {
+    anchor_path(arena, folder, json_object_get(copy, "kernel"));
+    for (int i = 0; step->cuda && i < step->cuda->options.count; i++)
+        json_string_set(json_array_get(json_object_get(copy, "options"), (size_t)i),
+                        step->cuda->options.items[i]);
+}
+
 json_t *case_extract(const Case *tuned, const Arguments *configs, int config_count) {
     const SpecDetails *details = tuned->spec->details;
     Arena arena = {0};
@@ -87,13 +101,15 @@ json_t *case_extract(const Case *tuned, const Arguments *configs, int config_cou
     for (int i = 0; i < config_count; i++)
         json_array_append_new(space, literals_to_json(configs[i]));
     json_object_set_new(root, "space", space);
+    if (tuned->spec->compiler == COMPILER_TRITON)
+        json_object_set_new(root, "compiler", json_string("triton"));
     json_t *reference = json_object_get(root, "reference");
     if (tuned->spec->reference.kind == REFERENCE_CONFIG)
         json_object_set_new(reference, "config", literals_to_json(tuned->reference_config));
-    anchor_path(&arena, details->folder, json_object_get(root, "kernel"));
-    const json_t *steps = json_object_get(root, "steps");
-    for (size_t i = 0; i < json_array_size(steps); i++)
-        anchor_path(&arena, details->folder, json_object_get(json_array_get(steps, i), "kernel"));
+    json_t *steps = json_object_get(root, "steps");
+    for (int i = 0; i < details->steps.count; i++)
+        anchor_step(&arena, details->folder, &details->steps.items[i],
+                    steps ? json_array_get(steps, (size_t)i) : root);
     anchor_path(&arena, details->folder, json_object_get(reference, "c"));
     anchor_path(&arena, details->folder, json_object_get(reference, "python"));
     EACH_MEMBER(json_object_get(reference, "files"), name, path) {

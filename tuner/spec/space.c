@@ -11,6 +11,7 @@ Arguments space_launch_options(void) {
         {.name = "num_ctas", .kind = ARGUMENT_INTEGER, .integer = 1},
         {.name = "maxnreg", .kind = ARGUMENT_NONE},
         {.name = "strop_schedule", .kind = ARGUMENT_NONE},
+        {.name = COMPILER_TUNABLE, .kind = ARGUMENT_NONE},
     };
     return (Arguments){options, COUNT_OF(options)};
 }
@@ -32,6 +33,7 @@ const char *space_names(const Space *space, Arena *arena) {
 typedef struct {
     const Reader *reader;
     Space *space;
+    unsigned compilers; // those that the space names
     LIST(Argument) values[MAX_TUNABLES];
 } Builder;
 
@@ -45,7 +47,9 @@ static bool intern(Builder *builder, const char *key, Argument value, int *tunab
         TRY(value_to_integer(reader, key, &value, &whole));
         value = (Argument){.name = value.name, .kind = ARGUMENT_INTEGER, .integer = whole};
     }
-    bool named = strcmp(value.name, "strop_schedule") == 0 && value.kind == ARGUMENT_STRING;
+    bool named = strncmp(value.name, "strop_", 6) == 0 && value.kind == ARGUMENT_STRING;
+    if (strcmp(value.name, COMPILER_TUNABLE) == 0)
+        TRY(compilers_add(reader, key, literal_format(reader->arena, &value), &builder->compilers));
     if (option && !named && value.kind != ARGUMENT_INTEGER && value.kind != option->kind)
         return reader_fail(reader, key, "expected a whole number for %s, found '%s'", value.name,
                            literal_format(reader->arena, &value));
@@ -148,6 +152,39 @@ static bool read_list(Builder *builder, const json_t *list, Arguments pins) {
     return ok;
 }
 
+// Every config once for each of the spec's compilers.
+static bool add_compilers(Builder *builder, const Spec *spec) {
+    Space *space = builder->space;
+    size_t width = (size_t)space->tunable_count;
+    int tunable = 0, index = 0;
+    for (CompilerKind kind = 0; kind < COMPILER_COUNT; kind++) {
+        Arguments named = config_for_compiler(builder->reader->arena, (Arguments){0}, kind);
+        if (spec_uses(spec, kind))
+            TRY(intern(builder, "--compiler", named.items[0], &tunable, &index));
+    }
+    if (!space->listed)
+        return true;
+    size_t choices = (size_t)index + 1, count = (size_t)space->listed_count * choices;
+    ValueIndex *rows = ARENA_ARRAY(builder->reader->arena, ValueIndex, count * (width + 1));
+    for (size_t i = 0; i < count; i++) {
+        memcpy(rows + i * (width + 1), space->listed + i / choices * width, width * sizeof *rows);
+        rows[i * (width + 1) + width] = (ValueIndex)(i % choices);
+    }
+    space->listed = rows;
+    space->listed_count = (int)count;
+    return true;
+}
+
+static bool settle_compilers(Builder *builder, Spec *spec) {
+    if (builder->compilers && spec->compiler == COMPILER_NVRTC)
+        return reader_fail(builder->reader, "space", COMPILER_TUNABLE " is for Triton kernels");
+    if (!builder->compilers)
+        return spec->compilers == 1U << spec->compiler || add_compilers(builder, spec);
+    // In a list, a config may leave the tunable out.
+    spec->compilers = builder->compilers | (spec->space.listed ? 1U << spec->compiler : 0);
+    return true;
+}
+
 bool space_read(const Reader *reader, const json_t *value, Spec *spec) {
     Arguments *pins = &spec->details->pins;
     if (spec->overrides.config)
@@ -156,9 +193,9 @@ bool space_read(const Reader *reader, const json_t *value, Spec *spec) {
     spec->space.tunables = ARENA_ARRAY(reader->arena, Tunable, MAX_TUNABLES);
     Builder builder = {.reader = reader, .space = &spec->space};
     if (json_array_size(value))
-        return read_list(&builder, value, *pins);
+        return read_list(&builder, value, *pins) && settle_compilers(&builder, spec);
     if (!value || json_is_object(value))
-        return read_product(&builder, value, *pins);
+        return read_product(&builder, value, *pins) && settle_compilers(&builder, spec);
     return reader_expected(reader, "space",
                            "tunables with their values, such as {\"BLOCK\": [64, 128]}, or a list "
                            "of at least one config",

@@ -1,13 +1,15 @@
 #include "base/file.h"
 #include "tuner/spec/details.h"
+#include "tuner/spec/t1.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { SPEC_FORMAT = 1 };
 
-static const char SPEC_KEYS[] = "kernel, shapes, args, grid, space, where, reference, tolerance, "
-                                "flops, bytes, globals, steps, description, format";
+static const char SPEC_KEYS[] =
+    "kernel, shapes, args, grid, space, where, reference, tolerance, "
+    "flops, bytes, globals, steps, compiler, description, format, " CUDA_STEP_KEYS;
 
 static bool read_format(const Reader *reader, const json_t *root) {
     const json_t *format = json_object_get(root, "format");
@@ -67,13 +69,21 @@ static bool read_kernel(const Reader *reader, Spec *spec) {
     TRY(!globals || reader_literals(reader, "globals", globals, &spec->globals));
     TRY(steps_read(reader, spec));
     details->signature = details->decorated->signature;
-    return true;
+    return compilers_read(reader, spec);
+}
+
+static bool convert_problem(const Reader *reader, SpecDetails *details) {
+    json_t *converted = t1_to_spec(reader, details->root);
+    json_decref(details->root);
+    details->root = converted;
+    return converted != NULL;
 }
 
 static bool read_spec(Spec *spec, Error *error) {
     SpecDetails *details = spec->details;
-    const json_t *root = details->root;
     Reader reader = {&details->arena, details->folder, error};
+    TRY(!t1_is_problem(details->root) || convert_problem(&reader, details));
+    const json_t *root = details->root;
     TRY(read_format(&reader, root));
     TRY(read_kernel(&reader, spec));
     TRY(shapes_read(&reader, spec));
@@ -95,6 +105,7 @@ static Spec *create(const char *path, const char *folder, json_t *root, SpecOver
     spec->overrides = (SpecOverrides){
         .shape = overrides.shape ? arena_string(arena, overrides.shape) : NULL,
         .config = overrides.config ? arena_string(arena, overrides.config) : NULL,
+        .compiler = overrides.compiler ? arena_string(arena, overrides.compiler) : NULL,
         .seed = overrides.seed,
     };
     if (read_spec(spec, error))
@@ -105,6 +116,10 @@ static Spec *create(const char *path, const char *folder, json_t *root, SpecOver
 }
 
 Spec *spec_load(const char *path, SpecOverrides overrides, Error *error) {
+    if (path_has_suffix(path, ".cu")) {
+        fail(error, ERROR_INPUT, "%s: expected a JSON spec whose `kernel` names this file", path);
+        return NULL;
+    }
     if (path_has_suffix(path, ".py")) {
         fail(error, ERROR_INPUT, "%s: expected a JSON spec; 'strop init' writes one for a kernel",
              path);
@@ -118,7 +133,8 @@ void spec_destroy(Spec *spec) {
     if (!spec)
         return;
     for (int i = 0; i < spec->details->steps.count; i++)
-        py_decorated_close(spec->details->steps.items[i].decorated);
+        if (!spec->details->steps.items[i].cuda)
+            py_decorated_close(spec->details->steps.items[i].decorated);
     json_decref(spec->details->decorated_space);
     json_decref(spec->details->root);
     Arena arena = spec->details->arena;
@@ -128,10 +144,11 @@ void spec_destroy(Spec *spec) {
 // Takes over `root`.
 static const char *encode(const Spec *spec, json_t *root, Arena *arena) {
     json_t *message =
-        json_pack("{s:o, s:o, s:o, s:s*, s:s*, s:I, s:b}", "path", json_lossy_string(spec->path),
-                  "folder", json_lossy_string(spec->details->folder), "root", root, "shape",
-                  spec->overrides.shape, "config", spec->overrides.config, "seed",
-                  (json_int_t)spec->overrides.seed, "several", spec->shape_count > 1);
+        json_pack("{s:o, s:o, s:o, s:s*, s:s*, s:s*, s:I, s:b}", "path",
+                  json_lossy_string(spec->path), "folder", json_lossy_string(spec->details->folder),
+                  "root", root, "shape", spec->overrides.shape, "config", spec->overrides.config,
+                  "compiler", spec->overrides.compiler, "seed", (json_int_t)spec->overrides.seed,
+                  "several", spec->shape_count > 1);
     const char *text = json_line(arena, message);
     json_decref(message);
     return text;
@@ -158,6 +175,7 @@ Spec *spec_decode(const char *text, Error *error) {
     SpecOverrides overrides = {
         .shape = json_string_value(json_object_get(message, "shape")),
         .config = json_string_value(json_object_get(message, "config")),
+        .compiler = json_string_value(json_object_get(message, "compiler")),
         .seed = (uint64_t)json_get_integer(message, "seed"),
     };
     Spec *spec = create(json_get_string(message, "path"), json_get_string(message, "folder"),

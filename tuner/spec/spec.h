@@ -11,11 +11,20 @@
 
 #include <jansson.h>
 
+typedef enum { COMPILER_STROP, COMPILER_TRITON, COMPILER_NVRTC, COMPILER_COUNT } CompilerKind;
+
+const char *compiler_kind_name(CompilerKind kind);
+bool compiler_kind_parse(const char *name, CompilerKind *kind);
+
+// With two compilers, the choice between them is one more tunable. Any config may name its own.
+#define COMPILER_TUNABLE "strop_compiler"
+
 // What the command line changes in a spec. Zeroed means nothing.
 typedef struct {
-    const char *shape;  // "M=1,N=2": replaces `shapes`
-    const char *config; // "BM=64,num_warps=4": pins those tunables
-    uint64_t seed;      // of the random fills
+    const char *shape;    // "M=1,N=2": replaces `shapes`
+    const char *config;   // "BM=64,num_warps=4": pins those tunables
+    const char *compiler; // "strop,triton": replaces `compiler`
+    uint64_t seed;        // of the random fills
 } SpecOverrides;
 
 typedef enum {
@@ -61,7 +70,9 @@ typedef struct {
     bool has_steps;
     const char *kernel_file; // with steps, of the first that is timed
     const char *kernel_function;
-    Arguments globals; // override the kernel's module-level names
+    Arguments globals;     // override the kernel's module-level names
+    CompilerKind compiler; // of a config that names none
+    unsigned compilers;    // a bit for each that some config uses
     SpecReference reference;
     Space space;
     int shape_count;
@@ -72,6 +83,12 @@ typedef struct {
 MUST_CHECK Spec *spec_load(const char *path, SpecOverrides overrides, Error *error);
 void spec_destroy(Spec *spec);
 Hash spec_hash_sources(const Spec *spec); // of its kernels' files
+bool spec_uses(const Spec *spec, CompilerKind kind);
+bool spec_needs_gpu(const Spec *spec);
+
+CompilerKind config_compiler(const Spec *spec, Arguments config);
+// The same config, naming that compiler unless it names one already.
+Arguments config_for_compiler(Arena *arena, Arguments config, CompilerKind kind);
 
 // One line of text from which another process rebuilds the same spec, even if the file has changed
 // since.

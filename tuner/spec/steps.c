@@ -6,16 +6,21 @@
 
 enum { MAX_STEPS = 64 };
 
-static bool read_kernel(const Reader *reader, Spec *spec, const char *key, const json_t *object) {
-    const char *kernel_key = reader_member(reader, key, "kernel");
-    Step step = {.key = key, .json = object};
-    TRY(reader_function(reader, kernel_key, json_object_get(object, "kernel"), &step.file,
-                        &step.function));
+static bool read_triton_kernel(const Reader *reader, const Spec *spec, Step *step) {
+    const char *kernel_key = reader_member(reader, step->key, "kernel");
+    TRY(reader_function(reader, kernel_key, json_object_get(step->json, "kernel"), &step->file,
+                        &step->function));
+    TRY(cuda_refuse_keys(reader, step->key, step->json));
     PyEnvironment *environment = ARENA_NEW(reader->arena, PyEnvironment);
     environment->globals = spec->globals;
-    step.decorated = py_decorated_open(step.file, step.function, environment, reader->error);
-    if (!step.decorated)
-        return fail_within(reader->error, "%s", kernel_key);
+    step->decorated = py_decorated_open(step->file, step->function, environment, reader->error);
+    return step->decorated || fail_within(reader->error, "%s", kernel_key);
+}
+
+static bool read_kernel(const Reader *reader, Spec *spec, const char *key, const json_t *object) {
+    Step step = {.key = key, .json = object};
+    TRY(cuda_names_kernel(object) ? cuda_read_kernel(reader, &step)
+                                  : read_triton_kernel(reader, spec, &step));
     step.setup = json_is_true(json_object_get(object, "setup"));
     LIST_PUSH(reader->arena, &spec->details->steps, step);
     if (!step.setup && !spec->kernel_file) {
@@ -26,7 +31,7 @@ static bool read_kernel(const Reader *reader, Spec *spec, const char *key, const
 }
 
 static bool read_step(const Reader *reader, Spec *spec, const char *key, const json_t *object) {
-    TRY(reader_object(reader, key, object, "kernel, grid, args, setup"));
+    TRY(reader_object(reader, key, object, "kernel, grid, args, setup, " CUDA_STEP_KEYS));
     const json_t *setup = json_object_get(object, "setup"), *args = json_object_get(object, "args");
     if (setup && !json_is_boolean(setup))
         return reader_expected(reader, reader_member(reader, key, "setup"), "true or false", setup);
@@ -72,6 +77,7 @@ bool steps_read(const Reader *reader, Spec *spec) {
         return reader_fail(reader, "steps", "expected either `steps`, or `kernel` and `grid`");
     if (json_array_size(steps) < 1 || json_array_size(steps) > MAX_STEPS)
         return reader_expected(reader, "steps", "a list of 1 to 64 launches", steps);
+    TRY(cuda_refuse_keys(reader, "", details->root));
     spec->has_steps = true;
     for (size_t i = 0; i < json_array_size(steps); i++)
         TRY(read_step(reader, spec, reader_item(reader, "steps", i), json_array_get(steps, i)));
@@ -148,6 +154,7 @@ bool steps_read_templates(const Reader *reader, Case *tuned) {
             (json_array_size(grid) < 1 || json_array_size(grid) > 3))
             return reader_expected(reader, key, "a list of one to three expressions", grid);
         TRY(template_read(reader, details, key, NULL, grid, &details->steps[i].grid));
+        TRY(!step->cuda || cuda_read_templates(reader, tuned, step, &details->steps[i]));
         TRY(!tuned->spec->has_steps || read_arguments(reader, details, step, &details->steps[i]));
     }
     return true;
@@ -190,7 +197,10 @@ bool steps_bind(const Reader *reader, const StepTemplate *step, Arguments shared
 
 Hash spec_hash_sources(const Spec *spec) {
     Hash hash = {0};
-    for (int i = 0; i < spec->details->steps.count; i++)
-        hash = hash_file(hash, spec->details->steps.items[i].file);
+    for (int i = 0; i < spec->details->steps.count; i++) {
+        const Step *step = &spec->details->steps.items[i];
+        hash =
+            step->cuda ? hash_combine(hash, step->cuda->source.hash) : hash_file(hash, step->file);
+    }
     return hash;
 }

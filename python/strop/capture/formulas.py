@@ -44,12 +44,15 @@ class Symbol:
         raise TypeError("a symbol has no truth")
 
     def __floordiv__(self, divisor: object) -> Symbol:
-        """Writes `(n + d - 1) // d` as the `cdiv` that it came from."""
+        """Writes `(n + d - 1) // d` and `(n + (d - 1)) // d` as the `cdiv` that they came from."""
         sign, total, one = self.parts or ("", None, None)
         if sign == "-" and isinstance(total, Symbol) and total.parts and operand(one) == "1":
             sign, dividend, addend = total.parts
             if sign == "+" and operand(addend) == operand(divisor):
                 return Symbol(f"cdiv({source(dividend)}, {source(divisor)})")
+        sign, dividend, addend = self.parts or ("", None, None)
+        if sign == "+" and operand(addend) == f"({operand(divisor)} - 1)":
+            return Symbol(f"cdiv({source(dividend)}, {source(divisor)})")
         quotient: Symbol = infix("//")(self, divisor)
         return quotient
 

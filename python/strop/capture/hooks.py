@@ -86,8 +86,24 @@ def wrap(module: str, name: str, wrapper: Callable[..., Any]) -> None:
     owner.run = run
 
 
+def modernise(interpreted: Any) -> None:
+    """Older releases give each interpreted kernel its own `run`, which indexing bypasses."""
+    create, index = interpreted.__init__, interpreted.__getitem__
+
+    def initialise(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        create(self, *args, **kwargs)
+        del self.run
+
+    interpreted.__init__ = initialise
+    interpreted.run = lambda self, /, *args, **kwargs: index(self, kwargs["grid"])(*args, **kwargs)
+    interpreted.__getitem__ = lambda self, grid: functools.partial(self.run, grid=grid)
+
+
 def install() -> None:
     wrap("triton.runtime.jit", "JITFunction", run_kernel)
     wrap("triton.runtime.autotuner", "Autotuner", run_autotuner)
     if os.environ.get("TRITON_INTERPRET") == "1":
+        interpreted = importlib.import_module("triton.runtime.interpreter").InterpretedFunction
+        if not hasattr(interpreted, "run"):
+            modernise(interpreted)
         wrap("triton.runtime.interpreter", "InterpretedFunction", run_kernel)
