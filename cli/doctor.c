@@ -4,6 +4,7 @@
 #include "base/toolkit.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "tuner/builder.h"
 #include "tuner/cache.h"
 #include "tuner/runner/site.h"
 
@@ -103,6 +104,18 @@ static void show_program(Arena *arena, const char *topic, const char *variable, 
         show(topic, "none: needed only for references written in it; set %s", variable);
 }
 
+static void show_compiler(const char *topic, CompilerKind kind, const DeviceProperties *gpu) {
+    Builder *builder = builder_create();
+    Target target = {.kind = TARGET_CUDA, .driver_version = gpu->driver_version};
+    CompilerRelease release;
+    Error lack;
+    if (builder_release(builder, kind, &target, &release, &lack))
+        show(topic, "%s", release.version);
+    else
+        show(topic, "none: %s", lack.message);
+    builder_destroy(builder);
+}
+
 static bool examine(Arena *arena, int target, Error *error) {
     DeviceProperties cpu, gpu = {0};
     show("strop", "%s", STROP_VERSION);
@@ -116,6 +129,8 @@ static bool examine(Arena *arena, int target, Error *error) {
     TRY(show_assembler(arena, &gpu, error));
     show_program(arena, "C", "CC", "cc");
     show_program(arena, "Python", "STROP_PYTHON", "python3");
+    show_compiler("Triton", COMPILER_TRITON, &gpu);
+    show_compiler("NVRTC", COMPILER_NVRTC, &gpu);
     Cache cache;
     TRY(cache_open(arena, &cache, error));
     show("cache", "%s, up to %lld MB", cache.folder, (long long)(cache.limit_bytes >> 20));
