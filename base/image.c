@@ -79,7 +79,7 @@ static void transfer_launch(Stream *stream, void *record) {
     TRANSFER(image->registers, 0, INT32_MAX);
     TRANSFER(image->spill_bytes, 0, INT32_MAX);
     TRANSFER(image->is_persistent, 0, 1);
-    TRANSFER(image->has_schedules, 0, 1);
+    TRANSFER(image->schedules, 0, UINT32_MAX);
     TRANSFER(image->is_paired, 0, 1);
     stream->damaged |= !maps_name_parameters(image);
 }

@@ -87,7 +87,7 @@ typedef struct KernelImage {
     // sides are passed as 32-bit parameters after the tensor maps.
     bool is_persistent;
     bool is_paired;     // the row is made of clusters of two blocks, so its length is even
-    bool has_schedules; // another BuildOptions.schedule may give different code
+    unsigned schedules; // a bit for each other BuildOptions.schedule that may give different code
     // For the binaries of other compilers; zero in strop's own.
     Passed *passed; // the whole parameter list, instead of the order above
     int passed_count;

@@ -130,7 +130,7 @@ KernelImage build_join(KernelImage *images, int count) {
     joined.later = images + 1;
     joined.later_count = count - 1;
     for (int i = 1; i < count; i++)
-        joined.has_schedules |= images[i].has_schedules;
+        joined.schedules |= images[i].schedules;
     return joined;
 }
 

@@ -77,6 +77,20 @@ static bool may_have_producer(const Build *build) {
            !build->options->max_registers && build->options->num_warps <= MOST_WARPS_WITH_PRODUCER;
 }
 
+// Planning costs far less than building, so the tuner is spared the schedules that change nothing.
+static unsigned other_schedules(const Build *build, const Plan *chosen) {
+    if (!chosen->loops.count || !may_have_producer(build))
+        return 0;
+    Plan most = make_plan(build, build->function, SCHEDULE_PAIRED);
+    if (!most.has_producer || most.lacks_registers)
+        return 0;
+    bool is_overlapped = chosen->function != build->function;
+    return (unsigned)chosen->has_producer << SCHEDULE_COPIES |
+           (unsigned)(!chosen->has_producer || is_overlapped) << SCHEDULE_PRODUCER |
+           1U << SCHEDULE_PERSISTENT |
+           (unsigned)(most.is_paired && most.has_wgmma) << SCHEDULE_PAIRED;
+}
+
 // The rings alone rule most oversized configs out, before any code is emitted.
 static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *error) {
     KernelImage *image = build->image;
@@ -91,7 +105,7 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     image->tensor_map_count = plan->tensor_maps.count;
     image->is_persistent = plan->is_persistent;
     image->is_paired = plan->is_paired;
-    image->has_schedules = plan->loops.count && may_have_producer(build);
+    image->schedules = other_schedules(build, plan);
     build->ptx_version = build->architecture->ptx_version;
     if (plan->has_fp8_mma && build->ptx_version < FP8_MMA_PTX_VERSION)
         build->ptx_version = FP8_MMA_PTX_VERSION;

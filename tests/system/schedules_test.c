@@ -16,8 +16,9 @@ static Outcome tune_matmul(const char *config) {
 TEST(schedules_are_tried_on_finalists_and_recorded) {
     Outcome outcome = tune_matmul(ONE_CONFIG);
     assert_status(outcome, 0);
-    assert_int_equal(tuning_count(outcome, "compiled"), 5);
-    assert_int_equal(tuning_count(outcome, "verified"), 4); // one of them is the automatic choice
+    assert_int_equal(tuning_count(outcome, "compiled"),
+                     4); // the automatic choice is not built again
+    assert_int_equal(tuning_count(outcome, "verified"), 4);
     assert_string_equal(tuning_statuses(), "ok");
     assert_contains("persistent paired", tuning_text("runs.0.winner.config.strop_schedule"));
     assert_true(json_equal(tuning_result("runs.0.winner.config"),

@@ -9,13 +9,15 @@
 #include <math.h>
 #include <string.h>
 
-enum { FINALISTS = 4 };
+enum { FINALISTS = 4, CLOSE_FINALISTS = 7 };
 // No schedule makes up for a config that is slower than the best by more than this.
 static const double FINALIST_MARGIN = 1.5;
+// Two samples do not rank configs that are this close, so more of them are taken.
+static const double CLOSE_MARGIN = 1.06;
 
 static bool may_vary(const Contest *contest, const Candidate *candidate) {
     const Trial *trial = candidate->trial;
-    TRY(trial_is_ok(trial) && trial->screened_us > 0 && trial->build->image.has_schedules);
+    TRY(trial_is_ok(trial) && trial->screened_us > 0 && trial->build->image.schedules);
     for (int i = 0; i < contest->variants.count; i++)
         TRY(contest->variants.items[i]->parent->trial != trial);
     return true;
@@ -25,6 +27,8 @@ static void add_variants(Contest *contest, Candidate *parent) {
     Arena *arena = &contest->arena;
     int count = parent->config.count;
     for (Schedule schedule = SCHEDULE_COPIES; schedule <= SCHEDULE_PAIRED; schedule++) {
+        if (!(parent->trial->build->image.schedules >> schedule & 1))
+            continue;
         Argument *items = ARENA_ARRAY(arena, Argument, count + 1);
         memcpy(items, parent->config.items, (size_t)count * sizeof *items);
         items[count] = (Argument){
@@ -62,14 +66,15 @@ static void choose_finalists(Contest *contest) {
     for (int i = 0; i < contest->trials.count; i++)
         if (trial_is_ok(contest->trials.items[i]) && contest->trials.items[i]->screened_us > 0)
             best = fmin(best, contest->trials.items[i]->screened_us);
-    for (int chosen = 0; chosen < FINALISTS; chosen++) {
+    for (int chosen = 0; chosen < CLOSE_FINALISTS; chosen++) {
         Candidate *next = NULL;
         for (int i = 0; i < contest->candidates.count; i++) {
             Candidate *candidate = contest->candidates.items[i];
             if (may_vary(contest, candidate) && (!next || goes_before(candidate, next)))
                 next = candidate;
         }
-        if (next && next->trial->screened_us <= best * FINALIST_MARGIN)
+        if (next && next->trial->screened_us <=
+                        best * (chosen < FINALISTS ? FINALIST_MARGIN : CLOSE_MARGIN))
             add_variants(contest, next);
     }
     add_incumbent(contest);

@@ -49,6 +49,14 @@ static MlirValue excess(Lowering *lowering, const Box *box, bool along_row, Mlir
     return most;
 }
 
+MlirValue box_is_whole(Lowering *lowering, const Box *box) {
+    MlirValue first = word(lowering, 0);
+    return compare_with(lowering, LLVMIntEQ,
+                        plus(lowering, excess(lowering, box, true, first, bits_span(box->inner)),
+                             excess(lowering, box, false, first, bits_span(box->outer))),
+                        0);
+}
+
 static MlirValue coordinate(const Lowering *lowering, MlirValue index, uint32_t bits) {
     LinearMap scattered = linear_from_bits(bits);
     LinearMap gathered = linear_transpose(&scattered);

@@ -266,10 +266,12 @@ void rings_after_op(Lowering *lowering, const IrOp *op);
 void pair_barrier(Lowering *lowering); // for all threads of both
 void pair_begin_program(Lowering *lowering, MlirValue number, MlirValue total);
 typedef struct {
-    MlirValue blocks;     // the multicast mask
-    MlirValue fetches[2]; // whether this producer fetches the even boxes, and the odd ones
+    MlirValue blocks;  // the multicast mask
+    MlirValue skipped; // the parity of the boxes that the partner fetches, or -1
 } Sharing;
 Sharing pair_sharing(Lowering *lowering, const RingLoad *load, MlirValue slot);
+// Whether this producer fetches box `number`; null for a zeroed `sharing`.
+MlirValue pair_fetches(Lowering *lowering, const Sharing *sharing, MlirValue number);
 // This block's mbarrier for even lanes, and the partner's for odd ones.
 MlirValue pair_barrier_of_lane(Lowering *lowering, MlirValue mbarrier, MlirValue lane);
 
@@ -279,5 +281,6 @@ enum { BOX_COORDINATES = 4 };
 // Returns whether any of it is within the mask, or null if some always is.
 MlirValue box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, MlirValue index,
                           MlirValue coordinates[BOX_COORDINATES]);
-uint32_t box_panels(const SharedLayout *shared); // the index bits that number the panels
+MlirValue box_is_whole(Lowering *lowering, const Box *box); // nothing is masked off
+uint32_t box_panels(const SharedLayout *shared);            // the index bits that number the panels
 void box_store(Lowering *lowering, const BoxStore *store);

@@ -54,8 +54,14 @@ Sharing pair_sharing(Lowering *lowering, const RingLoad *load, MlirValue slot) {
     MlirValue turn = with_constant(lowering, "llvm.and", plus(lowering, slot, rank), 1);
     MlirValue skipped = emit_select(emitter, shares, turn, word(lowering, -1));
     return (Sharing){emit_convert(emitter, "llvm.trunc", blocks, emit_integer_type(emitter, 16)),
-                     {compare_with(lowering, LLVMIntNE, skipped, 0),
-                      compare_with(lowering, LLVMIntNE, skipped, 1)}};
+                     skipped};
+}
+
+MlirValue pair_fetches(Lowering *lowering, const Sharing *sharing, MlirValue number) {
+    if (!sharing->blocks.ptr)
+        return sharing->blocks;
+    return emit_compare_integers(lowering->emitter, LLVMIntNE, sharing->skipped,
+                                 with_constant(lowering, "llvm.and", number, 1));
 }
 
 MlirValue pair_barrier_of_lane(Lowering *lowering, MlirValue mbarrier, MlirValue lane) {

@@ -153,24 +153,71 @@ static void copy_box(Lowering *lowering, const MlirValue operands[3], const Mlir
                blocks.ptr ? ptx_input(&ptx, blocks) : "");
 }
 
+typedef struct {
+    const RingLoad *load;
+    const Slot *slot;
+    Sharing sharing;
+} Fetch;
+
+// `number` counts the panels, and may be known only at run time.
+static void fetch_panel(Lowering *lowering, const Fetch *fetch, const Box *box, MlirValue number) {
+    const RingLoad *load = fetch->load;
+    uint32_t panels = box_panels(&load->shared);
+    LinearMap indices = linear_from_bits(panels);
+    LinearMap offsets = linear_compose(&load->shared.offsets, &indices);
+    MlirValue coordinates[BOX_COORDINATES];
+    MlirValue has_elements = box_coordinates(lowering, load->op, box,
+                                             apply_map(lowering, &indices, number), coordinates);
+    MlirValue target = plus(lowering, plus_constant(lowering, fetch->slot->address, load->offset),
+                            apply_map(lowering, &offsets, number));
+    MlirValue operands[] = {target, lowering->tensor_maps[box->tensor_map], fetch->slot->full};
+    copy_box(lowering, operands, coordinates,
+             both(lowering, has_elements, pair_fetches(lowering, &fetch->sharing, number)),
+             fetch->sharing.blocks);
+    if (has_elements.ptr)
+        fetch_zeros(lowering, with_constant(lowering, "llvm.xor", has_elements, 1), target,
+                    load->shared.bytes / bits_span(panels), fetch->slot->full);
+}
+
+static void fetch_whole_panels(Lowering *lowering, const Fetch *fetch, int count) {
+    Box unmasked = fetch->load->box;
+    unmasked.bounds.count = unmasked.conditions.count = 0;
+    scope_open(lowering);
+    for (int i = 0; i < count; i++)
+        fetch_panel(lowering, fetch, &unmasked, word(lowering, i));
+    scope_close(lowering);
+}
+
+// In a loop, so that what each panel needs is not kept in the producer's few registers.
+static void fetch_ragged_panels(Lowering *lowering, const Fetch *fetch, int count) {
+    MlirValue first = word(lowering, 0), number;
+    EmitLoop *loop = emit_loop_begin(lowering->emitter, &first, 1, &number);
+    emit_loop_test(lowering->emitter, loop, compare_with(lowering, LLVMIntULT, number, count));
+    scope_open(lowering);
+    ptx_statement(lowering, ".pragma \"nounroll\";");
+    fetch_panel(lowering, fetch, &fetch->load->box, number);
+    scope_close(lowering);
+    MlirValue next = plus_constant(lowering, number, 1);
+    emit_loop_end(lowering->emitter, loop, &next);
+}
+
+// One thread has to keep up with the tensor cores, so a tile that its mask spares takes a short
+// way.
 static void fetch_box(Lowering *lowering, const RingLoad *load, const Slot *slot) {
     uint32_t panels = box_panels(&load->shared);
-    Sharing sharing = load->may_share ? pair_sharing(lowering, load, slot->number) : (Sharing){0};
-    FOR_EACH_SUBSET (panel, panels) {
-        MlirValue coordinates[BOX_COORDINATES];
-        MlirValue has_elements =
-            box_coordinates(lowering, load->op, &load->box, word(lowering, panel), coordinates);
-        MlirValue target =
-            plus_constant(lowering, slot->address,
-                          load->offset + (int64_t)linear_apply(&load->shared.offsets, panel));
-        copy_box(lowering,
-                 (MlirValue[]){target, lowering->tensor_maps[load->box.tensor_map], slot->full},
-                 coordinates,
-                 both(lowering, has_elements, sharing.fetches[bits_extract(panel, panels) % 2]),
-                 sharing.blocks);
-        if (has_elements.ptr)
-            fetch_zeros(lowering, with_constant(lowering, "llvm.xor", has_elements, 1), target,
-                        load->shared.bytes / bits_span(panels), slot->full);
+    Fetch fetch = {.load = load, .slot = slot};
+    if (load->may_share)
+        fetch.sharing = pair_sharing(lowering, load, slot->number);
+    if (!panels) {
+        fetch_panel(lowering, &fetch, &load->box, word(lowering, 0));
+    } else if (!load->box.bounds.count && !load->box.conditions.count) {
+        fetch_whole_panels(lowering, &fetch, bits_span(panels));
+    } else {
+        EmitBranch *branch = emit_if(lowering->emitter, box_is_whole(lowering, &load->box));
+        fetch_whole_panels(lowering, &fetch, bits_span(panels));
+        emit_else(lowering->emitter, branch, NULL, 0);
+        fetch_ragged_panels(lowering, &fetch, bits_span(panels));
+        emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
     }
 }
 
