@@ -4,7 +4,7 @@
 #include "base/hash_map.h"
 #include "base/json.h"
 #include "cli/command.h"
-#include "launcher/device.h"
+#include "tuner/runner/runner.h"
 #include "tuner/spec/t1.h"
 
 #include <stdio.h>
@@ -84,22 +84,24 @@ bool specs_settle_target(const Spec *spec, int *target, Error *error) {
 }
 
 // A folder may hold CUDA kernels beside those that also run without a GPU.
-static bool is_left_out(const Spec *spec, const char *const *operands, int count, int target) {
-    TRY(spec->compiler == COMPILER_NVRTC && target != TARGET_CUDA);
+static bool may_be_left_out(const Spec *spec, const char *const *operands, int count) {
+    TRY(spec->compiler == COMPILER_NVRTC);
     for (int i = 0; i < count; i++)
         TRY(strcmp(operands[i], spec->path) != 0);
-    DeviceProperties gpu;
-    Error ignored;
-    return target != TARGET_UNSET ||
-           !device_probe(&(DeviceOptions){.kind = DEVICE_CUDA}, &gpu, &ignored);
+    return true;
 }
 
 static bool fit_target(const char *const *operands, int count, int *target, Specs *specs,
                        Error *error) {
+    int found = *target;
     for (int i = 0; i < specs->count; i++) {
         Spec *spec = specs->items[i];
-        if (specs->count == 1 || !is_left_out(spec, operands, count, *target))
+        if (specs->count == 1 || !may_be_left_out(spec, operands, count))
             continue;
+        if (found == TARGET_UNSET)
+            found = runner_finds_gpu() ? TARGET_CUDA : TARGET_CPU;
+        if (found == TARGET_CUDA)
+            break;
         fprintf(stderr, "strop: %s is left out: a CUDA kernel needs a GPU\n", spec->path);
         spec_destroy(spec);
         for (int k = i-- + 1; k < specs->count; k++)

@@ -225,3 +225,14 @@ TEST(devices_must_exist_and_be_of_one_model) {
     }
     assert_status(STROP("tune", "specs", "--devices=0", "--target=cpu"), 2);
 }
+
+// `bench` stops at the missing winners, just after it has chosen the specs.
+TEST(folder_keeps_its_cuda_kernels_only_where_there_is_a_gpu) {
+    set_up();
+    const char *folder = test_root("configs");
+    Outcome with_gpu = STROP("bench", folder);
+    assert_contains(with_gpu.err, "--winners");
+    assert_lacks(with_gpu.err, "left out");
+    test_set_environment("STAND_IN_DEVICES", "0");
+    assert_contains(STROP("bench", folder).err, "library/convolution.json is left out");
+}

@@ -3,6 +3,7 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -274,4 +275,15 @@ void runner_stop(Runner *runner) {
     arena_release(&runner->event_arena);
     arena_release(&runner->arena);
     free(runner);
+}
+
+bool runner_finds_gpu(void) {
+    Error ignored;
+    Runner *runner =
+        runner_start(&(RunnerOptions){.target_given = true, .target = TARGET_CUDA}, &ignored);
+    RunnerEvent event = {.kind = RUNNER_FAILED};
+    while (runner && !runner_next(runner, &event))
+        poll(&(struct pollfd){runner->events, POLLIN, 0}, 1, -1);
+    runner_stop(runner);
+    return event.kind == RUNNER_STARTED;
 }

@@ -88,6 +88,8 @@ MUST_CHECK Runner *runner_start(const RunnerOptions *options, Error *error);
 void runner_stop(Runner *runner); // kills the children; accepts NULL
 int runner_descriptor(const Runner *runner);
 bool runner_next(Runner *runner, RunnerEvent *event);
+// Waits for a runner of its own to say, so that the caller never loads the driver.
+bool runner_finds_gpu(void);
 
 enum { MAX_REFERENCE_CONFIGS = 1000 };
 
