@@ -144,18 +144,31 @@ static Step step_move(Warp *warp, const Instruction *instruction, uint32_t lanes
     return STEP_DONE;
 }
 
+// A parameter's address may have been held in 32 bits.
+static Step step_convert_address(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    const Block *block = warp->block;
+    step_move(warp, instruction, lanes);
+    FOR_EACH_LANE (lane, strstr(instruction->opcode, ".param") ? lanes : 0)
+        for (int i = 0; i < block->module->parameter_count; i++) {
+            uintptr_t address = (uintptr_t)block->launch->parameters[i];
+            if ((uint32_t)address == operand_read(warp, &instruction->operands[0], lane))
+                operand_write(warp, &instruction->operands[0], lane, address);
+        }
+    return STEP_DONE;
+}
+
 WarpAction control_find(const char *name) {
     static const struct {
         const char *name;
         WarpAction action;
-    } actions[] = {{"bra", step_branch},         {"ret", step_return},
-                   {"exit", step_return},        {"call", step_call},
-                   {"bar", step_barrier},        {"shfl", step_shuffle},
-                   {"elect", step_elect},        {"mov", step_move},
-                   {"cvta", step_move},          {"fence", step_nothing},
-                   {"membar", step_nothing},     {"prefetch", step_nothing},
-                   {"setmaxnreg", step_nothing}, {"nanosleep", step_nothing},
-                   {"mapa", step_map_address},   {"barrier", step_cluster_barrier}};
+    } actions[] = {{"bra", step_branch},           {"ret", step_return},
+                   {"exit", step_return},          {"call", step_call},
+                   {"bar", step_barrier},          {"shfl", step_shuffle},
+                   {"elect", step_elect},          {"mov", step_move},
+                   {"cvta", step_convert_address}, {"fence", step_nothing},
+                   {"membar", step_nothing},       {"prefetch", step_nothing},
+                   {"setmaxnreg", step_nothing},   {"nanosleep", step_nothing},
+                   {"mapa", step_map_address},     {"barrier", step_cluster_barrier}};
     for (int i = 0; i < COUNT_OF(actions); i++)
         if (!strcmp(name, actions[i].name))
             return actions[i].action;

@@ -99,6 +99,7 @@ struct Module {
     LIST(Instruction) instructions;
     int register_count;
     int cluster_blocks;
+    int parameter_count;
     unsigned static_shared_bytes;
     LIST(Variable) variables;
 };

@@ -20,7 +20,6 @@ typedef struct {
     int line;
     int depth;
     int scope; // names without % or $ belong to the braces that they stand in
-    int parameter_count;
     Symbol *symbols[BUCKETS];
 } Parser;
 
@@ -237,8 +236,8 @@ static void read_body(Parser *parser) {
 static void read_entry(Parser *parser) {
     skip_to(parser, "(");
     for (parser->next++; peek(parser) != ')'; accept(parser, ',')) {
-        declare(parser,
-                (Operand){.kind = OPERAND_PARAMETER, .value = (uint64_t)parser->parameter_count++});
+        declare(parser, (Operand){.kind = OPERAND_PARAMETER,
+                                  .value = (uint64_t)parser->module->parameter_count++});
         skip_to(parser, ",)");
     }
     const char *directives = parser->next;

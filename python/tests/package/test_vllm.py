@@ -1,7 +1,6 @@
 """vLLM's own loader reads an export. Only its functions are run, so vLLM need not be importable."""
 
 import ast
-import functools
 import importlib.util
 import json
 import os
@@ -24,6 +23,7 @@ def load_functions(names):
     for path in (package / "utils/platform_utils.py", package / LOADER):
         for node in ast.parse(path.read_text()).body:
             if isinstance(node, ast.FunctionDef) and FUNCTIONS.fullmatch(node.name):
+                node.decorator_list = []  # caches
                 source = f"from __future__ import annotations\n{ast.unparse(node)}"
                 exec(source, names)
     return names
@@ -33,7 +33,7 @@ class VllmLoaderTest(Case):
     def look_up(self, device, tokens, second_weights):
         settings = mock.Mock(VLLM_BATCH_INVARIANT=False, VLLM_TUNED_CONFIG_FOLDER="strop-vllm")
         names = {"envs": settings, "logger": mock.Mock(), "__file__": "absent/fused_moe.py"}
-        names |= {module.__name__: module for module in (functools, json, os, re)}
+        names |= {module.__name__: module for module in (json, os, re)}
         names["get_default_config"] = lambda *_: None
         load_functions(names)
         vllm = mock.Mock(get_config=lambda: None)
