@@ -151,21 +151,29 @@ static int run_one(Invocation *invocation, const Session *session, Request reque
         return command_usage_error(invocation, "a binary needs --out FILE");
     Error error;
     Spec *spec = spec_load(invocation->operands.items[0], session->overrides, &error);
-    Case *tuned = spec ? case_create(spec, 0, &error) : NULL;
+    int target = session->target;
+    Case *tuned =
+        spec && specs_settle_target(spec, &target, &error) ? case_create(spec, 0, &error) : NULL;
     bool ok = tuned && compile_one(invocation->arena, session, tuned, request, &error);
     case_destroy(tuned);
     spec_destroy(spec);
     return ok ? EXIT_OK : command_fail(&error);
 }
 
+// What only a GPU can run is compiled for one, even on a machine without.
 static bool settle_by_specs(Invocation *invocation, Session *session, Error *error) {
+    if (session->target != TARGET_UNSET || session->architecture)
+        return true;
     Specs specs = {0};
-    if (session->architecture && session->target == TARGET_UNSET)
-        session->target = TARGET_CUDA;
-    bool ok = specs_load(invocation->arena, invocation->operands.items, invocation->operands.count,
-                         session->overrides, &session->target, &specs, error);
+    bool loaded =
+        specs_load(invocation->arena, invocation->operands.items, invocation->operands.count,
+                   session->overrides, &(int){TARGET_CUDA}, &specs, error);
+    bool all_need_gpu = loaded;
+    for (int i = 0; i < specs.count; i++)
+        all_need_gpu &= spec_needs_gpu(specs.items[i]);
     specs_destroy(specs);
-    return ok;
+    session->target = all_need_gpu ? TARGET_CUDA : TARGET_UNSET;
+    return loaded;
 }
 
 static int run(Invocation *invocation) {

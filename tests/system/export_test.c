@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "launcher/library/strop.h"
-#include "tests/system/system.h"
+#include "tests/system/tuning.h"
 #include "tests/unit/launcher/device_checks.h"
 
 #include <stdlib.h>
@@ -140,6 +140,28 @@ TEST(export_builds_tensor_maps_at_each_shape) {
     assert_contains(log, " by 1056]");
     assert_contains(log, "launch 8x1x1");
     assert_contains(log, "launch 6x1x1");
+}
+
+TEST(export_passes_what_another_compiler_expects) {
+    use_stand_in(13000, 90);
+    test_set_environment("STROP_PTXAS", "none");
+    test_write("idle.cu", "__global__ void idle(int M, float *none, float *c, float *a) {}");
+    tuning_write("sample.json",
+                 "{'kernel': 'idle.cu:idle', 'shapes': [{'M': 64, 'N': 2, 'K': 4}],"
+                 " 'args': {'a': {'dtype': 'fp32', 'shape': ['M']},"
+                 " 'b': {'view': {'of': 'a'}}, 'c': {'view': {'of': 'b'}}, 'none': null},"
+                 " 'defines': {'DEPTH': 'K'}, 'grid': ['M // 16'], 'block': [16, 'N'],"
+                 " 'reference': {'config': {}}}");
+    Outcome outcome = STROP("tune", "sample.json", "--out", "results.json");
+    if (strstr(outcome.err, "needs NVRTC"))
+        skip();
+    assert_status(outcome, 0);
+    build_programs();
+    test_set_environment("STAND_IN_PARAMETERS", "4");
+    // The block and the macro hold N and K at their values.
+    assert_string_equal(
+        launch_both("nearest 96 2 4 nearest 64 3 4 nearest 64 2 5", "ok untuned untuned "),
+        "launch 6x1x1 of 16 threads, 0 bytes, on stream 7: 96 0 3072 1024\n");
 }
 
 TEST(export_refuses_what_was_not_verified) {

@@ -71,8 +71,9 @@ static void meet_earlier_run(Contest *contest) {
         return;
     const json_t *before = json_object_get(earlier, "compiler");
     const json_t *now = run_find_compiler(contest->run, json_get_string(before, "name"));
-    const char *const fields[] = {"identity", "assembler"};
-    for (int i = 0; i < COUNT_OF(fields); i++)
+    const char *const fields[] = {"name", "identity", "assembler"};
+    bool same_name = !strcmp(json_get_string(before, "name"), json_get_string(now, "name"));
+    for (int i = 0; i < (same_name ? COUNT_OF(fields) : 1); i++)
         if (strcmp(json_get_string(before, fields[i]), json_get_string(now, fields[i])) != 0)
             contest_note(
                 contest, "the earlier result was stale: the compiler's %s was %s, and is %s",

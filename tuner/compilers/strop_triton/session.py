@@ -108,7 +108,7 @@ class NoCache:
         return None
 
 
-def explain(problem: BaseException, file: str) -> RefusalError:
+def explain(problem: BaseException) -> RefusalError:
     """Triton wraps an error once for each call that it passes through."""
     chain = [problem]
     while chain[-1].__cause__:
@@ -116,11 +116,11 @@ def explain(problem: BaseException, file: str) -> RefusalError:
     asserted = any(isinstance(each, CompileTimeAssertionFailure) for each in chain)
     cause = getattr(chain[-1], "error_message", None) or str(chain[-1])
     heading = "static_assert failed" if asserted else type(chain[-1]).__name__
-    places = [each for each in chain if hasattr(getattr(each, "node", None), "lineno")]
     excerpt = ""
-    if places:
-        place: Any = places[-1]
-        excerpt = f"\n{Path(file).name}: {place.src.splitlines()[place.node.lineno - 1].strip()}"
+    for each in chain:
+        line = getattr(getattr(each, "node", None), "lineno", 0)
+        for text in (getattr(each, "src", None) or "").splitlines()[max(line - 1, 0) : line]:
+            excerpt = f"\n    {text.strip()}"
     return RefusalError("pruned" if asserted else "compile", f"{heading}: {cause}{excerpt}")
 
 
@@ -218,5 +218,5 @@ class Session:
         except (RefusalError, MemoryError):
             raise
         except Exception as problem:
-            raise explain(problem, request["file"]) from None
+            raise explain(problem) from None
         raise RefusalError("missing", "this Triton compiles in a way that strop does not know")
