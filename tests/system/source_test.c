@@ -113,7 +113,8 @@ TEST(capture_records_launches_of_the_triton_interpreter) {
     test_set_environment("TRITON_INTERPRET", "1");
     test_set_environment("CUDA_VISIBLE_DEVICES", "");
     // Triton 3.6's interpreter makes a conversion that NumPy 2.4 removed.
-    capture_and_check("import numpy, torch, triton; int(numpy.ones(1))", "cpu", "wrote 5 specs");
+    capture_and_check("import numpy, torch, triton.tools.tensor_descriptor; int(numpy.ones(1))",
+                      "cpu", "wrote 5 specs");
 }
 
 TEST(gpu_capture_records_launches) {
