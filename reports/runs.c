@@ -151,7 +151,9 @@ bool runs_read(Arena *arena, json_t *document, Runs *runs, Error *error) {
     if (!json_is_array(list))
         return expected(error, "runs", "a list, as `strop tune` and `strop bench` write");
     if (field_number(document, "format") != RESULTS_FORMAT_READ)
-        return fail(error, ERROR_INPUT, "format: expected %d, found %s", RESULTS_FORMAT_READ,
+        return fail(error, ERROR_INPUT, "format: expected the number %d, found %s%s",
+                    RESULTS_FORMAT_READ,
+                    json_is_string(field(document, "format")) ? "the string " : "",
                     format_value(arena, field(document, "format")));
     for (size_t i = 0; i < json_array_size(list); i++) {
         Run run;

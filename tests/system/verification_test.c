@@ -68,6 +68,19 @@ ON_EACH_DEVICE(configs_that_each_write_half_are_both_wrong) {
     verdicts_expect(arena, "check", ranges_spec(arena, and_whole), target, 1, "wrong wrong ok");
 }
 
+ON_EACH_DEVICE(fp8_product_passes_unless_it_drops_a_tile) {
+    const char *spec = verdicts_spec(
+        arena, "skipping_product",
+        "'shapes': [{'K': 4096}], 'grid': [1], 'reference': {'config': {'BK': 32, 'SKIPPED': 0}},"
+        "'args': {'a': {'dtype': 'fp8e4m3', 'shape': [64, 'K']},"
+        "         'b': {'dtype': 'fp8e4m3', 'shape': [64, 'K']},"
+        "         'c': {'dtype': 'bf16', 'shape': [64, 64]}},"
+        "'space': {'BK': [32, 128], 'SKIPPED': [0, 1]}");
+    verdicts_expect(arena, "check", spec, target, 1, "ok wrong ok wrong");
+    assert_contains(STROP("check", spec, "--target", target).out,
+                    "2 wrong: differs from the reference");
+}
+
 TEST(a_majority_that_writes_less_is_wrong) {
     const char *spec = ranges_spec(arena, "{'FIRST': 0, 'LAST': 1023, 'num_warps': 1},"
                                           "{'FIRST': 0, 'LAST': 1023, 'num_warps': 2},"

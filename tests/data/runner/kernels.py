@@ -130,3 +130,15 @@ def pokes(x, y, AT: tl.constexpr, POKE: tl.constexpr):
     tl.store(y, value if POKE >= 0 else -(-value))
     if POKE == 1:
         tl.store(x + AT, -value)
+
+
+@triton.jit
+def skipping_product(a, b, c, K, BK: tl.constexpr, SKIPPED: tl.constexpr):
+    """Leaves out the last SKIPPED tiles of the depth."""
+    side = tl.arange(0, 64)
+    total = tl.zeros((64, 64), dtype=tl.float32)
+    for start in range(0, K - SKIPPED * BK, BK):
+        k = start + tl.arange(0, BK)
+        left = tl.load(a + side[:, None] * K + k[None, :])
+        total = tl.dot(left, tl.load(b + side[None, :] * K + k[:, None]), total)
+    tl.store(c + side[:, None] * 64 + side[None, :], total.to(c.dtype.element_ty))

@@ -87,7 +87,7 @@ TEST(damaged_results_are_refused_by_key) {
         assert_fails(runs_read(arena, document, &runs, error), ERROR_INPUT, rows[i][1]);
     }
     assert_fails(runs_read(arena, fixture_json("{'format': 2, 'runs': []}"), &runs, error),
-                 ERROR_INPUT, "format: expected 1, found 2");
+                 ERROR_INPUT, "format: expected the number 1, found 2");
 }
 
 TEST(escapes_keep_plain_names_and_mend_broken_bytes) {
