@@ -50,6 +50,35 @@ TEST(reference_in_c) {
     expect_refusal(arena, "{'c': 'broken.c:scale'}", "broken.c:1");
 }
 
+static void expect_edit_noticed(Arena *arena, const char *reference, const char *file,
+                                const char *form) {
+    const char *spec = scale_spec(arena, arena_format(arena, "'reference': %s", reference));
+    test_write(file, arena_format(arena, "%s 0.0\n", form));
+    verdicts_expect(arena, "check", spec, "cpu", 1, "wrong ok");
+    test_write(file, arena_format(arena, "%s 0.01\n", form));
+    verdicts_expect(arena, "check", spec, "cpu", 1, "ok wrong");
+}
+
+TEST(reference_in_c_follows_an_edit_of_its_header) {
+    system_require_program("cc");
+    test_write("outer.h", "#include \"inner.h\"\n");
+    test_write("biased.c",
+               "#include \"outer.h\"\n#include \"strop_reference.h\"\n"
+               "void scale(const StropCall *call) {\n"
+               "    StropTensor x = strop_tensor(call, \"x\"), y = strop_tensor(call, \"y\");\n"
+               "    for (int i = 0; i < 1000; i++)\n"
+               "        strop_set(&y, i, 1.5 * strop_get(&x, i) + BIAS);\n}\n");
+    expect_edit_noticed(arena, "{'c': 'biased.c:scale'}", "inner.h", "#define BIAS");
+}
+
+TEST(reference_in_python_follows_an_edit_of_its_import) {
+    require_numpy();
+    test_write("parts/__init__.py", "from .inner import BIAS\n");
+    test_write("biased.py",
+               "def scale(x):\n    import parts\n    return {'y': x * 1.5 + parts.BIAS}\n");
+    expect_edit_noticed(arena, "{'python': 'biased.py:scale'}", "parts/inner.py", "BIAS =");
+}
+
 TEST(reference_in_c_needs_a_compiler) {
     test_set_environment("CC", "no-such-compiler");
     const char *spec = scale_spec(arena, "'reference': {'c': '@/references.c:scale'}");

@@ -105,7 +105,8 @@ bool cuda_source_read(Arena *arena, const char *path, PathList folders, CudaSour
                       Error *error) {
     Gathering gathering = {.arena = arena, .folders = folders, .code = {.arena = arena}};
     const char *text = gather(&gathering, path, error);
-    *source = (CudaSource){path, text, text_string(&gathering.code), gathering.hash};
+    *source =
+        (CudaSource){path, text, text_string(&gathering.code), gathering.seen, gathering.hash};
     return text != NULL;
 }
 

@@ -8,7 +8,8 @@ typedef struct {
     const char *path;
     const char *text;
     const char *code; // of the file and the user's headers, with comments and strings blanked
-    Hash hash;        // of the file and those headers
+    PathList files;   // the file, and then those headers
+    Hash hash;        // of them all
 } CudaSource;
 
 // Headers are looked for beside the file that names them, then in `folders`. One that is not found

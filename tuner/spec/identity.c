@@ -1,6 +1,7 @@
 // A case apart from its spec file: its hash, and a spec of its own.
 #include "base/file.h"
 #include "tuner/spec/details.h"
+#include "tuner/spec/reference_sources.h"
 
 #include <string.h>
 
@@ -40,11 +41,22 @@ static Hash hash_storage(Hash hash, const CaseStorage *storage) {
     return storage->file ? hash_file(hash, storage->file) : hash;
 }
 
+static Hash hash_reference_code(Hash hash, const SpecReference *reference) {
+    Arena arena = {0};
+    PathList others =
+        reference_sources(&arena, reference->file, reference->kind == REFERENCE_PYTHON);
+    hash = hash_string(hash_file(hash, reference->file), reference->function);
+    for (int i = 0; i < others.count; i++)
+        hash = hash_file(hash, others.items[i]);
+    arena_release(&arena);
+    return hash;
+}
+
 static Hash hash_reference(Hash hash, const Case *tuned) {
     const SpecReference *reference = &tuned->spec->reference;
     hash = hash_integer(hash, reference->kind);
     if (reference->file)
-        hash = hash_string(hash_file(hash, reference->file), reference->function);
+        hash = hash_reference_code(hash, reference);
     for (int i = 0; i < reference->files.count; i++)
         hash = hash_file(hash_string(hash, reference->files.items[i].name),
                          reference->files.items[i].string);
