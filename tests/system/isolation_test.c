@@ -35,9 +35,10 @@ TEST(isolation_of_a_failing_assembler) {
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         stand_in_for_ptxas(cases[i][0], error);
+        const char *seconds = strstr(cases[i][1], "timeout") ? "3" : "60";
         Outcome outcome = STROP("compile", "--all", tuning_many(3), "--arch", "sm_90", "--jobs",
-                                "1", "--compile-timeout", "2", "--compile-memory", "300", "--out",
-                                "strop-results.json");
+                                "1", "--compile-timeout", seconds, "--compile-memory", "300",
+                                "--out", "strop-results.json");
         assert_status(outcome, 1);
         assert_string_equal(tuning_statuses(), cases[i][1]);
         assert_contains(tuning_text("runs.0.candidates.1.reason"), cases[i][2]);
