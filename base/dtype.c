@@ -38,10 +38,6 @@ const char *dtype_name(DType dtype) {
     return dtypes[dtype].name;
 }
 
-DTypeKind dtype_kind(DType dtype) {
-    return dtypes[dtype].kind;
-}
-
 int dtype_bits(DType dtype) {
     return dtypes[dtype].bits;
 }

@@ -37,7 +37,6 @@ typedef enum {
 } DType;
 
 const char *dtype_name(DType dtype);
-DTypeKind dtype_kind(DType dtype);
 int dtype_bits(DType dtype);
 int dtype_bytes(DType dtype); // in memory, where a bool takes one byte
 int dtype_mantissa_bits(DType dtype);

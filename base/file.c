@@ -240,3 +240,10 @@ char *path_relative(Arena *arena, const char *folder, const char *path) {
     }
     return arena_string(arena, target);
 }
+
+bool path_list_has(PathList list, const char *item) {
+    for (int i = 0; i < list.count; i++)
+        if (strcmp(list.items[i], item) == 0)
+            return true;
+    return false;
+}

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 typedef LIST(const char *) PathList;
+bool path_list_has(PathList list, const char *item); // spelt exactly so
 
 // Returns the contents followed by a NUL; `bytes` may be NULL. Fails with ERROR_INPUT, also when
 // the file is longer than `limit`.

@@ -55,10 +55,6 @@ const DeviceProperties *device_properties(const Device *device) {
     return &device->properties;
 }
 
-void device_set_timeout(Device *device, double seconds) {
-    device->timeout = seconds;
-}
-
 bool device_is_lost(const Device *device) {
     return device->loss.kind != ERROR_NONE;
 }

@@ -50,7 +50,6 @@ MUST_CHECK Device *device_open(const DeviceOptions *options, Error *error);
 // Frees its buffers and kernels too.
 void device_close(Device *device);
 const DeviceProperties *device_properties(const Device *device);
-void device_set_timeout(Device *device, double seconds);
 bool device_is_lost(const Device *device);
 MUST_CHECK bool device_wait(Device *device, Error *error);
 

@@ -116,11 +116,8 @@ static bool copy_with_blocks(Instrumenter *self, IrBuilder *builder, const IrOp 
 // The operation that a reduction or a scan combines floats with, if it has a rule of its own; else
 // IR_OPCODE_COUNT.
 static IrOpcode plain_combiner(const IrOp *op) {
-    if (!is_combining(op) || op->result_count != 1 || !dtype_is_float(op->results[0]->type.dtype))
-        return IR_OPCODE_COUNT;
-    const IrOp *inner = op->blocks[0]->last->operands[0]->op;
-    if (!inner || inner->operand_count != 2 || inner->operands[0] == inner->operands[1] ||
-        inner->operands[0]->block != op->blocks[0] || inner->operands[1]->block != op->blocks[0])
+    const IrOp *inner = ir_plain_combiner(op);
+    if (!inner || !dtype_is_float(op->results[0]->type.dtype))
         return IR_OPCODE_COUNT;
     bool extreme =
         op->code == IR_REDUCE && (inner->code == IR_MAXIMUM || inner->code == IR_MINIMUM);

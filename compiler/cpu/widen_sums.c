@@ -3,14 +3,11 @@
 #include "compiler/cpu/lowering.h"
 
 static bool is_narrow_sum(const IrOp *op) {
-    TRY((op->code == IR_REDUCE || op->code == IR_SCAN) && op->operand_count == 1);
-    const IrBlock *combiner = op->blocks[0];
-    const IrOp *sum = combiner->first;
+    const IrOp *sum = ir_plain_combiner(op);
+    TRY(sum && sum->code == IR_ADD && sum == op->blocks[0]->first &&
+        sum->next == op->blocks[0]->last);
     IrType type = op->operands[0]->type;
-    return !type.pointer && dtype_is_float(type.dtype) && dtype_bits(type.dtype) < 32 &&
-           sum->code == IR_ADD && sum->next == combiner->last &&
-           combiner->last->operands[0] == sum->results[0] && sum->operands[0] != sum->operands[1] &&
-           sum->operands[0]->block == combiner && sum->operands[1]->block == combiner;
+    return !type.pointer && dtype_is_float(type.dtype) && dtype_bits(type.dtype) < 32;
 }
 
 static void widen(IrFunction *function, IrOp *op) {

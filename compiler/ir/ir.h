@@ -172,6 +172,11 @@ bool ir_is_elementwise(IrOpcode code);
 bool ir_is_pure(const IrOp *op);
 // Whether `value` is defined within one of `op`'s blocks, at any depth.
 bool ir_is_inside(const IrValue *value, const IrOp *op);
+// The mask of an operation on memory; NULL if it has none.
+IrValue *ir_memory_mask(const IrOp *op);
+// The operation that a reduction or scan of one tile applies to its two arguments; NULL if `op` is
+// something else, or combines in another way.
+const IrOp *ir_plain_combiner(const IrOp *op);
 // Sees through splats, broadcasts and reshapes.
 bool ir_constant_bits(const IrValue *value, uint64_t *bits);
 

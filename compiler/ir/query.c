@@ -104,3 +104,20 @@ bool ir_fail_at(Error *error, ErrorKind kind, IrLocation location, const char *f
     return fail(error, kind, "%s:%d:%d: %s\n    %.*s", location.file, location.line,
                 location.column, message, length < LONGEST_LINE ? length : LONGEST_LINE, line);
 }
+
+IrValue *ir_memory_mask(const IrOp *op) {
+    int position = op->code == IR_LOAD ? 1 : 2;
+    bool masked = op->code != IR_COMPARE_AND_SWAP && op->operand_count > position;
+    return masked ? op->operands[position] : NULL;
+}
+
+const IrOp *ir_plain_combiner(const IrOp *op) {
+    if ((op->code != IR_REDUCE && op->code != IR_SCAN) || op->result_count != 1)
+        return NULL;
+    const IrBlock *block = op->blocks[0];
+    const IrOp *inner = block->last->operands[0]->op;
+    bool is_plain = inner && inner->operand_count == 2 &&
+                    inner->operands[0] != inner->operands[1] &&
+                    inner->operands[0]->block == block && inner->operands[1]->block == block;
+    return is_plain ? inner : NULL;
+}

@@ -8,8 +8,7 @@ enum { WIDEST_ACCESS_BYTES = 16 };
 
 static int access_width(const AxisFacts *facts, const IrOp *op) {
     const IrValue *pointers = op->operands[0];
-    int position = op->code == IR_LOAD ? 1 : 2;
-    const IrValue *mask = op->operand_count > position ? op->operands[position] : NULL;
+    const IrValue *mask = ir_memory_mask(op);
     int widest = 1;
     for (int axis = 0; axis < pointers->type.rank; axis++) {
         int width = axis_facts_access_width(facts, pointers, mask, axis);

@@ -104,13 +104,6 @@ bool cuda_read_kernel(const Reader *reader, Step *step) {
 
 // ---- In a case
 
-static bool is_listed(PathList names, const char *name) {
-    for (int i = 0; i < names.count; i++)
-        if (strcmp(names.items[i], name) == 0)
-            return true;
-    return false;
-}
-
 static const char *template_arguments(const Step *step) {
     return step->function + strcspn(step->function, "<");
 }
@@ -145,7 +138,7 @@ static bool read_defines(const Reader *reader, Case *tuned, const Step *step,
     for (int i = 0; i < tuned->spec->space.tunable_count; i++) {
         const char *name = tuned->spec->space.tunables[i].name;
         if (cuda_mentions(step->cuda->source.code, name) && !json_object_get(defines, name) &&
-            !is_listed(step->cuda->parameters, name) &&
+            !path_list_has(step->cuda->parameters, name) &&
             !cuda_mentions(template_arguments(step), name))
             TRY(add_name(reader, tuned->details, key, name, &template->defines));
     }

@@ -78,12 +78,6 @@ static const char *find_header(Gathering *gathering, const char *includer, const
     return NULL;
 }
 
-static bool is_new(const Gathering *gathering, const char *path) {
-    for (int i = 0; i < gathering->seen.count; i++)
-        TRY(strcmp(gathering->seen.items[i], path) != 0);
-    return true;
-}
-
 static const char *gather(Gathering *gathering, const char *path, Error *error) {
     const char *text = file_read(gathering->arena, path, MAX_SOURCE_BYTES, NULL, error);
     if (!text)
@@ -95,7 +89,7 @@ static const char *gather(Gathering *gathering, const char *path, Error *error) 
     for (const char *at = code; (at = find_word(code, at, "include"));) {
         at += strlen("include");
         const char *header = find_header(gathering, path, text + (at - code));
-        if (header && is_new(gathering, header) && !gather(gathering, header, error))
+        if (header && !path_list_has(gathering->seen, header) && !gather(gathering, header, error))
             return NULL;
     }
     return text;

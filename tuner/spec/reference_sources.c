@@ -18,10 +18,8 @@ static void add_file(Imports *imports, const char *path) {
     if (!file_exists(path))
         return;
     path = path_absolute(imports->arena, path);
-    for (int i = 0; i < imports->found.count; i++)
-        if (strcmp(imports->found.items[i], path) == 0)
-            return;
-    LIST_PUSH(imports->arena, &imports->found, path);
+    if (!path_list_has(imports->found, path))
+        LIST_PUSH(imports->arena, &imports->found, path);
 }
 
 // Importing a.b runs a as well. Returns the folder that the module has if it is a package.

@@ -70,8 +70,7 @@ void copier_issue(Lowering *lowering, Copier *copier) {
     const LoopPlan *loop = copier->loop;
     Binding *outer = lowering->bindings;
     Settled settled = lowering->settled;
-    lowering->bindings = arena_copy(
-        lowering->arena, outer, sizeof(Binding) * (size_t)lowering->plan->function->value_count);
+    lowering->bindings = bindings_copy(lowering);
     for (int i = 0; i <= loop->ahead_carried.count; i++) {
         const IrValue *argument = copied_argument(loop, i);
         define_scalar(lowering, argument,

@@ -2,7 +2,7 @@
 #include "compiler/nvidia/lower/instructions.h"
 
 Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layout) {
-    const IrValue *mask = memory_mask(op);
+    const IrValue *mask = ir_memory_mask(op);
     Accessor accessor = {.layout = *layout,
                          .vector = memory_vector(lowering->plan, op, layout),
                          .shape = memory_shape(lowering->plan, op)};

@@ -139,8 +139,7 @@ static void lower_producer(Lowering *lowering) {
     Emitter *emitter = lowering->emitter;
     Lowering producer = *lowering;
     producer.is_producer = true;
-    producer.bindings = arena_copy(lowering->arena, lowering->bindings,
-                                   sizeof(Binding) * (size_t)plan->function->value_count);
+    producer.bindings = bindings_copy(lowering);
     set_registers(&producer, "dec", plan->producer_registers);
     EmitBranch *first_warp = emit_if(
         emitter, compare_with(lowering, LLVMIntEQ, lowering->warp_thread, 1 << plan->thread_bits));

@@ -145,6 +145,7 @@ void scope_open(Lowering *lowering);
 void scope_close(Lowering *lowering);
 
 // tiles.c
+Binding *bindings_copy(const Lowering *lowering); // for lowering the same operations again
 Tile *tile_create(Lowering *lowering, IrType type, const Layout *layout);
 // `index` has only the layout's register bits; the thread supplies the rest.
 MlirValue tile_get(Lowering *lowering, Tile *tile, uint32_t index);

@@ -20,8 +20,7 @@ void pair_begin_program(Lowering *lowering, MlirValue number, MlirValue total) {
     if (!lowering->is_producer)
         return;
     Lowering partner = *lowering;
-    partner.bindings = arena_copy(lowering->arena, lowering->bindings,
-                                  sizeof(Binding) * (size_t)lowering->plan->function->value_count);
+    partner.bindings = bindings_copy(lowering);
     select_program(&partner, emit_select(emitter, lowering->has_partner, other, number));
     scope_open(&partner);
     for (const IrOp *op = lowering->plan->function->body->first; op; op = op->next) {

@@ -6,6 +6,11 @@ static Binding *binding_of(const Lowering *lowering, const IrValue *value) {
     return &lowering->bindings[value->id];
 }
 
+Binding *bindings_copy(const Lowering *lowering) {
+    return arena_copy(lowering->arena, lowering->bindings,
+                      sizeof(Binding) * (size_t)lowering->plan->function->value_count);
+}
+
 Tile *tile_create(Lowering *lowering, IrType type, const Layout *layout) {
     Tile *tile = ARENA_NEW(lowering->arena, Tile);
     tile->layout = *layout;

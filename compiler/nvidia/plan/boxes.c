@@ -259,7 +259,7 @@ bool plan_box(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
     *box = (Box){.inner = inner, .outer = outer, .row_stride = stride};
     LinearMap identity = linear_from_bits(index_bits(pointers->type));
     MaskSearch search = {plan, box};
-    TRY(!memory_mask(op) || add_mask(&search, memory_mask(op), &identity));
+    TRY(!ir_memory_mask(op) || add_mask(&search, ir_memory_mask(op), &identity));
     box->tensor_map = add_tensor_map(plan, shared, stride);
     return true;
 }

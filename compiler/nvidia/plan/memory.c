@@ -12,12 +12,6 @@ bool touches_memory(const IrOp *op) {
            op->code == IR_COMPARE_AND_SWAP;
 }
 
-IrValue *memory_mask(const IrOp *op) {
-    int position = op->code == IR_LOAD ? 1 : 2;
-    bool masked = op->code != IR_COMPARE_AND_SWAP && op->operand_count > position;
-    return masked ? op->operands[position] : NULL;
-}
-
 static uint32_t live_bits(const Plan *plan, const IrOp *op) {
     IrType type = op->operands[0]->type;
     uint32_t live = index_bits(type);
@@ -46,7 +40,7 @@ MemoryShape memory_shape(const Plan *plan, const IrOp *op) {
         shape.contiguous = facts->contiguity[axis];
         shape.width =
             smaller(CHUNK_BYTES / shape.element_bytes,
-                    axis_facts_access_width(plan->facts, pointers, memory_mask(op), axis));
+                    axis_facts_access_width(plan->facts, pointers, ir_memory_mask(op), axis));
     }
     return shape;
 }

@@ -5,6 +5,7 @@
 // through a few scalars, its *keys*, so the producer computes those for its partner's program too,
 // and compares them. The two fill their rings in step, so their loops must not differ.
 #include "compiler/nvidia/plan/plan.h"
+#include "compiler/passes/rewrite.h"
 
 typedef struct {
     Plan *plan;
@@ -25,26 +26,20 @@ static bool mark(const Pairing *pairing, const IrValue *value, bool varies) {
     return is_new;
 }
 
-// The values that a loop or a branch may pass on as its result number `index`.
-static int sources_of(const IrOp *op, int index, IrValue *sources[2]) {
-    sources[0] = op->blocks[0]->last->operands[index];
-    sources[1] =
-        op->code == IR_FOR ? op->operands[3 + index] : op->blocks[1]->last->operands[index];
-    return 2;
+static bool spread_through(const Pairing *pairing, Slot slot) {
+    bool varies = any_varies(pairing, (IrValue *[]){*slot.sources[0], *slot.sources[1]}, 2);
+    bool changed = false;
+    for (int i = 0; i < slot.receiver_count; i++)
+        changed |= mark(pairing, slot.receivers[i], varies);
+    return changed;
 }
 
 static bool spread(const Pairing *pairing, const IrOp *op) {
+    bool varies = op->code == IR_PROGRAM_ID || any_varies(pairing, op->operands, op->operand_count);
     bool changed = false;
-    for (int i = 0; i < op->result_count; i++) {
-        IrValue *sources[2];
-        bool varies =
-            op->code == IR_FOR || op->code == IR_IF
-                ? any_varies(pairing, sources, sources_of(op, i, sources))
-                : op->code == IR_PROGRAM_ID || any_varies(pairing, op->operands, op->operand_count);
-        changed |= mark(pairing, op->results[i], varies);
-        if (op->code == IR_FOR)
-            changed |= mark(pairing, op->blocks[0]->arguments[1 + i], varies);
-    }
+    for (int i = 0; i < op->result_count; i++)
+        changed |= rewrite_has_slots(op) ? spread_through(pairing, rewrite_slot(op, i))
+                                         : mark(pairing, op->results[i], varies);
     return changed;
 }
 
@@ -86,9 +81,9 @@ static bool find_keys(const Pairing *pairing, RingLoad *load, const IrValue *val
     pairing->seen[value->id] = true;
     const IrOp *op = value->op ? value->op : value->block->owner;
     if (op->block_count) {
-        IrValue *sources[2];
-        sources_of(op, value->index - !value->op, sources);
-        return find_keys(pairing, load, sources[0]) && find_keys(pairing, load, sources[1]);
+        Slot slot = rewrite_slot(op, value->index - !value->op);
+        return find_keys(pairing, load, *slot.sources[0]) &&
+               find_keys(pairing, load, *slot.sources[1]);
     }
     if (op->parent == plan->function->body && value->type.rank == 0) {
         LIST_PUSH(plan->arena, &load->keys, value);
@@ -102,7 +97,7 @@ static bool find_keys(const Pairing *pairing, RingLoad *load, const IrValue *val
 
 static bool may_share(Pairing *pairing, RingLoad *load) {
     Plan *plan = pairing->plan;
-    const IrValue *mask = memory_mask(load->op);
+    const IrValue *mask = ir_memory_mask(load->op);
     pairing->seen = ARENA_ARRAY(plan->arena, bool, plan->function->value_count);
     return find_keys(pairing, load, load->op->operands[0]) &&
            (!mask || find_keys(pairing, load, mask));

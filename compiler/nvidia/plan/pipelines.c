@@ -40,7 +40,7 @@ static bool mark_ahead(const Plan *plan, const IrOp *loop, const IrValue *value,
 }
 
 static bool mark_address(const Plan *plan, const IrOp *loop, const IrOp *load, bool *marked) {
-    const IrValue *mask = memory_mask(load);
+    const IrValue *mask = ir_memory_mask(load);
     return mark_ahead(plan, loop, load->operands[0], marked) &&
            (!mask || mark_ahead(plan, loop, mask, marked));
 }
@@ -54,7 +54,7 @@ static bool can_fetch_ahead(const Plan *plan, const IrOp *loop, const IrOp *load
     MemoryShape shape = memory_shape(plan, load);
     IrType type = load->results[0]->type;
     return type.rank > 0 && shape.width * shape.element_bytes >= NARROWEST_COPY_BYTES &&
-           (!memory_mask(load) || is_zero(load->operands[2])) &&
+           (!ir_memory_mask(load) || is_zero(load->operands[2])) &&
            is_loop_invariant_memory(plan, loop, load) &&
            mark_address(plan, loop, load, new_marks(plan));
 }

@@ -203,7 +203,7 @@ void plan_box_store(Plan *plan, int budget);
 int box_store_bytes(const Plan *plan, const BoxStore *store);
 
 bool touches_memory(const IrOp *op);
-IrValue *memory_mask(const IrOp *op); // NULL if there is none
+
 MemoryShape memory_shape(const Plan *plan, const IrOp *op);
 SharedLayout memory_panels(const Plan *plan, const IrOp *op);
 // The layout in which the operation touches memory, given that of its data, or NULL.

@@ -85,7 +85,7 @@ bool plan_producer_slice(Plan *plan, const LoopPlan *loop) {
         const Channel *channel = loop->channels.items[i];
         for (int j = 0; possible && j < channel->loads.count; j++) {
             const IrOp *load = channel->loads.items[j]->op;
-            possible = need_operands(&slice, load, memory_mask(load) ? 2 : 1);
+            possible = need_operands(&slice, load, ir_memory_mask(load) ? 2 : 1);
         }
     }
     for (int i = 0; !possible && i < slice.marked.count; i++)
