@@ -143,6 +143,8 @@ LANE_ACTION(funnel_shift) {
 
 LANE_ACTION(permute_bytes) {
     uint64_t joined = sources[1] << 32 | (uint32_t)sources[0];
+    if (HAS(instruction, f4e))
+        return joined >> 8 * (sources[2] & 3);
     uint64_t result = 0;
     for (int i = 0; i < 4; i++) {
         uint64_t selector = sources[2] >> 4 * i;

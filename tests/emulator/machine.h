@@ -14,7 +14,7 @@ enum { RANK_SHIFT = 24 };
 // clang-format off
 #define MODIFIERS(X) \
     X(lo) X(hi) X(wide) X(sat) X(ftz) X(rz) X(rm) X(rp) X(rni) X(rzi) X(rmi) X(rpi) X(NaN) X(l) \
-    X(clamp) X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) \
+    X(clamp) X(f4e) X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) \
     X(num) X(nan) X(ls) X(hs) X(shared) X(trans) X(idx) X(warp) X(arrive) X(init) X(expect_tx) \
     X(bulk) X(tensor) X(commit_group) X(wait_group) X(mma_async) X(add) X(min) X(max) X(and) \
     X(or) X(xor) X(exch) X(cas) X(cc) X(shiftamt) X(multicast)

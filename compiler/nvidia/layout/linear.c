@@ -97,6 +97,10 @@ uint32_t bits_highest(uint32_t mask, int count) {
     return mask ^ bits_lowest(mask, bits_count(mask) - count);
 }
 
+uint32_t bits_before(uint32_t mask, uint32_t stops) {
+    return mask & stops ? mask & (bits_lowest(mask & stops, 1) - 1) : mask;
+}
+
 uint32_t bits_extract(uint32_t value, uint32_t mask) {
     uint32_t gathered = 0;
     uint32_t position = 1;

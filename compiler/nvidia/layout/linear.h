@@ -59,6 +59,8 @@ static inline uint32_t bits_below(int count) {
 // The lowest or highest `count` bits of `mask`, or all of them if it has fewer.
 uint32_t bits_lowest(uint32_t mask, int count);
 uint32_t bits_highest(uint32_t mask, int count);
+// The bits of `mask` that lie below the first that `stops` has too.
+uint32_t bits_before(uint32_t mask, uint32_t stops);
 // Gathers the bits of `value` under `mask` into the low end.
 uint32_t bits_extract(uint32_t value, uint32_t mask);
 

@@ -1,8 +1,8 @@
 #include "compiler/nvidia/layout/shared_layout.h"
 
-enum { SWIZZLE_ROWS = 8, LONGEST_BOX_SIDE = 256, WORD_BYTES = 4 };
+enum { SWIZZLE_ROWS = 8, LONGEST_BOX_SIDE = 256 };
 
-static SharedLayout in_order(const LinearMap *order, int element_bytes) {
+SharedLayout shared_in_order(const LinearMap *order, int element_bytes) {
     SharedLayout shared = {.offsets = linear_transpose(order),
                            .element_bytes = element_bytes,
                            .bytes = element_bytes << order->count};
@@ -13,7 +13,7 @@ static SharedLayout in_order(const LinearMap *order, int element_bytes) {
 
 SharedLayout shared_plain(uint32_t bits, int element_bytes) {
     LinearMap order = linear_from_bits(bits);
-    return in_order(&order, element_bytes);
+    return shared_in_order(&order, element_bytes);
 }
 
 SharedLayout shared_panels(uint32_t inner, uint32_t outer, int element_bytes) {
@@ -26,7 +26,7 @@ SharedLayout shared_panels(uint32_t inner, uint32_t outer, int element_bytes) {
     linear_push_bits(&order, outer);
     linear_push_bits(&order, inner & ~within_panel);
 
-    SharedLayout shared = in_order(&order, element_bytes);
+    SharedLayout shared = shared_in_order(&order, element_bytes);
     shared.inner = inner;
     shared.outer = outer;
     shared.panel_bytes = panel_bytes;

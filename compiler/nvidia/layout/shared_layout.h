@@ -7,7 +7,7 @@
 
 #include "compiler/nvidia/layout/layout.h"
 
-enum { CHUNK_BYTES = 16, LINE_BYTES = 128 };
+enum { WORD_BYTES = 4, CHUNK_BYTES = 16, LINE_BYTES = 128 };
 
 typedef struct {
     LinearMap offsets; // bits that the stored value does not depend on map to zero
@@ -23,7 +23,8 @@ typedef struct {
 // The form that wgmma reads and the tensor memory accelerator writes: rows cut into panels of at
 // most 128 bytes, stored one after another.
 SharedLayout shared_panels(uint32_t inner, uint32_t outer, int element_bytes);
-// Unswizzled and in the order of the index.
+// Unswizzled, with the index bits in this order, or in their own.
+SharedLayout shared_in_order(const LinearMap *order, int element_bytes);
 SharedLayout shared_plain(uint32_t bits, int element_bytes);
 int shared_alignment(const SharedLayout *shared);
 

@@ -10,20 +10,6 @@ uint32_t box_panels(const SharedLayout *shared) {
            ~bits_lowest(shared->inner, bits_log2(shared->panel_bytes / shared->element_bytes));
 }
 
-static MlirValue wide(const Lowering *lowering, MlirValue value) {
-    return emit_convert(lowering->emitter, "llvm.sext", value,
-                        emit_integer_type(lowering->emitter, 64));
-}
-
-static MlirValue narrow(const Lowering *lowering, MlirValue value) {
-    return emit_convert(lowering->emitter, "llvm.trunc", value, word_type(lowering));
-}
-
-static MlirValue extreme(const Lowering *lowering, const char *name, MlirValue left,
-                         MlirValue right) {
-    return emit_intrinsic(lowering->emitter, name, (MlirValue[]){left, right}, 2);
-}
-
 // How many of the `side` elements from `first` on are masked off, at the far end.
 static MlirValue excess(Lowering *lowering, const Box *box, bool along_row, MlirValue first,
                         int side) {
@@ -36,8 +22,8 @@ static MlirValue excess(Lowering *lowering, const Box *box, bool along_row, Mlir
         MlirValue low =
             plus(lowering, wide(lowering, origin_of(lowering, bound->low)), wide(lowering, first));
         MlirValue high = wide(lowering, origin_of(lowering, bound->high));
-        MlirValue over = plus_constant(lowering, emit_binary(emitter, "llvm.sub", low, high),
-                                       side - bound->inclusive);
+        MlirValue over =
+            plus_constant(lowering, minus(lowering, low, high), side - bound->inclusive);
         over = extreme(lowering, "llvm.smin", over, wide(lowering, word(lowering, side)));
         over = extreme(lowering, "llvm.smax", over, wide(lowering, word(lowering, 0)));
         most = i ? extreme(lowering, "llvm.smax", most, narrow(lowering, over))
@@ -79,10 +65,10 @@ MlirValue box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, Ml
         stride = emit_binary(emitter, "llvm.mul", stride,
                              wide(lowering, scalar_of(lowering, parameter)));
     }
-    MlirValue rows = wide(lowering, emit_binary(emitter, "llvm.sub", row, coordinates[1]));
+    MlirValue rows = wide(lowering, minus(lowering, row, coordinates[1]));
     MlirValue address = plus(lowering, origin_of(lowering, op->operands[0]),
                              emit_binary(emitter, "llvm.mul", rows, stride));
-    MlirValue columns = emit_binary(emitter, "llvm.sub", column, coordinates[0]);
+    MlirValue columns = minus(lowering, column, coordinates[0]);
     address =
         plus(lowering, address,
              wide(lowering, with_constant(lowering, "llvm.mul", columns, map->element_bytes)));

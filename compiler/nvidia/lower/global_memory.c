@@ -39,10 +39,47 @@ static const char *qualifier(const IrOp *op) {
     return op->attributes.cache ? caches[op->attributes.cache] : evictions[op->attributes.eviction];
 }
 
-static const char *instruction(const Lowering *lowering, const char *verb, const IrOp *op,
-                               const Accessor *accessor) {
-    int bytes = accessor->shape.element_bytes << accessor->vector.count;
-    return arena_format(lowering->arena, "%s.global%s%s", verb, qualifier(op), ptx_width(bytes));
+void global_read(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
+                 const MlirValue *others, MlirValue *words) {
+    Ptx ptx = {.lowering = lowering};
+    const char *outputs = others ? ptx_updates(&ptx, others, word_count(bytes))
+                                 : ptx_outputs(&ptx, word_type(lowering), word_count(bytes));
+    const char *condition = ptx_guard(&ptx, guard);
+    ptx_finish(&ptx, words, "%sld.global%s%s %s, [%s];", condition, qualifier(op), ptx_width(bytes),
+               outputs, ptx_input(&ptx, address));
+}
+
+void global_write(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
+                  const MlirValue *words) {
+    Ptx ptx = {.lowering = lowering};
+    const char *condition = ptx_guard(&ptx, guard);
+    const char *target = ptx_input(&ptx, address);
+    ptx_finish(&ptx, NULL, "%sst.global%s%s [%s], %s;", condition, qualifier(op), ptx_width(bytes),
+               target, ptx_inputs(&ptx, words, word_count(bytes)));
+}
+
+static int access_bytes(const Accessor *accessor) {
+    return accessor->shape.element_bytes << accessor->vector.count;
+}
+
+static Tile *aligned_load(Lowering *lowering, const IrOp *op, const Layout *layout) {
+    Accessor accessor = accessor_create(lowering, op, layout);
+    Tile *other = accessor.mask ? tile_of(lowering, op->operands[2], layout) : NULL;
+    Tile *tile = tile_create(lowering, op->results[0]->type, layout);
+    // All threads must agree on a value that another program may be changing, as they branch on it.
+    bool once = op->attributes.is_volatile && linear_ignored(&layout->threads);
+    order_global_access(lowering, op, layout);
+    FOR_EACH_SUBSET (index, accessor.repeats) {
+        MlirValue words[MAX_WORDS];
+        if (other)
+            words_from_tile(lowering, other, index, &accessor.vector, words);
+        MlirValue guard = accessor_guard(lowering, &accessor, index, once);
+        global_read(lowering, op, access_bytes(&accessor),
+                    accessor_address(lowering, &accessor, index), guard, other ? words : NULL,
+                    words);
+        words_to_tile(lowering, words, tile, index, &accessor.vector);
+    }
+    return once ? tile_convert(lowering, tile, layout) : tile;
 }
 
 void gpu_lower_load(Lowering *lowering, const IrOp *op) {
@@ -50,27 +87,23 @@ void gpu_lower_load(Lowering *lowering, const IrOp *op) {
     Layout layout = memory_layout(lowering->plan, op, &plan_of(lowering->plan, result)->layout);
     if (lowering->is_producer)
         layout = layout_uniform(lowering->plan->thread_bits);
-    Accessor accessor = accessor_create(lowering, op, &layout);
-    Tile *other = accessor.mask ? tile_of(lowering, op->operands[2], &layout) : NULL;
-    Tile *tile = tile_create(lowering, result->type, &layout);
-    const char *name = instruction(lowering, "ld", op, &accessor);
-    // All threads must agree on a value that another program may be changing, as they branch on it.
-    bool once = op->attributes.is_volatile && linear_ignored(&layout.threads);
-    order_global_access(lowering, op, &layout);
+    ShiftedRows rows;
+    define(lowering, result,
+           memory_shifts(lowering->plan, op, &layout, &rows)
+               ? shifted_load(lowering, op, &layout, &rows)
+               : aligned_load(lowering, op, &layout));
+}
+
+static void aligned_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout *layout) {
+    Accessor accessor = accessor_create(lowering, op, layout);
+    order_global_access(lowering, op, layout);
     FOR_EACH_SUBSET (index, accessor.repeats) {
         MlirValue words[MAX_WORDS];
-        Ptx ptx = {.lowering = lowering};
-        const char *outputs =
-            other ? ptx_updates(&ptx, words,
-                                words_from_tile(lowering, other, index, &accessor.vector, words))
-                  : ptx_outputs(&ptx, word_type(lowering),
-                                word_count(accessor.shape.element_bytes << accessor.vector.count));
-        const char *guard = ptx_guard(&ptx, accessor_guard(lowering, &accessor, index, once));
-        ptx_finish(&ptx, words, "%s%s %s, [%s];", guard, name, outputs,
-                   ptx_input(&ptx, accessor_address(lowering, &accessor, index)));
-        words_to_tile(lowering, words, tile, index, &accessor.vector);
+        words_from_tile(lowering, tile, index, &accessor.vector, words);
+        MlirValue guard = accessor_guard(lowering, &accessor, index, true);
+        global_write(lowering, op, access_bytes(&accessor),
+                     accessor_address(lowering, &accessor, index), guard, words);
     }
-    define(lowering, result, once ? tile_convert(lowering, tile, &layout) : tile);
 }
 
 void gpu_lower_store(Lowering *lowering, const IrOp *op) {
@@ -80,16 +113,9 @@ void gpu_lower_store(Lowering *lowering, const IrOp *op) {
     }
     Layout layout = writing_layout(lowering->plan, op);
     Tile *tile = tile_of(lowering, op->operands[1], &layout);
-    Accessor accessor = accessor_create(lowering, op, &layout);
-    const char *name = instruction(lowering, "st", op, &accessor);
-    order_global_access(lowering, op, &layout);
-    FOR_EACH_SUBSET (index, accessor.repeats) {
-        MlirValue words[MAX_WORDS];
-        int count = words_from_tile(lowering, tile, index, &accessor.vector, words);
-        Ptx ptx = {.lowering = lowering};
-        const char *guard = ptx_guard(&ptx, accessor_guard(lowering, &accessor, index, true));
-        const char *address = ptx_input(&ptx, accessor_address(lowering, &accessor, index));
-        ptx_finish(&ptx, NULL, "%s%s [%s], %s;", guard, name, address,
-                   ptx_inputs(&ptx, words, count));
-    }
+    ShiftedRows rows;
+    if (memory_shifts(lowering->plan, op, &layout, &rows))
+        shifted_store(lowering, op, tile, &layout, &rows);
+    else
+        aligned_store(lowering, op, tile, &layout);
 }

@@ -182,6 +182,23 @@ MlirValue plus(const Lowering *lowering, MlirValue left, MlirValue right) {
     return emit_binary(lowering->emitter, "llvm.add", left, right);
 }
 
+MlirValue minus(const Lowering *lowering, MlirValue left, MlirValue right) {
+    return emit_binary(lowering->emitter, "llvm.sub", left, right);
+}
+
+MlirValue wide(const Lowering *lowering, MlirValue value) {
+    return emit_convert(lowering->emitter, "llvm.sext", value,
+                        emit_integer_type(lowering->emitter, 64));
+}
+
+MlirValue narrow(const Lowering *lowering, MlirValue value) {
+    return emit_convert(lowering->emitter, "llvm.trunc", value, word_type(lowering));
+}
+
+MlirValue extreme(const Lowering *lowering, const char *name, MlirValue left, MlirValue right) {
+    return emit_intrinsic(lowering->emitter, name, (MlirValue[]){left, right}, 2);
+}
+
 MlirValue with_constant(const Lowering *lowering, const char *name, MlirValue value,
                         int64_t constant) {
     MlirValue other = emit_integer(lowering->emitter, mlirValueGetType(value), constant);

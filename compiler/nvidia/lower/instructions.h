@@ -41,6 +41,11 @@ void words_to_tile(Lowering *lowering, const MlirValue *words, Tile *tile, uint3
 
 MlirValue word(const Lowering *lowering, int64_t value);
 MlirValue plus(const Lowering *lowering, MlirValue left, MlirValue right);
+MlirValue minus(const Lowering *lowering, MlirValue left, MlirValue right);
+MlirValue wide(const Lowering *lowering, MlirValue value);   // sign-extended to 64 bits
+MlirValue narrow(const Lowering *lowering, MlirValue value); // cut to 32 bits
+// `name` is "llvm.smin", "llvm.umax", ...
+MlirValue extreme(const Lowering *lowering, const char *name, MlirValue left, MlirValue right);
 MlirValue plus_constant(const Lowering *lowering, MlirValue value, int64_t constant);
 // `name` is "llvm.and", "llvm.mul", ...
 MlirValue with_constant(const Lowering *lowering, const char *name, MlirValue value,

@@ -59,7 +59,7 @@ typedef struct {
 
 typedef struct {
     const IrOp *op;
-    const IrValue *pointers; // NULL if it may have been in another iteration
+    const IrValue *pointers; // NULL if any thread may have touched any element
     Layout layout;
 } GlobalAccess;
 
@@ -182,7 +182,8 @@ MlirValue shared_address(Lowering *lowering, int offset);
 int shared_budget(const Lowering *lowering);
 void barrier(Lowering *lowering);
 void warp_barrier(Lowering *lowering);
-// Emits a barrier if another thread's earlier access to global memory must come first.
+// Emits a barrier if another thread's earlier access to global memory must come first. With no
+// `layout`, it is not known which thread touches which element.
 void order_global_access(Lowering *lowering, const IrOp *op, const Layout *layout);
 // A loop's body also follows its own end.
 void hazards_enter_loop(Lowering *lowering, const IrOp *loop);
@@ -210,8 +211,19 @@ Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layou
 MlirValue accessor_address(Lowering *lowering, const Accessor *accessor, uint32_t index);
 // The mask, and with `once` whether this thread is the first that holds the element.
 MlirValue accessor_guard(Lowering *lowering, const Accessor *accessor, uint32_t index, bool once);
+// One instruction of a load or store. Where `guard` is false, a read gives `others`, if not NULL.
+void global_read(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
+                 const MlirValue *others, MlirValue *words);
+void global_write(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
+                  const MlirValue *words);
 void gpu_lower_load(Lowering *lowering, const IrOp *op);
 void gpu_lower_store(Lowering *lowering, const IrOp *op);
+
+// shifted.c
+Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout,
+                   const ShiftedRows *rows);
+void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout *layout,
+                   const ShiftedRows *rows);
 
 // atomics.c
 void gpu_lower_atomic(Lowering *lowering, const IrOp *op);

@@ -95,15 +95,16 @@ static bool must_follow(const Plan *plan, const GlobalAccess *later, const Globa
         (first == IR_LOAD && second == IR_LOAD) || later->op == earlier->op)
         return false;
     // One thread's own accesses are in order. Loads are made by every holder of a copy, though.
-    bool same_thread = later->pointers == earlier->pointers &&
+    bool same_thread = later->pointers && later->pointers == earlier->pointers &&
                        linear_equal(&later->layout.threads, &earlier->layout.threads);
     bool only_owners = first != IR_LOAD && second != IR_LOAD;
     return !(same_thread && (only_owners || !linear_ignored(&later->layout.threads)));
 }
 
 void order_global_access(Lowering *lowering, const IrOp *op, const Layout *layout) {
-    GlobalAccess access = {op, op->operands[0], *layout};
-    if (!(plan_of(lowering->plan, access.pointers)->roots & lowering->plan->written_roots))
+    GlobalAccess access =
+        layout ? (GlobalAccess){op, op->operands[0], *layout} : (GlobalAccess){.op = op};
+    if (!(plan_of(lowering->plan, op->operands[0])->roots & lowering->plan->written_roots))
         return;
     for (int i = lowering->settled.accesses; i < lowering->accesses.count; i++)
         if (must_follow(lowering->plan, &access, &lowering->accesses.items[i]))

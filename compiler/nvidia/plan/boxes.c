@@ -98,10 +98,7 @@ static bool scale_strides(Strides *strides, LaunchTerm factor) {
 // known to be constant there.
 static bool shift_strides(const Plan *plan, const IrValue *value, int64_t divisor,
                           Strides *strides) {
-    uint32_t constant = 0;
-    for (int axis = 0; axis < value->type.rank; axis++)
-        constant |= bits_lowest(axis_bits(value->type, axis),
-                                bits_log2(plan->facts[value->id].constancy[axis]));
+    uint32_t constant = constant_bits(plan, value);
     for (int i = 0; i < LINEAR_MAX_BITS; i++) {
         LaunchTerm *step = &strides->steps[i];
         if (!(constant >> i & 1) && step->factor % divisor)
@@ -181,15 +178,20 @@ typedef struct {
     Box *box;
 } MaskSearch;
 
-static bool add_bound(const MaskSearch *search, const IrOp *compare, const LinearMap *map) {
+bool bound_of(const IrOp *compare, Bound *bound) {
     IrPredicate predicate = compare->attributes.predicate;
     bool reversed = predicate == IR_GREATER || predicate == IR_GREATER_EQUAL;
-    Bound bound = {.low = compare->operands[reversed],
-                   .high = compare->operands[!reversed],
-                   .inclusive = predicate == IR_LESS_EQUAL || predicate == IR_GREATER_EQUAL};
+    *bound = (Bound){.low = compare->operands[reversed],
+                     .high = compare->operands[!reversed],
+                     .inclusive = predicate == IR_LESS_EQUAL || predicate == IR_GREATER_EQUAL};
+    return predicate != IR_EQUAL && predicate != IR_NOT_EQUAL && is_wide_integer(bound->low->type);
+}
+
+static bool add_bound(const MaskSearch *search, const IrOp *compare, const LinearMap *map) {
+    Bound bound;
     Strides low;
     Strides high;
-    TRY(predicate != IR_EQUAL && predicate != IR_NOT_EQUAL && is_wide_integer(bound.low->type));
+    TRY(bound_of(compare, &bound));
     TRY(find_strides(search->plan, bound.low, 0, &low) &&
         find_strides(search->plan, bound.high, 0, &high) && add_strides(&low, &high, -1));
     Strides difference = through(&low, map);

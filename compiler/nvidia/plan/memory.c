@@ -75,16 +75,34 @@ static bool is_good_enough(const MemoryShape *shape, const LinearMap *order, con
            smaller(SECTOR_BYTES, shape->contiguous * shape->element_bytes);
 }
 
+bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, ShiftedRows *rows) {
+    TRY(shifted_rows(plan, op, rows));
+    int vector = CHUNK_BYTES / memory_shape(plan, op).element_bytes;
+    return !(bits_lowest(rows->run, bits_log2(vector)) & ~layout->registers);
+}
+
+// Shifting takes more arithmetic than it saves if accesses are a word wide anyway, or if a thread
+// has only one chunk to spread the cost of its row over.
+static int best_width(const Plan *plan, const IrOp *op, const MemoryShape *shape) {
+    ShiftedRows rows;
+    int thread_bytes = bits_span(shape->live) * shape->element_bytes >> plan->thread_bits;
+    bool pays = shape->width * shape->element_bytes < WORD_BYTES && thread_bytes > CHUNK_BYTES;
+    return pays && shifted_rows(plan, op, &rows) ? CHUNK_BYTES / shape->element_bytes
+                                                 : shape->width;
+}
+
 Layout memory_layout(const Plan *plan, const IrOp *op, const Layout *data) {
     MemoryShape shape = memory_shape(plan, op);
     LinearMap order = memory_order(op->operands[0]->type, shape.inner, shape.live);
+    int width = best_width(plan, op, &shape);
     if (!data)
-        return layout_blocked(&order, shape.width, plan->thread_bits);
+        return layout_blocked(&order, width, plan->thread_bits);
     Layout direct = layout_restrict(data, shape.live);
-    if (is_good_enough(&shape, &order, &direct))
+    ShiftedRows rows;
+    if (is_good_enough(&shape, &order, &direct) || memory_shifts(plan, op, &direct, &rows))
         return direct;
     int line = smaller(LINE_BYTES / shape.element_bytes, shape.contiguous);
-    return layout_blocked_near(&order, shape.width, line, &direct);
+    return layout_blocked_near(&order, width, line, &direct);
 }
 
 Layout writing_layout(const Plan *plan, const IrOp *op) {

@@ -25,6 +25,21 @@ typedef struct {
     bool along_row;
 } Bound;
 
+// A bound that cuts rows short. `map` takes the index of the access to that of its two sides.
+typedef struct {
+    Bound bound;
+    LinearMap map;
+} RowEnd;
+
+enum { MOST_ROW_ENDS = 4 };
+
+// The rows of an access that moves whole chunks although they start anywhere.
+typedef struct {
+    uint32_t run; // the index bits along a row
+    RowEnd ends[MOST_ROW_ENDS];
+    int end_count;
+} ShiftedRows;
+
 // A box's address is given as two coordinates: this many bits that count 16 bytes, and the rest.
 enum { BOX_NEAR_BITS = 31 };
 
@@ -199,6 +214,8 @@ void plan_pairs(Plan *plan);
 // boxes of the size of one panel of `shared`.
 bool plan_box(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
               const SharedLayout *shared, Box *box);
+// False unless it is an inequality of signed integers.
+bool bound_of(const IrOp *compare, Bound *bound);
 void plan_box_store(Plan *plan, int budget);
 int box_store_bytes(const Plan *plan, const BoxStore *store);
 
@@ -211,6 +228,10 @@ Layout memory_layout(const Plan *plan, const IrOp *op, const Layout *data);
 Layout writing_layout(const Plan *plan, const IrOp *op); // of a store or an atomic
 // The consecutive elements that a thread moves in one instruction.
 LinearMap memory_vector(const Plan *plan, const IrOp *op, const Layout *layout);
+// Whether a load or store that is too poorly aligned for whole chunks could shift them instead, and
+// whether it does so in `layout`.
+bool shifted_rows(const Plan *plan, const IrOp *op, ShiftedRows *rows);
+bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, ShiftedRows *rows);
 
 int widest_wgmma_bits(const Plan *plan); // of the columns of one instruction
 // Whether two dots accumulate in the same registers with the same shape of instruction.
@@ -220,6 +241,8 @@ bool same_instructions(const DotPlan *left, const DotPlan *right);
 bool natural_layout(const Plan *plan, const IrValue *value, Layout *layout);
 // The bytes that an element takes in memory.
 int stored_bytes(IrType type);
+// The index bits that a value is known not to depend on.
+uint32_t constant_bits(const Plan *plan, const IrValue *value);
 // Sees through hints and matrix transposes.
 IrValue *operand_root(IrValue *value);
 // From the index of `value` to that of its root.

@@ -16,11 +16,6 @@ static bool stands_alone(const Plan *plan, const IrOp *store) {
     return true;
 }
 
-// The bits of `axis` that lie below any of `stops`.
-static uint32_t low_run(uint32_t axis, uint32_t stops) {
-    return axis & stops ? axis & (bits_lowest(axis & stops, 1) - 1) : axis;
-}
-
 static bool plan_store(Plan *plan, const IrOp *op, int budget, BoxStore *store) {
     IrType type = op->operands[1]->type;
     TRY(type.rank == 2 && stands_alone(plan, op) &&
@@ -31,8 +26,8 @@ static bool plan_store(Plan *plan, const IrOp *op, int budget, BoxStore *store) 
     uint32_t inner = axis_bits(type, shape.inner);
     uint32_t outer = index_bits(type) & ~inner;
     uint32_t row =
-        bits_lowest(low_run(inner, warpgroups), bits_log2(LINE_BYTES / shape.element_bytes));
-    uint32_t rows = bits_lowest(low_run(outer, warpgroups), LONGEST_BOX_BITS);
+        bits_lowest(bits_before(inner, warpgroups), bits_log2(LINE_BYTES / shape.element_bytes));
+    uint32_t rows = bits_lowest(bits_before(outer, warpgroups), LONGEST_BOX_BITS);
     store->op = op;
     store->shared = shared_panels(row, rows, shape.element_bytes);
     store->boxes = index_bits(type) & ~(row | rows | warpgroups);

@@ -23,6 +23,14 @@ bool is_zero(const IrValue *value) {
     return ir_constant_bits(value, &bits) && bits == 0;
 }
 
+uint32_t constant_bits(const Plan *plan, const IrValue *value) {
+    uint32_t bits = 0;
+    for (int axis = 0; axis < value->type.rank; axis++)
+        bits |= bits_lowest(axis_bits(value->type, axis),
+                            bits_log2(plan->facts[value->id].constancy[axis]));
+    return bits;
+}
+
 IrValue *operand_root(IrValue *value) {
     while (value->op &&
            (value->op->code == IR_HINT || (value->op->code == IR_PERMUTE && value->type.rank == 2)))

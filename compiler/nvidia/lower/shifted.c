@@ -1,0 +1,300 @@
+// Loads and stores of rows that start anywhere, made of aligned chunks and a shift.
+//
+//     memory    |..ab|cdef|ghij|kl..|      chunks, here of four elements
+//     threads      abcd efgh ijkl
+//
+// A load fetches the two chunks that its elements lie in, but never one with no wanted element, so
+// it cannot leave the tensor's pages. A store may not touch a byte outside its mask: threads pass
+// their elements on through shared memory, write the whole chunks (cdef, ghij), and then write the
+// ends of the row (ab, kl) one element each.
+#include "compiler/nvidia/lower/instructions.h"
+
+typedef struct {
+    const IrOp *op;
+    Layout layout;
+    int element_bytes;
+    LinearMap vector;
+    uint32_t repeats;
+    uint32_t run;
+    LinearMap along_row; // from an index to bytes past the start of its row
+    // These hold the first element of each row.
+    Tile *pointers;
+    Tile *mask;
+    const ShiftedRows *rows;
+    Tile *lows[MOST_ROW_ENDS];
+    Tile *highs[MOST_ROW_ENDS];
+} Shifter;
+
+static Shifter shifter_create(Lowering *lowering, const IrOp *op, const Layout *layout,
+                              const ShiftedRows *rows, uint32_t run) {
+    int element_bytes = memory_shape(lowering->plan, op).element_bytes;
+    uint32_t vector = bits_lowest(run, bits_log2(CHUNK_BYTES / element_bytes));
+    Layout starts = layout_restrict(layout, ~run);
+    const IrValue *mask = ir_memory_mask(op);
+    Shifter shifter = {.op = op,
+                       .layout = *layout,
+                       .element_bytes = element_bytes,
+                       .vector = linear_from_bits(vector),
+                       .repeats = layout->registers & ~vector,
+                       .run = run,
+                       .along_row = shared_plain(run, element_bytes).offsets,
+                       .rows = rows};
+    shifter.pointers = tile_of(lowering, op->operands[0], &starts);
+    shifter.mask = mask ? tile_of(lowering, mask, &starts) : NULL;
+    for (int i = 0; i < rows->end_count; i++) {
+        Layout in_term = layout_map(&starts, &rows->ends[i].map);
+        shifter.lows[i] = tile_of(lowering, rows->ends[i].bound.low, &in_term);
+        shifter.highs[i] = tile_of(lowering, rows->ends[i].bound.high, &in_term);
+    }
+    return shifter;
+}
+
+// The thread's own part of where `map` sends an index.
+static MlirValue own_offset(const Lowering *lowering, const Shifter *shifter,
+                            const LinearMap *map) {
+    LinearMap threads = linear_compose(map, &shifter->layout.threads);
+    return apply_map(lowering, &threads, lowering->thread);
+}
+
+// How many elements of the row one bound lets through. The difference may not fit a signed number.
+static MlirValue length_within(Lowering *lowering, const Shifter *shifter, int end,
+                               uint32_t start) {
+    Emitter *emitter = lowering->emitter;
+    bool inclusive = shifter->rows->ends[end].bound.inclusive;
+    uint32_t index = linear_apply(&shifter->rows->ends[end].map, start);
+    MlirValue low = tile_get(lowering, shifter->lows[end], index);
+    MlirValue high = tile_get(lowering, shifter->highs[end], index);
+    MlirValue most =
+        emit_integer(emitter, mlirValueGetType(low), bits_span(shifter->run) - inclusive);
+    MlirValue length =
+        narrow(lowering, extreme(lowering, "llvm.umin", minus(lowering, high, low), most));
+    return emit_select(emitter, emit_compare_integers(emitter, LLVMIntSLE, low, high),
+                       plus_constant(lowering, length, inclusive), word(lowering, 0));
+}
+
+typedef struct {
+    MlirValue address;
+    MlirValue bounded; // the bytes within the mask's bounds, which rows often share
+    MlirValue bytes;   // the same, or zero if the rest of the mask drops the row
+} Row;
+
+static Row row_at(Lowering *lowering, const Shifter *shifter, uint32_t index) {
+    uint32_t start = index & ~shifter->run;
+    MlirValue length = word(lowering, bits_span(shifter->run));
+    for (int i = 0; i < shifter->rows->end_count; i++) {
+        MlirValue within = length_within(lowering, shifter, i, start);
+        length = i ? extreme(lowering, "llvm.umin", length, within) : within;
+    }
+    Row row = {.address = tile_get(lowering, shifter->pointers, start),
+               .bounded = with_constant(lowering, "llvm.mul", length, shifter->element_bytes)};
+    row.bytes = shifter->mask
+                    ? emit_select(lowering->emitter, tile_get(lowering, shifter->mask, start),
+                                  row.bounded, word(lowering, 0))
+                    : row.bounded;
+    return row;
+}
+
+static MlirValue within_chunk(const Lowering *lowering, MlirValue bytes) {
+    return with_constant(lowering, "llvm.and", narrow(lowering, bytes), CHUNK_BYTES - 1);
+}
+
+// Moves two chunks down by `shift` bytes, which leaves the result in the first.
+static void shift_down(Lowering *lowering, MlirValue words[2 * MAX_WORDS], MlirValue shift) {
+    Emitter *emitter = lowering->emitter;
+    for (int step = 2; step; step /= 2) {
+        MlirValue moves = compare_with(lowering, LLVMIntNE,
+                                       with_constant(lowering, "llvm.and", shift, 4L * step), 0);
+        for (int i = 0; i < MAX_WORDS + step; i++)
+            words[i] = emit_select(emitter, moves, words[i + step], words[i]);
+    }
+    MlirValue bits = with_constant(lowering, "llvm.shl", shift, 3);
+    for (int i = 0; i < MAX_WORDS; i++)
+        words[i] =
+            emit_intrinsic(emitter, "llvm.fshr", (MlirValue[]){words[i + 1], words[i], bits}, 3);
+}
+
+// Loads
+
+// Keeps the first `bytes` of `words`, a number that may be negative or past the end.
+static void keep_first(Lowering *lowering, MlirValue *words, MlirValue bytes,
+                       const MlirValue *others) {
+    Emitter *emitter = lowering->emitter;
+    MlirValue bits = with_constant(lowering, "llvm.mul", bytes, 8);
+    for (int i = 0; i < MAX_WORDS; i++) {
+        MlirValue dropped;
+        // Unlike LLVM's, this shift is defined for any distance.
+        Ptx ptx = {.lowering = lowering, .is_pure = true};
+        ptx_outputs(&ptx, word_type(lowering), 1);
+        ptx_finish(&ptx, &dropped, "max.s32 $0, %s, 0; shl.b32 $0, 0xffffffff, $0;",
+                   ptx_input(&ptx, plus_constant(lowering, bits, -32L * i)));
+        MlirValue changes = emit_binary(emitter, "llvm.xor", words[i], others[i]);
+        words[i] = emit_binary(emitter, "llvm.xor", words[i],
+                               emit_binary(emitter, "llvm.and", changes, dropped));
+    }
+}
+
+typedef struct {
+    MlirValue words[2 * MAX_WORDS];
+    MlirValue others[MAX_WORDS];
+    MlirValue shift;
+    MlirValue bounded; // bytes, from the thread's first
+} Fetch;
+
+static Fetch fetch_chunks(Lowering *lowering, const Shifter *shifter, Tile *other, uint32_t index) {
+    Row row = row_at(lowering, shifter, index);
+    MlirValue own = own_offset(lowering, shifter, &shifter->along_row);
+    int64_t offset = linear_apply(&shifter->along_row, index);
+    Fetch fetch = {.shift = within_chunk(lowering, row.address),
+                   .bounded = plus_constant(lowering, minus(lowering, row.bounded, own), -offset)};
+    for (int i = 0; i < MAX_WORDS; i++)
+        fetch.others[i] = word(lowering, 0);
+    if (other)
+        words_from_tile(lowering, other, index, &shifter->vector, fetch.others);
+    MlirValue left = minus(lowering, row.bytes, own);
+    MlirValue wanted[] = {shifter->mask ? compare_with(lowering, LLVMIntSGT, left, offset)
+                                        : (MlirValue){0},
+                          both(lowering, compare_with(lowering, LLVMIntNE, fetch.shift, 0),
+                               compare_with(lowering, LLVMIntSGT, plus(lowering, left, fetch.shift),
+                                            offset + CHUNK_BYTES))};
+    MlirValue first = plus(lowering, with_constant(lowering, "llvm.and", row.address, -CHUNK_BYTES),
+                           wide(lowering, own));
+    for (long i = 0; i < COUNT_OF(wanted); i++)
+        global_read(lowering, shifter->op, CHUNK_BYTES,
+                    plus_constant(lowering, first, offset + i * CHUNK_BYTES), wanted[i],
+                    fetch.others, fetch.words + i * MAX_WORDS);
+    return fetch;
+}
+
+Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout,
+                   const ShiftedRows *rows) {
+    Shifter shifter = shifter_create(lowering, op, layout, rows, rows->run);
+    Tile *other = shifter.mask ? tile_of(lowering, op->operands[2], layout) : NULL;
+    Tile *tile = tile_create(lowering, op->results[0]->type, layout);
+    Fetch *fetches = ARENA_ARRAY(lowering->arena, Fetch, bits_span(shifter.repeats));
+    order_global_access(lowering, op, layout);
+    FOR_EACH_SUBSET (index, shifter.repeats)
+        fetches[bits_extract(index, shifter.repeats)] =
+            fetch_chunks(lowering, &shifter, other, index);
+    FOR_EACH_SUBSET (index, shifter.repeats) {
+        Fetch *fetch = &fetches[bits_extract(index, shifter.repeats)];
+        shift_down(lowering, fetch->words, fetch->shift);
+        if (rows->end_count)
+            keep_first(lowering, fetch->words, fetch->bounded, fetch->others);
+        words_to_tile(lowering, fetch->words, tile, index, &shifter.vector);
+    }
+    return tile;
+}
+
+// Stores
+
+static void read_staged(Lowering *lowering, int bytes, MlirValue address, MlirValue *words) {
+    Ptx ptx = {.lowering = lowering};
+    const char *outputs = ptx_outputs(&ptx, word_type(lowering), word_count(bytes));
+    ptx_finish(&ptx, words, "ld.shared%s %s, [%s];", ptx_width(bytes), outputs,
+               ptx_input(&ptx, address));
+}
+
+// The bytes of the row that come before its first whole chunk.
+static MlirValue head_of(const Lowering *lowering, const Row *row) {
+    return within_chunk(lowering,
+                        minus(lowering, word(lowering, 0), narrow(lowering, row->address)));
+}
+
+// A thread writes the chunk that starts among its elements. `staged` is where those lie.
+static void write_chunk(Lowering *lowering, const Shifter *shifter, Tile *tile, uint32_t index,
+                        MlirValue staged) {
+    Row row = row_at(lowering, shifter, index);
+    MlirValue head = head_of(lowering, &row);
+    MlirValue words[2 * MAX_WORDS];
+    words_from_tile(lowering, tile, index, &shifter->vector, words);
+    read_staged(lowering, CHUNK_BYTES, plus_constant(lowering, staged, CHUNK_BYTES),
+                words + MAX_WORDS);
+    shift_down(lowering, words, head);
+    MlirValue own = plus(lowering, own_offset(lowering, shifter, &shifter->along_row), head);
+    int64_t offset = linear_apply(&shifter->along_row, index);
+    MlirValue is_whole =
+        compare_with(lowering, LLVMIntSGE, minus(lowering, row.bytes, own), offset + CHUNK_BYTES);
+    global_write(lowering, shifter->op, CHUNK_BYTES,
+                 plus_constant(lowering, plus(lowering, row.address, wide(lowering, own)), offset),
+                 both(lowering, is_whole, is_owner(lowering, &shifter->layout)), words);
+}
+
+// Counts through a chunk's worth of the head and then of the tail, and writes the element that is
+// `turn` bytes along, if the row has it. `staged` is where the row lies.
+static void write_end(Lowering *lowering, const Shifter *shifter, const Row *row, MlirValue turn,
+                      MlirValue staged) {
+    Emitter *emitter = lowering->emitter;
+    MlirValue head = extreme(lowering, "llvm.smin", head_of(lowering, row), row->bytes);
+    MlirValue tail =
+        minus(lowering, row->bytes, within_chunk(lowering, minus(lowering, row->bytes, head)));
+    MlirValue in_head = compare_with(lowering, LLVMIntSLT, turn, CHUNK_BYTES);
+    MlirValue offset = emit_select(
+        emitter, in_head, turn, plus(lowering, tail, plus_constant(lowering, turn, -CHUNK_BYTES)));
+    MlirValue exists = emit_compare_integers(emitter, LLVMIntSLT, offset,
+                                             emit_select(emitter, in_head, head, row->bytes));
+    MlirValue element;
+    read_staged(lowering, shifter->element_bytes,
+                plus(lowering, staged, emit_select(emitter, exists, offset, word(lowering, 0))),
+                &element);
+    global_write(lowering, shifter->op, shifter->element_bytes,
+                 plus(lowering, row->address, wide(lowering, offset)),
+                 both(lowering, exists, is_owner(lowering, &shifter->layout)), &element);
+}
+
+// The holder of the row's nth chunk takes the nth turn, and more if the chunks are too few.
+static void write_ends(Lowering *lowering, const Shifter *shifter, uint32_t index,
+                       MlirValue staged) {
+    int vector_bits = shifter->vector.count;
+    int stride = bits_span(shifter->run) * shifter->element_bytes >> vector_bits;
+    MlirValue own = own_offset(lowering, shifter, &shifter->along_row);
+    int offset = (int)linear_apply(&shifter->along_row, index);
+    Row row = row_at(lowering, shifter, index);
+    MlirValue row_staged = plus_constant(lowering, minus(lowering, staged, own), -offset);
+    MlirValue own_turn = with_constant(lowering, "llvm.lshr", own, vector_bits);
+    for (int turn = offset >> vector_bits; turn < 2 * CHUNK_BYTES; turn += stride)
+        write_end(lowering, shifter, &row, plus_constant(lowering, own_turn, turn), row_staged);
+}
+
+// The register bits along which to split a tile too large to stage at once. Splitting a row gives
+// it more ends, so whole rows go first.
+static uint32_t choose_rounds(const Lowering *lowering, const Layout *layout, uint32_t run,
+                              int element_bytes) {
+    uint32_t spare = layout->registers & ~bits_lowest(run, bits_log2(CHUNK_BYTES / element_bytes));
+    uint32_t rounds = 0;
+    while (spare && bits_span(layout_bits(layout) & ~rounds) * element_bytes + CHUNK_BYTES >
+                        shared_budget(lowering)) {
+        rounds |= bits_highest(spare & ~run ? spare & ~run : spare, 1);
+        spare &= ~rounds;
+    }
+    return rounds;
+}
+
+void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout *layout,
+                   const ShiftedRows *rows) {
+    MemoryShape shape = memory_shape(lowering->plan, op);
+    uint32_t rounds = choose_rounds(lowering, layout, rows->run, shape.element_bytes);
+    Shifter shifter = shifter_create(lowering, op, layout, rows, bits_before(rows->run, rounds));
+    Layout in_round = layout_restrict(layout, ~rounds);
+    LinearMap order = memory_order(op->operands[0]->type, shape.inner, layout_bits(&in_round));
+    SharedLayout in_order = shared_in_order(&order, shape.element_bytes);
+    // The last thread reads one chunk too many, and drops it.
+    Span span = shared_allocate(lowering, in_order.bytes + CHUNK_BYTES, CHUNK_BYTES);
+    SharedTile shared = {&in_order, shared_address(lowering, span.begin)};
+    MlirValue own =
+        plus(lowering, shared.address, own_offset(lowering, &shifter, &in_order.offsets));
+    void (*synchronise)(Lowering *) = layout_warps(layout) & shifter.run ? barrier : warp_barrier;
+    FOR_EACH_SUBSET (round, rounds) {
+        if (round)
+            synchronise(lowering);
+        shared_write(lowering, shared, tile, &in_round, round);
+        synchronise(lowering);
+        if (!round)
+            order_global_access(lowering, op, NULL);
+        FOR_EACH_SUBSET (index, shifter.repeats & ~rounds) {
+            MlirValue staged = plus_constant(lowering, own, linear_apply(&in_order.offsets, index));
+            write_chunk(lowering, &shifter, tile, round | index, staged);
+            write_ends(lowering, &shifter, round | index, staged);
+        }
+    }
+    shared_free(lowering, span);
+}
