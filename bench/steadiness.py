@@ -4,9 +4,10 @@
     bench/steadiness.py FOLDER SPEC...
 
 Each cold tune has a seed of its own, an empty cache and no earlier results, so it has no incumbent.
-The long measurement times every candidate, and the leading ones under every schedule, in shuffled
-rounds (`strop tune --rounds`). Each winner is judged by its time there. FOLDER receives the results
-files and the profiles.
+The long measurement times every candidate, and the leading ones under every schedule, in 40
+shuffled rounds (`strop tune --rounds`). That leaves an error of up to 0.7% on short kernels, so the
+winners and all within 5% of the best then run 400 more, and each winner is judged by those. FOLDER
+receives the results files and the profiles.
 """
 
 import argparse
@@ -17,18 +18,24 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 ALLOWED_SHARE, ALLOWED_US = 0.01, 0.1
 OPTION, SCHEDULES = "strop_schedule", ("copies", "producer", "persistent", "paired")
-LEADERS = 6
+LEADERS, CLOSE_FACTOR = 8, 1.05
+ALL_ROUNDS, CLOSE_ROUNDS = 40, 400
 
 Run = dict[str, Any]
 Config = dict[str, Any]
 
 
-def tune(label: str, command: list[str], cache: Path, out: Path) -> list[Run]:
+class Tune(NamedTuple):
+    runs: list[Run]
+    seconds: float
+
+
+def tune(label: str, command: list[str], cache: Path, out: Path) -> Tune:
     environment = {**os.environ, "STROP_CACHE": str(cache)}
     started = time.perf_counter()
     printed = subprocess.check_output([*command, "--profile", "--out", out], env=environment)
@@ -38,7 +45,7 @@ def tune(label: str, command: list[str], cache: Path, out: Path) -> list[Run]:
     statuses = collections.Counter(c["status"] for run in runs for c in run["candidates"])
     memory = next(line for line in printed.decode().splitlines() if "peak memory" in line)
     print(f"{label}: {seconds:.2f} s; {dict(statuses)}; {memory.strip()}", flush=True)
-    return runs
+    return Tune(runs, seconds)
 
 
 def scheduled(config: Config, schedule: str | None = None) -> Config:
@@ -49,18 +56,32 @@ def key(config: Config) -> str:
     return json.dumps(scheduled(config), sort_keys=True)
 
 
-def write_long_spec(runs: list[Run], path: Path) -> str:
-    """One case, with every config that the cold tunes timed and the schedules that they did not."""
+def winners_of(runs: list[Run]) -> list[Config]:
+    return [scheduled(run["winner"]["config"]) for run in runs]
+
+
+def all_configs(runs: list[Run]) -> list[Config]:
+    """Every config that the cold tunes of one case timed, and the schedules that they did not."""
     timed = sorted((c for c in runs[0]["candidates"] if "time_us" in c), key=lambda c: c["time_us"])
     configs = [scheduled(each["config"], "automatic") for each in timed]
-    leaders = configs[:LEADERS] + [scheduled(run["winner"]["config"]) for run in runs]
+    leaders = configs[:LEADERS] + winners_of(runs)
     configs += leaders
     if "num_stages" in configs[0]:
         configs += [scheduled(config, schedule) for config in leaders for schedule in SCHEDULES]
-    source = Path(runs[0]["spec_path"]).resolve()
+    return configs
+
+
+def close_configs(runs: list[Run], truth: Run) -> list[Config]:
+    limit = truth["winner"]["time_us"] * CLOSE_FACTOR
+    timed = (each for each in truth["candidates"] if "time_us" in each)
+    return [each["config"] for each in timed if each["time_us"] <= limit] + winners_of(runs)
+
+
+def write_spec(run: Run, configs: list[Config], path: Path) -> str:
+    source = Path(run["spec_path"]).resolve()
     spec = json.loads(source.read_text())
     spec["kernel"] = str(source.parent / spec["kernel"])
-    spec["shapes"] = [runs[0]["shape"]]
+    spec["shapes"] = [run["shape"]]
     spec["space"] = list({key(config): config for config in configs}.values())
     path.write_text(json.dumps(spec))
     return str(path)
@@ -74,7 +95,7 @@ def report(truths: list[Run], cases: list[list[Run]]) -> None:
     for truth, runs in zip(truths, cases, strict=True):
         times = {key(c["config"]): c["time_us"] for c in truth["candidates"] if "time_us" in c}
         best = min(times.values())
-        winners = [key(run["winner"]["config"]) for run in runs]
+        winners = [key(config) for config in winners_of(runs)]
         within += sum(times[w] - best <= max(ALLOWED_SHARE * best, ALLOWED_US) for w in winners)
         shape = ",".join(f"{name}={value}" for name, value in truth["shape"].items())
         gaps = " ".join(f"{times[winner] / best - 1:.1%}" for winner in winners)
@@ -88,7 +109,6 @@ def main() -> None:
     parser.add_argument("specs", nargs="+", help="in plain JSON, with no reference")
     parser.add_argument("--strop", default=str(ROOT / "build/strop"))
     parser.add_argument("--tunes", type=int, default=5)
-    parser.add_argument("--rounds", default="40")
     options = parser.parse_args()
     folder = options.folder
     folder.mkdir(parents=True)
@@ -97,14 +117,20 @@ def main() -> None:
         for seed in map(str, range(options.tunes)):
             command = [options.strop, "tune", *options.specs, "--seed", seed]
             cache, out = Path(scratch, seed), folder / f"seed-{seed}.json"
-            tunes.append(tune("cold", command, cache, out))
+            tunes.append(tune("cold", command, cache, out).runs)
         tune("repeat", command, cache, out)
         cases = [list(runs) for runs in zip(*tunes, strict=True)]
-        specs = [
-            write_long_spec(runs, Path(scratch, f"{i:03}.json")) for i, runs in enumerate(cases)
-        ]
-        long = [options.strop, "tune", *specs, "--rounds", options.rounds]
-        report(tune("long", long, cache, folder / "long.json"), cases)
+
+        def measure(label: str, spaces: list[list[Config]], rounds: int) -> list[Run]:
+            specs = [
+                write_spec(cases[i][0], space, Path(scratch, f"{label}-{i:03}.json"))
+                for i, space in enumerate(spaces)
+            ]
+            command = [options.strop, "tune", *specs, "--rounds", str(rounds)]
+            return tune(label, command, cache, folder / f"{label}.json").runs
+
+        truths = measure("all", list(map(all_configs, cases)), ALL_ROUNDS)
+        report(measure("close", list(map(close_configs, cases, truths)), CLOSE_ROUNDS), cases)
 
 
 if __name__ == "__main__":

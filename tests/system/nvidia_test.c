@@ -22,7 +22,7 @@ static const Expectation SUITE[] = {
     {"mixed_mm", "BM=128,BN=128,BK=64,num_warps=8,num_stages=3", "M=16,N=144,K=80",
      "mma.sync .trans.shared lop3", "wgmma.mma_async .trans.shared lop3"},
     {"rmsnorm", "BLOCK=4096,num_warps=16", "R=2,C=5008", "ld.global.v4 shfl.sync", "st.global.v4"},
-    {"softmax", "ROWS=2,num_warps=8", "R=3,C=781", "ld.global.v4 shfl.sync", "st.global.v4"},
+    {"softmax", "ROWS=2,num_warps=2", "R=3,C=781", "ld.global.v4 shfl.sync", "st.global.v4"},
     {"transpose", "BR=128,BC=128,num_warps=4", "R=144,C=48", "ld.global.v4 st.global.v4",
      "st.global.v4"},
     {"w4a16", "BN=128,BK=64,SPLIT=4,num_warps=2,num_stages=3", "M=5,N=128,K=512",
@@ -122,6 +122,19 @@ TEST(rows_get_the_widest_accesses_that_their_length_allows) {
         hopper_code("configs/matmul.json", "--shape", "M=1000,N=1000,K=1000", "ir");
     assert_contains(product, "K divisor=8");
     assert_contains(product, "M non_negative"); // a build relies on no divisor that widens nothing
+}
+
+TEST(odd_rows_move_in_whole_chunks_where_a_thread_has_two) {
+    const char *spec = test_root("configs/softmax.json");
+    Outcome shifted = STROP("compile", spec, "--shape", "R=64,C=781", "--config",
+                            "ROWS=1,num_warps=2", "--arch", "sm_80", "--emit", "ptx");
+    assert_contains(shifted.out, "ld.global.v4.b32");
+    assert_contains(shifted.out, "st.global.v4.b32");
+    assert_null(strstr(shifted.out, "ld.global.u16"));
+    Outcome narrow = STROP("compile", spec, "--shape", "R=64,C=781", "--config",
+                           "ROWS=1,num_warps=4", "--arch", "sm_80", "--emit", "ptx");
+    assert_contains(narrow.out, "ld.global.u16");
+    assert_null(strstr(narrow.out, "global.v4"));
 }
 
 static void check_emulated(int architecture) {

@@ -3,15 +3,20 @@
 #include "tests/system/tuning.h"
 #include "tests/unit/launcher/device_checks.h"
 
-static Outcome tune_matmul(const char *config) {
+static Outcome tune_shape(const char *shape, const char *config) {
     use_stand_in(13000, 90);
     test_set_environment("STAND_IN_EMULATE", "1");
     test_set_environment("STROP_PTXAS", "none");
-    return STROP("tune", test_root("configs/matmul.json"), "--shape", "M=576,N=32,K=32", "--config",
-                 config, "--cache", "warm", "--rounds", "1");
+    return STROP("tune", test_root("configs/matmul.json"), "--shape", shape, "--config", config,
+                 "--cache", "warm", "--rounds", "1");
 }
 
-#define ONE_CONFIG "BM=64,BN=32,BK=16,num_warps=4,num_stages=3"
+static Outcome tune_matmul(const char *config) {
+    return tune_shape("M=576,N=32,K=32", config);
+}
+
+#define THREE_CONFIGS "BM=64,BN=32,BK=16,num_warps=4"
+#define ONE_CONFIG THREE_CONFIGS ",num_stages=3"
 
 TEST(schedules_are_tried_on_finalists_and_recorded) {
     Outcome outcome = tune_matmul(ONE_CONFIG);
@@ -26,6 +31,19 @@ TEST(schedules_are_tried_on_finalists_and_recorded) {
     const char *first = test_read(test_path("strop-results.json"));
     assert_int_equal(tuning_count(tune_matmul(ONE_CONFIG), "samples"), 0);
     assert_string_equal(test_read(test_path("strop-results.json")), first);
+}
+
+TEST(schedules_that_serve_the_leader_spread_but_only_it_is_paired) {
+    Outcome outcome = tune_matmul(THREE_CONFIGS);
+    assert_status(outcome, 0);
+    assert_int_equal(tuning_count(outcome, "compiled"), 3 * 3 + 1);
+    assert_int_equal(tuning_count(tune_matmul(THREE_CONFIGS), "samples"), 0);
+}
+
+TEST(schedules_do_not_persist_on_a_grid_that_the_device_runs_at_once) {
+    Outcome outcome = tune_shape("M=256,N=32,K=32", THREE_CONFIGS);
+    assert_status(outcome, 0);
+    assert_int_equal(tuning_count(outcome, "compiled"), 3 * 2);
 }
 
 TEST(schedules_are_left_alone_when_the_user_chooses_one) {

@@ -188,6 +188,7 @@ static void take_lowering(Job *job, const WorkerAnswer *answer, const Text *ir) 
         trial->is_variant = candidate->parent != NULL;
         trial->flops = answer->flops;
         trial->bytes = answer->bytes;
+        trial->programs = answer->programs;
         job->build = enter_trial(contest, trial, build_key, ir);
     }
     json_t *config = literals_to_json(candidate->config);

@@ -48,7 +48,7 @@ struct Trial {
     Arguments config; // of its first candidate
     Build *build;     // NULL if it could not be lowered
     Trial *next_waiting;
-    double flops, bytes;
+    double flops, bytes, programs;
     TrialState state;
     Ruling ruling;
     bool ran;      // the ruling is the runner's, now or in the journal
@@ -65,7 +65,8 @@ typedef struct Candidate {
     int point;
     Arguments config;
     Trial *trial;             // NULL until it is lowered
-    struct Candidate *parent; // of a variant
+    struct Candidate *parent; // of a variant, like `schedule`
+    Schedule schedule;
 } Candidate;
 
 typedef LIST(Trial *) Trials;
@@ -126,8 +127,9 @@ struct Contest {
     int expected; // candidates
     LIST(Candidate *) candidates;
     LIST(Candidate *) unobserved;
-    const json_t *incumbent; // a config
-    bool schedules_tried;
+    const json_t *incumbent;     // a config
+    LIST(Candidate *) finalists; // for other schedules, the leader first
+    int schedule_waves;
     LIST(Candidate *) variants;
     int variants_started;
 

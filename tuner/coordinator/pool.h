@@ -19,6 +19,7 @@ typedef struct {
     Hash build;  // of the IR and the options
     Hash launch; // of the grid and the run-time arguments
     double flops, bytes;
+    double programs; // in the largest grid
     // After building.
     BuildTimes times;
 } WorkerAnswer;

@@ -1,61 +1,86 @@
 // Tries the compiler's other schedules on a case's best configs.
 //
-// Which schedule is fastest is hard to predict, and making it a tunable would triple the space. So
-// once every candidate has been screened, the best few are built again under each schedule. Those
-// *variants* that give new code are verified and raced like any trial, and a candidate ends up with
-// the config and the time of its fastest.
+// Which schedule is fastest is hard to predict, and making it a tunable would multiply the space.
+// So once every candidate has been screened, the best few are built again under other schedules.
+// Those *variants* that give new code are verified and raced like any trial, and a candidate ends
+// up with the config and the time of its fastest.
+//
+// The best configs have large tiles and are the slowest to compile. So a schedule whose worth
+// depends more on the shape than on the config is first tried on the leader alone.
 #include "tuner/coordinator/coordinator.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { FINALISTS = 4, CLOSE_FINALISTS = 7 };
-// No schedule makes up for a config that is slower than the best by more than this.
-static const double FINALIST_MARGIN = 1.5;
-// Two samples do not rank configs that are this close, so more of them are taken.
-static const double CLOSE_MARGIN = 1.06;
+enum { MOST_FINALISTS = 7 };
+// How much slower than the best each finalist may be. Two samples do not rank close configs.
+static const double FINALIST_MARGINS[MOST_FINALISTS] = {1.5, 1.1, 1.1, 1.1, 1.06, 1.06, 1.06};
+// A schedule that slows the leader by more than this is given up.
+static const double PROMISING_MARGIN = 1.03;
 
 static bool may_vary(const Contest *contest, const Candidate *candidate) {
     const Trial *trial = candidate->trial;
     TRY(trial_is_ok(trial) && trial->screened_us > 0 && trial->build->image.schedules);
-    for (int i = 0; i < contest->variants.count; i++)
-        TRY(contest->variants.items[i]->parent->trial != trial);
+    for (int i = 0; i < contest->finalists.count; i++)
+        TRY(contest->finalists.items[i]->trial != trial);
     return true;
 }
 
-static void add_variants(Contest *contest, Candidate *parent) {
+static const Candidate *find_variant(const Contest *contest, const Candidate *parent,
+                                     Schedule schedule) {
+    for (int i = 0; i < contest->variants.count; i++) {
+        const Candidate *variant = contest->variants.items[i];
+        if (variant->parent->trial == parent->trial && variant->schedule == schedule)
+            return variant;
+    }
+    return NULL;
+}
+
+static void add_variant(Contest *contest, Candidate *parent, Schedule schedule) {
+    if (!(parent->trial->build->image.schedules >> schedule & 1) ||
+        find_variant(contest, parent, schedule))
+        return;
     Arena *arena = &contest->arena;
     int count = parent->config.count;
-    for (Schedule schedule = SCHEDULE_COPIES; schedule <= SCHEDULE_PAIRED; schedule++) {
-        if (!(parent->trial->build->image.schedules >> schedule & 1))
-            continue;
-        Argument *items = ARENA_ARRAY(arena, Argument, count + 1);
-        memcpy(items, parent->config.items, (size_t)count * sizeof *items);
-        items[count] = (Argument){
-            .name = SCHEDULE_OPTION, .kind = ARGUMENT_STRING, .string = schedule_name(schedule)};
-        Candidate variant = {
-            .point = parent->point, .config = {items, count + 1}, .parent = parent};
-        LIST_PUSH(arena, &contest->variants, arena_copy(arena, &variant, sizeof variant));
-        contest->coordinator->progress.candidates++;
-    }
+    Argument *items = ARENA_ARRAY(arena, Argument, count + 1);
+    memcpy(items, parent->config.items, (size_t)count * sizeof *items);
+    items[count] = (Argument){
+        .name = SCHEDULE_OPTION, .kind = ARGUMENT_STRING, .string = schedule_name(schedule)};
+    Candidate variant = {.point = parent->point,
+                         .config = {items, count + 1},
+                         .parent = parent,
+                         .schedule = schedule};
+    LIST_PUSH(arena, &contest->variants, arena_copy(arena, &variant, sizeof variant));
+    contest->coordinator->progress.candidates++;
+}
+
+// A block has nothing to persist for, if every program can have a processor to itself.
+static void offer(Contest *contest, Candidate *parent, Schedule schedule) {
+    const DeviceProperties *device = contest->coordinator->site.device;
+    if (schedule < SCHEDULE_PERSISTENT || parent->trial->programs > device->processors)
+        add_variant(contest, parent, schedule);
 }
 
 // An incumbent that won by its schedule must be in the race to keep its title.
 static void add_incumbent(Contest *contest) {
     Arguments config;
     Error ignored;
+    const char *name = json_get_string(contest->incumbent, SCHEDULE_OPTION);
     json_t *plain = json_copy((json_t *)contest->incumbent);
     bool scheduled = json_object_del(plain, SCHEDULE_OPTION) == 0 &&
                      literals_from_json(&contest->arena, plain, &config, &ignored);
     json_decref(plain);
     for (int i = 0; scheduled && i < contest->candidates.count; i++) {
         Candidate *candidate = contest->candidates.items[i];
-        if (literals_equal(candidate->config, config) && may_vary(contest, candidate))
-            add_variants(contest, candidate);
+        if (!literals_equal(candidate->config, config) || !trial_is_ok(candidate->trial))
+            continue;
+        for (Schedule schedule = SCHEDULE_COPIES; schedule <= SCHEDULE_PAIRED; schedule++)
+            if (strcmp(name, schedule_name(schedule)) == 0)
+                add_variant(contest, candidate, schedule);
     }
 }
 
-// The choice rests only on journalled times, so a repeat makes the same one.
+// Every choice rests only on journalled times, so a repeat makes the same ones.
 static bool goes_before(const Candidate *candidate, const Candidate *other) {
     double time = candidate->trial->screened_us, other_time = other->trial->screened_us;
     return time < other_time || (time == other_time && candidate->point < other->point);
@@ -66,24 +91,62 @@ static void choose_finalists(Contest *contest) {
     for (int i = 0; i < contest->trials.count; i++)
         if (trial_is_ok(contest->trials.items[i]) && contest->trials.items[i]->screened_us > 0)
             best = fmin(best, contest->trials.items[i]->screened_us);
-    for (int chosen = 0; chosen < CLOSE_FINALISTS; chosen++) {
+    for (int place = 0; place < MOST_FINALISTS; place++) {
         Candidate *next = NULL;
         for (int i = 0; i < contest->candidates.count; i++) {
             Candidate *candidate = contest->candidates.items[i];
             if (may_vary(contest, candidate) && (!next || goes_before(candidate, next)))
                 next = candidate;
         }
-        if (next && next->trial->screened_us <=
-                        best * (chosen < FINALISTS ? FINALIST_MARGIN : CLOSE_MARGIN))
-            add_variants(contest, next);
+        if (!next || next->trial->screened_us > best * FINALIST_MARGINS[place])
+            return;
+        LIST_PUSH(&contest->arena, &contest->finalists, next);
+    }
+}
+
+// What a producer gains or loses is a matter of each config's registers, so all of them try it.
+static void add_first_wave(Contest *contest) {
+    choose_finalists(contest);
+    if (!contest->finalists.count)
+        return;
+    offer(contest, contest->finalists.items[0], SCHEDULE_PERSISTENT);
+    offer(contest, contest->finalists.items[0], SCHEDULE_COPIES);
+    for (int i = 0; i < contest->finalists.count; i++)
+        offer(contest, contest->finalists.items[i], SCHEDULE_PRODUCER);
+}
+
+// The leader's time under `schedule` over its own; NAN if it has none.
+static double leader_ratio(const Contest *contest, Schedule schedule) {
+    const Candidate *leader = contest->finalists.items[0];
+    const Candidate *variant = find_variant(contest, leader, schedule);
+    return variant && variant->trial->screened_us > 0
+               ? variant->trial->screened_us / leader->trial->screened_us
+               : NAN;
+}
+
+static void spread(Contest *contest, Schedule schedule) {
+    double ratio = leader_ratio(contest, schedule);
+    for (int i = 1; i < contest->finalists.count; i++)
+        if (isnan(ratio) || ratio <= PROMISING_MARGIN)
+            offer(contest, contest->finalists.items[i], schedule);
+}
+
+static void add_second_wave(Contest *contest) {
+    if (contest->finalists.count) {
+        spread(contest, SCHEDULE_PERSISTENT);
+        spread(contest, SCHEDULE_COPIES);
+        if (leader_ratio(contest, SCHEDULE_PERSISTENT) < 1)
+            offer(contest, contest->finalists.items[0], SCHEDULE_PAIRED);
     }
     add_incumbent(contest);
 }
 
 bool schedules_begin(Contest *contest) {
-    if (!contest->schedules_tried && !case_declares(contest->tuned, SCHEDULE_OPTION))
-        choose_finalists(contest);
-    contest->schedules_tried = true;
+    static void (*const waves[])(Contest *) = {add_first_wave, add_second_wave};
+    TRY(!case_declares(contest->tuned, SCHEDULE_OPTION));
+    while (contest->variants_started == contest->variants.count &&
+           contest->schedule_waves < COUNT_OF(waves))
+        waves[contest->schedule_waves++](contest);
     return contest->variants_started < contest->variants.count;
 }
 

@@ -5,6 +5,7 @@
 #include "tuner/coordinator/pool.h"
 #include "tuner/tune.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -83,6 +84,8 @@ static bool lower_step(Bench *bench, int step, WorkerAnswer *answer, Text *ir) {
     answer->build = hash_combine(answer->build, draft->key);
     answer->flops = binding->flops;
     answer->bytes = binding->bytes;
+    answer->programs =
+        fmax(answer->programs, (double)binding->grid[0] * binding->grid[1] * binding->grid[2]);
     return hash_launch(bench, draft, &answer->launch, error);
 }
 
