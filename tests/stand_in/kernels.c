@@ -125,6 +125,15 @@ static int emulate(const Module *module, const EmulatedLaunch *launch) {
     return error.kind == ERROR_FAULT ? DRIVER_STATUS_ASSERTION : DRIVER_STATUS_LAUNCH_FAILED;
 }
 
+// An instruction cache with room for one emulated kernel.
+static uint64_t fetch_nanoseconds(uintptr_t function) {
+    static uintptr_t cached;
+    if (function <= FUNCTION_OTHER || function == cached)
+        return 0;
+    cached = function;
+    return (uint64_t)setting("FETCH_NANOSECONDS", 0);
+}
+
 EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, unsigned threads_x,
                         unsigned threads_y, unsigned threads_z, unsigned shared, CudaHandle stream,
                         void **parameters, void **extra) {
@@ -139,7 +148,7 @@ EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, 
         note("\n");
     }
     uint64_t start = now;
-    now += 1000ULL * x * y * z * (unsigned)(current_device + 1);
+    now += 1000ULL * x * y * z * (unsigned)(current_device + 1) + fetch_nanoseconds(function);
     trace_kernel(start, now);
     if (function > FUNCTION_OTHER)
         return emulate((const Module *)function,

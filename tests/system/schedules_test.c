@@ -1,12 +1,9 @@
 // The best configs are tried under each schedule. The emulator runs them, and the stand-in driver's
 // clock counts blocks, so a persistent kernel is the fastest.
 #include "tests/system/tuning.h"
-#include "tests/unit/launcher/device_checks.h"
 
 static Outcome tune_shape(const char *shape, const char *config) {
-    use_stand_in(13000, 90);
-    test_set_environment("STAND_IN_EMULATE", "1");
-    test_set_environment("STROP_PTXAS", "none");
+    tuning_use_emulator(90);
     return STROP("tune", test_root("configs/matmul.json"), "--shape", shape, "--config", config,
                  "--cache", "warm", "--rounds", "1");
 }

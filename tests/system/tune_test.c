@@ -180,3 +180,14 @@ TEST(every_command_has_help_with_an_example) {
     }
     assert_true(count >= 4);
 }
+
+TEST(brief_kernels_are_timed_with_their_code_cached_whoever_ran_before) {
+    test_set_environment("STAND_IN_FETCH_NANOSECONDS", "300");
+    tuning_use_emulator(90);
+    assert_status(STROP("tune", test_root("configs/convert.json"), "--shape", "n=2048", "--config",
+                        "BLOCK=1024", "--rounds", "5"),
+                  0);
+    assert_true(json_array_size(tuning_result("runs.0.candidates")) > 1);
+    assert_float_equal(json_number_value(tuning_result("runs.0.winner.high_us")), 2, 1e-3);
+    assert_float_equal(json_number_value(tuning_result("runs.0.winner.time_us")), 2, 1e-3);
+}

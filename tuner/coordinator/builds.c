@@ -5,6 +5,34 @@
 
 // Images stay in memory until their case ends, so compiling runs only this far ahead of the device.
 enum { MAX_BACKLOG_BYTES = 48 << 20 };
+enum { FED_CANDIDATES = 16, SHARING_CASES = 3 };
+
+// Whether too few built candidates wait for a GPU to keep it busy.
+static bool device_is_hungry(const Coordinator *coordinator) {
+    int waiting = 0;
+    for (int i = 0; i < coordinator->contests.count; i++) {
+        const Contest *contest = coordinator->contests.items[i];
+        waiting += contest->standard.summary ? contest->unsettled - contest->building : 0;
+    }
+    return coordinator->site.target->kind == TARGET_CUDA &&
+           waiting < coordinator->lanes.count * FED_CANDIDATES;
+}
+
+// Earlier cases first: the device then works on one while the next compiles.
+static bool find_proposal(Coordinator *coordinator, int most_jobs, Job *job) {
+    size_t backlog = 0;
+    int lanes = coordinator->lanes.count ? coordinator->lanes.count : 1;
+    for (int i = 0;
+         i < coordinator->contests.count && (i < 2 * lanes || backlog < MAX_BACKLOG_BYTES); i++) {
+        Contest *contest = coordinator->contests.items[i];
+        backlog += contest->image_bytes;
+        bool open = !contest->failure && contest->jobs < most_jobs;
+        *job = (Job){.contest = contest, .candidate = open ? proposals_next(contest) : NULL};
+        if (job->candidate)
+            return true;
+    }
+    return false;
+}
 
 static bool find_job(Coordinator *coordinator, Job *job) {
     // First what a case is waiting for.
@@ -20,19 +48,11 @@ static bool find_job(Coordinator *coordinator, Job *job) {
         if (job->candidate)
             return true;
     }
-    // Earlier cases first: the device then works on one while the next compiles.
-    size_t backlog = 0;
-    int lanes = coordinator->lanes.count ? coordinator->lanes.count : 1;
-    for (int i = 0;
-         i < coordinator->contests.count && (i < 2 * lanes || backlog < MAX_BACKLOG_BYTES); i++) {
-        Contest *contest = coordinator->contests.items[i];
-        backlog += contest->image_bytes;
-        *job = (Job){.contest = contest,
-                     .candidate = contest->failure ? NULL : proposals_next(contest)};
-        if (job->candidate)
-            return true;
-    }
-    return false;
+    // A case that is slow to compile cannot feed the device, so it then shares the workers.
+    int workers = coordinator->pool.count;
+    int share = (workers + SHARING_CASES - 1) / SHARING_CASES;
+    return (device_is_hungry(coordinator) && find_proposal(coordinator, share, job)) ||
+           find_proposal(coordinator, workers, job);
 }
 
 bool builds_dispatch(Coordinator *coordinator, Error *error) {

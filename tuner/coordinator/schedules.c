@@ -36,9 +36,12 @@ static const Candidate *find_variant(const Contest *contest, const Candidate *pa
     return NULL;
 }
 
+static bool differs_under(const Candidate *candidate, Schedule schedule) {
+    return candidate->trial->build->image.schedules >> schedule & 1;
+}
+
 static void add_variant(Contest *contest, Candidate *parent, Schedule schedule) {
-    if (!(parent->trial->build->image.schedules >> schedule & 1) ||
-        find_variant(contest, parent, schedule))
+    if (!differs_under(parent, schedule) || find_variant(contest, parent, schedule))
         return;
     Arena *arena = &contest->arena;
     int count = parent->config.count;
@@ -54,10 +57,13 @@ static void add_variant(Contest *contest, Candidate *parent, Schedule schedule) 
     contest->coordinator->progress.candidates++;
 }
 
-// A block has nothing to persist for, if every program can have a processor to itself.
+static bool runs_at_once(const Contest *contest, const Candidate *candidate) {
+    return candidate->trial->programs <= contest->coordinator->site.device->processors;
+}
+
+// A block has nothing to persist for, if every program has a processor to itself.
 static void offer(Contest *contest, Candidate *parent, Schedule schedule) {
-    const DeviceProperties *device = contest->coordinator->site.device;
-    if (schedule < SCHEDULE_PERSISTENT || parent->trial->programs > device->processors)
+    if (schedule < SCHEDULE_PERSISTENT || !runs_at_once(contest, parent))
         add_variant(contest, parent, schedule);
 }
 
@@ -104,15 +110,19 @@ static void choose_finalists(Contest *contest) {
     }
 }
 
-// What a producer gains or loses is a matter of each config's registers, so all of them try it.
+// The leader says little about the others where a producer's own costs decide: its registers, in a
+// kernel that has none by default, and its start, on a grid that runs at once.
 static void add_first_wave(Contest *contest) {
     choose_finalists(contest);
-    if (!contest->finalists.count)
-        return;
-    offer(contest, contest->finalists.items[0], SCHEDULE_PERSISTENT);
-    offer(contest, contest->finalists.items[0], SCHEDULE_COPIES);
-    for (int i = 0; i < contest->finalists.count; i++)
-        offer(contest, contest->finalists.items[i], SCHEDULE_PRODUCER);
+    for (int i = 0; i < contest->finalists.count; i++) {
+        Candidate *finalist = contest->finalists.items[i];
+        if (i == 0)
+            offer(contest, finalist, SCHEDULE_PERSISTENT);
+        if (i == 0 || runs_at_once(contest, finalist))
+            offer(contest, finalist, SCHEDULE_COPIES);
+        if (i == 0 || !differs_under(finalist, SCHEDULE_COPIES))
+            offer(contest, finalist, SCHEDULE_PRODUCER);
+    }
 }
 
 // The leader's time under `schedule` over its own; NAN if it has none.
@@ -134,6 +144,7 @@ static void spread(Contest *contest, Schedule schedule) {
 static void add_second_wave(Contest *contest) {
     if (contest->finalists.count) {
         spread(contest, SCHEDULE_PERSISTENT);
+        spread(contest, SCHEDULE_PRODUCER);
         spread(contest, SCHEDULE_COPIES);
         if (leader_ratio(contest, SCHEDULE_PERSISTENT) < 1)
             offer(contest, contest->finalists.items[0], SCHEDULE_PAIRED);

@@ -100,6 +100,7 @@ typedef struct {
 } Work;
 
 // Cases that are open go first, so that those that do not fit together are not swapped to and fro.
+// Then earlier cases do: each waits for the device several times over, and should not queue again.
 static Work work_of(const Runner *runner, ClientCase *owner) {
     const int64_t tier = INT64_MAX / 4;
     if (owner->awaited)
@@ -114,7 +115,7 @@ static Work work_of(const Runner *runner, ClientCase *owner) {
         work.request = NULL;
     }
     if (sequence)
-        work.rank = (owner->open ? 0 : tier) + sequence;
+        work.rank = (owner->open ? 0 : tier) + owner->id;
     return sequence || !owner->announced ? work : (Work){0};
 }
 

@@ -4,6 +4,8 @@
 #include "tuner/runner/verify.h"
 
 enum { TIMER_ATTEMPTS = 3, START_SECONDS = 120 };
+// Above this, fetching a kernel's code takes too small a share of its time to matter.
+static const double BRIEF_US = 60;
 
 typedef struct {
     Executable executable;
@@ -20,6 +22,7 @@ typedef struct OpenCase {
     Workspace workspace;
     Reference reference;
     LIST(Candidate *) candidates; // by number
+    bool is_brief;                // a candidate has run in under BRIEF_US
     struct OpenCase *next;        // used less recently
 } OpenCase;
 
@@ -212,6 +215,13 @@ static bool set_up(const Watch *watch, Executable *executable, Error *error) {
     return watch_run(watch, executable, RUN_SETUP, error);
 }
 
+// A flush leaves a GPU's instruction caches alone, and they hold the code of a few candidates but
+// not of many. Without a run beforehand, a candidate's time would depend on who else is in the
+// race.
+static bool needs_rehearsal(const Server *server, const OpenCase *open) {
+    return server->options.warm_cache || (server->target.kind == TARGET_CUDA && open->is_brief);
+}
+
 // Each launch is awaited, so that a fault or a hang has exactly one suspect.
 static bool sample_batch(Server *server, const OpenCase *open, const Order *order, double *times_us,
                          Error *error) {
@@ -221,7 +231,8 @@ static bool sample_batch(Server *server, const OpenCase *open, const Order *orde
         Watch watch;
         Executable *executable = take_up(server, open, order->launches[i], &watch, error);
         TRY(executable && set_up(&watch, executable, error));
-        if (warm && (i == 0 || order->launches[i] != order->launches[i - 1]))
+        if (needs_rehearsal(server, open) &&
+            (i == 0 || order->launches[i] != order->launches[i - 1]))
             TRY(watch_run(&watch, executable, RUN_TIMED, error) &&
                 set_up(&watch, executable, error));
         if (!warm && !interpreted)
@@ -270,6 +281,8 @@ static bool time_batch(Server *server, OpenCase *open, const Order *order, Arena
         if (error->kind != ERROR_SYSTEM || attempt == TIMER_ATTEMPTS)
             return false;
     }
+    for (int i = 0; i < order->launch_count; i++)
+        open->is_brief |= report->times_us[i] < BRIEF_US;
     report->has_health = device_health(server->device, &report->health);
     return !checkable || check_last_launch(open, order, arena, report);
 }
