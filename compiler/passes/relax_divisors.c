@@ -6,9 +6,7 @@
 
 enum { WIDEST_ACCESS_BYTES = 16 };
 
-static int access_width(const AxisFacts *facts, const IrOp *op) {
-    const IrValue *pointers = op->operands[0];
-    const IrValue *mask = ir_memory_mask(op);
+static int access_width(const AxisFacts *facts, const IrValue *pointers, const IrValue *mask) {
     int widest = 1;
     for (int axis = 0; axis < pointers->type.rank; axis++) {
         int width = axis_facts_access_width(facts, pointers, mask, axis);
@@ -18,14 +16,16 @@ static int access_width(const AxisFacts *facts, const IrOp *op) {
     return widest < limit ? widest : limit;
 }
 
-// No width grows when a divisor shrinks, so equal sums mean equal widths.
+// No width grows when a divisor shrinks, so equal sums mean equal widths. Alignment counts by
+// itself too, since a vector can be cut short where a mask ends.
 static int total_width(const IrFunction *function) {
     Arena arena = {0};
     const AxisFacts *facts = axis_facts_compute(&arena, function);
     int total = 0;
     IR_WALK (op, function->body)
         if (op->code == IR_LOAD || op->code == IR_STORE || op->code == IR_ATOMIC)
-            total += access_width(facts, op);
+            total += access_width(facts, op->operands[0], ir_memory_mask(op)) +
+                     access_width(facts, op->operands[0], NULL);
     arena_release(&arena);
     return total;
 }

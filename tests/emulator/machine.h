@@ -110,6 +110,7 @@ typedef struct {
     const void *source;
     int bytes;
     int group; // for a bulk load, the address of its mbarrier
+    int zeros; // how many of the bytes, at the end, are not read
 } Transfer;
 typedef LIST(Transfer) Transfers;
 

@@ -107,10 +107,9 @@ static int land(Transfers *transfers, int first, int last) {
             transfers->items[kept++] = transfer;
             continue;
         }
+        memset(transfer.target, 0, (size_t)transfer.bytes);
         if (transfer.source)
-            memcpy(transfer.target, transfer.source, (size_t)transfer.bytes);
-        else
-            memset(transfer.target, 0, (size_t)transfer.bytes);
+            memcpy(transfer.target, transfer.source, (size_t)(transfer.bytes - transfer.zeros));
         bytes += transfer.bytes;
     }
     transfers->count = kept;
@@ -126,8 +125,12 @@ static Step step_small_copy(Warp *warp, const Instruction *instruction, uint32_t
     const Operand *operands = instruction->operands;
     FOR_EACH_LANE (lane, lanes) {
         Transfer transfer = {.bytes = (int)operands[2].value, .group = warp->copy_groups};
-        bool reads =
-            instruction->operand_count < 4 || (uint32_t)operand_read(warp, &operands[3], lane);
+        uint32_t reads = instruction->operand_count < 4
+                             ? (uint32_t)transfer.bytes
+                             : (uint32_t)operand_read(warp, &operands[3], lane);
+        if (reads > (uint32_t)transfer.bytes)
+            return refuse(warp, instruction, "it reads more than it copies");
+        transfer.zeros = transfer.bytes - (int)reads;
         transfer.target =
             shared_bytes(warp, instruction, operand_read(warp, &operands[0], lane), transfer.bytes);
         if (!transfer.target ||
@@ -193,10 +196,10 @@ static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) 
                 return STEP_FAILED;
             if (!stores)
                 start_box_load(warp, instruction, lane,
-                               (Transfer){shared, (void *)address, 16, mbarrier});
+                               (Transfer){shared, (void *)address, 16, .group = mbarrier});
             else if (address)
                 LIST_PUSH(&warp->block->arena, &warp->bulk_stores,
-                          ((Transfer){(void *)address, shared, 16, 0}));
+                          ((Transfer){(void *)address, shared, .bytes = 16}));
         }
     }
     return STEP_DONE;
@@ -208,7 +211,7 @@ static Step step_bulk_copy(Warp *warp, const Instruction *instruction, int lane)
         Transfer transfer = {
             shared_bytes(warp, instruction, operand_read(warp, &operands[0], lane) + done, 16),
             global_bytes(warp, instruction, operand_read(warp, &operands[1], lane) + done, 16), 16,
-            (int)operand_read(warp, &operands[3], lane)};
+            .group = (int)operand_read(warp, &operands[3], lane)};
         if (!transfer.target || !transfer.source)
             return STEP_FAILED;
         start_load(warp->block, &warp->block->bulk_loads, transfer);

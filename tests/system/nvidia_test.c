@@ -137,6 +137,17 @@ TEST(odd_rows_move_in_whole_chunks_where_a_thread_has_two) {
     assert_null(strstr(narrow.out, "global.v4"));
 }
 
+TEST(a_mask_that_ends_within_a_vector_does_not_narrow_it) {
+    const char *elementwise = hopper_code("configs/convert.json", "--shape", "n=100001", "ptx");
+    assert_contains(elementwise, "ld.global.v4.b32");
+    assert_contains(elementwise, "st.global.v2.b32");
+    const char *padded = hopper_code("tests/data/nvidia/padded_product.json", "--config",
+                                     "strop_schedule=producer", "ptx");
+    assert_contains(padded, "cp.async.cg");
+    assert_null(strstr(padded, "cp.async.bulk")); // a box cannot end within a chunk
+    assert_null(strstr(padded, "ld.global"));
+}
+
 static void check_emulated(int architecture) {
     tuning_use_emulator(architecture);
     for (int i = 0; i < COUNT_OF(SUITE); i++)

@@ -25,13 +25,10 @@ static void copy_tile(Lowering *lowering, const RingLoad *load, MlirValue slot_a
         linear_push(&order, 0);
     Layout layout = layout_blocked(&order, shape.width, thread_bits);
     Accessor accessor = accessor_create(lowering, load->op, &layout);
-    int bytes = shape.element_bytes << accessor.vector.count;
+    int bytes = accessor.bytes;
     SharedTile shared = {&load->shared, plus_constant(lowering, slot_address, load->offset)};
     FOR_EACH_SUBSET (index, accessor.repeats) {
-        MlirValue mask = accessor_guard(lowering, &accessor, index, false);
-        MlirValue size = mask.ptr ? emit_select(lowering->emitter, mask, word(lowering, bytes),
-                                                word(lowering, 0))
-                                  : mask;
+        MlirValue size = accessor_wanted_bytes(lowering, &accessor, index, false);
         Ptx ptx = {.lowering = lowering};
         const char *guard = ptx_guard(&ptx, is_owner(lowering, &layout));
         const char *target = shared_operand(&ptx, shared, &layout.threads, index);

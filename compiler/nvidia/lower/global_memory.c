@@ -8,7 +8,15 @@ Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layou
                          .shape = memory_shape(lowering->plan, op)};
     accessor.pointers = tile_of(lowering, op->operands[0], layout);
     accessor.mask = mask ? tile_of(lowering, mask, layout) : NULL;
-    accessor.repeats = layout->registers & ~linear_support(&accessor.vector);
+    uint32_t vector = linear_support(&accessor.vector);
+    accessor.bytes = accessor.shape.element_bytes << accessor.vector.count;
+    accessor.repeats = layout->registers & ~vector;
+    Rows rows;
+    if (accessor.shape.is_ragged && prefix_rows(lowering->plan, op, vector, &rows)) {
+        Layout starts = layout_restrict(layout, ~vector);
+        accessor.measure =
+            measure_create(lowering, &rows, &starts, vector, accessor.shape.element_bytes);
+    }
     return accessor;
 }
 
@@ -24,6 +32,15 @@ MlirValue accessor_address(Lowering *lowering, const Accessor *accessor, uint32_
 MlirValue accessor_guard(Lowering *lowering, const Accessor *accessor, uint32_t index, bool once) {
     MlirValue mask = accessor->mask ? tile_get(lowering, accessor->mask, index) : (MlirValue){0};
     return once ? both(lowering, mask, is_owner(lowering, &accessor->layout)) : mask;
+}
+
+MlirValue accessor_wanted_bytes(Lowering *lowering, const Accessor *accessor, uint32_t index,
+                                bool once) {
+    MlirValue guard = accessor_guard(lowering, accessor, index, once);
+    MlirValue bytes = accessor->measure.rows.end_count
+                          ? measure_bytes(lowering, &accessor->measure, index)
+                          : word(lowering, accessor->bytes);
+    return guard.ptr ? emit_select(lowering->emitter, guard, bytes, word(lowering, 0)) : guard;
 }
 
 // PTX allows only one of these on an instruction.
@@ -58,10 +75,6 @@ void global_write(Lowering *lowering, const IrOp *op, int bytes, MlirValue addre
                target, ptx_inputs(&ptx, words, word_count(bytes)));
 }
 
-static int access_bytes(const Accessor *accessor) {
-    return accessor->shape.element_bytes << accessor->vector.count;
-}
-
 static Tile *aligned_load(Lowering *lowering, const IrOp *op, const Layout *layout) {
     Accessor accessor = accessor_create(lowering, op, layout);
     Tile *other = accessor.mask ? tile_of(lowering, op->operands[2], layout) : NULL;
@@ -70,13 +83,15 @@ static Tile *aligned_load(Lowering *lowering, const IrOp *op, const Layout *layo
     bool once = op->attributes.is_volatile && linear_ignored(&layout->threads);
     order_global_access(lowering, op, layout);
     FOR_EACH_SUBSET (index, accessor.repeats) {
-        MlirValue words[MAX_WORDS];
+        MlirValue words[MAX_WORDS], others[MAX_WORDS];
         if (other)
-            words_from_tile(lowering, other, index, &accessor.vector, words);
+            words_from_tile(lowering, other, index, &accessor.vector, others);
         MlirValue guard = accessor_guard(lowering, &accessor, index, once);
-        global_read(lowering, op, access_bytes(&accessor),
-                    accessor_address(lowering, &accessor, index), guard, other ? words : NULL,
-                    words);
+        global_read(lowering, op, accessor.bytes, accessor_address(lowering, &accessor, index),
+                    guard, other ? others : NULL, words);
+        if (accessor.measure.rows.end_count)
+            keep_first_bytes(lowering, words, word_count(accessor.bytes),
+                             measure_bytes(lowering, &accessor.measure, index), others);
         words_to_tile(lowering, words, tile, index, &accessor.vector);
     }
     return once ? tile_convert(lowering, tile, layout) : tile;
@@ -87,7 +102,7 @@ void gpu_lower_load(Lowering *lowering, const IrOp *op) {
     Layout layout = memory_layout(lowering->plan, op, &plan_of(lowering->plan, result)->layout);
     if (lowering->is_producer)
         layout = layout_uniform(lowering->plan->thread_bits);
-    ShiftedRows rows;
+    Rows rows;
     define(lowering, result,
            memory_shifts(lowering->plan, op, &layout, &rows)
                ? shifted_load(lowering, op, &layout, &rows)
@@ -97,12 +112,16 @@ void gpu_lower_load(Lowering *lowering, const IrOp *op) {
 static void aligned_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout *layout) {
     Accessor accessor = accessor_create(lowering, op, layout);
     order_global_access(lowering, op, layout);
+    if (accessor.measure.rows.end_count) {
+        ragged_store(lowering, op, &accessor, tile);
+        return;
+    }
     FOR_EACH_SUBSET (index, accessor.repeats) {
         MlirValue words[MAX_WORDS];
         words_from_tile(lowering, tile, index, &accessor.vector, words);
         MlirValue guard = accessor_guard(lowering, &accessor, index, true);
-        global_write(lowering, op, access_bytes(&accessor),
-                     accessor_address(lowering, &accessor, index), guard, words);
+        global_write(lowering, op, accessor.bytes, accessor_address(lowering, &accessor, index),
+                     guard, words);
     }
 }
 
@@ -113,7 +132,7 @@ void gpu_lower_store(Lowering *lowering, const IrOp *op) {
     }
     Layout layout = writing_layout(lowering->plan, op);
     Tile *tile = tile_of(lowering, op->operands[1], &layout);
-    ShiftedRows rows;
+    Rows rows;
     if (memory_shifts(lowering->plan, op, &layout, &rows))
         shifted_store(lowering, op, tile, &layout, &rows);
     else

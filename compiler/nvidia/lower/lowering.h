@@ -198,19 +198,32 @@ Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to);
 SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
                         Span *span);
 
+// The two sides of the bounds that end an access's rows, at the first element of each row.
+typedef struct {
+    Rows rows;
+    int element_bytes;
+    Tile *lows[MOST_ROW_ENDS];
+    Tile *highs[MOST_ROW_ENDS];
+} RowMeasure;
+
 // global_memory.c
 typedef struct {
     Layout layout;
     LinearMap vector;
+    int bytes; // of one vector
     uint32_t repeats;
     MemoryShape shape;
     Tile *pointers;
     Tile *mask;
+    RowMeasure measure; // has ends only if the mask may cut a vector short
 } Accessor;
 Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layout);
 MlirValue accessor_address(Lowering *lowering, const Accessor *accessor, uint32_t index);
 // The mask, and with `once` whether this thread is the first that holds the element.
 MlirValue accessor_guard(Lowering *lowering, const Accessor *accessor, uint32_t index, bool once);
+// How many bytes of the vector that leaves; null if always all.
+MlirValue accessor_wanted_bytes(Lowering *lowering, const Accessor *accessor, uint32_t index,
+                                bool once);
 // One instruction of a load or store. Where `guard` is false, a read gives `others`, if not NULL.
 void global_read(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
                  const MlirValue *others, MlirValue *words);
@@ -219,11 +232,21 @@ void global_write(Lowering *lowering, const IrOp *op, int bytes, MlirValue addre
 void gpu_lower_load(Lowering *lowering, const IrOp *op);
 void gpu_lower_store(Lowering *lowering, const IrOp *op);
 
+// ragged.c
+// `run` is `rows->run` or its start, and `starts` a layout without those bits.
+RowMeasure measure_create(Lowering *lowering, const Rows *rows, const Layout *starts, uint32_t run,
+                          int element_bytes);
+// The bytes of the row that lie within its bounds. The rest of the mask may still drop the row.
+MlirValue measure_bytes(Lowering *lowering, const RowMeasure *measure, uint32_t start);
+// Replaces what comes after the first `bytes`, a number that may be negative or past the end.
+void keep_first_bytes(Lowering *lowering, MlirValue *words, int count, MlirValue bytes,
+                      const MlirValue *others);
+void ragged_store(Lowering *lowering, const IrOp *op, const Accessor *accessor, Tile *tile);
+
 // shifted.c
-Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout,
-                   const ShiftedRows *rows);
+Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout, const Rows *rows);
 void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout *layout,
-                   const ShiftedRows *rows);
+                   const Rows *rows);
 
 // atomics.c
 void gpu_lower_atomic(Lowering *lowering, const IrOp *op);

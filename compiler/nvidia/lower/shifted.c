@@ -20,13 +20,11 @@ typedef struct {
     // These hold the first element of each row.
     Tile *pointers;
     Tile *mask;
-    const ShiftedRows *rows;
-    Tile *lows[MOST_ROW_ENDS];
-    Tile *highs[MOST_ROW_ENDS];
+    RowMeasure measure;
 } Shifter;
 
 static Shifter shifter_create(Lowering *lowering, const IrOp *op, const Layout *layout,
-                              const ShiftedRows *rows, uint32_t run) {
+                              const Rows *rows, uint32_t run) {
     int element_bytes = memory_shape(lowering->plan, op).element_bytes;
     uint32_t vector = bits_lowest(run, bits_log2(CHUNK_BYTES / element_bytes));
     Layout starts = layout_restrict(layout, ~run);
@@ -37,15 +35,10 @@ static Shifter shifter_create(Lowering *lowering, const IrOp *op, const Layout *
                        .vector = linear_from_bits(vector),
                        .repeats = layout->registers & ~vector,
                        .run = run,
-                       .along_row = shared_plain(run, element_bytes).offsets,
-                       .rows = rows};
+                       .along_row = shared_plain(run, element_bytes).offsets};
     shifter.pointers = tile_of(lowering, op->operands[0], &starts);
     shifter.mask = mask ? tile_of(lowering, mask, &starts) : NULL;
-    for (int i = 0; i < rows->end_count; i++) {
-        Layout in_term = layout_map(&starts, &rows->ends[i].map);
-        shifter.lows[i] = tile_of(lowering, rows->ends[i].bound.low, &in_term);
-        shifter.highs[i] = tile_of(lowering, rows->ends[i].bound.high, &in_term);
-    }
+    shifter.measure = measure_create(lowering, rows, &starts, run, element_bytes);
     return shifter;
 }
 
@@ -56,22 +49,6 @@ static MlirValue own_offset(const Lowering *lowering, const Shifter *shifter,
     return apply_map(lowering, &threads, lowering->thread);
 }
 
-// How many elements of the row one bound lets through. The difference may not fit a signed number.
-static MlirValue length_within(Lowering *lowering, const Shifter *shifter, int end,
-                               uint32_t start) {
-    Emitter *emitter = lowering->emitter;
-    bool inclusive = shifter->rows->ends[end].bound.inclusive;
-    uint32_t index = linear_apply(&shifter->rows->ends[end].map, start);
-    MlirValue low = tile_get(lowering, shifter->lows[end], index);
-    MlirValue high = tile_get(lowering, shifter->highs[end], index);
-    MlirValue most =
-        emit_integer(emitter, mlirValueGetType(low), bits_span(shifter->run) - inclusive);
-    MlirValue length =
-        narrow(lowering, extreme(lowering, "llvm.umin", minus(lowering, high, low), most));
-    return emit_select(emitter, emit_compare_integers(emitter, LLVMIntSLE, low, high),
-                       plus_constant(lowering, length, inclusive), word(lowering, 0));
-}
-
 typedef struct {
     MlirValue address;
     MlirValue bounded; // the bytes within the mask's bounds, which rows often share
@@ -80,13 +57,8 @@ typedef struct {
 
 static Row row_at(Lowering *lowering, const Shifter *shifter, uint32_t index) {
     uint32_t start = index & ~shifter->run;
-    MlirValue length = word(lowering, bits_span(shifter->run));
-    for (int i = 0; i < shifter->rows->end_count; i++) {
-        MlirValue within = length_within(lowering, shifter, i, start);
-        length = i ? extreme(lowering, "llvm.umin", length, within) : within;
-    }
     Row row = {.address = tile_get(lowering, shifter->pointers, start),
-               .bounded = with_constant(lowering, "llvm.mul", length, shifter->element_bytes)};
+               .bounded = measure_bytes(lowering, &shifter->measure, start)};
     row.bytes = shifter->mask
                     ? emit_select(lowering->emitter, tile_get(lowering, shifter->mask, start),
                                   row.bounded, word(lowering, 0))
@@ -114,24 +86,6 @@ static void shift_down(Lowering *lowering, MlirValue words[2 * MAX_WORDS], MlirV
 }
 
 // Loads
-
-// Keeps the first `bytes` of `words`, a number that may be negative or past the end.
-static void keep_first(Lowering *lowering, MlirValue *words, MlirValue bytes,
-                       const MlirValue *others) {
-    Emitter *emitter = lowering->emitter;
-    MlirValue bits = with_constant(lowering, "llvm.mul", bytes, 8);
-    for (int i = 0; i < MAX_WORDS; i++) {
-        MlirValue dropped;
-        // Unlike LLVM's, this shift is defined for any distance.
-        Ptx ptx = {.lowering = lowering, .is_pure = true};
-        ptx_outputs(&ptx, word_type(lowering), 1);
-        ptx_finish(&ptx, &dropped, "max.s32 $0, %s, 0; shl.b32 $0, 0xffffffff, $0;",
-                   ptx_input(&ptx, plus_constant(lowering, bits, -32L * i)));
-        MlirValue changes = emit_binary(emitter, "llvm.xor", words[i], others[i]);
-        words[i] = emit_binary(emitter, "llvm.xor", words[i],
-                               emit_binary(emitter, "llvm.and", changes, dropped));
-    }
-}
 
 typedef struct {
     MlirValue words[2 * MAX_WORDS];
@@ -165,8 +119,7 @@ static Fetch fetch_chunks(Lowering *lowering, const Shifter *shifter, Tile *othe
     return fetch;
 }
 
-Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout,
-                   const ShiftedRows *rows) {
+Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout, const Rows *rows) {
     Shifter shifter = shifter_create(lowering, op, layout, rows, rows->run);
     Tile *other = shifter.mask ? tile_of(lowering, op->operands[2], layout) : NULL;
     Tile *tile = tile_create(lowering, op->results[0]->type, layout);
@@ -179,7 +132,7 @@ Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout,
         Fetch *fetch = &fetches[bits_extract(index, shifter.repeats)];
         shift_down(lowering, fetch->words, fetch->shift);
         if (rows->end_count)
-            keep_first(lowering, fetch->words, fetch->bounded, fetch->others);
+            keep_first_bytes(lowering, fetch->words, MAX_WORDS, fetch->bounded, fetch->others);
         words_to_tile(lowering, fetch->words, tile, index, &shifter.vector);
     }
     return tile;
@@ -270,7 +223,7 @@ static uint32_t choose_rounds(const Lowering *lowering, const Layout *layout, ui
 }
 
 void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout *layout,
-                   const ShiftedRows *rows) {
+                   const Rows *rows) {
     MemoryShape shape = memory_shape(lowering->plan, op);
     uint32_t rounds = choose_rounds(lowering, layout, rows->run, shape.element_bytes);
     Shifter shifter = shifter_create(lowering, op, layout, rows, bits_before(rows->run, rounds));

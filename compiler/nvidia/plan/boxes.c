@@ -251,7 +251,8 @@ bool plan_box(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
     int rows = bits_span(shared->outer);
     Strides strides;
     // Full-width accesses mean that origins, strides and bounds are all multiples of 16 bytes.
-    TRY(memory_shape(plan, op).width * shared->element_bytes == CHUNK_BYTES);
+    MemoryShape shape = memory_shape(plan, op);
+    TRY(shape.width * shared->element_bytes == CHUNK_BYTES && !shape.is_ragged);
     TRY(rows <= LONGEST_BOX_SIDE && find_strides(plan, pointers, 0, &strides));
     LaunchTerm stride = rows > 1 ? strides.steps[bits_log2(shared->outer)] : number(CHUNK_BYTES);
     TRY(doubles(&strides, inner, number(shared->element_bytes)) &&

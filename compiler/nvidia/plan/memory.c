@@ -13,15 +13,21 @@ bool touches_memory(const IrOp *op) {
 }
 
 static uint32_t live_bits(const Plan *plan, const IrOp *op) {
-    IrType type = op->operands[0]->type;
-    uint32_t live = index_bits(type);
-    for (int axis = 0; op->code == IR_LOAD && axis < type.rank; axis++) {
-        int constancy = type.shape[axis];
-        for (int i = 0; i < op->operand_count; i++)
-            constancy = smaller(constancy, plan->facts[op->operands[i]->id].constancy[axis]);
-        live &= ~bits_lowest(axis_bits(type, axis), bits_log2(constancy));
-    }
-    return live;
+    uint32_t repeated = op->code == IR_LOAD ? UINT32_MAX : 0;
+    for (int i = 0; i < op->operand_count; i++)
+        repeated &= constant_bits(plan, op->operands[i]);
+    return index_bits(op->operands[0]->type) & ~repeated;
+}
+
+static void choose_width(const Plan *plan, const IrOp *op, MemoryShape *shape) {
+    const IrValue *pointers = op->operands[0];
+    int aligned = smaller(CHUNK_BYTES / shape->element_bytes,
+                          axis_facts_access_width(plan->facts, pointers, NULL, shape->inner));
+    int even = axis_facts_access_width(plan->facts, pointers, ir_memory_mask(op), shape->inner);
+    uint32_t vector = bits_lowest(axis_bits(pointers->type, shape->inner), bits_log2(aligned));
+    Rows rows;
+    shape->is_ragged = even < aligned && prefix_rows(plan, op, vector, &rows);
+    shape->width = shape->is_ragged ? aligned : smaller(aligned, even);
 }
 
 MemoryShape memory_shape(const Plan *plan, const IrOp *op) {
@@ -38,10 +44,9 @@ MemoryShape memory_shape(const Plan *plan, const IrOp *op) {
             continue;
         shape.inner = axis;
         shape.contiguous = facts->contiguity[axis];
-        shape.width =
-            smaller(CHUNK_BYTES / shape.element_bytes,
-                    axis_facts_access_width(plan->facts, pointers, ir_memory_mask(op), axis));
     }
+    if (shape.contiguous > 1)
+        choose_width(plan, op, &shape);
     return shape;
 }
 
@@ -75,7 +80,7 @@ static bool is_good_enough(const MemoryShape *shape, const LinearMap *order, con
            smaller(SECTOR_BYTES, shape->contiguous * shape->element_bytes);
 }
 
-bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, ShiftedRows *rows) {
+bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, Rows *rows) {
     TRY(shifted_rows(plan, op, rows));
     int vector = CHUNK_BYTES / memory_shape(plan, op).element_bytes;
     return !(bits_lowest(rows->run, bits_log2(vector)) & ~layout->registers);
@@ -84,7 +89,7 @@ bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, Shift
 // Shifting takes more arithmetic than it saves if accesses are a word wide anyway, or if a thread
 // has only one chunk to spread the cost of its row over.
 static int best_width(const Plan *plan, const IrOp *op, const MemoryShape *shape) {
-    ShiftedRows rows;
+    Rows rows;
     int thread_bytes = bits_span(shape->live) * shape->element_bytes >> plan->thread_bits;
     bool pays = shape->width * shape->element_bytes < WORD_BYTES && thread_bytes > CHUNK_BYTES;
     return pays && shifted_rows(plan, op, &rows) ? CHUNK_BYTES / shape->element_bytes
@@ -98,7 +103,7 @@ Layout memory_layout(const Plan *plan, const IrOp *op, const Layout *data) {
     if (!data)
         return layout_blocked(&order, width, plan->thread_bits);
     Layout direct = layout_restrict(data, shape.live);
-    ShiftedRows rows;
+    Rows rows;
     if (is_good_enough(&shape, &order, &direct) || memory_shifts(plan, op, &direct, &rows))
         return direct;
     int line = smaller(LINE_BYTES / shape.element_bytes, shape.contiguous);

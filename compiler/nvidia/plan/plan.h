@@ -13,6 +13,7 @@ typedef struct {
     int inner;      // the most contiguous axis
     int contiguous; // elements in a row along it
     int width;      // elements that one instruction may cover
+    bool is_ragged; // the mask may end within those
     int element_bytes;
     uint32_t live; // a load gives the same value wherever only other index bits differ
 } MemoryShape;
@@ -33,12 +34,12 @@ typedef struct {
 
 enum { MOST_ROW_ENDS = 4 };
 
-// The rows of an access that moves whole chunks although they start anywhere.
+// Runs of neighbouring elements, of each of which the mask keeps a prefix.
 typedef struct {
     uint32_t run; // the index bits along a row
     RowEnd ends[MOST_ROW_ENDS];
     int end_count;
-} ShiftedRows;
+} Rows;
 
 // A box's address is given as two coordinates: this many bits that count 16 bytes, and the rest.
 enum { BOX_NEAR_BITS = 31 };
@@ -228,10 +229,12 @@ Layout memory_layout(const Plan *plan, const IrOp *op, const Layout *data);
 Layout writing_layout(const Plan *plan, const IrOp *op); // of a store or an atomic
 // The consecutive elements that a thread moves in one instruction.
 LinearMap memory_vector(const Plan *plan, const IrOp *op, const Layout *layout);
-// Whether a load or store that is too poorly aligned for whole chunks could shift them instead, and
+// Whether the mask of a load or store is like that, along the index bits `run`.
+bool prefix_rows(const Plan *plan, const IrOp *op, uint32_t run, Rows *rows);
+// Whether one that is too poorly aligned for whole chunks could shift them instead, and
 // whether it does so in `layout`.
-bool shifted_rows(const Plan *plan, const IrOp *op, ShiftedRows *rows);
-bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, ShiftedRows *rows);
+bool shifted_rows(const Plan *plan, const IrOp *op, Rows *rows);
+bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, Rows *rows);
 
 int widest_wgmma_bits(const Plan *plan); // of the columns of one instruction
 // Whether two dots accumulate in the same registers with the same shape of instruction.

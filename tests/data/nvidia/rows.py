@@ -1,4 +1,4 @@
-"""Rows that start anywhere within 16 bytes, under masks that can be shifted and some that cannot."""
+"""Rows that start or end anywhere within 16 bytes, under masks that keep a prefix, and others."""
 
 import triton
 import triton.language as tl

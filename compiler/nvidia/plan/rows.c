@@ -1,10 +1,11 @@
-// Recognises loads and stores whose rows can move in whole chunks although they start anywhere.
+// Recognises masks that keep a prefix of each row, so that one number describes a row's mask.
 //
-// Such a row is shifted into place in registers, by an amount known only at run time. That needs
-// contiguous pointers, and a mask that keeps a prefix of the row, so that one number describes it.
+// An aligned access can then be wide although its mask may end within a vector. And a row that
+// starts anywhere can move in aligned chunks, which are shifted into place by an amount known at
+// run time.
 #include "compiler/nvidia/plan/plan.h"
 
-// Wider elements fill their sectors well enough one at a time.
+// Wider elements fill their sectors well enough without being shifted.
 enum { WIDEST_ELEMENT_BYTES = 4 };
 
 // `steps` holds the index bits of `value` that a walk along the row sets, fastest first.
@@ -23,7 +24,7 @@ static bool counts_up(const Plan *plan, const IrValue *value, const LinearMap *s
 }
 
 // `map` takes the index of the whole mask to that of `term`.
-static bool keeps_prefix(const Plan *plan, IrValue *term, const LinearMap *map, ShiftedRows *rows) {
+static bool keeps_prefix(const Plan *plan, IrValue *term, const LinearMap *map, Rows *rows) {
     LinearMap along_row = linear_from_bits(rows->run);
     LinearMap steps = linear_compose(map, &along_row);
     if (is_constant(plan, term, &steps))
@@ -46,28 +47,33 @@ static bool keeps_prefix(const Plan *plan, IrValue *term, const LinearMap *map, 
     return true;
 }
 
-static bool describe_rows(const Plan *plan, const IrOp *op, uint32_t run, ShiftedRows *rows) {
-    *rows = (ShiftedRows){.run = run};
+bool prefix_rows(const Plan *plan, const IrOp *op, uint32_t run, Rows *rows) {
+    *rows = (Rows){.run = run};
+    TRY(op->code == IR_LOAD || op->code == IR_STORE);
+    TRY(!op->attributes.is_volatile && !plan->options->plain);
     IrValue *mask = ir_memory_mask(op);
-    if (!mask)
-        return true;
-    LinearMap identity = linear_from_bits(index_bits(mask->type));
-    LinearMap steps = linear_from_bits(run);
-    return keeps_prefix(plan, mask, &identity, rows) &&
-           (op->code != IR_LOAD || is_constant(plan, op->operands[2], &steps));
+    LinearMap identity = linear_from_bits(index_bits(op->operands[0]->type));
+    return !mask || keeps_prefix(plan, mask, &identity, rows);
 }
 
-bool shifted_rows(const Plan *plan, const IrOp *op, ShiftedRows *rows) {
-    TRY(op->code == IR_STORE || (op->code == IR_LOAD && !plan_of(plan, op->results[0])->ring_load));
-    TRY(!op->attributes.is_volatile && !plan->options->plain);
+// A chunk that is not fetched holds `other`, which must look the same after a shift.
+static bool fills_evenly(const Plan *plan, const IrOp *op, uint32_t run) {
+    return op->code != IR_LOAD || !ir_memory_mask(op) ||
+           !(run & ~constant_bits(plan, op->operands[2]));
+}
+
+bool shifted_rows(const Plan *plan, const IrOp *op, Rows *rows) {
+    TRY(op->code != IR_LOAD || !plan_of(plan, op->results[0])->ring_load);
     MemoryShape shape = memory_shape(plan, op);
     int vector = CHUNK_BYTES / shape.element_bytes;
     TRY(shape.width < vector && shape.element_bytes <= WIDEST_ELEMENT_BYTES);
     // A store writes the ends of a row an element at a time, so the row must outweigh them.
     int shortest = vector * (op->code == IR_STORE ? vector : 2);
     uint32_t axis = axis_bits(op->operands[0]->type, shape.inner);
-    for (int length = shape.contiguous; length >= shortest; length /= 2)
-        if (describe_rows(plan, op, bits_lowest(axis, bits_log2(length)), rows))
+    for (int length = shape.contiguous; length >= shortest; length /= 2) {
+        uint32_t run = bits_lowest(axis, bits_log2(length));
+        if (prefix_rows(plan, op, run, rows) && fills_evenly(plan, op, run))
             return true;
+    }
     return false;
 }
