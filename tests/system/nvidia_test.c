@@ -148,6 +148,14 @@ TEST(a_mask_that_ends_within_a_vector_does_not_narrow_it) {
     assert_null(strstr(padded, "ld.global"));
 }
 
+TEST(an_aligned_vector_does_not_impose_its_layout_on_odd_rows) {
+    Outcome outcome =
+        STROP("compile", test_root("configs/rmsnorm.json"), "--shape", "R=64,C=4099", "--config",
+              "BLOCK=1024,num_warps=8", "--arch", "sm_90", "--emit", "ptx");
+    assert_contains(outcome.out, "st.global.u16");
+    assert_null(strstr(outcome.out, "st.shared.u16"));
+}
+
 static void check_emulated(int architecture) {
     tuning_use_emulator(architecture);
     for (int i = 0; i < COUNT_OF(SUITE); i++)

@@ -48,10 +48,12 @@ static bool find_job(Coordinator *coordinator, Job *job) {
         if (job->candidate)
             return true;
     }
-    // A case that is slow to compile cannot feed the device, so it then shares the workers.
+    // A case that is slow to compile cannot feed the device, so it then shares the workers; unless
+    // that would cost it candidates, as under a deadline.
+    bool shares = !coordinator->options.search.budget_seconds && device_is_hungry(coordinator);
     int workers = coordinator->pool.count;
     int share = (workers + SHARING_CASES - 1) / SHARING_CASES;
-    return (device_is_hungry(coordinator) && find_proposal(coordinator, share, job)) ||
+    return (shares && find_proposal(coordinator, share, job)) ||
            find_proposal(coordinator, workers, job);
 }
 

@@ -202,6 +202,8 @@ static void launch_batch(Contest *contest) {
 }
 
 void timing_advance(Contest *contest, bool may_launch) {
+    if (contest->proposed_all)
+        runner_hurry(contest->runner, contest->runner_case);
     schedules_advance(contest);
     if (contest->batch_out || contest->decided)
         return;

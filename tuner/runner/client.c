@@ -211,6 +211,12 @@ void runner_count(Runner *runner, int case_id, int candidate) {
         owner->batch.counters = true;
 }
 
+void runner_hurry(Runner *runner, int case_id) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (owner)
+        owner->hurries = true;
+}
+
 // ---- The loop
 
 static void keep_ticking(Runner *runner) {

@@ -63,6 +63,7 @@ typedef struct {
     ReferenceSummary summary; // without its config
     const char *reference_config;
     bool announced;
+    bool hurries;
     int revision;
     const char *dispute;
 

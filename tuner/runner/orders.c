@@ -100,7 +100,7 @@ typedef struct {
 } Work;
 
 // Cases that are open go first, so that those that do not fit together are not swapped to and fro.
-// Then earlier cases do: each waits for the device several times over, and should not queue again.
+// Then come those that hurry, the earliest first, and then requests as they arrived.
 static Work work_of(const Runner *runner, ClientCase *owner) {
     const int64_t tier = INT64_MAX / 4;
     if (owner->awaited)
@@ -115,7 +115,7 @@ static Work work_of(const Runner *runner, ClientCase *owner) {
         work.request = NULL;
     }
     if (sequence)
-        work.rank = (owner->open ? 0 : tier) + owner->id;
+        work.rank = (owner->open ? 0 : tier) + (owner->hurries ? owner->id : tier / 2 + sequence);
     return sequence || !owner->announced ? work : (Work){0};
 }
 

@@ -116,6 +116,10 @@ void runner_time(Runner *runner, int case_id, const int *candidates, int count);
 // A batch that reads hardware counters instead: its RUNNER_TIMED has `counters`, or else `error`.
 void runner_count(Runner *runner, int case_id, int candidate);
 
+// Puts the case's requests before those of others. For one that is near its end, where each answer
+// leads to another request, and queueing every time would leave the compilers idle.
+void runner_hurry(Runner *runner, int case_id);
+
 // Ends the process that holds the device, so that the next batch is timed in a fresh one. Cases and
 // candidates are kept. Call it when no request is unanswered.
 void runner_refresh(Runner *runner);

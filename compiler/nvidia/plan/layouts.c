@@ -175,11 +175,12 @@ static void settle(Spread *spread, IrOp *const *ops, int count) {
 }
 
 // Larger tiles first. Among equals, wide elements go first: their vectors hold the fewest
-// elements, and narrower types still coalesce in that layout.
+// elements, and narrower types still coalesce in that layout. Ragged accesses go last: their mask
+// suggests rows of odd length, whose narrow accesses would need a conversion from a wide layout.
 static int64_t urgency(const Plan *plan, const IrOp *op) {
     MemoryShape shape = memory_shape(plan, op);
-    return ((int64_t)bits_span(shape.live) * 32 + (int64_t)shape.width * shape.element_bytes) * 16 +
-           shape.element_bytes;
+    int bytes = shape.is_ragged ? 0 : shape.width * shape.element_bytes;
+    return ((int64_t)bits_span(shape.live) * 32 + bytes) * 16 + shape.element_bytes;
 }
 
 static void seed_memory(Spread *spread, IrOp *const *ops, int count) {
