@@ -6,14 +6,16 @@
 Each cold tune has a seed of its own, an empty cache and no earlier results, so it has no incumbent.
 The long measurement times every candidate, and the leading ones under every schedule, in 40
 shuffled rounds (`strop tune --rounds`). That leaves an error of up to 0.7% on short kernels, so the
-winners and all within 5% of the best then run 400 more, and each winner is judged by those. FOLDER
-receives the results files and the profiles.
+winners and all within 5% of the best then run 400 more, and each winner is judged by those. They
+are spread over eight processes: in one, seconds of unbroken load would bring the power cap down
+and measure a slower GPU. FOLDER receives the results files and the profiles.
 """
 
 import argparse
 import collections
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 import time
@@ -24,7 +26,7 @@ ROOT = Path(__file__).resolve().parents[1]
 ALLOWED_SHARE, ALLOWED_US = 0.01, 0.1
 OPTION, SCHEDULES = "strop_schedule", ("copies", "producer", "persistent", "paired")
 LEADERS, CLOSE_FACTOR = 8, 1.05
-ALL_ROUNDS, CLOSE_ROUNDS = 40, 400
+ALL_ROUNDS, CLOSE_ROUNDS, CLOSE_PROCESSES = 40, 50, 8
 
 Run = dict[str, Any]
 Config = dict[str, Any]
@@ -87,17 +89,24 @@ def write_spec(run: Run, configs: list[Config], path: Path) -> str:
     return str(path)
 
 
-def report(truths: list[Run], cases: list[list[Run]]) -> None:
-    print(f"\n{truths[0]['device']['name']}\n")
+def mean_times(measurements: tuple[Run, ...]) -> dict[str, float]:
+    times = collections.defaultdict(list)
+    for run in measurements:
+        for candidate in run["candidates"]:
+            times[key(candidate["config"])].append(candidate["time_us"])
+    return {config: statistics.mean(each) for config, each in times.items()}
+
+
+def report(truths: list[dict[str, float]], cases: list[list[Run]]) -> None:
+    print(f"\n{cases[0][0]['device']['name']}\n")
     print("| Case | Best, µs | Different winners | Each winner over the best |")
     print("|---|--:|--:|---|")
     within = 0
-    for truth, runs in zip(truths, cases, strict=True):
-        times = {key(c["config"]): c["time_us"] for c in truth["candidates"] if "time_us" in c}
+    for times, runs in zip(truths, cases, strict=True):
         best = min(times.values())
         winners = [key(config) for config in winners_of(runs)]
         within += sum(times[w] - best <= max(ALLOWED_SHARE * best, ALLOWED_US) for w in winners)
-        shape = ",".join(f"{name}={value}" for name, value in truth["shape"].items())
+        shape = ",".join(f"{name}={value}" for name, value in runs[0]["shape"].items())
         gaps = " ".join(f"{times[winner] / best - 1:.1%}" for winner in winners)
         print(f"| {runs[0]['spec']} {shape} | {best:.1f} | {len(set(winners))} | {gaps} |")
     print(f"\n{within} of {sum(map(len, cases))} winners are within 1% or 0.1 µs")
@@ -121,16 +130,18 @@ def main() -> None:
         tune("repeat", command, cache, out)
         cases = [list(runs) for runs in zip(*tunes, strict=True)]
 
-        def measure(label: str, spaces: list[list[Config]], rounds: int) -> list[Run]:
+        def measure(label: str, spaces: list[list[Config]], rounds: int, seed: int) -> list[Run]:
             specs = [
                 write_spec(cases[i][0], space, Path(scratch, f"{label}-{i:03}.json"))
                 for i, space in enumerate(spaces)
             ]
-            command = [options.strop, "tune", *specs, "--rounds", str(rounds)]
-            return tune(label, command, cache, folder / f"{label}.json").runs
+            command = [options.strop, "tune", *specs, "--rounds", str(rounds), "--seed", str(seed)]
+            return tune(label, command, cache, folder / f"{label}-{seed}.json").runs
 
-        truths = measure("all", list(map(all_configs, cases)), ALL_ROUNDS)
-        report(measure("close", list(map(close_configs, cases, truths)), CLOSE_ROUNDS), cases)
+        truths = measure("all", list(map(all_configs, cases)), ALL_ROUNDS, 0)
+        close = list(map(close_configs, cases, truths))
+        parts = [measure("close", close, CLOSE_ROUNDS, seed) for seed in range(CLOSE_PROCESSES)]
+        report(list(map(mean_times, zip(*parts, strict=True))), cases)
 
 
 if __name__ == "__main__":

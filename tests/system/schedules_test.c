@@ -30,10 +30,11 @@ TEST(schedules_are_tried_on_finalists_and_recorded) {
     assert_string_equal(test_read(test_path("strop-results.json")), first);
 }
 
-TEST(schedules_that_serve_the_leader_spread_but_only_it_is_paired) {
+TEST(schedules_spread_from_the_leader_only_if_they_serve_it) {
     Outcome outcome = tune_matmul(THREE_CONFIGS);
     assert_status(outcome, 0);
-    assert_int_equal(tuning_count(outcome, "compiled"), 3 * 3 + 1);
+    // Each config by itself and persistent; the leader also paired, and with copies.
+    assert_int_equal(tuning_count(outcome, "compiled"), 3 * 2 + 2);
     assert_int_equal(tuning_count(tune_matmul(THREE_CONFIGS), "samples"), 0);
 }
 

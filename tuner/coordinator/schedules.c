@@ -15,8 +15,10 @@
 enum { MOST_FINALISTS = 7 };
 // How much slower than the best each finalist may be. Two samples do not rank close configs.
 static const double FINALIST_MARGINS[MOST_FINALISTS] = {1.5, 1.1, 1.1, 1.1, 1.06, 1.06, 1.06};
-// A schedule that slows the leader by more than this is given up.
-static const double PROMISING_MARGIN = 1.03;
+// The leader's time under a schedule, over its own, past which no other finalist tries it. What
+// persistence gains varies most between configs.
+static const double PROMISING_RATIOS[] = {
+    [SCHEDULE_COPIES] = 0.99, [SCHEDULE_PRODUCER] = 1, [SCHEDULE_PERSISTENT] = 1.03};
 
 static bool may_vary(const Contest *contest, const Candidate *candidate) {
     const Trial *trial = candidate->trial;
@@ -137,7 +139,7 @@ static double leader_ratio(const Contest *contest, Schedule schedule) {
 static void spread(Contest *contest, Schedule schedule) {
     double ratio = leader_ratio(contest, schedule);
     for (int i = 1; i < contest->finalists.count; i++)
-        if (isnan(ratio) || ratio <= PROMISING_MARGIN)
+        if (isnan(ratio) || ratio <= PROMISING_RATIOS[schedule])
             offer(contest, contest->finalists.items[i], schedule);
 }
 
