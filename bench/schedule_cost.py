@@ -4,7 +4,8 @@
     bench/schedule_cost.py SPEC...
 
 Tunes as usual alternate with ones pinned to `strop_schedule=copies`, the schedule that every GPU
-has. Each starts from an empty cache.
+has. Each starts from an empty cache. A shared machine's speed drifts, so only neighbours are
+compared.
 """
 
 import argparse
@@ -29,8 +30,9 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 done = tune(label, command, Path(scratch, "cache"), Path(scratch, "results.json"))
             seconds[label].append(done.seconds)
-    usual, copies = (statistics.median(seconds[label]) for label in flags)
-    print(f"\nMedians: {usual:.2f} s against {copies:.2f} s, {usual / copies - 1:.0%} longer")
+    extra = [usual / copies - 1 for usual, copies in zip(*seconds.values(), strict=True)]
+    median = statistics.median(extra)
+    print(f"\nThe usual tune takes {median:.0%} longer (from {min(extra):.0%} to {max(extra):.0%})")
 
 
 if __name__ == "__main__":
