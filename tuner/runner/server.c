@@ -216,8 +216,7 @@ static bool set_up(const Watch *watch, Executable *executable, Error *error) {
 }
 
 // A flush leaves a GPU's instruction caches alone, and they hold the code of a few candidates but
-// not of many. Without a run beforehand, a candidate's time would depend on who else is in the
-// race.
+// not of many. Without a run beforehand, a candidate's time would depend on who else races.
 static bool needs_rehearsal(const Server *server, const OpenCase *open) {
     return server->options.warm_cache || (server->target.kind == TARGET_CUDA && open->is_brief);
 }

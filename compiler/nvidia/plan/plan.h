@@ -229,11 +229,11 @@ Layout memory_layout(const Plan *plan, const IrOp *op, const Layout *data);
 Layout writing_layout(const Plan *plan, const IrOp *op); // of a store or an atomic
 // The consecutive elements that a thread moves in one instruction.
 LinearMap memory_vector(const Plan *plan, const IrOp *op, const Layout *layout);
-// Whether the mask of a load or store is like that, along the index bits `run`.
+// Whether the mask of a load or store keeps a prefix of each run along the index bits `run`.
 bool prefix_rows(const Plan *plan, const IrOp *op, uint32_t run, Rows *rows);
-// Whether one that is too poorly aligned for whole chunks could shift them instead, and
-// whether it does so in `layout`.
+// Whether a load or store that is too poorly aligned for whole chunks could shift them instead.
 bool shifted_rows(const Plan *plan, const IrOp *op, Rows *rows);
+// Whether it does so in `layout`.
 bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, Rows *rows);
 
 int widest_wgmma_bits(const Plan *plan); // of the columns of one instruction
