@@ -73,18 +73,17 @@ static void offer(Contest *contest, Candidate *parent, Schedule schedule) {
 static void add_incumbent(Contest *contest) {
     Arguments config;
     Error ignored;
-    const char *name = json_get_string(contest->incumbent, SCHEDULE_OPTION);
+    Schedule schedule;
+    if (!schedule_parse(json_get_string(contest->incumbent, SCHEDULE_OPTION), &schedule))
+        return;
     json_t *plain = json_copy((json_t *)contest->incumbent);
     bool scheduled = json_object_del(plain, SCHEDULE_OPTION) == 0 &&
                      literals_from_json(&contest->arena, plain, &config, &ignored);
     json_decref(plain);
     for (int i = 0; scheduled && i < contest->candidates.count; i++) {
         Candidate *candidate = contest->candidates.items[i];
-        if (!literals_equal(candidate->config, config) || !trial_is_ok(candidate->trial))
-            continue;
-        for (Schedule schedule = SCHEDULE_COPIES; schedule <= SCHEDULE_PAIRED; schedule++)
-            if (strcmp(name, schedule_name(schedule)) == 0)
-                add_variant(contest, candidate, schedule);
+        if (literals_equal(candidate->config, config) && trial_is_ok(candidate->trial))
+            add_variant(contest, candidate, schedule);
     }
 }
 

@@ -11,25 +11,21 @@ void gpu_lower_gather(Lowering *lowering, const IrOp *op) {
     LinearMap row = without_axis(result->type, op->attributes.axis);
     LinearMap starts = linear_from_bits((index_bits(source) & ~axis) * (uint32_t)bytes);
     LinearMap offsets = linear_compose(&starts, &row);
-    LinearMap threads = linear_compose(&offsets, &layout->threads);
 
     Tile *indices = tile_of(lowering, op->operands[1], layout);
     Tile *tile = tile_create(lowering, result->type, layout);
     SharedLayout plain = shared_plain(index_bits(source), bytes);
     Span span;
     SharedTile shared = shared_stage(lowering, op->operands[0], &plain, &span);
-    MlirValue base =
-        plus(lowering, shared.address, apply_map(lowering, &threads, lowering->thread));
+    MlirValue base = plus(lowering, shared.address, thread_part(lowering, layout, &offsets));
     FOR_EACH_SUBSET (index, layout->registers) {
         MlirValue position = with_constant(lowering, "llvm.and", tile_get(lowering, indices, index),
                                            bits_span(axis) - 1);
         MlirValue offset =
             with_constant(lowering, "llvm.mul", position, (int64_t)bits_lowest(axis, 1) * bytes);
         MlirValue words[2];
-        Ptx ptx = {.lowering = lowering};
-        const char *outputs = ptx_outputs(&ptx, word_type(lowering), word_count(bytes));
-        ptx_finish(&ptx, words, "ld.shared%s %s, [%s + %u];", ptx_width(bytes), outputs,
-                   ptx_input(&ptx, plus(lowering, base, offset)), linear_apply(&offsets, index));
+        shared_read_words(lowering, bytes, plus(lowering, base, offset),
+                          linear_apply(&offsets, index), words);
         words_to_tile(lowering, words, tile, index, &(LinearMap){0});
     }
     shared_free(lowering, span);

@@ -14,8 +14,7 @@ Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layou
     Rows rows;
     if (accessor.shape.is_ragged && prefix_rows(lowering->plan, op, vector, &rows)) {
         Layout starts = layout_restrict(layout, ~vector);
-        accessor.measure =
-            measure_create(lowering, &rows, &starts, vector, accessor.shape.element_bytes);
+        accessor.measure = measure_create(lowering, &rows, &starts, accessor.shape.element_bytes);
     }
     return accessor;
 }

@@ -243,6 +243,11 @@ MlirValue apply_map(const Lowering *lowering, const LinearMap *map, MlirValue in
     return result;
 }
 
+MlirValue thread_part(const Lowering *lowering, const Layout *layout, const LinearMap *map) {
+    LinearMap threads = linear_compose(map, &layout->threads);
+    return apply_map(lowering, &threads, lowering->thread);
+}
+
 MlirValue is_owner(const Lowering *lowering, const Layout *layout) {
     uint32_t copies = linear_ignored(&layout->threads);
     if (!copies)

@@ -57,6 +57,8 @@ MlirValue both(const Lowering *lowering, MlirValue left, MlirValue right);
 
 // `map` applied to a 32-bit value at run time.
 MlirValue apply_map(const Lowering *lowering, const LinearMap *map, MlirValue input);
+// The thread's own part of where `map` sends an index of `layout`.
+MlirValue thread_part(const Lowering *lowering, const Layout *layout, const LinearMap *map);
 // Whether this thread is the first of those with the same elements; null if it is the only one.
 MlirValue is_owner(const Lowering *lowering, const Layout *layout);
 // The element as held by the lane whose number differs by `lanes`.

@@ -193,6 +193,9 @@ void shared_write(Lowering *lowering, SharedTile shared, Tile *tile, const Layou
                   uint32_t index);
 Tile *shared_reader(Lowering *lowering, SharedTile shared, IrType type, const Layout *layout);
 void shared_read_element(Lowering *lowering, Tile *tile, uint32_t index);
+// One vector, from an address known only at run time.
+void shared_read_words(Lowering *lowering, int bytes, MlirValue address, uint32_t offset,
+                       MlirValue *words);
 Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to);
 // Copies `value` to shared memory, where every thread and wgmma can then read it.
 SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
@@ -233,8 +236,8 @@ void gpu_lower_load(Lowering *lowering, const IrOp *op);
 void gpu_lower_store(Lowering *lowering, const IrOp *op);
 
 // ragged.c
-// `run` is `rows->run` or its start, and `starts` a layout without those bits.
-RowMeasure measure_create(Lowering *lowering, const Rows *rows, const Layout *starts, uint32_t run,
+// `starts` is a layout without the bits along a row.
+RowMeasure measure_create(Lowering *lowering, const Rows *rows, const Layout *starts,
                           int element_bytes);
 // The bytes of the row that lie within its bounds. The rest of the mask may still drop the row.
 MlirValue measure_bytes(Lowering *lowering, const RowMeasure *measure, uint32_t start);

@@ -1,10 +1,9 @@
 // Vectors that a mask cuts short: how many of their bytes it keeps, and what to do about the rest.
 #include "compiler/nvidia/lower/instructions.h"
 
-RowMeasure measure_create(Lowering *lowering, const Rows *rows, const Layout *starts, uint32_t run,
+RowMeasure measure_create(Lowering *lowering, const Rows *rows, const Layout *starts,
                           int element_bytes) {
     RowMeasure measure = {.rows = *rows, .element_bytes = element_bytes};
-    measure.rows.run = run;
     for (int i = 0; i < rows->end_count; i++) {
         Layout in_term = layout_map(starts, &rows->ends[i].map);
         measure.lows[i] = tile_of(lowering, rows->ends[i].bound.low, &in_term);

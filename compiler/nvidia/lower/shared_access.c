@@ -72,6 +72,14 @@ void shared_read_element(Lowering *lowering, Tile *tile, uint32_t index) {
     read_with(lowering, tile->shared, &tile->access, tile, 0, index & tile->access.repeats);
 }
 
+void shared_read_words(Lowering *lowering, int bytes, MlirValue address, uint32_t offset,
+                       MlirValue *words) {
+    Ptx ptx = {.lowering = lowering};
+    const char *outputs = ptx_outputs(&ptx, word_type(lowering), word_count(bytes));
+    ptx_finish(&ptx, words, "ld.shared%s %s, [%s + %u];", ptx_width(bytes), outputs,
+               ptx_input(&ptx, address), offset);
+}
+
 Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to) {
     Conversion plan = conversion_plan(&tile->layout, to, stored_bytes(tile->type),
                                       shared_budget(lowering), has_stmatrix(lowering));

@@ -24,7 +24,8 @@ typedef struct {
 } Shifter;
 
 static Shifter shifter_create(Lowering *lowering, const IrOp *op, const Layout *layout,
-                              const Rows *rows, uint32_t run) {
+                              const Rows *rows) {
+    uint32_t run = rows->run;
     int element_bytes = memory_shape(lowering->plan, op).element_bytes;
     uint32_t vector = bits_lowest(run, bits_log2(CHUNK_BYTES / element_bytes));
     Layout starts = layout_restrict(layout, ~run);
@@ -38,15 +39,8 @@ static Shifter shifter_create(Lowering *lowering, const IrOp *op, const Layout *
                        .along_row = shared_plain(run, element_bytes).offsets};
     shifter.pointers = tile_of(lowering, op->operands[0], &starts);
     shifter.mask = mask ? tile_of(lowering, mask, &starts) : NULL;
-    shifter.measure = measure_create(lowering, rows, &starts, run, element_bytes);
+    shifter.measure = measure_create(lowering, rows, &starts, element_bytes);
     return shifter;
-}
-
-// The thread's own part of where `map` sends an index.
-static MlirValue own_offset(const Lowering *lowering, const Shifter *shifter,
-                            const LinearMap *map) {
-    LinearMap threads = linear_compose(map, &shifter->layout.threads);
-    return apply_map(lowering, &threads, lowering->thread);
 }
 
 typedef struct {
@@ -96,7 +90,7 @@ typedef struct {
 
 static Fetch fetch_chunks(Lowering *lowering, const Shifter *shifter, Tile *other, uint32_t index) {
     Row row = row_at(lowering, shifter, index);
-    MlirValue own = own_offset(lowering, shifter, &shifter->along_row);
+    MlirValue own = thread_part(lowering, &shifter->layout, &shifter->along_row);
     int64_t offset = linear_apply(&shifter->along_row, index);
     Fetch fetch = {.shift = within_chunk(lowering, row.address),
                    .bounded = plus_constant(lowering, minus(lowering, row.bounded, own), -offset)};
@@ -120,7 +114,7 @@ static Fetch fetch_chunks(Lowering *lowering, const Shifter *shifter, Tile *othe
 }
 
 Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout, const Rows *rows) {
-    Shifter shifter = shifter_create(lowering, op, layout, rows, rows->run);
+    Shifter shifter = shifter_create(lowering, op, layout, rows);
     Tile *other = shifter.mask ? tile_of(lowering, op->operands[2], layout) : NULL;
     Tile *tile = tile_create(lowering, op->results[0]->type, layout);
     Fetch *fetches = ARENA_ARRAY(lowering->arena, Fetch, bits_span(shifter.repeats));
@@ -140,13 +134,6 @@ Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout, con
 
 // Stores
 
-static void read_staged(Lowering *lowering, int bytes, MlirValue address, MlirValue *words) {
-    Ptx ptx = {.lowering = lowering};
-    const char *outputs = ptx_outputs(&ptx, word_type(lowering), word_count(bytes));
-    ptx_finish(&ptx, words, "ld.shared%s %s, [%s];", ptx_width(bytes), outputs,
-               ptx_input(&ptx, address));
-}
-
 // The bytes of the row that come before its first whole chunk.
 static MlirValue head_of(const Lowering *lowering, const Row *row) {
     return within_chunk(lowering,
@@ -160,10 +147,11 @@ static void write_chunk(Lowering *lowering, const Shifter *shifter, Tile *tile, 
     MlirValue head = head_of(lowering, &row);
     MlirValue words[2 * MAX_WORDS];
     words_from_tile(lowering, tile, index, &shifter->vector, words);
-    read_staged(lowering, CHUNK_BYTES, plus_constant(lowering, staged, CHUNK_BYTES),
-                words + MAX_WORDS);
+    shared_read_words(lowering, CHUNK_BYTES, plus_constant(lowering, staged, CHUNK_BYTES), 0,
+                      words + MAX_WORDS);
     shift_down(lowering, words, head);
-    MlirValue own = plus(lowering, own_offset(lowering, shifter, &shifter->along_row), head);
+    MlirValue own =
+        plus(lowering, thread_part(lowering, &shifter->layout, &shifter->along_row), head);
     int64_t offset = linear_apply(&shifter->along_row, index);
     MlirValue is_whole =
         compare_with(lowering, LLVMIntSGE, minus(lowering, row.bytes, own), offset + CHUNK_BYTES);
@@ -186,9 +174,10 @@ static void write_end(Lowering *lowering, const Shifter *shifter, const Row *row
     MlirValue exists = emit_compare_integers(emitter, LLVMIntSLT, offset,
                                              emit_select(emitter, in_head, head, row->bytes));
     MlirValue element;
-    read_staged(lowering, shifter->element_bytes,
-                plus(lowering, staged, emit_select(emitter, exists, offset, word(lowering, 0))),
-                &element);
+    shared_read_words(
+        lowering, shifter->element_bytes,
+        plus(lowering, staged, emit_select(emitter, exists, offset, word(lowering, 0))), 0,
+        &element);
     global_write(lowering, shifter->op, shifter->element_bytes,
                  plus(lowering, row->address, wide(lowering, offset)),
                  both(lowering, exists, is_owner(lowering, &shifter->layout)), &element);
@@ -199,7 +188,7 @@ static void write_ends(Lowering *lowering, const Shifter *shifter, uint32_t inde
                        MlirValue staged) {
     int vector_bits = shifter->vector.count;
     int stride = bits_span(shifter->run) * shifter->element_bytes >> vector_bits;
-    MlirValue own = own_offset(lowering, shifter, &shifter->along_row);
+    MlirValue own = thread_part(lowering, &shifter->layout, &shifter->along_row);
     int offset = (int)linear_apply(&shifter->along_row, index);
     Row row = row_at(lowering, shifter, index);
     MlirValue row_staged = plus_constant(lowering, minus(lowering, staged, own), -offset);
@@ -226,7 +215,9 @@ void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout 
                    const Rows *rows) {
     MemoryShape shape = memory_shape(lowering->plan, op);
     uint32_t rounds = choose_rounds(lowering, layout, rows->run, shape.element_bytes);
-    Shifter shifter = shifter_create(lowering, op, layout, rows, bits_before(rows->run, rounds));
+    Rows pieces = *rows;
+    pieces.run = bits_before(rows->run, rounds);
+    Shifter shifter = shifter_create(lowering, op, layout, &pieces);
     Layout in_round = layout_restrict(layout, ~rounds);
     LinearMap order = memory_order(op->operands[0]->type, shape.inner, layout_bits(&in_round));
     SharedLayout in_order = shared_in_order(&order, shape.element_bytes);
@@ -234,7 +225,7 @@ void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout 
     Span span = shared_allocate(lowering, in_order.bytes + CHUNK_BYTES, CHUNK_BYTES);
     SharedTile shared = {&in_order, shared_address(lowering, span.begin)};
     MlirValue own =
-        plus(lowering, shared.address, own_offset(lowering, &shifter, &in_order.offsets));
+        plus(lowering, shared.address, thread_part(lowering, layout, &in_order.offsets));
     void (*synchronise)(Lowering *) = layout_warps(layout) & shifter.run ? barrier : warp_barrier;
     FOR_EACH_SUBSET (round, rounds) {
         if (round)

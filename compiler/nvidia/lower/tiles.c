@@ -29,8 +29,7 @@ MlirValue scalar_of(const Lowering *lowering, const IrValue *value) {
 }
 
 static MlirValue index_element(Lowering *lowering, const Tile *tile, uint32_t index) {
-    LinearMap threads = linear_compose(&tile->map, &tile->layout.threads);
-    MlirValue value = plus_constant(lowering, apply_map(lowering, &threads, lowering->thread),
+    MlirValue value = plus_constant(lowering, thread_part(lowering, &tile->layout, &tile->map),
                                     linear_apply(&tile->map, index));
     return elementwise_cast(lowering->emitter, value, DTYPE_INT32, tile->type.dtype, false, 1);
 }
