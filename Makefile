@@ -55,10 +55,10 @@ $(BUILD)/ready:
 	@scripts/setup --check
 	@mkdir -p $(@D) && touch $@
 
-CHORES := $(BUILD)/launcher/cuda/chores.ptx
-CHORE_USERS := $(BUILD)/launcher/cuda/cuda.o $(BUILD)/shared/launcher/cuda/cuda.o
-$(CHORE_USERS): $(CHORES)
-$(CHORE_USERS): INCLUDES += -DCHORES_PTX='"$(CHORES)"'
+UTILITY_KERNELS := $(BUILD)/launcher/cuda/utility_kernels.ptx
+UTILITY_KERNEL_USERS := $(BUILD)/launcher/cuda/cuda.o $(BUILD)/shared/launcher/cuda/cuda.o
+$(UTILITY_KERNEL_USERS): $(UTILITY_KERNELS)
+$(UTILITY_KERNEL_USERS): INCLUDES += -DUTILITY_KERNELS_PTX='"$(UTILITY_KERNELS)"'
 
 $(BUILD)/%.ptx: %.gpu.c | $(BUILD)/ready
 	@mkdir -p $(@D)
@@ -86,7 +86,9 @@ define archive
 @rm -f $@ && $(AR) rcsT $@ $^
 endef
 
-$(BUILD)/library.a: $(call objects,base compiler launcher tuner reports)
+ROOMS := base launcher compiler spec results builder checker runner tuner reports export
+
+$(BUILD)/library.a: $(call objects,$(ROOMS))
 	$(archive)
 
 # What needs no LLVM.
@@ -126,7 +128,7 @@ $(BUILD)/libstrop-python.so: $(call shared_objects,python/native compiler/cpu/ru
 		$(BUILD)/shared/launcher.a
 	$(call link,-shared -z defs)
 
-$(BUILD)/device-chores: $(call objects,bench/device/chores.c) $(BUILD)/launcher.a
+$(BUILD)/utility-kernels: $(call objects,bench/device/utility_kernels.c) $(BUILD)/launcher.a
 	$(link)
 
 $(BUILD)/search-replay: $(call objects,bench/search) $(BUILD)/library.a
@@ -139,7 +141,7 @@ $(BUILD)/libstrop-bridge.so: $(call shared_objects,bench/bridge.c) $(BUILD)/shar
 	$(call link,-shared)
 
 TESTS := $(BUILD)/unit-tests $(BUILD)/system-tests
-BENCHMARKS := $(addprefix $(BUILD)/,device-chores search-replay libstrop-bridge.so)
+BENCHMARKS := $(addprefix $(BUILD)/,utility-kernels search-replay libstrop-bridge.so)
 SHIPPED := $(BUILD)/strop $(BUILD)/libstrop.so $(BUILD)/libstrop-python.so $(BUILD)/system-tests $(STAND_INS) $(BENCHMARKS)
 
 # ---- Using
@@ -206,7 +208,7 @@ clean: ## remove what was built, but not the wheels
 
 # ---- Checking. FILES narrows each check.
 
-FILES ?= $(shell find base bench cli compiler kernels launcher python reports tests tuner -name '*.[ch]')
+FILES ?= $(shell find $(ROOMS) bench cli kernels python tests -name '*.[ch]')
 
 # Programs that are built against code that strop writes.
 OUTSIDE := bench/export/% tests/data/%
@@ -235,5 +237,5 @@ tidy/%.gpu.c:
 	@$(LLVM_BINARY)/clang-tidy --quiet $*.gpu.c -- $(GPU_FLAGS)
 
 tidy/%.c:
-	@$(LLVM_BINARY)/clang-tidy --quiet $*.c -- $(INCLUDES) -DCHORES_PTX='""' -std=gnu17 -fopenmp \
+	@$(LLVM_BINARY)/clang-tidy --quiet $*.c -- $(INCLUDES) -DUTILITY_KERNELS_PTX='""' -std=gnu17 -fopenmp \
 		-fno-caret-diagnostics

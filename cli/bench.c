@@ -1,10 +1,10 @@
 #include "cli/commands.h"
-#include "cli/measuring.h"
-#include "cli/output.h"
-#include "cli/specs.h"
+#include "cli/shared/bench_flags.h"
+#include "cli/shared/output.h"
+#include "cli/shared/specs.h"
 #include "reports/escape.h"
 #include "reports/summary.h"
-#include "tuner/results.h"
+#include "results/results.h"
 
 #include <string.h>
 

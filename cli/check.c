@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/session.h"
+#include "cli/shared/tune_session.h"
 
 static int run(Invocation *invocation) {
     Session session = {.target = TARGET_UNSET, .options.depth = TUNE_VERIFY};

@@ -1,7 +1,7 @@
 // Every command, in the order of `strop --help`. Each X(name) is `name_command` in cli/name.c.
 #pragma once
 
-#include "cli/command.h"
+#include "cli/shared/command.h"
 
 // clang-format off
 #define COMMANDS(X) \

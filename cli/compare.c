@@ -1,11 +1,11 @@
 #include "base/file.h"
 #include "base/git.h"
+#include "builder/toolchain.h"
 #include "cli/commands.h"
-#include "cli/measuring.h"
-#include "cli/output.h"
-#include "cli/specs.h"
+#include "cli/shared/bench_flags.h"
+#include "cli/shared/output.h"
+#include "cli/shared/specs.h"
 #include "reports/comparison_output.h"
-#include "tuner/build.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "base/file.h"
+#include "builder/toolchain.h"
 #include "cli/commands.h"
-#include "cli/session.h"
-#include "cli/specs.h"
-#include "tuner/build.h"
+#include "cli/shared/specs.h"
+#include "cli/shared/tune_session.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -3,10 +3,10 @@
 #include "base/process.h"
 #include "base/toolkit.h"
 #include "base/version.h"
+#include "builder/builder.h"
+#include "builder/cache.h"
 #include "cli/commands.h"
-#include "tuner/builder.h"
-#include "tuner/cache.h"
-#include "tuner/runner/site.h"
+#include "runner/site.h"
 
 #include <stdarg.h>
 #include <stdio.h>

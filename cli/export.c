@@ -1,8 +1,8 @@
 #include "base/file.h"
 #include "cli/commands.h"
-#include "tuner/export/c_source.h"
-#include "tuner/export/foreign.h"
-#include "tuner/results.h"
+#include "export/c_source.h"
+#include "export/formats.h"
+#include "results/results.h"
 
 #include <stdio.h>
 #include <string.h>

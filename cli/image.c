@@ -1,8 +1,8 @@
 // The hidden command through which @strop.autotune gets a winner's binary, and its parameters.
 #include "base/file.h"
 #include "cli/commands.h"
-#include "tuner/export/winners.h"
-#include "tuner/results.h"
+#include "export/winners.h"
+#include "results/results.h"
 
 #include <stdio.h>
 

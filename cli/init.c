@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "cli/commands.h"
-#include "tuner/spec/starter.h"
+#include "spec/starter.h"
 
 #include <stdio.h>
 #include <string.h>

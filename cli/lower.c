@@ -1,9 +1,9 @@
 // The hidden command through which @strop.autotune reads the tile IR of a spec's first case: a hash
 // of it under every config, and the parameters that any config writes.
 #include "base/json.h"
+#include "builder/toolchain.h"
+#include "checker/effects.h"
 #include "cli/commands.h"
-#include "tuner/build.h"
-#include "tuner/runner/executable.h"
 
 #include <stdio.h>
 

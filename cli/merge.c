@@ -1,7 +1,7 @@
-#include "tuner/merge.h"
+#include "results/merge.h"
 #include "cli/commands.h"
-#include "tuner/results.h"
-#include "tuner/winners_folder.h"
+#include "results/results.h"
+#include "results/winners_folder.h"
 
 #include <stdio.h>
 

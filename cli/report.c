@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "cli/commands.h"
-#include "cli/output.h"
+#include "cli/shared/output.h"
 #include "reports/summary.h"
 
 static bool load_file(Arena *arena, const char *path, json_t *documents, Runs *runs, Error *error) {

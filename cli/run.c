@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "cli/specs.h"
-#include "tuner/runner/once.h"
+#include "cli/shared/specs.h"
+#include "runner/once.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,6 @@
 // The hidden commands that the runner's client starts.
-#include "tuner/runner/runner.h"
+#include "runner/runner.h"
+#include "checker/reference/task.h"
 #include "cli/commands.h"
 
 static int serve(Invocation *invocation, bool (*body)(const char *progress_path, Error *error)) {

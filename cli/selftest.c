@@ -1,9 +1,9 @@
-#include "tuner/selftest/selftest.h"
+#include "checker/selftest/selftest.h"
 #include "base/clock.h"
 #include "base/process.h"
+#include "builder/toolchain.h"
 #include "cli/commands.h"
 #include "launcher/device.h"
-#include "tuner/build.h"
 
 #include <inttypes.h>
 #include <stdio.h>

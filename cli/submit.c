@@ -1,11 +1,11 @@
 #include "base/json.h"
+#include "builder/cache.h"
 #include "cli/commands.h"
-#include "cli/specs.h"
-#include "cli/tuning.h"
-#include "tuner/cache.h"
-#include "tuner/results.h"
+#include "cli/shared/specs.h"
+#include "cli/shared/tune_flags.h"
+#include "results/results.h"
+#include "results/winners_folder.h"
 #include "tuner/slurm.h"
-#include "tuner/winners_folder.h"
 
 #include <errno.h>
 #include <stdio.h>

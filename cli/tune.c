@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/tuning.h"
+#include "cli/shared/tune_flags.h"
 
 static int run(Invocation *invocation) {
     Tuning tuning = tuning_defaults();

@@ -1,7 +1,7 @@
 // What a kind of device must provide. The rest of launcher/device.h is written once on top of it.
 #pragma once
 
-#include "launcher/chores.h"
+#include "launcher/utility_kernels.h"
 
 typedef struct Allocation {
     DeviceBuffer buffer; // first, so that a buffer's address is its allocation's

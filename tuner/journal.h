@@ -8,7 +8,7 @@
 
 #include "base/hash_map.h"
 #include "base/json.h"
-#include "tuner/cache.h"
+#include "builder/cache.h"
 
 enum { JOURNAL_FORMAT = 1 };
 

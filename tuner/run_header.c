@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/version.h"
-#include "tuner/compilers/cubin.h"
+#include "builder/compilers/cubin.h"
 
 #include <string.h>
 #include <time.h>

@@ -1,8 +1,8 @@
 // The fields of a run that say what was measured, where and with what.
 #pragma once
 
+#include "builder/toolchain.h"
 #include "launcher/device.h"
-#include "tuner/build.h"
 
 typedef struct {
     const Target *target;

@@ -7,7 +7,7 @@
 // moves several cases forward at once, so that the cores and the device are never idle together.
 #pragma once
 
-#include "tuner/runner/runner.h"
+#include "runner/runner.h"
 #include "tuner/search/search.h"
 
 typedef enum { TUNE_TIME, TUNE_VERIFY, TUNE_COMPILE } TuneDepth;
@@ -80,6 +80,3 @@ typedef struct {
 // filled either way.
 MUST_CHECK bool tune(Spec *const *specs, int spec_count, const TuneOptions *options,
                      TuneOutcome *outcome, Error *error);
-
-// The body of the hidden command `strop _worker`.
-MUST_CHECK bool tune_serve_worker(Error *error);

@@ -1,8 +1,8 @@
 // The frontend: a @triton.jit function and its arguments to tile IR, with Triton 3.6's semantics.
 #pragma once
 
+#include "compiler/host/evaluator.h"
 #include "compiler/ir/ir.h"
-#include "compiler/python/evaluator.h"
 
 enum {
     FRONTEND_MAX_CALL_DEPTH = 64,

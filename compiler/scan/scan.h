@@ -1,7 +1,7 @@
 // Reads kernels without their arguments: what they use, and what their parameters are for.
 #pragma once
 
-#include "compiler/python/signature.h"
+#include "compiler/host/signature.h"
 
 // Each starts with "file:line:column: ", and takes one line.
 typedef LIST(const char *) Problems;

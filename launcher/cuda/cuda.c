@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/embed.h"
 
-EMBED_TEXT(chores_ptx, CHORES_PTX);
+EMBED_TEXT(chores_ptx, UTILITY_KERNELS_PTX);
 
 enum { CHORE_THREADS = 256, CHORE_PROGRAMS_PER_PROCESSOR = 32, OLDEST_ARCHITECTURE = 80 };
 

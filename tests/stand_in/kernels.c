@@ -1,5 +1,5 @@
 // The driver's modules, launches and events. It refuses what a real driver of its version would.
-#include "launcher/chores.h"
+#include "launcher/utility_kernels.h"
 #include "tests/emulator/emulator.h"
 #include "tests/stand_in/stand_in.h"
 

@@ -94,7 +94,7 @@ static void capture_and_check(const char *needs, const char *target, const char 
         system_require_program(python);
     if (RUN(python, "-c", needs).status != 0)
         skip();
-    const char *program = test_root("tests/data/python/launches.py");
+    const char *program = test_root("tests/data/host/launches.py");
     Outcome outcome = STROP("capture", "--first-config", "--out", "specs", "--", python, program);
     assert_status(outcome, 0);
     assert_contains(outcome.err, count);

@@ -5,7 +5,7 @@
 // share a *build*, across cases too.
 #pragma once
 
-#include "tuner/coordinator/pool.h"
+#include "builder/pool.h"
 #include "tuner/journal.h"
 #include "tuner/run_header.h"
 #include "tuner/search/race.h"

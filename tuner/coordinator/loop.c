@@ -1,7 +1,7 @@
 // The coordinator's loop: see tuner/tune.h.
 #include "base/clock.h"
+#include "runner/site.h"
 #include "tuner/coordinator/coordinator.h"
-#include "tuner/runner/site.h"
 
 #include <errno.h>
 #include <string.h>

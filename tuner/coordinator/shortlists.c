@@ -3,8 +3,8 @@
 // A tune times most configs only roughly, and a search may not try them at every shape. So its
 // times only draw up a *shortlist*, which is then verified and timed in full at every shape, beside
 // that shape's own fastest. The choice and its slowdowns rest on those times.
+#include "results/results.h"
 #include "tuner/coordinator/coordinator.h"
-#include "tuner/results.h"
 #include "tuner/search/cover.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 // Kernels of tests/data/interpreter/kernels.py, or of any spec, ready for the interpreter.
 #pragma once
 
+#include "checker/selftest/differential.h"
 #include "tests/unit/unit.h"
-#include "tuner/selftest/trial.h"
 
 // All of these last until the test ends.
 Compiler *fixture_compiler(void);

@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "tests/unit/unit.h"
-#include "tuner/bench/code.h"
+#include "tuner/regression/code.h"
 
 TEST(instructions_are_counted_by_kind) {
     json_t *counts = code_count_instructions(

@@ -1,8 +1,8 @@
 // The cache, journals and results files.
 #include "base/file.h"
+#include "results/results.h"
 #include "tests/unit/unit.h"
 #include "tuner/journal.h"
-#include "tuner/results.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,0 +1,65 @@
+// The compile workers: processes that last as long as the tune, unless a candidate kills one.
+//
+// A job has two steps. The worker lowers a config and answers with the hash of its IR. Only if
+// nobody has that build yet is it told to go on; so equal IR is built once, whichever shapes and
+// configs it comes from, and an edit rebuilds only the IR that it changed.
+#pragma once
+
+#include "base/process.h"
+#include "builder/toolchain.h"
+
+#include <poll.h>
+
+// What a worker answers, followed by a second message: the IR's text, or the encoded image.
+typedef struct {
+    Error error; // ERROR_NONE on success
+    double seconds;
+    size_t peak_bytes;
+    // After lowering.
+    Hash build;  // of the IR and the options
+    Hash launch; // of the grid and the run-time arguments
+    double flops, bytes;
+    double programs; // in the largest grid
+    // After building.
+    BuildTimes times;
+} WorkerAnswer;
+
+typedef enum { WORKER_IDLE, WORKER_LOWERING, WORKER_BUILDING } WorkerState;
+
+typedef struct {
+    Process process;
+    WorkerState state;
+    double deadline;
+    int case_number; // of the case that it holds; -1 for none
+    bool bloated;
+    char last_words[400]; // the end of its standard error
+} Worker;
+
+typedef struct {
+    Worker *workers;
+    int count;
+    double timeout;
+    size_t memory_limit;
+    bool check_ir;
+    const Target *target; // set before the first job
+} Pool;
+
+void pool_stop(Pool *pool);
+int pool_busy_count(const Pool *pool);
+
+// A worker that dies on the way gives its answer like any other.
+MUST_CHECK bool pool_lower(const Pool *pool, Worker *worker, int case_number, const Case *tuned,
+                           Arguments config, Error *error);
+// After a successful lowering, and before its next job.
+void pool_build(const Pool *pool, Worker *worker);
+
+enum { POOL_DESCRIPTORS_PER_WORKER = 2 };
+// Fills what to poll, and returns the earliest deadline.
+double pool_watch(const Pool *pool, struct pollfd *descriptors);
+// After the poll: true if the worker's step has ended, which leaves it idle. Its death is an answer
+// of ERROR_INTERNAL, and a passed deadline one of ERROR_TIMEOUT.
+bool pool_collect(const Pool *pool, const struct pollfd *descriptors, int index, Arena *arena,
+                  WorkerAnswer *answer, Text *payload);
+
+// The body of the hidden command `strop _worker`.
+MUST_CHECK bool worker_serve(Error *error);

@@ -1,0 +1,124 @@
+#include "builder/toolchain.h"
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "base/toolkit.h"
+#include "compiler/cpu/cpu.h"
+
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool build_target(Arena *arena, TargetKind kind, int architecture, Target *target, Error *error) {
+    *target = (Target){.kind = kind};
+    if (kind != TARGET_CUDA)
+        return true;
+    Ptxas ptxas;
+    TRY(toolkit_find_ptxas(arena, 0, architecture, &ptxas, error));
+    *target = (Target){.kind = kind,
+                       .architecture = architecture,
+                       .tensor_maps = architecture >= 90,
+                       .ptxas = ptxas.path,
+                       .libdevice = toolkit_find_libdevice(arena)};
+    return true;
+}
+
+bool build_parse_architecture(const char *text, int *architecture, Error *error) {
+    char *end = NULL;
+    long number = strtol(text + (strncmp(text, "sm_", 3) == 0 ? 3 : 0), &end, 10);
+    *architecture = (int)number;
+    return (number >= 80 && number < 1000 && (!*end || strcmp(end, "a") == 0)) ||
+           fail(error, ERROR_INPUT, "--arch: expected sm_80 or later, such as sm_90, found '%s'",
+                text);
+}
+
+const char *build_target_name(TargetKind kind) {
+    static const char *const names[] = {
+        [TARGET_CPU] = "cpu", [TARGET_CUDA] = "cuda", [TARGET_INTERPRETER] = "interpreter"};
+    return names[kind];
+}
+
+// The executable comes first, and its notes hold the linker's hash of its contents.
+static int hash_notes(struct dl_phdr_info *object, size_t size, void *hash) {
+    (void)size;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers
+        const char *at = (const char *)(object->dlpi_addr + segment->p_vaddr);
+        const char *end = segment->p_type == PT_NOTE ? at + segment->p_memsz : at;
+        while (at + sizeof(ElfW(Nhdr)) <= end) {
+            const ElfW(Nhdr) *note = (const void *)at;
+            const char *contents = at + sizeof *note + ((note->n_namesz + 3) & ~3U);
+            if (note->n_type == NT_GNU_BUILD_ID) {
+                *(Hash *)hash = hash_bytes((Hash){0}, contents, note->n_descsz);
+                return 1;
+            }
+            at = contents + ((note->n_descsz + 3) & ~3U);
+        }
+    }
+    return -1;
+}
+
+static Hash hash_stamp(Hash hash, const char *path) {
+    FileStamp stamp = {0};
+    if (path)
+        file_stamp(path, &stamp);
+    return hash_integer(hash_integer(hash, stamp.bytes), stamp.modified);
+}
+
+// By what it says of itself, so that machines with the same release share a cache.
+static const char *name_assembler(Arena *arena, const char *ptxas) {
+    enum { PATIENCE_SECONDS = 10 };
+    Outcome outcome;
+    Error ignored;
+    ProcessOptions options = {.arguments = (const char *[]){ptxas, "--version", NULL}};
+    const char *release = NULL;
+    if (process_run(arena, &options, clock_now() + PATIENCE_SECONDS, &outcome, &ignored))
+        release = strstr(outcome.out, ", V");
+    return release ? arena_format(arena, "ptxas %.*s", (int)strcspn(release + 3, "\n"), release + 3)
+                   : ptxas;
+}
+
+Toolchain build_toolchain(Arena *arena, const Target *target) {
+    Hash hash = {0};
+    if (dl_iterate_phdr(hash_notes, &hash) != 1)
+        hash = hash_stamp(hash, process_own_path(arena));
+    Toolchain toolchain = {.strop = arena_format(arena, "%016llx", (unsigned long long)hash.low)};
+    hash = hash_integer(hash, target->kind);
+    if (target->kind == TARGET_CUDA) {
+        FileStamp libdevice = {0};
+        if (target->libdevice)
+            file_stamp(target->libdevice, &libdevice);
+        toolchain.assembler = target->ptxas ? name_assembler(arena, target->ptxas) : "driver";
+        // A target made without a device must give the same key as the device's own.
+        int64_t facts[] = {target->architecture, target_shared_limit(target),
+                           target->tensor_maps && target->architecture >= 90, libdevice.bytes};
+        hash = hash_string(hash_bytes(hash, facts, sizeof facts), toolchain.assembler);
+    } else {
+        hash = hash_string(hash, cpu_identity(arena));
+    }
+    toolchain.hash = hash;
+    return toolchain;
+}
+
+bool toolchain_include(Arena *arena, Toolchain *toolchain, unsigned compilers, const Target *target,
+                       Error *error) {
+    Builder *builder = builder_create();
+    bool ok = true;
+    for (CompilerKind kind = COMPILER_STROP + 1; ok && kind < COMPILER_COUNT; kind++) {
+        CompilerRelease found = {0};
+        if (!(compilers >> kind & 1) || toolchain->others[kind].version)
+            continue;
+        ok = builder_release(builder, kind, target, &found, error);
+        if (ok)
+            toolchain->others[kind] = (CompilerRelease){arena_string(arena, found.version),
+                                                        arena_string(arena, found.identity)};
+    }
+    builder_destroy(builder);
+    return ok;
+}
+
+void target_transfer(Wire *wire, Target *target) {
+    wire_string(wire, &target->ptxas);
+    wire_string(wire, &target->libdevice);
+}

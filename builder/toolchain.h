@@ -1,0 +1,28 @@
+// Targets, and the names under which builds are cached.
+#pragma once
+
+#include "base/hash.h"
+#include "base/wire.h"
+#include "builder/builder.h"
+
+// A target for compiling without a device. For CUDA it finds ptxas and libdevice.
+MUST_CHECK bool build_target(Arena *arena, TargetKind kind, int architecture, Target *target,
+                             Error *error);
+// Takes "sm_90", "sm_90a" or "90".
+MUST_CHECK bool build_parse_architecture(const char *text, int *architecture, Error *error);
+const char *build_target_name(TargetKind kind);
+// Carries what a target points to, to or from another process.
+void target_transfer(Wire *wire, Target *target);
+
+// All that decides what a build gives, besides its IR and its options.
+typedef struct {
+    const char *strop;     // names this very executable
+    const char *assembler; // "ptxas 13.0.88", "driver", or NULL off the GPU
+    Hash hash;
+    CompilerRelease others[COMPILER_COUNT]; // a draft's key covers its own
+} Toolchain;
+
+Toolchain build_toolchain(Arena *arena, const Target *target);
+// Adds the releases of these compilers, a bit for each. Fails if the machine lacks one.
+MUST_CHECK bool toolchain_include(Arena *arena, Toolchain *toolchain, unsigned compilers,
+                                  const Target *target, Error *error);

@@ -1,0 +1,239 @@
+// Configs are tried in the order given, except that one whose arithmetic is clearly more precise
+// goes first: its bound will serve the whole case. The first program's time then decides between
+// interpreting the whole grid and a plain build on the device.
+#include "checker/reference/choose.h"
+
+#include "checker/reference/kernel.h"
+#include "checker/reference/unread.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    MAX_ARITHMETICS = 8,       // that are compared for precision
+    CLEARLY_LOOSER = 2,        // the factor between bounds that changes the choice
+    FIRST_PROBE_SECONDS = 2,   // doubles with each config that passes it
+    COMPILE_SECONDS = 120,     // for lowering, and for a plain build
+    MIN_PATIENCE_SECONDS = 10, // see `patience`
+    ESTIMATE_SLACK = 10,       // how far off an estimate from one program may be
+    MAX_FAILED_BUILDS = 3,
+};
+
+typedef struct {
+    bool out;
+    int passed_deadlines;
+    Hash arithmetic;
+    int largest_tile;
+} Prospect;
+
+typedef struct {
+    Arena arena;
+    const Task *task;
+    Progress *progress;
+    Stand stand;
+    Prospect *prospects; // per config
+    double probe_seconds;
+    int tile_limit; // a plain build has failed at this size
+    int failed_builds;
+    bool has_own_truth; // only bounds are wanted
+    bool any_lowered;
+    const char *refusal; // the front end's first
+    Error *error;        // of the whole task, once its kind is set
+} Chooser;
+
+// The longest wait for one program of the interpreter, which is far slower than a launch.
+static double patience(const Task *task) {
+    return fmax(MIN_PATIENCE_SECONDS, ESTIMATE_SLACK * task->timeout);
+}
+
+// Core-seconds of interpreting, past which a case is large.
+static double interpreting_budget(void) {
+    const char *text = getenv("STROP_INTERPRET_SECONDS");
+    return text && *text ? strtod(text, NULL) : 1;
+}
+
+static void dismiss(Chooser *chooser, int config, const Error *error) {
+    if (error->kind == ERROR_INPUT || error->kind == ERROR_MISSING || error->kind == ERROR_SYSTEM) {
+        *chooser->error = *error;
+        return;
+    }
+    remark_send(&(Remark){.kind = REMARK_CONFIG_FAILED, .config = config, .error = *error});
+    Prospect *prospect = &chooser->prospects[config];
+    if (error->kind == ERROR_TIMEOUT) {
+        prospect->passed_deadlines++;
+        chooser->probe_seconds *= 2;
+    } else {
+        prospect->out = true;
+    }
+}
+
+static void survey_configs(Chooser *chooser) {
+    const Task *task = chooser->task;
+    for (int i = 0; i < task->config_count && !chooser->error->kind; i++) {
+        chooser->prospects[i].out = !task->configs[i];
+        if (!task->configs[i])
+            continue;
+        progress_set(chooser->progress, i, COMPILE_SECONDS);
+        Witness witness;
+        Error error;
+        bool lowered = witness_open(&witness, &chooser->stand, task->configs[i], &error);
+        chooser->any_lowered |= lowered;
+        if (!lowered && error.kind == ERROR_COMPILE && !chooser->refusal)
+            chooser->refusal = arena_string(&chooser->arena, error.message);
+        if (lowered)
+            chooser->prospects[i] =
+                (Prospect){.arithmetic = witness.arithmetic, .largest_tile = witness.largest_tile};
+        else
+            dismiss(chooser, i, &error);
+        witness_close(&witness);
+    }
+}
+
+// Lower is tried sooner.
+static int64_t rank_of(const Chooser *chooser, int config) {
+    const Prospect *prospect = &chooser->prospects[config];
+    bool too_large = prospect->largest_tile >= chooser->tile_limit;
+    return ((int64_t)prospect->passed_deadlines * 2 + too_large) * INT_MAX + config;
+}
+
+// The best config whose arithmetic is not among `seen`; -1 if there is none.
+static int next_config(const Chooser *chooser, const Hash *seen, int seen_count) {
+    int best = -1;
+    for (int i = 0; i < chooser->task->config_count; i++) {
+        bool excluded = chooser->prospects[i].out;
+        for (int j = 0; j < seen_count; j++)
+            excluded |= hash_equal(seen[j], chooser->prospects[i].arithmetic);
+        if (!excluded && (best < 0 || rank_of(chooser, i) < rank_of(chooser, best)))
+            best = i;
+    }
+    return best;
+}
+
+static bool examine(Chooser *chooser, int config, Witness *witness, Error *error) {
+    progress_set(chooser->progress, config, COMPILE_SECONDS + 4 * chooser->probe_seconds);
+    TRY(witness_open(witness, &chooser->stand, chooser->task->configs[config], error));
+    TRY(witness_prepare(witness, !chooser->has_own_truth, error));
+    return !witness->interpretable || witness_probe(witness, chooser->probe_seconds, error);
+}
+
+// Returns the config that `*best` is the witness of, or -1.
+static int most_precise(Chooser *chooser, Witness **best) {
+    Hash seen[MAX_ARITHMETICS];
+    int seen_count = 0, chosen = -1;
+    while (seen_count < MAX_ARITHMETICS && !chooser->error->kind &&
+           chooser->probe_seconds <= patience(chooser->task)) {
+        int config = next_config(chooser, seen, seen_count);
+        if (config < 0 || (chosen >= 0 && chooser->prospects[config].passed_deadlines))
+            break;
+        Witness *witness = ARENA_NEW(&chooser->arena, Witness);
+        Error error;
+        if (!examine(chooser, config, witness, &error)) {
+            dismiss(chooser, config, &error);
+        } else {
+            seen[seen_count++] = chooser->prospects[config].arithmetic;
+            if (chosen < 0 || (witness->instrumented && witness->program_count > 0 &&
+                               witness->looseness * CLEARLY_LOOSER < (*best)->looseness)) {
+                Witness *previous = *best;
+                *best = witness;
+                witness = previous;
+                chosen = config;
+            }
+        }
+        if (witness)
+            witness_close(witness);
+    }
+    return chosen;
+}
+
+typedef enum { TESTIMONY_GIVEN, TESTIMONY_FAILED, TESTIMONY_TOO_LARGE } Testimony;
+
+static bool smaller_config_remains(const Chooser *chooser) {
+    int next = next_config(chooser, NULL, 0);
+    return next >= 0 && chooser->prospects[next].largest_tile < chooser->tile_limit;
+}
+
+static Testimony testify(Chooser *chooser, int config, Witness *witness, Evidence *evidence,
+                         Error *error) {
+    const Task *task = chooser->task;
+    double seconds = patience(task) + ESTIMATE_SLACK * witness->total_seconds;
+    progress_set(chooser->progress, config, COMPILE_SECONDS + 3 * seconds);
+    bool can_build = witness->instrumented && task->target.kind != TARGET_INTERPRETER;
+    bool large = witness->total_seconds > interpreting_budget() && !task->interpret_all;
+    if (can_build && (large || !witness->interpretable)) {
+        if (witness_build(witness, evidence, error)) {
+            evidence->seconds = seconds;
+            bool sampled = !witness->interpretable || witness->step_count > 1 ||
+                           witness_sample(witness, seconds, evidence, error);
+            return sampled ? TESTIMONY_GIVEN : TESTIMONY_FAILED;
+        }
+        chooser->tile_limit = witness->largest_tile;
+        if (++chooser->failed_builds < MAX_FAILED_BUILDS && smaller_config_remains(chooser))
+            return TESTIMONY_TOO_LARGE;
+    }
+    if (!witness->interpretable) {
+        *evidence = (Evidence){.unbounded = "the interpreter cannot run this kernel"};
+        return TESTIMONY_GIVEN;
+    }
+    return witness_interpret(witness, seconds, evidence, error) ? TESTIMONY_GIVEN
+                                                                : TESTIMONY_FAILED;
+}
+
+static bool choose(Chooser *chooser, Remark *done) {
+    survey_configs(chooser);
+    const Case *tuned = chooser->stand.tuned;
+    if (spec_uses(tuned->spec, COMPILER_TRITON) && chooser->refusal && !chooser->any_lowered &&
+        !chooser->error->kind)
+        return evidence_for_unread(tuned, chooser->task,
+                                   arena_format(&chooser->arena,
+                                                "strop cannot interpret the kernel: %s",
+                                                chooser->refusal),
+                                   done, chooser->error);
+    bool given = false;
+    while (!given) {
+        Witness *witness = NULL;
+        int config = most_precise(chooser, &witness);
+        if (config < 0)
+            break;
+        Evidence evidence;
+        Error error;
+        Testimony testimony = testify(chooser, config, witness, &evidence, &error);
+        if (testimony == TESTIMONY_FAILED)
+            dismiss(chooser, config, &error);
+        progress_set(chooser->progress, SUBJECT_NONE, 0);
+        given = testimony == TESTIMONY_GIVEN && !chooser->error->kind &&
+                evidence_save(&evidence, chooser->task->output, chooser->error);
+        if (given && evidence.kind != EVIDENCE_NONE) {
+            done->config = config;
+            done->plain = evidence.kind == EVIDENCE_PLAIN;
+            done->resolution = evidence.resolution;
+        }
+        witness_close(witness);
+    }
+    TRY(!chooser->error->kind);
+    return given || evidence_save(&(Evidence){0}, chooser->task->output, chooser->error);
+}
+
+bool evidence_from_configs(const Case *tuned, const Task *task, Progress *progress, Remark *done,
+                           Error *error) {
+    if (tuned->spec->compiler == COMPILER_NVRTC)
+        return evidence_for_unread(tuned, task, "strop does not interpret CUDA kernels", done,
+                                   error);
+    ReferenceKind kind = tuned->spec->reference.kind;
+    Chooser chooser = {
+        .task = task,
+        .progress = progress,
+        .stand = {.tuned = tuned, .target = &task->target, .compiler = compiler_create()},
+        .probe_seconds = task->config_count > 1 ? FIRST_PROBE_SECONDS : patience(task),
+        .tile_limit = INT_MAX,
+        .has_own_truth = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG,
+        .error = error};
+    error->kind = ERROR_NONE;
+    chooser.prospects = ARENA_ARRAY(&chooser.arena, Prospect, task->config_count);
+    chooser.stand.stale = ARENA_ARRAY(&chooser.arena, bool, tuned->storage_count);
+    bool saved = host_memory_open(&chooser.stand.memory, tuned, error) && choose(&chooser, done);
+    host_memory_close(&chooser.stand.memory);
+    compiler_destroy(chooser.stand.compiler);
+    arena_release(&chooser.arena);
+    return saved;
+}

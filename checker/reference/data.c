@@ -1,0 +1,96 @@
+#include "checker/reference/data.h"
+
+#include "base/wire.h"
+#include "checker/effects.h"
+#include "compiler/bounds/bounds.h"
+
+#include <string.h>
+
+static void transfer(Wire *wire, Evidence *evidence) {
+    wire_value(wire, evidence, sizeof *evidence);
+    wire_string(wire, &evidence->config);
+    wire_string(wire, &evidence->unbounded);
+    WIRE_ARRAY(wire, evidence->storages, evidence->storage_count);
+    for (int i = 0; i < evidence->storage_count; i++) {
+        EvidenceStorage *storage = &evidence->storages[i];
+        wire_pointer(wire, (void *)&storage->values,
+                     storage->count * (size_t)dtype_bytes(storage->dtype));
+        WIRE_ARRAY(wire, storage->bounds, storage->count);
+        WIRE_ARRAY(wire, storage->indices, storage->count);
+    }
+    WIRE_ARRAY(wire, evidence->steps, evidence->step_count);
+    for (int i = 0; i < evidence->step_count; i++) {
+        PlainStep *step = &evidence->steps[i];
+        WIRE_ARRAY(wire, step->image, step->image_bytes);
+        WIRE_ARRAY(wire, step->values, step->value_count);
+    }
+    WIRE_ARRAY(wire, evidence->bounds_bytes, evidence->storage_count);
+}
+
+// Binds against storages at address 0, which leaves each pointer's offset.
+bool plain_step_make(Arena *arena, const Case *tuned, const KernelImage *image, Arguments arguments,
+                     const int32_t grid[3], PlainStep *step, Error *error) {
+    const uint64_t *addresses = ARENA_ARRAY(arena, uint64_t, 2 * tuned->storage_count);
+    uint64_t *bits = ARENA_ARRAY(arena, uint64_t, image->parameter_count);
+    TRY(parameters_bind(image->parameters, image->parameter_count, arguments, addresses, bits,
+                        error));
+    Text encoded = {.arena = arena};
+    image_encode(image, &encoded);
+    *step = (PlainStep){.image = encoded.data,
+                        .image_bytes = encoded.length,
+                        .values = ARENA_ARRAY(arena, PlainValue, image->parameter_count),
+                        .value_count = image->parameter_count,
+                        .grid = {grid[0], grid[1], grid[2]}};
+    for (int i = 0; i < image->parameter_count; i++) {
+        const Tensor *tensor = parameter_tensor(&image->parameters[i], arguments);
+        step->values[i] = (PlainValue){bits[i], tensor ? tensor->storage : -1};
+    }
+    return true;
+}
+
+bool evidence_save(Evidence *evidence, const char *path, Error *error) {
+    Arena arena = {0};
+    Wire wire = {.arena = &arena};
+    transfer(&wire, evidence);
+    bool saved = wire_save(&wire, path, error);
+    arena_release(&arena);
+    return saved;
+}
+
+bool evidence_map(const char *path, Mapping *mapping, Evidence *evidence, Error *error) {
+    TRY(mapping_open(mapping, path, false, error));
+    transfer(&(Wire){.cursor = mapping->data}, evidence);
+    return true;
+}
+
+bool bound_is_written(float bound) {
+    uint32_t bits;
+    memcpy(&bits, &bound, sizeof bits);
+    return bits != BOUND_UNWRITTEN;
+}
+
+uint64_t element_get(const void *data, DType dtype, size_t index) {
+    uint64_t bits = 0;
+    size_t bytes = (size_t)dtype_bytes(dtype);
+    memcpy(&bits, (const char *)data + index * bytes, bytes);
+    return bits;
+}
+
+void element_set(void *data, DType dtype, size_t index, uint64_t bits) {
+    size_t bytes = (size_t)dtype_bytes(dtype);
+    memcpy((char *)data + index * bytes, &bits, bytes);
+}
+
+const CaseTensor *case_judged_tensor(const Case *tuned, int storage, DType dtype) {
+    const CaseTensor *best = NULL;
+    int best_score = -1;
+    for (int i = 0; i < tuned->tensor_count; i++) {
+        const CaseTensor *tensor = &tuned->tensors[i];
+        int score = 2 * (tensor->tensor.dtype == dtype) + tensor->tolerance.given;
+        if (tensor->tensor.storage == storage && !tensor->scratch && score > best_score) {
+            best = tensor;
+            best_score = score;
+        }
+    }
+    return best;
+}

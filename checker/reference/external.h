@@ -1,0 +1,27 @@
+// References that the spec names: a C function, a Python function or .npy files.
+#pragma once
+
+#include "checker/reference/host_memory.h"
+#include "checker/reference/task.h"
+
+// Saves the evidence at the task's output.
+MUST_CHECK bool evidence_from_external(const Case *tuned, const Task *task, Error *error);
+
+// A reference at work. It finds the inputs in `memory`, and leaves its outputs there.
+typedef struct {
+    Arena *arena;
+    const Case *tuned;
+    const Task *task;
+    Arguments arguments;
+    HostMemory memory;
+    bool *named; // per storage: the reference said that it is an output
+} ExternalCall;
+
+MUST_CHECK bool external_call_c(ExternalCall *call, Error *error);
+MUST_CHECK bool external_call_python(ExternalCall *call, Error *error);
+
+// Reads the output `name` from a .npy file.
+MUST_CHECK bool external_read_output(ExternalCall *call, const char *name, const char *path,
+                                     Error *error);
+// Runs a program to its end; if it fails, the error quotes its complaints.
+MUST_CHECK bool external_run(ExternalCall *call, const char *const *arguments, Error *error);

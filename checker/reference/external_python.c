@@ -1,0 +1,94 @@
+// A reference in Python: call_reference.py runs it, and tensors cross as .npy files.
+#include "base/embed.h"
+#include "base/file.h"
+#include "base/npy.h"
+#include "checker/reference/external.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+EMBED_TEXT(call_reference_script, "checker/reference/call_reference.py");
+
+static json_t *describe_tensor(ExternalCall *call, const Tensor *tensor, int *file_count,
+                               Error *error) {
+    const char *path = arena_format(call->arena, "%s/%d.npy", call->task->folder, (*file_count)++);
+    const void *data = host_storage_complete(&call->memory.storages[tensor->storage]);
+    if (!npy_write_tensor(path, tensor, data, error))
+        return NULL;
+    return json_pack("{ss ss}", "tensor", path, "dtype", dtype_name(tensor->dtype));
+}
+
+static json_t *describe(ExternalCall *call, const Argument *argument, int *file_count,
+                        Error *error) {
+    switch (argument->kind) {
+    case ARGUMENT_NONE:
+        return json_null();
+    case ARGUMENT_BOOL:
+        return json_boolean(argument->integer);
+    case ARGUMENT_INTEGER:
+        return argument->is_unsigned ? json_pack("{sI}", "unsigned", (json_int_t)argument->integer)
+                                     : json_integer(argument->integer);
+    case ARGUMENT_FLOAT: // JSON has no infinity
+        return json_pack("{ss}", "float", arena_format(call->arena, "%.17g", argument->real));
+    case ARGUMENT_STRING:
+        return json_string(argument->string);
+    case ARGUMENT_DTYPE:
+        return json_pack("{ss}", "dtype", dtype_name(argument->dtype));
+    case ARGUMENT_TENSOR:
+    case ARGUMENT_DESCRIPTOR:
+        return describe_tensor(call, argument->tensor, file_count, error);
+    case ARGUMENT_TUPLE:
+        break;
+    }
+    json_t *items = json_array();
+    for (int i = 0; i < argument->item_count; i++) {
+        if (json_array_append_new(items, describe(call, &argument->items[i], file_count, error))) {
+            json_decref(items);
+            return NULL;
+        }
+    }
+    return items;
+}
+
+static bool write_request(ExternalCall *call, const char *path, const char *outputs, Error *error) {
+    const SpecReference *reference = &call->tuned->spec->reference;
+    json_t *arguments = json_object();
+    json_t *request = json_pack("{ss ss ss sb so}", "file", reference->file, "function",
+                                reference->function, "outputs", outputs, "cuda",
+                                call->task->target.kind == TARGET_CUDA, "arguments", arguments);
+    if (!request)
+        return fail(error, ERROR_INPUT, "%s: expected a path in UTF-8", reference->file);
+    int file_count = 0;
+    bool written = true;
+    for (int i = 0; written && i < call->arguments.count; i++) {
+        const Argument *argument = &call->arguments.items[i];
+        written = !json_object_set_new(arguments, argument->name,
+                                       describe(call, argument, &file_count, error));
+    }
+    char *text = json_dumps(request, 0);
+    written = written && file_write(path, text, strlen(text), error);
+    free(text);
+    json_decref(request);
+    return written;
+}
+
+bool external_call_python(ExternalCall *call, Error *error) {
+    Arena *arena = call->arena;
+    const char *folder = call->task->folder;
+    const char *script = path_join(arena, folder, "call_reference.py");
+    const char *request = path_join(arena, folder, "request.json");
+    const char *outputs = path_join(arena, folder, "outputs");
+    TRY(file_write(script, call_reference_script, strlen(call_reference_script), error));
+    TRY(folder_create(outputs, error) && write_request(call, request, outputs, error));
+
+    const char *python = getenv("STROP_PYTHON");
+    const char *words[] = {python && *python ? python : "python3", "-B", script, request, NULL};
+    if (!external_run(call, words, error))
+        return error->kind == ERROR_MISSING &&
+               fail_within(error, "STROP_PYTHON can name another Python");
+    PathList files = {0};
+    TRY(folder_list(arena, outputs, &files, error));
+    for (int i = 0; i < files.count; i++)
+        TRY(external_read_output(call, path_stem(arena, files.items[i]), files.items[i], error));
+    return true;
+}

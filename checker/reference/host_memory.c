@@ -1,0 +1,103 @@
+#include "checker/reference/host_memory.h"
+
+#include "base/clock.h"
+#include "compiler/bounds/bounds.h"
+
+#include <sched.h>
+#include <string.h>
+
+enum { CHUNK_EMPTY, CHUNK_FILLING, CHUNK_FILLED };
+
+static size_t chunk_count(size_t bytes) {
+    return (bytes + HOST_CHUNK_BYTES - 1) / HOST_CHUNK_BYTES;
+}
+
+static void fill_chunk(HostStorage *storage, size_t chunk) {
+    atomic_uchar *state = (atomic_uchar *)storage->states.data + chunk;
+    unsigned char empty = CHUNK_EMPTY;
+    if (!atomic_compare_exchange_strong(state, &empty, CHUNK_FILLING)) {
+        while (*state != CHUNK_FILLED)
+            sched_yield();
+        return;
+    }
+    double start = clock_now();
+    size_t size = (size_t)dtype_bytes(storage->dtype), begin = chunk * HOST_CHUNK_BYTES;
+    size_t bytes = storage->bytes - begin < HOST_CHUNK_BYTES ? storage->bytes - begin
+                                                             : (size_t)HOST_CHUNK_BYTES;
+    fill_elements(&storage->fill, storage->dtype, begin / size, bytes / size,
+                  (char *)storage->data.data + begin);
+    storage->fill_nanoseconds += (long long)((clock_now() - start) * 1e9);
+    *state = CHUNK_FILLED;
+}
+
+bool host_storage_is_touched(const HostStorage *storage, size_t chunk) {
+    return ((const atomic_uchar *)storage->states.data)[chunk] == CHUNK_FILLED;
+}
+
+static void touch(void *context, size_t begin, size_t end) {
+    for (size_t chunk = begin / HOST_CHUNK_BYTES; chunk < chunk_count(end); chunk++)
+        if (!host_storage_is_touched(context, chunk))
+            fill_chunk(context, chunk);
+}
+
+void *host_storage_complete(HostStorage *storage) {
+    size_t count = chunk_count(storage->bytes);
+#pragma omp parallel for schedule(dynamic, 256) if (count > 256)
+    for (size_t chunk = 0; chunk < count; chunk++)
+        fill_chunk(storage, chunk);
+    return storage->data.data;
+}
+
+static void release(HostStorage *storage) {
+    mapping_close(&storage->data);
+    mapping_close(&storage->states);
+}
+
+static bool reserve(HostMemory *memory, int index, size_t bytes, DType dtype, Fill fill,
+                    Error *error) {
+    HostStorage *storage = &memory->storages[index];
+    release(storage);
+    storage->bytes = bytes;
+    storage->dtype = dtype;
+    storage->fill = fill;
+    TRY(mapping_reserve(&storage->data, bytes, error));
+    TRY(mapping_reserve(&storage->states, chunk_count(bytes), error));
+    memory->views[index] = (InterpreterStorage){
+        .data = storage->data.data, .bytes = bytes, .touch = touch, .context = storage};
+    return true;
+}
+
+bool host_memory_reset(HostMemory *memory, int storage, size_t bounds_bytes, Error *error) {
+    const CaseStorage *source = &memory->tuned->storages[storage];
+    TRY(reserve(memory, storage, source->bytes, source->dtype, source->fill, error));
+    if (source->file) {
+        HostStorage *host = &memory->storages[storage];
+        memset(host->states.data, CHUNK_FILLED, host->states.bytes);
+        TRY(case_read_file(memory->tuned, storage, host->data.data, error));
+    }
+    return reserve(memory, memory->tuned->storage_count + storage, bounds_bytes, DTYPE_UINT32,
+                   (Fill){.kind = FILL_CONSTANT, .bits = BOUND_UNWRITTEN}, error);
+}
+
+bool host_memory_open(HostMemory *memory, const Case *tuned, Error *error) {
+    *memory = (HostMemory){.tuned = tuned};
+    memory->storages = ARENA_ARRAY(&memory->arena, HostStorage, 2 * tuned->storage_count);
+    memory->views = ARENA_ARRAY(&memory->arena, InterpreterStorage, 2 * tuned->storage_count);
+    for (int i = 0; i < tuned->storage_count; i++)
+        TRY(host_memory_reset(memory, i, 0, error));
+    return true;
+}
+
+void host_memory_close(HostMemory *memory) {
+    for (int i = 0; memory->tuned && i < 2 * memory->tuned->storage_count; i++)
+        release(&memory->storages[i]);
+    arena_release(&memory->arena);
+    *memory = (HostMemory){0};
+}
+
+double host_memory_fill_seconds(const HostMemory *memory) {
+    long long nanoseconds = 0;
+    for (int i = 0; i < 2 * memory->tuned->storage_count; i++)
+        nanoseconds += memory->storages[i].fill_nanoseconds;
+    return (double)nanoseconds / 1e9;
+}

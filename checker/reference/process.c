@@ -1,0 +1,39 @@
+// The reference process: makes one piece of evidence, without the device, and ends.
+#include "checker/reference/choose.h"
+#include "checker/reference/external.h"
+
+enum { EXTERNAL_SECONDS = 600 };
+
+static bool perform(const Case *tuned, const Task *task, Progress *progress, Remark *done) {
+    if (task->kind == TASK_CONFIGS)
+        return evidence_from_configs(tuned, task, progress, done, &done->error);
+    progress_set(progress, 0, EXTERNAL_SECONDS);
+    return evidence_from_external(tuned, task, &done->error);
+}
+
+static bool serve_task(Arena *arena, Progress *progress, Error *error) {
+    Wire wire;
+    Task task;
+    TRY(wire_receive(arena, PROCESS_CHANNEL, &wire, error));
+    task_transfer(&wire, &task);
+    Remark last = {.config = -1};
+    Spec *spec = spec_decode(task.spec, &last.error);
+    Case *tuned = spec ? case_create(spec, 0, &last.error) : NULL;
+    last.kind = tuned && perform(tuned, &task, progress, &last) ? REMARK_DONE : REMARK_FAILED;
+    remark_send(&last);
+    if (tuned)
+        case_destroy(tuned);
+    if (spec)
+        spec_destroy(spec);
+    return true;
+}
+
+bool reference_serve(const char *progress_path, Error *error) {
+    Mapping page;
+    TRY(mapping_open(&page, progress_path, true, error));
+    Arena arena = {0};
+    bool served = serve_task(&arena, page.data, error);
+    arena_release(&arena);
+    mapping_close(&page);
+    return served;
+}

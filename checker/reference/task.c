@@ -1,0 +1,19 @@
+#include "checker/reference/task.h"
+
+#include "base/process.h"
+#include "builder/toolchain.h"
+
+void task_transfer(Wire *wire, Task *task) {
+    wire_value(wire, task, sizeof *task);
+    target_transfer(wire, &task->target);
+    wire_string(wire, &task->spec);
+    wire_strings(wire, &task->configs, task->config_count);
+    wire_string(wire, &task->output);
+    wire_string(wire, &task->folder);
+}
+
+void remark_send(const Remark *remark) {
+    Error error;
+    bool sent = message_send(PROCESS_CHANNEL, remark, sizeof *remark, &error);
+    (void)sent;
+}

@@ -1,0 +1,37 @@
+// The messages of a reference process, which does one task and replies on the way.
+#pragma once
+
+#include "base/wire.h"
+#include "spec/case.h"
+
+typedef enum { TASK_CONFIGS, TASK_EXTERNAL } TaskKind;
+
+typedef struct {
+    TaskKind kind;
+    Target target;
+    double timeout;
+    const char *spec;     // from `case_encode`
+    const char **configs; // to choose from, as JSON; NULL for one that is out
+    int config_count;
+    bool interpret_all; // however long it takes
+    const char *output; // where the evidence goes
+    const char *folder; // for an external reference's files
+} Task;
+
+typedef enum { REMARK_CONFIG_FAILED, REMARK_DONE, REMARK_FAILED } RemarkKind;
+
+typedef struct {
+    RemarkKind kind;
+    int config; // the one that failed, or was chosen; -1 for none
+    Error error;
+    bool plain;
+    double resolution;
+} Remark;
+
+void task_transfer(Wire *wire, Task *task);
+
+// Sends a remark to the parent. If that is gone, so will this process be.
+void remark_send(const Remark *remark);
+
+// The body of the hidden command `strop _reference`.
+MUST_CHECK bool reference_serve(const char *progress_path, Error *error);

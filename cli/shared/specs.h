@@ -1,0 +1,15 @@
+// The specs that a command's operands name.
+#pragma once
+
+#include "spec/spec.h"
+
+typedef LIST(Spec *) Specs;
+
+// `target` is a TargetKind or TARGET_UNSET. It becomes cuda if the spec needs that.
+MUST_CHECK bool specs_settle_target(const Spec *spec, int *target, Error *error);
+
+// A folder stands for the specs in it and below it, less its CUDA kernels if there is no GPU to run
+// them. Settles the target. Specs loaded before a failure are in `specs` too.
+MUST_CHECK bool specs_load(Arena *arena, const char *const *operands, int operand_count,
+                           SpecOverrides overrides, int *target, Specs *specs, Error *error);
+void specs_destroy(Specs specs);

@@ -1,0 +1,36 @@
+// What `tune` and `submit` share: the flags that say how to tune.
+#pragma once
+
+#include "cli/shared/tune_session.h"
+
+typedef struct {
+    Session session;
+    int warm, search;
+    const char *budget;
+} Tuning;
+
+Tuning tuning_defaults(void);
+
+#define TUNING_FLAGS(tuning)                                                              \
+    {"out", "FILE", "add the results to this file (default: strop-results.json)",         \
+     .text = &(tuning)->session.out},                                                     \
+        {"out-dir", "FOLDER",                                                             \
+         "keep a winners file per GPU model here, and redo only what changed",            \
+         .text = &(tuning)->session.out_dir},                                             \
+        {"max-variants", "N", "let at most N configs win among the shapes of a spec",     \
+         .count = &(tuning)->session.options.max_variants},                               \
+        SESSION_RUNNER_FLAGS(&(tuning)->session),                                         \
+        {"cache", NULL, "the state of the L2 cache at each timed launch (default: cold)", \
+         .choice = &(tuning)->warm, .choices = "cold|warm"},                              \
+        {"search", NULL, "default: exhaustive up to 1,000 configs, else model",           \
+         .choice = &(tuning)->search, .choices = "exhaustive|random|model"},              \
+        {"budget", "N|TIME", "for each case: candidates (200) or time (30s, 5m, 1h)",     \
+         .text = &(tuning)->budget},                                                      \
+        {"rounds", "N", "time every candidate N times instead of racing them",            \
+         .count = &(tuning)->session.options.rounds},                                     \
+        SESSION_COMPILER_FLAGS(&(tuning)->session)
+
+// Checks the flags and completes the session. Returns an exit status.
+int tuning_settle(const Invocation *invocation, Tuning *tuning);
+
+bool tuning_has_winner(const json_t *run);

@@ -1,0 +1,54 @@
+// What `tune`, `check` and `compile --all` share: their flags, and a tune with its output.
+#pragma once
+
+#include "cli/shared/command.h"
+#include "tuner/tune.h"
+
+typedef struct {
+    SpecOverrides overrides;
+    TuneOptions options;
+    int target;
+    const char *architecture;
+    const char *shard;
+    const char *devices;
+    const char *out;     // NULL writes no results
+    const char *out_dir; // of winners files, or NULL
+    bool profile;
+} Session;
+
+#define SESSION_COMPILER_FLAGS(session)                                             \
+    FLAG_SHAPE(&(session)->overrides), FLAG_CONFIG(&(session)->overrides),          \
+        FLAG_COMPILER(&(session)->overrides),                                       \
+        {"jobs", "N", "compilers at once (default: one per core)",                  \
+         .count = &(session)->options.jobs},                                        \
+        {"compile-timeout", "SECONDS", "deadline of one compilation (default: 60)", \
+         .number = &(session)->options.compile_timeout},                            \
+        {"compile-memory", "MB", "memory cap of one compiler (default: 4096)",      \
+         .count = &(session)->options.compile_megabytes},                           \
+        {"shard", "I/N", "do only part I, from 0, of N parts of the cases",         \
+         .text = &(session)->shard},                                                \
+    {                                                                               \
+        "profile", NULL, "show where the time went", .on = &(session)->profile      \
+    }
+
+#define SESSION_RUNNER_FLAGS(session)                                                  \
+    FLAG_TARGET(&(session)->target), FLAG_TIMEOUT(&(session)->options.runner.timeout), \
+        FLAG_SEED(&(session)->overrides),                                              \
+        {"devices", "0,1|all", "spread the cases over these GPUs, of one model",       \
+         .text = &(session)->devices},                                                 \
+        {"arch", "sm_80", "build PTX for an older architecture than the GPU's",        \
+         .text = &(session)->architecture},                                            \
+    {                                                                                  \
+        "fresh", NULL, "verify and time again what the journal already holds",         \
+            .on = &(session)->options.fresh                                            \
+    }
+
+// Turns the flags into `options`.
+MUST_CHECK bool session_settle(Arena *arena, Session *session, Error *error);
+
+// Tunes the specs that the operands name, a folder standing for those in it. `passes` says whether
+// a run leaves the exit status at 0.
+int session_run(Invocation *invocation, Session *session, bool (*passes)(const json_t *run));
+
+// Whether every candidate is `ok` or `pruned`.
+bool session_all_sound(const json_t *run);

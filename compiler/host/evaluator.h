@@ -1,0 +1,96 @@
+// Evaluates the Python around and inside kernels: constants, imports and decorators.
+//
+// A module is never run from top to bottom. Asking for one of its names runs only the statements
+// which decide that name, so host code and `import torch` cost nothing. The one thing that touches
+// the outside world is reading the source of an imported module.
+//
+// Every function here that returns a pointer or a bool fails with NULL or false, after filling the
+// Error that the evaluator was made with.
+#pragma once
+
+#include "compiler/host/value.h"
+
+enum { PY_MAX_STEPS = 20000000, PY_MAX_CALL_DEPTH = 100 };
+
+// Parsed files, kept for as long as their process compiles. One thread uses it at a time.
+typedef struct PyLibrary PyLibrary;
+
+PyLibrary *py_library_create(void);
+void py_library_destroy(PyLibrary *library);
+
+// Makes `text` importable as `name`. Both must outlive the library. It is parsed on first use.
+void py_library_add_module(PyLibrary *library, const char *name, const char *text);
+
+// What a module sees when it asks about its surroundings. All zero is a fine default.
+typedef struct {
+    Arguments globals; // replace module-level names: "NAME" in any module, or "package.module.NAME"
+    int architecture;  // the compute capability, such as 90; 0 stands for an H100
+} PyEnvironment;
+
+// An evaluator and its values live in `arena`. `environment` may be NULL. Failures of evaluation
+// are ERROR_COMPILE; a file that cannot be read or parsed is ERROR_INPUT.
+PyEvaluator *py_evaluator_create(PyLibrary *library, Arena *arena, const PyEnvironment *environment,
+                                 Error *error);
+
+// Covers the text of every file that this evaluator has reached.
+Hash py_sources_hash(const PyEvaluator *py);
+
+// Whether one of those files holds this word.
+bool py_sources_mention(const PyEvaluator *py, const char *word);
+
+// Failing. `type` names a Python exception, such as "AttributeError". Both return NULL.
+PyValue *py_raise(PyEvaluator *py, const char *type, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+// Operations on values know no place in the source. This gives the last failure one, unless it
+// arose in Python code and so has one already.
+PyValue *py_locate(PyEvaluator *py, const PyNode *node);
+// Whether the last failure was an exception of this type. It may then simply be ignored.
+bool py_raised(const PyEvaluator *py, const char *type);
+
+// Modules and names.
+PyModule *py_load_file(PyEvaluator *py, const char *path);
+PyModule *py_import(PyEvaluator *py, const char *name);
+// A module-level name or a builtin; NameError if there is none.
+PyValue *py_global(PyEvaluator *py, PyModule *module, const char *name);
+// A name that is free in a function: its closure's, its module's, or a builtin.
+PyValue *py_free_name(PyEvaluator *py, const PyFunction *function, const char *name);
+// An expression of a function, whose names are all free in it.
+PyValue *py_free_expression(PyEvaluator *py, const PyFunction *function, const PyNode *node);
+// The @triton.jit function called `name` in a file, or ERROR_INPUT. "outer.name" and plain "name"
+// also find one that is defined in a class or in another function.
+PyValue *py_find_kernel(PyEvaluator *py, const char *path, const char *name);
+
+// Functions.
+typedef struct {
+    const char *name;
+    bool is_constexpr;
+    bool has_default;
+    bool has_dtype; // annotated with `dtype`, or with a pointer to it
+    bool is_pointer;
+    DType dtype;
+    bool do_not_specialize;
+    bool do_not_specialize_on_alignment;
+} PyParameter;
+
+// One for each of `function->node->items`.
+const PyParameter *py_parameters(PyEvaluator *py, PyFunction *function);
+PyValue *py_parameter_default(PyEvaluator *py, PyFunction *function, int index);
+// Matches a call to the parameters, defaults included: one value for each.
+PyValue **py_bind_call(PyEvaluator *py, PyFunction *function, PyCall call);
+// Whether an annotation, in or on `function`, says tl.constexpr. Never fails.
+bool py_is_constexpr_annotation(PyEvaluator *py, const PyFunction *function, const PyNode *node);
+
+// Python's own operations. Arithmetic on a constexpr gives a constexpr.
+PyValue *py_literal(PyEvaluator *py, const PyNode *node); // NODE_NONE to NODE_ELLIPSIS
+PyValue *py_unary(PyEvaluator *py, PyOperator op, PyValue *operand);
+// Comparisons too, but not `and` and `or`.
+PyValue *py_binary(PyEvaluator *py, PyOperator op, PyValue *left, PyValue *right);
+PyValue *py_attribute(PyEvaluator *py, PyValue *value, const char *name);
+PyValue *py_subscript(PyEvaluator *py, PyValue *value, PyValue *index);
+// Runs any function as plain Python, which is right for @triton.constexpr_function.
+PyValue *py_call(PyEvaluator *py, PyValue *callee, PyCall call);
+MUST_CHECK bool py_truth(PyEvaluator *py, PyValue *value, bool *truth);
+// The items that a `for` would visit.
+MUST_CHECK bool py_iterate(PyEvaluator *py, PyValue *value, PyValues *items);
+// The text of an f-string's field. `conversion` is 0, 'r', 's' or 'a'; `format` may be "".
+const char *py_format(PyEvaluator *py, PyValue *value, int conversion, const char *format);

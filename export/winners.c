@@ -1,0 +1,247 @@
+#include "export/winners.h"
+
+#include "base/json.h"
+#include "base/toolkit.h"
+#include "builder/toolchain.h"
+#include "export/recipe.h"
+#include "spec/details.h"
+#include "tuner/run_header.h"
+
+#include <string.h>
+
+enum { FIRST_WITH_TENSOR_MAPS = 12000 };
+
+// One run on its way into a bundle.
+typedef struct {
+    Arena *arena;
+    Builder *builder;
+    const char *results_path;
+    const json_t *run;
+    Arguments shape, config;
+    Spec *spec;
+    Case *tuned;
+} Export;
+
+static bool load_spec(Export *export, SpecOverrides overrides, Error *error) {
+    const char *path = json_get_string(export->run, "spec_path");
+    const char *beside =
+        path_join(export->arena, path_folder(export->arena, export->results_path), path);
+    spec_destroy(export->spec);
+    export->spec =
+        spec_load(!file_exists(path) && file_exists(beside) ? beside : path, overrides, error);
+    return export->spec;
+}
+
+static bool is_run_of(const Export *export, const Case *tuned) {
+    json_t *variant = run_variant(tuned);
+    const json_t *recorded = json_object_get(export->run, "variant");
+    bool same = variant ? json_equal(variant, recorded) : !recorded;
+    json_decref(variant);
+    return same && literals_equal(tuned->shape, export->shape);
+}
+
+// --config can add tunables that the space lacks.
+static const char *pins_beyond_space(const Export *export) {
+    LIST(Argument) pins = {0};
+    for (int i = 0; i < export->config.count; i++)
+        if (space_find(&export->spec->space, export->config.items[i].name) < 0)
+            LIST_PUSH(export->arena, &pins, export->config.items[i]);
+    return pins.count ? literals_format(export->arena, (Arguments){pins.items, pins.count}) : NULL;
+}
+
+// The run is of one of the spec's own shapes, or else of a --shape.
+static bool open_case(Export *export, Error *error) {
+    SpecOverrides overrides = {0};
+    TRY(load_spec(export, overrides, error));
+    overrides.config = pins_beyond_space(export);
+    TRY(!overrides.config || load_spec(export, overrides, error));
+    for (int i = 0; i < export->spec->shape_count; i++) {
+        if (!literals_equal(export->spec->details->shapes.items[i].variables, export->shape))
+            continue;
+        TRY(export->tuned = case_create(export->spec, i, error));
+        if (is_run_of(export, export->tuned))
+            return true;
+        case_destroy(export->tuned);
+        export->tuned = NULL;
+    }
+    overrides.shape = literals_format(export->arena, export->shape);
+    TRY(load_spec(export, overrides, error));
+    return (export->tuned = case_create(export->spec, 0, error));
+}
+
+static bool is_on_gpu(const json_t *run) {
+    return strcmp(json_get_string(run, "target"), "cuda") == 0;
+}
+
+static bool target_of(const Export *export, Target *target, Error *error) {
+    if (!is_on_gpu(export->run))
+        return build_target(export->arena, TARGET_CPU, 0, target, error);
+    const json_t *compiler = json_object_get(export->run, "compiler");
+    const json_t *device = json_object_get(export->run, "device");
+    int architecture = (int)json_get_integer(compiler, "architecture");
+    int driver_version = (int)json_get_integer(device, "driver_version");
+    Ptxas ptxas = {0};
+    if (strcmp(json_get_string(compiler, "assembler"), "driver") != 0)
+        TRY(toolkit_find_ptxas(export->arena, driver_version, architecture, &ptxas, error));
+    bool native = architecture == json_get_integer(device, "architecture");
+    *target = (Target){.kind = TARGET_CUDA,
+                       .architecture = architecture,
+                       .tensor_maps =
+                           native && architecture >= 90 && driver_version >= FIRST_WITH_TENSOR_MAPS,
+                       .driver_version = driver_version,
+                       .ptxas = ptxas.path,
+                       .libdevice = toolkit_find_libdevice(export->arena)};
+    return true;
+}
+
+static bool rebuild(const Export *export, KernelImage *image, Error *error) {
+    Target target;
+    Arena scratch = {0};
+    KernelImage built;
+    Text stored = {.arena = &scratch};
+    Arguments config = config_for_compiler(&scratch, export->config, run_compiler(export->run));
+    bool ok =
+        target_of(export, &target, error) && build_config(export->builder, &scratch, export->tuned,
+                                                          config, &target, NULL, &built, error);
+    if (ok)
+        image_encode(&built, &stored);
+    ok = ok && image_decode(export->arena, stored.data, stored.length, image, error);
+    arena_release(&scratch);
+    TRY(ok);
+    json_t *hash = run_binary_hash(image);
+    bool same =
+        json_equal(hash, json_object_get(json_object_get(export->run, "winner"), "binary_hash"));
+    json_decref(hash);
+    const json_t *compiler = json_object_get(export->run, "compiler");
+    bool own = run_compiler(export->run) == COMPILER_STROP;
+    return same || !is_on_gpu(export->run) ||
+           fail(
+               error, ERROR_INPUT,
+               "the winner no longer builds to the binary that was verified: the kernel, the spec, "
+               "%s (then %s) has changed. Run 'strop tune' again",
+               own ? "strop or the assembler" : "or the compiler",
+               own ? json_get_string(compiler, "assembler")
+                   : arena_format(export->arena, "%s %s", json_get_string(compiler, "name"),
+                                  json_get_string(compiler, "version")));
+}
+
+static bool is_integer(const Argument *value) {
+    return value && (value->kind == ARGUMENT_INTEGER || value->kind == ARGUMENT_BOOL);
+}
+
+// The variables come in the order of the spec's first shape, so that --shape cannot reorder them.
+static BundleKernel *kernel_of(const Export *export, Bundle *bundle) {
+    Arena *arena = export->arena;
+    const char *name = json_get_string(export->run, "spec");
+    for (int i = 0; i < bundle->count; i++)
+        if (strcmp(bundle->items[i].name, name) == 0)
+            return &bundle->items[i];
+    BundleKernel kernel = {.name = arena_string(arena, name)};
+    json_t *first = json_array_get(json_object_get(export->spec->details->root, "shapes"), 0);
+    EACH_MEMBER(first, variable, value) {
+        if (is_integer(arguments_find(export->shape, variable)))
+            LIST_PUSH(arena, &kernel.variables, arena_string(arena, variable));
+    }
+    for (int i = 0; i < export->shape.count; i++)
+        if (is_integer(&export->shape.items[i]) &&
+            !json_object_get(first, export->shape.items[i].name))
+            LIST_PUSH(arena, &kernel.variables, export->shape.items[i].name);
+    LIST_PUSH(arena, bundle, kernel);
+    return &bundle->items[bundle->count - 1];
+}
+
+static bool read_shape(const Export *export, const BundleKernel *kernel, Winner *winner,
+                       Error *error) {
+    int count = winner->variable_count = kernel->variables.count, integers = 0;
+    winner->shape = ARENA_ARRAY(export->arena, int64_t, count);
+    for (int i = 0; i < export->shape.count; i++)
+        integers += is_integer(&export->shape.items[i]);
+    for (int i = 0; i < count; i++) {
+        const Argument *value = arguments_find(export->shape, kernel->variables.items[i]);
+        integers -= is_integer(value) ? 1 : count + 1;
+        winner->shape[i] = value ? value->integer : 0;
+    }
+    if (integers)
+        return fail(error, ERROR_INPUT, "its integer variables differ from an earlier run's");
+    for (int i = 0; i < kernel->winners.count; i++) {
+        const Winner *other = &kernel->winners.items[i];
+        if (strcmp(other->device, winner->device) == 0 &&
+            memcmp(other->shape, winner->shape, (size_t)count * sizeof(int64_t)) == 0)
+            return fail(error, ERROR_INPUT,
+                        "an earlier run on this GPU has the same integer variables, which are all "
+                        "that a launch looks up: export the two separately");
+    }
+    return true;
+}
+
+static bool add_winner(Export *export, Bundle *bundle, Error *error) {
+    Arena *arena = export->arena;
+    const json_t *device = json_object_get(export->run, "device");
+    BundleKernel *kernel = kernel_of(export, bundle);
+    Winner winner = {.config = literals_format(arena, export->config),
+                     .device = arena_string(arena, json_get_string(device, "name")),
+                     .architecture = (int)json_get_integer(device, "architecture")};
+    TRY(read_shape(export, kernel, &winner, error) && rebuild(export, &winner.image, error));
+    if (winner.image.workspace_bytes || winner.image.variable_count)
+        return fail(error, ERROR_INPUT, "the kernel needs %s, which an export cannot provide",
+                    winner.image.workspace_bytes ? "working memory for its descriptors"
+                                                 : "its `variables` filled");
+    TRY(recipe_make(arena, export->tuned, export->config, kernel, &winner, error));
+    LIST_PUSH(arena, &kernel->winners, winner);
+    return true;
+}
+
+static const char *obstacle(const json_t *run) {
+    if (!is_on_gpu(run))
+        return "it did not run on a GPU";
+    CompilerKind kind;
+    if (!compiler_kind_parse(json_get_string(json_object_get(run, "compiler"), "name"), &kind))
+        return "a compiler that this strop lacks built it";
+    return json_is_object(json_object_get(run, "winner")) ? NULL : "it has no winner";
+}
+
+static bool collect_run(Export *export, Bundle *bundle, Warnings *warnings, Error *error) {
+    Arena *arena = export->arena;
+    TRY(literals_from_json(arena, json_object_get(export->run, "shape"), &export->shape, error));
+    const char *title = arena_format(arena, "%s at %s", json_get_string(export->run, "spec"),
+                                     literals_format(arena, export->shape));
+    const char *reason = obstacle(export->run);
+    const json_t *config = json_object_get(json_object_get(export->run, "winner"), "config");
+    if (!reason &&
+        !(literals_from_json(arena, config, &export->config, error) && open_case(export, error)))
+        return fail_within(error, "%s", title);
+    if (!reason && export->spec->has_steps)
+        reason = "it has steps, and an export launches one kernel";
+    if (reason)
+        LIST_PUSH(arena, warnings, arena_format(arena, "%s is left out: %s", title, reason));
+    return reason || add_winner(export, bundle, error) || fail_within(error, "%s", title);
+}
+
+bool winners_rebuild(Arena *arena, const char *results_path, const json_t *run, KernelImage *image,
+                     Error *error) {
+    const json_t *config = json_object_get(json_object_get(run, "winner"), "config");
+    if (!config)
+        return fail(error, ERROR_INPUT, "%s: there is no winner", results_path);
+    Export export = {arena, builder_create(), results_path, .run = run};
+    bool ok = literals_from_json(arena, json_object_get(run, "shape"), &export.shape, error) &&
+              literals_from_json(arena, config, &export.config, error) &&
+              open_case(&export, error) && rebuild(&export, image, error);
+    case_destroy(export.tuned);
+    spec_destroy(export.spec);
+    builder_destroy(export.builder);
+    return ok;
+}
+
+bool winners_collect(Arena *arena, const char *results_path, const json_t *runs, Bundle *bundle,
+                     Warnings *warnings, Error *error) {
+    Builder *builder = builder_create();
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(runs); i++) {
+        Export export = {arena, builder, results_path, .run = json_array_get(runs, i)};
+        ok = collect_run(&export, bundle, warnings, error);
+        case_destroy(export.tuned);
+        spec_destroy(export.spec);
+    }
+    builder_destroy(builder);
+    return ok || fail_within(error, "%s", results_path);
+}

@@ -1,0 +1,295 @@
+#include "runner/client/client.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+enum { TICK_NANOSECONDS = 50 * 1000 * 1000 };
+
+// ---- Events
+
+RunnerEvent *client_emit(Runner *runner, RunnerEventKind kind, int case_id) {
+    LIST_PUSH(&runner->event_arena, &runner->queue,
+              (RunnerEvent){.kind = kind, .case_id = case_id});
+    return &runner->queue.items[runner->queue.count - 1];
+}
+
+void client_emit_verdict(Runner *runner, const ClientCase *owner, int candidate, Finding finding,
+                         bool abandons_batch) {
+    RunnerEvent *event = client_emit(runner, RUNNER_VERDICT, owner->id);
+    event->candidate = candidate;
+    event->verdict = finding.verdict;
+    event->abandons_batch = abandons_batch;
+    if (finding.verdict != VERDICT_OK) {
+        event->cause = arena_string(&runner->event_arena, finding.cause);
+        event->reason = arena_string(&runner->event_arena, finding.reason);
+    }
+}
+
+void client_fail(Runner *runner, const Error *error) {
+    runner->failed = true;
+    client_emit(runner, RUNNER_FAILED, -1)->error =
+        arena_copy(&runner->event_arena, error, sizeof *error);
+}
+
+static void release_case(Runner *runner, ClientCase *owner) {
+    tasks_cancel(runner, owner);
+    for (Request *request = owner->first; request; request = request->next)
+        shared_file_close(&request->evidence);
+    for (int i = 0; i < owner->evidence.count; i++)
+        shared_file_close(&owner->evidence.items[i]);
+    shared_file_close(&owner->external);
+    if (owner->folder)
+        folder_remove(owner->folder);
+    if (owner->opening)
+        LIST_PUSH(&runner->arena, &runner->closed, owner->id);
+    runner->cases.items[owner->id] = NULL;
+    int at = 0;
+    while (runner->live.items[at] != owner)
+        at++;
+    runner->live.items[at] = runner->live.items[--runner->live.count];
+    free(owner->batch.launches);
+    arena_release(&owner->arena);
+    free(owner);
+}
+
+void client_fail_case(Runner *runner, ClientCase *owner, const Error *error) {
+    client_emit(runner, RUNNER_CASE_FAILED, owner->id)->error =
+        arena_copy(&runner->event_arena, error, sizeof *error);
+    release_case(runner, owner);
+}
+
+void client_answer(Runner *runner, ClientCase *owner, Request *request, Finding finding) {
+    client_emit_verdict(runner, owner, request->candidate, finding, false);
+    Request **link = &owner->first, *previous = NULL;
+    for (; *link != request; link = &(*link)->next)
+        previous = *link;
+    *link = request->next;
+    if (owner->last == request)
+        owner->last = previous;
+    shared_file_close(&request->evidence);
+    request->next = owner->spare;
+    owner->spare = request;
+}
+
+void client_dismiss_appeal(Runner *runner, ClientCase *owner, Request *request, const Error *why) {
+    Finding finding = request->mismatch;
+    if (why->kind == ERROR_FAULT)
+        finding = (Finding){VERDICT_FAULT, "stray access or trap", why->message};
+    else
+        finding.reason = arena_format(&owner->arena, "%s. This config could not be interpreted: %s",
+                                      finding.reason, why->message);
+    if (why->kind == ERROR_TIMEOUT && strcmp(owner->summary.kind, "none") == 0)
+        finding.verdict = VERDICT_TIMEOUT;
+    client_answer(runner, owner, request, finding);
+}
+
+void client_summarise(ClientCase *owner, const char *config, const Remark *remark) {
+    static const char *const kinds[] = {
+        [REFERENCE_C] = "c", [REFERENCE_PYTHON] = "python", [REFERENCE_FILES] = "files"};
+    ReferenceSummary *summary = &owner->summary;
+    summary->kind = kinds[owner->tuned->spec->reference.kind];
+    if (!summary->kind)
+        summary->kind = !config ? "none" : remark->plain ? "device" : "interpreter";
+    if (remark->plain && owner->tuned->spec->has_steps &&
+        !kinds[owner->tuned->spec->reference.kind] && !summary->note)
+        summary->note = "the reference is a plain build of the steps, unchecked by the interpreter";
+    owner->reference_config = config;
+    summary->resolution = remark->resolution;
+}
+
+// ---- Requests
+
+static ClientCase *find_case(const Runner *runner, int id) {
+    return id >= 0 && id < runner->cases.count ? runner->cases.items[id] : NULL;
+}
+
+static bool all_have_tolerances(const Case *tuned) {
+    for (int i = 0; i < tuned->tensor_count; i++)
+        if (!tuned->tensors[i].scratch && !tuned->tensors[i].tolerance.given)
+            return false;
+    return true;
+}
+
+static void *allocate(size_t bytes) {
+    void *memory = calloc(1, bytes + 1);
+    if (!memory)
+        abort();
+    return memory;
+}
+
+int runner_open(Runner *runner, const Case *tuned, const Arguments *configs, int config_count) {
+    ReferenceKind kind = tuned->spec->reference.kind;
+    if (kind == REFERENCE_CONFIG) {
+        configs = &tuned->reference_config;
+        config_count = 1;
+    }
+    ClientCase *owner = allocate(sizeof *owner);
+    owner->id = runner->cases.count;
+    owner->tuned = tuned;
+    owner->spec = case_encode(tuned, &owner->arena);
+    owner->config_count =
+        config_count < MAX_REFERENCE_CONFIGS ? config_count : MAX_REFERENCE_CONFIGS;
+    owner->configs = ARENA_ARRAY(&owner->arena, ClientConfig, owner->config_count);
+    for (int i = 0; i < owner->config_count; i++)
+        owner->configs[i].config = config_encode(&owner->arena, configs[i]);
+    client_summarise(owner, NULL, &(Remark){0});
+    LIST_PUSH(&runner->arena, &runner->cases, owner);
+    LIST_PUSH(&runner->arena, &runner->live, owner);
+
+    bool external = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG;
+    if (external)
+        tasks_add(runner, owner, TASK_EXTERNAL, NULL);
+    if (!external || !all_have_tolerances(tuned))
+        tasks_add(runner, owner, TASK_CONFIGS, NULL);
+    return owner->id;
+}
+
+void runner_close(Runner *runner, int case_id) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (owner)
+        release_case(runner, owner);
+    int kept = runner->delivered;
+    for (int i = runner->delivered; i < runner->queue.count; i++)
+        if (runner->queue.items[i].case_id != case_id)
+            runner->queue.items[kept++] = runner->queue.items[i];
+    runner->queue.count = kept;
+}
+
+void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
+                  const KernelImage *image) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (!owner)
+        return;
+    while (owner->candidates.count <= candidate)
+        LIST_PUSH(&owner->arena, &owner->candidates, (ClientCandidate){0});
+    Arena arena = {0};
+    Text encoded = {.arena = &arena};
+    if (image)
+        image_encode(image, &encoded);
+    Entrant entrant = {candidate, config_encode(&owner->arena, config),
+                       image ? arena_copy(&owner->arena, encoded.data, encoded.length) : NULL,
+                       encoded.length};
+    owner->candidates.items[candidate] = (ClientCandidate){.entrant = entrant};
+    arena_release(&arena);
+}
+
+void runner_verify(Runner *runner, int case_id, int candidate, Arguments config,
+                   const KernelImage *image) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (!owner)
+        return;
+    runner_admit(runner, case_id, candidate, config, image);
+    Request *request = owner->spare ? owner->spare : ARENA_NEW(&owner->arena, Request);
+    owner->spare = request->next;
+    *request = (Request){.sequence = ++runner->sequence, .candidate = candidate};
+    *(owner->last ? &owner->last->next : &owner->first) = request;
+    owner->last = request;
+}
+
+void runner_time(Runner *runner, int case_id, const int *candidates, int count) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (!owner)
+        return;
+    size_t bytes = sizeof *candidates * (size_t)count;
+    free(owner->batch.launches);
+    owner->batch = (Batch){.sequence = ++runner->sequence,
+                           .launches = memcpy(allocate(bytes), candidates, bytes),
+                           .count = count};
+}
+
+void runner_count(Runner *runner, int case_id, int candidate) {
+    runner_time(runner, case_id, &candidate, 1);
+    ClientCase *owner = find_case(runner, case_id);
+    if (owner)
+        owner->batch.counters = true;
+}
+
+void runner_hurry(Runner *runner, int case_id) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (owner)
+        owner->hurries = true;
+}
+
+// ---- The loop
+
+static void keep_ticking(Runner *runner) {
+    bool wanted = !runner->failed && (runner->activity != RUNNER_IDLE || runner->jobs);
+    if (wanted != runner->ticking) {
+        struct timespec period = {.tv_nsec = wanted ? TICK_NANOSECONDS : 0};
+        timerfd_settime(runner->ticker, 0, &(struct itimerspec){period, period}, NULL);
+    }
+    runner->ticking = wanted;
+}
+
+bool runner_next(Runner *runner, RunnerEvent *event) {
+    if (runner->delivered == runner->queue.count) {
+        arena_release(&runner->event_arena);
+        memset(&runner->queue, 0, sizeof runner->queue);
+        runner->delivered = 0;
+        uint64_t ticks;
+        ssize_t drained = read(runner->ticker, &ticks, sizeof ticks);
+        (void)drained;
+        // Evidence makes orders possible, and a report can start an appeal.
+        tasks_advance(runner);
+        orders_advance(runner);
+        tasks_advance(runner);
+        keep_ticking(runner);
+    }
+    if (runner->delivered == runner->queue.count)
+        return false;
+    *event = runner->queue.items[runner->delivered++];
+    return true;
+}
+
+int runner_descriptor(const Runner *runner) {
+    return runner->events;
+}
+
+Runner *runner_start(const RunnerOptions *options, Error *error) {
+    Runner *runner = allocate(sizeof *runner);
+    runner->options = *options;
+    if (!options->jobs)
+        runner->options.jobs = process_core_count();
+    runner->events = epoll_create1(EPOLL_CLOEXEC);
+    runner->ticker = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    struct epoll_event event = {.events = EPOLLIN};
+    if (epoll_ctl(runner->events, EPOLL_CTL_ADD, runner->ticker, &event) != 0) {
+        fail(error, ERROR_SYSTEM, "cannot watch the runner: %s", strerror(errno));
+        runner_stop(runner);
+        return NULL;
+    }
+    orders_start(runner);
+    keep_ticking(runner);
+    return runner;
+}
+
+void runner_stop(Runner *runner) {
+    if (!runner)
+        return;
+    child_stop(&runner->child);
+    while (runner->live.count)
+        release_case(runner, runner->live.items[0]);
+    close(runner->events);
+    close(runner->ticker);
+    arena_release(&runner->event_arena);
+    arena_release(&runner->arena);
+    free(runner);
+}
+
+bool runner_finds_gpu(void) {
+    Error ignored;
+    Runner *runner =
+        runner_start(&(RunnerOptions){.target_given = true, .target = TARGET_CUDA}, &ignored);
+    RunnerEvent event = {.kind = RUNNER_FAILED};
+    while (runner && !runner_next(runner, &event))
+        poll(&(struct pollfd){runner->events, POLLIN, 0}, 1, -1);
+    runner_stop(runner);
+    return event.kind == RUNNER_STARTED;
+}

@@ -1,0 +1,121 @@
+#include "runner/device/executable.h"
+
+#include "compiler/interpreter/interpreter.h"
+
+#include <stdio.h>
+
+bool executable_bind(Executable *executable, Workspace *workspace, Arguments config, Error *error) {
+    executable->workspace = workspace;
+    executable->addresses =
+        ARENA_ARRAY(&executable->arena, uint64_t, workspace->tuned->storage_count);
+    Arena *arena = &executable->arena;
+    executable->effects = ARENA_ARRAY(arena, unsigned, workspace->tuned->storage_count);
+    TRY(case_bind_steps(workspace->tuned, arena, config, &executable->bindings, error));
+    executable->steps = ARENA_ARRAY(arena, ExecutableStep, executable->bindings.count);
+    executable->launches = ARENA_ARRAY(arena, Launch, executable->bindings.count);
+    return true;
+}
+
+static void note_effects(Executable *executable, int step, const Parameter *parameters, int count) {
+    int storage_count = executable->workspace->tuned->storage_count;
+    const unsigned *effects =
+        storage_effects(&executable->arena, parameters, count,
+                        executable->bindings.items[step].call.arguments, storage_count);
+    for (int i = 0; i < storage_count; i++)
+        executable->effects[i] |= effects[i];
+}
+
+bool executable_load(Executable *executable, const KernelImage *image, Error *error) {
+    Workspace *workspace = executable->workspace;
+    if (image->later_count + 1 != executable->bindings.count)
+        return fail(error, ERROR_COMPILE, "it was built for another number of steps");
+    for (int i = 0; i < executable->bindings.count; i++) {
+        ExecutableStep *step = &executable->steps[i];
+        const KernelImage *own = image_step(image, i);
+        step->values = ARENA_ARRAY(&executable->arena, uint64_t, own->parameter_count);
+        note_effects(executable, i, own->parameters, own->parameter_count);
+        step->loaded = loaded_images_add(&workspace->images, workspace->device, own, error);
+        TRY(step->loaded);
+    }
+    return true;
+}
+
+bool executable_interpret(Executable *executable, Compiler *compiler, Error *error) {
+    for (int i = 0; i < executable->bindings.count; i++) {
+        const IrFunction *function =
+            compiler_lower(compiler, &executable->arena, &executable->bindings.items[i].call,
+                           &(Target){.kind = TARGET_INTERPRETER}, error);
+        TRY(function && interpreter_accepts(function, error));
+        executable->steps[i].function = function;
+        note_effects(executable, i, parameters_with_effects(&executable->arena, function),
+                     function->body->argument_count);
+    }
+    return true;
+}
+
+void executable_close(Executable *executable) {
+    arena_release(&executable->arena);
+    *executable = (Executable){0};
+}
+
+bool executable_reads(const Executable *executable, int storage) {
+    return executable->effects[storage] & (EFFECT_READ | EFFECT_ATOMIC);
+}
+
+static bool interpret(const Executable *executable, int step, Error *error) {
+    const Workspace *workspace = executable->workspace;
+    const Binding *binding = &executable->bindings.items[step];
+    const int32_t *grid = binding->grid;
+    Arena arena = {0};
+    InterpreterStorage *storages =
+        ARENA_ARRAY(&arena, InterpreterStorage, workspace->tuned->storage_count);
+    for (int i = 0; i < workspace->tuned->storage_count; i++) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the CPU's addresses are pointers
+        storages[i].data = (void *)workspace->live[i]->address;
+        storages[i].bytes = workspace->live[i]->bytes;
+    }
+    Text printed = {.arena = &arena};
+    InterpreterLaunch launch = {.function = executable->steps[step].function,
+                                .arguments = binding->call.arguments,
+                                .storages = storages,
+                                .grid = {grid[0], grid[1], grid[2]},
+                                .timeout = executable->timeout,
+                                .printed = &printed};
+    bool ran = interpreter_run(&launch, error);
+    fputs(text_string(&printed), stdout);
+    arena_release(&arena);
+    return ran;
+}
+
+static bool prepare_launch(const Executable *executable, int index, Launch *launch, Error *error) {
+    const ExecutableStep *step = &executable->steps[index];
+    const Binding *binding = &executable->bindings.items[index];
+    const int32_t *grid = binding->grid;
+    *launch = (Launch){step->loaded->kernel, step->values, {grid[0], grid[1], grid[2]}};
+    return parameters_bind(step->loaded->image.parameters, step->loaded->image.parameter_count,
+                           binding->call.arguments, executable->addresses, step->values, error);
+}
+
+bool executable_run(Executable *executable, unsigned parts, Error *error) {
+    Workspace *workspace = executable->workspace;
+    for (int i = 0; i < workspace->tuned->storage_count; i++) {
+        executable->addresses[i] = workspace->live[i]->address;
+        if (executable->effects[i] & (EFFECT_WRITE | EFFECT_ATOMIC))
+            workspace->dirty[i] = true;
+    }
+    int count = 0;
+    for (int i = 0; i < executable->bindings.count; i++) {
+        if (!(parts & (executable->bindings.items[i].setup ? RUN_SETUP : RUN_TIMED)))
+            continue;
+        TRY(executable->steps[i].function
+                ? interpret(executable, i, error)
+                : prepare_launch(executable, i, &executable->launches[count++], error));
+    }
+    if (!count)
+        return true;
+    if (parts & RUN_SAMPLED)
+        TRY(device_sample(workspace->device, executable->launches, count, error));
+    for (int i = 0; !(parts & RUN_SAMPLED) && i < count; i++)
+        TRY(device_launch(workspace->device, &executable->launches[i], error));
+    return device_wait(workspace->device, error);
+}

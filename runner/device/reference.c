@@ -1,0 +1,208 @@
+#include "runner/device/reference.h"
+
+#include <math.h>
+
+// As floats of any width, these are NaN and a number far from any result.
+static const uint64_t poison_patterns[TRIAL_COUNT] = {UINT64_MAX, 0x7b7b7b7b7b7b7b7b};
+
+static uint64_t width_mask(DType dtype) {
+    return UINT64_MAX >> (64 - 8 * dtype_bytes(dtype));
+}
+
+static uint64_t poison(DType dtype, int trial) {
+    return poison_patterns[trial] & width_mask(dtype);
+}
+
+// Bits that no bound lets pass for `expected`.
+static uint64_t opposite(DType dtype, uint64_t expected) {
+    if (!dtype_is_float(dtype))
+        return ~expected & width_mask(dtype);
+    return isnan(dtype_to_double(dtype, expected)) ? 0 : poison(dtype, 0);
+}
+
+static void free_outputs(Reference *reference) {
+    Device *device = reference->workspace->device;
+    for (int i = 0; reference->outputs && i < reference->workspace->tuned->storage_count; i++) {
+        Output *output = &reference->outputs[i];
+        device_free(device, output->external);
+        device_free(device, output->written);
+        device_free(device, output->poisoned_start);
+        device_free(device, output->poisoned_expected);
+        *output = (Output){0};
+    }
+}
+
+static bool poison_partial(Reference *reference, Arena *arena, int storage, Error *error) {
+    Device *device = reference->workspace->device;
+    Output *output = &reference->outputs[storage];
+    size_t bytes = output->expected->bytes;
+    void *expected = buffer_download(device, arena, output->expected, error);
+    const float *bounds =
+        buffer_download(device, arena, reference->basis.storages[storage].bounds, error);
+    TRY(expected && bounds);
+    void *start = arena_allocate(arena, bytes);
+    uint8_t *written = ARENA_ARRAY(arena, uint8_t, output->count);
+    for (size_t i = 0; i < output->count; i++) {
+        written[i] = bound_is_written(bounds[i]);
+        uint64_t bits = opposite(output->dtype, element_get(expected, output->dtype, i));
+        element_set(start, output->dtype, i, bits);
+        if (!written[i])
+            element_set(expected, output->dtype, i, bits);
+    }
+    return buffer_upload(device, &output->written, written, output->count, error) &&
+           buffer_upload(device, &output->poisoned_start, start, bytes, error) &&
+           buffer_upload(device, &output->poisoned_expected, expected, bytes, error);
+}
+
+// An external reference does not say which elements it wrote, so only those that it changed have
+// to be written.
+static bool poison_external(Reference *reference, Arena *arena, int storage, Error *error) {
+    Device *device = reference->workspace->device;
+    Output *output = &reference->outputs[storage];
+    const DeviceBuffer *initial = reference->workspace->initial[storage];
+    const void *expected = reference->external.storages[storage].values;
+    void *start = buffer_download(device, arena, initial, error);
+    TRY(start);
+    for (size_t i = 0; i < output->count; i++) {
+        uint64_t bits = element_get(expected, output->dtype, i);
+        if (bits != element_get(start, output->dtype, i))
+            element_set(start, output->dtype, i, opposite(output->dtype, bits));
+    }
+    size_t bytes = output->count * (size_t)dtype_bytes(output->dtype);
+    TRY(buffer_upload(device, &output->external, expected, bytes, error));
+    output->expected = output->external;
+    return buffer_upload(device, &output->poisoned_start, start, bytes, error);
+}
+
+static bool derive_output(Reference *reference, Arena *arena, int storage, Error *error) {
+    const Case *tuned = reference->workspace->tuned;
+    const BasisStorage *basis = &reference->basis.storages[storage];
+    bool external = reference_is_external(reference);
+    if (external ? !reference->external.storages[storage].written : !basis->written_count)
+        return true;
+    DType dtype = basis->written_count ? basis->dtype : reference->external.storages[storage].dtype;
+    const CaseTensor *tensor = case_judged_tensor(tuned, storage, dtype);
+    if (!tensor)
+        return true;
+    if (reference->basis.unbounded && dtype_is_float(dtype) && !tensor->tolerance.given)
+        return fail(error, ERROR_INPUT, "%s: tolerance: needed for %s, since %s", tuned->spec->path,
+                    tensor->name, reference->basis.unbounded);
+
+    Output *output = &reference->outputs[storage];
+    output->dtype = dtype;
+    output->count = tuned->storages[storage].bytes / (size_t)dtype_bytes(dtype);
+    output->tolerance = tensor->tolerance;
+    output->bounds = basis->inexact && !tensor->tolerance.given ? basis->bounds : NULL;
+    if (external)
+        return poison_external(reference, arena, storage, error);
+    output->expected = basis->values;
+    return basis->written_count == basis->count || poison_partial(reference, arena, storage, error);
+}
+
+static bool derive_outputs(Reference *reference, Error *error) {
+    free_outputs(reference);
+    bool derived = true;
+    for (int i = 0; derived && i < reference->workspace->tuned->storage_count; i++) {
+        Arena arena = {0};
+        derived = derive_output(reference, &arena, i, error);
+        arena_release(&arena);
+    }
+    return derived;
+}
+
+bool reference_open(Reference *reference, Workspace *workspace, const char *const *evidence,
+                    int evidence_count, const char *external, Progress *progress, Error *error) {
+    *reference = (Reference){.workspace = workspace};
+    reference->outputs = ARENA_ARRAY(&workspace->arena, Output, workspace->tuned->storage_count);
+    if (external)
+        TRY(evidence_map(external, &reference->external_mapping, &reference->external, error));
+    TRY(basis_open(&reference->basis, workspace, evidence_count ? evidence[0] : NULL, progress,
+                   error));
+    for (int i = 1; i < evidence_count; i++) {
+        Basis adopted;
+        bool merged = basis_open(&adopted, workspace, evidence[i], progress, error) &&
+                      basis_adopt(&reference->basis, &adopted, external, error);
+        basis_close(&adopted);
+        TRY(merged);
+    }
+    return derive_outputs(reference, error);
+}
+
+void reference_close(Reference *reference) {
+    if (reference->workspace)
+        free_outputs(reference);
+    basis_close(&reference->basis);
+    mapping_close(&reference->external_mapping);
+    *reference = (Reference){0};
+}
+
+bool reference_is_external(const Reference *reference) {
+    return reference->external.kind == EVIDENCE_EXTERNAL;
+}
+
+bool reference_adopt(Reference *reference, Basis *other, Error *error) {
+    return basis_adopt(&reference->basis, other, reference_is_external(reference), error) &&
+           derive_outputs(reference, error);
+}
+
+Start reference_start(const Reference *reference, int storage, int trial, bool kernel_reads) {
+    const Output *output = &reference->outputs[storage];
+    bool has_poison = output->expected && (trial == 0 || !output->poisoned_start);
+    return (Start){trial, has_poison && !kernel_reads};
+}
+
+bool reference_prepare(const Reference *reference, int storage, Start start, Error *error) {
+    Workspace *workspace = reference->workspace;
+    if (!start.poisoned)
+        return workspace_restore(workspace, storage, error);
+    const Output *output = &reference->outputs[storage];
+    const DeviceBuffer *live = workspace->live[storage];
+    workspace->dirty[storage] = true;
+    if (output->poisoned_start)
+        return device_copy(workspace->device, live->address, output->poisoned_start->address,
+                           output->poisoned_start->bytes, error);
+    // A bool's fill would be cut to one bit.
+    DType dtype = output->dtype == DTYPE_BOOL ? DTYPE_UINT8 : output->dtype;
+    return buffer_set(workspace->device, live, dtype, poison(dtype, start.trial), error);
+}
+
+bool reference_start_bits(const Reference *reference, int storage, Start start, size_t index,
+                          uint64_t *bits, Error *error) {
+    const Output *output = &reference->outputs[storage];
+    const DeviceBuffer *from =
+        start.poisoned ? output->poisoned_start : reference->workspace->initial[storage];
+    size_t size = (size_t)dtype_bytes(output->dtype);
+    *bits = from ? 0 : poison(output->dtype, start.trial);
+    return !from || device_download(reference->workspace->device, bits,
+                                    from->address + index * size, size, error);
+}
+
+Comparison reference_comparison(const Reference *reference, int storage, Start start,
+                                DeviceAddress actual) {
+    const Workspace *workspace = reference->workspace;
+    const Output *output = &reference->outputs[storage];
+    if (!output->expected) {
+        const CaseStorage *input = &workspace->tuned->storages[storage];
+        bool judged = case_judged_tensor(workspace->tuned, storage, input->dtype);
+        return (Comparison){.count = judged ? input->bytes / (size_t)dtype_bytes(input->dtype) : 0,
+                            .dtype = input->dtype,
+                            .actual = actual,
+                            .expected = workspace->initial[storage]->address,
+                            .bitwise = true};
+    }
+    const DeviceBuffer *expected =
+        start.poisoned && output->poisoned_expected ? output->poisoned_expected : output->expected;
+    bool exact_integers =
+        !dtype_is_float(output->dtype) && !output->bounds && !output->tolerance.given;
+    return (Comparison){.count = output->count,
+                        .dtype = output->dtype,
+                        .actual = actual,
+                        .expected = expected->address,
+                        .bounds = output->bounds ? output->bounds->address : 0,
+                        .bound_dtype = DTYPE_FP32,
+                        .bound_scale = 1,
+                        .absolute = output->tolerance.absolute,
+                        .relative = output->tolerance.relative,
+                        .bitwise = exact_integers,
+                        .written = output->written ? output->written->address : 0};
+}

@@ -1,0 +1,60 @@
+// A case's reference on the device: what each storage must hold after a launch.
+//
+// A candidate is launched in two trials, and an output that it does not read starts each one
+// poisoned, so that an element left unwritten cannot pass by luck. Usually every element is
+// written, and the poisons are two constants. Otherwise the first trial starts from a buffer made
+// for it, where elements to be written cannot match and those to be left alone hold a value that no
+// kernel would write, and the second trial starts from the spec's own fill.
+#pragma once
+
+#include "runner/device/reference_buffers.h"
+
+enum { TRIAL_COUNT = 2 };
+
+// Zeroed for a storage that must not change.
+typedef struct {
+    DType dtype;
+    size_t count;
+    const DeviceBuffer *expected; // the basis's values, or `external`
+    const DeviceBuffer *bounds;   // NULL where they are all 0, or the spec gives a tolerance
+    Tolerance tolerance;
+    DeviceBuffer *external;
+    DeviceBuffer *written; // a byte per element; NULL if none is known to be left alone
+    DeviceBuffer *poisoned_start, *poisoned_expected;
+} Output;
+
+typedef struct {
+    Workspace *workspace;
+    Basis basis;
+    Mapping external_mapping;
+    Evidence external; // EVIDENCE_NONE unless the spec names C, Python or files
+    Output *outputs;   // per storage
+} Reference;
+
+// `evidence` is the first choice of a config, then each one adopted since; `external` may be NULL.
+// Closing is safe after a failure.
+MUST_CHECK bool reference_open(Reference *reference, Workspace *workspace,
+                               const char *const *evidence, int evidence_count,
+                               const char *external, Progress *progress, Error *error);
+void reference_close(Reference *reference);
+
+bool reference_is_external(const Reference *reference);
+// An external reference takes only the bounds that it lacks.
+MUST_CHECK bool reference_adopt(Reference *reference, Basis *other, Error *error);
+
+// How a storage starts a launch: poisoned for that trial, or with its fill.
+typedef struct {
+    int trial;
+    bool poisoned;
+} Start;
+
+Start reference_start(const Reference *reference, int storage, int trial, bool kernel_reads);
+MUST_CHECK bool reference_prepare(const Reference *reference, int storage, Start start,
+                                  Error *error);
+// The bits that an element started with.
+MUST_CHECK bool reference_start_bits(const Reference *reference, int storage, Start start,
+                                     size_t index, uint64_t *bits, Error *error);
+
+// The test of a storage's contents at `actual`; its count is 0 for scratch.
+Comparison reference_comparison(const Reference *reference, int storage, Start start,
+                                DeviceAddress actual);

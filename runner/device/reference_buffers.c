@@ -1,0 +1,303 @@
+#include "runner/device/reference_buffers.h"
+
+#include "compiler/bounds/bounds.h"
+#include "runner/device/executable.h"
+#include "runner/device/mismatch.h"
+#include "runner/protocol.h"
+
+#include <math.h>
+
+// A device's bounds come from its own magnitudes, so they match the interpreter's only roughly.
+enum { BOUND_SLACK = 4, LOOSE_BOUNDS_ONE_IN = 10 };
+
+static size_t count_written(const float *bounds, size_t count) {
+    size_t written = 0;
+    for (size_t i = 0; i < count; i++)
+        written += bound_is_written(bounds[i]);
+    return written;
+}
+
+static void free_storage(Device *device, BasisStorage *storage) {
+    device_free(device, storage->values);
+    device_free(device, storage->bounds);
+    *storage = (BasisStorage){0};
+}
+
+// Sets all but the buffers and `written_count`. False if the storage is not judged.
+static bool describe_storage(Basis *basis, int index, const EvidenceStorage *from) {
+    const Case *tuned = basis->workspace->tuned;
+    if (!from->written || !case_judged_tensor(tuned, index, from->dtype))
+        return false;
+    BasisStorage *storage = &basis->storages[index];
+    storage->dtype = from->dtype;
+    storage->count = tuned->storages[index].bytes / (size_t)dtype_bytes(from->dtype);
+    storage->inexact = from->inexact;
+    return storage->count > 0;
+}
+
+static bool upload(Basis *basis, const Evidence *evidence, Error *error) {
+    Device *device = basis->workspace->device;
+    for (int i = 0; i < evidence->storage_count; i++) {
+        const EvidenceStorage *from = &evidence->storages[i];
+        BasisStorage *storage = &basis->storages[i];
+        if (!describe_storage(basis, i, from))
+            continue;
+        storage->written_count = count_written(from->bounds, from->count);
+        TRY(buffer_upload(device, &storage->values, from->values,
+                          from->count * (size_t)dtype_bytes(from->dtype), error));
+        TRY(buffer_upload(device, &storage->bounds, from->bounds, from->count * sizeof(float),
+                          error));
+    }
+    return true;
+}
+
+static bool launch_plain(Basis *basis, const PlainStep *step, LoadedImage *loaded, Error *error) {
+    Workspace *workspace = basis->workspace;
+    int storage_count = workspace->tuned->storage_count;
+    TRY(image_decode(&basis->arena, step->image, step->image_bytes, &loaded->image, error));
+    TRY(loaded_image_open(loaded, workspace->device, error));
+    uint64_t *values = ARENA_ARRAY(&basis->arena, uint64_t, step->value_count);
+    for (int i = 0; i < step->value_count; i++) {
+        int storage = step->values[i].storage;
+        values[i] = step->values[i].bits;
+        if (storage >= storage_count)
+            values[i] += basis->storages[storage - storage_count].bounds->address;
+        else if (storage >= 0)
+            values[i] += workspace->live[storage]->address;
+    }
+    const int32_t *grid = step->grid;
+    Launch launch = {loaded->kernel, values, {grid[0], grid[1], grid[2]}};
+    TRY(device_launch(workspace->device, &launch, error));
+    return workspace_check_canaries(workspace, error);
+}
+
+static bool count_written_on_device(Device *device, BasisStorage *storage, Error *error) {
+    DeviceBuffer *blank = device_allocate(device, storage->bounds->bytes, GUARD_NONE, error);
+    TRY(blank);
+    Comparison comparison = {.count = storage->count,
+                             .dtype = DTYPE_UINT32,
+                             .actual = storage->bounds->address,
+                             .expected = blank->address,
+                             .bitwise = true};
+    Mismatches differing = {0};
+    bool counted = buffer_set(device, blank, DTYPE_UINT32, BOUND_UNWRITTEN, error) &&
+                   device_compare(device, &comparison, &differing, error);
+    storage->written_count = differing.count;
+    device_free(device, blank);
+    return counted;
+}
+
+static bool values_agree(DType dtype, uint64_t left, uint64_t right, double bound) {
+    double first = dtype_to_double(dtype, left), second = dtype_to_double(dtype, right);
+    if (left == right || (isnan(first) && isnan(second)) || isinf(bound))
+        return true;
+    return bound > 0 ? fabs(first - second) <= bound : dtype_is_float(dtype) && first == second;
+}
+
+static bool check_sample(Basis *basis, int index, const EvidenceStorage *sample, Error *error) {
+    Device *device = basis->workspace->device;
+    const BasisStorage *storage = &basis->storages[index];
+    int size = dtype_bytes(storage->dtype);
+    void *values = arena_allocate(&basis->arena, sample->count * (size_t)size);
+    float *bounds = ARENA_ARRAY(&basis->arena, float, sample->count);
+    TRY(device_gather(device, values, storage->values->address, size, sample->indices,
+                      sample->count, error));
+    TRY(device_gather(device, bounds, storage->bounds->address, sizeof(float), sample->indices,
+                      sample->count, error));
+    size_t loose = 0;
+    for (size_t i = 0; i < sample->count; i++) {
+        uint64_t found = element_get(values, storage->dtype, i);
+        uint64_t expected = element_get(sample->values, storage->dtype, i);
+        loose += !(bounds[i] <= BOUND_SLACK * sample->bounds[i]);
+        if (bound_is_written(bounds[i]) &&
+            values_agree(storage->dtype, found, expected, sample->bounds[i]))
+            continue;
+        Mismatches mismatch = {1, sample->indices[i], found, expected, sample->bounds[i]};
+        return fail(error, ERROR_INTERNAL, "it differs from the interpreter: %s",
+                    mismatch_describe(&basis->arena, basis->workspace->tuned, index, storage->dtype,
+                                      &mismatch));
+    }
+    if (loose * LOOSE_BOUNDS_ONE_IN > sample->count)
+        return fail(error, ERROR_INTERNAL, "%zu of %zu bounds are looser than the interpreter's",
+                    loose, sample->count);
+    return true;
+}
+
+// Without bounds to mark its elements, a storage counts as written whole if any of it changed.
+static bool count_if_changed(Basis *basis, int index, Error *error) {
+    Device *device = basis->workspace->device;
+    BasisStorage *storage = &basis->storages[index];
+    Comparison comparison = {.count = storage->count,
+                             .dtype = storage->dtype,
+                             .actual = storage->values->address,
+                             .expected = basis->workspace->initial[index]->address,
+                             .bitwise = true};
+    Mismatches changed = {0};
+    TRY(device_compare(device, &comparison, &changed, error));
+    if (!changed.count)
+        return true;
+    storage->written_count = storage->count;
+    storage->bounds = device_allocate(device, storage->count * sizeof(float), GUARD_NONE, error);
+    return storage->bounds && buffer_set(device, storage->bounds, DTYPE_UINT32, 0, error);
+}
+
+static bool run_plain(Basis *basis, const Evidence *evidence, Progress *progress, Error *error) {
+    Workspace *workspace = basis->workspace;
+    Device *device = workspace->device;
+    TRY(workspace_restore_all(workspace, error));
+    for (int i = 0; i < evidence->storage_count; i++) {
+        workspace->dirty[i] = true;
+        if (!evidence->bounds_bytes[i])
+            continue;
+        DeviceBuffer *bounds =
+            device_allocate(device, evidence->bounds_bytes[i], GUARD_NONE, error);
+        basis->storages[i].bounds = bounds;
+        TRY(bounds && buffer_set(device, bounds, DTYPE_UINT32, BOUND_UNWRITTEN, error));
+    }
+
+    progress_set(progress, SUBJECT_PLAIN_BUILD, evidence->seconds);
+    for (int i = 0; i < evidence->step_count; i++) {
+        LoadedImage loaded = {0};
+        bool ran = launch_plain(basis, &evidence->steps[i], &loaded, error);
+        loaded_image_close(&loaded, device);
+        TRY(ran);
+    }
+    for (int i = 0; i < evidence->storage_count; i++) {
+        BasisStorage *storage = &basis->storages[i];
+        if (!describe_storage(basis, i, &evidence->storages[i]))
+            continue;
+        storage->values = buffer_clone(device, workspace->live[i], error);
+        TRY(storage->values);
+        TRY(evidence->unbounded ? count_if_changed(basis, i, error)
+                                : count_written_on_device(device, storage, error) &&
+                                      check_sample(basis, i, &evidence->storages[i], error));
+    }
+    progress_set(progress, SUBJECT_NONE, 0);
+    return true;
+}
+
+static bool load(Basis *basis, const Evidence *evidence, Progress *progress, Error *error) {
+    if (evidence->unbounded)
+        basis->unbounded = arena_string(&basis->arena, evidence->unbounded);
+    if (evidence->kind == EVIDENCE_NONE)
+        return true;
+    Arguments config;
+    TRY(config_decode(&basis->arena, evidence->config, &config, error));
+    basis->config = literals_format(&basis->arena, config);
+    basis->exists = true;
+    if (evidence->kind == EVIDENCE_INTERPRETED)
+        TRY(upload(basis, evidence, error));
+    else if (!run_plain(basis, evidence, progress, error))
+        return fail_within(error, "the plain build of %s", basis->config);
+    for (int i = 0; i < evidence->storage_count; i++)
+        if (!basis->storages[i].written_count)
+            free_storage(basis->workspace->device, &basis->storages[i]);
+    return true;
+}
+
+bool basis_open(Basis *basis, Workspace *workspace, const char *path, Progress *progress,
+                Error *error) {
+    *basis = (Basis){.workspace = workspace};
+    basis->storages = ARENA_ARRAY(&basis->arena, BasisStorage, workspace->tuned->storage_count);
+    basis->contested = ARENA_ARRAY(&basis->arena, bool, workspace->tuned->storage_count);
+    if (!path)
+        return true;
+    Mapping mapping;
+    Evidence evidence;
+    TRY(evidence_map(path, &mapping, &evidence, error));
+    bool loaded = load(basis, &evidence, progress, error);
+    mapping_close(&mapping);
+    return loaded;
+}
+
+void basis_close(Basis *basis) {
+    for (int i = 0; basis->workspace && i < basis->workspace->tuned->storage_count; i++)
+        free_storage(basis->workspace->device, &basis->storages[i]);
+    arena_release(&basis->arena);
+    *basis = (Basis){0};
+}
+
+// Whether the two can be laid over each other, and differ in more than their number of elements.
+static bool needs_elements(const BasisStorage *left, const BasisStorage *right) {
+    return left->written_count && right->written_count && left->count == right->count &&
+           (left->written_count < left->count || right->written_count < right->count);
+}
+
+bool basis_compare_coverage(const Basis *left, const Basis *right, int storage, Coverage *coverage,
+                            Error *error) {
+    const BasisStorage *first = &left->storages[storage], *second = &right->storages[storage];
+    *coverage = (Coverage){second->written_count ? 0 : first->written_count,
+                           first->written_count ? 0 : second->written_count};
+    if (!needs_elements(first, second))
+        return true;
+    Arena arena = {0};
+    Device *device = left->workspace->device;
+    const float *in_left = buffer_download(device, &arena, first->bounds, error);
+    const float *in_right = in_left ? buffer_download(device, &arena, second->bounds, error) : NULL;
+    for (size_t i = 0; in_right && i < first->count; i++) {
+        coverage->only_left += bound_is_written(in_left[i]) && !bound_is_written(in_right[i]);
+        coverage->only_right += !bound_is_written(in_left[i]) && bound_is_written(in_right[i]);
+    }
+    arena_release(&arena);
+    return in_right;
+}
+
+// Gives `top` the elements that only `under` writes.
+static bool fill_gaps(Device *device, Arena *arena, BasisStorage *top, const BasisStorage *under,
+                      Error *error) {
+    void *values = buffer_download(device, arena, top->values, error);
+    float *bounds = buffer_download(device, arena, top->bounds, error);
+    const void *under_values = buffer_download(device, arena, under->values, error);
+    const float *under_bounds = buffer_download(device, arena, under->bounds, error);
+    TRY(values && bounds && under_values && under_bounds);
+    for (size_t i = 0; i < top->count; i++) {
+        if (bound_is_written(bounds[i]) || !bound_is_written(under_bounds[i]))
+            continue;
+        element_set(values, top->dtype, i, element_get(under_values, top->dtype, i));
+        bounds[i] = under_bounds[i];
+        top->written_count++;
+    }
+    top->inexact |= under->inexact;
+    return buffer_upload(device, &top->values, values, top->values->bytes, error) &&
+           buffer_upload(device, &top->bounds, bounds, top->bounds->bytes, error);
+}
+
+static bool writes_anything(const Basis *basis) {
+    for (int i = 0; i < basis->workspace->tuned->storage_count; i++)
+        if (basis->storages[i].written_count)
+            return true;
+    return false;
+}
+
+bool basis_adopt(Basis *basis, Basis *other, bool keep_own, Error *error) {
+    bool contests = !keep_own && writes_anything(basis);
+    basis->patched = false;
+    for (int i = 0; i < basis->workspace->tuned->storage_count; i++) {
+        BasisStorage *top = &basis->storages[i], *under = &other->storages[i];
+        size_t others_count = under->written_count;
+        basis->contested[i] |= contests && !top->written_count != !others_count;
+        if (!keep_own || !top->written_count) {
+            BasisStorage swapped = *top;
+            *top = *under;
+            *under = swapped;
+        }
+        Arena arena = {0};
+        bool merged = !needs_elements(top, under) || top->written_count == top->count ||
+                      fill_gaps(basis->workspace->device, &arena, top, under, error);
+        arena_release(&arena);
+        TRY(merged);
+        basis->patched |= top->written_count > others_count;
+    }
+    basis->exists = true;
+    basis->config = arena_string(&basis->arena, other->config);
+    basis->unbounded = other->unbounded ? arena_string(&basis->arena, other->unbounded) : NULL;
+    return true;
+}
+
+bool basis_bound_at(const Basis *basis, int storage, size_t index, float *bound, Error *error) {
+    const DeviceBuffer *bounds = basis->storages[storage].bounds;
+    *bound = -0.0F;
+    return !bounds ||
+           device_download(basis->workspace->device, bound, bounds->address + index * sizeof(float),
+                           sizeof(float), error);
+}

@@ -1,0 +1,49 @@
+// A basis: what one config computes, on the device, with a bound for each element that it writes.
+#pragma once
+
+#include "base/child.h"
+#include "checker/reference/data.h"
+#include "runner/device/workspace.h"
+
+// Zeroed for a storage that the config leaves alone, or that is scratch.
+typedef struct {
+    DType dtype;
+    size_t count;
+    size_t written_count;
+    bool inexact;
+    DeviceBuffer *values;
+    DeviceBuffer *bounds; // fp32; BOUND_UNWRITTEN for an element that is left alone
+} BasisStorage;
+
+typedef struct {
+    Arena arena;
+    Workspace *workspace;
+    bool exists;
+    bool patched;          // no one config writes all that it does
+    const char *config;    // as `--config` takes it
+    const char *unbounded; // if set, why there are no bounds to judge floats by
+    BasisStorage *storages;
+    bool *contested; // per storage: of the configs adopted, only some write it
+} Basis;
+
+// Reads the evidence at `path`, unless that is NULL. A plain build is run, as SUBJECT_PLAIN_BUILD,
+// and checked against its sample; `progress` keeps that subject if it fails. Closing is safe after
+// a failure.
+MUST_CHECK bool basis_open(Basis *basis, Workspace *workspace, const char *path, Progress *progress,
+                           Error *error);
+void basis_close(Basis *basis);
+
+// How the elements that two bases write in one storage differ.
+typedef struct {
+    size_t only_left, only_right;
+} Coverage;
+
+MUST_CHECK bool basis_compare_coverage(const Basis *left, const Basis *right, int storage,
+                                       Coverage *coverage, Error *error);
+
+// Makes `basis` the union of both, leaving `other` with what is not needed. Unless `keep_own`,
+// `other` prevails where both write, and decides which storages are written at all.
+MUST_CHECK bool basis_adopt(Basis *basis, Basis *other, bool keep_own, Error *error);
+
+MUST_CHECK bool basis_bound_at(const Basis *basis, int storage, size_t index, float *bound,
+                               Error *error);

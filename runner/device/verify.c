@@ -1,0 +1,127 @@
+#include "runner/device/verify.h"
+
+#include "runner/device/mismatch.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+bool watch_run(const Watch *watch, Executable *executable, unsigned parts, Error *error) {
+    progress_set(watch->progress, watch->candidate, watch->timeout);
+    bool ran = executable_run(executable, parts, error);
+    progress_set(watch->progress, watch->candidate, 0);
+    return ran;
+}
+
+typedef struct {
+    const Reference *reference;
+    Arena *arena;
+    int storage;
+    Start start;
+    Comparison comparison;
+    Mismatches mismatches;
+} Failure;
+
+static bool explain(const Failure *failure, Finding *finding, Error *error) {
+    const Reference *reference = failure->reference;
+    const Case *tuned = reference->workspace->tuned;
+    const Output *output = &reference->outputs[failure->storage];
+    const Mismatches *mismatches = &failure->mismatches;
+    DType dtype = failure->comparison.dtype;
+    uint64_t index = mismatches->worst_index, start_bits = 0;
+    float bound = 0;
+    if (output->expected)
+        TRY(reference_start_bits(reference, failure->storage, failure->start, index, &start_bits,
+                                 error));
+    if (output->written)
+        TRY(basis_bound_at(&reference->basis, failure->storage, index, &bound, error));
+
+    Arena *arena = failure->arena;
+    const char *element = element_describe(arena, tuned, failure->storage, dtype, index);
+    const char *worst = mismatch_describe(arena, tuned, failure->storage, dtype, mismatches);
+    const char *cause = "differs from the reference";
+    if (!output->expected) {
+        cause = "changes an input";
+    } else if (!bound_is_written(bound)) {
+        cause = "writes what the reference leaves alone";
+        worst = arena_format(arena, "%s was written, and should be left alone", element);
+    } else if (mismatches->actual_bits == start_bits) {
+        cause = "leaves output unwritten";
+        worst = arena_format(arena, "%s was not written", element);
+    } else if (isnan(dtype_to_double(dtype, mismatches->actual_bits))) {
+        cause = "gives NaN";
+    } else if (failure->start.trial > 0) {
+        cause = "varies between launches";
+    }
+    const char *reason = arena_format(arena, "%s in %" PRIu64 " of %zu elements; the worst: %s",
+                                      cause, mismatches->count, failure->comparison.count, worst);
+    *finding = (Finding){VERDICT_WRONG, cause, reason};
+    return true;
+}
+
+static Start start_of(const Reference *reference, const Executable *executable, int storage,
+                      int trial) {
+    return reference_start(reference, storage, trial, executable_reads(executable, storage));
+}
+
+// Leaves alone a finding that there is already.
+static bool compare(const Reference *reference, int storage, Start start, Arena *arena,
+                    Finding *finding, Error *error) {
+    Workspace *workspace = reference->workspace;
+    Failure failure = {reference, arena, storage, start,
+                       .comparison = reference_comparison(reference, storage, start,
+                                                          workspace->live[storage]->address)};
+    if (finding->reason || !failure.comparison.count)
+        return true;
+    TRY(device_compare(workspace->device, &failure.comparison, &failure.mismatches, error));
+    return !failure.mismatches.count || explain(&failure, finding, error);
+}
+
+static bool run_trial(const Reference *reference, Executable *executable, const Watch *watch,
+                      int trial, Arena *arena, Finding *finding, Error *error) {
+    // Timing follows, and wants the start's alignment.
+    static const Guard guards[TRIAL_COUNT] = {GUARD_END, GUARD_START};
+    Workspace *workspace = reference->workspace;
+    TRY(workspace_place(workspace, guards[trial], error));
+    for (int i = 0; i < workspace->tuned->storage_count; i++)
+        TRY(reference_prepare(reference, i, start_of(reference, executable, i, trial), error));
+    TRY(device_wait(workspace->device, error));
+    TRY(watch_run(watch, executable, RUN_ALL, error));
+    TRY(workspace_check_canaries(workspace, error));
+    // An input that is neither written nor moved will show the damage of both trials at the end.
+    for (int i = 0; i < workspace->tuned->storage_count; i++)
+        if (trial == TRIAL_COUNT - 1 || reference->outputs[i].expected || workspace->dirty[i] ||
+            !workspace->stationary[i])
+            TRY(compare(reference, i, start_of(reference, executable, i, trial), arena, finding,
+                        error));
+    return true;
+}
+
+bool verify_candidate(const Reference *reference, Executable *executable, const Watch *watch,
+                      Arena *arena, Finding *finding, Error *error) {
+    Workspace *workspace = reference->workspace;
+    *finding = (Finding){.verdict = VERDICT_OK};
+    bool ran = true;
+    // A wrong candidate still gets both trials, since a fault is the better explanation.
+    for (int trial = 0; ran && trial < TRIAL_COUNT; trial++)
+        ran = run_trial(reference, executable, watch, trial, arena, finding, error);
+    // The effects of a broken candidate are not to be trusted.
+    for (int i = 0; (!ran || finding->reason) && i < workspace->tuned->storage_count; i++)
+        workspace->dirty[i] = true;
+    return ran;
+}
+
+bool verify_prepare_timing(const Reference *reference, Error *error) {
+    // Only where elements may be left alone does it matter what an output held before.
+    for (int i = 0; i < reference->workspace->tuned->storage_count; i++)
+        if (reference->outputs[i].poisoned_start)
+            TRY(workspace_restore(reference->workspace, i, error));
+    return true;
+}
+
+bool verify_timed(const Reference *reference, Arena *arena, Finding *finding, Error *error) {
+    *finding = (Finding){.verdict = VERDICT_OK};
+    for (int i = 0; i < reference->workspace->tuned->storage_count; i++)
+        if (reference->outputs[i].expected)
+            TRY(compare(reference, i, (Start){.trial = TRIAL_COUNT}, arena, finding, error));
+    return true;
+}

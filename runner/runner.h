@@ -1,0 +1,128 @@
+// The runner, as the coordinator sees it: a queue of requests, and a stream of events.
+//
+// Behind it, one child process holds the device and others make references. No call waits for
+// them. Poll `runner_descriptor` for reading, and call `runner_next` until it returns false, both
+// when the descriptor is ready and after making requests. A child that dies or passes a deadline
+// costs the one candidate that it was running; it is replaced, and its cases come back unasked.
+//
+// Without a reference in the spec, a verdict depends on the other configs. When a candidate shows
+// that the reference left elements unwritten, or that sound configs disagree, RUNNER_REVISED voids
+// the case's verdicts so far. So a case is final only once every candidate has been answered since
+// the last revision.
+#pragma once
+
+#include "launcher/device.h"
+#include "spec/case.h"
+
+typedef struct Runner Runner;
+
+typedef struct {
+    bool target_given; // otherwise cuda if there is a GPU, else cpu
+    TargetKind target;
+    int device_index;
+    int architecture; // if not 0: build PTX for this older architecture, for the driver to compile
+    double timeout;   // seconds for one launch; 0 for the default, 10
+    bool warm_cache;
+    int jobs; // references made at once; 0 for one per core
+} RunnerOptions;
+
+typedef enum {
+    VERDICT_OK,
+    VERDICT_PRUNED,
+    VERDICT_COMPILE_ERROR, // the driver refused the image
+    VERDICT_TIMEOUT,
+    VERDICT_FAULT,
+    VERDICT_WRONG,
+    VERDICT_DISPUTED,
+} Verdict;
+
+const char *verdict_name(Verdict verdict); // its status in results
+
+typedef enum {
+    RUNNER_STARTED, // once, first: `device` and `target`, valid as long as the runner
+    RUNNER_FAILED,  // the runner is unusable: `error`
+    // `reference`. It comes before the case's first verdict, and again after each revision.
+    RUNNER_CASE_READY,
+    RUNNER_CASE_FAILED, // `error`; the case is closed, and its requests are dropped
+    // One for each `runner_verify`. One also comes unasked, instead of RUNNER_TIMED, when a
+    // candidate fails while it is timed: `abandons_batch` is then set.
+    RUNNER_VERDICT,
+    RUNNER_TIMED, // `times_us`, one for each launch of the batch; NAN for a lost sample
+    // Every OK, WRONG and DISPUTED of the case so far is void, in a journal too: verify them again.
+    // Requests that are still unanswered stay queued, batches included, and times stay valid.
+    RUNNER_REVISED,
+} RunnerEventKind;
+
+typedef struct {
+    const char *kind; // "interpreter", "device", "c", "python", "files", or "none": no config runs
+    bool has_config;  // whose results or bounds are used
+    Arguments config;
+    // The largest error that passes, as a share of the output's typical magnitude; 0 if exact.
+    double resolution;
+    const char *note; // for the user, when the reference had to be made another way; or NULL
+} ReferenceSummary;
+
+// What it points to is valid until the next call of `runner_next`, unless said otherwise.
+typedef struct {
+    RunnerEventKind kind;
+    int case_id;
+    const DeviceProperties *device;
+    const Target *target;
+    const Error *error;
+    ReferenceSummary reference;
+
+    int candidate;
+    Verdict verdict;
+    const char *cause;  // a few words to group by; NULL for VERDICT_OK
+    const char *reason; // the details; NULL for VERDICT_OK
+    bool abandons_batch;
+
+    const double *times_us;
+    int time_count;
+    const char *timer;          // as `device_timer` names it, or "interpreter"
+    const DeviceHealth *health; // as the batch ended; NULL when unknown
+    const double *counters;     // COUNTER_COUNT of them
+} RunnerEvent;
+
+MUST_CHECK Runner *runner_start(const RunnerOptions *options, Error *error);
+void runner_stop(Runner *runner); // kills the children; accepts NULL
+int runner_descriptor(const Runner *runner);
+bool runner_next(Runner *runner, RunnerEvent *event);
+// Waits for a runner of its own to say, so that the caller never loads the driver.
+bool runner_finds_gpu(void);
+
+enum { MAX_REFERENCE_CONFIGS = 1000 };
+
+// Starts on a case's reference and returns the case's id. Open cases as early as you can, even
+// before RUNNER_STARTED: references are made in parallel, and device memory is held only while it
+// is to spare. `configs` are those that the reference may be chosen from, in order of preference
+// (no more than that count): when resuming, put the last RUNNER_CASE_READY's config first. They are
+// copied; the case must live until it is closed.
+int runner_open(Runner *runner, const Case *tuned, const Arguments *configs, int config_count);
+// Drops the case's unanswered requests.
+void runner_close(Runner *runner, int case_id);
+
+// `candidate` is any number of the caller's from 0 up. The config and the image are copied. The
+// image is NULL for the interpreter target. It may be called before RUNNER_CASE_READY.
+void runner_verify(Runner *runner, int case_id, int candidate, Arguments config,
+                   const KernelImage *image);
+// Makes a candidate that an earlier run verified available to `runner_time`. No event follows.
+void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
+                  const KernelImage *image);
+
+// Takes one sample for each entry, in this order. A case has one batch out at a time. On the CPU it
+// waits until no reference is being made; keeping the compilers quiet is the caller's part.
+void runner_time(Runner *runner, int case_id, const int *candidates, int count);
+// A batch that reads hardware counters instead: its RUNNER_TIMED has `counters`, or else `error`.
+void runner_count(Runner *runner, int case_id, int candidate);
+
+// Puts the case's requests before those of others. For one that is near its end, where each answer
+// leads to another request, and queueing every time would leave the compilers idle.
+void runner_hurry(Runner *runner, int case_id);
+
+// Ends the process that holds the device, so that the next batch is timed in a fresh one. Cases and
+// candidates are kept. Call it when no request is unanswered.
+void runner_refresh(Runner *runner);
+
+// The body of the hidden command `strop _runner`.
+MUST_CHECK bool runner_serve(const char *progress_path, Error *error);

@@ -1,0 +1,59 @@
+#include "tests/unit/interpreter/fixture.h"
+
+#include "checker/selftest/generator.h"
+#include "checker/selftest/selftest.h"
+
+#include <math.h>
+
+TEST(random_kernels_depend_only_on_their_seed) {
+    assert_string_equal(random_kernel(arena, 7, "a.py").source,
+                        random_kernel(arena, 7, "b.py").source);
+    assert_string_not_equal(random_kernel(arena, 7, "a.py").source,
+                            random_kernel(arena, 8, "a.py").source);
+}
+
+static Trial *interpreted(uint64_t seed, Compiler *compiler, Error *error) {
+    const char *spec = selftest_write_kernel(test_arena(), test_path("kernels"), seed, error);
+    assert_ok(spec);
+    Trial *trial = fixture_of_spec(spec, (SpecOverrides){0});
+    assert_ok(trial_interpret(trial, compiler, error));
+    return trial;
+}
+
+// Agreement would mean little if the bounds were as large as the values.
+TEST(random_kernels_are_judged_closely) {
+    Compiler *compiler = fixture_compiler();
+    double shares = 0;
+    int outputs = 0;
+    for (uint64_t seed = 0; seed < 50; seed++) {
+        Trial *trial = interpreted(seed, compiler, error);
+        for (int storage = 0; storage < trial->tuned->storage_count; storage++) {
+            const float *bounds = trial->expected[trial->tuned->storage_count + storage].data;
+            double written = 0;
+            double close = 0;
+            for (size_t i = 0; bounds && i < fixture_count(trial, storage); i++) {
+                double value = fixture_get(trial, trial->expected, storage, i);
+                assert_true(isfinite(value));
+                written += !signbit(bounds[i]);
+                close += !signbit(bounds[i]) && bounds[i] <= 0.2 * fabs(value) + 1e-4;
+            }
+            shares += written > 0 ? close / written : 0;
+            outputs += written > 0;
+        }
+    }
+    assert_true(outputs > 50 && shares / outputs > 0.9);
+}
+
+TEST(a_trial_reports_one_wrong_element) {
+    Trial *trial = fixture_trial("shifted_copy",
+                                 "'x': {'dtype': 'int64', 'shape': [16], 'fill': {'integers': "
+                                 "[4000000000000000000, 4100000000000000000]}}, 'y': {'dtype': "
+                                 "'int64', 'shape': [16], 'fill': 'zeros'}, 'n': 9",
+                                 "1");
+    InterpreterLaunch launch = fixture_launch(trial);
+    assert_ok(trial_interpret(trial, fixture_compiler(), error) && interpreter_run(&launch, error));
+    assert_null(trial_compare(trial, launch.storages));
+    ((int64_t *)launch.storages[1].data)[3] ^= 1;
+    assert_contains(trial_compare(trial, launch.storages), "y[3] is");
+    assert_contains(trial_compare(trial, launch.storages), "1 of its 16 elements");
+}

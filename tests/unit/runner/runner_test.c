@@ -1,0 +1,235 @@
+// The runner's parts, in one process, with C functions standing in for compiled kernels.
+#include "checker/reference/choose.h"
+#include "checker/reference/host_memory.h"
+#include "runner/device/verify.h"
+#include "tests/unit/unit.h"
+
+enum { COUNT = 1000, BLOCK = 128 };
+
+typedef struct {
+    Spec *spec;
+    Case *tuned;
+    Device *device;
+    Progress progress;
+    Workspace workspace;
+    Reference reference;
+    Executable executable;
+    SharedFile files[2];
+} Rig;
+
+static void close_rig(void *context) {
+    Rig *rig = context;
+    executable_close(&rig->executable);
+    reference_close(&rig->reference);
+    workspace_close(&rig->workspace);
+    device_close(rig->device);
+    case_destroy(rig->tuned);
+    spec_destroy(rig->spec);
+    for (int i = 0; i < COUNT_OF(rig->files); i++)
+        shared_file_close(&rig->files[i]);
+}
+
+// y = x + 1, from FIRST up to LAST.
+static Rig *open_rig(Arena *arena, Error *error) {
+    const char *text = arena_format(
+        arena,
+        "{\"kernel\": \"%s:add_one\", \"shapes\": [{\"n\": %d}], \"grid\": [\"cdiv(n, BLOCK)\"],"
+        " \"args\": {\"x\": {\"dtype\": \"fp32\", \"shape\": [\"n\"]}, \"BLOCK\": %d, \"FIRST\": 0,"
+        "  \"y\": {\"dtype\": \"fp32\", \"shape\": [10, 100], \"strides\": [1, 10]}},"
+        " \"space\": {\"LAST\": [1000]}}",
+        test_root("tests/data/runner/kernels.py"), COUNT, BLOCK);
+    Rig *rig = ARENA_NEW(test_arena(), Rig);
+    assert_ok(rig->spec = spec_load(test_write("spec.json", text), (SpecOverrides){0}, error));
+    assert_ok(rig->tuned = case_create(rig->spec, 0, error));
+    assert_ok(rig->device = device_open(&(DeviceOptions){.kind = DEVICE_CPU}, error));
+    test_defer(close_rig, rig);
+    assert_ok(workspace_open(&rig->workspace, rig->device, rig->tuned, error));
+    return rig;
+}
+
+static const char *make_evidence(Rig *rig, int slot, const char *config, Error *error) {
+    assert_ok(shared_file_create(&rig->files[slot], 0, error));
+    Task task = {.target = {.kind = TARGET_CPU},
+                 .timeout = 1,
+                 .configs = &config,
+                 .config_count = 1,
+                 .output = rig->files[slot].path};
+    Remark done = {.config = -1};
+    assert_ok(evidence_from_configs(rig->tuned, &task, &rig->progress, &done, error));
+    assert_int_equal(done.config, 0);
+    return task.output;
+}
+
+static void open_reference(Rig *rig, const char *config, Error *error) {
+    const char *path = make_evidence(rig, 0, config, error);
+    assert_ok(
+        reference_open(&rig->reference, &rig->workspace, &path, 1, NULL, &rig->progress, error));
+}
+
+static Finding verify_entry(Rig *rig, HostEntry entry, Arena *arena, Error *error) {
+    static Parameter parameters[] = {{"x", DTYPE_FP32, true, 1, false, EFFECT_READ},
+                                     {"y", DTYPE_FP32, true, 1, false, EFFECT_WRITE}};
+    Executable *executable = &rig->executable;
+    executable_close(executable);
+    assert_ok(executable_bind(executable, &rig->workspace, case_first(rig->tuned, arena), error));
+    ExecutableStep *step = executable->steps;
+    LoadedImage *loaded = ARENA_NEW(&rig->workspace.arena, LoadedImage);
+    loaded->image = (KernelImage){.parameters = parameters, .parameter_count = 2};
+    step->loaded = loaded;
+    step->values = ARENA_ARRAY(arena, uint64_t, 2);
+    executable->effects = storage_effects(arena, parameters, 2, executable->bindings.shared, 2);
+    assert_ok(loaded->kernel = device_load(rig->device, &loaded->image, entry, error));
+    Finding finding;
+    assert_ok(verify_candidate(&rig->reference, executable, &(Watch){&rig->progress, 0, 1}, arena,
+                               &finding, error));
+    return finding;
+}
+
+static bool judge(Rig *rig, const char *config, Finding *finding, Arena *arena, Error *error) {
+    Basis own;
+    bool adopted = false;
+    const char *path = make_evidence(rig, 1, config, error);
+    assert_ok(basis_open(&own, &rig->workspace, path, &rig->progress, error));
+    assert_ok(judge_candidate(&rig->reference, &own, arena, finding, &adopted, error));
+    basis_close(&own);
+    return adopted;
+}
+
+static float *floats_at(uint64_t address) {
+    return (float *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+static int sound(const uint64_t *values, const int32_t program[3], const int32_t grid[3],
+                 void *scratch) {
+    (void)grid, (void)scratch;
+    for (int i = program[0] * BLOCK; i < (program[0] + 1) * BLOCK && i < COUNT; i++)
+        floats_at(values[1])[i] = floats_at(values[0])[i] + 1;
+    return 0;
+}
+
+static int miscompiled(const uint64_t *values, const int32_t program[3], const int32_t grid[3],
+                       void *scratch) {
+    sound(values, program, grid, scratch);
+    if (program[0] == 0)
+        floats_at(values[1])[23] += 0.001F;
+    return 0;
+}
+
+// Wrong only where the tensor starts a page, as it does in the second launch.
+static int unsteady(const uint64_t *values, const int32_t program[3], const int32_t grid[3],
+                    void *scratch) {
+    return (values[1] % 4096 ? sound : miscompiled)(values, program, grid, scratch);
+}
+
+// Its effects do not admit this.
+static int spoils_input(const uint64_t *values, const int32_t program[3], const int32_t grid[3],
+                        void *scratch) {
+    sound(values, program, grid, scratch);
+    if (program[0] == 0)
+        floats_at(values[0])[0] = 0;
+    return 0;
+}
+
+static void check_miscompile_is_named(Arena *arena, Error *error) {
+    Rig *rig = open_rig(arena, error);
+    open_reference(rig, "{\"LAST\":1000}", error);
+    assert_int_equal(verify_entry(rig, sound, arena, error).verdict, VERDICT_OK);
+    Finding finding = verify_entry(rig, miscompiled, arena, error);
+    assert_false(judge(rig, "{\"LAST\":1000}", &finding, arena, error));
+    assert_int_equal(finding.verdict, VERDICT_WRONG);
+    assert_contains(finding.reason, "in 1 of 1000 elements; the worst: y[3, 2] is ");
+    assert_contains(finding.reason, "miscompiled");
+}
+
+TEST(runner_tells_a_miscompile_from_a_wrong_source) {
+    check_miscompile_is_named(arena, error);
+}
+
+TEST(runner_tells_a_miscompile_by_a_plain_build) {
+    test_set_environment("STROP_INTERPRET_SECONDS", "0");
+    check_miscompile_is_named(arena, error);
+}
+
+TEST(runner_finds_results_that_vary) {
+    Rig *rig = open_rig(arena, error);
+    open_reference(rig, "{\"LAST\":1000}", error);
+    assert_string_equal(verify_entry(rig, unsteady, arena, error).cause, "varies between launches");
+}
+
+TEST(runner_checks_a_timed_launch) {
+    Rig *rig = open_rig(arena, error);
+    open_reference(rig, "{\"LAST\":999}", error);
+    verify_entry(rig, sound, arena, error);
+    Finding finding;
+    assert_ok(verify_timed(&rig->reference, arena, &finding, error));
+    assert_contains(finding.reason, "y[9, 99] was written");
+    const DeviceBuffer *expected = rig->reference.outputs[1].expected;
+    assert_ok(device_copy(rig->device, rig->workspace.live[1]->address, expected->address,
+                          expected->bytes, error));
+    assert_ok(verify_timed(&rig->reference, arena, &finding, error));
+    assert_int_equal(finding.verdict, VERDICT_OK);
+}
+
+TEST(runner_does_not_trust_effects_or_let_damage_spread) {
+    Rig *rig = open_rig(arena, error);
+    open_reference(rig, "{\"LAST\":1000}", error);
+    assert_string_equal(verify_entry(rig, spoils_input, arena, error).cause, "changes an input");
+    assert_int_equal(verify_entry(rig, sound, arena, error).verdict, VERDICT_OK);
+}
+
+TEST(runner_adopts_a_config_that_writes_more) {
+    Rig *rig = open_rig(arena, error);
+    open_reference(rig, "{\"LAST\":999}", error);
+    Finding finding = verify_entry(rig, sound, arena, error);
+    assert_string_equal(finding.cause, "writes what the reference leaves alone");
+    assert_true(judge(rig, "{\"LAST\":1000}", &finding, arena, error));
+    assert_int_equal(verify_entry(rig, sound, arena, error).verdict, VERDICT_OK);
+}
+
+TEST(runner_refuses_a_plain_build_that_differs_from_its_sample) {
+    test_set_environment("STROP_INTERPRET_SECONDS", "0");
+    Rig *rig = open_rig(arena, error);
+    const char *path = make_evidence(rig, 0, "{\"LAST\":1000}", error);
+    // The device gets other inputs than the interpreter had.
+    assert_ok(buffer_set(rig->device, rig->workspace.initial[0], DTYPE_FP32, 0, error));
+    assert_fails(
+        reference_open(&rig->reference, &rig->workspace, &path, 1, NULL, &rig->progress, error),
+        ERROR_INTERNAL, "differs from the interpreter");
+    assert_int_equal(rig->progress.subject, SUBJECT_PLAIN_BUILD);
+}
+
+TEST(runner_fills_host_memory_as_the_device_does) {
+    Rig *rig = open_rig(arena, error);
+    HostMemory memory;
+    assert_ok(host_memory_open(&memory, rig->tuned, error));
+    assert_false(host_storage_is_touched(&memory.storages[0], 0));
+    const void *expected = buffer_download(rig->device, arena, rig->workspace.initial[0], error);
+    memory.views[0].touch(memory.views[0].context, 8, 12);
+    assert_memory_equal(memory.views[0].data, expected, COUNT * sizeof(float));
+    host_memory_close(&memory);
+}
+
+TEST(runner_orders_survive_the_wire) {
+    Entrant entrants[] = {{3, "{}", "a\0b", 3}, {4, "{\"A\":1}", NULL, 0}};
+    Order sent = {.kind = ORDER_TIME,
+                  .entrants = entrants,
+                  .entrant_count = 2,
+                  .launches = (const int[]){4, 3, 4},
+                  .launch_count = 3,
+                  .mismatch = {.reason = ""}};
+    Wire wire = {.arena = arena};
+    order_transfer(&wire, &sent);
+    const char *path = test_write("order", "");
+    Mapping mapping;
+    assert_ok(wire_save(&wire, path, error) && mapping_open(&mapping, path, false, error));
+    Order received;
+    order_transfer(&(Wire){.cursor = mapping.data}, &received);
+    assert_ptr_not_equal(received.entrants[0].image, entrants[0].image);
+    assert_memory_equal(received.entrants[0].image, "a\0b", 3);
+    assert_string_equal(received.entrants[1].config, "{\"A\":1}");
+    assert_null(received.entrants[1].image);
+    assert_memory_equal(received.launches, sent.launches, 3 * sizeof(int));
+    assert_null(received.mismatch.cause);
+    assert_string_equal(received.mismatch.reason, "");
+    mapping_close(&mapping);
+}

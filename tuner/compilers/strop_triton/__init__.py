@@ -1,1 +1,0 @@
-"""The Python side of `--compiler triton`. tuner/compilers/triton_process.c embeds and runs it."""

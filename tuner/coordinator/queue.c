@@ -1,0 +1,77 @@
+// The cases that a tune will do, and what earlier runs say of them.
+#include "base/file.h"
+#include "base/git.h"
+#include "results/results.h"
+#include "tuner/coordinator/coordinator.h"
+
+#include <string.h>
+
+// Specs of one name in different folders must not replace each other's runs.
+static const char **unique_names(Arena *arena, Spec *const *specs, int count) {
+    const char **names = ARENA_ARRAY(arena, const char *, count);
+    const char **paths = ARENA_ARRAY(arena, const char *, count);
+    HashMap first_paths = {0}, shared = {0};
+    for (int i = 0; i < count; i++) {
+        Hash key = hash_string((Hash){0}, specs[i]->name);
+        const char *first = hash_map_find(&first_paths, key);
+        paths[i] = path_absolute(arena, specs[i]->path);
+        if (!first || strcmp(first, paths[i]) != 0)
+            hash_map_put(arena, first ? &shared : &first_paths, key, (void *)paths[i]);
+    }
+    for (int i = 0; i < count; i++)
+        names[i] = hash_map_find(&shared, hash_string((Hash){0}, specs[i]->name))
+                       ? path_join(arena, path_name(path_folder(arena, paths[i])), specs[i]->name)
+                       : specs[i]->name;
+    return names;
+}
+
+static void index_earlier_runs(Coordinator *coordinator) {
+    const json_t *runs = coordinator->options.earlier_runs;
+    json_t *by_spec = coordinator->earlier_by_spec = json_object();
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        json_t *run = json_array_get(runs, i);
+        const char *spec = json_get_string(run, "spec");
+        hash_map_put(&coordinator->arena, &coordinator->earlier, results_identity(run), run);
+        if (!json_object_get(by_spec, spec))
+            json_object_set_new(by_spec, spec, json_array());
+        json_array_append(json_object_get(by_spec, spec), run);
+    }
+}
+
+// Builds each case once, so that a mistake in the last spec shows before the first is tuned.
+bool entries_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error) {
+    const TuneOptions *options = &coordinator->options;
+    const char **names = unique_names(&coordinator->arena, specs, count);
+    for (int i = 0; i < count; i++) {
+        for (int shape = 0; shape < specs[i]->shape_count; shape++) {
+            Case *tuned = case_create(specs[i], shape, error);
+            TRY(tuned);
+            case_destroy(tuned);
+            int number = coordinator->case_total++;
+            if (!options->shard_count || number % options->shard_count == options->shard)
+                LIST_PUSH(&coordinator->arena, &coordinator->entries,
+                          (Entry){.spec = specs[i], .shape_index = shape, .name = names[i]});
+        }
+    }
+    coordinator->progress.cases = coordinator->entries.count;
+    index_earlier_runs(coordinator);
+    return true;
+}
+
+void entries_find_commits(Coordinator *coordinator) {
+    Arena *arena = &coordinator->arena;
+    const char *file = "", *folder = "", *commit = NULL;
+    for (int i = 0; i < coordinator->entries.count; i++) {
+        Entry *entry = &coordinator->entries.items[i];
+        const char *own = entry->spec->kernel_file == file
+                              ? folder
+                              : path_folder(arena, file = entry->spec->kernel_file);
+        if (strcmp(own, folder) != 0)
+            commit = git_commit(arena, folder = own);
+        entry->commit = commit;
+    }
+}
+
+const json_t *entries_find_earlier(const Coordinator *coordinator, const json_t *run) {
+    return hash_map_find(&coordinator->earlier, results_identity(run));
+}
