@@ -8,9 +8,9 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-void progress_set(Progress *progress, int subject, double seconds) {
+void progress_set(Progress *progress, int running, double seconds) {
     progress->deadline = 0;
-    progress->subject = subject;
+    progress->running = running;
     progress->seconds = seconds;
     progress->deadline = seconds > 0 ? clock_now() + seconds : 0;
 }
@@ -19,7 +19,7 @@ static bool launch(Child *child, Arena *arena, const char *command, const char *
                    int events, Error *error) {
     TRY(shared_file_create(&child->page, sizeof(Progress), error));
     TRY(mapping_open(&child->mapping, child->page.path, true, error));
-    progress_set(child->mapping.data, SUBJECT_NONE, 0);
+    progress_set(child->mapping.data, RUNNING_NONE, 0);
     const char *arguments[] = {process_own_path(arena), command, child->page.path, NULL};
     ProcessOptions options = {.arguments = arguments, .environment = environment, .channel = true};
     TRY(process_start(&options, &child->process, error));
@@ -50,9 +50,9 @@ bool child_is_running(const Child *child) {
     return child->process.id != 0;
 }
 
-void child_ask(Child *child, const Wire *request) {
+void child_ask(Child *child, const Wire *verification) {
     Error error;
-    bool sent = wire_send(request, child->process.channel, &error);
+    bool sent = wire_send(verification, child->process.channel, &error);
     (void)sent;
 }
 
@@ -74,14 +74,14 @@ ChildState child_check(Child *child, Arena *arena, Wire *answer, Loss *loss) {
     double killed_at = clock_now();
     Outcome outcome = {0};
     process_kill(&child->process, &outcome);
-    *loss = (Loss){.subject = progress->subject, .how = outcome_describe(arena, &outcome)};
+    *loss = (Loss){.running = progress->running, .how = outcome_describe(arena, &outcome)};
     loss->from_outside = readable && (outcome.signal == SIGKILL || outcome.signal == SIGTERM ||
                                       outcome.signal == SIGINT || outcome.signal == SIGHUP);
     // A child that moved on just as its deadline passed leaves nobody to blame.
     if (!readable && progress->deadline > 0 && progress->deadline < killed_at)
         loss->passed_seconds = progress->seconds;
     else if (!readable)
-        loss->subject = SUBJECT_NONE;
+        loss->running = RUNNING_NONE;
     child_stop(child);
     return CHILD_LOST;
 }

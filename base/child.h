@@ -11,16 +11,16 @@
 #include <stdatomic.h>
 
 // A subject from 0 up is a candidate in the runner, and a config in a reference process.
-enum { SUBJECT_NONE = -1, SUBJECT_PLAIN_BUILD = -2 };
+enum { RUNNING_NONE = -1, RUNNING_PLAIN_BUILD = -2 };
 
 typedef struct {
-    atomic_int subject;
+    atomic_int running;
     _Atomic double seconds;
     _Atomic double deadline;
 } Progress;
 
 // The child's side. 0 seconds sets no deadline.
-void progress_set(Progress *progress, int subject, double seconds);
+void progress_set(Progress *progress, int running, double seconds);
 
 typedef struct {
     Process process;
@@ -31,7 +31,7 @@ typedef struct {
 typedef enum { CHILD_WORKING, CHILD_ANSWERED, CHILD_LOST } ChildState;
 
 typedef struct {
-    int subject;
+    int running;
     double passed_seconds; // the allowance that ran out; 0 if the child died by itself
     bool from_outside;     // somebody sent the signal, such as the kernel when memory ran out
     const char *how;       // "was killed by SIGSEGV"
@@ -44,6 +44,6 @@ void child_stop(Child *child); // accepts a zeroed one
 bool child_is_running(const Child *child);
 
 // A failure to send shows at the next `child_check`.
-void child_ask(Child *child, const Wire *request);
+void child_ask(Child *child, const Wire *verification);
 // Never waits for work to end. A lost child has been stopped.
 ChildState child_check(Child *child, Arena *arena, Wire *answer, Loss *loss);

@@ -9,13 +9,13 @@
 #include <string.h>
 
 typedef struct {
-    Measuring measuring;
+    BenchFlags settings;
     const char *winners_path;
     Outputs outputs;
     Specs specs;
     json_t *winners;
     Bench *bench;
-} Job;
+} BenchCommand;
 
 static void explain_run(const Run *run, Text *out) {
     Arena *arena = out->arena;
@@ -45,61 +45,62 @@ static void print_runs(Arena *arena, Runs runs, const Outputs *outputs) {
     outputs_print_summary(outputs, &text);
 }
 
-static bool load_inputs(Invocation *invocation, Job *job, Error *error) {
+static bool load_inputs(Invocation *invocation, BenchCommand *command, Error *error) {
     Arena *arena = invocation->arena;
     TRY(specs_load(arena, invocation->operands.items, invocation->operands.count,
-                   job->measuring.overrides, &job->measuring.target, &job->specs, error));
-    TRY(measuring_settle(&job->measuring, error));
+                   command->settings.overrides, &command->settings.target, &command->specs, error));
+    TRY(bench_flags_settle(&command->settings, error));
     Runs checked = {0};
-    job->winners = runs_load(arena, job->winners_path, &checked, error);
-    if (!job->winners)
+    command->winners = runs_load(arena, command->winners_path, &checked, error);
+    if (!command->winners)
         return fail_within(error, "--winners");
-    for (int i = 0; i < job->specs.count; i++)
-        TRY(outputs_check(arena, &job->outputs, &job->specs.items[i]->path, 1, error));
-    return outputs_check(arena, &job->outputs, &job->winners_path, 1, error);
+    for (int i = 0; i < command->specs.count; i++)
+        TRY(outputs_check(arena, &command->outputs, &command->specs.items[i]->path, 1, error));
+    return outputs_check(arena, &command->outputs, &command->winners_path, 1, error);
 }
 
-static bool measure(Invocation *invocation, Job *job, Runs *runs, Error *error) {
-    TRY(load_inputs(invocation, job, error));
-    job->bench = bench_create(&job->measuring.options, error);
-    BenchSide side = {job->specs.items, job->specs.count, field(job->winners, "runs"), NULL};
-    TRY(job->bench && bench_run(job->bench, NULL, &side, error));
-    json_t *results = bench_head_results(job->bench);
+static bool measure(Invocation *invocation, BenchCommand *command, Runs *runs, Error *error) {
+    TRY(load_inputs(invocation, command, error));
+    command->bench = bench_create(&command->settings.options, error);
+    BenchSide side = {command->specs.items, command->specs.count, field(command->winners, "runs"),
+                      NULL};
+    TRY(command->bench && bench_run(command->bench, NULL, &side, error));
+    json_t *results = bench_head_results(command->bench);
     TRY(runs_read(invocation->arena, results, runs, error));
     if (runs->count == 0)
         return fail(error, ERROR_INPUT,
                     "%s has no winner for these specs, shapes and target; 'strop tune' finds them",
-                    job->winners_path);
+                    command->winners_path);
     Text text = {.arena = invocation->arena};
     format_json(json_incref(results), 5, &text);
-    return output_write(job->outputs.paths[OUTPUT_JSON], &text, error);
+    return output_write(command->outputs.paths[OUTPUT_JSON], &text, error);
 }
 
 static int run(Invocation *invocation) {
-    Job job = {.measuring = measuring_defaults(),
-               .winners_path = "strop-results.json",
-               .outputs.paths[OUTPUT_JSON] = "strop-bench.json"};
+    BenchCommand command = {.settings = bench_flags_defaults(),
+                            .winners_path = "strop-results.json",
+                            .outputs.paths[OUTPUT_JSON] = "strop-bench.json"};
     const Flag flags[] = {
         {"winners", "RESULTS", "where the winners are recorded (default: strop-results.json)",
-         .text = &job.winners_path},
+         .text = &command.winners_path},
         {"out", "FILE", "write the measurements here (default: strop-bench.json)",
-         .text = &job.outputs.paths[OUTPUT_JSON]},
+         .text = &command.outputs.paths[OUTPUT_JSON]},
         {"counters", NULL, "also read DRAM traffic, L2 hits, tensor-core use and occupancy",
-         .on = &job.measuring.options.counters},
-        MEASURING_FLAGS(&job.measuring),
+         .on = &command.settings.options.counters},
+        BENCH_FLAGS(&command.settings),
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     Error error;
     Runs runs = {0};
-    int status = measure(invocation, &job, &runs, &error) ? EXIT_OK : command_fail(&error);
+    int status = measure(invocation, &command, &runs, &error) ? EXIT_OK : command_fail(&error);
     if (status == EXIT_OK)
-        print_runs(invocation->arena, runs, &job.outputs);
+        print_runs(invocation->arena, runs, &command.outputs);
     for (int i = 0; i < runs.count && status == EXIT_OK; i++)
         status = runs.items[i].winner ? EXIT_OK : EXIT_VERDICT;
-    bench_destroy(job.bench);
-    json_decref(job.winners);
-    specs_destroy(job.specs);
+    bench_destroy(command.bench);
+    json_decref(command.winners);
+    specs_destroy(command.specs);
     return status;
 }
 

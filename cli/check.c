@@ -2,7 +2,7 @@
 #include "cli/shared/tune_session.h"
 
 static int run(Invocation *invocation) {
-    Session session = {.target = TARGET_UNSET, .options.depth = TUNE_VERIFY};
+    TuneSession session = {.target = TARGET_UNSET, .options.depth = TUNE_VERIFY};
     const Flag flags[] = {
         {"out", "FILE", "add the verdicts to this results file", .text = &session.out},
         SESSION_RUNNER_FLAGS(&session),

@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
     int emit; // an Emit
     bool dump_passes, verbose;
-} Request;
+} CompileCommand;
 
 static Stage stage_of(Emit emit) {
     static const Stage stages[EMIT_NOTHING + 1] = {[EMIT_IR] = STAGE_IR,
@@ -35,7 +35,7 @@ static Stage stage_of(Emit emit) {
     return stages[emit];
 }
 
-static bool choose_target(Arena *arena, const Session *session, Emit emit, Target *target,
+static bool choose_target(Arena *arena, const TuneSession *session, Emit emit, Target *target,
                           Error *error) {
     int architecture = 0;
     if (session->architecture)
@@ -104,8 +104,8 @@ static void print_summary(FILE *stream, const char *config, const Target *target
                 build_target_name(target->kind), image->binary_bytes);
 }
 
-static bool compile_one(Arena *arena, const Session *session, const Case *tuned, Request request,
-                        Error *error) {
+static bool compile_one(Arena *arena, const TuneSession *session, const Case *tuned,
+                        CompileCommand request, Error *error) {
     Emit emit = (Emit)request.emit;
     if (tuned->spec->has_steps && emit != EMIT_NOTHING && stage_of(emit) == STAGE_BINARY)
         return fail(error, ERROR_INPUT,
@@ -140,7 +140,7 @@ static bool compile_one(Arena *arena, const Session *session, const Case *tuned,
     return ok;
 }
 
-static int run_one(Invocation *invocation, const Session *session, Request request) {
+static int run_one(Invocation *invocation, const TuneSession *session, CompileCommand request) {
     Emit emit = (Emit)request.emit;
     if (invocation->operands.count > 1)
         return command_usage_error(invocation, "expected one SPEC, or --all");
@@ -161,7 +161,7 @@ static int run_one(Invocation *invocation, const Session *session, Request reque
 }
 
 // What only a GPU can run is compiled for one, even on a machine without.
-static bool settle_by_specs(Invocation *invocation, Session *session, Error *error) {
+static bool settle_by_specs(Invocation *invocation, TuneSession *session, Error *error) {
     if (session->target != TARGET_UNSET || session->architecture)
         return true;
     Specs specs = {0};
@@ -177,8 +177,8 @@ static bool settle_by_specs(Invocation *invocation, Session *session, Error *err
 }
 
 static int run(Invocation *invocation) {
-    Session session = {.target = TARGET_UNSET, .options.depth = TUNE_COMPILE};
-    Request request = {.emit = EMIT_NOTHING};
+    TuneSession session = {.target = TARGET_UNSET, .options.depth = TUNE_COMPILE};
+    CompileCommand request = {.emit = EMIT_NOTHING};
     bool all = false;
     const Flag flags[] = {
         FLAG_TARGET(&session.target),

@@ -13,10 +13,10 @@ typedef struct {
     int path_count;
     const char *out, *keys;
     const char *spec; // the only one wanted, or NULL
-} Request;
+} ExportCommand;
 
 // The caller owns the result.
-static json_t *read_runs(const Request *request, const char *path, Error *error) {
+static json_t *read_runs(const ExportCommand *request, const char *path, Error *error) {
     json_t *results = results_read(path, error), *runs = results ? json_array() : NULL, *run;
     size_t at;
     json_array_foreach (json_object_get(results, "runs"), at, run)
@@ -31,7 +31,7 @@ static void print_warnings(Warnings warnings) {
         fprintf(stderr, "strop: %s\n", warnings.items[i]);
 }
 
-static bool collect(const Request *request, Bundle *bundle, Error *error) {
+static bool collect(const ExportCommand *request, Bundle *bundle, Error *error) {
     Warnings warnings = {0};
     bool ok = true;
     for (int i = 0; ok && i < request->path_count; i++) {
@@ -45,7 +45,7 @@ static bool collect(const Request *request, Bundle *bundle, Error *error) {
            (bundle->count || fail(error, ERROR_INPUT, "there is no winner on a GPU to export"));
 }
 
-static bool write_product(const Request *request, const char *path, const Text *text,
+static bool write_product(const ExportCommand *request, const char *path, const Text *text,
                           Error *error) {
     Arena *arena = request->arena;
     for (int i = 0; i < request->path_count; i++)
@@ -71,7 +71,7 @@ static void print_contents(const Bundle *bundle) {
     }
 }
 
-static bool export_c(const Request *request, Error *error) {
+static bool export_c(const ExportCommand *request, Error *error) {
     Arena *arena = request->arena;
     Bundle bundle = {0};
     Text header = {.arena = arena}, source = {.arena = arena};
@@ -88,7 +88,7 @@ static bool export_c(const Request *request, Error *error) {
            write_product(request, arena_format(arena, "%s.c", stem), &source, error);
 }
 
-static bool export_bundle(const Request *request, Error *error) {
+static bool export_bundle(const ExportCommand *request, Error *error) {
     Bundle bundle = {0};
     Text text = {.arena = request->arena};
     TRY(collect(request, &bundle, error));
@@ -98,10 +98,10 @@ static bool export_bundle(const Request *request, Error *error) {
 }
 
 // With no `folder`, the one file goes to --out itself.
-static bool export_foreign(const Request *request, bool (*convert)(Foreign *, Error *),
-                           const char *folder, Error *error) {
+static bool export_format(const ExportCommand *request, bool (*convert)(FormatExport *, Error *),
+                          const char *folder, Error *error) {
     json_t *runs = json_array();
-    Foreign foreign = {.arena = request->arena, .runs = runs, .keys = request->keys};
+    FormatExport export = {.arena = request->arena, .runs = runs, .keys = request->keys};
     bool ok = true;
     for (int i = 0; ok && i < request->path_count; i++) {
         json_t *more = read_runs(request, request->paths[i], error);
@@ -109,12 +109,12 @@ static bool export_foreign(const Request *request, bool (*convert)(Foreign *, Er
         ok = more;
         json_decref(more);
     }
-    ok = ok && convert(&foreign, error);
-    print_warnings(foreign.warnings);
+    ok = ok && convert(&export, error);
+    print_warnings(export.warnings);
     const char *out = request->out ? request->out : folder ? folder : "./";
     bool is_folder = folder || path_has_suffix(out, "/") || folder_exists(out);
-    for (int i = 0; ok && i < foreign.files.count; i++) {
-        const ExportedFile *file = &foreign.files.items[i];
+    for (int i = 0; ok && i < export.files.count; i++) {
+        const ExportedFile *file = &export.files.items[i];
         ok = write_product(request, is_folder ? path_join(request->arena, out, file->name) : out,
                            &file->text, error);
     }
@@ -122,21 +122,21 @@ static bool export_foreign(const Request *request, bool (*convert)(Foreign *, Er
     return ok;
 }
 
-static bool export_triton(const Request *request, Error *error) {
-    return export_foreign(request, triton_export, NULL, error);
+static bool export_triton(const ExportCommand *request, Error *error) {
+    return export_format(request, triton_export, NULL, error);
 }
 
-static bool export_vllm(const Request *request, Error *error) {
-    return export_foreign(request, vllm_export, "strop-vllm", error);
+static bool export_vllm(const ExportCommand *request, Error *error) {
+    return export_format(request, vllm_export, "strop-vllm", error);
 }
 
-static bool export_t4(const Request *request, Error *error) {
-    return export_foreign(request, t4_export, "strop-t4", error);
+static bool export_t4(const ExportCommand *request, Error *error) {
+    return export_format(request, t4_export, "strop-t4", error);
 }
 
 // In the same order.
 #define FORMAT_CHOICES "c|bundle|triton|vllm|t4"
-static bool (*const exporters[])(const Request *, Error *) = {
+static bool (*const exporters[])(const ExportCommand *, Error *) = {
     export_c, export_bundle, export_triton, export_vllm, export_t4};
 
 static int run(Invocation *invocation) {
@@ -154,7 +154,7 @@ static int run(Invocation *invocation) {
         return command_usage_error(invocation, "expected --format " FORMAT_CHOICES);
     if (keys && exporters[format] != export_vllm)
         return command_usage_error(invocation, "--keys needs --format vllm");
-    Request request = {
+    ExportCommand request = {
         invocation->arena, invocation->operands.items, invocation->operands.count, out, keys, spec};
     Error error;
     if (exporters[format](&request, &error))

@@ -15,7 +15,7 @@
 enum { DEFAULT_TASKS = 8, DEFAULT_GPU_CORES = 8, MAX_SUBMISSIONS = 1 << 20 };
 
 typedef struct {
-    Tuning tuning;
+    TuneFlags tuning;
     int tasks;
     const char *work, *sbatch, *merge_sbatch;
     bool wait, dry_run;
@@ -92,7 +92,8 @@ static void plan_options(Arena *arena, Submission *submission) {
 }
 
 // A mistake should show here, and not after hours in the queue.
-static bool check_specs(Invocation *invocation, const Session *session, int *count, Error *error) {
+static bool check_specs(Invocation *invocation, const TuneSession *session, int *count,
+                        Error *error) {
     Specs specs = {0};
     int target = session->target;
     bool sound = specs_load(invocation->arena, invocation->operands.items,
@@ -109,7 +110,7 @@ static bool check_specs(Invocation *invocation, const Session *session, int *cou
     return sound;
 }
 
-static bool plan_outputs(Arena *arena, const Session *session, Words *merge, Error *error) {
+static bool plan_outputs(Arena *arena, const TuneSession *session, Words *merge, Error *error) {
     if (session->out) {
         json_t *results = results_prepare(session->out, error);
         TRY(results);
@@ -143,7 +144,7 @@ static const char *create_folder(Arena *arena, const char *parent, Error *error)
 
 static bool plan(Invocation *invocation, Submission *submission, const Flag *flags, Error *error) {
     Arena *arena = invocation->arena;
-    Session *session = &submission->tuning.session;
+    TuneSession *session = &submission->tuning.session;
     SlurmPlan *plan = &submission->plan;
     // A node whose GPU is broken must fail, rather than tune for its CPU.
     if (session->target == TARGET_UNSET) {
@@ -222,7 +223,7 @@ static int send(Arena *arena, const Submission *submission) {
 }
 
 static const char *find_objection(const Submission *submission) {
-    const Session *session = &submission->tuning.session;
+    const TuneSession *session = &submission->tuning.session;
     if (session->shard)
         return "each task is given its --shard; say how many with --tasks";
     if (session->options.max_variants)
@@ -237,8 +238,10 @@ static const char *find_objection(const Submission *submission) {
 }
 
 static int run(Invocation *invocation) {
-    Submission submission = {
-        .tuning = tuning_defaults(), .tasks = DEFAULT_TASKS, .work = "strop-jobs", .sbatch = ""};
+    Submission submission = {.tuning = tune_flags_defaults(),
+                             .tasks = DEFAULT_TASKS,
+                             .work = "strop-jobs",
+                             .sbatch = ""};
     const Flag flags[] = {
         {"tasks", "N", "how many tasks share the cases (default: 8)", .count = &submission.tasks},
         {"sbatch", "OPTIONS", "for sbatch, such as '--partition=gpu --time=30'",
@@ -250,14 +253,14 @@ static int run(Invocation *invocation) {
         {"wait", NULL, "wait for the merge, and exit as 'strop tune' would",
          .on = &submission.wait},
         {"dry-run", NULL, "write the scripts, and submit nothing", .on = &submission.dry_run},
-        TUNING_FLAGS(&submission.tuning), // of which --out is the merge's
+        TUNE_FLAGS(&submission.tuning), // of which --out is the merge's
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     if (find_objection(&submission))
         return command_usage_error(invocation, "%s", find_objection(&submission));
     Error error;
-    int status = tuning_settle(invocation, &submission.tuning);
+    int status = tune_flags_settle(invocation, &submission.tuning);
     if (status)
         return status;
     return plan(invocation, &submission, flags, &error) ? send(invocation->arena, &submission)

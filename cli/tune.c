@@ -2,11 +2,11 @@
 #include "cli/shared/tune_flags.h"
 
 static int run(Invocation *invocation) {
-    Tuning tuning = tuning_defaults();
-    const Flag flags[] = {TUNING_FLAGS(&tuning)};
+    TuneFlags tuning = tune_flags_defaults();
+    const Flag flags[] = {TUNE_FLAGS(&tuning)};
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
-    int status = tuning_settle(invocation, &tuning);
+    int status = tune_flags_settle(invocation, &tuning);
     return status ? status : session_run(invocation, &tuning.session, tuning_has_winner);
 }
 

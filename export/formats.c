@@ -5,13 +5,13 @@
 
 #include <string.h>
 
-Text *foreign_add_file(Foreign *foreign, const char *name) {
-    LIST_PUSH(foreign->arena, &foreign->files, (ExportedFile){name, {.arena = foreign->arena}});
-    return &foreign->files.items[foreign->files.count - 1].text;
+Text *format_add_file(FormatExport *export, const char *name) {
+    LIST_PUSH(export->arena, &export->files, (ExportedFile){name, {.arena = export->arena}});
+    return &export->files.items[export->files.count - 1].text;
 }
 
-void foreign_add_json(Foreign *foreign, const char *name, const json_t *value, int open_depth) {
-    Text *text = foreign_add_file(foreign, name);
+void format_add_json(FormatExport *export, const char *name, const json_t *value, int open_depth) {
+    Text *text = format_add_file(export, name);
     json_write(text, value, open_depth);
     text_append(text, "\n");
 }
@@ -42,14 +42,14 @@ static const char *obstacle(const json_t *run) {
     return run_compiler(run) == COMPILER_NVRTC ? "it is a CUDA kernel" : NULL;
 }
 
-json_t *foreign_runs_for_triton(Foreign *foreign, Error *error) {
-    Arena *arena = foreign->arena;
+json_t *format_runs_for_triton(FormatExport *export, Error *error) {
+    Arena *arena = export->arena;
     json_t *won = json_array();
     const char *other = NULL;
-    for (size_t i = 0; i < json_array_size(foreign->runs); i++) {
-        json_t *run = json_array_get(foreign->runs, i);
+    for (size_t i = 0; i < json_array_size(export->runs); i++) {
+        json_t *run = json_array_get(export->runs, i);
         if (obstacle(run)) {
-            LIST_PUSH(arena, &foreign->warnings,
+            LIST_PUSH(arena, &export->warnings,
                       arena_format(arena, "%s is left out: %s", results_title(arena, run),
                                    obstacle(run)));
             continue;
@@ -60,7 +60,7 @@ json_t *foreign_runs_for_triton(Foreign *foreign, Error *error) {
         other = strcmp(compiler, "triton") == 0 ? other : compiler;
     }
     if (other)
-        LIST_PUSH(arena, &foreign->warnings,
+        LIST_PUSH(arena, &export->warnings,
                   arena_format(arena,
                                "warning: the compiler '%s' built these winners. Under Triton they "
                                "are unverified, and other configs may be faster. Tune with "
@@ -74,13 +74,13 @@ json_t *foreign_runs_for_triton(Foreign *foreign, Error *error) {
     return NULL;
 }
 
-json_t *foreign_winner(const json_t *run) {
+json_t *format_winner(const json_t *run) {
     json_t *config = json_deep_copy(json_object_get(json_object_get(run, "winner"), "config"));
     json_object_del(config, "strop_schedule");
     json_object_del(config, COMPILER_TUNABLE);
     return config;
 }
 
-const char *foreign_device(const json_t *run) {
+const char *format_device(const json_t *run) {
     return json_get_string(json_object_get(run, "device"), "name");
 }

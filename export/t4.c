@@ -38,23 +38,23 @@ static json_t *describe(const json_t *run, const json_t *candidate) {
                      "objectives", "time", "measurements", measurements);
 }
 
-static const char *file_name(const Foreign *foreign, const json_t *run) {
-    Arena *arena = foreign->arena;
+static const char *file_name(const FormatExport *export, const json_t *run) {
+    Arena *arena = export->arena;
     char *stem = arena_format(arena, "%.*s", MAX_STEM, results_title(arena, run));
     for (char *at = stem; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("=,-_", *at))
             *at = '_';
     int earlier = 0;
     const char *prefix = arena_format(arena, "%s.", stem);
-    for (int i = 0; i < foreign->files.count; i++)
-        earlier += strncmp(foreign->files.items[i].name, prefix, strlen(prefix)) == 0;
+    for (int i = 0; i < export->files.count; i++)
+        earlier += strncmp(export->files.items[i].name, prefix, strlen(prefix)) == 0;
     return earlier ? arena_format(arena, "%s%d.t4.json", prefix, earlier + 1)
                    : arena_format(arena, "%st4.json", prefix);
 }
 
-bool t4_export(Foreign *foreign, Error *error) {
-    for (size_t i = 0; i < json_array_size(foreign->runs); i++) {
-        const json_t *run = json_array_get(foreign->runs, i);
+bool t4_export(FormatExport *export, Error *error) {
+    for (size_t i = 0; i < json_array_size(export->runs); i++) {
+        const json_t *run = json_array_get(export->runs, i);
         const json_t *candidates = json_object_get(run, "candidates");
         json_t *results = json_array();
         for (size_t k = 0; k < json_array_size(candidates); k++)
@@ -64,8 +64,8 @@ bool t4_export(Foreign *foreign, Error *error) {
             "timeunit", "milliseconds", "spec", json_object_get(run, "spec"), "shape",
             json_object_get(run, "shape"), "device", json_object_get(run, "device"), "compiler",
             json_object_get(run, "compiler"), "results", results);
-        foreign_add_json(foreign, file_name(foreign, run), file, 2);
+        format_add_json(export, file_name(export, run), file, 2);
         json_decref(file);
     }
-    return foreign->files.count || fail(error, ERROR_INPUT, "there is no run to export");
+    return export->files.count || fail(error, ERROR_INPUT, "there is no run to export");
 }

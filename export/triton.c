@@ -47,7 +47,7 @@ static void write_dictionary(Text *out, json_t *object) {
 }
 
 static void write_config(Text *out, const json_t *run) {
-    json_t *config = foreign_winner(run);
+    json_t *config = format_winner(run);
     Text options = {.arena = out->arena};
     for (int i = 0; i < COUNT_OF(launch_options); i++) {
         const json_t *value = json_object_get(config, launch_options[i]);
@@ -63,10 +63,10 @@ static void write_config(Text *out, const json_t *run) {
     json_decref(config);
 }
 
-bool triton_export(Foreign *foreign, Error *error) {
-    json_t *runs = foreign_runs_for_triton(foreign, error);
+bool triton_export(FormatExport *export, Error *error) {
+    json_t *runs = format_runs_for_triton(export, error);
     TRY(runs);
-    Text *out = foreign_add_file(foreign, "strop_configs.py");
+    Text *out = format_add_file(export, "strop_configs.py");
     static const char marker[] = "    # ROWS\n";
     const char *rows = strstr(triton_module, marker);
     text_append_bytes(out, triton_module, (size_t)(rows - triton_module));
@@ -75,7 +75,7 @@ bool triton_export(Foreign *foreign, Error *error) {
         text_append(out, "    (");
         write_string(out, json_get_string(run, "spec"));
         text_append(out, ", ");
-        write_string(out, foreign_device(run));
+        write_string(out, format_device(run));
         text_append(out, ", ");
         write_dictionary(out, json_object_get(run, "shape"));
         text_append(out, ",\n     ");

@@ -69,7 +69,7 @@ static bool append_block_shape(const Layer *layer, bool required, Text *name, Er
 }
 
 static const char *device_name(const Layer *layer) {
-    char *name = arena_string(layer->arena, foreign_device(layer->run));
+    char *name = arena_string(layer->arena, format_device(layer->run));
     for (char *at = name; (at = strpbrk(at, " /"));) {
         const char *next = at + strspn(at, " /");
         memmove(at + 1, next, strlen(next) + 1);
@@ -105,7 +105,7 @@ static bool add_run(const Layer *layer, json_t *tables, Error *error) {
         return fail(error, ERROR_INPUT,
                     "an earlier run also gives M=%s of %s: export the two separately", row,
                     name.data);
-    json_object_set_new(table, row, foreign_winner(layer->run));
+    json_object_set_new(table, row, format_winner(layer->run));
     for (int i = 0; i < COUNT_OF(required_tunables); i++)
         if (!json_object_get(json_object_get(table, row), required_tunables[i]))
             return fail(error, ERROR_INPUT, "vLLM needs a tunable named %s", required_tunables[i]);
@@ -117,8 +117,8 @@ static int by_number(const void *left, const void *right) {
 }
 
 // vLLM breaks a tie between two token counts by their order in the file.
-static void add_table(Foreign *foreign, const char *name, json_t *table) {
-    const char **rows = ARENA_ARRAY(foreign->arena, const char *, json_object_size(table));
+static void add_table(FormatExport *export, const char *name, json_t *table) {
+    const char **rows = ARENA_ARRAY(export->arena, const char *, json_object_size(table));
     size_t count = 0;
     EACH_MEMBER(table, row, config) {
         rows[count++] = row;
@@ -127,12 +127,12 @@ static void add_table(Foreign *foreign, const char *name, json_t *table) {
     json_t *sorted = json_object();
     for (size_t i = 0; i < count; i++)
         json_object_set(sorted, rows[i], json_object_get(table, rows[i]));
-    foreign_add_json(foreign, arena_string(foreign->arena, name), sorted, 1);
+    format_add_json(export, arena_string(export->arena, name), sorted, 1);
     json_decref(sorted);
 }
 
-static bool read_keys(const Foreign *foreign, Arguments *keys, Error *error) {
-    TRY(literals_parse(foreign->arena, foreign->keys ? foreign->keys : "", keys, error));
+static bool read_keys(const FormatExport *export, Arguments *keys, Error *error) {
+    TRY(literals_parse(export->arena, export->keys ? export->keys : "", keys, error));
     for (int i = 0; i < keys->count; i++) {
         bool known = false;
         for (int k = 0; k < COUNT_OF(known_keys); k++)
@@ -144,19 +144,19 @@ static bool read_keys(const Foreign *foreign, Arguments *keys, Error *error) {
     return true;
 }
 
-bool vllm_export(Foreign *foreign, Error *error) {
+bool vllm_export(FormatExport *export, Error *error) {
     Arguments literals;
-    TRY(read_keys(foreign, &literals, error) || fail_within(error, "--keys"));
-    json_t *runs = foreign_runs_for_triton(foreign, error);
+    TRY(read_keys(export, &literals, error) || fail_within(error, "--keys"));
+    json_t *runs = format_runs_for_triton(export, error);
     json_t *keys = literals_to_json(literals), *tables = json_object();
     bool ok = runs;
     for (size_t i = 0; ok && i < json_array_size(runs); i++) {
-        Layer layer = {foreign->arena, keys, json_array_get(runs, i)};
+        Layer layer = {export->arena, keys, json_array_get(runs, i)};
         ok = add_run(&layer, tables, error) ||
-             fail_within(error, "%s", results_title(foreign->arena, layer.run));
+             fail_within(error, "%s", results_title(export->arena, layer.run));
     }
     EACH_MEMBER(tables, name, table) {
-        add_table(foreign, name, table);
+        add_table(export, name, table);
     }
     json_decref(tables);
     json_decref(keys);

@@ -32,8 +32,8 @@ typedef struct {
     bool (*copy)(Device *device, DeviceAddress to, DeviceAddress from, size_t bytes, Error *error);
     bool (*upload)(Device *device, DeviceAddress to, const void *from, size_t bytes, Error *error);
     bool (*download)(Device *device, void *to, DeviceAddress from, size_t bytes, Error *error);
-    // Adds the chore's findings to the Tally at `chore->tally`.
-    bool (*run_chore)(Device *device, const Chore *chore, Error *error);
+    // Adds the utility kernel's findings to the Tally at `utility->tally`.
+    bool (*run_utility)(Device *device, const UtilityKernel *utility, Error *error);
 
     bool (*load)(Device *device, DeviceKernel *kernel, HostEntry entry, Error *error);
     void (*unload)(Device *device, DeviceKernel *kernel);
@@ -73,7 +73,7 @@ extern const Backend cpu_backend, cuda_backend;
 bool device_check_sound(const Device *device, Error *error);
 bool device_note_failure(Device *device, const Error *error); // returns false
 
-MUST_CHECK bool device_run_chore(Device *device, Chore chore, Error *error);
+MUST_CHECK bool device_run_utility(Device *device, UtilityKernel utility, Error *error);
 MUST_CHECK bool device_clear_tally(Device *device, Error *error);
 MUST_CHECK bool device_read_tally(Device *device, Tally *tally, Error *error);
 

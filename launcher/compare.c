@@ -25,11 +25,11 @@ static bool describe_worst(Device *device, const Comparison *rule, Mismatches *m
 bool device_compare(Device *device, const Comparison *comparison, Mismatches *mismatches,
                     Error *error) {
     *mismatches = (Mismatches){0};
-    Chore chore = {.kind = CHORE_COMPARE,
-                   .units = chore_blocks(comparison->count, comparison->dtype),
-                   .compare = *comparison};
+    UtilityKernel utility = {.kind = UTILITY_COMPARE,
+                             .units = utility_blocks(comparison->count, comparison->dtype),
+                             .compare = *comparison};
     Tally tally;
-    TRY(device_clear_tally(device, error) && device_run_chore(device, chore, error) &&
+    TRY(device_clear_tally(device, error) && device_run_utility(device, utility, error) &&
         device_read_tally(device, &tally, error));
     if (!tally.count)
         return true;

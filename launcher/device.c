@@ -126,10 +126,10 @@ bool device_flush_cache(Device *device, Error *error) {
         // The first pass only writes back what the fill left dirty.
         TRY(device_flush_cache(device, error));
     }
-    Chore chore = {.kind = CHORE_READ,
-                   .units = device->flush_bytes / sizeof(Block),
-                   .read = device->flush->address};
-    return device_run_chore(device, chore, error);
+    UtilityKernel utility = {.kind = UTILITY_READ,
+                             .units = device->flush_bytes / sizeof(Block),
+                             .read = device->flush->address};
+    return device_run_utility(device, utility, error);
 }
 
 // A batch that failed half way must not count towards the next.

@@ -18,9 +18,9 @@ static size_t aligned_size(size_t bytes) {
     return (bytes + BUFFER_ALIGNMENT - 1) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
 }
 
-bool device_run_chore(Device *device, Chore chore, Error *error) {
-    chore.tally = device->tally->address;
-    return !chore.units || BACKEND_CALL(device, run_chore, &chore, error);
+bool device_run_utility(Device *device, UtilityKernel utility, Error *error) {
+    utility.tally = device->tally->address;
+    return !utility.units || BACKEND_CALL(device, run_utility, &utility, error);
 }
 
 bool device_clear_tally(Device *device, Error *error) {
@@ -36,10 +36,11 @@ static bool tend_canaries(Device *device, const Allocation *allocation, int rank
     if (allocation->guard == GUARD_NONE)
         return true;
     size_t word = sizeof(uint64_t);
-    Chore chore = {.kind = CHORE_CANARY,
-                   .units = allocation->mapped_bytes / word - allocation->buffer.bytes / word,
-                   .canary = {allocation->start, allocation->buffer, (uint64_t)rank}};
-    return device_run_chore(device, chore, error);
+    UtilityKernel utility = {.kind = UTILITY_CANARY,
+                             .units =
+                                 allocation->mapped_bytes / word - allocation->buffer.bytes / word,
+                             .canary = {allocation->start, allocation->buffer, (uint64_t)rank}};
+    return device_run_utility(device, utility, error);
 }
 
 static bool place(Device *device, Allocation *allocation, Error *error) {
@@ -134,9 +135,10 @@ const char *device_describe_address(Device *device, DeviceAddress address) {
 
 bool device_fill(Device *device, DeviceAddress to, DType dtype, size_t count, const Fill *fill,
                  Error *error) {
-    Chore chore = {
-        .kind = CHORE_FILL, .units = chore_blocks(count, dtype), .fill = {to, dtype, count, *fill}};
-    return device_run_chore(device, chore, error);
+    UtilityKernel utility = {.kind = UTILITY_FILL,
+                             .units = utility_blocks(count, dtype),
+                             .fill = {to, dtype, count, *fill}};
+    return device_run_utility(device, utility, error);
 }
 
 bool device_copy(Device *device, DeviceAddress to, DeviceAddress from, size_t bytes, Error *error) {
@@ -159,10 +161,10 @@ bool device_gather(Device *device, void *to, DeviceAddress from, int element_byt
     size_t index_bytes = count * sizeof *indices, value_bytes = count * (size_t)element_bytes;
     DeviceBuffer *staging = device_allocate(device, index_bytes + value_bytes, GUARD_NONE, error);
     TRY(staging);
-    GatherChore gather = {staging->address + index_bytes, from, staging->address, element_bytes};
-    Chore chore = {.kind = CHORE_GATHER, .units = count, .gather = gather};
+    GatherKernel gather = {staging->address + index_bytes, from, staging->address, element_bytes};
+    UtilityKernel utility = {.kind = UTILITY_GATHER, .units = count, .gather = gather};
     bool ok = device_upload(device, gather.indices, indices, index_bytes, error) &&
-              device_run_chore(device, chore, error) &&
+              device_run_utility(device, utility, error) &&
               device_download(device, to, gather.to, value_bytes, error);
     device_free(device, staging);
     return ok;

@@ -1,24 +1,25 @@
 // The launcher's own kernels: filling, comparing, gathering, canaries and the cache flush.
 //
 // They are freestanding C, written once. The build compiles them to PTX for the cuda device, and
-// the cpu device calls them directly, so tests without a GPU cover what a GPU runs. A chore is a
-// loop over independent *units*; a GPU thread takes every n-th, a core takes a run of them.
+// the cpu device calls them directly, so tests without a GPU cover what a GPU runs. A utility
+// kernel is a loop over independent *units*; a GPU thread takes every n-th, a core takes a run of
+// them.
 #pragma once
 
 #include "base/fill_formula.h"
 #include "launcher/device.h"
 
-#define CHORES(X) \
+#define UTILITY_KERNELS(X) \
     X(FILL, fill) X(COMPARE, compare) X(GATHER, gather) X(CANARY, canary) X(READ, read)
 
 typedef enum {
-#define X(kind, name) CHORE_##kind,
-    CHORES(X)
+#define X(kind, name) UTILITY_##kind,
+    UTILITY_KERNELS(X)
 #undef X
-        CHORE_COUNT
-} ChoreKind;
+        UTILITY_COUNT
+} UtilityKernelKind;
 
-// What a chore reports: how many findings, and the highest of their keys.
+// What a utility kernel reports: how many findings, and the highest of their keys.
 typedef struct {
     uint64_t count;
     uint64_t key;
@@ -33,32 +34,32 @@ typedef struct {
     DType dtype;
     size_t count;
     Fill fill;
-} FillChore;
+} FillKernel;
 
 typedef struct {
     DeviceAddress to, from, indices;
     int element_bytes;
-} GatherChore;
+} GatherKernel;
 
 // Covers the words from `start` that are not wholly inside the buffer.
 typedef struct {
     DeviceAddress start;
     DeviceBuffer buffer;
     uint64_t rank; // between buffers, the highest is reported
-} CanaryChore;
+} CanaryKernel;
 
 typedef struct {
-    ChoreKind kind;
+    UtilityKernelKind kind;
     uint64_t units;
     DeviceAddress tally;
     union {
-        FillChore fill;     // a unit is a Block's worth of elements
-        Comparison compare; // likewise
-        GatherChore gather; // an element
-        CanaryChore canary; // a word
-        DeviceAddress read; // a Block
+        FillKernel fill;     // a unit is a Block's worth of elements
+        Comparison compare;  // likewise
+        GatherKernel gather; // an element
+        CanaryKernel canary; // a word
+        DeviceAddress read;  // a Block
     };
-} Chore;
+} UtilityKernel;
 
 typedef struct {
     uint64_t first, end, step;
@@ -80,7 +81,7 @@ INLINE void tally_note(Tally *tally, uint64_t key) {
     tally->key = key > tally->key ? key : tally->key;
 }
 
-INLINE void *chore_pointer(DeviceAddress address) {
+INLINE void *utility_pointer(DeviceAddress address) {
 #ifdef __NVPTX__
     return (void *)(__attribute__((address_space(1))) void *)address;
 #else
@@ -88,17 +89,17 @@ INLINE void *chore_pointer(DeviceAddress address) {
 #endif
 }
 
-INLINE uint64_t chore_load(DeviceAddress address, int bytes, uint64_t index) {
-    return number_load(chore_pointer(address), bytes, index);
+INLINE uint64_t utility_load(DeviceAddress address, int bytes, uint64_t index) {
+    return number_load(utility_pointer(address), bytes, index);
 }
 
-INLINE uint64_t chore_blocks(size_t count, DType dtype) {
+INLINE uint64_t utility_blocks(size_t count, DType dtype) {
     return (count * (size_t)number_bytes(dtype) + sizeof(Block) - 1) / sizeof(Block);
 }
 
 // ---- Filling
 
-INLINE Tally chore_fill(const FillChore *job, Share share) {
+INLINE Tally utility_fill(const FillKernel *job, Share share) {
     int bytes = number_bytes(job->dtype);
     uint64_t per_block = sizeof(Block) / (unsigned)bytes;
     uint64_t repeated = job->fill.bits & number_mask(8 * bytes);
@@ -108,11 +109,11 @@ INLINE Tally chore_fill(const FillChore *job, Share share) {
     for (uint64_t unit = share.first; unit < share.end; unit += share.step) {
         uint64_t end = (unit + 1) * per_block;
         if (whole_blocks && end <= job->count) {
-            ((Block *)chore_pointer(job->to))[unit] = (Block){repeated, repeated};
+            ((Block *)utility_pointer(job->to))[unit] = (Block){repeated, repeated};
             continue;
         }
         for (uint64_t i = unit * per_block; i < end && i < job->count; i++)
-            number_store(chore_pointer(job->to), bytes, i,
+            number_store(utility_pointer(job->to), bytes, i,
                          fill_formula(&job->fill, job->fill.kind, job->dtype, i));
     }
     return (Tally){0};
@@ -161,16 +162,16 @@ INLINE float pair_excess(const Comparison *rule, DType dtype, Pair pair) {
 }
 
 INLINE void compare_element(const Comparison *rule, DType dtype, uint64_t index, Tally *tally) {
-    Pair pair = {.actual = chore_load(rule->actual, number_bytes(dtype), index),
-                 .expected = chore_load(rule->expected, number_bytes(dtype), index)};
+    Pair pair = {.actual = utility_load(rule->actual, number_bytes(dtype), index),
+                 .expected = utility_load(rule->expected, number_bytes(dtype), index)};
     if (pair.actual == pair.expected)
         return;
-    pair.exact = rule->bitwise || (rule->written && !chore_load(rule->written, 1, index));
+    pair.exact = rule->bitwise || (rule->written && !utility_load(rule->written, 1, index));
     if (rule->bounds && rule->bound_dtype == DTYPE_FP32)
-        pair.stored_bound = ((const float *)chore_pointer(rule->bounds))[index];
+        pair.stored_bound = ((const float *)utility_pointer(rule->bounds))[index];
     else if (rule->bounds)
         pair.stored_bound = number_to_double(
-            rule->bound_dtype, chore_load(rule->bounds, number_bytes(rule->bound_dtype), index));
+            rule->bound_dtype, utility_load(rule->bounds, number_bytes(rule->bound_dtype), index));
     float excess = pair_excess(rule, dtype, pair);
     // Positive floats order as their bits do.
     if (excess != 0)
@@ -178,8 +179,8 @@ INLINE void compare_element(const Comparison *rule, DType dtype, uint64_t index,
 }
 
 INLINE bool blocks_equal(DeviceAddress left, DeviceAddress right, uint64_t index) {
-    Block one = ((const Block *)chore_pointer(left))[index];
-    Block other = ((const Block *)chore_pointer(right))[index];
+    Block one = ((const Block *)utility_pointer(left))[index];
+    Block other = ((const Block *)utility_pointer(right))[index];
     return ((one.low ^ other.low) | (one.high ^ other.high)) == 0;
 }
 
@@ -199,7 +200,7 @@ INLINE Tally compare_typed(const Comparison *rule, DType dtype, Share share) {
 
 // The common dtypes get loops of their own, in which the format is a constant. Not on a GPU,
 // which has arithmetic to spare and compiles this code at each start.
-INLINE Tally chore_compare(const Comparison *rule, Share share) {
+INLINE Tally utility_compare(const Comparison *rule, Share share) {
 #ifndef __NVPTX__
     if (rule->dtype == DTYPE_FP16)
         return compare_typed(rule, DTYPE_FP16, share);
@@ -218,11 +219,11 @@ INLINE uint64_t canary_word(DeviceAddress address) {
 }
 
 // A position counts bytes away from the buffer, doubled, plus 1 before it.
-INLINE void canary_check_bytes(const CanaryChore *job, DeviceAddress word, Tally *tally) {
+INLINE void canary_check_bytes(const CanaryKernel *job, DeviceAddress word, Tally *tally) {
     DeviceAddress first = job->buffer.address, end = first + job->buffer.bytes;
     uint64_t canary = canary_word(word);
     for (DeviceAddress at = word; at < word + sizeof canary; at++, canary >>= 8) {
-        uint8_t *byte = chore_pointer(at);
+        uint8_t *byte = utility_pointer(at);
         if ((at >= first && at < end) || *byte == (uint8_t)canary)
             continue;
         *byte = (uint8_t)canary;
@@ -231,13 +232,13 @@ INLINE void canary_check_bytes(const CanaryChore *job, DeviceAddress word, Tally
 }
 
 // Reports and repairs. On fresh memory, that paints the canaries.
-INLINE Tally chore_canary(const CanaryChore *job, Share share) {
+INLINE Tally utility_canary(const CanaryKernel *job, Share share) {
     Tally tally = {0};
     for (uint64_t unit = share.first; unit < share.end; unit += share.step) {
         DeviceAddress word = job->start + unit * sizeof(uint64_t);
         if (word >= job->buffer.address)
             word += job->buffer.bytes / sizeof(uint64_t) * sizeof(uint64_t);
-        if (chore_load(word, sizeof(uint64_t), 0) != canary_word(word))
+        if (utility_load(word, sizeof(uint64_t), 0) != canary_word(word))
             canary_check_bytes(job, word, &tally);
     }
     return tally;
@@ -245,30 +246,30 @@ INLINE Tally chore_canary(const CanaryChore *job, Share share) {
 
 // ---- The rest
 
-INLINE Tally chore_gather(const GatherChore *job, Share share) {
+INLINE Tally utility_gather(const GatherKernel *job, Share share) {
     for (uint64_t unit = share.first; unit < share.end; unit += share.step) {
-        uint64_t index = chore_load(job->indices, sizeof(uint64_t), unit);
-        number_store(chore_pointer(job->to), job->element_bytes, unit,
-                     chore_load(job->from, job->element_bytes, index));
+        uint64_t index = utility_load(job->indices, sizeof(uint64_t), unit);
+        number_store(utility_pointer(job->to), job->element_bytes, unit,
+                     utility_load(job->from, job->element_bytes, index));
     }
     return (Tally){0};
 }
 
 // The memory holds zeros, so nothing is ever reported; but no compiler can know that.
-INLINE Tally chore_read(const DeviceAddress *from, Share share) {
+INLINE Tally utility_read(const DeviceAddress *from, Share share) {
     uint64_t seen = 0;
     for (uint64_t unit = share.first; unit < share.end; unit += share.step) {
-        Block block = ((const Block *)chore_pointer(*from))[unit];
+        Block block = ((const Block *)utility_pointer(*from))[unit];
         seen |= block.low | block.high;
     }
     return (Tally){.count = seen != 0};
 }
 
-INLINE Tally chore_run(const Chore *chore, Share share) {
-#define X(NAME, name)                \
-    if (chore->kind == CHORE_##NAME) \
-        return chore_##name(&chore->name, share);
-    CHORES(X)
+INLINE Tally utility_run(const UtilityKernel *utility, Share share) {
+#define X(NAME, name)                    \
+    if (utility->kind == UTILITY_##NAME) \
+        return utility_##name(&utility->name, share);
+    UTILITY_KERNELS(X)
 #undef X
     return (Tally){0};
 }

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "launcher/device.h"
+#include "results/status.h"
 #include "spec/case.h"
 
 typedef struct Runner Runner;
@@ -25,18 +26,6 @@ typedef struct {
     bool warm_cache;
     int jobs; // references made at once; 0 for one per core
 } RunnerOptions;
-
-typedef enum {
-    VERDICT_OK,
-    VERDICT_PRUNED,
-    VERDICT_COMPILE_ERROR, // the driver refused the image
-    VERDICT_TIMEOUT,
-    VERDICT_FAULT,
-    VERDICT_WRONG,
-    VERDICT_DISPUTED,
-} Verdict;
-
-const char *verdict_name(Verdict verdict); // its status in results
 
 typedef enum {
     RUNNER_STARTED, // once, first: `device` and `target`, valid as long as the runner
@@ -72,9 +61,9 @@ typedef struct {
     ReferenceSummary reference;
 
     int candidate;
-    Verdict verdict;
-    const char *cause;  // a few words to group by; NULL for VERDICT_OK
-    const char *reason; // the details; NULL for VERDICT_OK
+    Status status;
+    const char *cause;  // a few words to group by; NULL for STATUS_OK
+    const char *reason; // the details; NULL for STATUS_OK
     bool abandons_batch;
 
     const double *times_us;

@@ -1,4 +1,4 @@
-// What the launcher's own work costs: start-up, then each chore beside the driver's copy.
+// What the launcher's own work costs: start-up, then each utility kernel beside the driver's copy.
 //
 //     build/utility-kernels [cpu]
 #include "base/clock.h"

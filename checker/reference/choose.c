@@ -31,7 +31,7 @@ typedef struct {
     Arena arena;
     const Task *task;
     Progress *progress;
-    Stand stand;
+    ReferenceContext context;
     Prospect *prospects; // per config
     double probe_seconds;
     int tile_limit; // a plain build has failed at this size
@@ -58,7 +58,7 @@ static void dismiss(Chooser *chooser, int config, const Error *error) {
         *chooser->error = *error;
         return;
     }
-    remark_send(&(Remark){.kind = REMARK_CONFIG_FAILED, .config = config, .error = *error});
+    task_reply_send(&(TaskReply){.kind = TASK_CONFIG_FAILED, .config = config, .error = *error});
     Prospect *prospect = &chooser->prospects[config];
     if (error->kind == ERROR_TIMEOUT) {
         prospect->passed_deadlines++;
@@ -75,18 +75,18 @@ static void survey_configs(Chooser *chooser) {
         if (!task->configs[i])
             continue;
         progress_set(chooser->progress, i, COMPILE_SECONDS);
-        Witness witness;
+        ReferenceKernel kernel;
         Error error;
-        bool lowered = witness_open(&witness, &chooser->stand, task->configs[i], &error);
+        bool lowered = reference_kernel_open(&kernel, &chooser->context, task->configs[i], &error);
         chooser->any_lowered |= lowered;
         if (!lowered && error.kind == ERROR_COMPILE && !chooser->refusal)
             chooser->refusal = arena_string(&chooser->arena, error.message);
         if (lowered)
             chooser->prospects[i] =
-                (Prospect){.arithmetic = witness.arithmetic, .largest_tile = witness.largest_tile};
+                (Prospect){.arithmetic = kernel.arithmetic, .largest_tile = kernel.largest_tile};
         else
             dismiss(chooser, i, &error);
-        witness_close(&witness);
+        reference_kernel_close(&kernel);
     }
 }
 
@@ -110,15 +110,15 @@ static int next_config(const Chooser *chooser, const Hash *seen, int seen_count)
     return best;
 }
 
-static bool examine(Chooser *chooser, int config, Witness *witness, Error *error) {
+static bool examine(Chooser *chooser, int config, ReferenceKernel *kernel, Error *error) {
     progress_set(chooser->progress, config, COMPILE_SECONDS + 4 * chooser->probe_seconds);
-    TRY(witness_open(witness, &chooser->stand, chooser->task->configs[config], error));
-    TRY(witness_prepare(witness, !chooser->has_own_truth, error));
-    return !witness->interpretable || witness_probe(witness, chooser->probe_seconds, error);
+    TRY(reference_kernel_open(kernel, &chooser->context, chooser->task->configs[config], error));
+    TRY(reference_kernel_prepare(kernel, !chooser->has_own_truth, error));
+    return !kernel->interpretable || reference_kernel_probe(kernel, chooser->probe_seconds, error);
 }
 
-// Returns the config that `*best` is the witness of, or -1.
-static int most_precise(Chooser *chooser, Witness **best) {
+// Returns the config that `*best` is the reference kernel of, or -1.
+static int most_precise(Chooser *chooser, ReferenceKernel **best) {
     Hash seen[MAX_ARITHMETICS];
     int seen_count = 0, chosen = -1;
     while (seen_count < MAX_ARITHMETICS && !chooser->error->kind &&
@@ -126,22 +126,22 @@ static int most_precise(Chooser *chooser, Witness **best) {
         int config = next_config(chooser, seen, seen_count);
         if (config < 0 || (chosen >= 0 && chooser->prospects[config].passed_deadlines))
             break;
-        Witness *witness = ARENA_NEW(&chooser->arena, Witness);
+        ReferenceKernel *kernel = ARENA_NEW(&chooser->arena, ReferenceKernel);
         Error error;
-        if (!examine(chooser, config, witness, &error)) {
+        if (!examine(chooser, config, kernel, &error)) {
             dismiss(chooser, config, &error);
         } else {
             seen[seen_count++] = chooser->prospects[config].arithmetic;
-            if (chosen < 0 || (witness->instrumented && witness->program_count > 0 &&
-                               witness->looseness * CLEARLY_LOOSER < (*best)->looseness)) {
-                Witness *previous = *best;
-                *best = witness;
-                witness = previous;
+            if (chosen < 0 || (kernel->instrumented && kernel->program_count > 0 &&
+                               kernel->looseness * CLEARLY_LOOSER < (*best)->looseness)) {
+                ReferenceKernel *previous = *best;
+                *best = kernel;
+                kernel = previous;
                 chosen = config;
             }
         }
-        if (witness)
-            witness_close(witness);
+        if (kernel)
+            reference_kernel_close(kernel);
     }
     return chosen;
 }
@@ -153,87 +153,87 @@ static bool smaller_config_remains(const Chooser *chooser) {
     return next >= 0 && chooser->prospects[next].largest_tile < chooser->tile_limit;
 }
 
-static Testimony testify(Chooser *chooser, int config, Witness *witness, Evidence *evidence,
-                         Error *error) {
+static Testimony testify(Chooser *chooser, int config, ReferenceKernel *kernel,
+                         ReferenceData *reference_data, Error *error) {
     const Task *task = chooser->task;
-    double seconds = patience(task) + ESTIMATE_SLACK * witness->total_seconds;
+    double seconds = patience(task) + ESTIMATE_SLACK * kernel->total_seconds;
     progress_set(chooser->progress, config, COMPILE_SECONDS + 3 * seconds);
-    bool can_build = witness->instrumented && task->target.kind != TARGET_INTERPRETER;
-    bool large = witness->total_seconds > interpreting_budget() && !task->interpret_all;
-    if (can_build && (large || !witness->interpretable)) {
-        if (witness_build(witness, evidence, error)) {
-            evidence->seconds = seconds;
-            bool sampled = !witness->interpretable || witness->step_count > 1 ||
-                           witness_sample(witness, seconds, evidence, error);
+    bool can_build = kernel->instrumented && task->target.kind != TARGET_INTERPRETER;
+    bool large = kernel->total_seconds > interpreting_budget() && !task->interpret_all;
+    if (can_build && (large || !kernel->interpretable)) {
+        if (reference_kernel_build(kernel, reference_data, error)) {
+            reference_data->seconds = seconds;
+            bool sampled = !kernel->interpretable || kernel->step_count > 1 ||
+                           reference_kernel_sample(kernel, seconds, reference_data, error);
             return sampled ? TESTIMONY_GIVEN : TESTIMONY_FAILED;
         }
-        chooser->tile_limit = witness->largest_tile;
+        chooser->tile_limit = kernel->largest_tile;
         if (++chooser->failed_builds < MAX_FAILED_BUILDS && smaller_config_remains(chooser))
             return TESTIMONY_TOO_LARGE;
     }
-    if (!witness->interpretable) {
-        *evidence = (Evidence){.unbounded = "the interpreter cannot run this kernel"};
+    if (!kernel->interpretable) {
+        *reference_data = (ReferenceData){.unbounded = "the interpreter cannot run this kernel"};
         return TESTIMONY_GIVEN;
     }
-    return witness_interpret(witness, seconds, evidence, error) ? TESTIMONY_GIVEN
-                                                                : TESTIMONY_FAILED;
+    return reference_kernel_interpret(kernel, seconds, reference_data, error) ? TESTIMONY_GIVEN
+                                                                              : TESTIMONY_FAILED;
 }
 
-static bool choose(Chooser *chooser, Remark *done) {
+static bool choose(Chooser *chooser, TaskReply *done) {
     survey_configs(chooser);
-    const Case *tuned = chooser->stand.tuned;
+    const Case *tuned = chooser->context.tuned;
     if (spec_uses(tuned->spec, COMPILER_TRITON) && chooser->refusal && !chooser->any_lowered &&
         !chooser->error->kind)
-        return evidence_for_unread(tuned, chooser->task,
-                                   arena_format(&chooser->arena,
-                                                "strop cannot interpret the kernel: %s",
-                                                chooser->refusal),
-                                   done, chooser->error);
+        return reference_data_for_unread(tuned, chooser->task,
+                                         arena_format(&chooser->arena,
+                                                      "strop cannot interpret the kernel: %s",
+                                                      chooser->refusal),
+                                         done, chooser->error);
     bool given = false;
     while (!given) {
-        Witness *witness = NULL;
-        int config = most_precise(chooser, &witness);
+        ReferenceKernel *kernel = NULL;
+        int config = most_precise(chooser, &kernel);
         if (config < 0)
             break;
-        Evidence evidence;
+        ReferenceData reference_data;
         Error error;
-        Testimony testimony = testify(chooser, config, witness, &evidence, &error);
+        Testimony testimony = testify(chooser, config, kernel, &reference_data, &error);
         if (testimony == TESTIMONY_FAILED)
             dismiss(chooser, config, &error);
-        progress_set(chooser->progress, SUBJECT_NONE, 0);
+        progress_set(chooser->progress, RUNNING_NONE, 0);
         given = testimony == TESTIMONY_GIVEN && !chooser->error->kind &&
-                evidence_save(&evidence, chooser->task->output, chooser->error);
-        if (given && evidence.kind != EVIDENCE_NONE) {
+                reference_data_save(&reference_data, chooser->task->output, chooser->error);
+        if (given && reference_data.kind != REFERENCE_DATA_NONE) {
             done->config = config;
-            done->plain = evidence.kind == EVIDENCE_PLAIN;
-            done->resolution = evidence.resolution;
+            done->plain = reference_data.kind == REFERENCE_DATA_PLAIN;
+            done->resolution = reference_data.resolution;
         }
-        witness_close(witness);
+        reference_kernel_close(kernel);
     }
     TRY(!chooser->error->kind);
-    return given || evidence_save(&(Evidence){0}, chooser->task->output, chooser->error);
+    return given || reference_data_save(&(ReferenceData){0}, chooser->task->output, chooser->error);
 }
 
-bool evidence_from_configs(const Case *tuned, const Task *task, Progress *progress, Remark *done,
-                           Error *error) {
+bool reference_data_from_configs(const Case *tuned, const Task *task, Progress *progress,
+                                 TaskReply *done, Error *error) {
     if (tuned->spec->compiler == COMPILER_NVRTC)
-        return evidence_for_unread(tuned, task, "strop does not interpret CUDA kernels", done,
-                                   error);
+        return reference_data_for_unread(tuned, task, "strop does not interpret CUDA kernels", done,
+                                         error);
     ReferenceKind kind = tuned->spec->reference.kind;
     Chooser chooser = {
         .task = task,
         .progress = progress,
-        .stand = {.tuned = tuned, .target = &task->target, .compiler = compiler_create()},
+        .context = {.tuned = tuned, .target = &task->target, .compiler = compiler_create()},
         .probe_seconds = task->config_count > 1 ? FIRST_PROBE_SECONDS : patience(task),
         .tile_limit = INT_MAX,
         .has_own_truth = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG,
         .error = error};
     error->kind = ERROR_NONE;
     chooser.prospects = ARENA_ARRAY(&chooser.arena, Prospect, task->config_count);
-    chooser.stand.stale = ARENA_ARRAY(&chooser.arena, bool, tuned->storage_count);
-    bool saved = host_memory_open(&chooser.stand.memory, tuned, error) && choose(&chooser, done);
-    host_memory_close(&chooser.stand.memory);
-    compiler_destroy(chooser.stand.compiler);
+    chooser.context.stale = ARENA_ARRAY(&chooser.arena, bool, tuned->storage_count);
+    bool saved = host_memory_open(&chooser.context.memory, tuned, error) && choose(&chooser, done);
+    host_memory_close(&chooser.context.memory);
+    compiler_destroy(chooser.context.compiler);
     arena_release(&chooser.arena);
     return saved;
 }

@@ -6,25 +6,25 @@
 
 #include <string.h>
 
-static void transfer(Wire *wire, Evidence *evidence) {
-    wire_value(wire, evidence, sizeof *evidence);
-    wire_string(wire, &evidence->config);
-    wire_string(wire, &evidence->unbounded);
-    WIRE_ARRAY(wire, evidence->storages, evidence->storage_count);
-    for (int i = 0; i < evidence->storage_count; i++) {
-        EvidenceStorage *storage = &evidence->storages[i];
+static void transfer(Wire *wire, ReferenceData *reference_data) {
+    wire_value(wire, reference_data, sizeof *reference_data);
+    wire_string(wire, &reference_data->config);
+    wire_string(wire, &reference_data->unbounded);
+    WIRE_ARRAY(wire, reference_data->storages, reference_data->storage_count);
+    for (int i = 0; i < reference_data->storage_count; i++) {
+        ReferenceDataStorage *storage = &reference_data->storages[i];
         wire_pointer(wire, (void *)&storage->values,
                      storage->count * (size_t)dtype_bytes(storage->dtype));
         WIRE_ARRAY(wire, storage->bounds, storage->count);
         WIRE_ARRAY(wire, storage->indices, storage->count);
     }
-    WIRE_ARRAY(wire, evidence->steps, evidence->step_count);
-    for (int i = 0; i < evidence->step_count; i++) {
-        PlainStep *step = &evidence->steps[i];
+    WIRE_ARRAY(wire, reference_data->steps, reference_data->step_count);
+    for (int i = 0; i < reference_data->step_count; i++) {
+        PlainStep *step = &reference_data->steps[i];
         WIRE_ARRAY(wire, step->image, step->image_bytes);
         WIRE_ARRAY(wire, step->values, step->value_count);
     }
-    WIRE_ARRAY(wire, evidence->bounds_bytes, evidence->storage_count);
+    WIRE_ARRAY(wire, reference_data->bounds_bytes, reference_data->storage_count);
 }
 
 // Binds against storages at address 0, which leaves each pointer's offset.
@@ -48,18 +48,19 @@ bool plain_step_make(Arena *arena, const Case *tuned, const KernelImage *image, 
     return true;
 }
 
-bool evidence_save(Evidence *evidence, const char *path, Error *error) {
+bool reference_data_save(ReferenceData *reference_data, const char *path, Error *error) {
     Arena arena = {0};
     Wire wire = {.arena = &arena};
-    transfer(&wire, evidence);
+    transfer(&wire, reference_data);
     bool saved = wire_save(&wire, path, error);
     arena_release(&arena);
     return saved;
 }
 
-bool evidence_map(const char *path, Mapping *mapping, Evidence *evidence, Error *error) {
+bool reference_data_map(const char *path, Mapping *mapping, ReferenceData *reference_data,
+                        Error *error) {
     TRY(mapping_open(mapping, path, false, error));
-    transfer(&(Wire){.cursor = mapping->data}, evidence);
+    transfer(&(Wire){.cursor = mapping->data}, reference_data);
     return true;
 }
 

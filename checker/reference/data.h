@@ -1,4 +1,4 @@
-// Evidence: what one config, or the spec's own reference, computes for a case.
+// Reference data: what one config, or the spec's own reference, computes for a case.
 //
 // A reference process makes it without the device and leaves it in a shared file, where it outlives
 // the runner that reads it.
@@ -8,12 +8,12 @@
 #include "spec/case.h"
 
 typedef enum {
-    EVIDENCE_NONE,        // no config could be run
-    EVIDENCE_INTERPRETED, // every element, with its bound
-    EVIDENCE_PLAIN,       // a plain build that computes both, and a sample to check it by
-                          // (if `unbounded`, another compiler's build that gives only values)
-    EVIDENCE_EXTERNAL,    // every element, from C, Python or files, without bounds
-} EvidenceKind;
+    REFERENCE_DATA_NONE,        // no config could be run
+    REFERENCE_DATA_INTERPRETED, // every element, with its bound
+    REFERENCE_DATA_PLAIN,       // a plain build that computes both, and a sample to check it by
+                                // (if `unbounded`, another compiler's build that gives only values)
+    REFERENCE_DATA_EXTERNAL,    // every element, from C, Python or files, without bounds
+} ReferenceDataKind;
 
 typedef struct {
     bool written; // the rest is set only if so
@@ -23,7 +23,7 @@ typedef struct {
     const void *values;
     const float *bounds;     // BOUND_UNWRITTEN for an element that is left alone
     const uint64_t *indices; // of a sample's elements
-} EvidenceStorage;
+} ReferenceDataStorage;
 
 // A parameter of a plain build: `bits`, plus the address of `storage` unless that is -1. Storages
 // past the case's own are their bounds.
@@ -41,26 +41,27 @@ typedef struct {
 } PlainStep;
 
 typedef struct {
-    EvidenceKind kind;
+    ReferenceDataKind kind;
     const char *config;    // as JSON
     const char *unbounded; // if set, why the bounds say only what was written
     double resolution;     // see ReferenceSummary
-    EvidenceStorage *storages;
+    ReferenceDataStorage *storages;
     int storage_count;
 
     PlainStep *steps;
     int step_count;
     size_t *bounds_bytes; // per storage; 0 where the build takes no bounds
     double seconds;       // that the plain build may take
-} Evidence;
+} ReferenceData;
 
 MUST_CHECK bool plain_step_make(Arena *arena, const Case *tuned, const KernelImage *image,
                                 Arguments arguments, const int32_t grid[3], PlainStep *step,
                                 Error *error);
 
-MUST_CHECK bool evidence_save(Evidence *evidence, const char *path, Error *error);
-// The evidence points into `mapping`.
-MUST_CHECK bool evidence_map(const char *path, Mapping *mapping, Evidence *evidence, Error *error);
+MUST_CHECK bool reference_data_save(ReferenceData *reference_data, const char *path, Error *error);
+// The reference data points into `mapping`.
+MUST_CHECK bool reference_data_map(const char *path, Mapping *mapping,
+                                   ReferenceData *reference_data, Error *error);
 
 bool bound_is_written(float bound);
 uint64_t element_get(const void *data, DType dtype, size_t index);

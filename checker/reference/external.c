@@ -66,19 +66,20 @@ static bool call_c(ExternalCall *call, Error *error) {
 
 static bool save_outputs(ExternalCall *call, Error *error) {
     int count = call->tuned->storage_count;
-    Evidence evidence = {.kind = EVIDENCE_EXTERNAL,
-                         .storages = ARENA_ARRAY(call->arena, EvidenceStorage, count),
-                         .storage_count = count};
+    ReferenceData reference_data = {.kind = REFERENCE_DATA_EXTERNAL,
+                                    .storages =
+                                        ARENA_ARRAY(call->arena, ReferenceDataStorage, count),
+                                    .storage_count = count};
     for (int i = 0; i < count; i++) {
         const HostStorage *storage = &call->memory.storages[i];
         if (call->named[i])
-            evidence.storages[i] =
-                (EvidenceStorage){.written = true,
-                                  .dtype = storage->dtype,
-                                  .count = storage->bytes / (size_t)dtype_bytes(storage->dtype),
-                                  .values = storage->data.data};
+            reference_data.storages[i] = (ReferenceDataStorage){
+                .written = true,
+                .dtype = storage->dtype,
+                .count = storage->bytes / (size_t)dtype_bytes(storage->dtype),
+                .values = storage->data.data};
     }
-    return evidence_save(&evidence, call->task->output, error);
+    return reference_data_save(&reference_data, call->task->output, error);
 }
 
 static bool compute(ExternalCall *call, Error *error) {
@@ -99,7 +100,7 @@ static bool compute(ExternalCall *call, Error *error) {
                     : fail_within(error, "%s: reference", tuned->spec->path);
 }
 
-bool evidence_from_external(const Case *tuned, const Task *task, Error *error) {
+bool reference_data_from_external(const Case *tuned, const Task *task, Error *error) {
     Arena arena = {0};
     ExternalCall call = {.arena = &arena, .tuned = tuned, .task = task};
     bool saved = compute(&call, error);

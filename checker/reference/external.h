@@ -4,8 +4,8 @@
 #include "checker/reference/host_memory.h"
 #include "checker/reference/task.h"
 
-// Saves the evidence at the task's output.
-MUST_CHECK bool evidence_from_external(const Case *tuned, const Task *task, Error *error);
+// Saves the reference data at the task's output.
+MUST_CHECK bool reference_data_from_external(const Case *tuned, const Task *task, Error *error);
 
 // A reference at work. It finds the inputs in `memory`, and leaves its outputs there.
 typedef struct {

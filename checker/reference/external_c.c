@@ -24,11 +24,12 @@ static Argument find_argument(const StropCall *functions, const char *name, unsi
     Argument leaf;
     if (arguments_resolve(call->arguments, name, &leaf) && kinds >> leaf.kind & 1)
         return leaf;
-    Remark remark = {.kind = REMARK_FAILED};
+    TaskReply task_reply = {.kind = TASK_FAILED};
     const Spec *spec = call->tuned->spec;
-    fail(&remark.error, ERROR_INPUT, "%s: reference: %s asks for %s \"%s\", which the spec lacks",
-         spec->path, spec->reference.function, expected, name);
-    remark_send(&remark);
+    fail(&task_reply.error, ERROR_INPUT,
+         "%s: reference: %s asks for %s \"%s\", which the spec lacks", spec->path,
+         spec->reference.function, expected, name);
+    task_reply_send(&task_reply);
     _exit(EXIT_FAILURE);
 }
 

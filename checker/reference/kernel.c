@@ -37,137 +37,139 @@ static int64_t rounding_of(const IrOp *op) {
            (op->parent->owner != NULL);
 }
 
-static void survey(Witness *witness, const IrFunction *function) {
+static void survey(ReferenceKernel *kernel, const IrFunction *function) {
     int64_t roundings[MAX_ROUNDINGS];
     int count = 0;
     IR_WALK (op, function->body) {
-        witness->has_atomics |= op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
-        if (op->result_count && ir_element_count(op->results[0]->type) > witness->largest_tile)
-            witness->largest_tile = ir_element_count(op->results[0]->type);
+        kernel->has_atomics |= op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
+        if (op->result_count && ir_element_count(op->results[0]->type) > kernel->largest_tile)
+            kernel->largest_tile = ir_element_count(op->results[0]->type);
         int64_t rounding = rounding_of(op);
         int at = 0;
         while (at < count && roundings[at] != rounding)
             at++;
         if (at == count && count < MAX_ROUNDINGS) {
             roundings[count++] = rounding;
-            witness->arithmetic.low += hash_integer((Hash){0}, rounding).low;
+            kernel->arithmetic.low += hash_integer((Hash){0}, rounding).low;
         }
     }
 }
 
-bool witness_open(Witness *witness, Stand *stand, const char *config, Error *error) {
-    *witness = (Witness){.stand = stand, .config = config};
+bool reference_kernel_open(ReferenceKernel *kernel, ReferenceContext *context, const char *config,
+                           Error *error) {
+    *kernel = (ReferenceKernel){.context = context, .config = config};
     Arguments tunables;
-    TRY(config_decode(&witness->arena, config, &tunables, error));
+    TRY(config_decode(&kernel->arena, config, &tunables, error));
     Bindings bindings;
-    TRY(case_bind_steps(stand->tuned, &witness->arena, tunables, &bindings, error));
-    witness->steps = ARENA_ARRAY(&witness->arena, WitnessStep, bindings.count);
-    witness->step_count = bindings.count;
+    TRY(case_bind_steps(context->tuned, &kernel->arena, tunables, &bindings, error));
+    kernel->steps = ARENA_ARRAY(&kernel->arena, ReferenceKernelStep, bindings.count);
+    kernel->step_count = bindings.count;
     for (int i = 0; i < bindings.count; i++) {
         const Binding *binding = &bindings.items[i];
-        IrFunction *function =
-            compiler_lower(stand->compiler, &witness->arena, &binding->call, stand->target, error);
+        IrFunction *function = compiler_lower(context->compiler, &kernel->arena, &binding->call,
+                                              context->target, error);
         TRY(function);
-        witness->steps[i] = (WitnessStep){.binding = binding, .function = function};
-        witness->program_count += (int64_t)binding->grid[0] * binding->grid[1] * binding->grid[2];
-        survey(witness, function);
+        kernel->steps[i] = (ReferenceKernelStep){.binding = binding, .function = function};
+        kernel->program_count += (int64_t)binding->grid[0] * binding->grid[1] * binding->grid[2];
+        survey(kernel, function);
     }
     return true;
 }
 
-void witness_close(Witness *witness) {
-    arena_release(&witness->arena);
-    *witness = (Witness){0};
+void reference_kernel_close(ReferenceKernel *kernel) {
+    arena_release(&kernel->arena);
+    *kernel = (ReferenceKernel){0};
 }
 
-static void find_outputs(Witness *witness, const WitnessStep *step) {
-    const Parameter *parameters = parameters_with_effects(&witness->arena, step->function);
+static void find_outputs(ReferenceKernel *kernel, const ReferenceKernelStep *step) {
+    const Parameter *parameters = parameters_with_effects(&kernel->arena, step->function);
     for (int i = 0; i < step->function->body->argument_count; i++) {
         const Tensor *tensor = parameter_tensor(&parameters[i], step->binding->call.arguments);
         if (tensor && parameters[i].effects & (EFFECT_WRITE | EFFECT_ATOMIC))
-            witness->storages[tensor->storage] =
-                (EvidenceStorage){.written = true, .dtype = tensor->dtype};
+            kernel->storages[tensor->storage] =
+                (ReferenceDataStorage){.written = true, .dtype = tensor->dtype};
     }
 }
 
-static void instrument(Witness *witness) {
-    const Case *tuned = witness->stand->tuned;
-    BoundedStorage *bounded = ARENA_ARRAY(&witness->arena, BoundedStorage, tuned->storage_count);
-    for (WitnessStep *step = witness->steps; step < witness->steps + witness->step_count; step++) {
-        step->instrumented = ir_function_clone(&witness->arena, step->function);
+static void instrument(ReferenceKernel *kernel) {
+    const Case *tuned = kernel->context->tuned;
+    BoundedStorage *bounded = ARENA_ARRAY(&kernel->arena, BoundedStorage, tuned->storage_count);
+    for (ReferenceKernelStep *step = kernel->steps; step < kernel->steps + kernel->step_count;
+         step++) {
+        step->instrumented = ir_function_clone(&kernel->arena, step->function);
         step->arguments = step->binding->call.arguments;
         Error error;
         if (!bounds_instrument(step->instrumented, &step->arguments, bounded, tuned->storage_count,
                                &error)) {
-            witness->unbounded = arena_string(&witness->arena, error.message);
+            kernel->unbounded = arena_string(&kernel->arena, error.message);
             return;
         }
     }
-    witness->instrumented = true;
+    kernel->instrumented = true;
     for (int i = 0; i < tuned->storage_count; i++) {
         size_t size = (size_t)bounded[i].element_bytes;
-        witness->bounds_bytes[i] = size ? tuned->storages[i].bytes / size * sizeof(float) : 0;
-        witness->storages[i].written &= size > 0;
-        witness->storages[i].inexact = bounded[i].inexact;
+        kernel->bounds_bytes[i] = size ? tuned->storages[i].bytes / size * sizeof(float) : 0;
+        kernel->storages[i].written &= size > 0;
+        kernel->storages[i].inexact = bounded[i].inexact;
     }
 }
 
-bool witness_prepare(Witness *witness, bool must_interpret, Error *error) {
-    int storage_count = witness->stand->tuned->storage_count;
-    witness->interpretable = true;
-    for (int i = 0; witness->interpretable && i < witness->step_count; i++)
-        witness->interpretable = interpreter_accepts(witness->steps[i].function, error);
-    TRY(witness->interpretable || !must_interpret);
-    witness->storages = ARENA_ARRAY(&witness->arena, EvidenceStorage, storage_count);
-    witness->bounds_bytes = ARENA_ARRAY(&witness->arena, size_t, storage_count);
-    for (int i = 0; i < witness->step_count; i++)
-        find_outputs(witness, &witness->steps[i]);
-    instrument(witness);
+bool reference_kernel_prepare(ReferenceKernel *kernel, bool must_interpret, Error *error) {
+    int storage_count = kernel->context->tuned->storage_count;
+    kernel->interpretable = true;
+    for (int i = 0; kernel->interpretable && i < kernel->step_count; i++)
+        kernel->interpretable = interpreter_accepts(kernel->steps[i].function, error);
+    TRY(kernel->interpretable || !must_interpret);
+    kernel->storages = ARENA_ARRAY(&kernel->arena, ReferenceDataStorage, storage_count);
+    kernel->bounds_bytes = ARENA_ARRAY(&kernel->arena, size_t, storage_count);
+    for (int i = 0; i < kernel->step_count; i++)
+        find_outputs(kernel, &kernel->steps[i]);
+    instrument(kernel);
     return true;
 }
 
 // ---- Interpreting
 
-static bool reset_memory(const Witness *witness, Error *error) {
-    Stand *stand = witness->stand;
-    for (int i = 0; i < stand->tuned->storage_count; i++) {
-        bool changes = witness->storages[i].written || witness->bounds_bytes[i];
-        if (stand->stale[i] || changes)
-            TRY(host_memory_reset(&stand->memory, i, witness->bounds_bytes[i], error));
-        stand->stale[i] = changes;
+static bool reset_memory(const ReferenceKernel *kernel, Error *error) {
+    ReferenceContext *context = kernel->context;
+    for (int i = 0; i < context->tuned->storage_count; i++) {
+        bool changes = kernel->storages[i].written || kernel->bounds_bytes[i];
+        if (context->stale[i] || changes)
+            TRY(host_memory_reset(&context->memory, i, kernel->bounds_bytes[i], error));
+        context->stale[i] = changes;
     }
     return true;
 }
 
-static InterpreterLaunch launch_of(const Witness *witness, int index, const ProgramList *programs,
-                                   double timeout) {
-    const WitnessStep *step = &witness->steps[index];
+static InterpreterLaunch launch_of(const ReferenceKernel *kernel, int index,
+                                   const ProgramList *programs, double timeout) {
+    const ReferenceKernelStep *step = &kernel->steps[index];
     const int32_t *grid = step->binding->grid;
-    bool bounded = witness->instrumented;
+    bool bounded = kernel->instrumented;
     return (InterpreterLaunch){.function = bounded ? step->instrumented : step->function,
                                .arguments =
                                    bounded ? step->arguments : step->binding->call.arguments,
-                               .storages = witness->stand->memory.views,
+                               .storages = kernel->context->memory.views,
                                .grid = {grid[0], grid[1], grid[2]},
                                .programs = programs,
                                .timeout = timeout};
 }
 
-static Evidence evidence_of(Witness *witness, EvidenceKind kind) {
-    int count = witness->stand->tuned->storage_count;
-    return (Evidence){.kind = kind,
-                      .config = witness->config,
-                      .unbounded = witness->unbounded,
-                      .storages = arena_copy(&witness->arena, witness->storages,
-                                             sizeof(EvidenceStorage) * (size_t)count),
-                      .storage_count = count};
+static ReferenceData reference_data_of(ReferenceKernel *kernel, ReferenceDataKind kind) {
+    int count = kernel->context->tuned->storage_count;
+    return (ReferenceData){.kind = kind,
+                           .config = kernel->config,
+                           .unbounded = kernel->unbounded,
+                           .storages = arena_copy(&kernel->arena, kernel->storages,
+                                                  sizeof(ReferenceDataStorage) * (size_t)count),
+                           .storage_count = count};
 }
 
 // Packs the elements that have been written, which lie in the chunks of bounds that were touched.
 // If `wanted` is set, it has a flag for each byte, and only those elements count.
-static void collect_written(Witness *witness, int index, const uint8_t *wanted,
-                            EvidenceStorage *sample) {
-    HostMemory *memory = &witness->stand->memory;
+static void collect_written(ReferenceKernel *kernel, int index, const uint8_t *wanted,
+                            ReferenceDataStorage *sample) {
+    HostMemory *memory = &kernel->context->memory;
     const HostStorage *bounds = &memory->storages[memory->tuned->storage_count + index];
     const float *all_bounds = bounds->data.data;
     size_t per_chunk = HOST_CHUNK_BYTES / sizeof(float), size = (size_t)dtype_bytes(sample->dtype);
@@ -178,11 +180,11 @@ static void collect_written(Witness *witness, int index, const uint8_t *wanted,
             continue;
         for (size_t i = first; i < first + per_chunk && i < count; i++)
             if (bound_is_written(all_bounds[i]) && (!wanted || wanted[i * size]))
-                LIST_PUSH(&witness->arena, &indices, i);
+                LIST_PUSH(&kernel->arena, &indices, i);
     }
     sample->count = (size_t)indices.count;
-    void *values = arena_allocate(&witness->arena, sample->count * size);
-    float *sample_bounds = ARENA_ARRAY(&witness->arena, float, sample->count);
+    void *values = arena_allocate(&kernel->arena, sample->count * size);
+    float *sample_bounds = ARENA_ARRAY(&kernel->arena, float, sample->count);
     for (size_t i = 0; i < sample->count; i++) {
         element_set(values, sample->dtype, i,
                     element_get(memory->views[index].data, sample->dtype, indices.items[i]));
@@ -194,10 +196,10 @@ static void collect_written(Witness *witness, int index, const uint8_t *wanted,
 }
 
 // The mean bound over the mean magnitude, in the output where that is largest.
-static double resolution_of(const Case *tuned, const Evidence *evidence) {
+static double resolution_of(const Case *tuned, const ReferenceData *reference_data) {
     double largest = 0;
-    for (int i = 0; i < evidence->storage_count; i++) {
-        const EvidenceStorage *storage = &evidence->storages[i];
+    for (int i = 0; i < reference_data->storage_count; i++) {
+        const ReferenceDataStorage *storage = &reference_data->storages[i];
         if (!storage->inexact || !case_judged_tensor(tuned, i, storage->dtype))
             continue;
         double bounds = 0, magnitudes = 0;
@@ -216,22 +218,25 @@ static double resolution_of(const Case *tuned, const Evidence *evidence) {
     return largest;
 }
 
-static void collect_sample(Witness *witness, const Mapping *wanted, Evidence *evidence) {
-    for (int i = 0; i < evidence->storage_count; i++)
-        if (evidence->storages[i].written)
-            collect_written(witness, i, wanted ? wanted[i].data : NULL, &evidence->storages[i]);
-    evidence->resolution = resolution_of(witness->stand->tuned, evidence);
+static void collect_sample(ReferenceKernel *kernel, const Mapping *wanted,
+                           ReferenceData *reference_data) {
+    for (int i = 0; i < reference_data->storage_count; i++)
+        if (reference_data->storages[i].written)
+            collect_written(kernel, i, wanted ? wanted[i].data : NULL,
+                            &reference_data->storages[i]);
+    reference_data->resolution = resolution_of(kernel->context->tuned, reference_data);
 }
 
 // Filling the inputs that it touches does not count, neither here nor against the deadline.
-static bool time_first_program(Witness *witness, double timeout, double *seconds, Error *error) {
-    const HostMemory *memory = &witness->stand->memory;
-    ProgramList first = {(const int64_t[]){0}, witness->program_count > 0};
-    InterpreterLaunch launch = launch_of(witness, 0, &first, timeout);
+static bool time_first_program(ReferenceKernel *kernel, double timeout, double *seconds,
+                               Error *error) {
+    const HostMemory *memory = &kernel->context->memory;
+    ProgramList first = {(const int64_t[]){0}, kernel->program_count > 0};
+    InterpreterLaunch launch = launch_of(kernel, 0, &first, timeout);
     launch.threads = 1;
     bool ran;
     do {
-        TRY(reset_memory(witness, error));
+        TRY(reset_memory(kernel, error));
         double start = clock_now() - host_memory_fill_seconds(memory);
         ran = interpreter_run(&launch, error);
         *seconds = clock_now() - host_memory_fill_seconds(memory) - start;
@@ -241,11 +246,11 @@ static bool time_first_program(Witness *witness, double timeout, double *seconds
 }
 
 // Runs every step on the storages and threads of `like`, within its timeout.
-static bool run_steps(const Witness *witness, const InterpreterLaunch *like, Error *error) {
+static bool run_steps(const ReferenceKernel *kernel, const InterpreterLaunch *like, Error *error) {
     double deadline = clock_now() + like->timeout;
-    for (int i = 0; i < witness->step_count; i++) {
+    for (int i = 0; i < kernel->step_count; i++) {
         double left = i ? fmax(deadline - clock_now(), short_probe_seconds) : like->timeout;
-        InterpreterLaunch launch = launch_of(witness, i, NULL, left);
+        InterpreterLaunch launch = launch_of(kernel, i, NULL, left);
         launch.storages = like->storages;
         launch.threads = like->threads;
         TRY(interpreter_run(&launch, error));
@@ -253,56 +258,56 @@ static bool run_steps(const Witness *witness, const InterpreterLaunch *like, Err
     return true;
 }
 
-static double looseness_of(Witness *witness) {
-    Evidence evidence = evidence_of(witness, EVIDENCE_NONE);
-    collect_sample(witness, NULL, &evidence);
-    return evidence.resolution;
+static double looseness_of(ReferenceKernel *kernel) {
+    ReferenceData reference_data = reference_data_of(kernel, REFERENCE_DATA_NONE);
+    collect_sample(kernel, NULL, &reference_data);
+    return reference_data.resolution;
 }
 
-static bool probe_steps(Witness *witness, Error *error) {
-    TRY(reset_memory(witness, error));
-    InterpreterLaunch launch = launch_of(witness, 0, NULL, steps_probe_seconds);
+static bool probe_steps(ReferenceKernel *kernel, Error *error) {
+    TRY(reset_memory(kernel, error));
+    InterpreterLaunch launch = launch_of(kernel, 0, NULL, steps_probe_seconds);
     launch.threads = 1;
     double start = clock_now();
-    bool finished = run_steps(witness, &launch, error);
-    witness->total_seconds = finished ? clock_now() - start : large_steps_seconds;
-    witness->looseness = finished ? looseness_of(witness) : INFINITY;
+    bool finished = run_steps(kernel, &launch, error);
+    kernel->total_seconds = finished ? clock_now() - start : large_steps_seconds;
+    kernel->looseness = finished ? looseness_of(kernel) : INFINITY;
     return finished || error->kind == ERROR_TIMEOUT;
 }
 
-bool witness_probe(Witness *witness, double timeout, Error *error) {
-    if (witness->step_count > 1)
-        return probe_steps(witness, error);
+bool reference_kernel_probe(ReferenceKernel *kernel, double timeout, Error *error) {
+    if (kernel->step_count > 1)
+        return probe_steps(kernel, error);
     // A short time is mostly noise, and the grid multiplies it.
     double least = INFINITY, spent = 0;
     for (int i = 0; i < MAX_PROBES && spent < short_probe_seconds; i++) {
         double seconds;
-        TRY(time_first_program(witness, timeout, &seconds, error));
+        TRY(time_first_program(kernel, timeout, &seconds, error));
         least = fmin(least, seconds);
         spent += seconds;
     }
-    witness->total_seconds = least * (double)witness->program_count;
-    witness->looseness = looseness_of(witness);
+    kernel->total_seconds = least * (double)kernel->program_count;
+    kernel->looseness = looseness_of(kernel);
     return true;
 }
 
-// Points the launch at maps of written bytes, for the storages that the witness may write.
-static bool attach_marks(Witness *witness, Mapping *marks, InterpreterLaunch *launch,
+// Points the launch at maps of written bytes, for the storages that the reference kernel may write.
+static bool attach_marks(ReferenceKernel *kernel, Mapping *marks, InterpreterLaunch *launch,
                          Error *error) {
-    int count = witness->stand->tuned->storage_count;
+    int count = kernel->context->tuned->storage_count;
     InterpreterStorage *views =
-        arena_copy(&witness->arena, launch->storages, sizeof *views * 2 * (size_t)count);
+        arena_copy(&kernel->arena, launch->storages, sizeof *views * 2 * (size_t)count);
     launch->storages = views;
     for (int i = 0; i < count; i++) {
-        if (witness->storages[i].written)
+        if (kernel->storages[i].written)
             TRY(mapping_reserve(&marks[i], views[i].bytes, error));
         views[i].written = marks[i].data;
     }
     return true;
 }
 
-static void release_marks(const Witness *witness, Mapping *marks) {
-    for (int i = 0; i < witness->stand->tuned->storage_count; i++)
+static void release_marks(const ReferenceKernel *kernel, Mapping *marks) {
+    for (int i = 0; i < kernel->context->tuned->storage_count; i++)
         mapping_close(&marks[i]);
 }
 
@@ -314,39 +319,39 @@ static const float *bounds_from_marks(Arena *arena, const uint8_t *marks, DType 
     return bounds;
 }
 
-bool witness_interpret(Witness *witness, double timeout, Evidence *evidence, Error *error) {
-    HostMemory *memory = &witness->stand->memory;
+bool reference_kernel_interpret(ReferenceKernel *kernel, double timeout,
+                                ReferenceData *reference_data, Error *error) {
+    HostMemory *memory = &kernel->context->memory;
     int count = memory->tuned->storage_count;
-    TRY(reset_memory(witness, error));
-    InterpreterLaunch launch = launch_of(witness, 0, NULL, timeout);
-    Mapping *marks = ARENA_ARRAY(&witness->arena, Mapping, count);
-    bool ran = (witness->instrumented || attach_marks(witness, marks, &launch, error)) &&
-               run_steps(witness, &launch, error);
-    *evidence = evidence_of(witness, EVIDENCE_INTERPRETED);
+    TRY(reset_memory(kernel, error));
+    InterpreterLaunch launch = launch_of(kernel, 0, NULL, timeout);
+    Mapping *marks = ARENA_ARRAY(&kernel->arena, Mapping, count);
+    bool ran = (kernel->instrumented || attach_marks(kernel, marks, &launch, error)) &&
+               run_steps(kernel, &launch, error);
+    *reference_data = reference_data_of(kernel, REFERENCE_DATA_INTERPRETED);
     for (int i = 0; ran && i < count; i++) {
-        EvidenceStorage *storage = &evidence->storages[i];
+        ReferenceDataStorage *storage = &reference_data->storages[i];
         if (!storage->written)
             continue;
         storage->count = memory->storages[i].bytes / (size_t)dtype_bytes(storage->dtype);
         storage->values = host_storage_complete(&memory->storages[i]);
-        storage->bounds =
-            witness->instrumented
-                ? host_storage_complete(&memory->storages[count + i])
-                : bounds_from_marks(&witness->arena, marks[i].data, storage->dtype, storage->count);
+        storage->bounds = kernel->instrumented ? host_storage_complete(&memory->storages[count + i])
+                                               : bounds_from_marks(&kernel->arena, marks[i].data,
+                                                                   storage->dtype, storage->count);
     }
-    release_marks(witness, marks);
-    evidence->resolution = resolution_of(memory->tuned, evidence);
+    release_marks(kernel, marks);
+    reference_data->resolution = resolution_of(memory->tuned, reference_data);
     return ran;
 }
 
 // ---- A plain build and its sample
 
 // The first, the last, which is the likeliest to be ragged, and some between.
-static ProgramList choose_programs(Witness *witness) {
-    int64_t total = witness->program_count;
+static ProgramList choose_programs(ReferenceKernel *kernel) {
+    int64_t total = kernel->program_count;
     int64_t count = total < SAMPLE_PROGRAMS ? total : SAMPLE_PROGRAMS;
-    int64_t *items = ARENA_ARRAY(&witness->arena, int64_t, count);
-    Random random = {witness->stand->tuned->spec->overrides.seed};
+    int64_t *items = ARENA_ARRAY(&kernel->arena, int64_t, count);
+    Random random = {kernel->context->tuned->spec->overrides.seed};
     for (int64_t i = 1; i < count - 1; i++) {
         int64_t span = (total - 2) / (count - 2);
         items[i] = 1 + (i - 1) * span + (int64_t)(random_bits(&random) % (uint64_t)span);
@@ -357,51 +362,53 @@ static ProgramList choose_programs(Witness *witness) {
 }
 
 // An element that is updated atomically is complete only once all its writers have run.
-static bool add_other_writers(Witness *witness, double timeout, Mapping *marks,
+static bool add_other_writers(ReferenceKernel *kernel, double timeout, Mapping *marks,
                               ProgramList *programs, Error *error) {
-    InterpreterLaunch launch = launch_of(witness, 0, programs, timeout);
-    launch.function = witness->steps[0].function;
-    TRY(attach_marks(witness, marks, &launch, error));
+    InterpreterLaunch launch = launch_of(kernel, 0, programs, timeout);
+    launch.function = kernel->steps[0].function;
+    TRY(attach_marks(kernel, marks, &launch, error));
     TRY(interpreter_mark_writes(&launch, error));
     launch.programs = NULL;
-    return interpreter_find_writers(&witness->arena, &launch, programs, error);
+    return interpreter_find_writers(&kernel->arena, &launch, programs, error);
 }
 
-bool witness_sample(Witness *witness, double timeout, Evidence *evidence, Error *error) {
-    TRY(reset_memory(witness, error));
-    ProgramList programs = choose_programs(witness);
-    Mapping *marks = ARENA_ARRAY(&witness->arena, Mapping, evidence->storage_count);
-    InterpreterLaunch launch = launch_of(witness, 0, &programs, timeout);
+bool reference_kernel_sample(ReferenceKernel *kernel, double timeout, ReferenceData *reference_data,
+                             Error *error) {
+    TRY(reset_memory(kernel, error));
+    ProgramList programs = choose_programs(kernel);
+    Mapping *marks = ARENA_ARRAY(&kernel->arena, Mapping, reference_data->storage_count);
+    InterpreterLaunch launch = launch_of(kernel, 0, &programs, timeout);
     bool ran =
-        (!witness->has_atomics || add_other_writers(witness, timeout, marks, &programs, error)) &&
+        (!kernel->has_atomics || add_other_writers(kernel, timeout, marks, &programs, error)) &&
         interpreter_run(&launch, error);
     if (ran)
-        collect_sample(witness, witness->has_atomics ? marks : NULL, evidence);
-    release_marks(witness, marks);
+        collect_sample(kernel, kernel->has_atomics ? marks : NULL, reference_data);
+    release_marks(kernel, marks);
     return ran;
 }
 
-static bool build_plain(Witness *witness, const WitnessStep *step, PlainStep *plain, Error *error) {
+static bool build_plain(ReferenceKernel *kernel, const ReferenceKernelStep *step, PlainStep *plain,
+                        Error *error) {
     BuildOptions options = {
         .num_warps = step->binding->options.num_warps, .num_stages = 1, .plain = true};
     // Bounds double the registers, and fewer elements per thread compile sooner.
     while (options.num_warps < MAX_PLAIN_WARPS &&
-           witness->largest_tile > options.num_warps * ELEMENTS_PER_WARP)
+           kernel->largest_tile > options.num_warps * ELEMENTS_PER_WARP)
         options.num_warps *= 2;
     KernelImage image;
-    TRY(compiler_build(witness->stand->compiler,
-                       ir_function_clone(&witness->arena, step->instrumented),
-                       witness->stand->target, &options, &image, error));
-    return plain_step_make(&witness->arena, witness->stand->tuned, &image, step->arguments,
+    TRY(compiler_build(kernel->context->compiler,
+                       ir_function_clone(&kernel->arena, step->instrumented),
+                       kernel->context->target, &options, &image, error));
+    return plain_step_make(&kernel->arena, kernel->context->tuned, &image, step->arguments,
                            step->binding->grid, plain, error);
 }
 
-bool witness_build(Witness *witness, Evidence *evidence, Error *error) {
-    *evidence = evidence_of(witness, EVIDENCE_PLAIN);
-    evidence->bounds_bytes = witness->bounds_bytes;
-    evidence->steps = ARENA_ARRAY(&witness->arena, PlainStep, witness->step_count);
-    evidence->step_count = witness->step_count;
-    for (int i = 0; i < witness->step_count; i++)
-        TRY(build_plain(witness, &witness->steps[i], &evidence->steps[i], error));
+bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *reference_data, Error *error) {
+    *reference_data = reference_data_of(kernel, REFERENCE_DATA_PLAIN);
+    reference_data->bounds_bytes = kernel->bounds_bytes;
+    reference_data->steps = ARENA_ARRAY(&kernel->arena, PlainStep, kernel->step_count);
+    reference_data->step_count = kernel->step_count;
+    for (int i = 0; i < kernel->step_count; i++)
+        TRY(build_plain(kernel, &kernel->steps[i], &reference_data->steps[i], error));
     return true;
 }

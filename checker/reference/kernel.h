@@ -1,63 +1,67 @@
-// A witness: one config of a case, lowered so that it can give evidence.
+// A reference kernel: one config of a case, lowered so that it can give reference data.
 #pragma once
 
 #include "base/hash.h"
 #include "checker/reference/data.h"
 #include "checker/reference/host_memory.h"
 
-// What the witnesses of a case share. One of them uses the memory at a time.
+// What the reference kernels of a case share. One of them uses the memory at a time.
 typedef struct {
     const Case *tuned;
     const Target *target;
     Compiler *compiler;
     HostMemory memory;
-    bool *stale; // per storage: a witness may have written it
-} Stand;
+    bool *stale; // per storage: a reference kernel may have written it
+} ReferenceContext;
 
 typedef struct {
     const Binding *binding;
     IrFunction *function;
-    IrFunction *instrumented; // used only if the witness is
+    IrFunction *instrumented; // used only if the reference kernel is
     Arguments arguments;      // of `instrumented`, with the tensors of bounds
-} WitnessStep;
+} ReferenceKernelStep;
 
 typedef struct {
     Arena arena;
-    Stand *stand;
+    ReferenceContext *context;
     const char *config; // as JSON
-    WitnessStep *steps;
+    ReferenceKernelStep *steps;
     int step_count;
     Hash arithmetic;  // equal for configs that round alike
     int largest_tile; // in elements
     int64_t program_count;
 
-    // From `witness_prepare`.
+    // From `reference_kernel_prepare`.
     bool instrumented; // unless `unbounded`
     const char *unbounded;
     bool has_atomics;
     bool interpretable;
-    EvidenceStorage *storages; // without elements
+    ReferenceDataStorage *storages; // without elements
     size_t *bounds_bytes;
 
-    // From `witness_probe`.
+    // From `reference_kernel_probe`.
     double total_seconds; // to interpret the whole grid on one core, estimated
     double looseness;     // the first program's bounds, as a share of its values
-} Witness;
+} ReferenceKernel;
 
 // Closing is safe after a failure.
-MUST_CHECK bool witness_open(Witness *witness, Stand *stand, const char *config, Error *error);
-void witness_close(Witness *witness);
+MUST_CHECK bool reference_kernel_open(ReferenceKernel *kernel, ReferenceContext *context,
+                                      const char *config, Error *error);
+void reference_kernel_close(ReferenceKernel *kernel);
 
 // Adds the computation of bounds. If the interpreter cannot run the function, that is an error only
 // if `must_interpret`.
-MUST_CHECK bool witness_prepare(Witness *witness, bool must_interpret, Error *error);
+MUST_CHECK bool reference_kernel_prepare(ReferenceKernel *kernel, bool must_interpret,
+                                         Error *error);
 // Interprets the first program. A later step needs all that the earlier ones write, so several
 // steps are interpreted whole, for a short time.
-MUST_CHECK bool witness_probe(Witness *witness, double timeout, Error *error);
+MUST_CHECK bool reference_kernel_probe(ReferenceKernel *kernel, double timeout, Error *error);
 
-// The evidence points into the witness and the stand's memory.
-MUST_CHECK bool witness_interpret(Witness *witness, double timeout, Evidence *evidence,
-                                  Error *error);
-// The two halves of EVIDENCE_PLAIN. Several steps give no sample, for the same reason.
-MUST_CHECK bool witness_build(Witness *witness, Evidence *evidence, Error *error);
-MUST_CHECK bool witness_sample(Witness *witness, double timeout, Evidence *evidence, Error *error);
+// The reference data points into the reference kernel and the stand's memory.
+MUST_CHECK bool reference_kernel_interpret(ReferenceKernel *kernel, double timeout,
+                                           ReferenceData *reference_data, Error *error);
+// The two halves of REFERENCE_DATA_PLAIN. Several steps give no sample, for the same reason.
+MUST_CHECK bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *reference_data,
+                                       Error *error);
+MUST_CHECK bool reference_kernel_sample(ReferenceKernel *kernel, double timeout,
+                                        ReferenceData *reference_data, Error *error);

@@ -1,14 +1,14 @@
-// The reference process: makes one piece of evidence, without the device, and ends.
+// The reference process: makes one piece of reference data, without the device, and ends.
 #include "checker/reference/choose.h"
 #include "checker/reference/external.h"
 
 enum { EXTERNAL_SECONDS = 600 };
 
-static bool perform(const Case *tuned, const Task *task, Progress *progress, Remark *done) {
+static bool perform(const Case *tuned, const Task *task, Progress *progress, TaskReply *done) {
     if (task->kind == TASK_CONFIGS)
-        return evidence_from_configs(tuned, task, progress, done, &done->error);
+        return reference_data_from_configs(tuned, task, progress, done, &done->error);
     progress_set(progress, 0, EXTERNAL_SECONDS);
-    return evidence_from_external(tuned, task, &done->error);
+    return reference_data_from_external(tuned, task, &done->error);
 }
 
 static bool serve_task(Arena *arena, Progress *progress, Error *error) {
@@ -16,11 +16,11 @@ static bool serve_task(Arena *arena, Progress *progress, Error *error) {
     Task task;
     TRY(wire_receive(arena, PROCESS_CHANNEL, &wire, error));
     task_transfer(&wire, &task);
-    Remark last = {.config = -1};
+    TaskReply last = {.config = -1};
     Spec *spec = spec_decode(task.spec, &last.error);
     Case *tuned = spec ? case_create(spec, 0, &last.error) : NULL;
-    last.kind = tuned && perform(tuned, &task, progress, &last) ? REMARK_DONE : REMARK_FAILED;
-    remark_send(&last);
+    last.kind = tuned && perform(tuned, &task, progress, &last) ? TASK_DONE : TASK_FAILED;
+    task_reply_send(&last);
     if (tuned)
         case_destroy(tuned);
     if (spec)

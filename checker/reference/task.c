@@ -12,8 +12,8 @@ void task_transfer(Wire *wire, Task *task) {
     wire_string(wire, &task->folder);
 }
 
-void remark_send(const Remark *remark) {
+void task_reply_send(const TaskReply *task_reply) {
     Error error;
-    bool sent = message_send(PROCESS_CHANNEL, remark, sizeof *remark, &error);
+    bool sent = message_send(PROCESS_CHANNEL, task_reply, sizeof *task_reply, &error);
     (void)sent;
 }

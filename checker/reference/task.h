@@ -14,24 +14,24 @@ typedef struct {
     const char **configs; // to choose from, as JSON; NULL for one that is out
     int config_count;
     bool interpret_all; // however long it takes
-    const char *output; // where the evidence goes
+    const char *output; // where the reference data goes
     const char *folder; // for an external reference's files
 } Task;
 
-typedef enum { REMARK_CONFIG_FAILED, REMARK_DONE, REMARK_FAILED } RemarkKind;
+typedef enum { TASK_CONFIG_FAILED, TASK_DONE, TASK_FAILED } TaskReplyKind;
 
 typedef struct {
-    RemarkKind kind;
+    TaskReplyKind kind;
     int config; // the one that failed, or was chosen; -1 for none
     Error error;
     bool plain;
     double resolution;
-} Remark;
+} TaskReply;
 
 void task_transfer(Wire *wire, Task *task);
 
-// Sends a remark to the parent. If that is gone, so will this process be.
-void remark_send(const Remark *remark);
+// Sends a reply to the parent. If that is gone, so will this process be.
+void task_reply_send(const TaskReply *task_reply);
 
 // The body of the hidden command `strop _reference`.
 MUST_CHECK bool reference_serve(const char *progress_path, Error *error);

@@ -13,36 +13,40 @@ typedef struct {
     Binding binding;
     // Each storage as the interpreter left it, and then each one's bounds.
     InterpreterStorage *expected;
-} Trial;
+} Differential;
 
 // Closing is safe after a failure.
-MUST_CHECK bool trial_open(Trial *trial, const char *spec_path, SpecOverrides overrides,
-                           Error *error);
-void trial_close(Trial *trial);
+MUST_CHECK bool differential_open(Differential *differential, const char *spec_path,
+                                  SpecOverrides overrides, Error *error);
+void differential_close(Differential *differential);
 
 // A fresh copy of the inputs, with room after it for as many storages of bounds.
-InterpreterStorage *trial_inputs(Trial *trial);
+InterpreterStorage *differential_inputs(Differential *differential);
 
 // A launch of the whole grid on `storages`, for the interpreter.
-MUST_CHECK bool trial_lower(Trial *trial, Compiler *compiler, const InterpreterStorage *storages,
-                            InterpreterLaunch *launch, Error *error);
+MUST_CHECK bool differential_lower(Differential *differential, Compiler *compiler,
+                                   const InterpreterStorage *storages, InterpreterLaunch *launch,
+                                   Error *error);
 // Fills `expected`.
-MUST_CHECK bool trial_interpret(Trial *trial, Compiler *compiler, Error *error);
+MUST_CHECK bool differential_interpret(Differential *differential, Compiler *compiler,
+                                       Error *error);
 // Runs the kernel as it is, without bounds, on `storages`.
-MUST_CHECK bool trial_interpret_plainly(Trial *trial, Compiler *compiler,
-                                        const InterpreterStorage *storages, Error *error);
+MUST_CHECK bool differential_interpret_plainly(Differential *differential, Compiler *compiler,
+                                               const InterpreterStorage *storages, Error *error);
 // The kernel as it is, or instrumented and built plainly, as a large case's reference is.
 typedef struct {
     KernelImage image;
     Arguments arguments;
     InterpreterStorage *storages; // as in `expected`
-} TrialBuild;
+} DifferentialBuild;
 
-MUST_CHECK bool trial_build(Trial *trial, Compiler *compiler, const Target *target,
-                            bool with_bounds, TrialBuild *build, Error *error);
+MUST_CHECK bool differential_build(Differential *differential, Compiler *compiler,
+                                   const Target *target, bool with_bounds, DifferentialBuild *build,
+                                   Error *error);
 // Launches it on guarded copies of its storages, and reads them back.
-MUST_CHECK bool trial_launch(Trial *trial, Device *device, const TrialBuild *build, Error *error);
+MUST_CHECK bool differential_launch(Differential *differential, Device *device,
+                                    const DifferentialBuild *build, Error *error);
 
 // NULL if every element is within its bound, and any bounds in `actual` are like the expected ones;
 // otherwise says what differs.
-const char *trial_compare(Trial *trial, const InterpreterStorage *actual);
+const char *differential_compare(Differential *differential, const InterpreterStorage *actual);

@@ -60,36 +60,36 @@ static bool open_workshop(Workshop *workshop, Error *error) {
     return true;
 }
 
-static bool try_kernel(const Workshop *workshop, Trial *trial, Error *error) {
+static bool try_kernel(const Workshop *workshop, Differential *differential, Error *error) {
     Compiler *compiler = workshop->compiler;
-    TrialBuild build = {0};
+    DifferentialBuild build = {0};
     bool interpreted = workshop->target.kind == TARGET_INTERPRETER;
     if (interpreted)
-        build.storages = trial_inputs(trial);
+        build.storages = differential_inputs(differential);
     else
-        TRY(trial_build(trial, compiler, &workshop->target, workshop->options.with_bounds, &build,
-                        error));
+        TRY(differential_build(differential, compiler, &workshop->target,
+                               workshop->options.with_bounds, &build, error));
     if (workshop->options.compile_only)
         return true;
-    if (!trial_interpret(trial, compiler, error))
+    if (!differential_interpret(differential, compiler, error))
         return fail_within(error, "in the interpreter");
-    TRY(interpreted ? trial_interpret_plainly(trial, compiler, build.storages, error)
-                    : trial_launch(trial, workshop->device, &build, error));
-    const char *difference = trial_compare(trial, build.storages);
+    TRY(interpreted ? differential_interpret_plainly(differential, compiler, build.storages, error)
+                    : differential_launch(differential, workshop->device, &build, error));
+    const char *difference = differential_compare(differential, build.storages);
     return !difference || fail(error, ERROR_INTERNAL, "%s", difference);
 }
 
 static SelftestAnswer try_seed(const Workshop *workshop, uint64_t seed) {
     SelftestAnswer answer = {.outcome = SELFTEST_PASSED};
     Arena arena = {0};
-    Trial trial = {0};
+    Differential differential = {0};
     const char *folder = arena_format(&arena, "%s/%" PRIu64, workshop->folder, seed);
     const char *spec = selftest_write_kernel(&arena, folder, seed, &answer.error);
-    if (!spec || !trial_open(&trial, spec, (SpecOverrides){0}, &answer.error) ||
-        !try_kernel(workshop, &trial, &answer.error))
+    if (!spec || !differential_open(&differential, spec, (SpecOverrides){0}, &answer.error) ||
+        !try_kernel(workshop, &differential, &answer.error))
         answer.outcome = answer.error.kind == ERROR_PRUNED ? SELFTEST_PRUNED : SELFTEST_FAILED;
     answer.must_stop = workshop->device && device_is_lost(workshop->device);
-    trial_close(&trial);
+    differential_close(&differential);
     folder_remove(folder);
     arena_release(&arena);
     return answer;

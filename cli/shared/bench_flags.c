@@ -8,15 +8,15 @@ static void say(const char *progress) {
     fprintf(stderr, "%s\n", progress);
 }
 
-Measuring measuring_defaults(void) {
-    return (Measuring){.target = TARGET_UNSET, .options = {.processes = 10, .say = say}};
+BenchFlags bench_flags_defaults(void) {
+    return (BenchFlags){.target = TARGET_UNSET, .options = {.processes = 10, .say = say}};
 }
 
-bool measuring_settle(Measuring *measuring, Error *error) {
-    RunnerOptions *runner = &measuring->options.runner;
-    runner->target_given = measuring->target != TARGET_UNSET;
-    runner->target = runner->target_given ? (TargetKind)measuring->target : TARGET_CPU;
-    runner->warm_cache = measuring->warm;
-    return !measuring->architecture ||
-           build_parse_architecture(measuring->architecture, &runner->architecture, error);
+bool bench_flags_settle(BenchFlags *settings, Error *error) {
+    RunnerOptions *runner = &settings->options.runner;
+    runner->target_given = settings->target != TARGET_UNSET;
+    runner->target = runner->target_given ? (TargetKind)settings->target : TARGET_CPU;
+    runner->warm_cache = settings->warm;
+    return !settings->architecture ||
+           build_parse_architecture(settings->architecture, &runner->architecture, error);
 }

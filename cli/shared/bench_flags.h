@@ -10,21 +10,21 @@ typedef struct {
     int target;
     int warm;
     const char *architecture;
-} Measuring;
+} BenchFlags;
 
-Measuring measuring_defaults(void);
+BenchFlags bench_flags_defaults(void);
 
-#define MEASURING_FLAGS(measuring)                                                        \
+#define BENCH_FLAGS(settings)                                                             \
     {"processes", "N", "fresh processes to time in (default: 10)",                        \
-     .count = &(measuring)->options.processes},                                           \
+     .count = &(settings)->options.processes},                                            \
         {"target", NULL, "where kernels run (default: cuda if there is a GPU, else cpu)", \
-         .choice = &(measuring)->target, .choices = "cpu|cuda"},                          \
+         .choice = &(settings)->target, .choices = "cpu|cuda"},                           \
         {"arch", "sm_80", "build for this architecture rather than the GPU's",            \
-         .text = &(measuring)->architecture},                                             \
+         .text = &(settings)->architecture},                                              \
         {"cache", NULL, "the state of the L2 cache at each timed launch (default: cold)", \
-         .choice = &(measuring)->warm, .choices = "cold|warm"},                           \
-        FLAG_SHAPE(&(measuring)->overrides), FLAG_SEED(&(measuring)->overrides),          \
-        FLAG_COMPILER(&(measuring)->overrides), FLAG_TIMEOUT(&(measuring)->options.runner.timeout)
+         .choice = &(settings)->warm, .choices = "cold|warm"},                            \
+        FLAG_SHAPE(&(settings)->overrides), FLAG_SEED(&(settings)->overrides),            \
+        FLAG_COMPILER(&(settings)->overrides), FLAG_TIMEOUT(&(settings)->options.runner.timeout)
 
 // Turns the flags into `options`.
-MUST_CHECK bool measuring_settle(Measuring *measuring, Error *error);
+MUST_CHECK bool bench_flags_settle(BenchFlags *settings, Error *error);

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-Tuning tuning_defaults(void) {
-    return (Tuning){.session.target = TARGET_UNSET, .search = -1};
+TuneFlags tune_flags_defaults(void) {
+    return (TuneFlags){.session.target = TARGET_UNSET, .search = -1};
 }
 
 static bool parse_budget(const char *text, SearchOptions *search) {
@@ -25,8 +25,8 @@ static bool parse_budget(const char *text, SearchOptions *search) {
     return search->budget_seconds > 0 || search->budget_points;
 }
 
-int tuning_settle(const Invocation *invocation, Tuning *tuning) {
-    Session *session = &tuning->session;
+int tune_flags_settle(const Invocation *invocation, TuneFlags *tuning) {
+    TuneSession *session = &tuning->session;
     TuneOptions *options = &session->options;
     if (tuning->budget && !parse_budget(tuning->budget, &options->search))
         return command_usage_error(

@@ -4,14 +4,14 @@
 #include "cli/shared/tune_session.h"
 
 typedef struct {
-    Session session;
+    TuneSession session;
     int warm, search;
     const char *budget;
-} Tuning;
+} TuneFlags;
 
-Tuning tuning_defaults(void);
+TuneFlags tune_flags_defaults(void);
 
-#define TUNING_FLAGS(tuning)                                                              \
+#define TUNE_FLAGS(tuning)                                                                \
     {"out", "FILE", "add the results to this file (default: strop-results.json)",         \
      .text = &(tuning)->session.out},                                                     \
         {"out-dir", "FOLDER",                                                             \
@@ -31,6 +31,6 @@ Tuning tuning_defaults(void);
         SESSION_COMPILER_FLAGS(&(tuning)->session)
 
 // Checks the flags and completes the session. Returns an exit status.
-int tuning_settle(const Invocation *invocation, Tuning *tuning);
+int tune_flags_settle(const Invocation *invocation, TuneFlags *tuning);
 
 bool tuning_has_winner(const json_t *run);

@@ -21,7 +21,7 @@ static const double SAVING_SHARE = 0.02, SAVING_SECONDS = 10;
 enum { MAX_DEVICES = 1024 };
 
 typedef struct {
-    const Session *session;
+    const TuneSession *session;
     Display display;
     json_t *unsaved;
     double next_save;
@@ -52,7 +52,7 @@ static bool read_devices(Arena *arena, const char *text, TuneOptions *options, E
     return true;
 }
 
-bool session_settle(Arena *arena, Session *session, Error *error) {
+bool session_settle(Arena *arena, TuneSession *session, Error *error) {
     TuneOptions *options = &session->options;
     options->runner.target_given = session->target != TARGET_UNSET;
     options->runner.target =
@@ -74,7 +74,7 @@ bool session_settle(Arena *arena, Session *session, Error *error) {
 }
 
 // It is `strop merge` that takes a shard's runs to the winners files.
-static bool save(Arena *arena, const Session *session, const json_t *runs, bool whole,
+static bool save(Arena *arena, const TuneSession *session, const json_t *runs, bool whole,
                  PathList *written, Error *error) {
     bool saved = !session->out || results_merge(session->out, runs, error);
     if (saved && session->out)
@@ -85,7 +85,7 @@ static bool save(Arena *arena, const Session *session, const json_t *runs, bool 
 
 static void on_started(void *context, const Target *target, const char *device_name) {
     Watcher *watcher = context;
-    const Session *session = watcher->session;
+    const TuneSession *session = watcher->session;
     bool by_default = session->target == TARGET_UNSET && target->kind == TARGET_CPU;
     display_say(&watcher->display, "target %s: %s%s", build_target_name(target->kind), device_name,
                 by_default ? " (no GPU was found; 'strop doctor' says why)" : "");
@@ -149,7 +149,7 @@ static int stopped_status(int descriptor) {
     return 128 + (int)received.ssi_signo;
 }
 
-static int tune_and_report(Invocation *invocation, Session *session, Specs specs,
+static int tune_and_report(Invocation *invocation, TuneSession *session, Specs specs,
                            bool (*passes)(const json_t *run)) {
     TuneOptions *options = &session->options;
     Watcher watcher = {session, display_create(invocation->arena, options->depth), json_array(),
@@ -179,7 +179,7 @@ static int tune_and_report(Invocation *invocation, Session *session, Specs specs
 }
 
 // Of two runs of one case, the later counts.
-static bool read_earlier_runs(const Session *session, json_t *runs, Error *error) {
+static bool read_earlier_runs(const TuneSession *session, json_t *runs, Error *error) {
     json_t *results = session->out ? results_prepare(session->out, error) : NULL;
     TRY(results || !session->out);
     json_array_extend(runs, json_object_get(results, "runs"));
@@ -187,7 +187,7 @@ static bool read_earlier_runs(const Session *session, json_t *runs, Error *error
     return !session->out_dir || winners_folder_read(session->out_dir, runs, error);
 }
 
-int session_run(Invocation *invocation, Session *session, bool (*passes)(const json_t *run)) {
+int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(const json_t *run)) {
     Error error;
     Specs specs = {0};
     json_t *earlier = json_array();

@@ -14,7 +14,7 @@ typedef struct {
     const char *out;     // NULL writes no results
     const char *out_dir; // of winners files, or NULL
     bool profile;
-} Session;
+} TuneSession;
 
 #define SESSION_COMPILER_FLAGS(session)                                             \
     FLAG_SHAPE(&(session)->overrides), FLAG_CONFIG(&(session)->overrides),          \
@@ -44,11 +44,11 @@ typedef struct {
     }
 
 // Turns the flags into `options`.
-MUST_CHECK bool session_settle(Arena *arena, Session *session, Error *error);
+MUST_CHECK bool session_settle(Arena *arena, TuneSession *session, Error *error);
 
 // Tunes the specs that the operands name, a folder standing for those in it. `passes` says whether
 // a run leaves the exit status at 0.
-int session_run(Invocation *invocation, Session *session, bool (*passes)(const json_t *run));
+int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(const json_t *run));
 
 // Whether every candidate is `ok` or `pruned`.
 bool session_all_sound(const json_t *run);

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 enum {
-    CHORE_RUN_UNITS = 1 << 15,
+    UTILITY_RUN_UNITS = 1 << 15,
     SCRATCH_ALIGNMENT = 64,
     // A server's shared cache can take a tenth of a second to read, which no sample is worth.
     MAX_FLUSH_BYTES = 32 << 20,
@@ -68,7 +68,7 @@ static bool cpu_nothing_pending(Device *device, Error *error) {
 
 static void cpu_unmap(Device *device, const Allocation *allocation) {
     (void)device;
-    munmap(chore_pointer(allocation->start - allocation->guard_bytes),
+    munmap(utility_pointer(allocation->start - allocation->guard_bytes),
            allocation->mapped_bytes + 2 * allocation->guard_bytes);
 }
 
@@ -91,39 +91,39 @@ static bool cpu_map(Device *device, Allocation *allocation, Error *error) {
 static bool cpu_upload(Device *device, DeviceAddress to, const void *from, size_t bytes,
                        Error *error) {
     (void)device, (void)error;
-    memmove(chore_pointer(to), from, bytes);
+    memmove(utility_pointer(to), from, bytes);
     return true;
 }
 
 static bool cpu_copy(Device *device, DeviceAddress to, DeviceAddress from, size_t bytes,
                      Error *error) {
-    return cpu_upload(device, to, chore_pointer(from), bytes, error);
+    return cpu_upload(device, to, utility_pointer(from), bytes, error);
 }
 
 static bool cpu_download(Device *device, void *to, DeviceAddress from, size_t bytes, Error *error) {
     return cpu_copy(device, (DeviceAddress)to, from, bytes, error);
 }
 
-static bool cpu_run_chore(Device *device, const Chore *chore, Error *error) {
+static bool cpu_run_utility(Device *device, const UtilityKernel *utility, Error *error) {
     (void)error;
-    const FillChore *fill = &chore->fill;
-    if (chore->kind == CHORE_FILL && fill->fill.kind != FILL_CONSTANT) {
+    const FillKernel *fill = &utility->fill;
+    if (utility->kind == UTILITY_FILL && fill->fill.kind != FILL_CONSTANT) {
         // The same formula, vectorised.
-        fill_elements(&fill->fill, fill->dtype, 0, fill->count, chore_pointer(fill->to));
+        fill_elements(&fill->fill, fill->dtype, 0, fill->count, utility_pointer(fill->to));
         return true;
     }
-    Tally *total = chore_pointer(chore->tally);
-    uint64_t count = total->count, key = total->key, units = chore->units;
-#pragma omp parallel for num_threads(device->properties.processors) if (units > CHORE_RUN_UNITS) \
+    Tally *total = utility_pointer(utility->tally);
+    uint64_t count = total->count, key = total->key, units = utility->units;
+#pragma omp parallel for num_threads(device->properties.processors) if (units > UTILITY_RUN_UNITS) \
     reduction(+ : count) reduction(max : key)
-    for (uint64_t first = 0; first < units; first += CHORE_RUN_UNITS) {
-        uint64_t end = units - first < CHORE_RUN_UNITS ? units : first + CHORE_RUN_UNITS;
-        Tally tally = chore_run(chore, (Share){first, end, 1});
+    for (uint64_t first = 0; first < units; first += UTILITY_RUN_UNITS) {
+        uint64_t end = units - first < UTILITY_RUN_UNITS ? units : first + UTILITY_RUN_UNITS;
+        Tally tally = utility_run(utility, (Share){first, end, 1});
         count += tally.count;
         key = tally.key > key ? tally.key : key;
     }
-    // Clearing the tally is itself a chore.
-    if (chore->kind != CHORE_FILL)
+    // Clearing the tally is itself a utility kernel.
+    if (utility->kind != UTILITY_FILL)
         *total = (Tally){count, key};
     return true;
 }
@@ -199,7 +199,7 @@ const Backend cpu_backend = {
     .copy = cpu_copy,
     .upload = cpu_upload,
     .download = cpu_download,
-    .run_chore = cpu_run_chore,
+    .run_utility = cpu_run_utility,
     .load = cpu_load_kernel,
     .unload = cpu_unload_kernel,
     .launch = cpu_launch,

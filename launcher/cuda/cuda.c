@@ -4,16 +4,16 @@
 #include "base/clock.h"
 #include "base/embed.h"
 
-EMBED_TEXT(chores_ptx, UTILITY_KERNELS_PTX);
+EMBED_TEXT(utility_kernels_ptx, UTILITY_KERNELS_PTX);
 
-enum { CHORE_THREADS = 256, CHORE_PROGRAMS_PER_PROCESSOR = 32, OLDEST_ARCHITECTURE = 80 };
+enum { UTILITY_THREADS = 256, UTILITY_PROGRAMS_PER_PROCESSOR = 32, OLDEST_ARCHITECTURE = 80 };
 
 // Most waits are short, and sleeping would double them.
 static const double spin_seconds = 5e-3, poll_seconds = 200e-6;
 
-static const char *const chore_entries[] = {
+static const char *const utility_entries[] = {
 #define X(kind, name) "strop_" #name,
-    CHORES(X)
+    UTILITY_KERNELS(X)
 #undef X
 };
 
@@ -41,14 +41,15 @@ static bool cuda_probe(int index, DeviceProperties *properties, Error *error) {
                 properties->name, properties->architecture, OLDEST_ARCHITECTURE);
 }
 
-static bool load_chores(CudaDevice *cuda, Error *error) {
+static bool load_utility_kernels(CudaDevice *cuda, Error *error) {
     const Driver *driver = &cuda->driver;
-    KernelImage image = {.architecture = "sm_80", .binary_kind = BINARY_PTX, .binary = chores_ptx};
-    TRY(cuda_module_load(driver, &cuda->base.properties, &image, &cuda->chore_module, error));
-    for (int i = 0; i < CHORE_COUNT; i++)
-        TRY(DRIVER_CALL(driver, get_function, &cuda->chores[i], cuda->chore_module,
-                        chore_entries[i]));
-    return DRIVER_CALL(driver, get_function, &cuda->delay, cuda->chore_module, "strop_delay");
+    KernelImage image = {
+        .architecture = "sm_80", .binary_kind = BINARY_PTX, .binary = utility_kernels_ptx};
+    TRY(cuda_module_load(driver, &cuda->base.properties, &image, &cuda->utility_module, error));
+    for (int i = 0; i < UTILITY_COUNT; i++)
+        TRY(DRIVER_CALL(driver, get_function, &cuda->utility_kernels[i], cuda->utility_module,
+                        utility_entries[i]));
+    return DRIVER_CALL(driver, get_function, &cuda->delay, cuda->utility_module, "strop_delay");
 }
 
 static bool cuda_open(Device *device, int index, Error *error) {
@@ -58,7 +59,7 @@ static bool cuda_open(Device *device, int index, Error *error) {
     TRY(find_gpu(&cuda->driver, index, &cuda->ordinal, error));
     TRY(DRIVER_CALL(driver, retain_context, &cuda->context, cuda->ordinal));
     TRY(DRIVER_CALL(driver, set_context, cuda->context));
-    return load_chores(cuda, error);
+    return load_utility_kernels(cuda, error);
 }
 
 bool cuda_can_release(Device *device) {
@@ -72,8 +73,8 @@ static void cuda_close(Device *device) {
     if (!cuda_can_release(device))
         return;
     timer_stop(cuda);
-    if (cuda->chore_module)
-        cuda->driver.unload_module(cuda->chore_module);
+    if (cuda->utility_module)
+        cuda->driver.unload_module(cuda->utility_module);
     cuda->driver.release_context(cuda->ordinal);
 }
 
@@ -101,12 +102,13 @@ bool cuda_launch_own(CudaDevice *cuda, CudaHandle function, unsigned programs, u
            timer_after_launch(cuda, -1, error);
 }
 
-static bool cuda_run_chore(Device *device, const Chore *chore, Error *error) {
+static bool cuda_run_utility(Device *device, const UtilityKernel *utility, Error *error) {
     CudaDevice *cuda = (CudaDevice *)device;
-    uint64_t needed = (chore->units + CHORE_THREADS - 1) / CHORE_THREADS;
-    uint64_t most = (uint64_t)device->properties.processors * CHORE_PROGRAMS_PER_PROCESSOR;
-    return cuda_launch_own(cuda, cuda->chores[chore->kind],
-                           (unsigned)(needed < most ? needed : most), CHORE_THREADS, chore, error);
+    uint64_t needed = (utility->units + UTILITY_THREADS - 1) / UTILITY_THREADS;
+    uint64_t most = (uint64_t)device->properties.processors * UTILITY_PROGRAMS_PER_PROCESSOR;
+    return cuda_launch_own(cuda, cuda->utility_kernels[utility->kind],
+                           (unsigned)(needed < most ? needed : most), UTILITY_THREADS, utility,
+                           error);
 }
 
 static bool cuda_load(Device *device, DeviceKernel *kernel, HostEntry entry, Error *error) {
@@ -189,7 +191,7 @@ const Backend cuda_backend = {
     .copy = cuda_copy,
     .upload = cuda_upload,
     .download = cuda_download,
-    .run_chore = cuda_run_chore,
+    .run_utility = cuda_run_utility,
     .load = cuda_load,
     .unload = cuda_unload,
     .launch = cuda_launch,

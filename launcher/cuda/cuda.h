@@ -21,7 +21,7 @@ typedef struct {
     Driver driver;
     int ordinal;
     CudaHandle context;
-    CudaHandle chore_module, chores[CHORE_COUNT], delay;
+    CudaHandle utility_module, utility_kernels[UTILITY_COUNT], delay;
     int pending_launches;    // of images, since the last wait
     DeviceBuffer *workspace; // for the kernels that ask for one
     Timer timer;

@@ -1,30 +1,30 @@
-// The entry points of the chores on a GPU. The build compiles this file to PTX of a version that
-// every driver since CUDA 11.0 accepts, and launcher/cuda/cuda.c embeds it.
+// The entry points of the utility kernels on a GPU. The build compiles this file to PTX of a
+// version that every driver since CUDA 11.0 accepts, and launcher/cuda/cuda.c embeds it.
 #include "launcher/utility_kernels.h"
 
 #define KERNEL __attribute__((device_kernel))
 
-INLINE Share own_share(const Chore *chore) {
+INLINE Share own_share(const UtilityKernel *utility) {
     uint64_t threads = (unsigned)__nvvm_read_ptx_sreg_ntid_x();
     return (Share){.first = (unsigned)__nvvm_read_ptx_sreg_ctaid_x() * threads +
                             (unsigned)__nvvm_read_ptx_sreg_tid_x(),
-                   .end = chore->units,
+                   .end = utility->units,
                    .step = (unsigned)__nvvm_read_ptx_sreg_nctaid_x() * threads};
 }
 
-INLINE void report(const Chore *chore, Tally own) {
-    Tally *total = chore_pointer(chore->tally);
+INLINE void report(const UtilityKernel *utility, Tally own) {
+    Tally *total = utility_pointer(utility->tally);
     if (own.count) {
         __atomic_fetch_add(&total->count, own.count, __ATOMIC_RELAXED);
         __atomic_fetch_max(&total->key, own.key, __ATOMIC_RELAXED);
     }
 }
 
-#define X(kind, name)                                                 \
-    KERNEL void strop_##name(Chore chore) {                           \
-        report(&chore, chore_##name(&chore.name, own_share(&chore))); \
+#define X(kind, name)                                                         \
+    KERNEL void strop_##name(UtilityKernel utility) {                         \
+        report(&utility, utility_##name(&utility.name, own_share(&utility))); \
     }
-CHORES(X)
+UTILITY_KERNELS(X)
 #undef X
 
 // Keeps the GPU busy while the host queues what is to be timed with events.

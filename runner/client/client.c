@@ -20,15 +20,15 @@ RunnerEvent *client_emit(Runner *runner, RunnerEventKind kind, int case_id) {
     return &runner->queue.items[runner->queue.count - 1];
 }
 
-void client_emit_verdict(Runner *runner, const ClientCase *owner, int candidate, Finding finding,
+void client_emit_verdict(Runner *runner, const ClientCase *owner, int candidate, Verdict verdict,
                          bool abandons_batch) {
     RunnerEvent *event = client_emit(runner, RUNNER_VERDICT, owner->id);
     event->candidate = candidate;
-    event->verdict = finding.verdict;
+    event->status = verdict.status;
     event->abandons_batch = abandons_batch;
-    if (finding.verdict != VERDICT_OK) {
-        event->cause = arena_string(&runner->event_arena, finding.cause);
-        event->reason = arena_string(&runner->event_arena, finding.reason);
+    if (verdict.status != STATUS_OK) {
+        event->cause = arena_string(&runner->event_arena, verdict.cause);
+        event->reason = arena_string(&runner->event_arena, verdict.reason);
     }
 }
 
@@ -40,10 +40,10 @@ void client_fail(Runner *runner, const Error *error) {
 
 static void release_case(Runner *runner, ClientCase *owner) {
     tasks_cancel(runner, owner);
-    for (Request *request = owner->first; request; request = request->next)
-        shared_file_close(&request->evidence);
-    for (int i = 0; i < owner->evidence.count; i++)
-        shared_file_close(&owner->evidence.items[i]);
+    for (Verification *verification = owner->first; verification; verification = verification->next)
+        shared_file_close(&verification->reference_data);
+    for (int i = 0; i < owner->reference_data.count; i++)
+        shared_file_close(&owner->reference_data.items[i]);
     shared_file_close(&owner->external);
     if (owner->folder)
         folder_remove(owner->folder);
@@ -65,43 +65,44 @@ void client_fail_case(Runner *runner, ClientCase *owner, const Error *error) {
     release_case(runner, owner);
 }
 
-void client_answer(Runner *runner, ClientCase *owner, Request *request, Finding finding) {
-    client_emit_verdict(runner, owner, request->candidate, finding, false);
-    Request **link = &owner->first, *previous = NULL;
-    for (; *link != request; link = &(*link)->next)
+void client_answer(Runner *runner, ClientCase *owner, Verification *verification, Verdict verdict) {
+    client_emit_verdict(runner, owner, verification->candidate, verdict, false);
+    Verification **link = &owner->first, *previous = NULL;
+    for (; *link != verification; link = &(*link)->next)
         previous = *link;
-    *link = request->next;
-    if (owner->last == request)
+    *link = verification->next;
+    if (owner->last == verification)
         owner->last = previous;
-    shared_file_close(&request->evidence);
-    request->next = owner->spare;
-    owner->spare = request;
+    shared_file_close(&verification->reference_data);
+    verification->next = owner->spare;
+    owner->spare = verification;
 }
 
-void client_dismiss_appeal(Runner *runner, ClientCase *owner, Request *request, const Error *why) {
-    Finding finding = request->mismatch;
+void client_end_diagnosis(Runner *runner, ClientCase *owner, Verification *verification,
+                          const Error *why) {
+    Verdict verdict = verification->mismatch;
     if (why->kind == ERROR_FAULT)
-        finding = (Finding){VERDICT_FAULT, "stray access or trap", why->message};
+        verdict = (Verdict){STATUS_FAULT, "stray access or trap", why->message};
     else
-        finding.reason = arena_format(&owner->arena, "%s. This config could not be interpreted: %s",
-                                      finding.reason, why->message);
+        verdict.reason = arena_format(&owner->arena, "%s. This config could not be interpreted: %s",
+                                      verdict.reason, why->message);
     if (why->kind == ERROR_TIMEOUT && strcmp(owner->summary.kind, "none") == 0)
-        finding.verdict = VERDICT_TIMEOUT;
-    client_answer(runner, owner, request, finding);
+        verdict.status = STATUS_TIMEOUT;
+    client_answer(runner, owner, verification, verdict);
 }
 
-void client_summarise(ClientCase *owner, const char *config, const Remark *remark) {
+void client_summarise(ClientCase *owner, const char *config, const TaskReply *task_reply) {
     static const char *const kinds[] = {
         [REFERENCE_C] = "c", [REFERENCE_PYTHON] = "python", [REFERENCE_FILES] = "files"};
     ReferenceSummary *summary = &owner->summary;
     summary->kind = kinds[owner->tuned->spec->reference.kind];
     if (!summary->kind)
-        summary->kind = !config ? "none" : remark->plain ? "device" : "interpreter";
-    if (remark->plain && owner->tuned->spec->has_steps &&
+        summary->kind = !config ? "none" : task_reply->plain ? "device" : "interpreter";
+    if (task_reply->plain && owner->tuned->spec->has_steps &&
         !kinds[owner->tuned->spec->reference.kind] && !summary->note)
         summary->note = "the reference is a plain build of the steps, unchecked by the interpreter";
     owner->reference_config = config;
-    summary->resolution = remark->resolution;
+    summary->resolution = task_reply->resolution;
 }
 
 // ---- Requests
@@ -139,7 +140,7 @@ int runner_open(Runner *runner, const Case *tuned, const Arguments *configs, int
     owner->configs = ARENA_ARRAY(&owner->arena, ClientConfig, owner->config_count);
     for (int i = 0; i < owner->config_count; i++)
         owner->configs[i].config = config_encode(&owner->arena, configs[i]);
-    client_summarise(owner, NULL, &(Remark){0});
+    client_summarise(owner, NULL, &(TaskReply){0});
     LIST_PUSH(&runner->arena, &runner->cases, owner);
     LIST_PUSH(&runner->arena, &runner->live, owner);
 
@@ -173,10 +174,10 @@ void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
     Text encoded = {.arena = &arena};
     if (image)
         image_encode(image, &encoded);
-    Entrant entrant = {candidate, config_encode(&owner->arena, config),
-                       image ? arena_copy(&owner->arena, encoded.data, encoded.length) : NULL,
-                       encoded.length};
-    owner->candidates.items[candidate] = (ClientCandidate){.entrant = entrant};
+    EncodedCandidate encoded_candidate = {
+        candidate, config_encode(&owner->arena, config),
+        image ? arena_copy(&owner->arena, encoded.data, encoded.length) : NULL, encoded.length};
+    owner->candidates.items[candidate] = (ClientCandidate){.encoded_candidate = encoded_candidate};
     arena_release(&arena);
 }
 
@@ -186,11 +187,12 @@ void runner_verify(Runner *runner, int case_id, int candidate, Arguments config,
     if (!owner)
         return;
     runner_admit(runner, case_id, candidate, config, image);
-    Request *request = owner->spare ? owner->spare : ARENA_NEW(&owner->arena, Request);
-    owner->spare = request->next;
-    *request = (Request){.sequence = ++runner->sequence, .candidate = candidate};
-    *(owner->last ? &owner->last->next : &owner->first) = request;
-    owner->last = request;
+    Verification *verification =
+        owner->spare ? owner->spare : ARENA_NEW(&owner->arena, Verification);
+    owner->spare = verification->next;
+    *verification = (Verification){.sequence = ++runner->sequence, .candidate = candidate};
+    *(owner->last ? &owner->last->next : &owner->first) = verification;
+    owner->last = verification;
 }
 
 void runner_time(Runner *runner, int case_id, const int *candidates, int count) {
@@ -236,9 +238,9 @@ bool runner_next(Runner *runner, RunnerEvent *event) {
         uint64_t ticks;
         ssize_t drained = read(runner->ticker, &ticks, sizeof ticks);
         (void)drained;
-        // Evidence makes orders possible, and a report can start an appeal.
+        // Reference data makes orders possible, and a report can start a diagnosis.
         tasks_advance(runner);
-        orders_advance(runner);
+        requests_advance(runner);
         tasks_advance(runner);
         keep_ticking(runner);
     }
@@ -265,7 +267,7 @@ Runner *runner_start(const RunnerOptions *options, Error *error) {
         runner_stop(runner);
         return NULL;
     }
-    orders_start(runner);
+    requests_start(runner);
     keep_ticking(runner);
     return runner;
 }

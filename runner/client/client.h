@@ -1,8 +1,8 @@
 // The state of the runner's client, shared by its three parts: client.c takes requests and hands
 // out events, orders.c drives the runner process, and tasks.c the reference processes.
 //
-// The client keeps all that is needed to start over: images, and evidence in shared files. The
-// runner process is only a cache of them, so losing it costs the time to load them again.
+// The client keeps all that is needed to start over: images, and reference data in shared files.
+// The runner process is only a cache of them, so losing it costs the time to load them again.
 #pragma once
 
 #include "base/child.h"
@@ -12,25 +12,25 @@
 enum { MAX_LOSSES = 3 };
 
 typedef struct {
-    Entrant entrant;
+    EncodedCandidate encoded_candidate;
     int loaded_in; // the case's `opening` when the runner was given it
 } ClientCandidate;
 
-typedef enum { APPEAL_NONE, APPEAL_WAITING, APPEAL_READY } AppealState;
+typedef enum { DIAGNOSIS_NONE, DIAGNOSIS_WAITING, DIAGNOSIS_READY } DiagnosisState;
 
 // A candidate to verify. One that mismatches appeals: its own source is interpreted, and it comes
-// back with that evidence.
-typedef struct Request {
+// back with that reference data.
+typedef struct Verification {
     int64_t sequence;
     int candidate;
     int losses; // of the runner, with nobody to blame
-    AppealState appeal;
-    SharedFile evidence;
-    Remark remark; // that came with the evidence
-    Finding mismatch;
+    DiagnosisState diagnosis;
+    SharedFile reference_data;
+    TaskReply task_reply; // that came with the reference data
+    Verdict mismatch;
     int mismatch_revision;
-    struct Request *next;
-} Request;
+    struct Verification *next;
+} Verification;
 
 typedef struct {
     int64_t sequence; // 0 when there is none
@@ -55,8 +55,8 @@ typedef struct {
     int config_count;
     const char *folder; // of an external reference, while it runs
 
-    int awaited;               // pieces of evidence, before it can be opened
-    LIST(SharedFile) evidence; // the first choice, then those adopted
+    int awaited;                     // pieces of reference data, before it can be opened
+    LIST(SharedFile) reference_data; // the first choice, then those adopted
     SharedFile external;
     int chosen; // the config of the first choice
     int plain_failures;
@@ -72,20 +72,20 @@ typedef struct {
     int opening;        // counts the times that it was opened
     int losses;
     LIST(ClientCandidate) candidates; // by number
-    Request *first, *last, *spare;
+    Verification *first, *last, *spare;
     Batch batch;
 } ClientCase;
 
 // Work for a reference process.
-typedef struct Job {
+typedef struct ReferenceProcess {
     ClientCase *owner;
     TaskKind kind;
-    Request *appeal; // or NULL, for the case's own evidence
+    Verification *diagnosis; // or NULL, for the case's own reference data
     Error last_failure;
     int losses;
     Child child;
-    struct Job *next;
-} Job;
+    struct ReferenceProcess *next;
+} ReferenceProcess;
 
 typedef enum {
     RUNNER_IDLE,
@@ -111,10 +111,10 @@ struct Runner {
     Child child;
     Activity activity;
     int active_case;
-    Request *active_request;
+    Verification *active_verification;
     LIST(int) closed; // cases that the runner has yet to hear of
 
-    Job *jobs; // in order, running or not
+    ReferenceProcess *jobs; // in order, running or not
 
     Arena event_arena;
     LIST(RunnerEvent) queue;
@@ -122,24 +122,25 @@ struct Runner {
 };
 
 // These copy what the event points to, where that is not the runner's own.
-void client_emit_verdict(Runner *runner, const ClientCase *owner, int candidate, Finding finding,
+void client_emit_verdict(Runner *runner, const ClientCase *owner, int candidate, Verdict verdict,
                          bool abandons_batch);
 RunnerEvent *client_emit(Runner *runner, RunnerEventKind kind, int case_id);
 void client_fail(Runner *runner, const Error *error);
 void client_fail_case(Runner *runner, ClientCase *owner, const Error *error); // closes it
 
 // Gives the request its verdict, and ends it.
-void client_answer(Runner *runner, ClientCase *owner, Request *request, Finding finding);
-// Ends an appeal that brought no evidence.
-void client_dismiss_appeal(Runner *runner, ClientCase *owner, Request *request, const Error *why);
-// Takes the config and the figures of the evidence that the remark came with.
-void client_summarise(ClientCase *owner, const char *config, const Remark *remark);
+void client_answer(Runner *runner, ClientCase *owner, Verification *verification, Verdict verdict);
+// Ends a diagnosis that brought no reference data.
+void client_end_diagnosis(Runner *runner, ClientCase *owner, Verification *verification,
+                          const Error *why);
+// Takes the config and the figures of the reference data that the reply came with.
+void client_summarise(ClientCase *owner, const char *config, const TaskReply *task_reply);
 
-void orders_start(Runner *runner);
-void orders_advance(Runner *runner);
+void requests_start(Runner *runner);
+void requests_advance(Runner *runner);
 
-void tasks_add(Runner *runner, ClientCase *owner, TaskKind kind, Request *appeal);
+void tasks_add(Runner *runner, ClientCase *owner, TaskKind kind, Verification *diagnosis);
 void tasks_cancel(Runner *runner, const ClientCase *owner);
 void tasks_advance(Runner *runner);
-// Makes the case's first evidence again, after its plain build went wrong.
+// Makes the case's first reference data again, after its plain build went wrong.
 void tasks_replace_plain(Runner *runner, ClientCase *owner, const Error *why);

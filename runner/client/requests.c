@@ -6,20 +6,20 @@
 
 // ---- Giving orders
 
-static void send_order(Runner *runner, Order *order, Activity activity) {
+static void send_request(Runner *runner, Request *request, Activity activity) {
     Arena arena = {0};
     Wire wire = {.arena = &arena};
-    order->closed = runner->closed.items;
-    order->closed_count = runner->closed.count;
-    order_transfer(&wire, order);
+    request->closed = runner->closed.items;
+    request->closed_count = runner->closed.count;
+    request_transfer(&wire, request);
     child_ask(&runner->child, &wire);
     runner->closed.count = 0;
     runner->activity = activity;
-    runner->active_case = order->case_id;
+    runner->active_case = request->case_id;
     arena_release(&arena);
 }
 
-void orders_start(Runner *runner) {
+void requests_start(Runner *runner) {
     // OpenMP's threads wait by spinning for milliseconds, which on a busy machine keeps the core
     // from the very thread that they wait for.
     bool chosen = getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY");
@@ -29,74 +29,77 @@ void orders_start(Runner *runner) {
         client_fail(runner, &error);
         return;
     }
-    Order order = {.kind = ORDER_START, .options = runner->options, .case_id = -1};
+    Request request = {.kind = REQUEST_START, .options = runner->options, .case_id = -1};
     if (runner->started) {
-        order.options.target_given = true;
-        order.options.target = runner->target.kind;
+        request.options.target_given = true;
+        request.options.target = runner->target.kind;
     }
-    send_order(runner, &order, RUNNER_STARTING);
+    send_request(runner, &request, RUNNER_STARTING);
 }
 
-static void order_open(Runner *runner, ClientCase *owner, bool only_to_time, Arena *arena) {
-    Order order = {.kind = ORDER_OPEN,
-                   .case_id = owner->id,
-                   .spec = owner->spec,
-                   .only_to_time = only_to_time,
-                   .evidence = ARENA_ARRAY(arena, const char *, owner->evidence.count),
-                   .evidence_count = owner->evidence.count,
-                   .external = owner->external.path[0] ? owner->external.path : NULL};
-    for (int i = 0; i < owner->evidence.count; i++)
-        order.evidence[i] = owner->evidence.items[i].path;
+static void request_open(Runner *runner, ClientCase *owner, bool only_to_time, Arena *arena) {
+    Request request = {.kind = REQUEST_OPEN,
+                       .case_id = owner->id,
+                       .spec = owner->spec,
+                       .only_to_time = only_to_time,
+                       .reference_data =
+                           ARENA_ARRAY(arena, const char *, owner->reference_data.count),
+                       .reference_data_count = owner->reference_data.count,
+                       .external = owner->external.path[0] ? owner->external.path : NULL};
+    for (int i = 0; i < owner->reference_data.count; i++)
+        request.reference_data[i] = owner->reference_data.items[i].path;
     owner->opening++;
     owner->open = false;
     owner->has_reference = !only_to_time;
-    send_order(runner, &order, RUNNER_OPENING);
+    send_request(runner, &request, RUNNER_OPENING);
 }
 
-static Order order_with_launches(ClientCase *owner, Arena *arena, const int *launches, int count) {
-    Order order = {.case_id = owner->id,
-                   .entrants = ARENA_ARRAY(arena, Entrant, count),
-                   .launches = launches,
-                   .launch_count = count};
+static Request request_with_launches(ClientCase *owner, Arena *arena, const int *launches,
+                                     int count) {
+    Request request = {.case_id = owner->id,
+                       .new_candidates = ARENA_ARRAY(arena, EncodedCandidate, count),
+                       .launches = launches,
+                       .launch_count = count};
     for (int i = 0; i < count; i++) {
         ClientCandidate *candidate = &owner->candidates.items[launches[i]];
         if (candidate->loaded_in != owner->opening)
-            order.entrants[order.entrant_count++] = candidate->entrant;
+            request.new_candidates[request.new_candidate_count++] = candidate->encoded_candidate;
         candidate->loaded_in = owner->opening;
     }
-    return order;
+    return request;
 }
 
 static const char *known_fault(const ClientCase *owner, int candidate) {
-    const char *config = owner->candidates.items[candidate].entrant.config;
+    const char *config = owner->candidates.items[candidate].encoded_candidate.config;
     for (int i = 0; i < owner->config_count; i++)
         if (owner->configs[i].fault && strcmp(owner->configs[i].config, config) == 0)
             return owner->configs[i].fault;
     return NULL;
 }
 
-static void order_verify(Runner *runner, ClientCase *owner, Request *request, Arena *arena) {
-    const char *fault = known_fault(owner, request->candidate);
+static void request_verify(Runner *runner, ClientCase *owner, Verification *verification,
+                           Arena *arena) {
+    const char *fault = known_fault(owner, verification->candidate);
     if (fault) {
-        client_answer(runner, owner, request,
-                      (Finding){VERDICT_FAULT, "stray access or trap", fault});
+        client_answer(runner, owner, verification,
+                      (Verdict){STATUS_FAULT, "stray access or trap", fault});
         return;
     }
-    Order order = order_with_launches(owner, arena, &request->candidate, 1);
-    order.kind = ORDER_VERIFY;
-    if (request->appeal == APPEAL_READY) {
-        order.appeal = request->evidence.path;
-        if (request->mismatch_revision == owner->revision)
-            order.mismatch = request->mismatch;
+    Request request = request_with_launches(owner, arena, &verification->candidate, 1);
+    request.kind = REQUEST_VERIFY;
+    if (verification->diagnosis == DIAGNOSIS_READY) {
+        request.diagnosis = verification->reference_data.path;
+        if (verification->mismatch_revision == owner->revision)
+            request.mismatch = verification->mismatch;
     }
-    runner->active_request = request;
-    send_order(runner, &order, RUNNER_VERIFYING);
+    runner->active_verification = verification;
+    send_request(runner, &request, RUNNER_VERIFYING);
 }
 
 typedef struct {
     ClientCase *owner;
-    Request *request; // NULL for its batch, or just to open it
-    int64_t rank;     // lower goes first
+    Verification *verification; // NULL for its batch, or just to open it
+    int64_t rank;               // lower goes first
 } Work;
 
 // Cases that are open go first, so that those that do not fit together are not swapped to and fro.
@@ -106,13 +109,13 @@ static Work work_of(const Runner *runner, ClientCase *owner) {
     if (owner->awaited)
         return (Work){0};
     Work work = {owner, owner->first, 2 * tier + owner->id};
-    while (work.request && work.request->appeal == APPEAL_WAITING)
-        work.request = work.request->next;
-    int64_t sequence = work.request ? work.request->sequence : 0;
+    while (work.verification && work.verification->diagnosis == DIAGNOSIS_WAITING)
+        work.verification = work.verification->next;
+    int64_t sequence = work.verification ? work.verification->sequence : 0;
     bool quiet = runner->target.kind == TARGET_CUDA || !runner->jobs;
     if (owner->batch.sequence && quiet && (!sequence || owner->batch.sequence < sequence)) {
         sequence = owner->batch.sequence;
-        work.request = NULL;
+        work.verification = NULL;
     }
     if (sequence)
         work.rank = (owner->open ? 0 : tier) + (owner->hurries ? owner->id : tier / 2 + sequence);
@@ -120,7 +123,7 @@ static Work work_of(const Runner *runner, ClientCase *owner) {
 }
 
 // Returns false if there is nothing to do.
-static bool give_order(Runner *runner, Arena *arena) {
+static bool give_request(Runner *runner, Arena *arena) {
     Work best = {0};
     for (int i = 0; i < runner->live.count; i++) {
         Work work = work_of(runner, runner->live.items[i]);
@@ -130,16 +133,16 @@ static bool give_order(Runner *runner, Arena *arena) {
     if (!best.owner)
         return false;
     if (!child_is_running(&runner->child)) {
-        orders_start(runner);
-    } else if (!best.owner->open || (best.request && !best.owner->has_reference)) {
-        order_open(runner, best.owner, !best.request && best.owner->announced, arena);
-    } else if (best.request) {
-        order_verify(runner, best.owner, best.request, arena);
+        requests_start(runner);
+    } else if (!best.owner->open || (best.verification && !best.owner->has_reference)) {
+        request_open(runner, best.owner, !best.verification && best.owner->announced, arena);
+    } else if (best.verification) {
+        request_verify(runner, best.owner, best.verification, arena);
     } else {
         const Batch *batch = &best.owner->batch;
-        Order order = order_with_launches(best.owner, arena, batch->launches, batch->count);
-        order.kind = batch->counters ? ORDER_COUNT : ORDER_TIME;
-        send_order(runner, &order, RUNNER_TIMING);
+        Request request = request_with_launches(best.owner, arena, batch->launches, batch->count);
+        request.kind = batch->counters ? REQUEST_COUNT : REQUEST_TIME;
+        send_request(runner, &request, RUNNER_TIMING);
     }
     return true;
 }
@@ -162,18 +165,18 @@ static void revise(Runner *runner, ClientCase *owner) {
     announce(runner, owner);
 }
 
-static void take_start(Runner *runner, const Report *report) {
-    if (report->kind != REPORT_DONE) {
-        client_fail(runner, &report->error);
+static void take_start(Runner *runner, const Reply *reply) {
+    if (reply->kind != REPLY_DONE) {
+        client_fail(runner, &reply->error);
         return;
     }
     runner->failed_starts = 0;
     if (runner->started)
         return;
     runner->started = true;
-    runner->device = report->device;
+    runner->device = reply->device;
     Target *target = &runner->target;
-    *target = report->target;
+    *target = reply->target;
     target->ptxas = target->ptxas ? arena_string(&runner->arena, target->ptxas) : NULL;
     target->libdevice = target->libdevice ? arena_string(&runner->arena, target->libdevice) : NULL;
     RunnerEvent *event = client_emit(runner, RUNNER_STARTED, -1);
@@ -181,88 +184,90 @@ static void take_start(Runner *runner, const Report *report) {
     event->target = target;
 }
 
-static void take_opening(Runner *runner, ClientCase *owner, const Report *report) {
-    if (report->kind == REPORT_DONE) {
+static void take_opening(Runner *runner, ClientCase *owner, const Reply *reply) {
+    if (reply->kind == REPLY_DONE) {
         owner->open = true;
         owner->losses = 0;
         if (!owner->announced)
             announce(runner, owner);
-    } else if (report->plain_failed && !owner->announced && report->error.kind != ERROR_MISSING) {
-        tasks_replace_plain(runner, owner, &report->error);
+    } else if (reply->plain_failed && !owner->announced && reply->error.kind != ERROR_MISSING) {
+        tasks_replace_plain(runner, owner, &reply->error);
     } else {
-        client_fail_case(runner, owner, &report->error);
+        client_fail_case(runner, owner, &reply->error);
     }
 }
 
-static void adopt(Runner *runner, ClientCase *owner, Request *request) {
-    LIST_PUSH(&owner->arena, &owner->evidence, request->evidence);
-    client_summarise(owner, owner->candidates.items[request->candidate].entrant.config,
-                     &request->remark);
-    request->evidence = (SharedFile){0};
-    request->appeal = APPEAL_NONE;
+static void adopt(Runner *runner, ClientCase *owner, Verification *verification) {
+    LIST_PUSH(&owner->arena, &owner->reference_data, verification->reference_data);
+    client_summarise(owner,
+                     owner->candidates.items[verification->candidate].encoded_candidate.config,
+                     &verification->task_reply);
+    verification->reference_data = (SharedFile){0};
+    verification->diagnosis = DIAGNOSIS_NONE;
     owner->revision++;
     owner->dispute = NULL;
     revise(runner, owner);
 }
 
-static void conclude(Runner *runner, ClientCase *owner, Request *request, Finding finding) {
-    if (finding.verdict == VERDICT_DISPUTED && !owner->dispute) {
-        owner->dispute = arena_string(&owner->arena, finding.reason);
+static void conclude(Runner *runner, ClientCase *owner, Verification *verification,
+                     Verdict verdict) {
+    if (verdict.status == STATUS_DISPUTED && !owner->dispute) {
+        owner->dispute = arena_string(&owner->arena, verdict.reason);
         revise(runner, owner);
     }
-    if (finding.verdict == VERDICT_OK && owner->dispute)
-        finding = (Finding){VERDICT_DISPUTED, "configs disagree", owner->dispute};
-    client_answer(runner, owner, request, finding);
+    if (verdict.status == STATUS_OK && owner->dispute)
+        verdict = (Verdict){STATUS_DISPUTED, "configs disagree", owner->dispute};
+    client_answer(runner, owner, verification, verdict);
 }
 
-static void take_verification(Runner *runner, ClientCase *owner, const Report *report) {
-    Request *request = runner->active_request;
-    // An appeal goes to the interpreter.
+static void take_verification(Runner *runner, ClientCase *owner, const Reply *reply) {
+    Verification *verification = runner->active_verification;
+    // A diagnosis goes to the interpreter.
     bool final = owner->tuned->spec->compiler == COMPILER_NVRTC;
-    if (report->kind == REPORT_FINDING || (report->kind == REPORT_MISMATCH && final)) {
-        conclude(runner, owner, request, report->finding);
-    } else if (report->kind == REPORT_MISMATCH) {
-        request->mismatch =
-            (Finding){VERDICT_WRONG, arena_string(&owner->arena, report->finding.cause),
-                      arena_string(&owner->arena, report->finding.reason)};
-        request->mismatch_revision = owner->revision;
-        request->appeal = APPEAL_WAITING;
-        tasks_add(runner, owner, TASK_CONFIGS, request);
-    } else if (report->kind == REPORT_ADOPTED) {
-        adopt(runner, owner, request);
-    } else if (report->plain_failed) {
+    if (reply->kind == REPLY_VERDICT || (reply->kind == REPLY_MISMATCH && final)) {
+        conclude(runner, owner, verification, reply->verdict);
+    } else if (reply->kind == REPLY_MISMATCH) {
+        verification->mismatch =
+            (Verdict){STATUS_WRONG, arena_string(&owner->arena, reply->verdict.cause),
+                      arena_string(&owner->arena, reply->verdict.reason)};
+        verification->mismatch_revision = owner->revision;
+        verification->diagnosis = DIAGNOSIS_WAITING;
+        tasks_add(runner, owner, TASK_CONFIGS, verification);
+    } else if (reply->kind == REPLY_ADOPTED) {
+        adopt(runner, owner, verification);
+    } else if (reply->plain_failed) {
         // Whatever the plain build did, the candidate did not do it.
-        Error why = report->error;
+        Error why = reply->error;
         why.kind = ERROR_INTERNAL;
-        client_dismiss_appeal(runner, owner, request, &why);
+        client_end_diagnosis(runner, owner, verification, &why);
     } else {
-        client_fail_case(runner, owner, &report->error);
+        client_fail_case(runner, owner, &reply->error);
     }
 }
 
-static void take_times(Runner *runner, ClientCase *owner, const Report *report) {
+static void take_times(Runner *runner, ClientCase *owner, const Reply *reply) {
     Arena *arena = &runner->event_arena;
     owner->batch.sequence = 0;
-    if (report->kind == REPORT_FINDING) {
-        Finding finding = report->finding;
-        finding.reason = arena_format(arena, "while it was timed: %s", finding.reason);
-        client_emit_verdict(runner, owner, report->candidate, finding, true);
+    if (reply->kind == REPLY_VERDICT) {
+        Verdict verdict = reply->verdict;
+        verdict.reason = arena_format(arena, "while it was timed: %s", verdict.reason);
+        client_emit_verdict(runner, owner, reply->candidate, verdict, true);
         return;
     }
-    if (report->kind != REPORT_DONE) {
-        client_fail_case(runner, owner, &report->error);
+    if (reply->kind != REPLY_DONE) {
+        client_fail_case(runner, owner, &reply->error);
         return;
     }
     RunnerEvent *event = client_emit(runner, RUNNER_TIMED, owner->id);
-    event->times_us = report->times_us;
-    event->time_count = report->time_count;
-    event->timer = report->timer;
-    if (owner->batch.counters && report->error.kind != ERROR_NONE)
-        event->error = arena_copy(arena, &report->error, sizeof report->error);
+    event->times_us = reply->times_us;
+    event->time_count = reply->time_count;
+    event->timer = reply->timer;
+    if (owner->batch.counters && reply->error.kind != ERROR_NONE)
+        event->error = arena_copy(arena, &reply->error, sizeof reply->error);
     else if (owner->batch.counters)
-        event->counters = arena_copy(arena, report->counters, sizeof report->counters);
-    if (report->has_health)
-        event->health = arena_copy(arena, &report->health, sizeof report->health);
+        event->counters = arena_copy(arena, reply->counters, sizeof reply->counters);
+    if (reply->has_health)
+        event->health = arena_copy(arena, &reply->health, sizeof reply->health);
 }
 
 static void lose_runner(Runner *runner) {
@@ -280,21 +285,21 @@ void runner_refresh(Runner *runner) {
     lose_runner(runner);
 }
 
-static void take_report(Runner *runner, const Report *report) {
+static void take_reply(Runner *runner, const Reply *reply) {
     Activity activity = runner->activity;
     runner->activity = RUNNER_IDLE;
     ClientCase *owner = runner->active_case >= 0 ? runner->cases.items[runner->active_case] : NULL;
     if (activity == RUNNER_STARTING)
-        take_start(runner, report);
-    else if (owner && report->kind == REPORT_EVICTED)
+        take_start(runner, reply);
+    else if (owner && reply->kind == REPLY_EVICTED)
         owner->open = false;
     else if (owner && activity == RUNNER_OPENING)
-        take_opening(runner, owner, report);
+        take_opening(runner, owner, reply);
     else if (owner && activity == RUNNER_VERIFYING)
-        take_verification(runner, owner, report);
+        take_verification(runner, owner, reply);
     else if (owner && activity == RUNNER_TIMING)
-        take_times(runner, owner, report);
-    if (report->device_lost)
+        take_times(runner, owner, reply);
+    if (reply->device_lost)
         lose_runner(runner);
 }
 
@@ -307,36 +312,36 @@ static bool may_retry(Runner *runner) {
         return true;
     int *losses = runner->activity == RUNNER_OPENING  ? &owner->losses
                   : runner->activity == RUNNER_TIMING ? &owner->batch.losses
-                                                      : &runner->active_request->losses;
+                                                      : &runner->active_verification->losses;
     return ++*losses < MAX_LOSSES;
 }
 
 // Treats a death as the report that the runner would have given.
 static void take_loss(Runner *runner, const Loss *loss) {
-    Report report = {.kind = REPORT_FAILED, .device_lost = true, .candidate = loss->subject};
+    Reply reply = {.kind = REPLY_FAILED, .device_lost = true, .candidate = loss->running};
     bool late = loss->passed_seconds > 0;
-    if ((loss->subject == SUBJECT_NONE || loss->from_outside) && may_retry(runner)) {
+    if ((loss->running == RUNNING_NONE || loss->from_outside) && may_retry(runner)) {
         runner->activity = RUNNER_IDLE;
-    } else if (loss->subject >= 0) {
+    } else if (loss->running >= 0) {
         if (late)
-            fail(&report.error, ERROR_TIMEOUT, "a launch took more than %g s (--timeout)",
+            fail(&reply.error, ERROR_TIMEOUT, "a launch took more than %g s (--timeout)",
                  loss->passed_seconds);
         else
-            fail(&report.error, ERROR_FAULT, "the process that ran it %s", loss->how);
-        report.kind = REPORT_FINDING;
-        report.finding =
-            (Finding){late ? VERDICT_TIMEOUT : VERDICT_FAULT,
-                      late ? "launch too slow" : "stray access or trap", report.error.message};
+            fail(&reply.error, ERROR_FAULT, "the process that ran it %s", loss->how);
+        reply.kind = REPLY_VERDICT;
+        reply.verdict =
+            (Verdict){late ? STATUS_TIMEOUT : STATUS_FAULT,
+                      late ? "launch too slow" : "stray access or trap", reply.error.message};
     } else {
-        report.plain_failed = loss->subject == SUBJECT_PLAIN_BUILD;
-        fail(&report.error, ERROR_SYSTEM, "the process that %s %s",
-             report.plain_failed ? "ran a plain build" : "holds the device",
+        reply.plain_failed = loss->running == RUNNING_PLAIN_BUILD;
+        fail(&reply.error, ERROR_SYSTEM, "the process that %s %s",
+             reply.plain_failed ? "ran a plain build" : "holds the device",
              late ? "stopped answering" : loss->how);
     }
-    take_report(runner, &report);
+    take_reply(runner, &reply);
 }
 
-void orders_advance(Runner *runner) {
+void requests_advance(Runner *runner) {
     // Events point into the report.
     Arena *arena = &runner->event_arena;
     Wire wire;
@@ -345,15 +350,15 @@ void orders_advance(Runner *runner) {
                            ? child_check(&runner->child, arena, &wire, &loss)
                            : CHILD_WORKING;
     if (state == CHILD_ANSWERED) {
-        Report report;
-        report_transfer(&wire, &report);
-        take_report(runner, &report);
+        Reply reply;
+        reply_transfer(&wire, &reply);
+        take_reply(runner, &reply);
     } else if (state == CHILD_LOST) {
         take_loss(runner, &loss);
     }
     if (!runner->started && !runner->failed && !child_is_running(&runner->child))
-        orders_start(runner);
+        requests_start(runner);
     while (runner->started && !runner->failed && runner->activity == RUNNER_IDLE &&
-           give_order(runner, arena))
+           give_request(runner, arena))
         continue;
 }

@@ -9,7 +9,7 @@
 
 typedef struct {
     const Reference *reference;
-    const Basis *own;
+    const ReferenceBuffers *own;
     Arena *arena;
     const char *other_tensor; // one that only one of them writes
     bool own_writes, reference_writes;
@@ -28,10 +28,11 @@ static bool compare_coverage(Hearing *hearing, int storage, Error *error) {
     hearing->reference_writes |= reference_writes;
     if (own_writes != reference_writes)
         hearing->other_tensor = tuned->tensors[tuned->storages[storage].owner].name;
-    if (!own_writes || !reference_writes || reference->basis.contested[storage])
+    if (!own_writes || !reference_writes || reference->buffers.sometimes_written[storage])
         return true;
     Coverage coverage;
-    TRY(basis_compare_coverage(&reference->basis, hearing->own, storage, &coverage, error));
+    TRY(reference_buffers_compare_coverage(&reference->buffers, hearing->own, storage, &coverage,
+                                           error));
     hearing->writes_less |= coverage.only_left > 0;
     hearing->writes_more |= coverage.only_right > 0;
     hearing->has_missing_bounds |= coverage.only_right > 0 &&
@@ -42,7 +43,7 @@ static bool compare_coverage(Hearing *hearing, int storage, Error *error) {
 
 static bool compare_values(Hearing *hearing, int storage, Error *error) {
     const Workspace *workspace = hearing->reference->workspace;
-    const BasisStorage *own = &hearing->own->storages[storage];
+    const ReferenceBuffer *own = &hearing->own->storages[storage];
     const DeviceBuffer *values = own->values ? own->values : workspace->initial[storage];
     Comparison comparison =
         reference_comparison(hearing->reference, storage, (Start){0}, values->address);
@@ -68,9 +69,10 @@ static bool reference_is_wanting(const Hearing *hearing) {
         return hearing->has_missing_bounds;
     if (reference->workspace->tuned->spec->reference.kind != REFERENCE_DEFAULT)
         return false;
-    if (!reference->basis.exists || (!hearing->reference_writes && hearing->own_writes))
+    if (!reference->buffers.exists || (!hearing->reference_writes && hearing->own_writes))
         return true;
-    bool covers_patches = reference->basis.patched && hearing->own_writes && !hearing->writes_less;
+    bool covers_patches =
+        reference->buffers.patched && hearing->own_writes && !hearing->writes_less;
     return hearing->writes_more || (covers_patches && !hearing->other_tensor);
 }
 
@@ -80,17 +82,17 @@ static const char *dispute_of(const Hearing *hearing) {
     if (reference->workspace->tuned->spec->reference.kind != REFERENCE_DEFAULT ||
         !hearing->own_writes || hearing->writes_less)
         return NULL;
-    const char *subject = NULL;
+    const char *running = NULL;
     if (hearing->other_tensor)
-        subject = arena_format(hearing->arena, "only one writes %s", hearing->other_tensor);
+        running = arena_format(hearing->arena, "only one writes %s", hearing->other_tensor);
     else if (hearing->beyond_own_bound)
-        subject = hearing->difference;
-    if (!subject)
+        running = hearing->difference;
+    if (!running)
         return NULL;
     return arena_format(hearing->arena,
                         "%s and %s compute different things (%s); name the right one under "
                         "\"reference\" in the spec",
-                        hearing->own->config, reference->basis.config, subject);
+                        hearing->own->config, reference->buffers.config, running);
 }
 
 static const char *blame(const Hearing *hearing) {
@@ -105,8 +107,8 @@ static const char *blame(const Hearing *hearing) {
            "not in the compiler";
 }
 
-bool judge_candidate(Reference *reference, Basis *own, Arena *arena, Finding *finding,
-                     bool *adopted, Error *error) {
+bool diagnose_mismatch(Reference *reference, ReferenceBuffers *own, Arena *arena, Verdict *verdict,
+                       bool *adopted, Error *error) {
     Hearing hearing = {.reference = reference, .own = own, .arena = arena};
     int storage_count = reference->workspace->tuned->storage_count;
     for (int i = 0; i < storage_count; i++)
@@ -119,8 +121,8 @@ bool judge_candidate(Reference *reference, Basis *own, Arena *arena, Finding *fi
         TRY(compare_values(&hearing, i, error));
     const char *dispute = dispute_of(&hearing);
     if (dispute)
-        *finding = (Finding){VERDICT_DISPUTED, "configs disagree", dispute};
+        *verdict = (Verdict){STATUS_DISPUTED, "configs disagree", dispute};
     else
-        finding->reason = arena_format(arena, "%s. %s", finding->reason, blame(&hearing));
+        verdict->reason = arena_format(arena, "%s. %s", verdict->reason, blame(&hearing));
     return true;
 }

@@ -98,65 +98,67 @@ static void evict(Server *server, size_t bytes) {
     }
 }
 
-static bool try_open(Server *server, const Order *order, size_t budget, Error *error) {
-    forget_case(server, order->case_id);
+static bool try_open(Server *server, const Request *request, size_t budget, Error *error) {
+    forget_case(server, request->case_id);
     Arena arena = {0};
     OpenCase *open = ARENA_NEW(&arena, OpenCase);
-    *open = (OpenCase){.arena = arena, .id = order->case_id, .next = server->cases};
+    *open = (OpenCase){.arena = arena, .id = request->case_id, .next = server->cases};
     server->cases = open;
-    open->spec = spec_decode(order->spec, error);
+    open->spec = spec_decode(request->spec, error);
     open->tuned = open->spec ? case_create(open->spec, 0, error) : NULL;
     TRY(open->tuned);
     open->footprint = footprint_of(open);
     evict(server, budget);
     TRY(workspace_open(&open->workspace, server->device, open->tuned, error));
-    TRY(order->only_to_time ||
-        reference_open(&open->reference, &open->workspace, order->evidence, order->evidence_count,
-                       order->external, server->progress, error));
+    TRY(request->only_to_time ||
+        reference_open(&open->reference, &open->workspace, request->reference_data,
+                       request->reference_data_count, request->external, server->progress, error));
     open->footprint = footprint_of(open);
     return true;
 }
 
-static bool open_case(Server *server, const Order *order, Error *error) {
+static bool open_case(Server *server, const Request *request, Error *error) {
     bool opened =
-        try_open(server, order, device_properties(server->device)->memory_bytes / 2, error);
+        try_open(server, request, device_properties(server->device)->memory_bytes / 2, error);
     if (!opened && error->kind == ERROR_MISSING && server->cases->next)
-        opened = try_open(server, order, 0, error);
+        opened = try_open(server, request, 0, error);
     if (!opened)
-        forget_case(server, order->case_id);
+        forget_case(server, request->case_id);
     return opened;
 }
 
 // ---- Candidates
 
-static bool load_candidate(Server *server, OpenCase *open, const Entrant *entrant,
-                           Executable *executable, Error *error) {
+static bool load_candidate(Server *server, OpenCase *open,
+                           const EncodedCandidate *encoded_candidate, Executable *executable,
+                           Error *error) {
     Arguments config;
-    TRY(config_decode(&executable->arena, entrant->config, &config, error));
+    TRY(config_decode(&executable->arena, encoded_candidate->config, &config, error));
     TRY(executable_bind(executable, &open->workspace, config, error));
-    if (!entrant->image) {
+    if (!encoded_candidate->image) {
         if (!server->compiler)
             server->compiler = compiler_create();
         return executable_interpret(executable, server->compiler, error);
     }
     Arena arena = {0};
     KernelImage image;
-    bool loaded = image_decode(&arena, entrant->image, entrant->image_bytes, &image, error) &&
+    bool loaded = image_decode(&arena, encoded_candidate->image, encoded_candidate->image_bytes,
+                               &image, error) &&
                   executable_load(executable, &image, error);
     arena_release(&arena);
     return loaded;
 }
 
-static void admit(Server *server, OpenCase *open, const Entrant *entrant) {
-    while (open->candidates.count <= entrant->number)
+static void admit(Server *server, OpenCase *open, const EncodedCandidate *encoded_candidate) {
+    while (open->candidates.count <= encoded_candidate->number)
         LIST_PUSH(&open->arena, &open->candidates, NULL);
-    Candidate **slot = &open->candidates.items[entrant->number];
+    Candidate **slot = &open->candidates.items[encoded_candidate->number];
     if (*slot)
         executable_close(&(*slot)->executable);
     *slot = ARENA_NEW(&open->arena, Candidate);
     Error error;
-    progress_set(server->progress, entrant->number, 0);
-    if (!load_candidate(server, open, entrant, &(*slot)->executable, &error))
+    progress_set(server->progress, encoded_candidate->number, 0);
+    if (!load_candidate(server, open, encoded_candidate, &(*slot)->executable, &error))
         (*slot)->failure = arena_copy(&open->arena, &error, sizeof error);
 }
 
@@ -172,36 +174,37 @@ static Executable *take_up(Server *server, const OpenCase *open, int number, Wat
     return NULL;
 }
 
-static bool verify(Server *server, OpenCase *open, const Order *order, Arena *arena,
-                   Report *report) {
-    Error *error = &report->error;
+static bool verify(Server *server, OpenCase *open, const Request *request, Arena *arena,
+                   Reply *reply) {
+    Error *error = &reply->error;
     Reference *reference = &open->reference;
-    report->candidate = order->launches[0];
-    report->finding = order->mismatch;
-    if (!report->finding.reason) {
+    reply->candidate = request->launches[0];
+    reply->verdict = request->mismatch;
+    if (!reply->verdict.reason) {
         Watch watch;
-        Executable *executable = take_up(server, open, report->candidate, &watch, error);
+        Executable *executable = take_up(server, open, reply->candidate, &watch, error);
         TRY(executable &&
-            verify_candidate(reference, executable, &watch, arena, &report->finding, error));
+            verify_candidate(reference, executable, &watch, arena, &reply->verdict, error));
     }
-    if (!reference->basis.exists && !reference_is_external(reference))
-        report->finding = (Finding){VERDICT_WRONG, "cannot be verified", "there is no reference"};
-    open->candidates.items[report->candidate]->verified = !report->finding.reason;
-    report->kind = report->finding.reason && !order->appeal ? REPORT_MISMATCH : REPORT_FINDING;
-    if (!report->finding.reason || !order->appeal)
+    if (!reference->buffers.exists && !reference_is_external(reference))
+        reply->verdict = (Verdict){STATUS_WRONG, "cannot be verified", "there is no reference"};
+    open->candidates.items[reply->candidate]->verified = !reply->verdict.reason;
+    reply->kind = reply->verdict.reason && !request->diagnosis ? REPLY_MISMATCH : REPLY_VERDICT;
+    if (!reply->verdict.reason || !request->diagnosis)
         return true;
 
-    progress_set(server->progress, SUBJECT_NONE, 0);
-    Basis own;
+    progress_set(server->progress, RUNNING_NONE, 0);
+    ReferenceBuffers own;
     bool adopted = false;
-    bool judged = basis_open(&own, &open->workspace, order->appeal, server->progress, error) &&
-                  judge_candidate(reference, &own, arena, &report->finding, &adopted, error);
-    basis_close(&own);
+    bool judged = reference_buffers_open(&own, &open->workspace, request->diagnosis,
+                                         server->progress, error) &&
+                  diagnose_mismatch(reference, &own, arena, &reply->verdict, &adopted, error);
+    reference_buffers_close(&own);
     for (int i = 0; adopted && i < open->candidates.count; i++)
         if (open->candidates.items[i])
             open->candidates.items[i]->verified = false;
     if (adopted)
-        report->kind = REPORT_ADOPTED;
+        reply->kind = REPLY_ADOPTED;
     return judged;
 }
 
@@ -222,16 +225,16 @@ static bool needs_rehearsal(const Server *server, const OpenCase *open) {
 }
 
 // Each launch is awaited, so that a fault or a hang has exactly one suspect.
-static bool sample_batch(Server *server, const OpenCase *open, const Order *order, double *times_us,
-                         Error *error) {
+static bool sample_batch(Server *server, const OpenCase *open, const Request *request,
+                         double *times_us, Error *error) {
     bool interpreted = server->target.kind == TARGET_INTERPRETER;
     bool warm = server->options.warm_cache;
-    for (int i = 0; i < order->launch_count; i++) {
+    for (int i = 0; i < request->launch_count; i++) {
         Watch watch;
-        Executable *executable = take_up(server, open, order->launches[i], &watch, error);
+        Executable *executable = take_up(server, open, request->launches[i], &watch, error);
         TRY(executable && set_up(&watch, executable, error));
         if (needs_rehearsal(server, open) &&
-            (i == 0 || order->launches[i] != order->launches[i - 1]))
+            (i == 0 || request->launches[i] != request->launches[i - 1]))
             TRY(watch_run(&watch, executable, RUN_TIMED, error) &&
                 set_up(&watch, executable, error));
         if (!warm && !interpreted)
@@ -240,50 +243,50 @@ static bool sample_batch(Server *server, const OpenCase *open, const Order *orde
         TRY(watch_run(&watch, executable, RUN_TIMED | RUN_SAMPLED, error));
         times_us[i] = (clock_now() - start) * 1e6;
     }
-    progress_set(server->progress, SUBJECT_NONE, 0);
-    return interpreted || device_collect(server->device, times_us, order->launch_count, error);
+    progress_set(server->progress, RUNNING_NONE, 0);
+    return interpreted || device_collect(server->device, times_us, request->launch_count, error);
 }
 
-static bool all_verified(const OpenCase *open, const Order *order) {
-    for (int i = 0; i < order->launch_count; i++)
-        if (!open->candidates.items[order->launches[i]]->verified)
+static bool all_verified(const OpenCase *open, const Request *request) {
+    for (int i = 0; i < request->launch_count; i++)
+        if (!open->candidates.items[request->launches[i]]->verified)
             return false;
-    return order->launch_count > 0;
+    return request->launch_count > 0;
 }
 
-static bool check_last_launch(const OpenCase *open, const Order *order, Arena *arena,
-                              Report *report) {
-    TRY(verify_timed(&open->reference, arena, &report->finding, &report->error));
-    if (report->finding.reason) {
-        report->kind = REPORT_FINDING;
-        report->candidate = order->launches[order->launch_count - 1];
+static bool check_last_launch(const OpenCase *open, const Request *request, Arena *arena,
+                              Reply *reply) {
+    TRY(verify_timed(&open->reference, arena, &reply->verdict, &reply->error));
+    if (reply->verdict.reason) {
+        reply->kind = REPLY_VERDICT;
+        reply->candidate = request->launches[request->launch_count - 1];
     }
     return true;
 }
 
-static bool time_batch(Server *server, OpenCase *open, const Order *order, Arena *arena,
-                       Report *report) {
-    Error *error = &report->error;
-    report->times_us = ARENA_ARRAY(arena, double, order->launch_count);
-    report->time_count = order->launch_count;
-    report->timer =
+static bool time_batch(Server *server, OpenCase *open, const Request *request, Arena *arena,
+                       Reply *reply) {
+    Error *error = &reply->error;
+    reply->times_us = ARENA_ARRAY(arena, double, request->launch_count);
+    reply->time_count = request->launch_count;
+    reply->timer =
         server->target.kind == TARGET_INTERPRETER ? "interpreter" : device_timer(server->device);
     TRY(workspace_place(&open->workspace, GUARD_START, error));
-    bool checkable = all_verified(open, order);
+    bool checkable = all_verified(open, request);
     TRY(!checkable || verify_prepare_timing(&open->reference, error));
-    for (int attempt = 1; !sample_batch(server, open, order, report->times_us, error); attempt++) {
-        if (server->progress->subject != SUBJECT_NONE) {
+    for (int attempt = 1; !sample_batch(server, open, request, reply->times_us, error); attempt++) {
+        if (server->progress->running != RUNNING_NONE) {
             // The timer holds the samples of half a batch, and only a new process starts clean.
-            report->device_lost = true;
+            reply->device_lost = true;
             return false;
         }
         if (error->kind != ERROR_SYSTEM || attempt == TIMER_ATTEMPTS)
             return false;
     }
-    for (int i = 0; i < order->launch_count; i++)
-        open->is_brief |= report->times_us[i] < BRIEF_US;
-    report->has_health = device_health(server->device, &report->health);
-    return !checkable || check_last_launch(open, order, arena, report);
+    for (int i = 0; i < request->launch_count; i++)
+        open->is_brief |= reply->times_us[i] < BRIEF_US;
+    reply->has_health = device_health(server->device, &reply->health);
+    return !checkable || check_last_launch(open, request, arena, reply);
 }
 
 typedef struct {
@@ -306,13 +309,13 @@ static bool prepare_pass(void *context, Error *error) {
 }
 
 // Having no counters is an answer too.
-static bool count_events(Server *server, OpenCase *open, const Order *order, Report *report) {
-    Error *error = &report->error;
+static bool count_events(Server *server, OpenCase *open, const Request *request, Reply *reply) {
+    Error *error = &reply->error;
     TRY(workspace_place(&open->workspace, GUARD_START, error));
     Pass pass = {.server = server};
-    pass.executable = take_up(server, open, order->launches[0], &pass.watch, error);
+    pass.executable = take_up(server, open, request->launches[0], &pass.watch, error);
     TRY(pass.executable);
-    if (!device_count(server->device, &(Replay){prepare_pass, launch_pass, &pass}, report->counters,
+    if (!device_count(server->device, &(Replay){prepare_pass, launch_pass, &pass}, reply->counters,
                       error))
         return error->kind == ERROR_MISSING;
     error->kind = ERROR_NONE;
@@ -325,74 +328,74 @@ static bool open_device(Server *server, Error *error) {
     if (server->device)
         return true;
     DeviceOptions options = site_device_options(&server->options, server->target.kind);
-    progress_set(server->progress, SUBJECT_NONE, START_SECONDS);
+    progress_set(server->progress, RUNNING_NONE, START_SECONDS);
     server->device = device_open(&options, error);
-    progress_set(server->progress, SUBJECT_NONE, 0);
+    progress_set(server->progress, RUNNING_NONE, 0);
     return server->device;
 }
 
-static bool carry_out(Server *server, const Order *order, Arena *arena, Report *report) {
-    if (order->kind == ORDER_START) {
-        server->options = order->options;
-        progress_set(server->progress, SUBJECT_NONE, START_SECONDS);
-        TRY(site_probe(&server->arena, &server->options, &report->device, &server->target,
-                       &report->error));
-        report->target = server->target;
+static bool carry_out(Server *server, const Request *request, Arena *arena, Reply *reply) {
+    if (request->kind == REQUEST_START) {
+        server->options = request->options;
+        progress_set(server->progress, RUNNING_NONE, START_SECONDS);
+        TRY(site_probe(&server->arena, &server->options, &reply->device, &server->target,
+                       &reply->error));
+        reply->target = server->target;
         return true;
     }
-    TRY(open_device(server, &report->error));
-    for (int i = 0; i < order->closed_count; i++)
-        forget_case(server, order->closed[i]);
-    if (order->kind == ORDER_OPEN)
-        return open_case(server, order, &report->error);
-    OpenCase *open = use_case(server, order->case_id);
+    TRY(open_device(server, &reply->error));
+    for (int i = 0; i < request->closed_count; i++)
+        forget_case(server, request->closed[i]);
+    if (request->kind == REQUEST_OPEN)
+        return open_case(server, request, &reply->error);
+    OpenCase *open = use_case(server, request->case_id);
     if (!open) {
-        report->kind = REPORT_EVICTED;
+        reply->kind = REPLY_EVICTED;
         return true;
     }
-    for (int i = 0; i < order->entrant_count; i++)
-        admit(server, open, &order->entrants[i]);
-    progress_set(server->progress, SUBJECT_NONE, 0);
-    if (order->kind == ORDER_COUNT)
-        return count_events(server, open, order, report);
-    return order->kind == ORDER_VERIFY ? verify(server, open, order, arena, report)
-                                       : time_batch(server, open, order, arena, report);
+    for (int i = 0; i < request->new_candidate_count; i++)
+        admit(server, open, &request->new_candidates[i]);
+    progress_set(server->progress, RUNNING_NONE, 0);
+    if (request->kind == REQUEST_COUNT)
+        return count_events(server, open, request, reply);
+    return request->kind == REQUEST_VERIFY ? verify(server, open, request, arena, reply)
+                                           : time_batch(server, open, request, arena, reply);
 }
 
-// Turns the report's error into a finding, if it is a candidate's fault.
-static void assign_blame(int subject, Report *report) {
-    static const Finding findings[ERROR_INTERNAL + 1] = {
-        [ERROR_COMPILE] = {VERDICT_COMPILE_ERROR, "cannot be loaded", NULL},
-        [ERROR_INTERNAL] = {VERDICT_COMPILE_ERROR, "cannot be loaded", NULL},
-        [ERROR_PRUNED] = {VERDICT_PRUNED, "past a limit of the device", NULL},
-        [ERROR_FAULT] = {VERDICT_FAULT, "stray access or trap", NULL},
-        [ERROR_TIMEOUT] = {VERDICT_TIMEOUT, "launch too slow", NULL},
+// Turns the report's error into a verdict, if it is a candidate's fault.
+static void assign_blame(int running, Reply *reply) {
+    static const Verdict findings[ERROR_INTERNAL + 1] = {
+        [ERROR_COMPILE] = {STATUS_COMPILE_ERROR, "cannot be loaded", NULL},
+        [ERROR_INTERNAL] = {STATUS_COMPILE_ERROR, "cannot be loaded", NULL},
+        [ERROR_PRUNED] = {STATUS_PRUNED, "past a limit of the device", NULL},
+        [ERROR_FAULT] = {STATUS_FAULT, "stray access or trap", NULL},
+        [ERROR_TIMEOUT] = {STATUS_TIMEOUT, "launch too slow", NULL},
     };
-    report->kind = REPORT_FAILED;
-    report->plain_failed = subject == SUBJECT_PLAIN_BUILD;
-    if (subject < 0 || !findings[report->error.kind].cause)
+    reply->kind = REPLY_FAILED;
+    reply->plain_failed = running == RUNNING_PLAIN_BUILD;
+    if (running < 0 || !findings[reply->error.kind].cause)
         return;
-    report->kind = REPORT_FINDING;
-    report->candidate = subject;
-    report->finding = findings[report->error.kind];
-    report->finding.reason = report->error.message;
+    reply->kind = REPLY_VERDICT;
+    reply->candidate = running;
+    reply->verdict = findings[reply->error.kind];
+    reply->verdict.reason = reply->error.message;
 }
 
-static bool serve_order(Server *server, Arena *arena) {
+static bool serve_request(Server *server, Arena *arena) {
     Wire in, out = {.arena = arena};
-    Order order;
-    Report report = {.kind = REPORT_DONE};
+    Request request;
+    Reply reply = {.kind = REPLY_DONE};
     Error error;
     TRY(wire_receive(arena, PROCESS_CHANNEL, &in, &error));
-    order_transfer(&in, &order);
-    if (!carry_out(server, &order, arena, &report))
-        assign_blame(server->progress->subject, &report);
-    report.device_lost |= server->device && device_is_lost(server->device);
-    progress_set(server->progress, SUBJECT_NONE, 0);
-    report_transfer(&out, &report);
+    request_transfer(&in, &request);
+    if (!carry_out(server, &request, arena, &reply))
+        assign_blame(server->progress->running, &reply);
+    reply.device_lost |= server->device && device_is_lost(server->device);
+    progress_set(server->progress, RUNNING_NONE, 0);
+    reply_transfer(&out, &reply);
     TRY(wire_send(&out, PROCESS_CHANNEL, &error));
     // Compilers can start on the target while this runs. The next order would report a failure.
-    if (order.kind == ORDER_START && report.kind == REPORT_DONE && open_device(server, &error))
+    if (request.kind == REQUEST_START && reply.kind == REPLY_DONE && open_device(server, &error))
         device_timer(server->device);
     return true;
 }
@@ -403,7 +406,7 @@ bool runner_serve(const char *progress_path, Error *error) {
     Server server = {.progress = page.data};
     for (bool serving = true; serving;) {
         Arena arena = {0};
-        serving = serve_order(&server, &arena);
+        serving = serve_request(&server, &arena);
         arena_release(&arena);
     }
     while (server.cases)

@@ -3,14 +3,14 @@
 #include <math.h>
 
 // As floats of any width, these are NaN and a number far from any result.
-static const uint64_t poison_patterns[TRIAL_COUNT] = {UINT64_MAX, 0x7b7b7b7b7b7b7b7b};
+static const uint64_t poison_patterns[POISON_COUNT] = {UINT64_MAX, 0x7b7b7b7b7b7b7b7b};
 
 static uint64_t width_mask(DType dtype) {
     return UINT64_MAX >> (64 - 8 * dtype_bytes(dtype));
 }
 
-static uint64_t poison(DType dtype, int trial) {
-    return poison_patterns[trial] & width_mask(dtype);
+static uint64_t poison(DType dtype, int poison_index) {
+    return poison_patterns[poison_index] & width_mask(dtype);
 }
 
 // Bits that no bound lets pass for `expected`.
@@ -38,7 +38,7 @@ static bool poison_partial(Reference *reference, Arena *arena, int storage, Erro
     size_t bytes = output->expected->bytes;
     void *expected = buffer_download(device, arena, output->expected, error);
     const float *bounds =
-        buffer_download(device, arena, reference->basis.storages[storage].bounds, error);
+        buffer_download(device, arena, reference->buffers.storages[storage].bounds, error);
     TRY(expected && bounds);
     void *start = arena_allocate(arena, bytes);
     uint8_t *written = ARENA_ARRAY(arena, uint8_t, output->count);
@@ -76,27 +76,29 @@ static bool poison_external(Reference *reference, Arena *arena, int storage, Err
 
 static bool derive_output(Reference *reference, Arena *arena, int storage, Error *error) {
     const Case *tuned = reference->workspace->tuned;
-    const BasisStorage *basis = &reference->basis.storages[storage];
+    const ReferenceBuffer *buffers = &reference->buffers.storages[storage];
     bool external = reference_is_external(reference);
-    if (external ? !reference->external.storages[storage].written : !basis->written_count)
+    if (external ? !reference->external.storages[storage].written : !buffers->written_count)
         return true;
-    DType dtype = basis->written_count ? basis->dtype : reference->external.storages[storage].dtype;
+    DType dtype =
+        buffers->written_count ? buffers->dtype : reference->external.storages[storage].dtype;
     const CaseTensor *tensor = case_judged_tensor(tuned, storage, dtype);
     if (!tensor)
         return true;
-    if (reference->basis.unbounded && dtype_is_float(dtype) && !tensor->tolerance.given)
+    if (reference->buffers.unbounded && dtype_is_float(dtype) && !tensor->tolerance.given)
         return fail(error, ERROR_INPUT, "%s: tolerance: needed for %s, since %s", tuned->spec->path,
-                    tensor->name, reference->basis.unbounded);
+                    tensor->name, reference->buffers.unbounded);
 
     Output *output = &reference->outputs[storage];
     output->dtype = dtype;
     output->count = tuned->storages[storage].bytes / (size_t)dtype_bytes(dtype);
     output->tolerance = tensor->tolerance;
-    output->bounds = basis->inexact && !tensor->tolerance.given ? basis->bounds : NULL;
+    output->bounds = buffers->inexact && !tensor->tolerance.given ? buffers->bounds : NULL;
     if (external)
         return poison_external(reference, arena, storage, error);
-    output->expected = basis->values;
-    return basis->written_count == basis->count || poison_partial(reference, arena, storage, error);
+    output->expected = buffers->values;
+    return buffers->written_count == buffers->count ||
+           poison_partial(reference, arena, storage, error);
 }
 
 static bool derive_outputs(Reference *reference, Error *error) {
@@ -110,19 +112,22 @@ static bool derive_outputs(Reference *reference, Error *error) {
     return derived;
 }
 
-bool reference_open(Reference *reference, Workspace *workspace, const char *const *evidence,
-                    int evidence_count, const char *external, Progress *progress, Error *error) {
+bool reference_open(Reference *reference, Workspace *workspace, const char *const *reference_data,
+                    int reference_data_count, const char *external, Progress *progress,
+                    Error *error) {
     *reference = (Reference){.workspace = workspace};
     reference->outputs = ARENA_ARRAY(&workspace->arena, Output, workspace->tuned->storage_count);
     if (external)
-        TRY(evidence_map(external, &reference->external_mapping, &reference->external, error));
-    TRY(basis_open(&reference->basis, workspace, evidence_count ? evidence[0] : NULL, progress,
-                   error));
-    for (int i = 1; i < evidence_count; i++) {
-        Basis adopted;
-        bool merged = basis_open(&adopted, workspace, evidence[i], progress, error) &&
-                      basis_adopt(&reference->basis, &adopted, external, error);
-        basis_close(&adopted);
+        TRY(reference_data_map(external, &reference->external_mapping, &reference->external,
+                               error));
+    TRY(reference_buffers_open(&reference->buffers, workspace,
+                               reference_data_count ? reference_data[0] : NULL, progress, error));
+    for (int i = 1; i < reference_data_count; i++) {
+        ReferenceBuffers adopted;
+        bool merged =
+            reference_buffers_open(&adopted, workspace, reference_data[i], progress, error) &&
+            reference_buffers_adopt(&reference->buffers, &adopted, external, error);
+        reference_buffers_close(&adopted);
         TRY(merged);
     }
     return derive_outputs(reference, error);
@@ -131,24 +136,26 @@ bool reference_open(Reference *reference, Workspace *workspace, const char *cons
 void reference_close(Reference *reference) {
     if (reference->workspace)
         free_outputs(reference);
-    basis_close(&reference->basis);
+    reference_buffers_close(&reference->buffers);
     mapping_close(&reference->external_mapping);
     *reference = (Reference){0};
 }
 
 bool reference_is_external(const Reference *reference) {
-    return reference->external.kind == EVIDENCE_EXTERNAL;
+    return reference->external.kind == REFERENCE_DATA_EXTERNAL;
 }
 
-bool reference_adopt(Reference *reference, Basis *other, Error *error) {
-    return basis_adopt(&reference->basis, other, reference_is_external(reference), error) &&
+bool reference_adopt(Reference *reference, ReferenceBuffers *other, Error *error) {
+    return reference_buffers_adopt(&reference->buffers, other, reference_is_external(reference),
+                                   error) &&
            derive_outputs(reference, error);
 }
 
-Start reference_start(const Reference *reference, int storage, int trial, bool kernel_reads) {
+Start reference_start(const Reference *reference, int storage, int poison_index,
+                      bool kernel_reads) {
     const Output *output = &reference->outputs[storage];
-    bool has_poison = output->expected && (trial == 0 || !output->poisoned_start);
-    return (Start){trial, has_poison && !kernel_reads};
+    bool has_poison = output->expected && (poison_index == 0 || !output->poisoned_start);
+    return (Start){poison_index, has_poison && !kernel_reads};
 }
 
 bool reference_prepare(const Reference *reference, int storage, Start start, Error *error) {
@@ -163,7 +170,7 @@ bool reference_prepare(const Reference *reference, int storage, Start start, Err
                            output->poisoned_start->bytes, error);
     // A bool's fill would be cut to one bit.
     DType dtype = output->dtype == DTYPE_BOOL ? DTYPE_UINT8 : output->dtype;
-    return buffer_set(workspace->device, live, dtype, poison(dtype, start.trial), error);
+    return buffer_set(workspace->device, live, dtype, poison(dtype, start.poison_index), error);
 }
 
 bool reference_start_bits(const Reference *reference, int storage, Start start, size_t index,
@@ -172,7 +179,7 @@ bool reference_start_bits(const Reference *reference, int storage, Start start, 
     const DeviceBuffer *from =
         start.poisoned ? output->poisoned_start : reference->workspace->initial[storage];
     size_t size = (size_t)dtype_bytes(output->dtype);
-    *bits = from ? 0 : poison(output->dtype, start.trial);
+    *bits = from ? 0 : poison(output->dtype, start.poison_index);
     return !from || device_download(reference->workspace->device, bits,
                                     from->address + index * size, size, error);
 }

@@ -9,7 +9,7 @@
 
 #include "runner/device/reference_buffers.h"
 
-enum { TRIAL_COUNT = 2 };
+enum { POISON_COUNT = 2 };
 
 // Zeroed for a storage that must not change.
 typedef struct {
@@ -25,30 +25,30 @@ typedef struct {
 
 typedef struct {
     Workspace *workspace;
-    Basis basis;
+    ReferenceBuffers buffers;
     Mapping external_mapping;
-    Evidence external; // EVIDENCE_NONE unless the spec names C, Python or files
-    Output *outputs;   // per storage
+    ReferenceData external; // REFERENCE_DATA_NONE unless the spec names C, Python or files
+    Output *outputs;        // per storage
 } Reference;
 
-// `evidence` is the first choice of a config, then each one adopted since; `external` may be NULL.
-// Closing is safe after a failure.
+// `reference_data` is the first choice of a config, then each one adopted since; `external` may be
+// NULL. Closing is safe after a failure.
 MUST_CHECK bool reference_open(Reference *reference, Workspace *workspace,
-                               const char *const *evidence, int evidence_count,
+                               const char *const *reference_data, int reference_data_count,
                                const char *external, Progress *progress, Error *error);
 void reference_close(Reference *reference);
 
 bool reference_is_external(const Reference *reference);
 // An external reference takes only the bounds that it lacks.
-MUST_CHECK bool reference_adopt(Reference *reference, Basis *other, Error *error);
+MUST_CHECK bool reference_adopt(Reference *reference, ReferenceBuffers *other, Error *error);
 
 // How a storage starts a launch: poisoned for that trial, or with its fill.
 typedef struct {
-    int trial;
+    int poison_index;
     bool poisoned;
 } Start;
 
-Start reference_start(const Reference *reference, int storage, int trial, bool kernel_reads);
+Start reference_start(const Reference *reference, int storage, int poison_index, bool kernel_reads);
 MUST_CHECK bool reference_prepare(const Reference *reference, int storage, Start start,
                                   Error *error);
 // The bits that an element started with.

@@ -17,30 +17,31 @@ static size_t count_written(const float *bounds, size_t count) {
     return written;
 }
 
-static void free_storage(Device *device, BasisStorage *storage) {
+static void free_storage(Device *device, ReferenceBuffer *storage) {
     device_free(device, storage->values);
     device_free(device, storage->bounds);
-    *storage = (BasisStorage){0};
+    *storage = (ReferenceBuffer){0};
 }
 
 // Sets all but the buffers and `written_count`. False if the storage is not judged.
-static bool describe_storage(Basis *basis, int index, const EvidenceStorage *from) {
-    const Case *tuned = basis->workspace->tuned;
+static bool describe_storage(ReferenceBuffers *buffers, int index,
+                             const ReferenceDataStorage *from) {
+    const Case *tuned = buffers->workspace->tuned;
     if (!from->written || !case_judged_tensor(tuned, index, from->dtype))
         return false;
-    BasisStorage *storage = &basis->storages[index];
+    ReferenceBuffer *storage = &buffers->storages[index];
     storage->dtype = from->dtype;
     storage->count = tuned->storages[index].bytes / (size_t)dtype_bytes(from->dtype);
     storage->inexact = from->inexact;
     return storage->count > 0;
 }
 
-static bool upload(Basis *basis, const Evidence *evidence, Error *error) {
-    Device *device = basis->workspace->device;
-    for (int i = 0; i < evidence->storage_count; i++) {
-        const EvidenceStorage *from = &evidence->storages[i];
-        BasisStorage *storage = &basis->storages[i];
-        if (!describe_storage(basis, i, from))
+static bool upload(ReferenceBuffers *buffers, const ReferenceData *reference_data, Error *error) {
+    Device *device = buffers->workspace->device;
+    for (int i = 0; i < reference_data->storage_count; i++) {
+        const ReferenceDataStorage *from = &reference_data->storages[i];
+        ReferenceBuffer *storage = &buffers->storages[i];
+        if (!describe_storage(buffers, i, from))
             continue;
         storage->written_count = count_written(from->bounds, from->count);
         TRY(buffer_upload(device, &storage->values, from->values,
@@ -51,17 +52,18 @@ static bool upload(Basis *basis, const Evidence *evidence, Error *error) {
     return true;
 }
 
-static bool launch_plain(Basis *basis, const PlainStep *step, LoadedImage *loaded, Error *error) {
-    Workspace *workspace = basis->workspace;
+static bool launch_plain(ReferenceBuffers *buffers, const PlainStep *step, LoadedImage *loaded,
+                         Error *error) {
+    Workspace *workspace = buffers->workspace;
     int storage_count = workspace->tuned->storage_count;
-    TRY(image_decode(&basis->arena, step->image, step->image_bytes, &loaded->image, error));
+    TRY(image_decode(&buffers->arena, step->image, step->image_bytes, &loaded->image, error));
     TRY(loaded_image_open(loaded, workspace->device, error));
-    uint64_t *values = ARENA_ARRAY(&basis->arena, uint64_t, step->value_count);
+    uint64_t *values = ARENA_ARRAY(&buffers->arena, uint64_t, step->value_count);
     for (int i = 0; i < step->value_count; i++) {
         int storage = step->values[i].storage;
         values[i] = step->values[i].bits;
         if (storage >= storage_count)
-            values[i] += basis->storages[storage - storage_count].bounds->address;
+            values[i] += buffers->storages[storage - storage_count].bounds->address;
         else if (storage >= 0)
             values[i] += workspace->live[storage]->address;
     }
@@ -71,7 +73,7 @@ static bool launch_plain(Basis *basis, const PlainStep *step, LoadedImage *loade
     return workspace_check_canaries(workspace, error);
 }
 
-static bool count_written_on_device(Device *device, BasisStorage *storage, Error *error) {
+static bool count_written_on_device(Device *device, ReferenceBuffer *storage, Error *error) {
     DeviceBuffer *blank = device_allocate(device, storage->bounds->bytes, GUARD_NONE, error);
     TRY(blank);
     Comparison comparison = {.count = storage->count,
@@ -94,12 +96,13 @@ static bool values_agree(DType dtype, uint64_t left, uint64_t right, double boun
     return bound > 0 ? fabs(first - second) <= bound : dtype_is_float(dtype) && first == second;
 }
 
-static bool check_sample(Basis *basis, int index, const EvidenceStorage *sample, Error *error) {
-    Device *device = basis->workspace->device;
-    const BasisStorage *storage = &basis->storages[index];
+static bool check_sample(ReferenceBuffers *buffers, int index, const ReferenceDataStorage *sample,
+                         Error *error) {
+    Device *device = buffers->workspace->device;
+    const ReferenceBuffer *storage = &buffers->storages[index];
     int size = dtype_bytes(storage->dtype);
-    void *values = arena_allocate(&basis->arena, sample->count * (size_t)size);
-    float *bounds = ARENA_ARRAY(&basis->arena, float, sample->count);
+    void *values = arena_allocate(&buffers->arena, sample->count * (size_t)size);
+    float *bounds = ARENA_ARRAY(&buffers->arena, float, sample->count);
     TRY(device_gather(device, values, storage->values->address, size, sample->indices,
                       sample->count, error));
     TRY(device_gather(device, bounds, storage->bounds->address, sizeof(float), sample->indices,
@@ -114,8 +117,8 @@ static bool check_sample(Basis *basis, int index, const EvidenceStorage *sample,
             continue;
         Mismatches mismatch = {1, sample->indices[i], found, expected, sample->bounds[i]};
         return fail(error, ERROR_INTERNAL, "it differs from the interpreter: %s",
-                    mismatch_describe(&basis->arena, basis->workspace->tuned, index, storage->dtype,
-                                      &mismatch));
+                    mismatch_describe(&buffers->arena, buffers->workspace->tuned, index,
+                                      storage->dtype, &mismatch));
     }
     if (loose * LOOSE_BOUNDS_ONE_IN > sample->count)
         return fail(error, ERROR_INTERNAL, "%zu of %zu bounds are looser than the interpreter's",
@@ -124,13 +127,13 @@ static bool check_sample(Basis *basis, int index, const EvidenceStorage *sample,
 }
 
 // Without bounds to mark its elements, a storage counts as written whole if any of it changed.
-static bool count_if_changed(Basis *basis, int index, Error *error) {
-    Device *device = basis->workspace->device;
-    BasisStorage *storage = &basis->storages[index];
+static bool count_if_changed(ReferenceBuffers *buffers, int index, Error *error) {
+    Device *device = buffers->workspace->device;
+    ReferenceBuffer *storage = &buffers->storages[index];
     Comparison comparison = {.count = storage->count,
                              .dtype = storage->dtype,
                              .actual = storage->values->address,
-                             .expected = basis->workspace->initial[index]->address,
+                             .expected = buffers->workspace->initial[index]->address,
                              .bitwise = true};
     Mismatches changed = {0};
     TRY(device_compare(device, &comparison, &changed, error));
@@ -141,91 +144,96 @@ static bool count_if_changed(Basis *basis, int index, Error *error) {
     return storage->bounds && buffer_set(device, storage->bounds, DTYPE_UINT32, 0, error);
 }
 
-static bool run_plain(Basis *basis, const Evidence *evidence, Progress *progress, Error *error) {
-    Workspace *workspace = basis->workspace;
+static bool run_plain(ReferenceBuffers *buffers, const ReferenceData *reference_data,
+                      Progress *progress, Error *error) {
+    Workspace *workspace = buffers->workspace;
     Device *device = workspace->device;
     TRY(workspace_restore_all(workspace, error));
-    for (int i = 0; i < evidence->storage_count; i++) {
+    for (int i = 0; i < reference_data->storage_count; i++) {
         workspace->dirty[i] = true;
-        if (!evidence->bounds_bytes[i])
+        if (!reference_data->bounds_bytes[i])
             continue;
         DeviceBuffer *bounds =
-            device_allocate(device, evidence->bounds_bytes[i], GUARD_NONE, error);
-        basis->storages[i].bounds = bounds;
+            device_allocate(device, reference_data->bounds_bytes[i], GUARD_NONE, error);
+        buffers->storages[i].bounds = bounds;
         TRY(bounds && buffer_set(device, bounds, DTYPE_UINT32, BOUND_UNWRITTEN, error));
     }
 
-    progress_set(progress, SUBJECT_PLAIN_BUILD, evidence->seconds);
-    for (int i = 0; i < evidence->step_count; i++) {
+    progress_set(progress, RUNNING_PLAIN_BUILD, reference_data->seconds);
+    for (int i = 0; i < reference_data->step_count; i++) {
         LoadedImage loaded = {0};
-        bool ran = launch_plain(basis, &evidence->steps[i], &loaded, error);
+        bool ran = launch_plain(buffers, &reference_data->steps[i], &loaded, error);
         loaded_image_close(&loaded, device);
         TRY(ran);
     }
-    for (int i = 0; i < evidence->storage_count; i++) {
-        BasisStorage *storage = &basis->storages[i];
-        if (!describe_storage(basis, i, &evidence->storages[i]))
+    for (int i = 0; i < reference_data->storage_count; i++) {
+        ReferenceBuffer *storage = &buffers->storages[i];
+        if (!describe_storage(buffers, i, &reference_data->storages[i]))
             continue;
         storage->values = buffer_clone(device, workspace->live[i], error);
         TRY(storage->values);
-        TRY(evidence->unbounded ? count_if_changed(basis, i, error)
-                                : count_written_on_device(device, storage, error) &&
-                                      check_sample(basis, i, &evidence->storages[i], error));
+        TRY(reference_data->unbounded
+                ? count_if_changed(buffers, i, error)
+                : count_written_on_device(device, storage, error) &&
+                      check_sample(buffers, i, &reference_data->storages[i], error));
     }
-    progress_set(progress, SUBJECT_NONE, 0);
+    progress_set(progress, RUNNING_NONE, 0);
     return true;
 }
 
-static bool load(Basis *basis, const Evidence *evidence, Progress *progress, Error *error) {
-    if (evidence->unbounded)
-        basis->unbounded = arena_string(&basis->arena, evidence->unbounded);
-    if (evidence->kind == EVIDENCE_NONE)
+static bool load(ReferenceBuffers *buffers, const ReferenceData *reference_data, Progress *progress,
+                 Error *error) {
+    if (reference_data->unbounded)
+        buffers->unbounded = arena_string(&buffers->arena, reference_data->unbounded);
+    if (reference_data->kind == REFERENCE_DATA_NONE)
         return true;
     Arguments config;
-    TRY(config_decode(&basis->arena, evidence->config, &config, error));
-    basis->config = literals_format(&basis->arena, config);
-    basis->exists = true;
-    if (evidence->kind == EVIDENCE_INTERPRETED)
-        TRY(upload(basis, evidence, error));
-    else if (!run_plain(basis, evidence, progress, error))
-        return fail_within(error, "the plain build of %s", basis->config);
-    for (int i = 0; i < evidence->storage_count; i++)
-        if (!basis->storages[i].written_count)
-            free_storage(basis->workspace->device, &basis->storages[i]);
+    TRY(config_decode(&buffers->arena, reference_data->config, &config, error));
+    buffers->config = literals_format(&buffers->arena, config);
+    buffers->exists = true;
+    if (reference_data->kind == REFERENCE_DATA_INTERPRETED)
+        TRY(upload(buffers, reference_data, error));
+    else if (!run_plain(buffers, reference_data, progress, error))
+        return fail_within(error, "the plain build of %s", buffers->config);
+    for (int i = 0; i < reference_data->storage_count; i++)
+        if (!buffers->storages[i].written_count)
+            free_storage(buffers->workspace->device, &buffers->storages[i]);
     return true;
 }
 
-bool basis_open(Basis *basis, Workspace *workspace, const char *path, Progress *progress,
-                Error *error) {
-    *basis = (Basis){.workspace = workspace};
-    basis->storages = ARENA_ARRAY(&basis->arena, BasisStorage, workspace->tuned->storage_count);
-    basis->contested = ARENA_ARRAY(&basis->arena, bool, workspace->tuned->storage_count);
+bool reference_buffers_open(ReferenceBuffers *buffers, Workspace *workspace, const char *path,
+                            Progress *progress, Error *error) {
+    *buffers = (ReferenceBuffers){.workspace = workspace};
+    buffers->storages =
+        ARENA_ARRAY(&buffers->arena, ReferenceBuffer, workspace->tuned->storage_count);
+    buffers->sometimes_written =
+        ARENA_ARRAY(&buffers->arena, bool, workspace->tuned->storage_count);
     if (!path)
         return true;
     Mapping mapping;
-    Evidence evidence;
-    TRY(evidence_map(path, &mapping, &evidence, error));
-    bool loaded = load(basis, &evidence, progress, error);
+    ReferenceData reference_data;
+    TRY(reference_data_map(path, &mapping, &reference_data, error));
+    bool loaded = load(buffers, &reference_data, progress, error);
     mapping_close(&mapping);
     return loaded;
 }
 
-void basis_close(Basis *basis) {
-    for (int i = 0; basis->workspace && i < basis->workspace->tuned->storage_count; i++)
-        free_storage(basis->workspace->device, &basis->storages[i]);
-    arena_release(&basis->arena);
-    *basis = (Basis){0};
+void reference_buffers_close(ReferenceBuffers *buffers) {
+    for (int i = 0; buffers->workspace && i < buffers->workspace->tuned->storage_count; i++)
+        free_storage(buffers->workspace->device, &buffers->storages[i]);
+    arena_release(&buffers->arena);
+    *buffers = (ReferenceBuffers){0};
 }
 
 // Whether the two can be laid over each other, and differ in more than their number of elements.
-static bool needs_elements(const BasisStorage *left, const BasisStorage *right) {
+static bool needs_elements(const ReferenceBuffer *left, const ReferenceBuffer *right) {
     return left->written_count && right->written_count && left->count == right->count &&
            (left->written_count < left->count || right->written_count < right->count);
 }
 
-bool basis_compare_coverage(const Basis *left, const Basis *right, int storage, Coverage *coverage,
-                            Error *error) {
-    const BasisStorage *first = &left->storages[storage], *second = &right->storages[storage];
+bool reference_buffers_compare_coverage(const ReferenceBuffers *left, const ReferenceBuffers *right,
+                                        int storage, Coverage *coverage, Error *error) {
+    const ReferenceBuffer *first = &left->storages[storage], *second = &right->storages[storage];
     *coverage = (Coverage){second->written_count ? 0 : first->written_count,
                            first->written_count ? 0 : second->written_count};
     if (!needs_elements(first, second))
@@ -243,8 +251,8 @@ bool basis_compare_coverage(const Basis *left, const Basis *right, int storage, 
 }
 
 // Gives `top` the elements that only `under` writes.
-static bool fill_gaps(Device *device, Arena *arena, BasisStorage *top, const BasisStorage *under,
-                      Error *error) {
+static bool fill_gaps(Device *device, Arena *arena, ReferenceBuffer *top,
+                      const ReferenceBuffer *under, Error *error) {
     void *values = buffer_download(device, arena, top->values, error);
     float *bounds = buffer_download(device, arena, top->bounds, error);
     const void *under_values = buffer_download(device, arena, under->values, error);
@@ -262,42 +270,44 @@ static bool fill_gaps(Device *device, Arena *arena, BasisStorage *top, const Bas
            buffer_upload(device, &top->bounds, bounds, top->bounds->bytes, error);
 }
 
-static bool writes_anything(const Basis *basis) {
-    for (int i = 0; i < basis->workspace->tuned->storage_count; i++)
-        if (basis->storages[i].written_count)
+static bool writes_anything(const ReferenceBuffers *buffers) {
+    for (int i = 0; i < buffers->workspace->tuned->storage_count; i++)
+        if (buffers->storages[i].written_count)
             return true;
     return false;
 }
 
-bool basis_adopt(Basis *basis, Basis *other, bool keep_own, Error *error) {
-    bool contests = !keep_own && writes_anything(basis);
-    basis->patched = false;
-    for (int i = 0; i < basis->workspace->tuned->storage_count; i++) {
-        BasisStorage *top = &basis->storages[i], *under = &other->storages[i];
+bool reference_buffers_adopt(ReferenceBuffers *buffers, ReferenceBuffers *other, bool keep_own,
+                             Error *error) {
+    bool contests = !keep_own && writes_anything(buffers);
+    buffers->patched = false;
+    for (int i = 0; i < buffers->workspace->tuned->storage_count; i++) {
+        ReferenceBuffer *top = &buffers->storages[i], *under = &other->storages[i];
         size_t others_count = under->written_count;
-        basis->contested[i] |= contests && !top->written_count != !others_count;
+        buffers->sometimes_written[i] |= contests && !top->written_count != !others_count;
         if (!keep_own || !top->written_count) {
-            BasisStorage swapped = *top;
+            ReferenceBuffer swapped = *top;
             *top = *under;
             *under = swapped;
         }
         Arena arena = {0};
         bool merged = !needs_elements(top, under) || top->written_count == top->count ||
-                      fill_gaps(basis->workspace->device, &arena, top, under, error);
+                      fill_gaps(buffers->workspace->device, &arena, top, under, error);
         arena_release(&arena);
         TRY(merged);
-        basis->patched |= top->written_count > others_count;
+        buffers->patched |= top->written_count > others_count;
     }
-    basis->exists = true;
-    basis->config = arena_string(&basis->arena, other->config);
-    basis->unbounded = other->unbounded ? arena_string(&basis->arena, other->unbounded) : NULL;
+    buffers->exists = true;
+    buffers->config = arena_string(&buffers->arena, other->config);
+    buffers->unbounded = other->unbounded ? arena_string(&buffers->arena, other->unbounded) : NULL;
     return true;
 }
 
-bool basis_bound_at(const Basis *basis, int storage, size_t index, float *bound, Error *error) {
-    const DeviceBuffer *bounds = basis->storages[storage].bounds;
+bool reference_buffers_bound_at(const ReferenceBuffers *buffers, int storage, size_t index,
+                                float *bound, Error *error) {
+    const DeviceBuffer *bounds = buffers->storages[storage].bounds;
     *bound = -0.0F;
     return !bounds ||
-           device_download(basis->workspace->device, bound, bounds->address + index * sizeof(float),
-                           sizeof(float), error);
+           device_download(buffers->workspace->device, bound,
+                           bounds->address + index * sizeof(float), sizeof(float), error);
 }

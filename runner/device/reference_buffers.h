@@ -13,7 +13,7 @@ typedef struct {
     bool inexact;
     DeviceBuffer *values;
     DeviceBuffer *bounds; // fp32; BOUND_UNWRITTEN for an element that is left alone
-} BasisStorage;
+} ReferenceBuffer;
 
 typedef struct {
     Arena arena;
@@ -22,28 +22,30 @@ typedef struct {
     bool patched;          // no one config writes all that it does
     const char *config;    // as `--config` takes it
     const char *unbounded; // if set, why there are no bounds to judge floats by
-    BasisStorage *storages;
-    bool *contested; // per storage: of the configs adopted, only some write it
-} Basis;
+    ReferenceBuffer *storages;
+    bool *sometimes_written; // per storage: of the configs adopted, only some write it
+} ReferenceBuffers;
 
-// Reads the evidence at `path`, unless that is NULL. A plain build is run, as SUBJECT_PLAIN_BUILD,
-// and checked against its sample; `progress` keeps that subject if it fails. Closing is safe after
-// a failure.
-MUST_CHECK bool basis_open(Basis *basis, Workspace *workspace, const char *path, Progress *progress,
-                           Error *error);
-void basis_close(Basis *basis);
+// Reads the reference data at `path`, unless that is NULL. A plain build is run, as
+// RUNNING_PLAIN_BUILD, and checked against its sample; `progress` keeps that subject if it fails.
+// Closing is safe after a failure.
+MUST_CHECK bool reference_buffers_open(ReferenceBuffers *buffers, Workspace *workspace,
+                                       const char *path, Progress *progress, Error *error);
+void reference_buffers_close(ReferenceBuffers *buffers);
 
 // How the elements that two bases write in one storage differ.
 typedef struct {
     size_t only_left, only_right;
 } Coverage;
 
-MUST_CHECK bool basis_compare_coverage(const Basis *left, const Basis *right, int storage,
-                                       Coverage *coverage, Error *error);
+MUST_CHECK bool reference_buffers_compare_coverage(const ReferenceBuffers *left,
+                                                   const ReferenceBuffers *right, int storage,
+                                                   Coverage *coverage, Error *error);
 
-// Makes `basis` the union of both, leaving `other` with what is not needed. Unless `keep_own`,
+// Makes `buffers` the union of both, leaving `other` with what is not needed. Unless `keep_own`,
 // `other` prevails where both write, and decides which storages are written at all.
-MUST_CHECK bool basis_adopt(Basis *basis, Basis *other, bool keep_own, Error *error);
+MUST_CHECK bool reference_buffers_adopt(ReferenceBuffers *buffers, ReferenceBuffers *other,
+                                        bool keep_own, Error *error);
 
-MUST_CHECK bool basis_bound_at(const Basis *basis, int storage, size_t index, float *bound,
-                               Error *error);
+MUST_CHECK bool reference_buffers_bound_at(const ReferenceBuffers *buffers, int storage,
+                                           size_t index, float *bound, Error *error);

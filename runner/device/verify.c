@@ -21,7 +21,7 @@ typedef struct {
     Mismatches mismatches;
 } Failure;
 
-static bool explain(const Failure *failure, Finding *finding, Error *error) {
+static bool explain(const Failure *failure, Verdict *verdict, Error *error) {
     const Reference *reference = failure->reference;
     const Case *tuned = reference->workspace->tuned;
     const Output *output = &reference->outputs[failure->storage];
@@ -33,7 +33,8 @@ static bool explain(const Failure *failure, Finding *finding, Error *error) {
         TRY(reference_start_bits(reference, failure->storage, failure->start, index, &start_bits,
                                  error));
     if (output->written)
-        TRY(basis_bound_at(&reference->basis, failure->storage, index, &bound, error));
+        TRY(reference_buffers_bound_at(&reference->buffers, failure->storage, index, &bound,
+                                       error));
 
     Arena *arena = failure->arena;
     const char *element = element_describe(arena, tuned, failure->storage, dtype, index);
@@ -49,63 +50,64 @@ static bool explain(const Failure *failure, Finding *finding, Error *error) {
         worst = arena_format(arena, "%s was not written", element);
     } else if (isnan(dtype_to_double(dtype, mismatches->actual_bits))) {
         cause = "gives NaN";
-    } else if (failure->start.trial > 0) {
+    } else if (failure->start.poison_index > 0) {
         cause = "varies between launches";
     }
     const char *reason = arena_format(arena, "%s in %" PRIu64 " of %zu elements; the worst: %s",
                                       cause, mismatches->count, failure->comparison.count, worst);
-    *finding = (Finding){VERDICT_WRONG, cause, reason};
+    *verdict = (Verdict){STATUS_WRONG, cause, reason};
     return true;
 }
 
 static Start start_of(const Reference *reference, const Executable *executable, int storage,
-                      int trial) {
-    return reference_start(reference, storage, trial, executable_reads(executable, storage));
+                      int poison_index) {
+    return reference_start(reference, storage, poison_index, executable_reads(executable, storage));
 }
 
-// Leaves alone a finding that there is already.
+// Leaves alone a verdict that there is already.
 static bool compare(const Reference *reference, int storage, Start start, Arena *arena,
-                    Finding *finding, Error *error) {
+                    Verdict *verdict, Error *error) {
     Workspace *workspace = reference->workspace;
     Failure failure = {reference, arena, storage, start,
                        .comparison = reference_comparison(reference, storage, start,
                                                           workspace->live[storage]->address)};
-    if (finding->reason || !failure.comparison.count)
+    if (verdict->reason || !failure.comparison.count)
         return true;
     TRY(device_compare(workspace->device, &failure.comparison, &failure.mismatches, error));
-    return !failure.mismatches.count || explain(&failure, finding, error);
+    return !failure.mismatches.count || explain(&failure, verdict, error);
 }
 
-static bool run_trial(const Reference *reference, Executable *executable, const Watch *watch,
-                      int trial, Arena *arena, Finding *finding, Error *error) {
+static bool run_poisoned(const Reference *reference, Executable *executable, const Watch *watch,
+                         int poison_index, Arena *arena, Verdict *verdict, Error *error) {
     // Timing follows, and wants the start's alignment.
-    static const Guard guards[TRIAL_COUNT] = {GUARD_END, GUARD_START};
+    static const Guard guards[POISON_COUNT] = {GUARD_END, GUARD_START};
     Workspace *workspace = reference->workspace;
-    TRY(workspace_place(workspace, guards[trial], error));
+    TRY(workspace_place(workspace, guards[poison_index], error));
     for (int i = 0; i < workspace->tuned->storage_count; i++)
-        TRY(reference_prepare(reference, i, start_of(reference, executable, i, trial), error));
+        TRY(reference_prepare(reference, i, start_of(reference, executable, i, poison_index),
+                              error));
     TRY(device_wait(workspace->device, error));
     TRY(watch_run(watch, executable, RUN_ALL, error));
     TRY(workspace_check_canaries(workspace, error));
     // An input that is neither written nor moved will show the damage of both trials at the end.
     for (int i = 0; i < workspace->tuned->storage_count; i++)
-        if (trial == TRIAL_COUNT - 1 || reference->outputs[i].expected || workspace->dirty[i] ||
-            !workspace->stationary[i])
-            TRY(compare(reference, i, start_of(reference, executable, i, trial), arena, finding,
-                        error));
+        if (poison_index == POISON_COUNT - 1 || reference->outputs[i].expected ||
+            workspace->dirty[i] || !workspace->stationary[i])
+            TRY(compare(reference, i, start_of(reference, executable, i, poison_index), arena,
+                        verdict, error));
     return true;
 }
 
 bool verify_candidate(const Reference *reference, Executable *executable, const Watch *watch,
-                      Arena *arena, Finding *finding, Error *error) {
+                      Arena *arena, Verdict *verdict, Error *error) {
     Workspace *workspace = reference->workspace;
-    *finding = (Finding){.verdict = VERDICT_OK};
+    *verdict = (Verdict){.status = STATUS_OK};
     bool ran = true;
     // A wrong candidate still gets both trials, since a fault is the better explanation.
-    for (int trial = 0; ran && trial < TRIAL_COUNT; trial++)
-        ran = run_trial(reference, executable, watch, trial, arena, finding, error);
+    for (int poison_index = 0; ran && poison_index < POISON_COUNT; poison_index++)
+        ran = run_poisoned(reference, executable, watch, poison_index, arena, verdict, error);
     // The effects of a broken candidate are not to be trusted.
-    for (int i = 0; (!ran || finding->reason) && i < workspace->tuned->storage_count; i++)
+    for (int i = 0; (!ran || verdict->reason) && i < workspace->tuned->storage_count; i++)
         workspace->dirty[i] = true;
     return ran;
 }
@@ -118,10 +120,11 @@ bool verify_prepare_timing(const Reference *reference, Error *error) {
     return true;
 }
 
-bool verify_timed(const Reference *reference, Arena *arena, Finding *finding, Error *error) {
-    *finding = (Finding){.verdict = VERDICT_OK};
+bool verify_timed(const Reference *reference, Arena *arena, Verdict *verdict, Error *error) {
+    *verdict = (Verdict){.status = STATUS_OK};
     for (int i = 0; i < reference->workspace->tuned->storage_count; i++)
         if (reference->outputs[i].expected)
-            TRY(compare(reference, i, (Start){.trial = TRIAL_COUNT}, arena, finding, error));
+            TRY(compare(reference, i, (Start){.poison_index = POISON_COUNT}, arena, verdict,
+                        error));
     return true;
 }

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FUNCTION_CHORE = 1, FUNCTION_DELAY, FUNCTION_OTHER, EVENT_CAPACITY = 4096 };
+enum { FUNCTION_UTILITY = 1, FUNCTION_DELAY, FUNCTION_OTHER, EVENT_CAPACITY = 4096 };
 
 // A cubin's ELF header names the toolkit's generation: 7 is CUDA 11 and 12, 8 is CUDA 13.
 enum { CUBIN_ABI_OF_13 = 8, EVENT_NANOSECONDS = 2000 };
@@ -68,15 +68,15 @@ EXPORTED cuModuleUnload(CudaHandle module) {
 
 EXPORTED cuModuleGetFunction(uintptr_t *function, CudaHandle module, const char *name) {
     *function = (uintptr_t)module;
-    // An emulated kernel may bear the name of a chore.
+    // An emulated kernel may bear the name of a utility kernel.
     if (*function != FUNCTION_OTHER)
         return 0;
     if (strcmp(name, "strop_delay") == 0)
         *function = FUNCTION_DELAY;
-#define X(kind, chore)                      \
-    if (strcmp(name, "strop_" #chore) == 0) \
-        *function = FUNCTION_CHORE;
-    CHORES(X)
+#define X(kind, utility)                      \
+    if (strcmp(name, "strop_" #utility) == 0) \
+        *function = FUNCTION_UTILITY;
+    UTILITY_KERNELS(X)
 #undef X
     return 0;
 }
@@ -107,11 +107,11 @@ EXPORTED cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CudaHandle fun
 }
 
 // A few "threads" take every n-th unit, as on a GPU.
-static void run_chore(const Chore *chore) {
+static void run_utility(const UtilityKernel *utility) {
     enum { THREADS = 3 };
     for (uint64_t thread = 0; thread < THREADS; thread++) {
-        Tally own = chore_run(chore, (Share){thread, chore->units, THREADS});
-        Tally *total = chore_pointer(chore->tally);
+        Tally own = utility_run(utility, (Share){thread, utility->units, THREADS});
+        Tally *total = utility_pointer(utility->tally);
         if (own.count)
             *total = (Tally){total->count + own.count, own.key > total->key ? own.key : total->key};
     }
@@ -137,8 +137,8 @@ static uint64_t fetch_nanoseconds(uintptr_t function) {
 EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, unsigned threads_x,
                         unsigned threads_y, unsigned threads_z, unsigned shared, CudaHandle stream,
                         void **parameters, void **extra) {
-    if (function == FUNCTION_CHORE)
-        run_chore(parameters[0]);
+    if (function == FUNCTION_UTILITY)
+        run_utility(parameters[0]);
     if (function == FUNCTION_OTHER) {
         MAY_FAIL();
         note("launch %ux%ux%u of %u threads, %u bytes, on stream %d:", x, y, z, threads_x, shared,

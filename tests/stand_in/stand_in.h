@@ -1,6 +1,6 @@
 // A stand-in for the CUDA driver, CUPTI and NVML, for testing version skew and failures without a
-// GPU. Its memory is the host's and it runs the launcher's chores there, but other kernels do
-// nothing except take a microsecond for each program; on GPU 1 two, on GPU 2 three, and so on.
+// GPU. Its memory is the host's and it runs the launcher's utility kernels there, but other kernels
+// do nothing except take a microsecond for each program; on GPU 1 two, on GPU 2 three, and so on.
 //
 // It is steered by the environment:
 //   STAND_IN_VERSION, STAND_IN_ARCHITECTURE   the driver (13000) and the GPU (90)

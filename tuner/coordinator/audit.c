@@ -38,70 +38,71 @@ static Hash hash_space(const Points *points) {
     return hash;
 }
 
-void audit_begin(Contest *contest) {
-    Audit *audit = &contest->audit;
-    const Points *points = &contest->points;
-    const Spec *spec = contest->tuned->spec;
+void audit_begin(CaseTuning *tuning) {
+    Audit *audit = &tuning->audit;
+    const Points *points = &tuning->points;
+    const Spec *spec = tuning->tuned->spec;
     bool sampled = points->count > MAX_AUDITED_POINTS;
     Random random = {0};
     for (int i = 0; i < points->count && i < MAX_AUDITED_POINTS; i++)
-        LIST_PUSH(&contest->arena, &audit->configs,
+        LIST_PUSH(&tuning->arena, &audit->configs,
                   points_config(points, sampled ? random_below(&random, points->count) : i,
-                                &contest->arena));
+                                &tuning->arena));
     if (sampled)
         audit->sum = hash_combine(hash_space(points), spec_hash_sources(spec));
     if (spec->reference.kind == REFERENCE_CONFIG)
-        LIST_PUSH(&contest->arena, &audit->configs, contest->tuned->reference_config);
+        LIST_PUSH(&tuning->arena, &audit->configs, tuning->tuned->reference_config);
 }
 
-static Hash fingerprint_of(const Contest *contest) {
-    const TuneOptions *options = &contest->coordinator->options;
+static Hash fingerprint_of(const CaseTuning *tuning) {
+    const TuneOptions *options = &tuning->coordinator->options;
     double choices[] = {options->runner.warm_cache,
                         options->search_given ? (int)options->search.kind : -1,
                         options->search.budget_points,
                         options->search.budget_seconds,
                         options->rounds,
                         options->max_variants};
-    return hash_bytes(hash_combine(contest->key, contest->audit.sum), choices, sizeof choices);
+    return hash_bytes(hash_combine(tuning->key, tuning->audit.sum), choices, sizeof choices);
 }
 
-static Candidate *add_candidate(Contest *contest, Arguments config) {
-    return arena_copy(&contest->arena, &(Candidate){.config = config}, sizeof(Candidate));
+static Candidate *add_candidate(CaseTuning *tuning, Arguments config) {
+    return arena_copy(&tuning->arena, &(Candidate){.config = config}, sizeof(Candidate));
 }
 
-static const json_t *earlier_winner(const Contest *contest) {
-    return json_object_get(contest->earlier, "winner");
+static const json_t *earlier_winner(const CaseTuning *tuning) {
+    return json_object_get(tuning->earlier, "winner");
 }
 
 // NULL unless the earlier run has the same fingerprint.
-static Candidate *recall_winner(Contest *contest, Hash fingerprint) {
-    const json_t *recorded = json_object_get(earlier_winner(contest), "config");
+static Candidate *recall_winner(CaseTuning *tuning, Hash fingerprint) {
+    const json_t *recorded = json_object_get(earlier_winner(tuning), "config");
     Hash before;
     Arguments config;
     Error ignored;
-    if (contest->coordinator->options.fresh || !recorded ||
-        !hash_parse(json_get_string(contest->earlier, "fingerprint"), &before) ||
+    if (tuning->coordinator->options.fresh || !recorded ||
+        !hash_parse(json_get_string(tuning->earlier, "fingerprint"), &before) ||
         !hash_equal(before, fingerprint) ||
-        !literals_from_json(&contest->arena, recorded, &config, &ignored))
+        !literals_from_json(&tuning->arena, recorded, &config, &ignored))
         return NULL;
-    contest->coordinator->progress.candidates++;
-    return add_candidate(contest, config);
+    tuning->coordinator->progress.candidates++;
+    return add_candidate(tuning, config);
 }
 
-Candidate *audit_next(Contest *contest) {
-    Audit *audit = &contest->audit;
+Candidate *audit_next(CaseTuning *tuning) {
+    Audit *audit = &tuning->audit;
     if (audit->started < audit->configs.count)
-        return add_candidate(contest, audit->configs.items[audit->started++]);
-    if (contest->jobs || contest->proposed_all)
+        return add_candidate(tuning, audit->configs.items[audit->started++]);
+    if (tuning->jobs || tuning->proposed_all)
         return NULL;
-    Entry *entry = &contest->coordinator->entries.items[contest->number];
-    entry->fingerprint = fingerprint_of(contest);
-    contest->proposed_all = true;
-    return audit->winner = recall_winner(contest, entry->fingerprint);
+    QueuedCase *queued = &tuning->coordinator->queue.items[tuning->number];
+    queued->fingerprint = fingerprint_of(tuning);
+    tuning->proposed_all = true;
+    return audit->winner = recall_winner(tuning, queued->fingerprint);
 }
 
-bool audit_take_lowering(Contest *contest, const Candidate *candidate, const WorkerAnswer *answer) {
-    if (candidate == contest->audit.winner)
+bool audit_take_lowering(CaseTuning *tuning, const Candidate *candidate,
+                         const WorkerAnswer *answer) {
+    if (candidate == tuning->audit.winner)
         return true;
     // An error's text has paths and line numbers in it.
     Hash hash = hash_integer(hash_config(candidate->config), answer->error.kind);
@@ -109,25 +110,25 @@ bool audit_take_lowering(Contest *contest, const Candidate *candidate, const Wor
     if (!answer->error.kind)
         hash = hash_bytes(hash_combine(hash_combine(hash, answer->build), answer->launch), work,
                           sizeof work);
-    add_to(&contest->audit.sum, hash);
+    add_to(&tuning->audit.sum, hash);
     return false;
 }
 
-json_t *audit_conclude(const Contest *contest) {
-    const Trial *trial = contest->audit.winner ? contest->audit.winner->trial : NULL;
-    if (contest->failure || !trial || !trial_is_ok(trial))
+json_t *audit_conclude(const CaseTuning *tuning) {
+    const Evaluation *evaluation = tuning->audit.winner ? tuning->audit.winner->evaluation : NULL;
+    if (tuning->failure || !evaluation || !evaluation_is_ok(evaluation))
         return NULL;
-    json_t *hash = run_binary_hash(&trial->build->image);
-    bool same = json_equal(hash, json_object_get(earlier_winner(contest), "binary_hash"));
+    json_t *hash = run_binary_hash(&evaluation->build->image);
+    bool same = json_equal(hash, json_object_get(earlier_winner(tuning), "binary_hash"));
     json_decref(hash);
     if (!same)
         return NULL;
-    json_t *run = json_deep_copy(contest->earlier);
-    json_object_set(run, "spec_path", json_object_get(contest->run, "spec_path"));
-    json_object_set(run, "kernel", json_object_get(contest->run, "kernel"));
+    json_t *run = json_deep_copy(tuning->earlier);
+    json_object_set(run, "spec_path", json_object_get(tuning->run, "spec_path"));
+    json_object_set(run, "kernel", json_object_get(tuning->run, "kernel"));
     json_object_set_new(run, "unchanged", json_true());
     json_object_del(run, "shard");
     json_object_del(run, "custom_shape");
-    record_place(contest, run);
+    record_place(tuning, run);
     return run;
 }

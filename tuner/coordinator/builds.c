@@ -1,4 +1,4 @@
-// Hands jobs to the workers, and turns their answers into trials.
+// Hands jobs to the workers, and turns their answers into evaluations.
 #include "tuner/coordinator/coordinator.h"
 
 #include <string.h>
@@ -10,41 +10,41 @@ enum { FED_CANDIDATES = 16, SHARING_CASES = 3 };
 // Whether too few built candidates wait for a GPU to keep it busy.
 static bool device_is_hungry(const Coordinator *coordinator) {
     int waiting = 0;
-    for (int i = 0; i < coordinator->contests.count; i++) {
-        const Contest *contest = coordinator->contests.items[i];
-        waiting += contest->standard.summary ? contest->unsettled - contest->building : 0;
+    for (int i = 0; i < coordinator->tunings.count; i++) {
+        const CaseTuning *tuning = coordinator->tunings.items[i];
+        waiting += tuning->reference.summary ? tuning->unsettled - tuning->building : 0;
     }
     return coordinator->site.target->kind == TARGET_CUDA &&
-           waiting < coordinator->lanes.count * FED_CANDIDATES;
+           waiting < coordinator->devices.count * FED_CANDIDATES;
 }
 
 // Earlier cases first: the device then works on one while the next compiles.
-static bool find_proposal(Coordinator *coordinator, int most_jobs, Job *job) {
+static bool find_proposal(Coordinator *coordinator, int most_jobs, WorkerJob *job) {
     size_t backlog = 0;
-    int lanes = coordinator->lanes.count ? coordinator->lanes.count : 1;
+    int devices = coordinator->devices.count ? coordinator->devices.count : 1;
     for (int i = 0;
-         i < coordinator->contests.count && (i < 2 * lanes || backlog < MAX_BACKLOG_BYTES); i++) {
-        Contest *contest = coordinator->contests.items[i];
-        backlog += contest->image_bytes;
-        bool open = !contest->failure && contest->jobs < most_jobs;
-        *job = (Job){.contest = contest, .candidate = open ? proposals_next(contest) : NULL};
+         i < coordinator->tunings.count && (i < 2 * devices || backlog < MAX_BACKLOG_BYTES); i++) {
+        CaseTuning *tuning = coordinator->tunings.items[i];
+        backlog += tuning->image_bytes;
+        bool open = !tuning->failure && tuning->jobs < most_jobs;
+        *job = (WorkerJob){.tuning = tuning, .candidate = open ? proposals_next(tuning) : NULL};
         if (job->candidate)
             return true;
     }
     return false;
 }
 
-static bool find_job(Coordinator *coordinator, Job *job) {
+static bool find_job(Coordinator *coordinator, WorkerJob *job) {
     // First what a case is waiting for.
-    for (int i = 0; i < coordinator->contests.count; i++) {
-        Contest *contest = coordinator->contests.items[i];
-        if (contest->standard.wants_anchor && !contest->failure) {
-            contest->standard.wants_anchor = false;
-            *job = (Job){.contest = contest, .edition = contest->standard.edition};
+    for (int i = 0; i < coordinator->tunings.count; i++) {
+        CaseTuning *tuning = coordinator->tunings.items[i];
+        if (tuning->reference.wants_key && !tuning->failure) {
+            tuning->reference.wants_key = false;
+            *job = (WorkerJob){.tuning = tuning, .revision = tuning->reference.revision};
             return true;
         }
-        *job = (Job){.contest = contest,
-                     .candidate = contest->failure ? NULL : proposals_urgent(contest)};
+        *job = (WorkerJob){.tuning = tuning,
+                           .candidate = tuning->failure ? NULL : proposals_urgent(tuning)};
         if (job->candidate)
             return true;
     }
@@ -60,15 +60,15 @@ static bool find_job(Coordinator *coordinator, Job *job) {
 bool builds_dispatch(Coordinator *coordinator, Error *error) {
     Pool *pool = &coordinator->pool;
     for (int i = 0; i < pool->count; i++) {
-        Job *job = &coordinator->jobs[i];
+        WorkerJob *job = &coordinator->jobs[i];
         if (pool->workers[i].state != WORKER_IDLE)
             continue;
         if (!find_job(coordinator, job))
             break;
-        Contest *contest = job->contest;
-        contest->jobs++;
-        TRY(pool_lower(pool, &pool->workers[i], contest->number, contest->tuned,
-                       job->candidate ? job->candidate->config : contest->standard.config, error));
+        CaseTuning *tuning = job->tuning;
+        tuning->jobs++;
+        TRY(pool_lower(pool, &pool->workers[i], tuning->number, tuning->tuned,
+                       job->candidate ? job->candidate->config : tuning->reference.config, error));
     }
     return true;
 }
@@ -92,36 +92,36 @@ static const char *summarise(Arena *arena, const char *message) {
     return text_string(&cause);
 }
 
-static void reject(Trial *trial, const Error *error) {
-    Contest *contest = trial->contest;
-    Ruling ruling = {"crash", "the compiler failed", error->message};
+static void reject(Evaluation *evaluation, const Error *error) {
+    CaseTuning *tuning = evaluation->tuning;
+    Verdict verdict = {STATUS_CRASH, "the compiler failed", error->message};
     if (error->kind == ERROR_PRUNED || error->kind == ERROR_COMPILE)
-        ruling = (Ruling){error->kind == ERROR_PRUNED ? "pruned" : "compile_error",
-                          summarise(&contest->arena, error->message), error->message};
+        verdict = (Verdict){error->kind == ERROR_PRUNED ? STATUS_PRUNED : STATUS_COMPILE_ERROR,
+                            summarise(&tuning->arena, error->message), error->message};
     else if (error->kind == ERROR_TIMEOUT)
-        ruling = (Ruling){"timeout", "compiling too slow", error->message};
+        verdict = (Verdict){STATUS_TIMEOUT, "compiling too slow", error->message};
     else if (error->kind == ERROR_INPUT || error->kind == ERROR_MISSING)
-        contest_fail(contest, error);
-    verdicts_settle(trial, ruling);
+        case_tuning_fail(tuning, error);
+    verdicts_settle(evaluation, verdict);
 }
 
-static void hand_over(Trial *trial) {
-    trial->contest->building--;
-    trial->contest->image_bytes += trial->build->image.binary_bytes;
-    trial->contest->timeline.compiled = contest_clock(trial->contest);
-    if (trial->build->failure)
-        reject(trial, trial->build->failure);
-    else if (trial->is_variant)
-        trial->state = TRIAL_UNCOMPARED;
+static void hand_over(Evaluation *evaluation) {
+    evaluation->tuning->building--;
+    evaluation->tuning->image_bytes += evaluation->build->image.binary_bytes;
+    evaluation->tuning->timeline.compiled = case_tuning_clock(evaluation->tuning);
+    if (evaluation->build->failure)
+        reject(evaluation, evaluation->build->failure);
+    else if (evaluation->is_variant)
+        evaluation->state = EVALUATION_UNCOMPARED;
     else
-        verdicts_seek(trial);
+        verdicts_seek(evaluation);
 }
 
 static void finish_build(Build *build, const Error *failure) {
     build->state = BUILD_DONE;
     build->failure = failure ? arena_copy(&build->arena, failure, sizeof *failure) : NULL;
-    for (Trial *trial = build->waiting; trial; trial = trial->next_waiting)
-        hand_over(trial);
+    for (Evaluation *evaluation = build->waiting; evaluation; evaluation = evaluation->next_waiting)
+        hand_over(evaluation);
     build->waiting = NULL;
 }
 
@@ -158,26 +158,27 @@ static bool load_build(Coordinator *coordinator, Build *build) {
     return true;
 }
 
-static Trial *add_trial(Contest *contest, Arguments config) {
-    Trial *trial = ARENA_NEW(&contest->arena, Trial);
-    *trial = (Trial){.contest = contest, .id = contest->trials.count, .config = config};
-    LIST_PUSH(&contest->arena, &contest->trials, trial);
-    contest->unsettled++;
-    return trial;
+static Evaluation *add_evaluation(CaseTuning *tuning, Arguments config) {
+    Evaluation *evaluation = ARENA_NEW(&tuning->arena, Evaluation);
+    *evaluation = (Evaluation){.tuning = tuning, .id = tuning->evaluations.count, .config = config};
+    LIST_PUSH(&tuning->arena, &tuning->evaluations, evaluation);
+    tuning->unsettled++;
+    return evaluation;
 }
 
 // Returns the build if the worker should go on to make it.
-static Build *enter_trial(Contest *contest, Trial *trial, Hash build_key, const Text *ir) {
-    Coordinator *coordinator = contest->coordinator;
-    Build *build = trial->build = use_build(coordinator, build_key);
-    hash_map_put(&contest->arena, &contest->trials_by_key, trial->key, trial);
-    contest->building++;
+static Build *enter_evaluation(CaseTuning *tuning, Evaluation *evaluation, Hash build_key,
+                               const Text *ir) {
+    Coordinator *coordinator = tuning->coordinator;
+    Build *build = evaluation->build = use_build(coordinator, build_key);
+    hash_map_put(&tuning->arena, &tuning->evaluations_by_key, evaluation->key, evaluation);
+    tuning->building++;
     if (build->state == BUILD_DONE) {
-        hand_over(trial);
+        hand_over(evaluation);
         return NULL;
     }
-    trial->next_waiting = build->waiting;
-    build->waiting = trial;
+    evaluation->next_waiting = build->waiting;
+    build->waiting = evaluation;
     if (build->state == BUILD_RUNNING)
         return NULL;
     build->state = BUILD_RUNNING;
@@ -185,36 +186,37 @@ static Build *enter_trial(Contest *contest, Trial *trial, Hash build_key, const 
     return load_build(coordinator, build) ? NULL : build;
 }
 
-static void take_lowering(Job *job, const WorkerAnswer *answer, const Text *ir) {
-    Contest *contest = job->contest;
+static void take_lowering(WorkerJob *job, const WorkerAnswer *answer, const Text *ir) {
+    CaseTuning *tuning = job->tuning;
     Candidate *candidate = job->candidate;
-    Hash build_key = hash_combine(contest->coordinator->site.toolchain.hash, answer->build);
+    Hash build_key = hash_combine(tuning->coordinator->site.toolchain.hash, answer->build);
     Hash key = hash_combine(build_key, answer->launch);
-    contest->coordinator->progress.lowering += answer->seconds;
+    tuning->coordinator->progress.lowering += answer->seconds;
     if (!candidate) {
-        if (job->edition == contest->standard.edition)
-            verdicts_take_anchor(contest, answer->error.kind ? NULL : &key);
+        if (job->revision == tuning->reference.revision)
+            verdicts_take_reference_key(tuning, answer->error.kind ? NULL : &key);
         return;
     }
-    if (contest->kind == CONTEST_AUDIT && !audit_take_lowering(contest, candidate, answer))
+    if (tuning->kind == TUNING_AUDIT && !audit_take_lowering(tuning, candidate, answer))
         return;
-    candidate->trial = answer->error.kind ? NULL : hash_map_find(&contest->trials_by_key, key);
-    if (candidate->trial) {
-        contest->coordinator->progress.candidates_done++;
+    candidate->evaluation =
+        answer->error.kind ? NULL : hash_map_find(&tuning->evaluations_by_key, key);
+    if (candidate->evaluation) {
+        tuning->coordinator->progress.candidates_done++;
     } else if (answer->error.kind) {
-        candidate->trial = add_trial(contest, candidate->config);
-        reject(candidate->trial, &answer->error);
+        candidate->evaluation = add_evaluation(tuning, candidate->config);
+        reject(candidate->evaluation, &answer->error);
     } else {
-        Trial *trial = candidate->trial = add_trial(contest, candidate->config);
-        trial->key = key;
-        trial->is_variant = candidate->parent != NULL;
-        trial->flops = answer->flops;
-        trial->bytes = answer->bytes;
-        trial->programs = answer->programs;
-        job->build = enter_trial(contest, trial, build_key, ir);
+        Evaluation *evaluation = candidate->evaluation = add_evaluation(tuning, candidate->config);
+        evaluation->key = key;
+        evaluation->is_variant = candidate->parent != NULL;
+        evaluation->flops = answer->flops;
+        evaluation->bytes = answer->bytes;
+        evaluation->programs = answer->programs;
+        job->build = enter_evaluation(tuning, evaluation, build_key, ir);
     }
     json_t *config = literals_to_json(candidate->config);
-    candidate->trial->incumbent |= json_equal(config, contest->incumbent);
+    candidate->evaluation->incumbent |= json_equal(config, tuning->incumbent);
     json_decref(config);
 }
 
@@ -244,7 +246,7 @@ void builds_collect(Coordinator *coordinator, const struct pollfd *descriptors) 
         Arena arena = {0};
         WorkerAnswer answer;
         Text payload = {0};
-        Job *job = &coordinator->jobs[i];
+        WorkerJob *job = &coordinator->jobs[i];
         if (pool_collect(pool, descriptors, i, &arena, &answer, &payload)) {
             Build *build = job->build;
             job->build = NULL;
@@ -257,7 +259,7 @@ void builds_collect(Coordinator *coordinator, const struct pollfd *descriptors) 
             if (job->build)
                 pool_build(pool, &pool->workers[i]);
             else
-                job->contest->jobs--;
+                job->tuning->jobs--;
         }
         arena_release(&arena);
     }

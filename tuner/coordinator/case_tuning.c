@@ -6,131 +6,130 @@
 #include <stdlib.h>
 #include <string.h>
 
-double contest_clock(const Contest *contest) {
-    return clock_now() - contest->coordinator->start;
+double case_tuning_clock(const CaseTuning *tuning) {
+    return clock_now() - tuning->coordinator->start;
 }
 
-void contest_fail(Contest *contest, const Error *error) {
-    if (!contest->failure)
-        contest->failure = arena_copy(&contest->arena, error, sizeof *error);
+void case_tuning_fail(CaseTuning *tuning, const Error *error) {
+    if (!tuning->failure)
+        tuning->failure = arena_copy(&tuning->arena, error, sizeof *error);
 }
 
-void contest_note(Contest *contest, const char *format, ...) {
+void case_tuning_note(CaseTuning *tuning, const char *format, ...) {
     char note[1024];
     va_list values;
     va_start(values, format);
     vsnprintf(note, sizeof note, format, values);
     va_end(values);
-    json_array_append_new(contest->notes, json_lossy_string(note));
+    json_array_append_new(tuning->notes, json_lossy_string(note));
 }
 
-static bool forgets(const Contest *contest) {
-    return contest->coordinator->options.fresh && contest->kind == CONTEST_TUNE;
+static bool forgets(const CaseTuning *tuning) {
+    return tuning->coordinator->options.fresh && tuning->kind == TUNING_SEARCH;
 }
 
-Contest *contest_create(Coordinator *coordinator, int number, ContestKind kind) {
-    Entry *entry = &coordinator->entries.items[number];
+CaseTuning *case_tuning_create(Coordinator *coordinator, int number, CaseTuningKind kind) {
+    QueuedCase *queued = &coordinator->queue.items[number];
     Arena first = {0};
-    Contest *contest = ARENA_NEW(&first, Contest);
-    *contest = (Contest){.coordinator = coordinator,
-                         .arena = first,
-                         .kind = kind,
-                         .number = number,
-                         .notes = json_array(),
-                         .runner_case = -1};
-    contest->timeline.started = contest_clock(contest);
+    CaseTuning *tuning = ARENA_NEW(&first, CaseTuning);
+    *tuning = (CaseTuning){.coordinator = coordinator,
+                           .arena = first,
+                           .kind = kind,
+                           .number = number,
+                           .notes = json_array(),
+                           .runner_case = -1};
+    tuning->timeline.started = case_tuning_clock(tuning);
     Error error;
-    contest->tuned = case_create(entry->spec, entry->shape_index, &error);
-    if (!contest->tuned ||
-        !case_enumerate(contest->tuned, &contest->arena, &contest->points, &error)) {
-        contest_fail(contest, &error);
-        return contest;
+    tuning->tuned = case_create(queued->spec, queued->shape_index, &error);
+    if (!tuning->tuned || !case_enumerate(tuning->tuned, &tuning->arena, &tuning->points, &error)) {
+        case_tuning_fail(tuning, &error);
+        return tuning;
     }
-    for (int i = 0; i < contest->tuned->notes.count; i++)
-        contest_note(contest, "%s", contest->tuned->notes.items[i]);
-    contest->key = case_hash(contest->tuned);
-    if (kind == CONTEST_AUDIT)
-        return contest;
-    contest->runner = entry->runner = entry->runner ? entry->runner : lanes_choose(coordinator);
-    contest->expected = proposals_expected(contest);
-    coordinator->progress.candidates += contest->expected;
+    for (int i = 0; i < tuning->tuned->notes.count; i++)
+        case_tuning_note(tuning, "%s", tuning->tuned->notes.items[i]);
+    tuning->key = case_hash(tuning->tuned);
+    if (kind == TUNING_AUDIT)
+        return tuning;
+    tuning->runner = queued->runner = queued->runner ? queued->runner : devices_choose(coordinator);
+    tuning->expected = proposals_expected(tuning);
+    coordinator->progress.candidates += tuning->expected;
     // A case never seen before is sure to need its reference, which takes the longest.
-    if (contest->runner && contest->points.count &&
-        (forgets(contest) || !journal_exists(&coordinator->cache, contest->key)))
-        verdicts_open(contest);
-    return contest;
+    if (tuning->runner && tuning->points.count &&
+        (forgets(tuning) || !journal_exists(&coordinator->cache, tuning->key)))
+        verdicts_open(tuning);
+    return tuning;
 }
 
-static void meet_earlier_run(Contest *contest) {
-    const json_t *earlier = contest->earlier;
+static void meet_earlier_run(CaseTuning *tuning) {
+    const json_t *earlier = tuning->earlier;
     // What won only as one of a few variants has no title to defend.
     const json_t *fastest = json_object_get(json_object_get(earlier, "variants"), "fastest");
-    contest->incumbent =
+    tuning->incumbent =
         json_object_get(fastest ? fastest : json_object_get(earlier, "winner"), "config");
-    if (!contest->incumbent)
+    if (!tuning->incumbent)
         return;
     const json_t *before = json_object_get(earlier, "compiler");
-    const json_t *now = run_find_compiler(contest->run, json_get_string(before, "name"));
+    const json_t *now = run_find_compiler(tuning->run, json_get_string(before, "name"));
     const char *const fields[] = {"name", "identity", "assembler"};
     bool same_name = !strcmp(json_get_string(before, "name"), json_get_string(now, "name"));
     for (int i = 0; i < (same_name ? COUNT_OF(fields) : 1); i++)
         if (strcmp(json_get_string(before, fields[i]), json_get_string(now, fields[i])) != 0)
-            contest_note(
-                contest, "the earlier result was stale: the compiler's %s was %s, and is %s",
+            case_tuning_note(
+                tuning, "the earlier result was stale: the compiler's %s was %s, and is %s",
                 fields[i], json_get_string(before, fields[i]), json_get_string(now, fields[i]));
 }
 
-void contest_begin(Contest *contest) {
-    Coordinator *coordinator = contest->coordinator;
-    const Entry *entry = &coordinator->entries.items[contest->number];
-    if (contest->failure || contest->run)
+void case_tuning_begin(CaseTuning *tuning) {
+    Coordinator *coordinator = tuning->coordinator;
+    const QueuedCase *queued = &coordinator->queue.items[tuning->number];
+    if (tuning->failure || tuning->run)
         return;
-    contest->run = run_header(contest->tuned, &coordinator->site, entry->commit);
-    json_object_set_new(contest->run, "spec", json_lossy_string(entry->name));
-    contest->earlier = entries_find_earlier(coordinator, contest->run);
-    if (contest->kind == CONTEST_AUDIT) {
-        audit_begin(contest);
+    tuning->run = run_header(tuning->tuned, &coordinator->site, queued->commit);
+    json_object_set_new(tuning->run, "spec", json_lossy_string(queued->name));
+    tuning->earlier = queue_find_earlier(coordinator, tuning->run);
+    if (tuning->kind == TUNING_AUDIT) {
+        audit_begin(tuning);
         return;
     }
     Error error;
-    if (contest->runner &&
-        !journal_open(&contest->journal, &contest->arena, &coordinator->cache, contest->key,
-                      coordinator->device_key, forgets(contest), &error)) {
-        contest_fail(contest, &error);
+    if (tuning->runner &&
+        !journal_open(&tuning->journal, &tuning->arena, &coordinator->cache, tuning->key,
+                      coordinator->device_key, forgets(tuning), &error)) {
+        case_tuning_fail(tuning, &error);
         return;
     }
-    if (!contest->points.count)
-        contest_note(contest, "`where` excludes every config");
-    meet_earlier_run(contest);
-    proposals_begin(contest);
-    verdicts_begin(contest);
-    timing_restart(contest);
+    if (!tuning->points.count)
+        case_tuning_note(tuning, "`where` excludes every config");
+    meet_earlier_run(tuning);
+    proposals_begin(tuning);
+    verdicts_begin(tuning);
+    timing_restart(tuning);
 }
 
-bool contest_is_over(const Contest *contest) {
-    if (contest->jobs || contest->building)
+bool case_tuning_is_over(const CaseTuning *tuning) {
+    if (tuning->jobs || tuning->building)
         return false;
-    if (contest->failure)
+    if (tuning->failure)
         return true;
     bool timed =
-        contest->coordinator->options.depth != TUNE_TIME || !contest->runner || contest->decided;
-    return contest->proposed_all && !contest->unsettled && !contest->standard.wants_anchor && timed;
+        tuning->coordinator->options.depth != TUNE_TIME || !tuning->runner || tuning->decided;
+    return tuning->proposed_all && !tuning->unsettled && !tuning->reference.wants_key && timed;
 }
 
-void contest_destroy(Contest *contest) {
-    Coordinator *coordinator = contest->coordinator;
-    if (contest->runner_case >= 0)
-        runner_close(contest->runner, contest->runner_case);
-    coordinator->batches_out -= contest->batch_out;
-    for (int i = 0; i < contest->trials.count; i++)
-        if (contest->trials.items[i]->build)
-            builds_release(contest->trials.items[i]->build);
-    journal_close(&contest->journal);
-    json_decref(contest->run);
-    json_decref(contest->notes);
-    json_decref(contest->conditions);
-    json_decref(contest->standard.summary);
-    case_destroy(contest->tuned);
-    Arena arena = contest->arena;
+void case_tuning_destroy(CaseTuning *tuning) {
+    Coordinator *coordinator = tuning->coordinator;
+    if (tuning->runner_case >= 0)
+        runner_close(tuning->runner, tuning->runner_case);
+    coordinator->batches_out -= tuning->batch_out;
+    for (int i = 0; i < tuning->evaluations.count; i++)
+        if (tuning->evaluations.items[i]->build)
+            builds_release(tuning->evaluations.items[i]->build);
+    journal_close(&tuning->journal);
+    json_decref(tuning->run);
+    json_decref(tuning->notes);
+    json_decref(tuning->conditions);
+    json_decref(tuning->reference.summary);
+    case_destroy(tuning->tuned);
+    Arena arena = tuning->arena;
     arena_release(&arena);
 }

@@ -1,8 +1,8 @@
 // What the parts of the coordinator share.
 //
 // A *candidate* is a point of a case's space. Candidates that launch the same code on the same
-// arguments share a *trial*, which is verified and timed once. Trials with the same IR and options
-// share a *build*, across cases too.
+// arguments share a *evaluation*, which is verified and timed once. Evaluations with the same IR
+// and options share a *build*, across cases too.
 #pragma once
 
 #include "builder/pool.h"
@@ -12,13 +12,8 @@
 #include "tuner/tune.h"
 
 typedef struct Coordinator Coordinator;
-typedef struct Contest Contest;
-typedef struct Trial Trial;
-
-// `status` is as in results. The others are NULL when it is "ok".
-typedef struct {
-    const char *status, *cause, *reason;
-} Ruling;
+typedef struct CaseTuning CaseTuning;
+typedef struct Evaluation Evaluation;
 
 typedef enum { BUILD_ABSENT, BUILD_RUNNING, BUILD_DONE } BuildState;
 
@@ -30,28 +25,28 @@ typedef struct {
     const char *ir;
     KernelImage image;
     Error *failure; // NULL if there is an image
-    Trial *waiting;
+    Evaluation *waiting;
 } Build;
 
 typedef enum {
-    TRIAL_BUILDING,
-    TRIAL_UNCOMPARED, // a variant, whose code may be that of another schedule
-    TRIAL_HELD,       // until we know whether the journal's reference still holds
-    TRIAL_VERIFYING,
-    TRIAL_SETTLED,
-} TrialState;
+    EVALUATION_BUILDING,
+    EVALUATION_UNCOMPARED, // a variant, whose code may be that of another schedule
+    EVALUATION_HELD,       // until we know whether the journal's reference still holds
+    EVALUATION_VERIFYING,
+    EVALUATION_SETTLED,
+} EvaluationState;
 
-struct Trial {
-    Contest *contest;
+struct Evaluation {
+    CaseTuning *tuning;
     int id;
     Hash key;
     Arguments config; // of its first candidate
     Build *build;     // NULL if it could not be lowered
-    Trial *next_waiting;
+    Evaluation *next_waiting;
     double flops, bytes, programs;
-    TrialState state;
-    Ruling ruling;
-    bool ran;      // the ruling is the runner's, now or in the journal
+    EvaluationState state;
+    Verdict verdict;
+    bool ran;      // the verdict is the runner's, now or in the journal
     bool admitted; // the runner has its image
     bool is_variant;
     bool incumbent;
@@ -64,32 +59,32 @@ struct Trial {
 typedef struct Candidate {
     int point;
     Arguments config;
-    Trial *trial;             // NULL until it is lowered
+    Evaluation *evaluation;   // NULL until it is lowered
     struct Candidate *parent; // of a variant, like `schedule`
     Schedule schedule;
 } Candidate;
 
-typedef LIST(Trial *) Trials;
+typedef LIST(Evaluation *) Evaluations;
 
-// A verdict holds only against one reference, so it is journalled under the reference's `tag`: the
-// key that the reference's config has as a trial. Finding that out takes a job, the *anchor*.
+// A verdict holds only against one reference, so it is journalled under the reference's `key`: the
+// key that the reference's config has as an evaluation. Finding that out takes a job, the *anchor*.
 typedef struct {
     json_t *summary; // as in results; NULL until there is one
     bool has_config;
     Arguments config;
-    bool tagged;
-    Hash tag;
-    bool wants_anchor;
-    int edition;     // tells a stale anchor from the current one
+    bool has_key;
+    Hash key;
+    bool wants_key;
+    int revision;    // tells a stale anchor from the current one
     bool recallable; // it came from the journal, and nothing has replaced it
-} Standard;
+} ReferenceState;
 
-// A case passes through one contest, or with some options through up to three in this order.
+// A case passes through one tuning, or with some options through up to three in this order.
 typedef enum {
-    CONTEST_AUDIT,     // finds its fingerprint, and whether its earlier run still holds
-    CONTEST_TUNE,      // finds its winner
-    CONTEST_SHORTLIST, // times the configs that might serve all the cases of its spec
-} ContestKind;
+    TUNING_AUDIT,     // finds its fingerprint, and whether its earlier run still holds
+    TUNING_SEARCH,    // finds its winner
+    TUNING_SHORTLIST, // times the configs that might serve all the cases of its spec
+} CaseTuningKind;
 
 typedef struct {
     LIST(Arguments) configs; // to lower
@@ -99,10 +94,10 @@ typedef struct {
 } Audit;
 
 // A case while it is being tuned.
-struct Contest {
+struct CaseTuning {
     Coordinator *coordinator;
     Arena arena;
-    ContestKind kind;
+    CaseTuningKind kind;
     int number;
     Case *tuned;
     Hash key;
@@ -133,47 +128,48 @@ struct Contest {
     LIST(Candidate *) variants;
     int variants_started;
 
-    int jobs, building, unsettled; // with workers; trials without a build; trials without a ruling
-    Trials trials;
-    size_t image_bytes; // of its trials
-    HashMap trials_by_key;
-    Standard standard;
+    int jobs, building,
+        unsettled; // with workers; evaluations without a build; evaluations without a verdict
+    Evaluations evaluations;
+    size_t image_bytes; // of its evaluations
+    HashMap evaluations_by_key;
+    ReferenceState reference;
     bool revised; // a candidate has changed or disputed the reference
-    Trials unjournalled;
+    Evaluations unjournalled;
 
     Race *race;
-    Trials newcomers; // verified, and not yet in the race
+    Evaluations newcomers; // verified, and not yet in the race
     RaceBatch batch;
     bool batch_out, batch_stale, race_closed, decided;
     json_t *conditions; // of the timing: its date, its timer and the device's health
-    Trial *winner;
+    Evaluation *winner;
 };
 
 // What a worker is busy with. Without a candidate, it is an anchor.
 typedef struct {
-    Contest *contest;
+    CaseTuning *tuning;
     Candidate *candidate;
-    int edition;
+    int revision;
     Build *build;
-} Job;
+} WorkerJob;
 
 typedef struct {
     const Spec *spec;
     int shape_index;
     const char *name; // the spec's, made unique
     const char *commit;
-    Runner *runner; // once it has one, all its contests do
+    Runner *runner; // once it has one, all its tunings do
     Hash fingerprint;
     json_t *run;
     json_t *shortlist, *shortlist_run; // configs, and how they did
-} Entry;
+} QueuedCase;
 
 typedef struct {
     Runner *runner;
     int index;                      // of its GPU
     const DeviceProperties *device; // NULL until it has started, like `target`
     const Target *target;
-} Lane;
+} DeviceRunner;
 
 struct Coordinator {
     Arena arena;
@@ -182,15 +178,15 @@ struct Coordinator {
     TuneProgress progress;
     Cache cache;
     Pool pool;
-    Job *jobs; // one for each worker
-    LIST(Lane) lanes;
+    WorkerJob *jobs; // one for each worker
+    LIST(DeviceRunner) devices;
     RunSite site; // `target` is NULL until every runner has started
     Hash device_key;
-    LIST(Entry) entries;
-    ContestKind first_kind; // of the entries still to start
-    int next_entry;
+    LIST(QueuedCase) queue;
+    CaseTuningKind first_kind; // of the entries still to start
+    int next_case;
     int case_total; // of all shards
-    LIST(Contest *) contests;
+    LIST(CaseTuning *) tunings;
     HashMap builds;
     HashMap earlier; // runs, by the hash of their identity
     json_t *earlier_by_spec;
@@ -199,81 +195,86 @@ struct Coordinator {
 };
 
 // entries.c: the cases of the specs, and their earlier runs.
-MUST_CHECK bool entries_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error);
-void entries_find_commits(Coordinator *coordinator);
-const json_t *entries_find_earlier(const Coordinator *coordinator, const json_t *run);
+MUST_CHECK bool queue_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error);
+void queue_find_commits(Coordinator *coordinator);
+const json_t *queue_find_earlier(const Coordinator *coordinator, const json_t *run);
 
 // lanes.c: a runner for each device.
-MUST_CHECK bool lanes_start(Coordinator *coordinator, Error *error);
+MUST_CHECK bool devices_start(Coordinator *coordinator, Error *error);
 // Delivers the runners' events, and sets `*moved` if there was one.
-MUST_CHECK bool lanes_hear(Coordinator *coordinator, bool *moved, Error *error);
-bool lanes_are_ready(const Coordinator *coordinator);
-int lanes_room(const Coordinator *coordinator);       // for contests, at once
-Runner *lanes_choose(const Coordinator *coordinator); // the least busy; NULL if there is none
-const Lane *lanes_find(const Contest *contest);
+MUST_CHECK bool devices_hear(Coordinator *coordinator, bool *moved, Error *error);
+bool devices_are_ready(const Coordinator *coordinator);
+int devices_room(const Coordinator *coordinator);       // for tunings, at once
+Runner *devices_choose(const Coordinator *coordinator); // the least busy; NULL if there is none
+const DeviceRunner *devices_find(const CaseTuning *tuning);
 
-// contest.c: a case from start to end.
-Contest *contest_create(Coordinator *coordinator, int number, ContestKind kind);
-void contest_begin(Contest *contest); // once the device is known
-bool contest_is_over(const Contest *contest);
-void contest_destroy(Contest *contest);
-void contest_fail(Contest *contest, const Error *error);
-void contest_note(Contest *contest, const char *format, ...) __attribute__((format(printf, 2, 3)));
-double contest_clock(const Contest *contest); // since the tune started
+// tuning.c: a case from start to end.
+CaseTuning *case_tuning_create(Coordinator *coordinator, int number, CaseTuningKind kind);
+void case_tuning_begin(CaseTuning *tuning); // once the device is known
+bool case_tuning_is_over(const CaseTuning *tuning);
+void case_tuning_destroy(CaseTuning *tuning);
+void case_tuning_fail(CaseTuning *tuning, const Error *error);
+void case_tuning_note(CaseTuning *tuning, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+double case_tuning_clock(const CaseTuning *tuning); // since the tune started
 
 // proposals.c: which candidates to try.
-int proposals_expected(const Contest *contest);
-void proposals_begin(Contest *contest);
-Candidate *proposals_next(Contest *contest);   // NULL if there is none for now
-Candidate *proposals_urgent(Contest *contest); // the same, but one that goes before other cases'
-void proposals_observe(Contest *contest);
+int proposals_expected(const CaseTuning *tuning);
+void proposals_begin(CaseTuning *tuning);
+Candidate *proposals_next(CaseTuning *tuning);   // NULL if there is none for now
+Candidate *proposals_urgent(CaseTuning *tuning); // the same, but one that goes before other cases'
+void proposals_observe(CaseTuning *tuning);
 
 // neighbours.c: has a search start from the winners of the nearest cases.
-void neighbours_suggest(Contest *contest, void (*suggest)(Contest *contest, const json_t *config));
+void neighbours_suggest(CaseTuning *tuning,
+                        void (*suggest)(CaseTuning *tuning, const json_t *config));
 
 // audit.c: whether an earlier run still holds.
-void audit_begin(Contest *contest);
-Candidate *audit_next(Contest *contest);
+void audit_begin(CaseTuning *tuning);
+Candidate *audit_next(CaseTuning *tuning);
 // True if the candidate is to be built.
-bool audit_take_lowering(Contest *contest, const Candidate *candidate, const WorkerAnswer *answer);
-json_t *audit_conclude(const Contest *contest); // the run to keep, or NULL; the caller owns it
+bool audit_take_lowering(CaseTuning *tuning, const Candidate *candidate,
+                         const WorkerAnswer *answer);
+json_t *audit_conclude(const CaseTuning *tuning); // the run to keep, or NULL; the caller owns it
 
 // shortlists.c: a few configs for all the cases of a spec.
 void shortlists_plan(Coordinator *coordinator); // once every case is tuned
-Candidate *shortlists_next(Contest *contest);
+Candidate *shortlists_next(CaseTuning *tuning);
 void shortlists_conclude(Coordinator *coordinator);
 
-// builds.c: from a candidate to a trial with an image.
+// builds.c: from a candidate to an evaluation with an image.
 MUST_CHECK bool builds_dispatch(Coordinator *coordinator, Error *error);
 void builds_collect(Coordinator *coordinator, const struct pollfd *descriptors);
 void builds_release(Build *build);
 
-// verdicts.c: from an image to a ruling.
-bool trial_is_ok(const Trial *trial);
-void verdicts_begin(Contest *contest);
-void verdicts_open(Contest *contest);
-void verdicts_admit(Trial *trial); // makes it available for timing
-void verdicts_seek(Trial *trial);
-void verdicts_settle(Trial *trial, Ruling ruling);
-void verdicts_take_anchor(Contest *contest, const Hash *tag); // NULL if it could not be lowered
-void verdicts_take_event(Contest *contest, const RunnerEvent *event);
+// verdicts.c: from an image to a verdict.
+bool evaluation_is_ok(const Evaluation *evaluation);
+void verdicts_begin(CaseTuning *tuning);
+void verdicts_open(CaseTuning *tuning);
+void verdicts_admit(Evaluation *evaluation); // makes it available for timing
+void verdicts_seek(Evaluation *evaluation);
+void verdicts_settle(Evaluation *evaluation, Verdict verdict);
+void verdicts_take_reference_key(CaseTuning *tuning,
+                                 const Hash *key); // NULL if it could not be lowered
+void verdicts_take_event(CaseTuning *tuning, const RunnerEvent *event);
 
-// timing.c: from verified trials to a winner.
-void timing_restart(Contest *contest);
+// timing.c: from verified evaluations to a winner.
+void timing_restart(CaseTuning *tuning);
 // Starts a batch only if `may_launch`.
-void timing_advance(Contest *contest, bool may_launch);
-void timing_take_batch(Contest *contest, const RunnerEvent *event); // NULL if it was abandoned
+void timing_advance(CaseTuning *tuning, bool may_launch);
+void timing_take_batch(CaseTuning *tuning, const RunnerEvent *event); // NULL if it was abandoned
 
 // schedules.c: the best configs again, under the compiler's other schedules.
 #define SCHEDULE_OPTION "strop_schedule"
-bool schedules_begin(Contest *contest);      // once all are screened; true if there is more to try
-Candidate *schedules_next(Contest *contest); // a variant to build, or NULL
-void schedules_advance(Contest *contest);
-void schedules_conclude(Contest *contest); // after the race
+bool schedules_begin(CaseTuning *tuning); // once all are screened; true if there is more to try
+Candidate *schedules_next(CaseTuning *tuning); // a variant to build, or NULL
+void schedules_advance(CaseTuning *tuning);
+void schedules_conclude(CaseTuning *tuning); // after the race
 
 // record.c and reproducer.c: what a case leaves behind.
-void record_complete_run(Contest *contest);
-void record_place(const Contest *contest, json_t *run); // in this command: its shard, and so on
+void record_complete_run(CaseTuning *tuning);
+void record_place(const CaseTuning *tuning, json_t *run); // in this command: its shard, and so on
 json_t *record_standing(const RaceStanding *standing);
-json_t *record_rounded(double value);             // to six digits; NULL if it is not finite
-const char *reproducer_write(const Trial *trial); // its folder; NULL if it could not be written
+json_t *record_rounded(double value); // to six digits; NULL if it is not finite
+const char *
+reproducer_write(const Evaluation *evaluation); // its folder; NULL if it could not be written

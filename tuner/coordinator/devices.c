@@ -6,58 +6,60 @@
 
 // Cases in progress hold memory here and on the device. With several lanes, a short queue in each
 // also lets them all finish together.
-enum { FEWEST_CONTESTS = 4, MOST_CONTESTS = 16, CONTESTS_PER_LANE = 3 };
+enum { FEWEST_TUNINGS = 4, MOST_TUNINGS = 16, TUNINGS_PER_DEVICE = 3 };
 
-static bool add_lane(Coordinator *coordinator, int index, int lane_count, Error *error) {
+static bool add_device(Coordinator *coordinator, int index, int lane_count, Error *error) {
     RunnerOptions options = coordinator->options.runner;
     options.device_index = index;
     options.jobs = (coordinator->pool.count + lane_count - 1) / lane_count;
     Runner *runner = runner_start(&options, error);
     TRY(runner);
-    LIST_PUSH(&coordinator->arena, &coordinator->lanes, (Lane){.runner = runner, .index = index});
+    LIST_PUSH(&coordinator->arena, &coordinator->devices,
+              (DeviceRunner){.runner = runner, .index = index});
     return true;
 }
 
-bool lanes_start(Coordinator *coordinator, Error *error) {
+bool devices_start(Coordinator *coordinator, Error *error) {
     const TuneOptions *options = &coordinator->options;
     for (int i = 0; i < options->device_count; i++)
-        TRY(add_lane(coordinator, options->devices[i], options->device_count, error));
-    return options->device_count || add_lane(coordinator, options->runner.device_index, 1, error);
+        TRY(add_device(coordinator, options->devices[i], options->device_count, error));
+    return options->device_count || add_device(coordinator, options->runner.device_index, 1, error);
 }
 
 static bool take_start(Coordinator *coordinator, int number, const RunnerEvent *event,
                        Error *error) {
-    Lane *lane = &coordinator->lanes.items[number];
-    lane->device = event->device;
-    lane->target = event->target;
-    for (int i = 0; i < coordinator->lanes.count; i++) {
-        const Lane *other = &coordinator->lanes.items[i];
-        if (other->device && (strcmp(other->device->name, lane->device->name) != 0 ||
-                              other->device->processors != lane->device->processors))
+    DeviceRunner *device_runner = &coordinator->devices.items[number];
+    device_runner->device = event->device;
+    device_runner->target = event->target;
+    for (int i = 0; i < coordinator->devices.count; i++) {
+        const DeviceRunner *other = &coordinator->devices.items[i];
+        if (other->device && (strcmp(other->device->name, device_runner->device->name) != 0 ||
+                              other->device->processors != device_runner->device->processors))
             return fail(error, ERROR_INPUT,
                         "--devices: expected GPUs of one model, but GPU %d is %s and GPU %d is %s; "
                         "tune each model with a command of its own",
-                        other->index, other->device->name, lane->index, lane->device->name);
+                        other->index, other->device->name, device_runner->index,
+                        device_runner->device->name);
     }
     // Only a runner can ask the driver how many GPUs there are.
     int count = coordinator->options.all_devices && number == 0 ? event->device->device_count : 0;
     for (int index = 1; index < count; index++)
-        TRY(add_lane(coordinator, index, count, error));
+        TRY(add_device(coordinator, index, count, error));
     return true;
 }
 
 static void deliver(const Coordinator *coordinator, const Runner *runner,
                     const RunnerEvent *event) {
-    for (int i = 0; i < coordinator->contests.count; i++) {
-        Contest *contest = coordinator->contests.items[i];
-        if (contest->runner == runner && contest->runner_case == event->case_id)
-            verdicts_take_event(contest, event);
+    for (int i = 0; i < coordinator->tunings.count; i++) {
+        CaseTuning *tuning = coordinator->tunings.items[i];
+        if (tuning->runner == runner && tuning->runner_case == event->case_id)
+            verdicts_take_event(tuning, event);
     }
 }
 
-// A runner that has started may go on to other events, which must wait for the contests to begin.
+// A runner that has started may go on to other events, which must wait for the tunings to begin.
 static bool hear(Coordinator *coordinator, int number, bool *moved, Error *error) {
-    Runner *runner = coordinator->lanes.items[number].runner;
+    Runner *runner = coordinator->devices.items[number].runner;
     RunnerEvent event;
     while (runner_next(runner, &event)) {
         *moved = true;
@@ -72,38 +74,38 @@ static bool hear(Coordinator *coordinator, int number, bool *moved, Error *error
     return true;
 }
 
-bool lanes_hear(Coordinator *coordinator, bool *moved, Error *error) {
-    for (int i = 0; i < coordinator->lanes.count; i++)
+bool devices_hear(Coordinator *coordinator, bool *moved, Error *error) {
+    for (int i = 0; i < coordinator->devices.count; i++)
         TRY(hear(coordinator, i, moved, error));
     return true;
 }
 
-bool lanes_are_ready(const Coordinator *coordinator) {
-    for (int i = 0; i < coordinator->lanes.count; i++)
-        TRY(coordinator->lanes.items[i].device);
+bool devices_are_ready(const Coordinator *coordinator) {
+    for (int i = 0; i < coordinator->devices.count; i++)
+        TRY(coordinator->devices.items[i].device);
     return true;
 }
 
-int lanes_room(const Coordinator *coordinator) {
-    int lanes = coordinator->lanes.count, workers = coordinator->pool.count;
-    if ((lanes > 1 || coordinator->options.all_devices) && !coordinator->site.target)
+int devices_room(const Coordinator *coordinator) {
+    int devices = coordinator->devices.count, workers = coordinator->pool.count;
+    if ((devices > 1 || coordinator->options.all_devices) && !coordinator->site.target)
         return 0;
-    if (lanes > 1)
-        return CONTESTS_PER_LANE * lanes;
-    return workers < FEWEST_CONTESTS ? FEWEST_CONTESTS
-           : workers < MOST_CONTESTS ? workers
-                                     : MOST_CONTESTS;
+    if (devices > 1)
+        return TUNINGS_PER_DEVICE * devices;
+    return workers < FEWEST_TUNINGS ? FEWEST_TUNINGS
+           : workers < MOST_TUNINGS ? workers
+                                    : MOST_TUNINGS;
 }
 
-Runner *lanes_choose(const Coordinator *coordinator) {
+Runner *devices_choose(const Coordinator *coordinator) {
     Runner *chosen = NULL;
     int64_t least = INT64_MAX;
-    for (int i = 0; i < coordinator->lanes.count; i++) {
-        Runner *runner = coordinator->lanes.items[i].runner;
+    for (int i = 0; i < coordinator->devices.count; i++) {
+        Runner *runner = coordinator->devices.items[i].runner;
         int64_t load = 0;
-        for (int j = 0; j < coordinator->contests.count; j++)
-            if (coordinator->contests.items[j]->runner == runner)
-                load += coordinator->contests.items[j]->expected + 1;
+        for (int j = 0; j < coordinator->tunings.count; j++)
+            if (coordinator->tunings.items[j]->runner == runner)
+                load += coordinator->tunings.items[j]->expected + 1;
         if (load < least) {
             least = load;
             chosen = runner;
@@ -112,9 +114,9 @@ Runner *lanes_choose(const Coordinator *coordinator) {
     return chosen;
 }
 
-const Lane *lanes_find(const Contest *contest) {
-    const Lane *lane = contest->coordinator->lanes.items;
-    while (lane->runner != contest->runner)
-        lane++;
-    return lane;
+const DeviceRunner *devices_find(const CaseTuning *tuning) {
+    const DeviceRunner *device_runner = tuning->coordinator->devices.items;
+    while (device_runner->runner != tuning->runner)
+        device_runner++;
+    return device_runner;
 }

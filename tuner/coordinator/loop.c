@@ -20,9 +20,9 @@ static bool take_site(Coordinator *coordinator, const Target *target,
     const TuneObserver *observer = &coordinator->options.observer;
     Arena *arena = &coordinator->arena;
     coordinator->site = (RunSite){target, device, build_toolchain(arena, target)};
-    for (int i = 0; i < coordinator->entries.count; i++)
+    for (int i = 0; i < coordinator->queue.count; i++)
         TRY(toolchain_include(arena, &coordinator->site.toolchain,
-                              coordinator->entries.items[i].spec->compilers, target, error));
+                              coordinator->queue.items[i].spec->compilers, target, error));
     coordinator->pool.target = target;
     const char *name = run_device_name(arena, &coordinator->site);
     int facts[] = {device ? device->processors : 0, device ? device->driver_version : 0};
@@ -31,8 +31,8 @@ static bool take_site(Coordinator *coordinator, const Target *target,
     coordinator->progress.start_up = clock_now() - coordinator->start;
     if (observer->started)
         observer->started(observer->context, target, name);
-    for (int i = 0; i < coordinator->contests.count; i++)
-        contest_begin(coordinator->contests.items[i]);
+    for (int i = 0; i < coordinator->tunings.count; i++)
+        case_tuning_begin(coordinator->tunings.items[i]);
     return true;
 }
 
@@ -50,7 +50,7 @@ static void create_pool(Coordinator *coordinator) {
         .memory_limit = (size_t)megabytes << 20,
         .check_ir = options->check_ir,
     };
-    coordinator->jobs = ARENA_ARRAY(&coordinator->arena, Job, count);
+    coordinator->jobs = ARENA_ARRAY(&coordinator->arena, WorkerJob, count);
     coordinator->progress.workers = count;
 }
 
@@ -58,82 +58,82 @@ static bool start(Coordinator *coordinator, Spec *const *specs, int spec_count, 
     TuneOptions *options = &coordinator->options;
     Arena *arena = &coordinator->arena;
     TRY(cache_open(arena, &coordinator->cache, error));
-    TRY(entries_list(coordinator, specs, spec_count, error));
-    coordinator->first_kind = options->keeps_unchanged ? CONTEST_AUDIT : CONTEST_TUNE;
+    TRY(queue_list(coordinator, specs, spec_count, error));
+    coordinator->first_kind = options->keeps_unchanged ? TUNING_AUDIT : TUNING_SEARCH;
     create_pool(coordinator);
     if (options->depth == TUNE_COMPILE)
         return take_site(coordinator, options->target, NULL, error);
     options->runner.timeout = site_timeout(&options->runner);
-    TRY(lanes_start(coordinator, error));
-    entries_find_commits(coordinator);
+    TRY(devices_start(coordinator, error));
+    queue_find_commits(coordinator);
     return true;
 }
 
 // ---- Each turn
 
-static void announce(Coordinator *coordinator, Contest *contest, json_t *run) {
+static void announce(Coordinator *coordinator, CaseTuning *tuning, json_t *run) {
     const TuneObserver *observer = &coordinator->options.observer;
     if (!run && coordinator->failure.kind == ERROR_NONE)
-        coordinator->failure = *contest->failure;
-    contest->timeline.finished = contest_clock(contest);
+        coordinator->failure = *tuning->failure;
+    tuning->timeline.finished = case_tuning_clock(tuning);
     if (observer->finished)
-        observer->finished(observer->context, run, &contest->timeline, contest->failure);
+        observer->finished(observer->context, run, &tuning->timeline, tuning->failure);
 }
 
 // False if the case is yet to be tuned.
-static bool finish_contest(Coordinator *coordinator, Contest *contest) {
-    Entry *entry = &coordinator->entries.items[contest->number];
+static bool finish_tuning(Coordinator *coordinator, CaseTuning *tuning) {
+    QueuedCase *queued = &coordinator->queue.items[tuning->number];
     json_t *run = NULL;
-    if (contest->kind == CONTEST_AUDIT) {
-        TRY(run = audit_conclude(contest));
+    if (tuning->kind == TUNING_AUDIT) {
+        TRY(run = audit_conclude(tuning));
         coordinator->progress.unchanged++;
-    } else if (!contest->failure) {
-        record_complete_run(contest);
-        run = json_incref(contest->run);
+    } else if (!tuning->failure) {
+        record_complete_run(tuning);
+        run = json_incref(tuning->run);
     }
-    bool shortlist = contest->kind == CONTEST_SHORTLIST;
-    *(shortlist ? &entry->shortlist_run : &entry->run) = run;
+    bool shortlist = tuning->kind == TUNING_SHORTLIST;
+    *(shortlist ? &queued->shortlist_run : &queued->run) = run;
     coordinator->progress.cases_done += !shortlist;
     if (!shortlist || !run)
-        announce(coordinator, contest, run);
+        announce(coordinator, tuning, run);
     return true;
 }
 
-static Contest *start_contest(Coordinator *coordinator, int number, ContestKind kind) {
-    Contest *contest = contest_create(coordinator, number, kind);
+static CaseTuning *start_tuning(Coordinator *coordinator, int number, CaseTuningKind kind) {
+    CaseTuning *tuning = case_tuning_create(coordinator, number, kind);
     if (coordinator->site.target)
-        contest_begin(contest);
-    return contest;
+        case_tuning_begin(tuning);
+    return tuning;
 }
 
-static bool end_contests(Coordinator *coordinator) {
+static bool end_tunings(Coordinator *coordinator) {
     bool ended = false;
-    for (int i = 0; i < coordinator->contests.count; i++) {
-        Contest **slot = &coordinator->contests.items[i], *contest = *slot;
-        if (!contest_is_over(contest))
+    for (int i = 0; i < coordinator->tunings.count; i++) {
+        CaseTuning **slot = &coordinator->tunings.items[i], *tuning = *slot;
+        if (!case_tuning_is_over(tuning))
             continue;
-        if (finish_contest(coordinator, contest))
+        if (finish_tuning(coordinator, tuning))
             memmove((void *)slot, (void *)(slot + 1),
-                    (size_t)(--coordinator->contests.count - i--) * sizeof *slot);
+                    (size_t)(--coordinator->tunings.count - i--) * sizeof *slot);
         else
-            *slot = start_contest(coordinator, contest->number, CONTEST_TUNE);
-        contest_destroy(contest);
+            *slot = start_tuning(coordinator, tuning->number, TUNING_SEARCH);
+        case_tuning_destroy(tuning);
         ended = true;
     }
     return ended;
 }
 
-static bool start_contests(Coordinator *coordinator) {
-    int before = coordinator->contests.count;
-    ContestKind kind = coordinator->first_kind;
-    while (coordinator->contests.count < lanes_room(coordinator) &&
-           coordinator->next_entry < coordinator->entries.count) {
-        int number = coordinator->next_entry++;
-        if (kind != CONTEST_SHORTLIST || coordinator->entries.items[number].shortlist)
-            LIST_PUSH(&coordinator->arena, &coordinator->contests,
-                      start_contest(coordinator, number, kind));
+static bool start_tunings(Coordinator *coordinator) {
+    int before = coordinator->tunings.count;
+    CaseTuningKind kind = coordinator->first_kind;
+    while (coordinator->tunings.count < devices_room(coordinator) &&
+           coordinator->next_case < coordinator->queue.count) {
+        int number = coordinator->next_case++;
+        if (kind != TUNING_SHORTLIST || coordinator->queue.items[number].shortlist)
+            LIST_PUSH(&coordinator->arena, &coordinator->tunings,
+                      start_tuning(coordinator, number, kind));
     }
-    return coordinator->contests.count != before;
+    return coordinator->tunings.count != before;
 }
 
 // Where kernels run on the compilers' cores, the two take turns: timing waits until there is
@@ -143,14 +143,14 @@ static bool advance(Coordinator *coordinator, bool *moved, Error *error) {
     if (!shares_cores || !coordinator->batches_out)
         TRY(builds_dispatch(coordinator, error));
     bool may_launch = !shares_cores || !pool_busy_count(&coordinator->pool);
-    for (int i = 0; i < coordinator->contests.count; i++) {
-        Contest *contest = coordinator->contests.items[i];
-        if (contest->failure || !contest->runner || coordinator->options.depth != TUNE_TIME)
+    for (int i = 0; i < coordinator->tunings.count; i++) {
+        CaseTuning *tuning = coordinator->tunings.items[i];
+        if (tuning->failure || !tuning->runner || coordinator->options.depth != TUNE_TIME)
             continue;
-        int unobserved = contest->unobserved.count, variants = contest->variants.count;
-        timing_advance(contest, may_launch);
-        proposals_observe(contest);
-        *moved |= contest->unobserved.count != unobserved || contest->variants.count != variants;
+        int unobserved = tuning->unobserved.count, variants = tuning->variants.count;
+        timing_advance(tuning, may_launch);
+        proposals_observe(tuning);
+        *moved |= tuning->unobserved.count != unobserved || tuning->variants.count != variants;
     }
     return true;
 }
@@ -160,12 +160,12 @@ static bool settle(Coordinator *coordinator, Error *error) {
     for (bool moved = true; moved;) {
         moved = false;
         TRY(!coordinator->site.target || advance(coordinator, &moved, error));
-        moved |= end_contests(coordinator);
-        moved |= start_contests(coordinator);
-        TRY(lanes_hear(coordinator, &moved, error));
-        if (!coordinator->site.target && lanes_are_ready(coordinator))
-            TRY(take_site(coordinator, coordinator->lanes.items[0].target,
-                          coordinator->lanes.items[0].device, error));
+        moved |= end_tunings(coordinator);
+        moved |= start_tunings(coordinator);
+        TRY(devices_hear(coordinator, &moved, error));
+        if (!coordinator->site.target && devices_are_ready(coordinator))
+            TRY(take_site(coordinator, coordinator->devices.items[0].target,
+                          coordinator->devices.items[0].device, error));
     }
     return true;
 }
@@ -173,11 +173,11 @@ static bool settle(Coordinator *coordinator, Error *error) {
 // Waits until a child has something to say, or until the deadline.
 static bool await_children(Coordinator *coordinator, double deadline, bool *stopped, Error *error) {
     size_t count = (size_t)coordinator->pool.count * POOL_DESCRIPTORS_PER_WORKER;
-    struct pollfd descriptors[count + (size_t)coordinator->lanes.count + 1];
+    struct pollfd descriptors[count + (size_t)coordinator->devices.count + 1];
     double earliest = pool_watch(&coordinator->pool, descriptors);
-    for (int i = 0; i < coordinator->lanes.count; i++)
+    for (int i = 0; i < coordinator->devices.count; i++)
         descriptors[count++] =
-            (struct pollfd){runner_descriptor(coordinator->lanes.items[i].runner), POLLIN, 0};
+            (struct pollfd){runner_descriptor(coordinator->devices.items[i].runner), POLLIN, 0};
     int stop_descriptor = coordinator->options.stop_descriptor;
     descriptors[count] = (struct pollfd){stop_descriptor ? stop_descriptor : -1, POLLIN, 0};
     deadline = earliest > 0 && earliest < deadline ? earliest : deadline;
@@ -188,14 +188,14 @@ static bool await_children(Coordinator *coordinator, double deadline, bool *stop
     return true;
 }
 
-// Takes every entry through its contests.
+// Takes every entry through its tunings.
 static bool run(Coordinator *coordinator, bool *stopped, Error *error) {
     const TuneObserver *observer = &coordinator->options.observer;
     double next_report = 0;
-    coordinator->next_entry = 0;
+    coordinator->next_case = 0;
     while (!*stopped) {
         TRY(settle(coordinator, error));
-        if (!coordinator->contests.count && coordinator->next_entry == coordinator->entries.count)
+        if (!coordinator->tunings.count && coordinator->next_case == coordinator->queue.count)
             return true;
         if (clock_now() >= next_report) {
             next_report = clock_now() + PROGRESS_SECONDS;
@@ -210,7 +210,7 @@ static bool run(Coordinator *coordinator, bool *stopped, Error *error) {
 
 static bool limit_variants(Coordinator *coordinator, bool *stopped, Error *error) {
     shortlists_plan(coordinator);
-    coordinator->first_kind = CONTEST_SHORTLIST;
+    coordinator->first_kind = TUNING_SHORTLIST;
     TRY(run(coordinator, stopped, error));
     if (!*stopped && coordinator->failure.kind == ERROR_NONE)
         shortlists_conclude(coordinator);
@@ -220,10 +220,10 @@ static bool limit_variants(Coordinator *coordinator, bool *stopped, Error *error
 static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
     const TuneObserver *observer = &coordinator->options.observer;
     pool_stop(&coordinator->pool);
-    for (int i = 0; i < coordinator->contests.count; i++)
-        contest_destroy(coordinator->contests.items[i]);
-    for (int i = 0; i < coordinator->lanes.count; i++)
-        runner_stop(coordinator->lanes.items[i].runner);
+    for (int i = 0; i < coordinator->tunings.count; i++)
+        case_tuning_destroy(coordinator->tunings.items[i]);
+    for (int i = 0; i < coordinator->devices.count; i++)
+        runner_stop(coordinator->devices.items[i].runner);
     cache_trim(&coordinator->cache);
     if (coordinator->cache.trouble.kind != ERROR_NONE && observer->warned)
         observer->warned(observer->context,
@@ -231,12 +231,12 @@ static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
                                       "not all of this work could be cached for next time: %s",
                                       coordinator->cache.trouble.message));
     outcome->runs = json_array();
-    for (int i = 0; i < coordinator->entries.count; i++) {
-        const Entry *entry = &coordinator->entries.items[i];
-        if (entry->run)
-            json_array_append_new(outcome->runs, entry->run);
-        json_decref(entry->shortlist);
-        json_decref(entry->shortlist_run);
+    for (int i = 0; i < coordinator->queue.count; i++) {
+        const QueuedCase *queued = &coordinator->queue.items[i];
+        if (queued->run)
+            json_array_append_new(outcome->runs, queued->run);
+        json_decref(queued->shortlist);
+        json_decref(queued->shortlist_run);
     }
     json_decref(coordinator->earlier_by_spec);
     outcome->progress = coordinator->progress;

@@ -50,28 +50,29 @@ static void offer_winner(Neighbourhood *found, const json_t *other) {
     offer(found, other, json_object_get(json_object_get(other, "winner"), "config"));
 }
 
-void neighbours_suggest(Contest *contest, void (*suggest)(Contest *contest, const json_t *config)) {
-    const Coordinator *coordinator = contest->coordinator;
-    Neighbourhood found = {.run = contest->run};
+void neighbours_suggest(CaseTuning *tuning,
+                        void (*suggest)(CaseTuning *tuning, const json_t *config)) {
+    const Coordinator *coordinator = tuning->coordinator;
+    Neighbourhood found = {.run = tuning->run};
     const json_t *earlier =
-        json_object_get(coordinator->earlier_by_spec, json_get_string(contest->run, "spec"));
-    offer(&found, contest->earlier, contest->incumbent);
+        json_object_get(coordinator->earlier_by_spec, json_get_string(tuning->run, "spec"));
+    offer(&found, tuning->earlier, tuning->incumbent);
     for (size_t i = 0; i < json_array_size(earlier); i += json_array_size(earlier) / MAX_LOOKS + 1)
-        if (json_array_get(earlier, i) != contest->earlier)
+        if (json_array_get(earlier, i) != tuning->earlier)
             offer_winner(&found, json_array_get(earlier, i));
-    for (int i = contest->number - 1; i >= 0 && i >= contest->number - MAX_LOOKS; i--)
-        offer_winner(&found, coordinator->entries.items[i].run);
+    for (int i = tuning->number - 1; i >= 0 && i >= tuning->number - MAX_LOOKS; i--)
+        offer_winner(&found, coordinator->queue.items[i].run);
     json_t *leaders = json_array();
-    for (int i = 0; i < coordinator->contests.count; i++) {
-        const Contest *other = coordinator->contests.items[i];
-        int leader = other != contest && other->race ? race_winner(other->race) : -1;
+    for (int i = 0; i < coordinator->tunings.count; i++) {
+        const CaseTuning *other = coordinator->tunings.items[i];
+        int leader = other != tuning && other->race ? race_winner(other->race) : -1;
         if (leader < 0)
             continue;
-        json_t *config = literals_to_json(other->trials.items[leader]->config);
+        json_t *config = literals_to_json(other->evaluations.items[leader]->config);
         json_array_append_new(leaders, config);
         offer(&found, other->run, config);
     }
     for (int i = 0; i < MAX_NEIGHBOURS && found.nearest[i].config; i++)
-        suggest(contest, found.nearest[i].config);
+        suggest(tuning, found.nearest[i].config);
     json_decref(leaders);
 }

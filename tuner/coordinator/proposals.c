@@ -10,13 +10,13 @@ enum { MAX_EXHAUSTIVE_POINTS = 1000 };
 // before their neighbours have anything to teach them.
 enum { MODELS_PER_DEVICE = 2 };
 
-static SearchOptions choose_search(const Contest *contest) {
-    const TuneOptions *tune = &contest->coordinator->options;
+static SearchOptions choose_search(const CaseTuning *tuning) {
+    const TuneOptions *tune = &tuning->coordinator->options;
     SearchOptions options = tune->search;
-    options.seed = contest->tuned->spec->overrides.seed;
+    options.seed = tuning->tuned->spec->overrides.seed;
     bool budgeted = options.budget_points || options.budget_seconds > 0;
-    bool large = contest->points.count > MAX_EXHAUSTIVE_POINTS;
-    bool covered = options.budget_points >= contest->points.count;
+    bool large = tuning->points.count > MAX_EXHAUSTIVE_POINTS;
+    bool covered = options.budget_points >= tuning->points.count;
     if (!tune->search_given)
         options.kind = tune->depth == TUNE_TIME && (budgeted ? !covered : large)
                            ? SEARCH_MODEL
@@ -26,17 +26,17 @@ static SearchOptions choose_search(const Contest *contest) {
     return options;
 }
 
-int proposals_expected(const Contest *contest) {
-    if (contest->kind == CONTEST_SHORTLIST)
-        return (int)json_array_size(contest->coordinator->entries.items[contest->number].shortlist);
-    int budget = choose_search(contest).budget_points;
-    return budget && budget < contest->points.count ? budget : contest->points.count;
+int proposals_expected(const CaseTuning *tuning) {
+    if (tuning->kind == TUNING_SHORTLIST)
+        return (int)json_array_size(tuning->coordinator->queue.items[tuning->number].shortlist);
+    int budget = choose_search(tuning).budget_points;
+    return budget && budget < tuning->points.count ? budget : tuning->points.count;
 }
 
 // In a list of configs, leaving a tunable out is one more level of it.
-static const SearchSpace *describe_space(Contest *contest) {
-    Arena *arena = &contest->arena;
-    const Points *points = &contest->points;
+static const SearchSpace *describe_space(CaseTuning *tuning) {
+    Arena *arena = &tuning->arena;
+    const Points *points = &tuning->points;
     const Space *space = points->space;
     SearchAxis *axes = ARENA_ARRAY(arena, SearchAxis, space->tunable_count);
     for (int i = 0; i < space->tunable_count; i++) {
@@ -65,113 +65,112 @@ static const SearchSpace *describe_space(Contest *contest) {
     return arena_copy(arena, &described, sizeof described);
 }
 
-static void start_from(Contest *contest, const json_t *config) {
-    const Space *space = contest->points.space;
+static void start_from(CaseTuning *tuning, const json_t *config) {
+    const Space *space = tuning->points.space;
     Arguments values;
     Error ignored;
-    if (!literals_from_json(&contest->arena, config, &values, &ignored))
+    if (!literals_from_json(&tuning->arena, config, &values, &ignored))
         return;
-    int *levels = ARENA_ARRAY(&contest->arena, int, space->tunable_count);
+    int *levels = ARENA_ARRAY(&tuning->arena, int, space->tunable_count);
     for (int i = 0; i < space->tunable_count; i++)
         levels[i] = tunable_find_value(&space->tunables[i], values);
-    search_start_from(contest->search, levels);
+    search_start_from(tuning->search, levels);
 }
 
-static Hash visit_key(Contest *contest, Arguments config) {
-    return hash_string(hash_string((Hash){0}, "visit"), literals_format(&contest->arena, config));
+static Hash visit_key(CaseTuning *tuning, Arguments config) {
+    return hash_string(hash_string((Hash){0}, "visit"), literals_format(&tuning->arena, config));
 }
 
 // A model's proposals depend on the order in which answers came, so a search that resumes is first
 // led back along its journalled way.
-static void retrace(Contest *contest) {
-    const json_t *records = contest->journal.records;
+static void retrace(CaseTuning *tuning) {
+    const json_t *records = tuning->journal.records;
     for (size_t i = 0; i < json_array_size(records); i++)
         if (strcmp(json_get_string(json_array_get(records, i), "kind"), "visit") == 0)
-            start_from(contest, json_object_get(json_array_get(records, i), "config"));
+            start_from(tuning, json_object_get(json_array_get(records, i), "config"));
 }
 
 // The search's clock starts with its first proposal, since cases wait their turn for workers.
-static void start_search(Contest *contest) {
-    contest->search_started = contest_clock(contest);
-    contest->search =
-        search_create(&contest->arena, describe_space(contest), contest->search_options);
-    if (contest->search_options.kind == SEARCH_MODEL) {
-        retrace(contest);
-        neighbours_suggest(contest, start_from);
+static void start_search(CaseTuning *tuning) {
+    tuning->search_started = case_tuning_clock(tuning);
+    tuning->search = search_create(&tuning->arena, describe_space(tuning), tuning->search_options);
+    if (tuning->search_options.kind == SEARCH_MODEL) {
+        retrace(tuning);
+        neighbours_suggest(tuning, start_from);
     }
 }
 
-void proposals_begin(Contest *contest) {
-    contest->search_options = choose_search(contest);
-    contest->proposed_all = contest->points.count == 0;
+void proposals_begin(CaseTuning *tuning) {
+    tuning->search_options = choose_search(tuning);
+    tuning->proposed_all = tuning->points.count == 0;
 }
 
 // An uninformed proposal is a wasted one, and a deadline means little behind a long queue.
-static bool waits_for_answers(const Contest *contest) {
-    const SearchOptions *options = &contest->search_options;
+static bool waits_for_answers(const CaseTuning *tuning) {
+    const SearchOptions *options = &tuning->search_options;
     return (options->kind == SEARCH_MODEL || options->budget_seconds > 0) &&
-           contest->coordinator->options.depth == TUNE_TIME;
+           tuning->coordinator->options.depth == TUNE_TIME;
 }
 
-static bool must_wait_to_start(const Contest *contest) {
-    const Coordinator *coordinator = contest->coordinator;
+static bool must_wait_to_start(const CaseTuning *tuning) {
+    const Coordinator *coordinator = tuning->coordinator;
     int running = 0;
-    for (int i = 0; i < coordinator->contests.count; i++) {
-        const Contest *other = coordinator->contests.items[i];
-        running += other->runner == contest->runner && other->search && !other->proposed_all &&
+    for (int i = 0; i < coordinator->tunings.count; i++) {
+        const CaseTuning *other = coordinator->tunings.items[i];
+        running += other->runner == tuning->runner && other->search && !other->proposed_all &&
                    !other->failure && other->search_options.kind == SEARCH_MODEL;
     }
-    return contest->search_options.kind == SEARCH_MODEL && running >= MODELS_PER_DEVICE;
+    return tuning->search_options.kind == SEARCH_MODEL && running >= MODELS_PER_DEVICE;
 }
 
-Candidate *proposals_urgent(Contest *contest) {
-    if (contest->kind == CONTEST_TUNE)
-        return schedules_next(contest);
-    return contest->kind == CONTEST_AUDIT ? audit_next(contest) : shortlists_next(contest);
+Candidate *proposals_urgent(CaseTuning *tuning) {
+    if (tuning->kind == TUNING_SEARCH)
+        return schedules_next(tuning);
+    return tuning->kind == TUNING_AUDIT ? audit_next(tuning) : shortlists_next(tuning);
 }
 
-Candidate *proposals_next(Contest *contest) {
-    Coordinator *coordinator = contest->coordinator;
-    if (contest->kind != CONTEST_TUNE || (!contest->search && must_wait_to_start(contest)))
+Candidate *proposals_next(CaseTuning *tuning) {
+    Coordinator *coordinator = tuning->coordinator;
+    if (tuning->kind != TUNING_SEARCH || (!tuning->search && must_wait_to_start(tuning)))
         return NULL;
-    if (contest->proposed_all || contest->unobserved.count >= 2 * coordinator->pool.count + 2)
+    if (tuning->proposed_all || tuning->unobserved.count >= 2 * coordinator->pool.count + 2)
         return NULL;
-    if (!contest->search)
-        start_search(contest);
+    if (!tuning->search)
+        start_search(tuning);
     int point = 0;
     double elapsed =
-        contest->candidates.count ? contest_clock(contest) - contest->search_started : 0;
-    if (!search_propose(contest->search, elapsed, &point, 1)) {
-        contest->proposed_all = true;
-        coordinator->progress.candidates += contest->candidates.count - contest->expected;
+        tuning->candidates.count ? case_tuning_clock(tuning) - tuning->search_started : 0;
+    if (!search_propose(tuning->search, elapsed, &point, 1)) {
+        tuning->proposed_all = true;
+        coordinator->progress.candidates += tuning->candidates.count - tuning->expected;
         return NULL;
     }
-    Candidate *candidate = ARENA_NEW(&contest->arena, Candidate);
+    Candidate *candidate = ARENA_NEW(&tuning->arena, Candidate);
     *candidate = (Candidate){.point = point,
-                             .config = points_config(&contest->points, point, &contest->arena)};
-    LIST_PUSH(&contest->arena, &contest->candidates, candidate);
-    if (waits_for_answers(contest))
-        LIST_PUSH(&contest->arena, &contest->unobserved, candidate);
-    if (contest->search_options.kind == SEARCH_MODEL &&
-        !journal_find(&contest->journal, visit_key(contest, candidate->config)))
-        journal_append(&contest->journal, "visit", visit_key(contest, candidate->config),
+                             .config = points_config(&tuning->points, point, &tuning->arena)};
+    LIST_PUSH(&tuning->arena, &tuning->candidates, candidate);
+    if (waits_for_answers(tuning))
+        LIST_PUSH(&tuning->arena, &tuning->unobserved, candidate);
+    if (tuning->search_options.kind == SEARCH_MODEL &&
+        !journal_find(&tuning->journal, visit_key(tuning, candidate->config)))
+        journal_append(&tuning->journal, "visit", visit_key(tuning, candidate->config),
                        json_pack("{s:o}", "config", literals_to_json(candidate->config)));
     return candidate;
 }
 
-void proposals_observe(Contest *contest) {
-    bool quiet = !contest->batch_out && !contest->newcomers.count;
+void proposals_observe(CaseTuning *tuning) {
+    bool quiet = !tuning->batch_out && !tuning->newcomers.count;
     int kept = 0;
-    for (int i = 0; i < contest->unobserved.count; i++) {
-        Candidate *candidate = contest->unobserved.items[i];
-        const Trial *trial = candidate->trial;
-        bool settled = trial && trial->state == TRIAL_SETTLED;
-        if (settled && trial_is_ok(trial) && trial->screened_us > 0)
-            search_observe(contest->search, candidate->point, trial->screened_us);
-        else if (settled && (!trial_is_ok(trial) || quiet))
-            search_observe(contest->search, candidate->point, INFINITY);
+    for (int i = 0; i < tuning->unobserved.count; i++) {
+        Candidate *candidate = tuning->unobserved.items[i];
+        const Evaluation *evaluation = candidate->evaluation;
+        bool settled = evaluation && evaluation->state == EVALUATION_SETTLED;
+        if (settled && evaluation_is_ok(evaluation) && evaluation->screened_us > 0)
+            search_observe(tuning->search, candidate->point, evaluation->screened_us);
+        else if (settled && (!evaluation_is_ok(evaluation) || quiet))
+            search_observe(tuning->search, candidate->point, INFINITY);
         else
-            contest->unobserved.items[kept++] = candidate;
+            tuning->unobserved.items[kept++] = candidate;
     }
-    contest->unobserved.count = kept;
+    tuning->unobserved.count = kept;
 }

@@ -39,7 +39,7 @@ static void index_earlier_runs(Coordinator *coordinator) {
 }
 
 // Builds each case once, so that a mistake in the last spec shows before the first is tuned.
-bool entries_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error) {
+bool queue_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error) {
     const TuneOptions *options = &coordinator->options;
     const char **names = unique_names(&coordinator->arena, specs, count);
     for (int i = 0; i < count; i++) {
@@ -49,29 +49,29 @@ bool entries_list(Coordinator *coordinator, Spec *const *specs, int count, Error
             case_destroy(tuned);
             int number = coordinator->case_total++;
             if (!options->shard_count || number % options->shard_count == options->shard)
-                LIST_PUSH(&coordinator->arena, &coordinator->entries,
-                          (Entry){.spec = specs[i], .shape_index = shape, .name = names[i]});
+                LIST_PUSH(&coordinator->arena, &coordinator->queue,
+                          (QueuedCase){.spec = specs[i], .shape_index = shape, .name = names[i]});
         }
     }
-    coordinator->progress.cases = coordinator->entries.count;
+    coordinator->progress.cases = coordinator->queue.count;
     index_earlier_runs(coordinator);
     return true;
 }
 
-void entries_find_commits(Coordinator *coordinator) {
+void queue_find_commits(Coordinator *coordinator) {
     Arena *arena = &coordinator->arena;
     const char *file = "", *folder = "", *commit = NULL;
-    for (int i = 0; i < coordinator->entries.count; i++) {
-        Entry *entry = &coordinator->entries.items[i];
-        const char *own = entry->spec->kernel_file == file
+    for (int i = 0; i < coordinator->queue.count; i++) {
+        QueuedCase *queued = &coordinator->queue.items[i];
+        const char *own = queued->spec->kernel_file == file
                               ? folder
-                              : path_folder(arena, file = entry->spec->kernel_file);
+                              : path_folder(arena, file = queued->spec->kernel_file);
         if (strcmp(own, folder) != 0)
             commit = git_commit(arena, folder = own);
-        entry->commit = commit;
+        queued->commit = commit;
     }
 }
 
-const json_t *entries_find_earlier(const Coordinator *coordinator, const json_t *run) {
+const json_t *queue_find_earlier(const Coordinator *coordinator, const json_t *run) {
     return hash_map_find(&coordinator->earlier, results_identity(run));
 }

@@ -6,11 +6,11 @@
 
 enum { MAX_SOURCE_BYTES = 64 << 20 };
 
-static const char *write_command(Arena *arena, const Trial *trial, const char *folder) {
-    const Coordinator *coordinator = trial->contest->coordinator;
+static const char *write_command(Arena *arena, const Evaluation *evaluation, const char *folder) {
+    const Coordinator *coordinator = evaluation->tuning->coordinator;
     const Target *target = coordinator->site.target;
     const RunnerOptions *runner = &coordinator->options.runner;
-    bool compiles = !trial->ran && target->kind != TARGET_INTERPRETER;
+    bool compiles = !evaluation->ran && target->kind != TARGET_INTERPRETER;
     Text command = {.arena = arena};
     text_append(&command, "#!/bin/sh\nexec ");
     text_append_quoted(&command, process_own_path(arena));
@@ -23,7 +23,7 @@ static const char *write_command(Arena *arena, const Trial *trial, const char *f
         text_format(&command, " --arch sm_%d", target->architecture);
     if (!compiles)
         text_format(&command, " --timeout %g --seed %llu", runner->timeout,
-                    (unsigned long long)trial->contest->tuned->spec->overrides.seed);
+                    (unsigned long long)evaluation->tuning->tuned->spec->overrides.seed);
     text_append(&command, "\n");
     return command.data;
 }
@@ -45,14 +45,14 @@ static bool stands_alone(const char *source) {
     return true;
 }
 
-static const char *write_spec(Arena *arena, const Trial *trial, const char *source) {
-    const Contest *contest = trial->contest;
-    const Spec *spec = contest->tuned->spec;
+static const char *write_spec(Arena *arena, const Evaluation *evaluation, const char *source) {
+    const CaseTuning *tuning = evaluation->tuning;
+    const Spec *spec = tuning->tuned->spec;
     // Unless the spec names its reference, a verdict needs the config that served as one.
-    Arguments configs[] = {contest->standard.config, trial->config};
-    bool alone =
-        !trial->ran || !contest->standard.has_config || spec->reference.kind == REFERENCE_CONFIG;
-    json_t *root = case_extract(contest->tuned, configs + alone, 2 - alone);
+    Arguments configs[] = {tuning->reference.config, evaluation->config};
+    bool alone = !evaluation->ran || !tuning->reference.has_config ||
+                 spec->reference.kind == REFERENCE_CONFIG;
+    json_t *root = case_extract(tuning->tuned, configs + alone, 2 - alone);
     if (!spec->has_steps && spec->compiler != COMPILER_NVRTC && stands_alone(source))
         json_object_set_new(root, "kernel", json_sprintf("kernel.py:%s", spec->kernel_function));
     Text text = {.arena = arena};
@@ -62,25 +62,26 @@ static const char *write_spec(Arena *arena, const Trial *trial, const char *sour
     return text.data;
 }
 
-static const char *write_files(Arena *arena, const Trial *trial, Error *error) {
-    const Contest *contest = trial->contest;
+static const char *write_files(Arena *arena, const Evaluation *evaluation, Error *error) {
+    const CaseTuning *tuning = evaluation->tuning;
     const char *source =
-        file_read(arena, contest->tuned->spec->kernel_file, MAX_SOURCE_BYTES, NULL, error);
+        file_read(arena, tuning->tuned->spec->kernel_file, MAX_SOURCE_BYTES, NULL, error);
     if (!source)
         return NULL;
-    const char *spec = write_spec(arena, trial, source);
+    const char *spec = write_spec(arena, evaluation, source);
     char name[HASH_TEXT_BYTES];
-    hash_format(hash_string(hash_string(contest->coordinator->site.toolchain.hash, spec), source),
+    hash_format(hash_string(hash_string(tuning->coordinator->site.toolchain.hash, spec), source),
                 name);
     const char *folder =
-        arena_format(arena, "%s/failures/%s", contest->coordinator->cache.folder, name);
+        arena_format(arena, "%s/failures/%s", tuning->coordinator->cache.folder, name);
     const char *const files[][2] = {
-        {contest->tuned->spec->compiler == COMPILER_NVRTC ? "kernel.cu" : "kernel.py", source},
+        {tuning->tuned->spec->compiler == COMPILER_NVRTC ? "kernel.cu" : "kernel.py", source},
         {"spec.json", spec},
-        {"kernel.ir", trial->build ? trial->build->ir : NULL},
-        {"failure.txt", arena_format(arena, "%s\n%s: %s\n", literals_format(arena, trial->config),
-                                     trial->ruling.status, trial->ruling.reason)},
-        {"repeat.sh", write_command(arena, trial, folder)},
+        {"kernel.ir", evaluation->build ? evaluation->build->ir : NULL},
+        {"failure.txt",
+         arena_format(arena, "%s\n%s: %s\n", literals_format(arena, evaluation->config),
+                      status_name(evaluation->verdict.status), evaluation->verdict.reason)},
+        {"repeat.sh", write_command(arena, evaluation, folder)},
     };
     bool written = folder_create(folder, error);
     for (int i = 0; written && i < COUNT_OF(files); i++)
@@ -89,12 +90,12 @@ static const char *write_files(Arena *arena, const Trial *trial, Error *error) {
     return written ? folder : NULL;
 }
 
-const char *reproducer_write(const Trial *trial) {
+const char *reproducer_write(const Evaluation *evaluation) {
     Arena arena = {0};
     Error error;
-    const char *folder = write_files(&arena, trial, &error);
-    cache_note_write(&trial->contest->coordinator->cache, folder ? NULL : &error);
-    folder = folder ? arena_string(&trial->contest->arena, folder) : NULL;
+    const char *folder = write_files(&arena, evaluation, &error);
+    cache_note_write(&evaluation->tuning->coordinator->cache, folder ? NULL : &error);
+    folder = folder ? arena_string(&evaluation->tuning->arena, folder) : NULL;
     arena_release(&arena);
     return folder;
 }

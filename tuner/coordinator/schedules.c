@@ -2,8 +2,8 @@
 //
 // Which schedule is fastest is hard to predict, and making it a tunable would multiply the space.
 // So once every candidate has been screened, the best few are built again under other schedules.
-// Those *variants* that give new code are verified and raced like any trial, and a candidate ends
-// up with the config and the time of its fastest.
+// Those *variants* that give new code are verified and raced like any evaluation, and a candidate
+// ends up with the config and the time of its fastest.
 //
 // The best configs have large tiles and are the slowest to compile. So a schedule whose worth
 // depends more on the shape than on the config is first tried on the leader alone.
@@ -20,32 +20,33 @@ static const double FINALIST_MARGINS[MOST_FINALISTS] = {1.5, 1.1, 1.1, 1.1, 1.06
 static const double PROMISING_RATIOS[] = {
     [SCHEDULE_COPIES] = 0.99, [SCHEDULE_PRODUCER] = 1, [SCHEDULE_PERSISTENT] = 1.03};
 
-static bool may_vary(const Contest *contest, const Candidate *candidate) {
-    const Trial *trial = candidate->trial;
-    TRY(trial_is_ok(trial) && trial->screened_us > 0 && trial->build->image.schedules);
-    for (int i = 0; i < contest->finalists.count; i++)
-        TRY(contest->finalists.items[i]->trial != trial);
+static bool may_vary(const CaseTuning *tuning, const Candidate *candidate) {
+    const Evaluation *evaluation = candidate->evaluation;
+    TRY(evaluation_is_ok(evaluation) && evaluation->screened_us > 0 &&
+        evaluation->build->image.schedules);
+    for (int i = 0; i < tuning->finalists.count; i++)
+        TRY(tuning->finalists.items[i]->evaluation != evaluation);
     return true;
 }
 
-static const Candidate *find_variant(const Contest *contest, const Candidate *parent,
+static const Candidate *find_variant(const CaseTuning *tuning, const Candidate *parent,
                                      Schedule schedule) {
-    for (int i = 0; i < contest->variants.count; i++) {
-        const Candidate *variant = contest->variants.items[i];
-        if (variant->parent->trial == parent->trial && variant->schedule == schedule)
+    for (int i = 0; i < tuning->variants.count; i++) {
+        const Candidate *variant = tuning->variants.items[i];
+        if (variant->parent->evaluation == parent->evaluation && variant->schedule == schedule)
             return variant;
     }
     return NULL;
 }
 
 static bool differs_under(const Candidate *candidate, Schedule schedule) {
-    return candidate->trial->build->image.schedules >> schedule & 1;
+    return candidate->evaluation->build->image.schedules >> schedule & 1;
 }
 
-static void add_variant(Contest *contest, Candidate *parent, Schedule schedule) {
-    if (!differs_under(parent, schedule) || find_variant(contest, parent, schedule))
+static void add_variant(CaseTuning *tuning, Candidate *parent, Schedule schedule) {
+    if (!differs_under(parent, schedule) || find_variant(tuning, parent, schedule))
         return;
-    Arena *arena = &contest->arena;
+    Arena *arena = &tuning->arena;
     int count = parent->config.count;
     Argument *items = ARENA_ARRAY(arena, Argument, count + 1);
     memcpy(items, parent->config.items, (size_t)count * sizeof *items);
@@ -55,123 +56,124 @@ static void add_variant(Contest *contest, Candidate *parent, Schedule schedule) 
                          .config = {items, count + 1},
                          .parent = parent,
                          .schedule = schedule};
-    LIST_PUSH(arena, &contest->variants, arena_copy(arena, &variant, sizeof variant));
-    contest->coordinator->progress.candidates++;
+    LIST_PUSH(arena, &tuning->variants, arena_copy(arena, &variant, sizeof variant));
+    tuning->coordinator->progress.candidates++;
 }
 
-static bool runs_at_once(const Contest *contest, const Candidate *candidate) {
-    return candidate->trial->programs <= contest->coordinator->site.device->processors;
+static bool runs_at_once(const CaseTuning *tuning, const Candidate *candidate) {
+    return candidate->evaluation->programs <= tuning->coordinator->site.device->processors;
 }
 
 // A block has nothing to persist for, if every program has a processor to itself.
-static void offer(Contest *contest, Candidate *parent, Schedule schedule) {
-    if (schedule < SCHEDULE_PERSISTENT || !runs_at_once(contest, parent))
-        add_variant(contest, parent, schedule);
+static void offer(CaseTuning *tuning, Candidate *parent, Schedule schedule) {
+    if (schedule < SCHEDULE_PERSISTENT || !runs_at_once(tuning, parent))
+        add_variant(tuning, parent, schedule);
 }
 
 // An incumbent that won by its schedule must be in the race to keep its title.
-static void add_incumbent(Contest *contest) {
+static void add_incumbent(CaseTuning *tuning) {
     Arguments config;
     Error ignored;
     Schedule schedule;
-    if (!schedule_parse(json_get_string(contest->incumbent, SCHEDULE_OPTION), &schedule))
+    if (!schedule_parse(json_get_string(tuning->incumbent, SCHEDULE_OPTION), &schedule))
         return;
-    json_t *plain = json_copy((json_t *)contest->incumbent);
+    json_t *plain = json_copy((json_t *)tuning->incumbent);
     bool scheduled = json_object_del(plain, SCHEDULE_OPTION) == 0 &&
-                     literals_from_json(&contest->arena, plain, &config, &ignored);
+                     literals_from_json(&tuning->arena, plain, &config, &ignored);
     json_decref(plain);
-    for (int i = 0; scheduled && i < contest->candidates.count; i++) {
-        Candidate *candidate = contest->candidates.items[i];
-        if (literals_equal(candidate->config, config) && trial_is_ok(candidate->trial))
-            add_variant(contest, candidate, schedule);
+    for (int i = 0; scheduled && i < tuning->candidates.count; i++) {
+        Candidate *candidate = tuning->candidates.items[i];
+        if (literals_equal(candidate->config, config) && evaluation_is_ok(candidate->evaluation))
+            add_variant(tuning, candidate, schedule);
     }
 }
 
 // Every choice rests only on journalled times, so a repeat makes the same ones.
 static bool goes_before(const Candidate *candidate, const Candidate *other) {
-    double time = candidate->trial->screened_us, other_time = other->trial->screened_us;
+    double time = candidate->evaluation->screened_us, other_time = other->evaluation->screened_us;
     return time < other_time || (time == other_time && candidate->point < other->point);
 }
 
-static void choose_finalists(Contest *contest) {
+static void choose_finalists(CaseTuning *tuning) {
     double best = INFINITY;
-    for (int i = 0; i < contest->trials.count; i++)
-        if (trial_is_ok(contest->trials.items[i]) && contest->trials.items[i]->screened_us > 0)
-            best = fmin(best, contest->trials.items[i]->screened_us);
+    for (int i = 0; i < tuning->evaluations.count; i++)
+        if (evaluation_is_ok(tuning->evaluations.items[i]) &&
+            tuning->evaluations.items[i]->screened_us > 0)
+            best = fmin(best, tuning->evaluations.items[i]->screened_us);
     for (int place = 0; place < MOST_FINALISTS; place++) {
         Candidate *next = NULL;
-        for (int i = 0; i < contest->candidates.count; i++) {
-            Candidate *candidate = contest->candidates.items[i];
-            if (may_vary(contest, candidate) && (!next || goes_before(candidate, next)))
+        for (int i = 0; i < tuning->candidates.count; i++) {
+            Candidate *candidate = tuning->candidates.items[i];
+            if (may_vary(tuning, candidate) && (!next || goes_before(candidate, next)))
                 next = candidate;
         }
-        if (!next || next->trial->screened_us > best * FINALIST_MARGINS[place])
+        if (!next || next->evaluation->screened_us > best * FINALIST_MARGINS[place])
             return;
-        LIST_PUSH(&contest->arena, &contest->finalists, next);
+        LIST_PUSH(&tuning->arena, &tuning->finalists, next);
     }
 }
 
 // The leader says little about the others where a producer's own costs decide: its registers, in a
 // kernel that has none by default, and its start, on a grid that runs at once.
-static void add_first_wave(Contest *contest) {
-    choose_finalists(contest);
-    for (int i = 0; i < contest->finalists.count; i++) {
-        Candidate *finalist = contest->finalists.items[i];
+static void add_first_wave(CaseTuning *tuning) {
+    choose_finalists(tuning);
+    for (int i = 0; i < tuning->finalists.count; i++) {
+        Candidate *finalist = tuning->finalists.items[i];
         if (i == 0)
-            offer(contest, finalist, SCHEDULE_PERSISTENT);
-        if (i == 0 || runs_at_once(contest, finalist))
-            offer(contest, finalist, SCHEDULE_COPIES);
+            offer(tuning, finalist, SCHEDULE_PERSISTENT);
+        if (i == 0 || runs_at_once(tuning, finalist))
+            offer(tuning, finalist, SCHEDULE_COPIES);
         if (i == 0 || !differs_under(finalist, SCHEDULE_COPIES))
-            offer(contest, finalist, SCHEDULE_PRODUCER);
+            offer(tuning, finalist, SCHEDULE_PRODUCER);
     }
 }
 
 // The leader's time under `schedule` over its own; NAN if it has none.
-static double leader_ratio(const Contest *contest, Schedule schedule) {
-    const Candidate *leader = contest->finalists.items[0];
-    const Candidate *variant = find_variant(contest, leader, schedule);
-    return variant && variant->trial->screened_us > 0
-               ? variant->trial->screened_us / leader->trial->screened_us
+static double leader_ratio(const CaseTuning *tuning, Schedule schedule) {
+    const Candidate *leader = tuning->finalists.items[0];
+    const Candidate *variant = find_variant(tuning, leader, schedule);
+    return variant && variant->evaluation->screened_us > 0
+               ? variant->evaluation->screened_us / leader->evaluation->screened_us
                : NAN;
 }
 
-static void spread(Contest *contest, Schedule schedule) {
-    double ratio = leader_ratio(contest, schedule);
-    for (int i = 1; i < contest->finalists.count; i++)
+static void spread(CaseTuning *tuning, Schedule schedule) {
+    double ratio = leader_ratio(tuning, schedule);
+    for (int i = 1; i < tuning->finalists.count; i++)
         if (isnan(ratio) || ratio <= PROMISING_RATIOS[schedule])
-            offer(contest, contest->finalists.items[i], schedule);
+            offer(tuning, tuning->finalists.items[i], schedule);
 }
 
-static void add_second_wave(Contest *contest) {
-    if (contest->finalists.count) {
-        spread(contest, SCHEDULE_PERSISTENT);
-        spread(contest, SCHEDULE_PRODUCER);
-        spread(contest, SCHEDULE_COPIES);
-        if (leader_ratio(contest, SCHEDULE_PERSISTENT) < 1)
-            offer(contest, contest->finalists.items[0], SCHEDULE_PAIRED);
+static void add_second_wave(CaseTuning *tuning) {
+    if (tuning->finalists.count) {
+        spread(tuning, SCHEDULE_PERSISTENT);
+        spread(tuning, SCHEDULE_PRODUCER);
+        spread(tuning, SCHEDULE_COPIES);
+        if (leader_ratio(tuning, SCHEDULE_PERSISTENT) < 1)
+            offer(tuning, tuning->finalists.items[0], SCHEDULE_PAIRED);
     }
-    add_incumbent(contest);
+    add_incumbent(tuning);
 }
 
-bool schedules_begin(Contest *contest) {
-    static void (*const waves[])(Contest *) = {add_first_wave, add_second_wave};
-    TRY(!case_declares(contest->tuned, SCHEDULE_OPTION));
-    while (contest->variants_started == contest->variants.count &&
-           contest->schedule_waves < COUNT_OF(waves))
-        waves[contest->schedule_waves++](contest);
-    return contest->variants_started < contest->variants.count;
+bool schedules_begin(CaseTuning *tuning) {
+    static void (*const waves[])(CaseTuning *) = {add_first_wave, add_second_wave};
+    TRY(!case_declares(tuning->tuned, SCHEDULE_OPTION));
+    while (tuning->variants_started == tuning->variants.count &&
+           tuning->schedule_waves < COUNT_OF(waves))
+        waves[tuning->schedule_waves++](tuning);
+    return tuning->variants_started < tuning->variants.count;
 }
 
-Candidate *schedules_next(Contest *contest) {
-    bool any = contest->variants_started < contest->variants.count;
-    return any ? contest->variants.items[contest->variants_started++] : NULL;
+Candidate *schedules_next(CaseTuning *tuning) {
+    bool any = tuning->variants_started < tuning->variants.count;
+    return any ? tuning->variants.items[tuning->variants_started++] : NULL;
 }
 
-static bool same_code(const Trial *trial, const Trial *other) {
+static bool same_code(const Evaluation *evaluation, const Evaluation *other) {
     TRY(other->build && !other->build->failure);
     Arena arena = {0};
     Text first = {.arena = &arena}, second = {.arena = &arena};
-    image_encode(&trial->build->image, &first);
+    image_encode(&evaluation->build->image, &first);
     image_encode(&other->build->image, &second);
     bool same = first.length == second.length && memcmp(first.data, second.data, first.length) == 0;
     arena_release(&arena);
@@ -179,42 +181,44 @@ static bool same_code(const Trial *trial, const Trial *other) {
 }
 
 // Waits for all the builds, so that which of two equal ones is kept never depends on their timing.
-void schedules_advance(Contest *contest) {
-    if (contest->variants_started < contest->variants.count || contest->jobs || contest->building)
+void schedules_advance(CaseTuning *tuning) {
+    if (tuning->variants_started < tuning->variants.count || tuning->jobs || tuning->building)
         return;
-    for (int i = 0; i < contest->variants.count; i++) {
-        const Candidate *variant = contest->variants.items[i];
-        if (variant->trial->state != TRIAL_UNCOMPARED)
+    for (int i = 0; i < tuning->variants.count; i++) {
+        const Candidate *variant = tuning->variants.items[i];
+        if (variant->evaluation->state != EVALUATION_UNCOMPARED)
             continue;
-        bool known = same_code(variant->trial, variant->parent->trial);
+        bool known = same_code(variant->evaluation, variant->parent->evaluation);
         for (int j = 0; j < i && !known; j++)
-            known = contest->variants.items[j]->parent == variant->parent &&
-                    same_code(variant->trial, contest->variants.items[j]->trial);
+            known = tuning->variants.items[j]->parent == variant->parent &&
+                    same_code(variant->evaluation, tuning->variants.items[j]->evaluation);
         if (known)
-            verdicts_settle(variant->trial, (Ruling){.status = "pruned"});
+            verdicts_settle(variant->evaluation, (Verdict){.status = STATUS_PRUNED});
         else
-            verdicts_seek(variant->trial);
+            verdicts_seek(variant->evaluation);
     }
 }
 
-static bool improves_on(const Contest *contest, const Trial *trial, const Trial *current) {
-    TRY(trial->has_standing && current != contest->winner);
-    return trial == contest->winner ||
-           (current->has_standing && trial->standing.time_us < current->standing.time_us);
+static bool improves_on(const CaseTuning *tuning, const Evaluation *evaluation,
+                        const Evaluation *current) {
+    TRY(evaluation->has_standing && current != tuning->winner);
+    return evaluation == tuning->winner ||
+           (current->has_standing && evaluation->standing.time_us < current->standing.time_us);
 }
 
-void schedules_conclude(Contest *contest) {
-    for (int i = 0; i < contest->variants.count; i++) {
-        const Candidate *variant = contest->variants.items[i];
-        const Trial *trial = variant->trial;
-        if (improves_on(contest, trial, variant->parent->trial)) {
+void schedules_conclude(CaseTuning *tuning) {
+    for (int i = 0; i < tuning->variants.count; i++) {
+        const Candidate *variant = tuning->variants.items[i];
+        const Evaluation *evaluation = variant->evaluation;
+        if (improves_on(tuning, evaluation, variant->parent->evaluation)) {
             variant->parent->config = variant->config;
-            variant->parent->trial = variant->trial;
+            variant->parent->evaluation = variant->evaluation;
         }
-        if (!trial_is_ok(trial) && strcmp(trial->ruling.status, "pruned") != 0)
-            contest_note(contest, "%s was tried, and rejected as %s: %s%s%s",
-                         literals_format(&contest->arena, variant->config), trial->ruling.status,
-                         trial->ruling.cause, trial->reproducer ? "; see " : "",
-                         trial->reproducer ? trial->reproducer : "");
+        if (!evaluation_is_ok(evaluation) && evaluation->verdict.status != STATUS_PRUNED)
+            case_tuning_note(tuning, "%s was tried, and rejected as %s: %s%s%s",
+                             literals_format(&tuning->arena, variant->config),
+                             status_name(evaluation->verdict.status), evaluation->verdict.cause,
+                             evaluation->reproducer ? "; see " : "",
+                             evaluation->reproducer ? evaluation->reproducer : "");
     }
 }

@@ -14,7 +14,7 @@ enum { MOST_SPARE_VARIANTS = 8 };
 
 // The cases of one spec.
 typedef struct {
-    Entry *entries;
+    QueuedCase *queue;
     int count;
 } Group;
 
@@ -27,9 +27,9 @@ typedef struct {
 } Table;
 
 static Group group_at(const Coordinator *coordinator, int first) {
-    Group group = {&coordinator->entries.items[first], 0};
-    while (first + group.count < coordinator->entries.count &&
-           group.entries[group.count].spec == group.entries[0].spec)
+    Group group = {&coordinator->queue.items[first], 0};
+    while (first + group.count < coordinator->queue.count &&
+           group.queue[group.count].spec == group.queue[0].spec)
         group.count++;
     return group;
 }
@@ -100,22 +100,22 @@ static void add_cover(json_t *configs, Table *table, int limit) {
 
 // ---- Planning
 
-static bool has_winner(const Entry *entry) {
-    return config_of(json_object_get(entry->run, "winner")) != NULL;
+static bool has_winner(const QueuedCase *queued) {
+    return config_of(json_object_get(queued->run, "winner")) != NULL;
 }
 
 static bool is_settled(Group group) {
     for (int i = 0; i < group.count; i++)
-        TRY(json_object_get(group.entries[i].run, "unchanged") &&
-            json_object_get(group.entries[i].run, "variants"));
+        TRY(json_object_get(group.queue[i].run, "unchanged") &&
+            json_object_get(group.queue[i].run, "variants"));
     return true;
 }
 
 static void plan_group(Group group, int limit) {
     json_t *rows = json_array(), *common = json_array();
     for (int i = 0; i < group.count; i++) {
-        const json_t *run = group.entries[i].run;
-        if (!has_winner(&group.entries[i]))
+        const json_t *run = group.queue[i].run;
+        if (!has_winner(&group.queue[i]))
             continue;
         json_t *row = json_pack("[O, O]", json_object_get(run, "winner"), fastest_of(run));
         json_array_extend(row, json_object_get(run, "candidates"));
@@ -126,11 +126,11 @@ static void plan_group(Group group, int limit) {
     for (int more = 1; more <= MOST_SPARE_VARIANTS && limit < table.configs.count; more *= 2)
         add_cover(common, &table, limit + more);
     for (int i = 0; i < group.count; i++) {
-        Entry *entry = &group.entries[i];
-        if (!has_winner(entry))
+        QueuedCase *queued = &group.queue[i];
+        if (!has_winner(queued))
             continue;
-        entry->shortlist = json_copy(common);
-        add_once(entry->shortlist, config_of(fastest_of(entry->run)));
+        queued->shortlist = json_copy(common);
+        add_once(queued->shortlist, config_of(fastest_of(queued->run)));
     }
     arena_release(&table.arena);
     json_decref(common);
@@ -138,7 +138,7 @@ static void plan_group(Group group, int limit) {
 }
 
 void shortlists_plan(Coordinator *coordinator) {
-    for (int first = 0; first < coordinator->entries.count;) {
+    for (int first = 0; first < coordinator->queue.count;) {
         Group group = group_at(coordinator, first);
         if (!is_settled(group))
             plan_group(group, coordinator->options.max_variants);
@@ -147,34 +147,34 @@ void shortlists_plan(Coordinator *coordinator) {
 }
 
 // `where` may exclude at this shape what won at another.
-static bool is_allowed(Contest *contest, const json_t *config) {
+static bool is_allowed(CaseTuning *tuning, const json_t *config) {
     json_t *plain = json_copy((json_t *)config);
-    if (!case_declares(contest->tuned, SCHEDULE_OPTION))
+    if (!case_declares(tuning->tuned, SCHEDULE_OPTION))
         json_object_del(plain, SCHEDULE_OPTION);
     Arguments values;
     Error ignored;
-    bool allowed = literals_from_json(&contest->arena, plain, &values, &ignored) &&
-                   points_find(&contest->points, values) >= 0;
+    bool allowed = literals_from_json(&tuning->arena, plain, &values, &ignored) &&
+                   points_find(&tuning->points, values) >= 0;
     json_decref(plain);
     return allowed;
 }
 
-Candidate *shortlists_next(Contest *contest) {
-    Coordinator *coordinator = contest->coordinator;
-    const json_t *shortlist = coordinator->entries.items[contest->number].shortlist;
-    while ((size_t)contest->shortlisted < json_array_size(shortlist)) {
-        const json_t *config = json_array_get(shortlist, (size_t)contest->shortlisted);
-        Candidate candidate = {.point = contest->shortlisted++};
+Candidate *shortlists_next(CaseTuning *tuning) {
+    Coordinator *coordinator = tuning->coordinator;
+    const json_t *shortlist = coordinator->queue.items[tuning->number].shortlist;
+    while ((size_t)tuning->shortlisted < json_array_size(shortlist)) {
+        const json_t *config = json_array_get(shortlist, (size_t)tuning->shortlisted);
+        Candidate candidate = {.point = tuning->shortlisted++};
         Error ignored;
-        if (is_allowed(contest, config) &&
-            literals_from_json(&contest->arena, config, &candidate.config, &ignored)) {
-            LIST_PUSH(&contest->arena, &contest->candidates,
-                      arena_copy(&contest->arena, &candidate, sizeof candidate));
-            return contest->candidates.items[contest->candidates.count - 1];
+        if (is_allowed(tuning, config) &&
+            literals_from_json(&tuning->arena, config, &candidate.config, &ignored)) {
+            LIST_PUSH(&tuning->arena, &tuning->candidates,
+                      arena_copy(&tuning->arena, &candidate, sizeof candidate));
+            return tuning->candidates.items[tuning->candidates.count - 1];
         }
         coordinator->progress.candidates--;
     }
-    contest->proposed_all = true;
+    tuning->proposed_all = true;
     return NULL;
 }
 
@@ -196,22 +196,22 @@ static json_t *find_fastest(const json_t *candidates, const json_t *among) {
     return fastest;
 }
 
-static void set_winner(Entry *entry, const json_t *chosen, int limit) {
+static void set_winner(QueuedCase *queued, const json_t *chosen, int limit) {
     static const char *const fields[] = {"config",  "time_us", "low_us",
                                          "high_us", "samples", "binary_hash"};
-    const json_t *candidates = json_object_get(entry->shortlist_run, "candidates");
+    const json_t *candidates = json_object_get(queued->shortlist_run, "candidates");
     const json_t *fastest = find_fastest(candidates, NULL);
     const json_t *serving = find_fastest(candidates, chosen);
     json_t *winner = serving ? json_object() : json_null();
     for (int i = 0; serving && i < COUNT_OF(fields); i++)
         json_object_set(winner, fields[i], json_object_get(serving, fields[i]));
     double slowdown = json_get_number(serving, "time_us") / json_get_number(fastest, "time_us");
-    json_object_set_new(entry->run, "winner", winner);
+    json_object_set_new(queued->run, "winner", winner);
     const char *compiler = json_get_string(config_of(serving), COMPILER_TUNABLE);
-    json_object_set(entry->run, "compiler",
-                    (json_t *)run_find_compiler(entry->shortlist_run, compiler));
-    json_object_del(entry->run, "unchanged");
-    json_object_set_new(entry->run, "variants",
+    json_object_set(queued->run, "compiler",
+                    (json_t *)run_find_compiler(queued->shortlist_run, compiler));
+    json_object_del(queued->run, "unchanged");
+    json_object_set_new(queued->run, "variants",
                         json_pack("{s:i, s:o*, s:{s:O*, s:O*}}", "max", limit, "slowdown",
                                   serving ? json_real(round(slowdown * 1000) / 1000) : NULL,
                                   "fastest", "config", config_of(fastest), "time_us",
@@ -221,19 +221,19 @@ static void set_winner(Entry *entry, const json_t *chosen, int limit) {
 static void conclude_group(Group group, int limit) {
     json_t *rows = json_array(), *chosen = json_array();
     for (int i = 0; i < group.count; i++)
-        json_array_append(rows, json_object_get(group.entries[i].shortlist_run, "candidates"));
+        json_array_append(rows, json_object_get(group.queue[i].shortlist_run, "candidates"));
     Table table = table_make(rows);
     add_cover(chosen, &table, limit);
     for (int i = 0; i < group.count; i++)
-        if (group.entries[i].shortlist_run)
-            set_winner(&group.entries[i], chosen, limit);
+        if (group.queue[i].shortlist_run)
+            set_winner(&group.queue[i], chosen, limit);
     arena_release(&table.arena);
     json_decref(chosen);
     json_decref(rows);
 }
 
 void shortlists_conclude(Coordinator *coordinator) {
-    for (int first = 0; first < coordinator->entries.count;) {
+    for (int first = 0; first < coordinator->queue.count;) {
         Group group = group_at(coordinator, first);
         conclude_group(group, coordinator->options.max_variants);
         first += group.count;

@@ -1,8 +1,9 @@
 // Runs a case's race, and journals it.
 //
-// A trial's first time is journalled as soon as it is known, and stands in for its screening when
-// the race is run again; so after a kill, or with one more config, only newcomers and finalists are
-// launched. The end of the race is journalled under the whole field, and a repeat launches nothing.
+// An evaluation's first time is journalled as soon as it is known, and stands in for its screening
+// when the race is run again; so after a kill, or with one more config, only newcomers and
+// finalists are launched. The end of the race is journalled under the whole field, and a repeat
+// launches nothing.
 #include "tuner/coordinator/coordinator.h"
 
 #include <math.h>
@@ -14,218 +15,220 @@ enum { FEWEST_NEWCOMERS = 8, MOST_NEWCOMERS = 24 };
 // About what a sample costs on the CPU besides its kernel, and so how many the budget buys.
 enum { CPU_SAMPLE_US = 200, CPU_FLUSHED_SAMPLE_US = 2000 };
 
-static Hash keyed(const Contest *contest, const char *kind, Hash hash) {
-    return hash_integer(hash_string(hash, kind), contest->coordinator->options.runner.warm_cache);
+static Hash keyed(const CaseTuning *tuning, const char *kind, Hash hash) {
+    return hash_integer(hash_string(hash, kind), tuning->coordinator->options.runner.warm_cache);
 }
 
 // A shortlist's slower configs matter too, so nobody leaves it early.
-static int fixed_rounds(const Contest *contest) {
+static int fixed_rounds(const CaseTuning *tuning) {
     enum { SHORTLIST_ROUNDS = 15 };
-    int rounds = contest->coordinator->options.rounds;
-    return !rounds && contest->kind == CONTEST_SHORTLIST ? SHORTLIST_ROUNDS : rounds;
+    int rounds = tuning->coordinator->options.rounds;
+    return !rounds && tuning->kind == TUNING_SHORTLIST ? SHORTLIST_ROUNDS : rounds;
 }
 
-void timing_restart(Contest *contest) {
-    const Coordinator *coordinator = contest->coordinator;
-    RaceOptions options = {.seed = contest->tuned->spec->overrides.seed,
-                           .rounds = fixed_rounds(contest)};
+void timing_restart(CaseTuning *tuning) {
+    const Coordinator *coordinator = tuning->coordinator;
+    RaceOptions options = {.seed = tuning->tuned->spec->overrides.seed,
+                           .rounds = fixed_rounds(tuning)};
     if (coordinator->site.target->kind != TARGET_CUDA)
         options.overhead_us =
             coordinator->options.runner.warm_cache ? CPU_SAMPLE_US : CPU_FLUSHED_SAMPLE_US;
-    for (int i = 0; i < contest->trials.count; i++)
-        contest->trials.items[i]->has_standing = false;
-    contest->race = race_create(&contest->arena, options);
-    contest->newcomers.count = 0;
-    contest->batch_stale = contest->batch_out;
-    contest->race_closed = contest->decided = false;
+    for (int i = 0; i < tuning->evaluations.count; i++)
+        tuning->evaluations.items[i]->has_standing = false;
+    tuning->race = race_create(&tuning->arena, options);
+    tuning->newcomers.count = 0;
+    tuning->batch_stale = tuning->batch_out;
+    tuning->race_closed = tuning->decided = false;
 }
 
-static double earlier_time(const Trial *trial) {
-    const json_t *record =
-        journal_find(&trial->contest->journal, keyed(trial->contest, "time", trial->key));
-    return trial->screened_us > 0 ? trial->screened_us : json_get_number(record, "time_us");
+static double earlier_time(const Evaluation *evaluation) {
+    const json_t *record = journal_find(&evaluation->tuning->journal,
+                                        keyed(evaluation->tuning, "time", evaluation->key));
+    return evaluation->screened_us > 0 ? evaluation->screened_us
+                                       : json_get_number(record, "time_us");
 }
 
 // Without a results file, the incumbent is the journal's last winner.
-static bool is_incumbent(const Trial *trial) {
-    const Contest *contest = trial->contest;
-    const json_t *last = journal_find(&contest->journal, keyed(contest, "winner", (Hash){0}));
+static bool is_incumbent(const Evaluation *evaluation) {
+    const CaseTuning *tuning = evaluation->tuning;
+    const json_t *last = journal_find(&tuning->journal, keyed(tuning, "winner", (Hash){0}));
     Hash key;
-    if (contest->incumbent || !hash_parse(json_get_string(last, "trial"), &key))
-        return trial->incumbent;
-    return hash_equal(key, trial->key);
+    if (tuning->incumbent || !hash_parse(json_get_string(last, "trial"), &key))
+        return evaluation->incumbent;
+    return hash_equal(key, evaluation->key);
 }
 
 // Moves into the race the newcomers that have an earlier time, or else some of those that have
 // none.
-static int admit_newcomers(Contest *contest, bool timed_before) {
+static int admit_newcomers(CaseTuning *tuning, bool timed_before) {
     int kept = 0, joined = 0;
-    for (int i = 0; i < contest->newcomers.count; i++) {
-        Trial *trial = contest->newcomers.items[i];
-        if (!trial_is_ok(trial))
+    for (int i = 0; i < tuning->newcomers.count; i++) {
+        Evaluation *evaluation = tuning->newcomers.items[i];
+        if (!evaluation_is_ok(evaluation))
             continue;
-        trial->screened_us = earlier_time(trial);
-        if (timed_before ? trial->screened_us > 0 : joined < MOST_NEWCOMERS) {
-            race_join(contest->race, trial->id, is_incumbent(trial));
+        evaluation->screened_us = earlier_time(evaluation);
+        if (timed_before ? evaluation->screened_us > 0 : joined < MOST_NEWCOMERS) {
+            race_join(tuning->race, evaluation->id, is_incumbent(evaluation));
             joined++;
         } else {
-            contest->newcomers.items[kept++] = trial;
+            tuning->newcomers.items[kept++] = evaluation;
         }
     }
-    contest->newcomers.count = kept;
+    tuning->newcomers.count = kept;
     return joined;
 }
 
-static void replay_screening(Contest *contest) {
+static void replay_screening(CaseTuning *tuning) {
     RaceBatch batch;
-    if (!admit_newcomers(contest, true) || !race_next(contest->race, &batch))
+    if (!admit_newcomers(tuning, true) || !race_next(tuning->race, &batch))
         return;
     Arena arena = {0};
     double *times = ARENA_ARRAY(&arena, double, batch.count);
     for (int i = 0; i < batch.count; i++) {
-        double time = contest->trials.items[batch.launches[i]]->screened_us;
+        double time = tuning->evaluations.items[batch.launches[i]]->screened_us;
         times[i] = time > 0 ? time : NAN;
     }
-    race_record(contest->race, times);
+    race_record(tuning->race, times);
     arena_release(&arena);
 }
 
-static void note_conditions(Contest *contest, const RunnerEvent *event) {
-    const json_t *before = json_object_get(contest->conditions, "health");
+static void note_conditions(CaseTuning *tuning, const RunnerEvent *event) {
+    const json_t *before = json_object_get(tuning->conditions, "health");
     json_t *health = event->health ? run_health(event->health) : NULL;
     // Trouble in any batch is remembered.
     if (json_object_get(before, "throttled") && !json_object_get(health, "throttled"))
         json_object_set(health, "throttled", json_object_get(before, "throttled"));
     if (json_get_integer(before, "other_processes") > json_get_integer(health, "other_processes"))
         json_object_set(health, "other_processes", json_object_get(before, "other_processes"));
-    json_decref(contest->conditions);
-    contest->conditions =
+    json_decref(tuning->conditions);
+    tuning->conditions =
         json_pack("{s:o, s:s*, s:o*}", "date", run_date(), "timer", event->timer, "health", health);
 }
 
-void timing_take_batch(Contest *contest, const RunnerEvent *event) {
-    TuneProgress *progress = &contest->coordinator->progress;
-    bool wanted = event && !contest->batch_stale;
-    contest->coordinator->batches_out -= contest->batch_out;
-    contest->batch_out = contest->batch_stale = false;
+void timing_take_batch(CaseTuning *tuning, const RunnerEvent *event) {
+    TuneProgress *progress = &tuning->coordinator->progress;
+    bool wanted = event && !tuning->batch_stale;
+    tuning->coordinator->batches_out -= tuning->batch_out;
+    tuning->batch_out = tuning->batch_stale = false;
     if (!wanted)
         return;
-    note_conditions(contest, event);
-    race_record(contest->race, event->times_us);
-    for (int i = 0; i < contest->batch.count; i++) {
-        Trial *trial = contest->trials.items[contest->batch.launches[i]];
+    note_conditions(tuning, event);
+    race_record(tuning->race, event->times_us);
+    for (int i = 0; i < tuning->batch.count; i++) {
+        Evaluation *evaluation = tuning->evaluations.items[tuning->batch.launches[i]];
         RaceStanding standing;
         progress->samples++;
         progress->kernels += isnan(event->times_us[i]) ? 0 : event->times_us[i] * 1e-6;
-        if (trial->screened_us > 0 || !race_standing(contest->race, trial->id, &standing))
+        if (evaluation->screened_us > 0 || !race_standing(tuning->race, evaluation->id, &standing))
             continue;
-        trial->screened_us = standing.time_us;
+        evaluation->screened_us = standing.time_us;
         progress->screened++;
-        journal_append(&contest->journal, "time", keyed(contest, "time", trial->key),
-                       json_pack("{s:o, s:f}", "config", literals_to_json(trial->config), "time_us",
-                                 standing.time_us));
+        journal_append(&tuning->journal, "time", keyed(tuning, "time", evaluation->key),
+                       json_pack("{s:o, s:f}", "config", literals_to_json(evaluation->config),
+                                 "time_us", standing.time_us));
     }
 }
 
-// The same whatever the order of the trials.
-static Hash field_key(const Contest *contest) {
+// The same whatever the order of the evaluations.
+static Hash field_key(const CaseTuning *tuning) {
     Hash sum = {0};
-    for (int i = 0; i < contest->trials.count; i++) {
-        const Trial *trial = contest->trials.items[i];
-        if (trial_is_ok(trial))
-            sum = (Hash){sum.low + trial->key.low, sum.high + trial->key.high};
+    for (int i = 0; i < tuning->evaluations.count; i++) {
+        const Evaluation *evaluation = tuning->evaluations.items[i];
+        if (evaluation_is_ok(evaluation))
+            sum = (Hash){sum.low + evaluation->key.low, sum.high + evaluation->key.high};
     }
-    sum.low += (uint64_t)fixed_rounds(contest);
-    return keyed(contest, "race", sum);
+    sum.low += (uint64_t)fixed_rounds(tuning);
+    return keyed(tuning, "race", sum);
 }
 
-static bool recall_race(Contest *contest) {
-    const json_t *record = journal_find(&contest->journal, field_key(contest));
+static bool recall_race(CaseTuning *tuning) {
+    const json_t *record = journal_find(&tuning->journal, field_key(tuning));
     const json_t *standings = json_object_get(record, "standings");
     for (size_t i = 0; i < json_array_size(standings); i++) {
-        const json_t *entry = json_array_get(standings, i);
+        const json_t *queued = json_array_get(standings, i);
         Hash key;
-        Trial *trial = hash_parse(json_get_string(entry, "trial"), &key)
-                           ? hash_map_find(&contest->trials_by_key, key)
-                           : NULL;
-        TRY(trial);
-        trial->has_standing = true;
-        trial->standing = (RaceStanding){.time_us = json_get_number(entry, "time_us"),
-                                         .low_us = json_get_number(entry, "low_us"),
-                                         .high_us = json_get_number(entry, "high_us"),
-                                         .sample_count = (int)json_get_integer(entry, "samples"),
-                                         .tied = json_is_true(json_object_get(entry, "tied"))};
-        if (json_is_true(json_object_get(entry, "won")))
-            contest->winner = trial;
+        Evaluation *evaluation = hash_parse(json_get_string(queued, "trial"), &key)
+                                     ? hash_map_find(&tuning->evaluations_by_key, key)
+                                     : NULL;
+        TRY(evaluation);
+        evaluation->has_standing = true;
+        evaluation->standing =
+            (RaceStanding){.time_us = json_get_number(queued, "time_us"),
+                           .low_us = json_get_number(queued, "low_us"),
+                           .high_us = json_get_number(queued, "high_us"),
+                           .sample_count = (int)json_get_integer(queued, "samples"),
+                           .tied = json_is_true(json_object_get(queued, "tied"))};
+        if (json_is_true(json_object_get(queued, "won")))
+            tuning->winner = evaluation;
     }
-    TRY(contest->winner);
-    json_decref(contest->conditions);
-    contest->conditions = json_incref(json_object_get(record, "conditions"));
+    TRY(tuning->winner);
+    json_decref(tuning->conditions);
+    tuning->conditions = json_incref(json_object_get(record, "conditions"));
     return true;
 }
 
-static void conclude_race(Contest *contest) {
+static void conclude_race(CaseTuning *tuning) {
     json_t *standings = json_array();
-    int winner = race_winner(contest->race);
-    contest->winner = winner >= 0 ? contest->trials.items[winner] : NULL;
-    for (int i = 0; i < contest->trials.count; i++) {
-        Trial *trial = contest->trials.items[i];
-        trial->has_standing =
-            trial_is_ok(trial) && race_standing(contest->race, i, &trial->standing);
-        if (!trial->has_standing)
+    int winner = race_winner(tuning->race);
+    tuning->winner = winner >= 0 ? tuning->evaluations.items[winner] : NULL;
+    for (int i = 0; i < tuning->evaluations.count; i++) {
+        Evaluation *evaluation = tuning->evaluations.items[i];
+        evaluation->has_standing =
+            evaluation_is_ok(evaluation) && race_standing(tuning->race, i, &evaluation->standing);
+        if (!evaluation->has_standing)
             continue;
-        json_t *entry =
-            json_pack("{s:o, s:b}", "trial", journal_hash(trial->key), "won", i == winner);
-        json_object_update_new(entry, record_standing(&trial->standing));
-        json_array_append_new(standings, entry);
+        json_t *queued =
+            json_pack("{s:o, s:b}", "trial", journal_hash(evaluation->key), "won", i == winner);
+        json_object_update_new(queued, record_standing(&evaluation->standing));
+        json_array_append_new(standings, queued);
     }
-    if (contest->winner)
+    if (tuning->winner)
         journal_append(
-            &contest->journal, "race", field_key(contest),
-            json_pack("{s:O*, s:O}", "conditions", contest->conditions, "standings", standings));
-    if (contest->winner && contest->kind == CONTEST_TUNE)
-        journal_append(&contest->journal, "winner", keyed(contest, "winner", (Hash){0}),
-                       json_pack("{s:o}", "trial", journal_hash(contest->winner->key)));
+            &tuning->journal, "race", field_key(tuning),
+            json_pack("{s:O*, s:O}", "conditions", tuning->conditions, "standings", standings));
+    if (tuning->winner && tuning->kind == TUNING_SEARCH)
+        journal_append(&tuning->journal, "winner", keyed(tuning, "winner", (Hash){0}),
+                       json_pack("{s:o}", "trial", journal_hash(tuning->winner->key)));
     json_decref(standings);
-    contest->decided = true;
+    tuning->decided = true;
 }
 
-static void launch_batch(Contest *contest) {
-    const RaceBatch *batch = &contest->batch;
+static void launch_batch(CaseTuning *tuning) {
+    const RaceBatch *batch = &tuning->batch;
     for (int i = 0; i < batch->count; i++)
-        verdicts_admit(contest->trials.items[batch->launches[i]]);
-    if (contest->failure)
+        verdicts_admit(tuning->evaluations.items[batch->launches[i]]);
+    if (tuning->failure)
         return;
-    runner_time(contest->runner, contest->runner_case, batch->launches, batch->count);
-    contest->batch_out = true;
-    contest->coordinator->batches_out++;
+    runner_time(tuning->runner, tuning->runner_case, batch->launches, batch->count);
+    tuning->batch_out = true;
+    tuning->coordinator->batches_out++;
 }
 
-void timing_advance(Contest *contest, bool may_launch) {
-    if (contest->proposed_all)
-        runner_hurry(contest->runner, contest->runner_case);
-    schedules_advance(contest);
-    if (contest->batch_out || contest->decided)
+void timing_advance(CaseTuning *tuning, bool may_launch) {
+    if (tuning->proposed_all)
+        runner_hurry(tuning->runner, tuning->runner_case);
+    schedules_advance(tuning);
+    if (tuning->batch_out || tuning->decided)
         return;
-    replay_screening(contest);
-    bool complete = contest->proposed_all && !contest->jobs && !contest->unsettled;
-    if (complete && !contest->newcomers.count && !contest->race_closed) {
-        if (contest->kind == CONTEST_TUNE && schedules_begin(contest))
+    replay_screening(tuning);
+    bool complete = tuning->proposed_all && !tuning->jobs && !tuning->unsettled;
+    if (complete && !tuning->newcomers.count && !tuning->race_closed) {
+        if (tuning->kind == TUNING_SEARCH && schedules_begin(tuning))
             return;
-        contest->winner = NULL;
-        contest->decided = recall_race(contest);
-        contest->race_closed = true;
-        race_close(contest->race);
+        tuning->winner = NULL;
+        tuning->decided = recall_race(tuning);
+        tuning->race_closed = true;
+        race_close(tuning->race);
     }
-    if (contest->race_closed && !contest->decided && race_finished(contest->race))
-        conclude_race(contest);
+    if (tuning->race_closed && !tuning->decided && race_finished(tuning->race))
+        conclude_race(tuning);
     bool worthwhile =
-        complete || contest->unobserved.count || contest->newcomers.count >= FEWEST_NEWCOMERS;
-    if (contest->decided || !may_launch || !worthwhile)
+        complete || tuning->unobserved.count || tuning->newcomers.count >= FEWEST_NEWCOMERS;
+    if (tuning->decided || !may_launch || !worthwhile)
         return;
-    admit_newcomers(contest, false);
-    if (race_next(contest->race, &contest->batch))
-        launch_batch(contest);
-    else if (contest->race_closed)
-        conclude_race(contest);
+    admit_newcomers(tuning, false);
+    if (race_next(tuning->race, &tuning->batch))
+        launch_batch(tuning);
+    else if (tuning->race_closed)
+        conclude_race(tuning);
 }

@@ -1,4 +1,4 @@
-// Gets each trial a verdict, from the journal or from the runner.
+// Gets each evaluation a verdict, from the journal or from the runner.
 //
 // Only verdicts against one and the same reference are ever recalled together. Otherwise two
 // configs that disagree, each once tuned alone, would both come back as right. A dispute is never
@@ -8,296 +8,297 @@
 #include <math.h>
 #include <string.h>
 
-bool trial_is_ok(const Trial *trial) {
-    return trial->state == TRIAL_SETTLED && strcmp(trial->ruling.status, "ok") == 0;
+bool evaluation_is_ok(const Evaluation *evaluation) {
+    return evaluation->state == EVALUATION_SETTLED && evaluation->verdict.status == STATUS_OK;
 }
 
-static const KernelImage *image_of(const Trial *trial) {
-    bool interpreted = trial->contest->coordinator->site.target->kind == TARGET_INTERPRETER;
-    return interpreted ? NULL : &trial->build->image;
+static const KernelImage *image_of(const Evaluation *evaluation) {
+    bool interpreted = evaluation->tuning->coordinator->site.target->kind == TARGET_INTERPRETER;
+    return interpreted ? NULL : &evaluation->build->image;
 }
 
-void verdicts_open(Contest *contest) {
-    if (contest->runner_case >= 0)
+void verdicts_open(CaseTuning *tuning) {
+    if (tuning->runner_case >= 0)
         return;
     Arena arena = {0};
-    const Standard *standard = &contest->standard;
+    const ReferenceState *reference = &tuning->reference;
     LIST(Arguments) configs = {0};
-    if (standard->has_config)
-        LIST_PUSH(&arena, &configs, standard->config);
-    for (int i = 0; i < contest->points.count && configs.count < MAX_REFERENCE_CONFIGS; i++) {
-        Arguments config = points_config(&contest->points, i, &arena);
-        if (!standard->has_config || !literals_equal(config, standard->config))
+    if (reference->has_config)
+        LIST_PUSH(&arena, &configs, reference->config);
+    for (int i = 0; i < tuning->points.count && configs.count < MAX_REFERENCE_CONFIGS; i++) {
+        Arguments config = points_config(&tuning->points, i, &arena);
+        if (!reference->has_config || !literals_equal(config, reference->config))
             LIST_PUSH(&arena, &configs, config);
     }
-    contest->runner_case =
-        runner_open(contest->runner, contest->tuned, configs.items, configs.count);
+    tuning->runner_case = runner_open(tuning->runner, tuning->tuned, configs.items, configs.count);
     arena_release(&arena);
 }
 
 // False if the runner has given up on the case, which now fails too.
-static bool reach_runner(Contest *contest) {
-    if (contest->runner_failure)
-        contest_fail(contest, contest->runner_failure);
-    if (!contest->failure)
-        verdicts_open(contest);
-    return !contest->failure;
+static bool reach_runner(CaseTuning *tuning) {
+    if (tuning->runner_failure)
+        case_tuning_fail(tuning, tuning->runner_failure);
+    if (!tuning->failure)
+        verdicts_open(tuning);
+    return !tuning->failure;
 }
 
-void verdicts_admit(Trial *trial) {
-    Contest *contest = trial->contest;
-    if (reach_runner(contest) && !trial->admitted)
-        runner_admit(contest->runner, contest->runner_case, trial->id, trial->config,
-                     image_of(trial));
-    trial->admitted = true;
+void verdicts_admit(Evaluation *evaluation) {
+    CaseTuning *tuning = evaluation->tuning;
+    if (reach_runner(tuning) && !evaluation->admitted)
+        runner_admit(tuning->runner, tuning->runner_case, evaluation->id, evaluation->config,
+                     image_of(evaluation));
+    evaluation->admitted = true;
 }
 
-static void verify(Trial *trial) {
-    Contest *contest = trial->contest;
-    trial->state = TRIAL_VERIFYING;
-    trial->admitted = true;
-    if (reach_runner(contest))
-        runner_verify(contest->runner, contest->runner_case, trial->id, trial->config,
-                      image_of(trial));
+static void verify(Evaluation *evaluation) {
+    CaseTuning *tuning = evaluation->tuning;
+    evaluation->state = EVALUATION_VERIFYING;
+    evaluation->admitted = true;
+    if (reach_runner(tuning))
+        runner_verify(tuning->runner, tuning->runner_case, evaluation->id, evaluation->config,
+                      image_of(evaluation));
 }
 
 static const char *copy_optional(Arena *arena, const char *text) {
     return text ? arena_string(arena, text) : NULL;
 }
 
-void verdicts_settle(Trial *trial, Ruling ruling) {
-    Contest *contest = trial->contest;
-    Arena *arena = &contest->arena;
-    if (trial->state != TRIAL_SETTLED) {
-        contest->unsettled--;
-        contest->coordinator->progress.candidates_done++;
+void verdicts_settle(Evaluation *evaluation, Verdict verdict) {
+    CaseTuning *tuning = evaluation->tuning;
+    Arena *arena = &tuning->arena;
+    if (evaluation->state != EVALUATION_SETTLED) {
+        tuning->unsettled--;
+        tuning->coordinator->progress.candidates_done++;
     }
-    trial->state = TRIAL_SETTLED;
-    trial->ruling = (Ruling){arena_string(arena, ruling.status), copy_optional(arena, ruling.cause),
-                             copy_optional(arena, ruling.reason)};
-    trial->reproducer = NULL;
-    if (trial_is_ok(trial))
-        LIST_PUSH(arena, &contest->newcomers, trial);
-    else if (strcmp(ruling.status, "pruned") != 0 && !contest->failure &&
-             contest->kind != CONTEST_AUDIT)
-        trial->reproducer = reproducer_write(trial);
+    evaluation->state = EVALUATION_SETTLED;
+    evaluation->verdict = (Verdict){verdict.status, copy_optional(arena, verdict.cause),
+                                    copy_optional(arena, verdict.reason)};
+    evaluation->reproducer = NULL;
+    if (evaluation_is_ok(evaluation))
+        LIST_PUSH(arena, &tuning->newcomers, evaluation);
+    else if (verdict.status != STATUS_PRUNED && !tuning->failure && tuning->kind != TUNING_AUDIT)
+        evaluation->reproducer = reproducer_write(evaluation);
 }
 
 // ---- The journal
 
-static bool recall(Trial *trial) {
-    Contest *contest = trial->contest;
+static bool recall(Evaluation *evaluation) {
+    CaseTuning *tuning = evaluation->tuning;
     const json_t *record =
-        journal_find(&contest->journal, hash_combine(contest->standard.tag, trial->key));
-    const char *status = json_get_string(record, "status");
-    double timeout = contest->coordinator->options.runner.timeout;
+        journal_find(&tuning->journal, hash_combine(tuning->reference.key, evaluation->key));
+    Status status;
+    double timeout = tuning->coordinator->options.runner.timeout;
     // A launch that ran out of time gets another try if there is more now.
     double before = json_get_number(record, "timeout");
-    if (!*status || (strcmp(status, "timeout") == 0 && timeout > before))
+    if (!status_parse(json_get_string(record, "status"), &status) ||
+        (status == STATUS_TIMEOUT && timeout > before))
         return false;
-    trial->ran = true;
-    contest->coordinator->progress.recalled++;
-    verdicts_settle(trial, (Ruling){status, json_string_value(json_object_get(record, "cause")),
-                                    json_string_value(json_object_get(record, "reason"))});
+    evaluation->ran = true;
+    tuning->coordinator->progress.recalled++;
+    verdicts_settle(evaluation,
+                    (Verdict){status, json_string_value(json_object_get(record, "cause")),
+                              json_string_value(json_object_get(record, "reason"))});
     return true;
 }
 
 // A revised reference holds what several configs write. Its tag stands for it only if its own
 // config turns out to write all of that, since a later tune will rebuild it from that config alone.
-static bool is_rebuildable(const Contest *contest) {
-    const Trial *own = hash_map_find(&contest->trials_by_key, contest->standard.tag);
-    return !contest->revised || (own && trial_is_ok(own));
+static bool is_rebuildable(const CaseTuning *tuning) {
+    const Evaluation *own = hash_map_find(&tuning->evaluations_by_key, tuning->reference.key);
+    return !tuning->revised || (own && evaluation_is_ok(own));
 }
 
-static void write_verdicts(Contest *contest) {
-    const Standard *standard = &contest->standard;
-    if (!standard->tagged || !is_rebuildable(contest))
+static void write_verdicts(CaseTuning *tuning) {
+    const ReferenceState *reference = &tuning->reference;
+    if (!reference->has_key || !is_rebuildable(tuning))
         return;
-    for (int i = 0; i < contest->unjournalled.count; i++) {
-        const Trial *trial = contest->unjournalled.items[i];
-        const Ruling *ruling = &trial->ruling;
-        journal_append(&contest->journal, "verdict", hash_combine(standard->tag, trial->key),
-                       json_pack("{s:o, s:o, s:s, s:o*, s:o*, s:f}", "reference",
-                                 journal_hash(standard->tag), "config",
-                                 literals_to_json(trial->config), "status", ruling->status, "cause",
-                                 ruling->cause ? json_lossy_string(ruling->cause) : NULL, "reason",
-                                 ruling->reason ? json_lossy_string(ruling->reason) : NULL,
-                                 "timeout", contest->coordinator->options.runner.timeout));
+    for (int i = 0; i < tuning->unjournalled.count; i++) {
+        const Evaluation *evaluation = tuning->unjournalled.items[i];
+        const Verdict *verdict = &evaluation->verdict;
+        journal_append(
+            &tuning->journal, "verdict", hash_combine(reference->key, evaluation->key),
+            json_pack("{s:o, s:o, s:s, s:o*, s:o*, s:f}", "reference", journal_hash(reference->key),
+                      "config", literals_to_json(evaluation->config), "status",
+                      status_name(verdict->status), "cause",
+                      verdict->cause ? json_lossy_string(verdict->cause) : NULL, "reason",
+                      verdict->reason ? json_lossy_string(verdict->reason) : NULL, "timeout",
+                      tuning->coordinator->options.runner.timeout));
     }
-    contest->unjournalled.count = 0;
+    tuning->unjournalled.count = 0;
 }
 
-void verdicts_seek(Trial *trial) {
-    const Standard *standard = &trial->contest->standard;
-    if (!trial->contest->runner)
-        verdicts_settle(trial, (Ruling){.status = "ok"});
-    else if (standard->recallable && !standard->tagged)
-        trial->state = TRIAL_HELD;
-    else if (!standard->recallable || !recall(trial))
-        verify(trial);
+void verdicts_seek(Evaluation *evaluation) {
+    const ReferenceState *reference = &evaluation->tuning->reference;
+    if (!evaluation->tuning->runner)
+        verdicts_settle(evaluation, (Verdict){.status = STATUS_OK});
+    else if (reference->recallable && !reference->has_key)
+        evaluation->state = EVALUATION_HELD;
+    else if (!reference->recallable || !recall(evaluation))
+        verify(evaluation);
 }
 
 // ---- The reference
 
-static void release_held(Contest *contest) {
-    for (int i = 0; i < contest->trials.count; i++)
-        if (contest->trials.items[i]->state == TRIAL_HELD)
-            verdicts_seek(contest->trials.items[i]);
+static void release_held(CaseTuning *tuning) {
+    for (int i = 0; i < tuning->evaluations.count; i++)
+        if (tuning->evaluations.items[i]->state == EVALUATION_HELD)
+            verdicts_seek(tuning->evaluations.items[i]);
 }
 
-void verdicts_take_anchor(Contest *contest, const Hash *tag) {
-    Standard *standard = &contest->standard;
-    standard->tagged = tag != NULL;
-    standard->recallable &= standard->tagged;
-    if (tag) {
-        standard->tag = *tag;
-        if (!journal_find(&contest->journal, *tag))
-            journal_append(&contest->journal, "reference", *tag,
-                           json_pack("{s:O}", "summary", standard->summary));
-        write_verdicts(contest);
+void verdicts_take_reference_key(CaseTuning *tuning, const Hash *key) {
+    ReferenceState *reference = &tuning->reference;
+    reference->has_key = key != NULL;
+    reference->recallable &= reference->has_key;
+    if (key) {
+        reference->key = *key;
+        if (!journal_find(&tuning->journal, *key))
+            journal_append(&tuning->journal, "reference", *key,
+                           json_pack("{s:O}", "summary", reference->summary));
+        write_verdicts(tuning);
     }
-    release_held(contest);
+    release_held(tuning);
 }
 
 // Takes over `summary`.
-static void set_standard(Contest *contest, json_t *summary, bool recallable) {
-    Standard *standard = &contest->standard;
+static void set_reference(CaseTuning *tuning, json_t *summary, bool recallable) {
+    ReferenceState *reference = &tuning->reference;
     Error ignored;
-    json_decref(standard->summary);
-    *standard =
-        (Standard){.summary = summary, .edition = standard->edition + 1, .recallable = recallable};
-    standard->has_config = literals_from_json(&contest->arena, json_object_get(summary, "config"),
-                                              &standard->config, &ignored);
-    if (!standard->has_config) {
-        verdicts_take_anchor(contest, &contest->coordinator->site.toolchain.hash);
+    json_decref(reference->summary);
+    *reference = (ReferenceState){
+        .summary = summary, .revision = reference->revision + 1, .recallable = recallable};
+    reference->has_config = literals_from_json(&tuning->arena, json_object_get(summary, "config"),
+                                               &reference->config, &ignored);
+    if (!reference->has_config) {
+        verdicts_take_reference_key(tuning, &tuning->coordinator->site.toolchain.hash);
         return;
     }
-    for (int i = 0; i < contest->candidates.count; i++) {
-        const Candidate *candidate = contest->candidates.items[i];
-        if (candidate->trial && candidate->trial->build &&
-            literals_equal(candidate->config, standard->config)) {
-            verdicts_take_anchor(contest, &candidate->trial->key);
+    for (int i = 0; i < tuning->candidates.count; i++) {
+        const Candidate *candidate = tuning->candidates.items[i];
+        if (candidate->evaluation && candidate->evaluation->build &&
+            literals_equal(candidate->config, reference->config)) {
+            verdicts_take_reference_key(tuning, &candidate->evaluation->key);
             return;
         }
     }
-    standard->wants_anchor = true;
+    reference->wants_key = true;
 }
 
 // Whether the runner could choose this reference for the case as it is now.
-static bool is_eligible(Contest *contest, const json_t *summary) {
+static bool is_eligible(CaseTuning *tuning, const json_t *summary) {
     Arguments config;
     Error ignored;
-    ReferenceKind kind = contest->tuned->spec->reference.kind;
-    if (!literals_from_json(&contest->arena, json_object_get(summary, "config"), &config, &ignored))
+    ReferenceKind kind = tuning->tuned->spec->reference.kind;
+    if (!literals_from_json(&tuning->arena, json_object_get(summary, "config"), &config, &ignored))
         return kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG;
-    return kind == REFERENCE_CONFIG ? literals_equal(config, contest->tuned->reference_config)
-                                    : points_find(&contest->points, config) >= 0;
+    return kind == REFERENCE_CONFIG ? literals_equal(config, tuning->tuned->reference_config)
+                                    : points_find(&tuning->points, config) >= 0;
 }
 
 // Takes up the journal's reference that has the most verdicts.
-void verdicts_begin(Contest *contest) {
-    const json_t *records = contest->journal.records;
+void verdicts_begin(CaseTuning *tuning) {
+    const json_t *records = tuning->journal.records;
     json_t *counts = json_object(), *best = NULL;
     for (size_t i = 0; i < json_array_size(records); i++) {
-        const char *tag = json_get_string(json_array_get(records, i), "reference");
-        json_object_set_new(counts, tag, json_integer(json_get_integer(counts, tag) + 1));
+        const char *key = json_get_string(json_array_get(records, i), "reference");
+        json_object_set_new(counts, key, json_integer(json_get_integer(counts, key) + 1));
     }
     int64_t most = 1;
     for (size_t i = 0; i < json_array_size(records); i++) {
         const json_t *record = json_array_get(records, i);
         json_t *summary = json_object_get(record, "summary");
         int64_t count = json_get_integer(counts, json_get_string(record, "key"));
-        if (summary && count >= most && is_eligible(contest, summary)) {
+        if (summary && count >= most && is_eligible(tuning, summary)) {
             best = summary;
             most = count;
         }
     }
     json_decref(counts);
     if (best)
-        set_standard(contest, json_incref(best), true);
-    else if (contest->runner && contest->points.count)
-        verdicts_open(contest);
+        set_reference(tuning, json_incref(best), true);
+    else if (tuning->runner && tuning->points.count)
+        verdicts_open(tuning);
 }
 
 // Voids the verdicts that depend on the reference.
-static void revise(Contest *contest) {
-    contest->standard.recallable = false;
+static void revise(CaseTuning *tuning) {
+    tuning->reference.recallable = false;
     int kept = 0;
-    for (int i = 0; i < contest->trials.count; i++) {
-        Trial *trial = contest->trials.items[i];
-        const char *status = trial->ruling.status;
-        if (trial->state != TRIAL_SETTLED || !trial->ran ||
-            !(trial_is_ok(trial) || !strcmp(status, "wrong") || !strcmp(status, "disputed")))
+    for (int i = 0; i < tuning->evaluations.count; i++) {
+        Evaluation *evaluation = tuning->evaluations.items[i];
+        Status status = evaluation->verdict.status;
+        if (evaluation->state != EVALUATION_SETTLED || !evaluation->ran ||
+            !(evaluation_is_ok(evaluation) || status == STATUS_WRONG || status == STATUS_DISPUTED))
             continue;
-        contest->unsettled++;
-        contest->coordinator->progress.candidates_done--;
-        verify(trial);
+        tuning->unsettled++;
+        tuning->coordinator->progress.candidates_done--;
+        verify(evaluation);
     }
-    for (int i = 0; i < contest->unjournalled.count; i++)
-        if (contest->unjournalled.items[i]->state == TRIAL_SETTLED)
-            contest->unjournalled.items[kept++] = contest->unjournalled.items[i];
-    contest->unjournalled.count = kept;
-    release_held(contest);
-    timing_restart(contest);
+    for (int i = 0; i < tuning->unjournalled.count; i++)
+        if (tuning->unjournalled.items[i]->state == EVALUATION_SETTLED)
+            tuning->unjournalled.items[kept++] = tuning->unjournalled.items[i];
+    tuning->unjournalled.count = kept;
+    release_held(tuning);
+    timing_restart(tuning);
 }
 
-static void take_reference(Contest *contest, const ReferenceSummary *reference) {
-    const Standard *standard = &contest->standard;
-    json_t *summary = json_pack("{s:s, s:o*, s:o*, s:o*}", "kind", reference->kind, "config",
-                                reference->has_config ? literals_to_json(reference->config) : NULL,
-                                "resolution", record_rounded(reference->resolution), "note",
-                                reference->note ? json_lossy_string(reference->note) : NULL);
-    contest->timeline.reference = contest_clock(contest);
-    bool same = standard->summary && standard->has_config == reference->has_config &&
-                (!reference->has_config || literals_equal(standard->config, reference->config));
+static void take_reference(CaseTuning *tuning, const ReferenceSummary *made) {
+    const ReferenceState *reference = &tuning->reference;
+    json_t *summary = json_pack("{s:s, s:o*, s:o*, s:o*}", "kind", made->kind, "config",
+                                made->has_config ? literals_to_json(made->config) : NULL,
+                                "resolution", record_rounded(made->resolution), "note",
+                                made->note ? json_lossy_string(made->note) : NULL);
+    tuning->timeline.reference = case_tuning_clock(tuning);
+    bool same = reference->summary && reference->has_config == made->has_config &&
+                (!made->has_config || literals_equal(reference->config, made->config));
     if (same) {
-        json_decref(standard->summary);
-        contest->standard.summary = summary;
+        json_decref(reference->summary);
+        tuning->reference.summary = summary;
         return;
     }
-    if (standard->recallable)
-        revise(contest);
-    set_standard(contest, summary, false);
+    if (reference->recallable)
+        revise(tuning);
+    set_reference(tuning, summary, false);
 }
 
-static void take_verdict(Contest *contest, const RunnerEvent *event) {
-    Trial *trial = contest->trials.items[event->candidate];
+static void take_verdict(CaseTuning *tuning, const RunnerEvent *event) {
+    Evaluation *evaluation = tuning->evaluations.items[event->candidate];
     if (event->abandons_batch) {
-        race_withdraw(contest->race, trial->id);
-        timing_take_batch(contest, NULL);
+        race_withdraw(tuning->race, evaluation->id);
+        timing_take_batch(tuning, NULL);
     } else {
-        contest->coordinator->progress.verified++;
-        contest->timeline.verified = contest_clock(contest);
+        tuning->coordinator->progress.verified++;
+        tuning->timeline.verified = case_tuning_clock(tuning);
     }
-    // A trial that failed while it was timed stays out, whatever a pending verification says.
-    if (trial->state == TRIAL_SETTLED && !trial_is_ok(trial))
+    // An evaluation that failed while it was timed stays out, whatever a pending verification says.
+    if (evaluation->state == EVALUATION_SETTLED && !evaluation_is_ok(evaluation))
         return;
-    trial->ran = true;
-    verdicts_settle(trial, (Ruling){verdict_name(event->verdict), event->cause, event->reason});
-    if (event->verdict != VERDICT_DISPUTED)
-        LIST_PUSH(&contest->arena, &contest->unjournalled, trial);
-    write_verdicts(contest);
+    evaluation->ran = true;
+    verdicts_settle(evaluation, (Verdict){event->status, event->cause, event->reason});
+    if (event->status != STATUS_DISPUTED)
+        LIST_PUSH(&tuning->arena, &tuning->unjournalled, evaluation);
+    write_verdicts(tuning);
 }
 
-static void take_failure(Contest *contest, const Error *error) {
-    contest->runner_failure = arena_copy(&contest->arena, error, sizeof *error);
-    if (!strstr(error->message, contest->tuned->spec->path))
-        case_fail_within(contest->tuned, contest->runner_failure);
-    for (int i = 0; i < contest->trials.count; i++)
-        if (contest->trials.items[i]->admitted)
-            contest_fail(contest, contest->runner_failure);
+static void take_failure(CaseTuning *tuning, const Error *error) {
+    tuning->runner_failure = arena_copy(&tuning->arena, error, sizeof *error);
+    if (!strstr(error->message, tuning->tuned->spec->path))
+        case_fail_within(tuning->tuned, tuning->runner_failure);
+    for (int i = 0; i < tuning->evaluations.count; i++)
+        if (tuning->evaluations.items[i]->admitted)
+            case_tuning_fail(tuning, tuning->runner_failure);
 }
 
-void verdicts_take_event(Contest *contest, const RunnerEvent *event) {
-    contest->revised |= event->kind == RUNNER_REVISED;
+void verdicts_take_event(CaseTuning *tuning, const RunnerEvent *event) {
+    tuning->revised |= event->kind == RUNNER_REVISED;
     if (event->kind == RUNNER_CASE_FAILED)
-        take_failure(contest, event->error);
+        take_failure(tuning, event->error);
     else if (event->kind == RUNNER_CASE_READY)
-        take_reference(contest, &event->reference);
+        take_reference(tuning, &event->reference);
     else if (event->kind == RUNNER_REVISED)
-        revise(contest);
+        revise(tuning);
     else if (event->kind == RUNNER_VERDICT)
-        take_verdict(contest, event);
+        take_verdict(tuning, event);
     else if (event->kind == RUNNER_TIMED)
-        timing_take_batch(contest, event);
+        timing_take_batch(tuning, event);
 }

@@ -5,12 +5,12 @@
 #include "builder/builder.h"
 #include "runner/runner.h"
 
-typedef struct Subject {
+typedef struct BenchCandidate {
     const Case *tuned;
     Arguments config;
     CompilerKind compiler;
 
-    const char *status; // as in results: "ok" until something fails
+    Status status; // STATUS_OK until something fails
     const char *reason;
 
     bool built;
@@ -19,19 +19,19 @@ typedef struct Subject {
     Hash launch;      // of the memory, the inputs, the grid and the values passed
     Hash fingerprint; // of that and the binary
 
-    // Where the runner holds it: in its own case, or in one that it shares with another subject.
+    // Where the runner holds it: in its own case, or in one that it shares with another candidate.
     int case_id;
-    int candidate;
+    int number;
     ReferenceSummary reference;
-} Subject;
+} BenchCandidate;
 
 // A config that cannot be built gets its status; only a fault of the machine is a failure.
 // `facts` is the caller's to release.
-MUST_CHECK bool subject_build(Subject *subject, Arena *arena, Builder *builder,
-                              const Target *target, Error *error);
+MUST_CHECK bool candidate_build(BenchCandidate *candidate, Arena *arena, Builder *builder,
+                                const Target *target, Error *error);
 
-bool subject_is_sound(const Subject *subject); // false for NULL
-bool subjects_identical(const Subject *left, const Subject *right);
+bool candidate_is_sound(const BenchCandidate *candidate); // false for NULL
+bool candidates_identical(const BenchCandidate *left, const BenchCandidate *right);
 
 // Whether `guest` would be launched in the host's case exactly as in its own.
-bool subject_fits_in(const Subject *guest, const Subject *host);
+bool candidate_fits_in(const BenchCandidate *guest, const BenchCandidate *host);

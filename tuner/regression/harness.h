@@ -1,45 +1,46 @@
-// Verifies subjects on one device, and times them in a series of fresh processes.
+// Verifies candidates on one device, and times them in a series of fresh processes.
 //
-// References are made once. Then each process times every bout in turn, the two sides of one
+// References are made once. Then each process times every pair in turn, the two sides of one
 // alternating launch by launch, so that whatever is peculiar to a process or a moment falls on
 // both.
 #pragma once
 
 #include "tuner/regression/candidate.h"
 
-typedef struct Rig Rig;
+typedef struct Harness Harness;
 
-// One subject, or a base and a head.
+// One candidate, or a base and a head.
 typedef struct {
-    Subject *sides[2];    // either may be NULL
+    BenchCandidate *sides[2]; // either may be NULL
     json_t *processes[2]; // the caller's lists, which get {"time_us", "samples_us", ...} from each
     int samples;          // for each side in one process; chosen in the first
-} Bout;
+} TimedPair;
 
 // Waits until the device is known.
-MUST_CHECK Rig *rig_start(const RunnerOptions *options, Error *error);
-void rig_stop(Rig *rig); // accepts NULL
-const DeviceProperties *rig_device(const Rig *rig);
-const Target *rig_target(const Rig *rig);
+MUST_CHECK Harness *harness_start(const RunnerOptions *options, Error *error);
+void harness_stop(Harness *harness); // accepts NULL
+const DeviceProperties *harness_device(const Harness *harness);
+const Target *harness_target(const Harness *harness);
 // Of the latest timing: NULL before any, and the health also where it is unknown.
-const char *rig_timer(const Rig *rig);
-const DeviceHealth *rig_health(const Rig *rig);
+const char *harness_timer(const Harness *harness);
+const DeviceHealth *harness_health(const Harness *harness);
 
 // Ends the device's process, to leave the device to others; the next use starts another.
-void rig_rest(Rig *rig);
+void harness_rest(Harness *harness);
 
-// Verifies each of the built subjects against its own case's reference, and sets its status. The
-// subjects and their cases must outlive the rig.
-MUST_CHECK bool rig_verify(Rig *rig, Subject *const *subjects, int count, Error *error);
+// Verifies each of the built candidates against its own case's reference, and sets its status. The
+// candidates and their cases must outlive the harness.
+MUST_CHECK bool harness_verify(Harness *harness, BenchCandidate *const *candidates, int count,
+                               Error *error);
 
 // Moves a verified guest into the host's case if it fits there, so that both are timed on the same
 // memory. With `compare_output`, it must also agree with the host's reference, or it is wrong.
-MUST_CHECK bool rig_share(Rig *rig, Subject *guest, const Subject *host, bool compare_output,
-                          Error *error);
+MUST_CHECK bool harness_share(Harness *harness, BenchCandidate *guest, const BenchCandidate *host,
+                              bool compare_output, Error *error);
 
-// Times the sound sides of every bout in one fresh process. A side that fails gets its status.
-MUST_CHECK bool rig_time(Rig *rig, Bout *bouts, int count, Error *error);
+// Times the sound sides of every pair in one fresh process. A side that fails gets its status.
+MUST_CHECK bool harness_time(Harness *harness, TimedPair *pairs, int count, Error *error);
 
 // Reads the hardware counters of one launch into a new object. ERROR_MISSING says why there are
 // none.
-MUST_CHECK json_t *rig_count(Rig *rig, const Subject *subject, Error *error);
+MUST_CHECK json_t *harness_count(Harness *harness, const BenchCandidate *candidate, Error *error);

@@ -23,14 +23,14 @@ enum {
 typedef struct {
     int point;
     double time_us; // NAN while pending
-} Trial;
+} Observation;
 
 struct Model {
     Arena *arena;
     const SearchSpace *space;
     Random random;
     Gaussian *gaussian;
-    LIST(Trial) trials;
+    LIST(Observation) observations;
     int observed;
     double best_us;
     int renew_at;                     // the number of observations
@@ -52,38 +52,40 @@ Model *model_create(Arena *arena, const SearchSpace *space, uint64_t seed) {
     return model;
 }
 
-static void train_on(Model *model, int trial) {
-    gaussian_add(model->gaussian, model->trials.items[trial].point);
-    model->trained[model->trained_count++] = trial;
+static void train_on(Model *model, int observation) {
+    gaussian_add(model->gaussian, model->observations.items[observation].point);
+    model->trained[model->trained_count++] = observation;
 }
 
 void model_expect(Model *model, int point) {
-    LIST_PUSH(model->arena, &model->trials, (Trial){point, NAN});
+    LIST_PUSH(model->arena, &model->observations, (Observation){point, NAN});
     if (model->pool_count > 0 && model->trained_count < GAUSSIAN_MAX_POINTS)
-        train_on(model, model->trials.count - 1);
+        train_on(model, model->observations.count - 1);
 }
 
 void model_observe(Model *model, int point, double time_us) {
-    for (int i = model->trials.count - 1; i >= 0; i--) {
-        Trial *trial = &model->trials.items[i];
-        if (trial->point != point)
+    for (int i = model->observations.count - 1; i >= 0; i--) {
+        Observation *observation = &model->observations.items[i];
+        if (observation->point != point)
             continue;
-        model->observed += isnan(trial->time_us) != 0;
-        trial->time_us = time_us > 0 ? time_us : INFINITY;
+        model->observed += isnan(observation->time_us) != 0;
+        observation->time_us = time_us > 0 ? time_us : INFINITY;
         // A new best needs its neighbours in the pool.
-        if (trial->time_us < 0.98 * model->best_us && model->space->point_count > GAUSSIAN_MAX_POOL)
+        if (observation->time_us < 0.98 * model->best_us &&
+            model->space->point_count > GAUSSIAN_MAX_POOL)
             model->renew_at = (int)fmin(model->renew_at, model->observed + 4);
-        model->best_us = fmin(model->best_us, trial->time_us);
+        model->best_us = fmin(model->best_us, observation->time_us);
         return;
     }
 }
 
 // Fills in the trials' speeds less their mean, and returns that of the best.
-static double centred_speeds(const Model *model, const int *trials, int count, double *values) {
+static double centred_speeds(const Model *model, const int *observations, int count,
+                             double *values) {
     double sum = 0;
     int known = 0;
     for (int i = 0; i < count; i++) {
-        values[i] = model->best_us / model->trials.items[trials[i]].time_us;
+        values[i] = model->best_us / model->observations.items[observations[i]].time_us;
         if (!isnan(values[i])) {
             sum += values[i];
             known++;
@@ -95,11 +97,11 @@ static double centred_speeds(const Model *model, const int *trials, int count, d
     return 1 - mean;
 }
 
-static int compare_trials(const void *left, const void *right, void *trials) {
+static int compare_trials(const void *left, const void *right, void *observations) {
     int first = *(const int *)left;
     int second = *(const int *)right;
-    double first_us = ((const Trial *)trials)[first].time_us;
-    double second_us = ((const Trial *)trials)[second].time_us;
+    double first_us = ((const Observation *)observations)[first].time_us;
+    double second_us = ((const Observation *)observations)[second].time_us;
     return first_us == second_us ? first - second : (first_us > second_us) - (first_us < second_us);
 }
 
@@ -108,10 +110,10 @@ static int compare_trials(const void *left, const void *right, void *trials) {
 static int *rank_trials(Model *model, Arena *scratch) {
     int *ranked = ARENA_ARRAY(scratch, int, model->observed);
     int count = 0;
-    for (int i = 0; i < model->trials.count; i++)
-        if (!isnan(model->trials.items[i].time_us))
+    for (int i = 0; i < model->observations.count; i++)
+        if (!isnan(model->observations.items[i].time_us))
             ranked[count++] = i;
-    qsort_r(ranked, (size_t)count, sizeof *ranked, compare_trials, model->trials.items);
+    qsort_r(ranked, (size_t)count, sizeof *ranked, compare_trials, model->observations.items);
     int kept = (int)fmin(count, MAX_FITTED / 4.0);
     random_shuffle(&model->random, ranked + kept, count - kept);
     return ranked;
@@ -123,7 +125,7 @@ static int steps_from_best(const Model *model, const int *ranked, int point) {
     const uint16_t *own = model->space->levels + (size_t)point * axes;
     int least = (int)axes;
     for (int i = 0; i < POOL_CENTRES && i < model->observed; i++) {
-        size_t centre = (size_t)model->trials.items[ranked[i]].point;
+        size_t centre = (size_t)model->observations.items[ranked[i]].point;
         int steps = 0;
         for (size_t axis = 0; axis < axes; axis++)
             steps += own[axis] != model->space->levels[centre * axes + axis];
@@ -160,7 +162,7 @@ static void fit_weights(Model *model, const int *ranked) {
     double values[MAX_FITTED];
     int count = (int)fmin(model->observed, MAX_FITTED);
     for (int i = 0; i < count; i++)
-        points[i] = model->trials.items[ranked[i]].point;
+        points[i] = model->observations.items[ranked[i]].point;
     centred_speeds(model, ranked, count, values);
     gaussian_fit(model->gaussian, points, values, count);
 }
@@ -175,8 +177,8 @@ static void renew(Model *model, const bool *proposed) {
     for (int i = 0; i < model->observed && i < MAX_TRAINED; i++)
         train_on(model, ranked[i]);
     int room = (MAX_TRAINED + GAUSSIAN_MAX_POINTS) / 2;
-    for (int i = 0; i < model->trials.count && model->trained_count < room; i++)
-        if (isnan(model->trials.items[i].time_us))
+    for (int i = 0; i < model->observations.count && model->trained_count < room; i++)
+        if (isnan(model->observations.items[i].time_us))
             train_on(model, i);
     model->renew_at = model->observed + 4 + model->observed / 5;
     arena_release(&scratch);

@@ -20,7 +20,7 @@ static const double warm_up_share = 0.05; // of the budget
 static const double error_rate = 0.005;   // of one look at one pair
 
 typedef struct {
-    int candidate;
+    int number;
     bool incumbent;
     bool withdrawn;
     int attempts;
@@ -32,7 +32,7 @@ typedef struct {
     bool running;  // still in the rounds
     LIST(double) samples;
     int first_round_sample; // the samples from here on are one for each round, from round 0
-} Entrant;
+} RaceCandidate;
 
 typedef enum { BATCH_NONE, BATCH_SCREENING, BATCH_ROUNDS } BatchKind;
 
@@ -40,9 +40,9 @@ struct Race {
     Arena *arena;
     RaceOptions options;
     Random random;
-    LIST(Entrant *) entrants;
-    LIST(Entrant *) by_candidate;
-    Entrant *leader; // during screening, the pacer
+    LIST(RaceCandidate *) candidates;
+    LIST(RaceCandidate *) by_number;
+    RaceCandidate *leader; // during screening, the pacer
     bool closed;
     bool in_rounds;
     bool finished;
@@ -65,13 +65,13 @@ Race *race_create(Arena *arena, RaceOptions options) {
     return race;
 }
 
-static Entrant *find_entrant(const Race *race, int candidate) {
-    bool known = candidate >= 0 && candidate < race->by_candidate.count;
-    return known ? race->by_candidate.items[candidate] : NULL;
+static RaceCandidate *find_candidate(const Race *race, int number) {
+    bool known = number >= 0 && number < race->by_number.count;
+    return known ? race->by_number.items[number] : NULL;
 }
 
-static bool is_screened(const Entrant *entrant) {
-    return !entrant->withdrawn && entrant->raw_us > 0;
+static bool is_screened(const RaceCandidate *candidate) {
+    return !candidate->withdrawn && candidate->raw_us > 0;
 }
 
 static bool is_sample(double time_us) {
@@ -83,15 +83,15 @@ static double as_sample(double time_us) {
     return is_sample(time_us) ? fmax(time_us, 0.001) : NAN;
 }
 
-void race_join(Race *race, int candidate, bool incumbent) {
-    if (find_entrant(race, candidate))
+void race_join(Race *race, int number, bool incumbent) {
+    if (find_candidate(race, number))
         return;
-    Entrant *entrant = ARENA_NEW(race->arena, Entrant);
-    *entrant = (Entrant){.candidate = candidate, .incumbent = incumbent};
-    LIST_PUSH(race->arena, &race->entrants, entrant);
-    while (race->by_candidate.count <= candidate)
-        LIST_PUSH(race->arena, &race->by_candidate, NULL);
-    race->by_candidate.items[candidate] = entrant;
+    RaceCandidate *candidate = ARENA_NEW(race->arena, RaceCandidate);
+    *candidate = (RaceCandidate){.number = number, .incumbent = incumbent};
+    LIST_PUSH(race->arena, &race->candidates, candidate);
+    while (race->by_number.count <= number)
+        LIST_PUSH(race->arena, &race->by_number, NULL);
+    race->by_number.items[number] = candidate;
 }
 
 void race_close(Race *race) {
@@ -100,32 +100,32 @@ void race_close(Race *race) {
 
 // Screening
 
-static Entrant *fastest_screened(const Race *race) {
-    Entrant *fastest = NULL;
-    for (int i = 0; i < race->entrants.count; i++) {
-        Entrant *entrant = race->entrants.items[i];
-        if (is_screened(entrant) && (!fastest || entrant->paced_us < fastest->paced_us))
-            fastest = entrant;
+static RaceCandidate *fastest_screened(const Race *race) {
+    RaceCandidate *fastest = NULL;
+    for (int i = 0; i < race->candidates.count; i++) {
+        RaceCandidate *candidate = race->candidates.items[i];
+        if (is_screened(candidate) && (!fastest || candidate->paced_us < fastest->paced_us))
+            fastest = candidate;
     }
     return fastest;
 }
 
 static double lowest_raw_us(const Race *race) {
     double lowest = INFINITY;
-    for (int i = 0; i < race->entrants.count; i++)
-        if (is_screened(race->entrants.items[i]))
-            lowest = fmin(lowest, race->entrants.items[i]->raw_us);
+    for (int i = 0; i < race->candidates.count; i++)
+        if (is_screened(race->candidates.items[i]))
+            lowest = fmin(lowest, race->candidates.items[i]->raw_us);
     return lowest;
 }
 
 // How much slower than the best a candidate may look in screening and still be the best.
 static double screening_factor(const Race *race) {
     Arena scratch = {0};
-    double *spreads = ARENA_ARRAY(&scratch, double, race->entrants.count);
+    double *spreads = ARENA_ARRAY(&scratch, double, race->candidates.count);
     int count = 0;
-    for (int i = 0; i < race->entrants.count; i++)
-        if (is_screened(race->entrants.items[i]))
-            spreads[count++] = race->entrants.items[i]->spread;
+    for (int i = 0; i < race->candidates.count; i++)
+        if (is_screened(race->candidates.items[i]))
+            spreads[count++] = race->candidates.items[i]->spread;
     double typical = count ? statistics_median(spreads, count) : 1;
     arena_release(&scratch);
     return screening_margin * pow(typical, 4);
@@ -133,15 +133,16 @@ static double screening_factor(const Race *race) {
 
 // Mirrored (A B C C B A), so that a rising clock gives everyone a late sample.
 static bool plan_screening(Race *race) {
-    for (int i = 0; i < race->entrants.count; i++) {
-        Entrant *entrant = race->entrants.items[i];
-        if (!entrant->withdrawn && entrant->raw_us == 0 && entrant->attempts < SCREENING_ATTEMPTS)
-            LIST_PUSH(race->arena, &race->launches, entrant->candidate);
+    for (int i = 0; i < race->candidates.count; i++) {
+        RaceCandidate *candidate = race->candidates.items[i];
+        if (!candidate->withdrawn && candidate->raw_us == 0 &&
+            candidate->attempts < SCREENING_ATTEMPTS)
+            LIST_PUSH(race->arena, &race->launches, candidate->number);
     }
     if (race->launches.count == 0)
         return false;
     if (race->leader)
-        LIST_PUSH(race->arena, &race->launches, race->leader->candidate);
+        LIST_PUSH(race->arena, &race->launches, race->leader->number);
     for (int i = race->launches.count - 1; i >= 0; i--)
         LIST_PUSH(race->arena, &race->launches, race->launches.items[i]);
     return true;
@@ -151,28 +152,28 @@ static void record_screening(Race *race, const double *times_us) {
     int half = race->launches.count / 2;
     double drift = 1;
     for (int i = half - 1; i >= 0; i--) { // the pacer, if any, comes first
-        Entrant *entrant = find_entrant(race, race->launches.items[i]);
+        RaceCandidate *candidate = find_candidate(race, race->launches.items[i]);
         double pair[2] = {times_us[i], times_us[race->launches.count - 1 - i]};
         for (int j = 0; j < 2; j++)
             pair[j] = as_sample(pair[j]);
         double lower = fmin(pair[0], pair[1]);
-        entrant->attempts++;
+        candidate->attempts++;
         if (isnan(lower))
             continue;
-        if (entrant->raw_us > 0) {
-            drift = lower / entrant->paced_us;
-            entrant->raw_us = fmin(entrant->raw_us, lower);
+        if (candidate->raw_us > 0) {
+            drift = lower / candidate->paced_us;
+            candidate->raw_us = fmin(candidate->raw_us, lower);
             continue;
         }
-        entrant->raw_us = lower;
-        entrant->paced_us = lower / drift;
-        entrant->spread = fmax(pair[0], pair[1]) / lower;
+        candidate->raw_us = lower;
+        candidate->paced_us = lower / drift;
+        candidate->spread = fmax(pair[0], pair[1]) / lower;
         for (int j = 0; j < 2; j++)
             if (!isnan(pair[j]))
-                LIST_PUSH(race->arena, &entrant->samples, pair[j]);
+                LIST_PUSH(race->arena, &candidate->samples, pair[j]);
     }
     // Changing the pacer for every lucky sample would make the scale itself drift downwards.
-    Entrant *fastest = fastest_screened(race);
+    RaceCandidate *fastest = fastest_screened(race);
     if (!race->leader ||
         (fastest && fastest->paced_us * screening_factor(race) < race->leader->paced_us))
         race->leader = fastest;
@@ -191,28 +192,28 @@ static void start_rounds(Race *race) {
     double factor = screening_factor(race);
     double paced_limit = race->leader->paced_us * factor + screening_margin_us;
     double raw_limit = lowest_raw_us(race) * factor + screening_margin_us;
-    for (int i = 0; i < race->entrants.count; i++) {
-        Entrant *entrant = race->entrants.items[i];
-        bool close = entrant->paced_us <= paced_limit || entrant->raw_us <= raw_limit;
-        entrant->running =
-            is_screened(entrant) && (close || entrant->incumbent || race->options.rounds);
-        entrant->first_round_sample = entrant->samples.count;
+    for (int i = 0; i < race->candidates.count; i++) {
+        RaceCandidate *candidate = race->candidates.items[i];
+        bool close = candidate->paced_us <= paced_limit || candidate->raw_us <= raw_limit;
+        candidate->running =
+            is_screened(candidate) && (close || candidate->incumbent || race->options.rounds);
+        candidate->first_round_sample = candidate->samples.count;
     }
 }
 
-static int rounds_run(const Race *race, const Entrant *entrant) {
-    return race->in_rounds ? entrant->samples.count - entrant->first_round_sample : 0;
+static int rounds_run(const Race *race, const RaceCandidate *candidate) {
+    return race->in_rounds ? candidate->samples.count - candidate->first_round_sample : 0;
 }
 
-static double sample_cost_us(const Race *race, const Entrant *entrant) {
-    return entrant->raw_us + race->options.overhead_us;
+static double sample_cost_us(const Race *race, const RaceCandidate *candidate) {
+    return candidate->raw_us + race->options.overhead_us;
 }
 
 static double round_cost_us(const Race *race) {
     double cost = 0;
-    for (int i = 0; i < race->entrants.count; i++)
-        if (race->entrants.items[i]->running)
-            cost += sample_cost_us(race, race->entrants.items[i]);
+    for (int i = 0; i < race->candidates.count; i++)
+        if (race->candidates.items[i]->running)
+            cost += sample_cost_us(race, race->candidates.items[i]);
     return cost;
 }
 
@@ -232,23 +233,24 @@ static void plan_rounds(Race *race) {
     race->warm_up_launches =
         race->rounds_tried ? 0 : (int)fmin(ceil(warm_up), MAX_WARM_UP_LAUNCHES);
     for (int i = 0; i < race->warm_up_launches; i++)
-        LIST_PUSH(race->arena, &race->launches, race->leader->candidate);
+        LIST_PUSH(race->arena, &race->launches, race->leader->number);
     for (int round = (int)fmax(1, affordable_rounds(race)); round > 0; round--) {
         int start = race->launches.count;
-        for (int i = 0; i < race->entrants.count; i++)
-            if (race->entrants.items[i]->running)
-                LIST_PUSH(race->arena, &race->launches, race->entrants.items[i]->candidate);
+        for (int i = 0; i < race->candidates.count; i++)
+            if (race->candidates.items[i]->running)
+                LIST_PUSH(race->arena, &race->launches, race->candidates.items[i]->number);
         race->round_size = race->launches.count - start;
         random_shuffle(&race->random, race->launches.items + start, race->round_size);
     }
 }
 
 // The logarithm of one's time over the other's, from the rounds that both ran.
-static Estimate paired_gap(const Race *race, const Entrant *entrant, const Entrant *other) {
+static Estimate paired_gap(const Race *race, const RaceCandidate *candidate,
+                           const RaceCandidate *other) {
     double gaps[RACE_MAX_ROUNDS];
-    int count = (int)fmin(rounds_run(race, entrant), rounds_run(race, other));
+    int count = (int)fmin(rounds_run(race, candidate), rounds_run(race, other));
     for (int round = 0; round < count; round++)
-        gaps[round] = log(entrant->samples.items[entrant->first_round_sample + round] /
+        gaps[round] = log(candidate->samples.items[candidate->first_round_sample + round] /
                           other->samples.items[other->first_round_sample + round]);
     return statistics_trimmed_mean(gaps, count);
 }
@@ -262,18 +264,18 @@ static double tie_gap(const Race *race) {
 static bool judge(Race *race, bool last_look) {
     double tie = tie_gap(race);
     bool undecided = false;
-    for (int i = 0; i < race->entrants.count; i++) {
-        Entrant *entrant = race->entrants.items[i];
-        if (!entrant->running || entrant == race->leader)
+    for (int i = 0; i < race->candidates.count; i++) {
+        RaceCandidate *candidate = race->candidates.items[i];
+        if (!candidate->running || candidate == race->leader)
             continue;
-        Estimate gap = paired_gap(race, entrant, race->leader);
+        Estimate gap = paired_gap(race, candidate, race->leader);
         Interval bounds = statistics_interval(gap, error_rate);
         bool slower = gap.mean > tie && bounds.low > 0;
-        if (entrant->incumbent && !last_look)
+        if (candidate->incumbent && !last_look)
             slower = bounds.low > 3 * tie;
         if (slower)
-            entrant->running = false;
-        else if (entrant->incumbent)
+            candidate->running = false;
+        else if (candidate->incumbent)
             undecided |= bounds.high > tie && bounds.low < tie / 2;
         else
             undecided |= bounds.low < -tie / 2;
@@ -284,10 +286,10 @@ static bool judge(Race *race, bool last_look) {
 static void review_rounds(Race *race) {
     bool undecided = true;
     if (race->rounds > 0) {
-        for (int i = 0; i < race->entrants.count; i++) {
-            Entrant *entrant = race->entrants.items[i];
-            if (entrant->running && paired_gap(race, entrant, race->leader).mean < 0)
-                race->leader = entrant;
+        for (int i = 0; i < race->candidates.count; i++) {
+            RaceCandidate *candidate = race->candidates.items[i];
+            if (candidate->running && paired_gap(race, candidate, race->leader).mean < 0)
+                race->leader = candidate;
         }
         undecided = race->options.rounds || judge(race, false);
     }
@@ -299,14 +301,14 @@ static void review_rounds(Race *race) {
 static void record_rounds(Race *race, const double *times_us) {
     const int *launches = race->launches.items;
     for (int i = 0; i < race->launches.count; i++)
-        race->spent_us += sample_cost_us(race, find_entrant(race, launches[i]));
+        race->spent_us += sample_cost_us(race, find_candidate(race, launches[i]));
     for (int start = race->warm_up_launches; start < race->launches.count;
          start += race->round_size) {
         bool whole = race->rounds < RACE_MAX_ROUNDS;
         for (int i = start; i < start + race->round_size; i++)
-            whole &= is_sample(times_us[i]) || find_entrant(race, launches[i])->withdrawn;
+            whole &= is_sample(times_us[i]) || find_candidate(race, launches[i])->withdrawn;
         for (int i = start; whole && i < start + race->round_size; i++)
-            LIST_PUSH(race->arena, &find_entrant(race, launches[i])->samples,
+            LIST_PUSH(race->arena, &find_candidate(race, launches[i])->samples,
                       as_sample(times_us[i]));
         race->rounds += whole;
         race->rounds_tried++;
@@ -341,78 +343,79 @@ void race_record(Race *race, const double *times_us) {
     race->batch_kind = BATCH_NONE;
 }
 
-void race_withdraw(Race *race, int candidate) {
-    Entrant *entrant = find_entrant(race, candidate);
-    if (!entrant)
+void race_withdraw(Race *race, int number) {
+    RaceCandidate *candidate = find_candidate(race, number);
+    if (!candidate)
         return;
-    entrant->withdrawn = true;
-    entrant->running = false;
-    if (entrant != race->leader)
+    candidate->withdrawn = true;
+    candidate->running = false;
+    if (candidate != race->leader)
         return;
     // Everyone who left was judged against this one, so the rounds start again.
     race->in_rounds = race->finished = false;
-    for (int i = 0; i < race->entrants.count; i++)
-        race->entrants.items[i]->running = false;
+    for (int i = 0; i < race->candidates.count; i++)
+        race->candidates.items[i]->running = false;
     race->leader = fastest_screened(race);
 }
 
 bool race_finished(const Race *race) {
-    return race->finished || (race->closed && race->entrants.count == 0);
+    return race->finished || (race->closed && race->candidates.count == 0);
 }
 
 // Standings
 
-static const Entrant *winner_of(const Race *race) {
+static const RaceCandidate *winner_of(const Race *race) {
     if (!race->in_rounds)
         return fastest_screened(race);
-    for (int i = 0; i < race->entrants.count; i++)
-        if (race->entrants.items[i]->incumbent && race->entrants.items[i]->running)
-            return race->entrants.items[i];
+    for (int i = 0; i < race->candidates.count; i++)
+        if (race->candidates.items[i]->incumbent && race->candidates.items[i]->running)
+            return race->candidates.items[i];
     return race->leader;
 }
 
 int race_winner(const Race *race) {
-    const Entrant *winner = winner_of(race);
-    return winner ? winner->candidate : -1;
+    const RaceCandidate *winner = winner_of(race);
+    return winner ? winner->number : -1;
 }
 
-static void stand_by_median(const Race *race, const Entrant *entrant, RaceStanding *standing) {
+static void stand_by_median(const Race *race, const RaceCandidate *candidate,
+                            RaceStanding *standing) {
     double times[RACE_MAX_ROUNDS];
-    int count = rounds_run(race, entrant);
+    int count = rounds_run(race, candidate);
     for (int round = 0; round < count; round++)
-        times[round] = entrant->samples.items[entrant->first_round_sample + round];
+        times[round] = candidate->samples.items[candidate->first_round_sample + round];
     Interval interval = statistics_median_interval(times, count);
     standing->time_us = statistics_median(times, count);
     standing->low_us = interval.low;
     standing->high_us = interval.high;
 }
 
-bool race_standing(const Race *race, int candidate, RaceStanding *standing) {
-    const Entrant *entrant = find_entrant(race, candidate);
-    if (!entrant || !is_screened(entrant))
+bool race_standing(const Race *race, int number, RaceStanding *standing) {
+    const RaceCandidate *candidate = find_candidate(race, number);
+    if (!candidate || !is_screened(candidate))
         return false;
-    *standing = (RaceStanding){.time_us = entrant->paced_us,
-                               .low_us = entrant->paced_us,
-                               .high_us = entrant->paced_us * entrant->spread,
-                               .samples_us = entrant->samples.items,
-                               .sample_count = entrant->samples.count,
-                               .tied = entrant->running};
+    *standing = (RaceStanding){.time_us = candidate->paced_us,
+                               .low_us = candidate->paced_us,
+                               .high_us = candidate->paced_us * candidate->spread,
+                               .samples_us = candidate->samples.items,
+                               .sample_count = candidate->samples.count,
+                               .tied = candidate->running};
     if (!race->in_rounds || race->rounds == 0)
         return true;
-    const Entrant *winner = winner_of(race);
+    const RaceCandidate *winner = winner_of(race);
     stand_by_median(race, winner, standing);
     double winner_us = standing->time_us;
-    if (rounds_run(race, entrant) == 0) {
-        standing->time_us = winner_us * fmin(entrant->paced_us / fastest_screened(race)->paced_us,
-                                             entrant->raw_us / lowest_raw_us(race));
-        standing->low_us = standing->time_us / entrant->spread;
-        standing->high_us = standing->time_us * entrant->spread;
+    if (rounds_run(race, candidate) == 0) {
+        standing->time_us = winner_us * fmin(candidate->paced_us / fastest_screened(race)->paced_us,
+                                             candidate->raw_us / lowest_raw_us(race));
+        standing->low_us = standing->time_us / candidate->spread;
+        standing->high_us = standing->time_us * candidate->spread;
         return true;
     }
-    standing->samples_us += entrant->first_round_sample;
-    standing->sample_count -= entrant->first_round_sample;
-    if (entrant != winner) {
-        Estimate gap = paired_gap(race, entrant, winner);
+    standing->samples_us += candidate->first_round_sample;
+    standing->sample_count -= candidate->first_round_sample;
+    if (candidate != winner) {
+        Estimate gap = paired_gap(race, candidate, winner);
         Interval bounds = statistics_interval(gap, 0.025);
         // Pairwise gaps need not be transitive, but only an incumbent may win without leading.
         standing->time_us = winner_us * exp(winner == race->leader ? fmax(gap.mean, 0) : gap.mean);

@@ -44,12 +44,12 @@ typedef struct {
 
 Race *race_create(Arena *arena, RaceOptions options);
 
-// `candidate` is any number of the caller's from 0 up. An incumbent, the winner of an earlier
+// The caller numbers its candidates from 0 up. An incumbent, the winner of an earlier
 // tune, wins again unless it is clearly beaten. Joining is allowed while a batch is out.
-void race_join(Race *race, int candidate, bool incumbent);
+void race_join(Race *race, int number, bool incumbent);
 // Removes a candidate that turned out faulty or wrong, at any time. A finished race resumes if
 // that leaves it undecided.
-void race_withdraw(Race *race, int candidate);
+void race_withdraw(Race *race, int number);
 // Nobody else will join.
 void race_close(Race *race);
 
@@ -64,4 +64,4 @@ bool race_finished(const Race *race);
 // The leader so far, and the winner once finished; -1 if nobody has been timed.
 int race_winner(const Race *race);
 // False if the candidate has no sample yet. Before the end it is an estimate, good for a search.
-bool race_standing(const Race *race, int candidate, RaceStanding *standing);
+bool race_standing(const Race *race, int number, RaceStanding *standing);

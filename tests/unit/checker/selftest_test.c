@@ -12,12 +12,12 @@ TEST(random_kernels_depend_only_on_their_seed) {
                             random_kernel(arena, 8, "a.py").source);
 }
 
-static Trial *interpreted(uint64_t seed, Compiler *compiler, Error *error) {
+static Differential *interpreted(uint64_t seed, Compiler *compiler, Error *error) {
     const char *spec = selftest_write_kernel(test_arena(), test_path("kernels"), seed, error);
     assert_ok(spec);
-    Trial *trial = fixture_of_spec(spec, (SpecOverrides){0});
-    assert_ok(trial_interpret(trial, compiler, error));
-    return trial;
+    Differential *differential = fixture_of_spec(spec, (SpecOverrides){0});
+    assert_ok(differential_interpret(differential, compiler, error));
+    return differential;
 }
 
 // Agreement would mean little if the bounds were as large as the values.
@@ -26,13 +26,14 @@ TEST(random_kernels_are_judged_closely) {
     double shares = 0;
     int outputs = 0;
     for (uint64_t seed = 0; seed < 50; seed++) {
-        Trial *trial = interpreted(seed, compiler, error);
-        for (int storage = 0; storage < trial->tuned->storage_count; storage++) {
-            const float *bounds = trial->expected[trial->tuned->storage_count + storage].data;
+        Differential *differential = interpreted(seed, compiler, error);
+        for (int storage = 0; storage < differential->tuned->storage_count; storage++) {
+            const float *bounds =
+                differential->expected[differential->tuned->storage_count + storage].data;
             double written = 0;
             double close = 0;
-            for (size_t i = 0; bounds && i < fixture_count(trial, storage); i++) {
-                double value = fixture_get(trial, trial->expected, storage, i);
+            for (size_t i = 0; bounds && i < fixture_count(differential, storage); i++) {
+                double value = fixture_get(differential, differential->expected, storage, i);
                 assert_true(isfinite(value));
                 written += !signbit(bounds[i]);
                 close += !signbit(bounds[i]) && bounds[i] <= 0.2 * fabs(value) + 1e-4;
@@ -44,16 +45,18 @@ TEST(random_kernels_are_judged_closely) {
     assert_true(outputs > 50 && shares / outputs > 0.9);
 }
 
-TEST(a_trial_reports_one_wrong_element) {
-    Trial *trial = fixture_trial("shifted_copy",
-                                 "'x': {'dtype': 'int64', 'shape': [16], 'fill': {'integers': "
-                                 "[4000000000000000000, 4100000000000000000]}}, 'y': {'dtype': "
-                                 "'int64', 'shape': [16], 'fill': 'zeros'}, 'n': 9",
-                                 "1");
-    InterpreterLaunch launch = fixture_launch(trial);
-    assert_ok(trial_interpret(trial, fixture_compiler(), error) && interpreter_run(&launch, error));
-    assert_null(trial_compare(trial, launch.storages));
+TEST(a_differential_test_reports_one_wrong_element) {
+    Differential *differential =
+        fixture_differential("shifted_copy",
+                             "'x': {'dtype': 'int64', 'shape': [16], 'fill': {'integers': "
+                             "[4000000000000000000, 4100000000000000000]}}, 'y': {'dtype': "
+                             "'int64', 'shape': [16], 'fill': 'zeros'}, 'n': 9",
+                             "1");
+    InterpreterLaunch launch = fixture_launch(differential);
+    assert_ok(differential_interpret(differential, fixture_compiler(), error) &&
+              interpreter_run(&launch, error));
+    assert_null(differential_compare(differential, launch.storages));
     ((int64_t *)launch.storages[1].data)[3] ^= 1;
-    assert_contains(trial_compare(trial, launch.storages), "y[3] is");
-    assert_contains(trial_compare(trial, launch.storages), "1 of its 16 elements");
+    assert_contains(differential_compare(differential, launch.storages), "y[3] is");
+    assert_contains(differential_compare(differential, launch.storages), "1 of its 16 elements");
 }

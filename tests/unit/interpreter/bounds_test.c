@@ -13,17 +13,20 @@ typedef struct {
     double failing; // the share above 1
 } Verdict;
 
-static Trial *bounded(Trial *trial) {
+static Differential *bounded(Differential *differential) {
     Error *error = ARENA_NEW(test_arena(), Error);
-    assert_ok(trial_interpret(trial, fixture_compiler(), error));
-    return trial;
+    assert_ok(differential_interpret(differential, fixture_compiler(), error));
+    return differential;
 }
 
-static const float *bounds_of(const Trial *trial, const char *tensor) {
-    return trial->expected[trial->tuned->storage_count + fixture_storage(trial, tensor)].data;
+static const float *bounds_of(const Differential *differential, const char *tensor) {
+    return differential
+        ->expected[differential->tuned->storage_count + fixture_storage(differential, tensor)]
+        .data;
 }
 
-static Verdict judge(const Trial *reference, const char *tensor, const InterpreterStorage *actual) {
+static Verdict judge(const Differential *reference, const char *tensor,
+                     const InterpreterStorage *actual) {
     int storage = fixture_storage(reference, tensor);
     size_t count = fixture_count(reference, storage);
     const float *bounds = bounds_of(reference, tensor);
@@ -37,7 +40,8 @@ static Verdict judge(const Trial *reference, const char *tensor, const Interpret
     return verdict;
 }
 
-static Verdict judge_config(const Trial *reference, const char *tensor, Trial *other) {
+static Verdict judge_config(const Differential *reference, const char *tensor,
+                            Differential *other) {
     Error *error = ARENA_NEW(test_arena(), Error);
     InterpreterLaunch launch = fixture_launch(other);
     assert_ok(interpreter_run(&launch, error));
@@ -45,25 +49,25 @@ static Verdict judge_config(const Trial *reference, const char *tensor, Trial *o
 }
 
 // The mean bound over the mean magnitude.
-static double relative_bound(const Trial *trial, const char *tensor) {
-    int storage = fixture_storage(trial, tensor);
+static double relative_bound(const Differential *differential, const char *tensor) {
+    int storage = fixture_storage(differential, tensor);
     double bounds = 0;
     double values = 0;
-    for (size_t i = 0; i < fixture_count(trial, storage); i++) {
-        bounds += bounds_of(trial, tensor)[i];
-        values += fabs(fixture_get(trial, trial->expected, storage, i));
+    for (size_t i = 0; i < fixture_count(differential, storage); i++) {
+        bounds += bounds_of(differential, tensor)[i];
+        values += fabs(fixture_get(differential, differential->expected, storage, i));
     }
     return bounds / values;
 }
 
-static Trial *product(const char *dtype, const char *fill, int depth, const char *more) {
-    return fixture_trial("product",
-                         arena_format(test_arena(),
-                                      "'a': {'dtype': '%s', 'shape': [32, %d], 'fill': %s},"
-                                      "'b': {'dtype': '%s', 'shape': [%d, 32], 'fill': %s},"
-                                      "'c': {'dtype': 'fp32', 'shape': [32, 32]}, 'K': %d%s",
-                                      dtype, depth, fill, dtype, depth, fill, depth, more),
-                         "1");
+static Differential *product(const char *dtype, const char *fill, int depth, const char *more) {
+    return fixture_differential("product",
+                                arena_format(test_arena(),
+                                             "'a': {'dtype': '%s', 'shape': [32, %d], 'fill': %s},"
+                                             "'b': {'dtype': '%s', 'shape': [%d, 32], 'fill': %s},"
+                                             "'c': {'dtype': 'fp32', 'shape': [32, 32]}, 'K': %d%s",
+                                             dtype, depth, fill, dtype, depth, fill, depth, more),
+                                "1");
 }
 
 // A tensor core aligns a group of products and the accumulator to the largest of them, cuts each
@@ -92,14 +96,15 @@ static double add_group(const TensorCore *core, double sum, const double *a, con
     return keep_bits(steps * step, core->sum_bits);
 }
 
-static const InterpreterStorage *simulate(Trial *trial, const TensorCore *core, size_t depth) {
-    InterpreterStorage *storages = trial_inputs(trial);
+static const InterpreterStorage *simulate(Differential *differential, const TensorCore *core,
+                                          size_t depth) {
+    InterpreterStorage *storages = differential_inputs(differential);
     double *a = ARENA_ARRAY(test_arena(), double, 32 * depth);
     double *b = ARENA_ARRAY(test_arena(), double, 32 * depth);
     for (size_t i = 0; i < 32 * depth; i++) {
-        a[i] = keep_bits(fixture_get(trial, storages, 0, i), core->operand_bits);
+        a[i] = keep_bits(fixture_get(differential, storages, 0, i), core->operand_bits);
         b[i % 32 * depth + i / 32] =
-            keep_bits(fixture_get(trial, storages, 1, i), core->operand_bits);
+            keep_bits(fixture_get(differential, storages, 1, i), core->operand_bits);
     }
     for (size_t at = 0; at < (size_t)32 * 32; at++) {
         double sum = 0;
@@ -121,9 +126,11 @@ TEST(bounds_pass_tensor_cores_that_truncate) {
     for (int core = 0; core < COUNT_OF(CORES); core++) {
         for (int fill = 0; fill < COUNT_OF(FILLS); fill++) {
             for (int depth = 64; depth <= 4096; depth *= 64) {
-                Trial *trial = bounded(product(CORES[core].dtype, FILLS[fill], depth, ""));
+                Differential *differential =
+                    bounded(product(CORES[core].dtype, FILLS[fill], depth, ""));
                 double worst =
-                    judge(trial, "c", simulate(trial, &CORES[core], (size_t)depth)).worst;
+                    judge(differential, "c", simulate(differential, &CORES[core], (size_t)depth))
+                        .worst;
                 if (worst > 0.8)
                     fail_msg("%s, %s, K = %d: %g of the bound", CORES[core].dtype, FILLS[fill],
                              depth, worst);
@@ -135,9 +142,9 @@ TEST(bounds_pass_tensor_cores_that_truncate) {
 TEST(bounds_fail_one_dropped_term_in_4096_and_sums_in_bf16) {
     static const char *const FILLS[] = {NORMAL, POSITIVE};
     for (int i = 0; i < COUNT_OF(FILLS); i++) {
-        Trial *reference = bounded(product("fp16", FILLS[i], 4096, ""));
-        Trial *dropping = product("fp16", FILLS[i], 4096, ", 'WAY': '\\'drops_one_term\\''");
-        Trial *sloppy = product("fp16", FILLS[i], 4096, ", 'WAY': '\\'sums_in_bf16\\''");
+        Differential *reference = bounded(product("fp16", FILLS[i], 4096, ""));
+        Differential *dropping = product("fp16", FILLS[i], 4096, ", 'WAY': '\\'drops_one_term\\''");
+        Differential *sloppy = product("fp16", FILLS[i], 4096, ", 'WAY': '\\'sums_in_bf16\\''");
         assert_true(judge_config(reference, "c", dropping).failing > 0.4);
         assert_true(judge_config(reference, "c", sloppy).failing > 0.4);
         assert_true(relative_bound(bounded(sloppy), "c") > 10 * relative_bound(reference, "c"));
@@ -150,8 +157,8 @@ TEST(bounds_do_not_depend_on_the_block_size) {
     assert_true(fabs(small / large - 1) < 0.01);
 }
 
-static Trial *row_sums(const char *dtype, const char *fill, int block, int skip) {
-    return fixture_trial(
+static Differential *row_sums(const char *dtype, const char *fill, int block, int skip) {
+    return fixture_differential(
         "row_sums",
         arena_format(test_arena(),
                      "'x': {'dtype': '%s', 'shape': [32, 4096], 'fill': %s},"
@@ -163,23 +170,23 @@ static Trial *row_sums(const char *dtype, const char *fill, int block, int skip)
 TEST(bounds_of_a_tree_pass_a_sum_in_sequence_and_fail_a_dropped_term) {
     static const char *const FILLS[] = {NORMAL, POSITIVE, EQUAL};
     for (int i = 0; i < COUNT_OF(FILLS); i++) {
-        Trial *tree = bounded(row_sums("fp32", FILLS[i], 4096, -1));
+        Differential *tree = bounded(row_sums("fp32", FILLS[i], 4096, -1));
         assert_true(judge_config(tree, "y", row_sums("fp32", FILLS[i], 1, -1)).worst < 0.8);
         assert_true(judge_config(tree, "y", row_sums("fp32", FILLS[i], 64, 77)).failing > 0.7);
-        Trial *narrow = bounded(row_sums("fp16", FILLS[i], 4096, -1));
+        Differential *narrow = bounded(row_sums("fp16", FILLS[i], 4096, -1));
         assert_true(judge_config(narrow, "y", row_sums("fp16", FILLS[i], 16, -1)).worst < 0.8);
     }
 }
 
-static Trial *suite_case(const char *name, const char *shape, const char *config) {
+static Differential *suite_case(const char *name, const char *shape, const char *config) {
     return fixture_of_spec(test_root(arena_format(test_arena(), "configs/%s.json", name)),
                            (SpecOverrides){.shape = shape, .config = config});
 }
 
 TEST(bounds_pass_attention_under_another_running_maximum) {
     const char *shape = "H=1,L=1024,D=64";
-    Trial *reference = bounded(suite_case("attention", shape, "BM=128,BN=128"));
-    Trial *other = suite_case("attention", shape, "BM=64,BN=32");
+    Differential *reference = bounded(suite_case("attention", shape, "BM=128,BN=128"));
+    Differential *other = suite_case("attention", shape, "BM=64,BN=32");
     Verdict verdict = judge_config(reference, "o", other);
     assert_true(verdict.worst > 0.1 && verdict.worst < 0.9);
     assert_true(relative_bound(reference, "o") < 0.06);
@@ -188,7 +195,7 @@ TEST(bounds_pass_attention_under_another_running_maximum) {
 
 TEST(bounds_pass_any_split_of_a_sum) {
     const char *shape = "M=16,N=64,K=4096";
-    Trial *reference = bounded(suite_case("w4a16", shape, "SPLIT=1"));
+    Differential *reference = bounded(suite_case("w4a16", shape, "SPLIT=1"));
     assert_true(judge_config(reference, "y", suite_case("w4a16", shape, "SPLIT=8,BK=128")).worst <
                 0.1);
     // One of 4,096 terms is about 1/64 of their sum.
@@ -196,17 +203,18 @@ TEST(bounds_pass_any_split_of_a_sum) {
 }
 
 TEST(bounds_judge_small_softmax_outputs_at_their_own_scale) {
-    Trial *trial = bounded(suite_case("softmax", "R=4,C=3000", NULL));
-    int y = fixture_storage(trial, "y");
-    for (size_t i = 0; i < fixture_count(trial, y); i++) {
-        double last_place = fmax(fixture_get(trial, trial->expected, y, i) * 0x1p-10, 0x1p-24);
-        assert_true(bounds_of(trial, "y")[i] >= last_place &&
-                    bounds_of(trial, "y")[i] < 1.1 * last_place);
+    Differential *differential = bounded(suite_case("softmax", "R=4,C=3000", NULL));
+    int y = fixture_storage(differential, "y");
+    for (size_t i = 0; i < fixture_count(differential, y); i++) {
+        double last_place =
+            fmax(fixture_get(differential, differential->expected, y, i) * 0x1p-10, 0x1p-24);
+        assert_true(bounds_of(differential, "y")[i] >= last_place &&
+                    bounds_of(differential, "y")[i] < 1.1 * last_place);
     }
 }
 
-static Trial *rows(const char *way) {
-    return fixture_trial(
+static Differential *rows(const char *way) {
+    return fixture_differential(
         "rows",
         arena_format(test_arena(),
                      "'x': {'dtype': 'fp32', 'shape': [16, 1024]}, "
@@ -225,26 +233,26 @@ TEST(bounds_of_common_row_kernels_are_narrow_and_pass_another_formula) {
         {"decay by a product", "decay by a sum"},
     };
     for (int i = 0; i < COUNT_OF(PAIRS); i++) {
-        Trial *reference = bounded(rows(PAIRS[i][0]));
+        Differential *reference = bounded(rows(PAIRS[i][0]));
         assert_true(judge_config(reference, "y", rows(PAIRS[i][1])).worst < 1);
         assert_true(relative_bound(reference, "y") < 2e-3);
     }
 }
 
-static Trial *elementwise(const char *way, const char *dtype) {
-    return bounded(
-        fixture_trial("elementwise",
-                      arena_format(test_arena(),
-                                   "'x': {'dtype': 'fp32', 'shape': [4096]}, 'y': {'dtype': '%s', "
-                                   "'shape': [4096]}, 'WAY': '\\'%s\\''",
-                                   dtype, way),
-                      "1"));
+static Differential *elementwise(const char *way, const char *dtype) {
+    return bounded(fixture_differential(
+        "elementwise",
+        arena_format(test_arena(),
+                     "'x': {'dtype': 'fp32', 'shape': [4096]}, 'y': {'dtype': '%s', "
+                     "'shape': [4096]}, 'WAY': '\\'%s\\''",
+                     dtype, way),
+        "1"));
 }
 
-static int count_above(const Trial *trial, double limit) {
+static int count_above(const Differential *differential, double limit) {
     int count = 0;
-    for (size_t i = 0; i < fixture_count(trial, fixture_storage(trial, "y")); i++)
-        count += !(bounds_of(trial, "y")[i] <= limit);
+    for (size_t i = 0; i < fixture_count(differential, fixture_storage(differential, "y")); i++)
+        count += !(bounds_of(differential, "y")[i] <= limit);
     return count;
 }
 
@@ -256,9 +264,9 @@ TEST(bounds_are_zero_for_copies_casts_and_integers) {
 
 TEST(bounds_excuse_a_jump_only_where_rounding_decides_it) {
     assert_in_range(count_above(elementwise("quantise", "int8"), 0), 0, 4);
-    Trial *trial = elementwise("threshold", "fp32");
-    assert_int_equal(count_above(trial, 0), 1);
-    assert_true(bounds_of(trial, "y")[5] >= 1);
+    Differential *differential = elementwise("threshold", "fp32");
+    assert_int_equal(count_above(differential, 0), 1);
+    assert_true(bounds_of(differential, "y")[5] >= 1);
 }
 
 TEST(bounds_stay_finite_beside_masked_scores) {
@@ -269,31 +277,32 @@ TEST(bounds_carry_over_through_memory) {
     assert_int_equal(count_above(elementwise("through_memory", "fp32"), 1e-3), 4096);
 }
 
-static int count_written(const Trial *trial) {
+static int count_written(const Differential *differential) {
     int count = 0;
-    for (size_t i = 0; i < fixture_count(trial, fixture_storage(trial, "y")); i++)
-        count += !signbit(bounds_of(trial, "y")[i]);
+    for (size_t i = 0; i < fixture_count(differential, fixture_storage(differential, "y")); i++)
+        count += !signbit(bounds_of(differential, "y")[i]);
     return count;
 }
 
 TEST(bounds_mark_what_is_written_through_any_pointer) {
     const char *tensors =
         "'x': {'dtype': 'fp32', 'shape': [32]}, 'y': {'dtype': 'fp32', 'shape': [32]}";
-    Trial *trial =
-        bounded(fixture_trial("shifted_copy", arena_format(arena, "%s, 'n': 19", tensors), "2"));
-    assert_int_equal(count_written(trial), 19);
-    trial = bounded(
-        fixture_trial("pointers", arena_format(arena, "%s, 'WAY': '\\'wider\\''", tensors), "1"));
-    assert_int_equal(count_written(trial), 6);
-    trial = bounded(fixture_trial(
+    Differential *differential = bounded(
+        fixture_differential("shifted_copy", arena_format(arena, "%s, 'n': 19", tensors), "2"));
+    assert_int_equal(count_written(differential), 19);
+    differential = bounded(fixture_differential(
+        "pointers", arena_format(arena, "%s, 'WAY': '\\'wider\\''", tensors), "1"));
+    assert_int_equal(count_written(differential), 6);
+    differential = bounded(fixture_differential(
         "pointers", arena_format(arena, "%s, 'WAY': '\\'integer_store\\''", tensors), "1"));
-    assert_int_equal(count_written(trial), 16);
-    assert_true(bounds_of(trial, "y")[16] > 0 && bounds_of(trial, "y")[16] < 1e-5);
+    assert_int_equal(count_written(differential), 16);
+    assert_true(bounds_of(differential, "y")[16] > 0 && bounds_of(differential, "y")[16] < 1e-5);
 }
 
 TEST(bounds_ask_for_a_tolerance_after_inline_ptx) {
-    Trial *trial = fixture_trial(
+    Differential *differential = fixture_differential(
         "assembly", "'x': {'dtype': 'fp32', 'shape': [16]}, 'y': {'dtype': 'fp32', 'shape': [16]}",
         "1");
-    assert_fails(trial_interpret(trial, fixture_compiler(), error), ERROR_INPUT, "\"tolerance\"");
+    assert_fails(differential_interpret(differential, fixture_compiler(), error), ERROR_INPUT,
+                 "\"tolerance\"");
 }

@@ -6,14 +6,14 @@
 
 // All of these last until the test ends.
 Compiler *fixture_compiler(void);
-Trial *fixture_of_spec(const char *path, SpecOverrides overrides);
+Differential *fixture_of_spec(const char *path, SpecOverrides overrides);
 // `arguments` and `grid` are the insides of a spec's "args" and "grid", with ' for ".
-Trial *fixture_trial(const char *kernel, const char *arguments, const char *grid);
+Differential *fixture_differential(const char *kernel, const char *arguments, const char *grid);
 
 // A launch on fresh inputs, whose storages all have `written` flags.
-InterpreterLaunch fixture_launch(Trial *trial);
+InterpreterLaunch fixture_launch(Differential *differential);
 
-int fixture_storage(const Trial *trial, const char *tensor);
-size_t fixture_count(const Trial *trial, int storage);
-double fixture_get(const Trial *trial, const InterpreterStorage *storages, int storage,
-                   size_t index);
+int fixture_storage(const Differential *differential, const char *tensor);
+size_t fixture_count(const Differential *differential, int storage);
+double fixture_get(const Differential *differential, const InterpreterStorage *storages,
+                   int storage, size_t index);

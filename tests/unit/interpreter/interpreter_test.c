@@ -4,7 +4,7 @@
 #define X_AND_Y(count) FLOATS("x", count) ", " FLOATS("y", count)
 
 static InterpreterLaunch launch_of(const char *kernel, const char *arguments, const char *grid) {
-    return fixture_launch(fixture_trial(kernel, arguments, grid));
+    return fixture_launch(fixture_differential(kernel, arguments, grid));
 }
 
 static int count_flagged(const InterpreterStorage *storage, uint8_t flags) {

@@ -47,26 +47,26 @@ static Rig *open_rig(Arena *arena, Error *error) {
     return rig;
 }
 
-static const char *make_evidence(Rig *rig, int slot, const char *config, Error *error) {
+static const char *make_reference_data(Rig *rig, int slot, const char *config, Error *error) {
     assert_ok(shared_file_create(&rig->files[slot], 0, error));
     Task task = {.target = {.kind = TARGET_CPU},
                  .timeout = 1,
                  .configs = &config,
                  .config_count = 1,
                  .output = rig->files[slot].path};
-    Remark done = {.config = -1};
-    assert_ok(evidence_from_configs(rig->tuned, &task, &rig->progress, &done, error));
+    TaskReply done = {.config = -1};
+    assert_ok(reference_data_from_configs(rig->tuned, &task, &rig->progress, &done, error));
     assert_int_equal(done.config, 0);
     return task.output;
 }
 
 static void open_reference(Rig *rig, const char *config, Error *error) {
-    const char *path = make_evidence(rig, 0, config, error);
+    const char *path = make_reference_data(rig, 0, config, error);
     assert_ok(
         reference_open(&rig->reference, &rig->workspace, &path, 1, NULL, &rig->progress, error));
 }
 
-static Finding verify_entry(Rig *rig, HostEntry entry, Arena *arena, Error *error) {
+static Verdict verify_entry(Rig *rig, HostEntry entry, Arena *arena, Error *error) {
     static Parameter parameters[] = {{"x", DTYPE_FP32, true, 1, false, EFFECT_READ},
                                      {"y", DTYPE_FP32, true, 1, false, EFFECT_WRITE}};
     Executable *executable = &rig->executable;
@@ -79,19 +79,19 @@ static Finding verify_entry(Rig *rig, HostEntry entry, Arena *arena, Error *erro
     step->values = ARENA_ARRAY(arena, uint64_t, 2);
     executable->effects = storage_effects(arena, parameters, 2, executable->bindings.shared, 2);
     assert_ok(loaded->kernel = device_load(rig->device, &loaded->image, entry, error));
-    Finding finding;
+    Verdict verdict;
     assert_ok(verify_candidate(&rig->reference, executable, &(Watch){&rig->progress, 0, 1}, arena,
-                               &finding, error));
-    return finding;
+                               &verdict, error));
+    return verdict;
 }
 
-static bool judge(Rig *rig, const char *config, Finding *finding, Arena *arena, Error *error) {
-    Basis own;
+static bool judge(Rig *rig, const char *config, Verdict *verdict, Arena *arena, Error *error) {
+    ReferenceBuffers own;
     bool adopted = false;
-    const char *path = make_evidence(rig, 1, config, error);
-    assert_ok(basis_open(&own, &rig->workspace, path, &rig->progress, error));
-    assert_ok(judge_candidate(&rig->reference, &own, arena, finding, &adopted, error));
-    basis_close(&own);
+    const char *path = make_reference_data(rig, 1, config, error);
+    assert_ok(reference_buffers_open(&own, &rig->workspace, path, &rig->progress, error));
+    assert_ok(diagnose_mismatch(&rig->reference, &own, arena, verdict, &adopted, error));
+    reference_buffers_close(&own);
     return adopted;
 }
 
@@ -133,12 +133,12 @@ static int spoils_input(const uint64_t *values, const int32_t program[3], const 
 static void check_miscompile_is_named(Arena *arena, Error *error) {
     Rig *rig = open_rig(arena, error);
     open_reference(rig, "{\"LAST\":1000}", error);
-    assert_int_equal(verify_entry(rig, sound, arena, error).verdict, VERDICT_OK);
-    Finding finding = verify_entry(rig, miscompiled, arena, error);
-    assert_false(judge(rig, "{\"LAST\":1000}", &finding, arena, error));
-    assert_int_equal(finding.verdict, VERDICT_WRONG);
-    assert_contains(finding.reason, "in 1 of 1000 elements; the worst: y[3, 2] is ");
-    assert_contains(finding.reason, "miscompiled");
+    assert_int_equal(verify_entry(rig, sound, arena, error).status, STATUS_OK);
+    Verdict verdict = verify_entry(rig, miscompiled, arena, error);
+    assert_false(judge(rig, "{\"LAST\":1000}", &verdict, arena, error));
+    assert_int_equal(verdict.status, STATUS_WRONG);
+    assert_contains(verdict.reason, "in 1 of 1000 elements; the worst: y[3, 2] is ");
+    assert_contains(verdict.reason, "miscompiled");
 }
 
 TEST(runner_tells_a_miscompile_from_a_wrong_source) {
@@ -160,42 +160,42 @@ TEST(runner_checks_a_timed_launch) {
     Rig *rig = open_rig(arena, error);
     open_reference(rig, "{\"LAST\":999}", error);
     verify_entry(rig, sound, arena, error);
-    Finding finding;
-    assert_ok(verify_timed(&rig->reference, arena, &finding, error));
-    assert_contains(finding.reason, "y[9, 99] was written");
+    Verdict verdict;
+    assert_ok(verify_timed(&rig->reference, arena, &verdict, error));
+    assert_contains(verdict.reason, "y[9, 99] was written");
     const DeviceBuffer *expected = rig->reference.outputs[1].expected;
     assert_ok(device_copy(rig->device, rig->workspace.live[1]->address, expected->address,
                           expected->bytes, error));
-    assert_ok(verify_timed(&rig->reference, arena, &finding, error));
-    assert_int_equal(finding.verdict, VERDICT_OK);
+    assert_ok(verify_timed(&rig->reference, arena, &verdict, error));
+    assert_int_equal(verdict.status, STATUS_OK);
 }
 
 TEST(runner_does_not_trust_effects_or_let_damage_spread) {
     Rig *rig = open_rig(arena, error);
     open_reference(rig, "{\"LAST\":1000}", error);
     assert_string_equal(verify_entry(rig, spoils_input, arena, error).cause, "changes an input");
-    assert_int_equal(verify_entry(rig, sound, arena, error).verdict, VERDICT_OK);
+    assert_int_equal(verify_entry(rig, sound, arena, error).status, STATUS_OK);
 }
 
 TEST(runner_adopts_a_config_that_writes_more) {
     Rig *rig = open_rig(arena, error);
     open_reference(rig, "{\"LAST\":999}", error);
-    Finding finding = verify_entry(rig, sound, arena, error);
-    assert_string_equal(finding.cause, "writes what the reference leaves alone");
-    assert_true(judge(rig, "{\"LAST\":1000}", &finding, arena, error));
-    assert_int_equal(verify_entry(rig, sound, arena, error).verdict, VERDICT_OK);
+    Verdict verdict = verify_entry(rig, sound, arena, error);
+    assert_string_equal(verdict.cause, "writes what the reference leaves alone");
+    assert_true(judge(rig, "{\"LAST\":1000}", &verdict, arena, error));
+    assert_int_equal(verify_entry(rig, sound, arena, error).status, STATUS_OK);
 }
 
 TEST(runner_refuses_a_plain_build_that_differs_from_its_sample) {
     test_set_environment("STROP_INTERPRET_SECONDS", "0");
     Rig *rig = open_rig(arena, error);
-    const char *path = make_evidence(rig, 0, "{\"LAST\":1000}", error);
+    const char *path = make_reference_data(rig, 0, "{\"LAST\":1000}", error);
     // The device gets other inputs than the interpreter had.
     assert_ok(buffer_set(rig->device, rig->workspace.initial[0], DTYPE_FP32, 0, error));
     assert_fails(
         reference_open(&rig->reference, &rig->workspace, &path, 1, NULL, &rig->progress, error),
         ERROR_INTERNAL, "differs from the interpreter");
-    assert_int_equal(rig->progress.subject, SUBJECT_PLAIN_BUILD);
+    assert_int_equal(rig->progress.running, RUNNING_PLAIN_BUILD);
 }
 
 TEST(runner_fills_host_memory_as_the_device_does) {
@@ -209,25 +209,25 @@ TEST(runner_fills_host_memory_as_the_device_does) {
     host_memory_close(&memory);
 }
 
-TEST(runner_orders_survive_the_wire) {
-    Entrant entrants[] = {{3, "{}", "a\0b", 3}, {4, "{\"A\":1}", NULL, 0}};
-    Order sent = {.kind = ORDER_TIME,
-                  .entrants = entrants,
-                  .entrant_count = 2,
-                  .launches = (const int[]){4, 3, 4},
-                  .launch_count = 3,
-                  .mismatch = {.reason = ""}};
+TEST(runner_requests_survive_the_wire) {
+    EncodedCandidate new_candidates[] = {{3, "{}", "a\0b", 3}, {4, "{\"A\":1}", NULL, 0}};
+    Request sent = {.kind = REQUEST_TIME,
+                    .new_candidates = new_candidates,
+                    .new_candidate_count = 2,
+                    .launches = (const int[]){4, 3, 4},
+                    .launch_count = 3,
+                    .mismatch = {.reason = ""}};
     Wire wire = {.arena = arena};
-    order_transfer(&wire, &sent);
+    request_transfer(&wire, &sent);
     const char *path = test_write("order", "");
     Mapping mapping;
     assert_ok(wire_save(&wire, path, error) && mapping_open(&mapping, path, false, error));
-    Order received;
-    order_transfer(&(Wire){.cursor = mapping.data}, &received);
-    assert_ptr_not_equal(received.entrants[0].image, entrants[0].image);
-    assert_memory_equal(received.entrants[0].image, "a\0b", 3);
-    assert_string_equal(received.entrants[1].config, "{\"A\":1}");
-    assert_null(received.entrants[1].image);
+    Request received;
+    request_transfer(&(Wire){.cursor = mapping.data}, &received);
+    assert_ptr_not_equal(received.new_candidates[0].image, new_candidates[0].image);
+    assert_memory_equal(received.new_candidates[0].image, "a\0b", 3);
+    assert_string_equal(received.new_candidates[1].config, "{\"A\":1}");
+    assert_null(received.new_candidates[1].image);
     assert_memory_equal(received.launches, sent.launches, 3 * sizeof(int));
     assert_null(received.mismatch.cause);
     assert_string_equal(received.mismatch.reason, "");

@@ -34,7 +34,7 @@ static Layout random_layout(Random *random, int bits, int thread_bits) {
 
 TEST(linear_maps_add_and_compose) {
     Random random = {1};
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int differential = 0; differential < TRIALS; differential++) {
         int count = 1 + random_below(&random, 16);
         LinearMap outer = random_map(&random, count);
         LinearMap inner = random_map(&random, count);
@@ -49,7 +49,7 @@ TEST(linear_maps_add_and_compose) {
 
 TEST(linear_rank_counts_the_image) {
     Random random = {2};
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int differential = 0; differential < TRIALS; differential++) {
         LinearMap map = random_map(&random, 6);
         uint64_t image = 0;
         for (uint32_t x = 0; x < 64; x++)
@@ -60,7 +60,7 @@ TEST(linear_rank_counts_the_image) {
 
 TEST(linear_transpose_undoes_a_permutation) {
     Random random = {3};
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int differential = 0; differential < TRIALS; differential++) {
         int count = 1 + random_below(&random, 20);
         LinearMap map = random_permutation(&random, count);
         LinearMap inverse = linear_transpose(&map);
@@ -72,11 +72,11 @@ TEST(linear_transpose_undoes_a_permutation) {
 
 TEST(layouts_give_each_element_one_owner) {
     Random random = {4};
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int differential = 0; differential < TRIALS; differential++) {
         int bits = 1 + random_below(&random, 12);
         Layout other = random_layout(&random, bits, LANE_BITS + random_below(&random, 4));
         LinearMap order = random_permutation(&random, bits);
-        Layout layout = trial % 2 ? other : layout_blocked_near(&order, 2, 2, &other);
+        Layout layout = differential % 2 ? other : layout_blocked_near(&order, 2, 2, &other);
         int *owners = ARENA_ARRAY(arena, int, 1 << bits);
         FOR_EACH_SUBSET (thread,
                          bits_below(layout.threads.count) & ~linear_ignored(&layout.threads))
@@ -161,13 +161,13 @@ static void run_conversion(Arena *arena, const Conversion *plan, const Layout *f
 TEST(conversions_deliver_every_element) {
     Random random = {5};
     int kinds[3] = {0};
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int differential = 0; differential < TRIALS; differential++) {
         int bits = 1 + random_below(&random, 12);
         int thread_bits = LANE_BITS + random_below(&random, 3);
         Layout from = random_layout(&random, bits, thread_bits);
         Layout to = random_layout(&random, bits, thread_bits);
         Conversion plan = conversion_plan(&from, &to, 1 << random_below(&random, 4),
-                                          256 << random_below(&random, 8), trial % 2);
+                                          256 << random_below(&random, 8), differential % 2);
         run_conversion(arena, &plan, &from, &to);
         kinds[plan.write.kind]++;
         kinds[plan.read.kind]++;

@@ -1,0 +1,21 @@
+#include "results/status.h"
+
+#include <string.h>
+
+#define X(status, name) [status] = (name),
+static const char *const NAMES[] = {STATUSES(X)};
+#undef X
+
+const char *status_name(Status status) {
+    return NAMES[status];
+}
+
+bool status_parse(const char *name, Status *status) {
+    for (Status each = 0; each < STATUS_COUNT; each++) {
+        if (strcmp(NAMES[each], name) == 0) {
+            *status = each;
+            return true;
+        }
+    }
+    return false;
+}
