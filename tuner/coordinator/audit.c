@@ -92,7 +92,7 @@ Candidate *audit_next(CaseTuning *tuning) {
     Audit *audit = &tuning->audit;
     if (audit->started < audit->configs.count)
         return add_candidate(tuning, audit->configs.items[audit->started++]);
-    if (tuning->jobs || tuning->proposed_all)
+    if (tuning->builds.jobs || tuning->proposed_all)
         return NULL;
     QueuedCase *queued = &tuning->coordinator->queue.items[tuning->number];
     queued->fingerprint = fingerprint_of(tuning);

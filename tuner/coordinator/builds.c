@@ -12,7 +12,9 @@ static bool device_is_hungry(const Coordinator *coordinator) {
     int waiting = 0;
     for (int i = 0; i < coordinator->tunings.count; i++) {
         const CaseTuning *tuning = coordinator->tunings.items[i];
-        waiting += tuning->reference.summary ? tuning->unsettled - tuning->building : 0;
+        waiting += tuning->verdicts.reference.summary
+                       ? tuning->verdicts.unsettled - tuning->builds.unbuilt
+                       : 0;
     }
     return coordinator->site.target->kind == TARGET_CUDA &&
            waiting < coordinator->devices.count * FED_CANDIDATES;
@@ -25,8 +27,8 @@ static bool find_proposal(Coordinator *coordinator, int most_jobs, WorkerJob *jo
     for (int i = 0;
          i < coordinator->tunings.count && (i < 2 * devices || backlog < MAX_BACKLOG_BYTES); i++) {
         CaseTuning *tuning = coordinator->tunings.items[i];
-        backlog += tuning->image_bytes;
-        bool open = !tuning->failure && tuning->jobs < most_jobs;
+        backlog += tuning->builds.image_bytes;
+        bool open = !tuning->failure && tuning->builds.jobs < most_jobs;
         *job = (WorkerJob){.tuning = tuning, .candidate = open ? proposals_next(tuning) : NULL};
         if (job->candidate)
             return true;
@@ -38,9 +40,9 @@ static bool find_job(Coordinator *coordinator, WorkerJob *job) {
     // First what a case is waiting for.
     for (int i = 0; i < coordinator->tunings.count; i++) {
         CaseTuning *tuning = coordinator->tunings.items[i];
-        if (tuning->reference.wants_key && !tuning->failure) {
-            tuning->reference.wants_key = false;
-            *job = (WorkerJob){.tuning = tuning, .revision = tuning->reference.revision};
+        if (tuning->verdicts.reference.wants_key && !tuning->failure) {
+            tuning->verdicts.reference.wants_key = false;
+            *job = (WorkerJob){.tuning = tuning, .revision = tuning->verdicts.reference.revision};
             return true;
         }
         *job = (WorkerJob){.tuning = tuning,
@@ -66,9 +68,10 @@ bool builds_dispatch(Coordinator *coordinator, Error *error) {
         if (!find_job(coordinator, job))
             break;
         CaseTuning *tuning = job->tuning;
-        tuning->jobs++;
+        tuning->builds.jobs++;
         TRY(pool_lower(pool, &pool->workers[i], tuning->number, tuning->tuned,
-                       job->candidate ? job->candidate->config : tuning->reference.config, error));
+                       job->candidate ? job->candidate->config : tuning->verdicts.reference.config,
+                       error));
     }
     return true;
 }
@@ -106,12 +109,12 @@ static void reject(Evaluation *evaluation, const Error *error) {
 }
 
 static void hand_over(Evaluation *evaluation) {
-    evaluation->tuning->building--;
-    evaluation->tuning->image_bytes += evaluation->build->image.binary_bytes;
+    evaluation->tuning->builds.unbuilt--;
+    evaluation->tuning->builds.image_bytes += evaluation->build->image.binary_bytes;
     evaluation->tuning->timeline.compiled = case_tuning_clock(evaluation->tuning);
     if (evaluation->build->failure)
         reject(evaluation, evaluation->build->failure);
-    else if (evaluation->is_variant)
+    else if (evaluation->is_alternative)
         evaluation->state = EVALUATION_UNCOMPARED;
     else
         verdicts_seek(evaluation);
@@ -162,7 +165,7 @@ static Evaluation *add_evaluation(CaseTuning *tuning, Arguments config) {
     Evaluation *evaluation = ARENA_NEW(&tuning->arena, Evaluation);
     *evaluation = (Evaluation){.tuning = tuning, .id = tuning->evaluations.count, .config = config};
     LIST_PUSH(&tuning->arena, &tuning->evaluations, evaluation);
-    tuning->unsettled++;
+    tuning->verdicts.unsettled++;
     return evaluation;
 }
 
@@ -172,7 +175,7 @@ static Build *enter_evaluation(CaseTuning *tuning, Evaluation *evaluation, Hash 
     Coordinator *coordinator = tuning->coordinator;
     Build *build = evaluation->build = use_build(coordinator, build_key);
     hash_map_put(&tuning->arena, &tuning->evaluations_by_key, evaluation->key, evaluation);
-    tuning->building++;
+    tuning->builds.unbuilt++;
     if (build->state == BUILD_DONE) {
         hand_over(evaluation);
         return NULL;
@@ -193,7 +196,7 @@ static void take_lowering(WorkerJob *job, const WorkerAnswer *answer, const Text
     Hash key = hash_combine(build_key, answer->launch);
     tuning->coordinator->progress.lowering += answer->seconds;
     if (!candidate) {
-        if (job->revision == tuning->reference.revision)
+        if (job->revision == tuning->verdicts.reference.revision)
             verdicts_take_reference_key(tuning, answer->error.kind ? NULL : &key);
         return;
     }
@@ -209,7 +212,7 @@ static void take_lowering(WorkerJob *job, const WorkerAnswer *answer, const Text
     } else {
         Evaluation *evaluation = candidate->evaluation = add_evaluation(tuning, candidate->config);
         evaluation->key = key;
-        evaluation->is_variant = candidate->parent != NULL;
+        evaluation->is_alternative = candidate->parent != NULL;
         evaluation->flops = answer->flops;
         evaluation->bytes = answer->bytes;
         evaluation->programs = answer->programs;
@@ -259,7 +262,7 @@ void builds_collect(Coordinator *coordinator, const struct pollfd *descriptors) 
             if (job->build)
                 pool_build(pool, &pool->workers[i]);
             else
-                job->tuning->jobs--;
+                job->tuning->builds.jobs--;
         }
         arena_release(&arena);
     }

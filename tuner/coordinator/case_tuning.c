@@ -51,8 +51,8 @@ CaseTuning *case_tuning_create(Coordinator *coordinator, int number, CaseTuningK
     if (kind == TUNING_AUDIT)
         return tuning;
     tuning->runner = queued->runner = queued->runner ? queued->runner : devices_choose(coordinator);
-    tuning->expected = proposals_expected(tuning);
-    coordinator->progress.candidates += tuning->expected;
+    tuning->proposals.expected = proposals_expected(tuning);
+    coordinator->progress.candidates += tuning->proposals.expected;
     // A case never seen before is sure to need its reference, which takes the longest.
     if (tuning->runner && tuning->points.count &&
         (forgets(tuning) || !journal_exists(&coordinator->cache, tuning->key)))
@@ -107,28 +107,29 @@ void case_tuning_begin(CaseTuning *tuning) {
 }
 
 bool case_tuning_is_over(const CaseTuning *tuning) {
-    if (tuning->jobs || tuning->building)
+    if (tuning->builds.jobs || tuning->builds.unbuilt)
         return false;
     if (tuning->failure)
         return true;
-    bool timed =
-        tuning->coordinator->options.depth != TUNE_TIME || !tuning->runner || tuning->decided;
-    return tuning->proposed_all && !tuning->unsettled && !tuning->reference.wants_key && timed;
+    bool timed = tuning->coordinator->options.depth != TUNE_TIME || !tuning->runner ||
+                 tuning->timing.decided;
+    return tuning->proposed_all && !tuning->verdicts.unsettled &&
+           !tuning->verdicts.reference.wants_key && timed;
 }
 
 void case_tuning_destroy(CaseTuning *tuning) {
     Coordinator *coordinator = tuning->coordinator;
     if (tuning->runner_case >= 0)
         runner_close(tuning->runner, tuning->runner_case);
-    coordinator->batches_out -= tuning->batch_out;
+    coordinator->batches_out -= tuning->timing.batch_out;
     for (int i = 0; i < tuning->evaluations.count; i++)
         if (tuning->evaluations.items[i]->build)
             builds_release(tuning->evaluations.items[i]->build);
     journal_close(&tuning->journal);
     json_decref(tuning->run);
     json_decref(tuning->notes);
-    json_decref(tuning->conditions);
-    json_decref(tuning->reference.summary);
+    json_decref(tuning->timing.conditions);
+    json_decref(tuning->verdicts.reference.summary);
     case_destroy(tuning->tuned);
     Arena arena = tuning->arena;
     arena_release(&arena);

@@ -48,7 +48,7 @@ struct Evaluation {
     Verdict verdict;
     bool ran;      // the verdict is the runner's, now or in the journal
     bool admitted; // the runner has its image
-    bool is_variant;
+    bool is_alternative;
     bool incumbent;
     double screened_us; // 0 until it is timed
     bool has_standing;
@@ -93,12 +93,52 @@ typedef struct {
     Candidate *winner; // the earlier one, if the fingerprints agree
 } Audit;
 
+typedef struct {
+    Search *search; // NULL until the first proposal
+    SearchOptions options;
+    double started;
+    int expected;                 // how many candidates it will propose
+    LIST(Candidate *) unobserved; // proposed, and the search has not been told their times
+} ProposalState;
+
+typedef struct {
+    int jobs;           // that workers are busy with
+    int unbuilt;        // evaluations that wait for their build
+    size_t image_bytes; // of the others
+} CaseBuilds;
+
+typedef struct {
+    int unsettled; // evaluations without a verdict
+    ReferenceState reference;
+    bool revised; // a candidate has changed or disputed the reference
+    Evaluations unjournalled;
+    Error *runner_failure; // matters only if a candidate needs the runner
+} VerdictState;
+
+typedef struct {
+    Race *race;
+    Evaluations unraced; // verified, and not yet in the race
+    RaceBatch batch;
+    bool batch_out;   // the runner is timing `batch`
+    bool batch_stale; // the race has restarted since
+    bool race_closed; // no more evaluations will join it
+    bool decided;
+    json_t *conditions; // the date, the timer and the device's health
+} TimingState;
+
+typedef struct {
+    LIST(Candidate *) finalists;    // the fastest candidates, the leader first
+    LIST(Candidate *) alternatives; // finalists under other schedules
+    int started;                    // alternatives handed to workers
+    int waves;                      // of alternatives added so far
+} ScheduleState;
+
 // A case while it is being tuned.
 struct CaseTuning {
     Coordinator *coordinator;
     Arena arena;
     CaseTuningKind kind;
-    int number;
+    int number; // in the coordinator's queue
     Case *tuned;
     Hash key;
     Points points;
@@ -106,43 +146,27 @@ struct CaseTuning {
     json_t *notes;
     TuneTimeline timeline;
     Journal journal;
-    Error *failure;        // it is given up, once its jobs have ended
-    Error *runner_failure; // matters only if a candidate needs the runner
-    Runner *runner;        // the one that all its candidates go to; NULL if nothing runs
-    int runner_case;       // -1 until it is open
+    Error *failure;  // it is given up, once its jobs have ended
+    Runner *runner;  // the one that all its candidates go to; NULL if nothing runs
+    int runner_case; // -1 until it is open
 
-    Audit audit;
-    int shortlisted;       // configs taken from its entry's shortlist
     const json_t *earlier; // its earlier run, or NULL
 
-    Search *search;
-    SearchOptions search_options;
-    double search_started;
-    bool proposed_all;
-    int expected; // candidates
     LIST(Candidate *) candidates;
-    LIST(Candidate *) unobserved;
-    const json_t *incumbent;     // a config
-    LIST(Candidate *) finalists; // for other schedules, the leader first
-    int schedule_waves;
-    LIST(Candidate *) variants;
-    int variants_started;
-
-    int jobs, building,
-        unsettled; // with workers; evaluations without a build; evaluations without a verdict
+    bool proposed_all;
+    const json_t *incumbent; // a config
     Evaluations evaluations;
-    size_t image_bytes; // of its evaluations
     HashMap evaluations_by_key;
-    ReferenceState reference;
-    bool revised; // a candidate has changed or disputed the reference
-    Evaluations unjournalled;
-
-    Race *race;
-    Evaluations newcomers; // verified, and not yet in the race
-    RaceBatch batch;
-    bool batch_out, batch_stale, race_closed, decided;
-    json_t *conditions; // of the timing: its date, its timer and the device's health
     Evaluation *winner;
+
+    // Each is kept by the file of its name.
+    Audit audit;
+    ProposalState proposals;
+    CaseBuilds builds;
+    VerdictState verdicts;
+    TimingState timing;
+    ScheduleState schedules;
+    int shortlisted; // configs that shortlists.c has taken from the case's shortlist
 };
 
 // What a worker is busy with. Without a candidate, it is an anchor.

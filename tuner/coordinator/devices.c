@@ -105,7 +105,7 @@ Runner *devices_choose(const Coordinator *coordinator) {
         int64_t load = 0;
         for (int j = 0; j < coordinator->tunings.count; j++)
             if (coordinator->tunings.items[j]->runner == runner)
-                load += coordinator->tunings.items[j]->expected + 1;
+                load += coordinator->tunings.items[j]->proposals.expected + 1;
         if (load < least) {
             least = load;
             chosen = runner;

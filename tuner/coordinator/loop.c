@@ -147,10 +147,12 @@ static bool advance(Coordinator *coordinator, bool *moved, Error *error) {
         CaseTuning *tuning = coordinator->tunings.items[i];
         if (tuning->failure || !tuning->runner || coordinator->options.depth != TUNE_TIME)
             continue;
-        int unobserved = tuning->unobserved.count, variants = tuning->variants.count;
+        int unobserved = tuning->proposals.unobserved.count,
+            alternatives = tuning->schedules.alternatives.count;
         timing_advance(tuning, may_launch);
         proposals_observe(tuning);
-        *moved |= tuning->unobserved.count != unobserved || tuning->variants.count != variants;
+        *moved |= tuning->proposals.unobserved.count != unobserved ||
+                  tuning->schedules.alternatives.count != alternatives;
     }
     return true;
 }

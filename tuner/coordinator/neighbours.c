@@ -65,7 +65,7 @@ void neighbours_suggest(CaseTuning *tuning,
     json_t *leaders = json_array();
     for (int i = 0; i < coordinator->tunings.count; i++) {
         const CaseTuning *other = coordinator->tunings.items[i];
-        int leader = other != tuning && other->race ? race_winner(other->race) : -1;
+        int leader = other != tuning && other->timing.race ? race_winner(other->timing.race) : -1;
         if (leader < 0)
             continue;
         json_t *config = literals_to_json(other->evaluations.items[leader]->config);

@@ -74,7 +74,7 @@ static void start_from(CaseTuning *tuning, const json_t *config) {
     int *levels = ARENA_ARRAY(&tuning->arena, int, space->tunable_count);
     for (int i = 0; i < space->tunable_count; i++)
         levels[i] = tunable_find_value(&space->tunables[i], values);
-    search_start_from(tuning->search, levels);
+    search_start_from(tuning->proposals.search, levels);
 }
 
 static Hash visit_key(CaseTuning *tuning, Arguments config) {
@@ -92,22 +92,23 @@ static void retrace(CaseTuning *tuning) {
 
 // The search's clock starts with its first proposal, since cases wait their turn for workers.
 static void start_search(CaseTuning *tuning) {
-    tuning->search_started = case_tuning_clock(tuning);
-    tuning->search = search_create(&tuning->arena, describe_space(tuning), tuning->search_options);
-    if (tuning->search_options.kind == SEARCH_MODEL) {
+    tuning->proposals.started = case_tuning_clock(tuning);
+    tuning->proposals.search =
+        search_create(&tuning->arena, describe_space(tuning), tuning->proposals.options);
+    if (tuning->proposals.options.kind == SEARCH_MODEL) {
         retrace(tuning);
         neighbours_suggest(tuning, start_from);
     }
 }
 
 void proposals_begin(CaseTuning *tuning) {
-    tuning->search_options = choose_search(tuning);
+    tuning->proposals.options = choose_search(tuning);
     tuning->proposed_all = tuning->points.count == 0;
 }
 
 // An uninformed proposal is a wasted one, and a deadline means little behind a long queue.
 static bool waits_for_answers(const CaseTuning *tuning) {
-    const SearchOptions *options = &tuning->search_options;
+    const SearchOptions *options = &tuning->proposals.options;
     return (options->kind == SEARCH_MODEL || options->budget_seconds > 0) &&
            tuning->coordinator->options.depth == TUNE_TIME;
 }
@@ -117,10 +118,11 @@ static bool must_wait_to_start(const CaseTuning *tuning) {
     int running = 0;
     for (int i = 0; i < coordinator->tunings.count; i++) {
         const CaseTuning *other = coordinator->tunings.items[i];
-        running += other->runner == tuning->runner && other->search && !other->proposed_all &&
-                   !other->failure && other->search_options.kind == SEARCH_MODEL;
+        running += other->runner == tuning->runner && other->proposals.search &&
+                   !other->proposed_all && !other->failure &&
+                   other->proposals.options.kind == SEARCH_MODEL;
     }
-    return tuning->search_options.kind == SEARCH_MODEL && running >= MODELS_PER_DEVICE;
+    return tuning->proposals.options.kind == SEARCH_MODEL && running >= MODELS_PER_DEVICE;
 }
 
 Candidate *proposals_urgent(CaseTuning *tuning) {
@@ -131,18 +133,19 @@ Candidate *proposals_urgent(CaseTuning *tuning) {
 
 Candidate *proposals_next(CaseTuning *tuning) {
     Coordinator *coordinator = tuning->coordinator;
-    if (tuning->kind != TUNING_SEARCH || (!tuning->search && must_wait_to_start(tuning)))
+    if (tuning->kind != TUNING_SEARCH || (!tuning->proposals.search && must_wait_to_start(tuning)))
         return NULL;
-    if (tuning->proposed_all || tuning->unobserved.count >= 2 * coordinator->pool.count + 2)
+    if (tuning->proposed_all ||
+        tuning->proposals.unobserved.count >= 2 * coordinator->pool.count + 2)
         return NULL;
-    if (!tuning->search)
+    if (!tuning->proposals.search)
         start_search(tuning);
     int point = 0;
     double elapsed =
-        tuning->candidates.count ? case_tuning_clock(tuning) - tuning->search_started : 0;
-    if (!search_propose(tuning->search, elapsed, &point, 1)) {
+        tuning->candidates.count ? case_tuning_clock(tuning) - tuning->proposals.started : 0;
+    if (!search_propose(tuning->proposals.search, elapsed, &point, 1)) {
         tuning->proposed_all = true;
-        coordinator->progress.candidates += tuning->candidates.count - tuning->expected;
+        coordinator->progress.candidates += tuning->candidates.count - tuning->proposals.expected;
         return NULL;
     }
     Candidate *candidate = ARENA_NEW(&tuning->arena, Candidate);
@@ -150,8 +153,8 @@ Candidate *proposals_next(CaseTuning *tuning) {
                              .config = points_config(&tuning->points, point, &tuning->arena)};
     LIST_PUSH(&tuning->arena, &tuning->candidates, candidate);
     if (waits_for_answers(tuning))
-        LIST_PUSH(&tuning->arena, &tuning->unobserved, candidate);
-    if (tuning->search_options.kind == SEARCH_MODEL &&
+        LIST_PUSH(&tuning->arena, &tuning->proposals.unobserved, candidate);
+    if (tuning->proposals.options.kind == SEARCH_MODEL &&
         !journal_find(&tuning->journal, visit_key(tuning, candidate->config)))
         journal_append(&tuning->journal, "visit", visit_key(tuning, candidate->config),
                        json_pack("{s:o}", "config", literals_to_json(candidate->config)));
@@ -159,18 +162,18 @@ Candidate *proposals_next(CaseTuning *tuning) {
 }
 
 void proposals_observe(CaseTuning *tuning) {
-    bool quiet = !tuning->batch_out && !tuning->newcomers.count;
+    bool quiet = !tuning->timing.batch_out && !tuning->timing.unraced.count;
     int kept = 0;
-    for (int i = 0; i < tuning->unobserved.count; i++) {
-        Candidate *candidate = tuning->unobserved.items[i];
+    for (int i = 0; i < tuning->proposals.unobserved.count; i++) {
+        Candidate *candidate = tuning->proposals.unobserved.items[i];
         const Evaluation *evaluation = candidate->evaluation;
         bool settled = evaluation && evaluation->state == EVALUATION_SETTLED;
         if (settled && evaluation_is_ok(evaluation) && evaluation->screened_us > 0)
-            search_observe(tuning->search, candidate->point, evaluation->screened_us);
+            search_observe(tuning->proposals.search, candidate->point, evaluation->screened_us);
         else if (settled && (!evaluation_is_ok(evaluation) || quiet))
-            search_observe(tuning->search, candidate->point, INFINITY);
+            search_observe(tuning->proposals.search, candidate->point, INFINITY);
         else
-            tuning->unobserved.items[kept++] = candidate;
+            tuning->proposals.unobserved.items[kept++] = candidate;
     }
-    tuning->unobserved.count = kept;
+    tuning->proposals.unobserved.count = kept;
 }

@@ -83,12 +83,12 @@ static void describe_work(const CaseTuning *tuning) {
 }
 
 static void describe_timing(CaseTuning *tuning) {
-    json_t *run = tuning->run, *health = json_object_get(tuning->conditions, "health");
-    const char *timer = json_get_string(tuning->conditions, "timer");
+    json_t *run = tuning->run, *health = json_object_get(tuning->timing.conditions, "health");
+    const char *timer = json_get_string(tuning->timing.conditions, "timer");
     bool warm = tuning->coordinator->options.runner.warm_cache;
     json_object_set_new(run, "timing",
                         json_pack("{s:s, s:s}", "timer", timer, "cache", warm ? "warm" : "cold"));
-    json_object_set(run, "date", json_object_get(tuning->conditions, "date"));
+    json_object_set(run, "date", json_object_get(tuning->timing.conditions, "date"));
     json_object_update(json_object_get(run, "device"), health);
     if (strcmp(timer, "events") == 0)
         case_tuning_note(tuning,
@@ -108,8 +108,8 @@ static void describe_search(const CaseTuning *tuning) {
     double excluded = points->total - points->count;
     json_object_set_new(tuning->run, "search",
                         json_pack("{s:s, s:I}", "strategy",
-                                  search_kind_name(tuning->search_options.kind), "seed",
-                                  (json_int_t)tuning->search_options.seed));
+                                  search_kind_name(tuning->proposals.options.kind), "seed",
+                                  (json_int_t)tuning->proposals.options.seed));
     json_object_set_new(
         tuning->run, "space",
         json_pack("{s:o, s:o, s:i}", "total",
@@ -151,13 +151,13 @@ void record_complete_run(CaseTuning *tuning) {
         json_array_append_new(candidates, describe_candidate(tuning, tuning->candidates.items[i]));
         any_ran |= tuning->candidates.items[i]->evaluation->ran;
     }
-    json_t *reference = any_ran ? json_copy(tuning->reference.summary) : NULL;
+    json_t *reference = any_ran ? json_copy(tuning->verdicts.reference.summary) : NULL;
     if (json_object_get(reference, "note"))
         json_array_append(tuning->notes, json_object_get(reference, "note"));
     json_object_del(reference, "note");
     json_object_set_new(run, "reference",
                         reference ? reference : json_pack("{s:s}", "kind", "none"));
-    if (tuning->conditions)
+    if (tuning->timing.conditions)
         describe_timing(tuning);
     describe_search(tuning);
     record_place(tuning, run);

@@ -49,8 +49,8 @@ static const char *write_spec(Arena *arena, const Evaluation *evaluation, const 
     const CaseTuning *tuning = evaluation->tuning;
     const Spec *spec = tuning->tuned->spec;
     // Unless the spec names its reference, a verdict needs the config that served as one.
-    Arguments configs[] = {tuning->reference.config, evaluation->config};
-    bool alone = !evaluation->ran || !tuning->reference.has_config ||
+    Arguments configs[] = {tuning->verdicts.reference.config, evaluation->config};
+    bool alone = !evaluation->ran || !tuning->verdicts.reference.has_config ||
                  spec->reference.kind == REFERENCE_CONFIG;
     json_t *root = case_extract(tuning->tuned, configs + alone, 2 - alone);
     if (!spec->has_steps && spec->compiler != COMPILER_NVRTC && stands_alone(source))

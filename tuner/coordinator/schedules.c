@@ -2,8 +2,8 @@
 //
 // Which schedule is fastest is hard to predict, and making it a tunable would multiply the space.
 // So once every candidate has been screened, the best few are built again under other schedules.
-// Those *variants* that give new code are verified and raced like any evaluation, and a candidate
-// ends up with the config and the time of its fastest.
+// Those *alternatives* that give new code are verified and raced like any evaluation, and a
+// candidate ends up with the config and the time of its fastest.
 //
 // The best configs have large tiles and are the slowest to compile. So a schedule whose worth
 // depends more on the shape than on the config is first tried on the leader alone.
@@ -20,21 +20,22 @@ static const double FINALIST_MARGINS[MOST_FINALISTS] = {1.5, 1.1, 1.1, 1.1, 1.06
 static const double PROMISING_RATIOS[] = {
     [SCHEDULE_COPIES] = 0.99, [SCHEDULE_PRODUCER] = 1, [SCHEDULE_PERSISTENT] = 1.03};
 
-static bool may_vary(const CaseTuning *tuning, const Candidate *candidate) {
+static bool may_be_finalist(const CaseTuning *tuning, const Candidate *candidate) {
     const Evaluation *evaluation = candidate->evaluation;
     TRY(evaluation_is_ok(evaluation) && evaluation->screened_us > 0 &&
         evaluation->build->image.schedules);
-    for (int i = 0; i < tuning->finalists.count; i++)
-        TRY(tuning->finalists.items[i]->evaluation != evaluation);
+    for (int i = 0; i < tuning->schedules.finalists.count; i++)
+        TRY(tuning->schedules.finalists.items[i]->evaluation != evaluation);
     return true;
 }
 
-static const Candidate *find_variant(const CaseTuning *tuning, const Candidate *parent,
-                                     Schedule schedule) {
-    for (int i = 0; i < tuning->variants.count; i++) {
-        const Candidate *variant = tuning->variants.items[i];
-        if (variant->parent->evaluation == parent->evaluation && variant->schedule == schedule)
-            return variant;
+static const Candidate *find_alternative(const CaseTuning *tuning, const Candidate *parent,
+                                         Schedule schedule) {
+    for (int i = 0; i < tuning->schedules.alternatives.count; i++) {
+        const Candidate *alternative = tuning->schedules.alternatives.items[i];
+        if (alternative->parent->evaluation == parent->evaluation &&
+            alternative->schedule == schedule)
+            return alternative;
     }
     return NULL;
 }
@@ -43,8 +44,8 @@ static bool differs_under(const Candidate *candidate, Schedule schedule) {
     return candidate->evaluation->build->image.schedules >> schedule & 1;
 }
 
-static void add_variant(CaseTuning *tuning, Candidate *parent, Schedule schedule) {
-    if (!differs_under(parent, schedule) || find_variant(tuning, parent, schedule))
+static void add_alternative(CaseTuning *tuning, Candidate *parent, Schedule schedule) {
+    if (!differs_under(parent, schedule) || find_alternative(tuning, parent, schedule))
         return;
     Arena *arena = &tuning->arena;
     int count = parent->config.count;
@@ -52,11 +53,12 @@ static void add_variant(CaseTuning *tuning, Candidate *parent, Schedule schedule
     memcpy(items, parent->config.items, (size_t)count * sizeof *items);
     items[count] = (Argument){
         .name = SCHEDULE_OPTION, .kind = ARGUMENT_STRING, .string = schedule_name(schedule)};
-    Candidate variant = {.point = parent->point,
-                         .config = {items, count + 1},
-                         .parent = parent,
-                         .schedule = schedule};
-    LIST_PUSH(arena, &tuning->variants, arena_copy(arena, &variant, sizeof variant));
+    Candidate alternative = {.point = parent->point,
+                             .config = {items, count + 1},
+                             .parent = parent,
+                             .schedule = schedule};
+    LIST_PUSH(arena, &tuning->schedules.alternatives,
+              arena_copy(arena, &alternative, sizeof alternative));
     tuning->coordinator->progress.candidates++;
 }
 
@@ -67,7 +69,7 @@ static bool runs_at_once(const CaseTuning *tuning, const Candidate *candidate) {
 // A block has nothing to persist for, if every program has a processor to itself.
 static void offer(CaseTuning *tuning, Candidate *parent, Schedule schedule) {
     if (schedule < SCHEDULE_PERSISTENT || !runs_at_once(tuning, parent))
-        add_variant(tuning, parent, schedule);
+        add_alternative(tuning, parent, schedule);
 }
 
 // An incumbent that won by its schedule must be in the race to keep its title.
@@ -84,7 +86,7 @@ static void add_incumbent(CaseTuning *tuning) {
     for (int i = 0; scheduled && i < tuning->candidates.count; i++) {
         Candidate *candidate = tuning->candidates.items[i];
         if (literals_equal(candidate->config, config) && evaluation_is_ok(candidate->evaluation))
-            add_variant(tuning, candidate, schedule);
+            add_alternative(tuning, candidate, schedule);
     }
 }
 
@@ -104,12 +106,12 @@ static void choose_finalists(CaseTuning *tuning) {
         Candidate *next = NULL;
         for (int i = 0; i < tuning->candidates.count; i++) {
             Candidate *candidate = tuning->candidates.items[i];
-            if (may_vary(tuning, candidate) && (!next || goes_before(candidate, next)))
+            if (may_be_finalist(tuning, candidate) && (!next || goes_before(candidate, next)))
                 next = candidate;
         }
         if (!next || next->evaluation->screened_us > best * FINALIST_MARGINS[place])
             return;
-        LIST_PUSH(&tuning->arena, &tuning->finalists, next);
+        LIST_PUSH(&tuning->arena, &tuning->schedules.finalists, next);
     }
 }
 
@@ -117,8 +119,8 @@ static void choose_finalists(CaseTuning *tuning) {
 // kernel that has none by default, and its start, on a grid that runs at once.
 static void add_first_wave(CaseTuning *tuning) {
     choose_finalists(tuning);
-    for (int i = 0; i < tuning->finalists.count; i++) {
-        Candidate *finalist = tuning->finalists.items[i];
+    for (int i = 0; i < tuning->schedules.finalists.count; i++) {
+        Candidate *finalist = tuning->schedules.finalists.items[i];
         if (i == 0)
             offer(tuning, finalist, SCHEDULE_PERSISTENT);
         if (i == 0 || runs_at_once(tuning, finalist))
@@ -130,27 +132,27 @@ static void add_first_wave(CaseTuning *tuning) {
 
 // The leader's time under `schedule` over its own; NAN if it has none.
 static double leader_ratio(const CaseTuning *tuning, Schedule schedule) {
-    const Candidate *leader = tuning->finalists.items[0];
-    const Candidate *variant = find_variant(tuning, leader, schedule);
-    return variant && variant->evaluation->screened_us > 0
-               ? variant->evaluation->screened_us / leader->evaluation->screened_us
+    const Candidate *leader = tuning->schedules.finalists.items[0];
+    const Candidate *alternative = find_alternative(tuning, leader, schedule);
+    return alternative && alternative->evaluation->screened_us > 0
+               ? alternative->evaluation->screened_us / leader->evaluation->screened_us
                : NAN;
 }
 
 static void spread(CaseTuning *tuning, Schedule schedule) {
     double ratio = leader_ratio(tuning, schedule);
-    for (int i = 1; i < tuning->finalists.count; i++)
+    for (int i = 1; i < tuning->schedules.finalists.count; i++)
         if (isnan(ratio) || ratio <= PROMISING_RATIOS[schedule])
-            offer(tuning, tuning->finalists.items[i], schedule);
+            offer(tuning, tuning->schedules.finalists.items[i], schedule);
 }
 
 static void add_second_wave(CaseTuning *tuning) {
-    if (tuning->finalists.count) {
+    if (tuning->schedules.finalists.count) {
         spread(tuning, SCHEDULE_PERSISTENT);
         spread(tuning, SCHEDULE_PRODUCER);
         spread(tuning, SCHEDULE_COPIES);
         if (leader_ratio(tuning, SCHEDULE_PERSISTENT) < 1)
-            offer(tuning, tuning->finalists.items[0], SCHEDULE_PAIRED);
+            offer(tuning, tuning->schedules.finalists.items[0], SCHEDULE_PAIRED);
     }
     add_incumbent(tuning);
 }
@@ -158,15 +160,15 @@ static void add_second_wave(CaseTuning *tuning) {
 bool schedules_begin(CaseTuning *tuning) {
     static void (*const waves[])(CaseTuning *) = {add_first_wave, add_second_wave};
     TRY(!case_declares(tuning->tuned, SCHEDULE_OPTION));
-    while (tuning->variants_started == tuning->variants.count &&
-           tuning->schedule_waves < COUNT_OF(waves))
-        waves[tuning->schedule_waves++](tuning);
-    return tuning->variants_started < tuning->variants.count;
+    while (tuning->schedules.started == tuning->schedules.alternatives.count &&
+           tuning->schedules.waves < COUNT_OF(waves))
+        waves[tuning->schedules.waves++](tuning);
+    return tuning->schedules.started < tuning->schedules.alternatives.count;
 }
 
 Candidate *schedules_next(CaseTuning *tuning) {
-    bool any = tuning->variants_started < tuning->variants.count;
-    return any ? tuning->variants.items[tuning->variants_started++] : NULL;
+    bool any = tuning->schedules.started < tuning->schedules.alternatives.count;
+    return any ? tuning->schedules.alternatives.items[tuning->schedules.started++] : NULL;
 }
 
 static bool same_code(const Evaluation *evaluation, const Evaluation *other) {
@@ -182,20 +184,22 @@ static bool same_code(const Evaluation *evaluation, const Evaluation *other) {
 
 // Waits for all the builds, so that which of two equal ones is kept never depends on their timing.
 void schedules_advance(CaseTuning *tuning) {
-    if (tuning->variants_started < tuning->variants.count || tuning->jobs || tuning->building)
+    if (tuning->schedules.started < tuning->schedules.alternatives.count || tuning->builds.jobs ||
+        tuning->builds.unbuilt)
         return;
-    for (int i = 0; i < tuning->variants.count; i++) {
-        const Candidate *variant = tuning->variants.items[i];
-        if (variant->evaluation->state != EVALUATION_UNCOMPARED)
+    for (int i = 0; i < tuning->schedules.alternatives.count; i++) {
+        const Candidate *alternative = tuning->schedules.alternatives.items[i];
+        if (alternative->evaluation->state != EVALUATION_UNCOMPARED)
             continue;
-        bool known = same_code(variant->evaluation, variant->parent->evaluation);
+        bool known = same_code(alternative->evaluation, alternative->parent->evaluation);
         for (int j = 0; j < i && !known; j++)
-            known = tuning->variants.items[j]->parent == variant->parent &&
-                    same_code(variant->evaluation, tuning->variants.items[j]->evaluation);
+            known = tuning->schedules.alternatives.items[j]->parent == alternative->parent &&
+                    same_code(alternative->evaluation,
+                              tuning->schedules.alternatives.items[j]->evaluation);
         if (known)
-            verdicts_settle(variant->evaluation, (Verdict){.status = STATUS_PRUNED});
+            verdicts_settle(alternative->evaluation, (Verdict){.status = STATUS_PRUNED});
         else
-            verdicts_seek(variant->evaluation);
+            verdicts_seek(alternative->evaluation);
     }
 }
 
@@ -207,16 +211,16 @@ static bool improves_on(const CaseTuning *tuning, const Evaluation *evaluation,
 }
 
 void schedules_conclude(CaseTuning *tuning) {
-    for (int i = 0; i < tuning->variants.count; i++) {
-        const Candidate *variant = tuning->variants.items[i];
-        const Evaluation *evaluation = variant->evaluation;
-        if (improves_on(tuning, evaluation, variant->parent->evaluation)) {
-            variant->parent->config = variant->config;
-            variant->parent->evaluation = variant->evaluation;
+    for (int i = 0; i < tuning->schedules.alternatives.count; i++) {
+        const Candidate *alternative = tuning->schedules.alternatives.items[i];
+        const Evaluation *evaluation = alternative->evaluation;
+        if (improves_on(tuning, evaluation, alternative->parent->evaluation)) {
+            alternative->parent->config = alternative->config;
+            alternative->parent->evaluation = alternative->evaluation;
         }
         if (!evaluation_is_ok(evaluation) && evaluation->verdict.status != STATUS_PRUNED)
             case_tuning_note(tuning, "%s was tried, and rejected as %s: %s%s%s",
-                             literals_format(&tuning->arena, variant->config),
+                             literals_format(&tuning->arena, alternative->config),
                              status_name(evaluation->verdict.status), evaluation->verdict.cause,
                              evaluation->reproducer ? "; see " : "",
                              evaluation->reproducer ? evaluation->reproducer : "");

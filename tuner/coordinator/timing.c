@@ -10,7 +10,7 @@
 #include <string.h>
 
 // A batch also times the leader, so a small one is wasteful; a large one is much to lose.
-enum { FEWEST_NEWCOMERS = 8, MOST_NEWCOMERS = 24 };
+enum { FEWEST_UNRACED = 8, MOST_UNRACED = 24 };
 
 // About what a sample costs on the CPU besides its kernel, and so how many the budget buys.
 enum { CPU_SAMPLE_US = 200, CPU_FLUSHED_SAMPLE_US = 2000 };
@@ -35,10 +35,10 @@ void timing_restart(CaseTuning *tuning) {
             coordinator->options.runner.warm_cache ? CPU_SAMPLE_US : CPU_FLUSHED_SAMPLE_US;
     for (int i = 0; i < tuning->evaluations.count; i++)
         tuning->evaluations.items[i]->has_standing = false;
-    tuning->race = race_create(&tuning->arena, options);
-    tuning->newcomers.count = 0;
-    tuning->batch_stale = tuning->batch_out;
-    tuning->race_closed = tuning->decided = false;
+    tuning->timing.race = race_create(&tuning->arena, options);
+    tuning->timing.unraced.count = 0;
+    tuning->timing.batch_stale = tuning->timing.batch_out;
+    tuning->timing.race_closed = tuning->timing.decided = false;
 }
 
 static double earlier_time(const Evaluation *evaluation) {
@@ -60,27 +60,27 @@ static bool is_incumbent(const Evaluation *evaluation) {
 
 // Moves into the race the newcomers that have an earlier time, or else some of those that have
 // none.
-static int admit_newcomers(CaseTuning *tuning, bool timed_before) {
+static int join_race(CaseTuning *tuning, bool timed_before) {
     int kept = 0, joined = 0;
-    for (int i = 0; i < tuning->newcomers.count; i++) {
-        Evaluation *evaluation = tuning->newcomers.items[i];
+    for (int i = 0; i < tuning->timing.unraced.count; i++) {
+        Evaluation *evaluation = tuning->timing.unraced.items[i];
         if (!evaluation_is_ok(evaluation))
             continue;
         evaluation->screened_us = earlier_time(evaluation);
-        if (timed_before ? evaluation->screened_us > 0 : joined < MOST_NEWCOMERS) {
-            race_join(tuning->race, evaluation->id, is_incumbent(evaluation));
+        if (timed_before ? evaluation->screened_us > 0 : joined < MOST_UNRACED) {
+            race_join(tuning->timing.race, evaluation->id, is_incumbent(evaluation));
             joined++;
         } else {
-            tuning->newcomers.items[kept++] = evaluation;
+            tuning->timing.unraced.items[kept++] = evaluation;
         }
     }
-    tuning->newcomers.count = kept;
+    tuning->timing.unraced.count = kept;
     return joined;
 }
 
 static void replay_screening(CaseTuning *tuning) {
     RaceBatch batch;
-    if (!admit_newcomers(tuning, true) || !race_next(tuning->race, &batch))
+    if (!join_race(tuning, true) || !race_next(tuning->timing.race, &batch))
         return;
     Arena arena = {0};
     double *times = ARENA_ARRAY(&arena, double, batch.count);
@@ -88,38 +88,39 @@ static void replay_screening(CaseTuning *tuning) {
         double time = tuning->evaluations.items[batch.launches[i]]->screened_us;
         times[i] = time > 0 ? time : NAN;
     }
-    race_record(tuning->race, times);
+    race_record(tuning->timing.race, times);
     arena_release(&arena);
 }
 
 static void note_conditions(CaseTuning *tuning, const RunnerEvent *event) {
-    const json_t *before = json_object_get(tuning->conditions, "health");
+    const json_t *before = json_object_get(tuning->timing.conditions, "health");
     json_t *health = event->health ? run_health(event->health) : NULL;
     // Trouble in any batch is remembered.
     if (json_object_get(before, "throttled") && !json_object_get(health, "throttled"))
         json_object_set(health, "throttled", json_object_get(before, "throttled"));
     if (json_get_integer(before, "other_processes") > json_get_integer(health, "other_processes"))
         json_object_set(health, "other_processes", json_object_get(before, "other_processes"));
-    json_decref(tuning->conditions);
-    tuning->conditions =
+    json_decref(tuning->timing.conditions);
+    tuning->timing.conditions =
         json_pack("{s:o, s:s*, s:o*}", "date", run_date(), "timer", event->timer, "health", health);
 }
 
 void timing_take_batch(CaseTuning *tuning, const RunnerEvent *event) {
     TuneProgress *progress = &tuning->coordinator->progress;
-    bool wanted = event && !tuning->batch_stale;
-    tuning->coordinator->batches_out -= tuning->batch_out;
-    tuning->batch_out = tuning->batch_stale = false;
+    bool wanted = event && !tuning->timing.batch_stale;
+    tuning->coordinator->batches_out -= tuning->timing.batch_out;
+    tuning->timing.batch_out = tuning->timing.batch_stale = false;
     if (!wanted)
         return;
     note_conditions(tuning, event);
-    race_record(tuning->race, event->times_us);
-    for (int i = 0; i < tuning->batch.count; i++) {
-        Evaluation *evaluation = tuning->evaluations.items[tuning->batch.launches[i]];
+    race_record(tuning->timing.race, event->times_us);
+    for (int i = 0; i < tuning->timing.batch.count; i++) {
+        Evaluation *evaluation = tuning->evaluations.items[tuning->timing.batch.launches[i]];
         RaceStanding standing;
         progress->samples++;
         progress->kernels += isnan(event->times_us[i]) ? 0 : event->times_us[i] * 1e-6;
-        if (evaluation->screened_us > 0 || !race_standing(tuning->race, evaluation->id, &standing))
+        if (evaluation->screened_us > 0 ||
+            !race_standing(tuning->timing.race, evaluation->id, &standing))
             continue;
         evaluation->screened_us = standing.time_us;
         progress->screened++;
@@ -145,62 +146,62 @@ static bool recall_race(CaseTuning *tuning) {
     const json_t *record = journal_find(&tuning->journal, field_key(tuning));
     const json_t *standings = json_object_get(record, "standings");
     for (size_t i = 0; i < json_array_size(standings); i++) {
-        const json_t *queued = json_array_get(standings, i);
+        const json_t *entry = json_array_get(standings, i);
         Hash key;
-        Evaluation *evaluation = hash_parse(json_get_string(queued, "trial"), &key)
+        Evaluation *evaluation = hash_parse(json_get_string(entry, "trial"), &key)
                                      ? hash_map_find(&tuning->evaluations_by_key, key)
                                      : NULL;
         TRY(evaluation);
         evaluation->has_standing = true;
         evaluation->standing =
-            (RaceStanding){.time_us = json_get_number(queued, "time_us"),
-                           .low_us = json_get_number(queued, "low_us"),
-                           .high_us = json_get_number(queued, "high_us"),
-                           .sample_count = (int)json_get_integer(queued, "samples"),
-                           .tied = json_is_true(json_object_get(queued, "tied"))};
-        if (json_is_true(json_object_get(queued, "won")))
+            (RaceStanding){.time_us = json_get_number(entry, "time_us"),
+                           .low_us = json_get_number(entry, "low_us"),
+                           .high_us = json_get_number(entry, "high_us"),
+                           .sample_count = (int)json_get_integer(entry, "samples"),
+                           .tied = json_is_true(json_object_get(entry, "tied"))};
+        if (json_is_true(json_object_get(entry, "won")))
             tuning->winner = evaluation;
     }
     TRY(tuning->winner);
-    json_decref(tuning->conditions);
-    tuning->conditions = json_incref(json_object_get(record, "conditions"));
+    json_decref(tuning->timing.conditions);
+    tuning->timing.conditions = json_incref(json_object_get(record, "conditions"));
     return true;
 }
 
 static void conclude_race(CaseTuning *tuning) {
     json_t *standings = json_array();
-    int winner = race_winner(tuning->race);
+    int winner = race_winner(tuning->timing.race);
     tuning->winner = winner >= 0 ? tuning->evaluations.items[winner] : NULL;
     for (int i = 0; i < tuning->evaluations.count; i++) {
         Evaluation *evaluation = tuning->evaluations.items[i];
-        evaluation->has_standing =
-            evaluation_is_ok(evaluation) && race_standing(tuning->race, i, &evaluation->standing);
+        evaluation->has_standing = evaluation_is_ok(evaluation) &&
+                                   race_standing(tuning->timing.race, i, &evaluation->standing);
         if (!evaluation->has_standing)
             continue;
-        json_t *queued =
+        json_t *entry =
             json_pack("{s:o, s:b}", "trial", journal_hash(evaluation->key), "won", i == winner);
-        json_object_update_new(queued, record_standing(&evaluation->standing));
-        json_array_append_new(standings, queued);
+        json_object_update_new(entry, record_standing(&evaluation->standing));
+        json_array_append_new(standings, entry);
     }
     if (tuning->winner)
-        journal_append(
-            &tuning->journal, "race", field_key(tuning),
-            json_pack("{s:O*, s:O}", "conditions", tuning->conditions, "standings", standings));
+        journal_append(&tuning->journal, "race", field_key(tuning),
+                       json_pack("{s:O*, s:O}", "conditions", tuning->timing.conditions,
+                                 "standings", standings));
     if (tuning->winner && tuning->kind == TUNING_SEARCH)
         journal_append(&tuning->journal, "winner", keyed(tuning, "winner", (Hash){0}),
                        json_pack("{s:o}", "trial", journal_hash(tuning->winner->key)));
     json_decref(standings);
-    tuning->decided = true;
+    tuning->timing.decided = true;
 }
 
 static void launch_batch(CaseTuning *tuning) {
-    const RaceBatch *batch = &tuning->batch;
+    const RaceBatch *batch = &tuning->timing.batch;
     for (int i = 0; i < batch->count; i++)
         verdicts_admit(tuning->evaluations.items[batch->launches[i]]);
     if (tuning->failure)
         return;
     runner_time(tuning->runner, tuning->runner_case, batch->launches, batch->count);
-    tuning->batch_out = true;
+    tuning->timing.batch_out = true;
     tuning->coordinator->batches_out++;
 }
 
@@ -208,27 +209,27 @@ void timing_advance(CaseTuning *tuning, bool may_launch) {
     if (tuning->proposed_all)
         runner_hurry(tuning->runner, tuning->runner_case);
     schedules_advance(tuning);
-    if (tuning->batch_out || tuning->decided)
+    if (tuning->timing.batch_out || tuning->timing.decided)
         return;
     replay_screening(tuning);
-    bool complete = tuning->proposed_all && !tuning->jobs && !tuning->unsettled;
-    if (complete && !tuning->newcomers.count && !tuning->race_closed) {
+    bool complete = tuning->proposed_all && !tuning->builds.jobs && !tuning->verdicts.unsettled;
+    if (complete && !tuning->timing.unraced.count && !tuning->timing.race_closed) {
         if (tuning->kind == TUNING_SEARCH && schedules_begin(tuning))
             return;
         tuning->winner = NULL;
-        tuning->decided = recall_race(tuning);
-        tuning->race_closed = true;
-        race_close(tuning->race);
+        tuning->timing.decided = recall_race(tuning);
+        tuning->timing.race_closed = true;
+        race_close(tuning->timing.race);
     }
-    if (tuning->race_closed && !tuning->decided && race_finished(tuning->race))
+    if (tuning->timing.race_closed && !tuning->timing.decided && race_finished(tuning->timing.race))
         conclude_race(tuning);
-    bool worthwhile =
-        complete || tuning->unobserved.count || tuning->newcomers.count >= FEWEST_NEWCOMERS;
-    if (tuning->decided || !may_launch || !worthwhile)
+    bool worthwhile = complete || tuning->proposals.unobserved.count ||
+                      tuning->timing.unraced.count >= FEWEST_UNRACED;
+    if (tuning->timing.decided || !may_launch || !worthwhile)
         return;
-    admit_newcomers(tuning, false);
-    if (race_next(tuning->race, &tuning->batch))
+    join_race(tuning, false);
+    if (race_next(tuning->timing.race, &tuning->timing.batch))
         launch_batch(tuning);
-    else if (tuning->race_closed)
+    else if (tuning->timing.race_closed)
         conclude_race(tuning);
 }

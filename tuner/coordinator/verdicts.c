@@ -21,7 +21,7 @@ void verdicts_open(CaseTuning *tuning) {
     if (tuning->runner_case >= 0)
         return;
     Arena arena = {0};
-    const ReferenceState *reference = &tuning->reference;
+    const ReferenceState *reference = &tuning->verdicts.reference;
     LIST(Arguments) configs = {0};
     if (reference->has_config)
         LIST_PUSH(&arena, &configs, reference->config);
@@ -36,8 +36,8 @@ void verdicts_open(CaseTuning *tuning) {
 
 // False if the runner has given up on the case, which now fails too.
 static bool reach_runner(CaseTuning *tuning) {
-    if (tuning->runner_failure)
-        case_tuning_fail(tuning, tuning->runner_failure);
+    if (tuning->verdicts.runner_failure)
+        case_tuning_fail(tuning, tuning->verdicts.runner_failure);
     if (!tuning->failure)
         verdicts_open(tuning);
     return !tuning->failure;
@@ -68,7 +68,7 @@ void verdicts_settle(Evaluation *evaluation, Verdict verdict) {
     CaseTuning *tuning = evaluation->tuning;
     Arena *arena = &tuning->arena;
     if (evaluation->state != EVALUATION_SETTLED) {
-        tuning->unsettled--;
+        tuning->verdicts.unsettled--;
         tuning->coordinator->progress.candidates_done++;
     }
     evaluation->state = EVALUATION_SETTLED;
@@ -76,7 +76,7 @@ void verdicts_settle(Evaluation *evaluation, Verdict verdict) {
                                     copy_optional(arena, verdict.reason)};
     evaluation->reproducer = NULL;
     if (evaluation_is_ok(evaluation))
-        LIST_PUSH(arena, &tuning->newcomers, evaluation);
+        LIST_PUSH(arena, &tuning->timing.unraced, evaluation);
     else if (verdict.status != STATUS_PRUNED && !tuning->failure && tuning->kind != TUNING_AUDIT)
         evaluation->reproducer = reproducer_write(evaluation);
 }
@@ -85,8 +85,8 @@ void verdicts_settle(Evaluation *evaluation, Verdict verdict) {
 
 static bool recall(Evaluation *evaluation) {
     CaseTuning *tuning = evaluation->tuning;
-    const json_t *record =
-        journal_find(&tuning->journal, hash_combine(tuning->reference.key, evaluation->key));
+    const json_t *record = journal_find(
+        &tuning->journal, hash_combine(tuning->verdicts.reference.key, evaluation->key));
     Status status;
     double timeout = tuning->coordinator->options.runner.timeout;
     // A launch that ran out of time gets another try if there is more now.
@@ -105,16 +105,17 @@ static bool recall(Evaluation *evaluation) {
 // A revised reference holds what several configs write. Its tag stands for it only if its own
 // config turns out to write all of that, since a later tune will rebuild it from that config alone.
 static bool is_rebuildable(const CaseTuning *tuning) {
-    const Evaluation *own = hash_map_find(&tuning->evaluations_by_key, tuning->reference.key);
-    return !tuning->revised || (own && evaluation_is_ok(own));
+    const Evaluation *own =
+        hash_map_find(&tuning->evaluations_by_key, tuning->verdicts.reference.key);
+    return !tuning->verdicts.revised || (own && evaluation_is_ok(own));
 }
 
 static void write_verdicts(CaseTuning *tuning) {
-    const ReferenceState *reference = &tuning->reference;
+    const ReferenceState *reference = &tuning->verdicts.reference;
     if (!reference->has_key || !is_rebuildable(tuning))
         return;
-    for (int i = 0; i < tuning->unjournalled.count; i++) {
-        const Evaluation *evaluation = tuning->unjournalled.items[i];
+    for (int i = 0; i < tuning->verdicts.unjournalled.count; i++) {
+        const Evaluation *evaluation = tuning->verdicts.unjournalled.items[i];
         const Verdict *verdict = &evaluation->verdict;
         journal_append(
             &tuning->journal, "verdict", hash_combine(reference->key, evaluation->key),
@@ -125,11 +126,11 @@ static void write_verdicts(CaseTuning *tuning) {
                       verdict->reason ? json_lossy_string(verdict->reason) : NULL, "timeout",
                       tuning->coordinator->options.runner.timeout));
     }
-    tuning->unjournalled.count = 0;
+    tuning->verdicts.unjournalled.count = 0;
 }
 
 void verdicts_seek(Evaluation *evaluation) {
-    const ReferenceState *reference = &evaluation->tuning->reference;
+    const ReferenceState *reference = &evaluation->tuning->verdicts.reference;
     if (!evaluation->tuning->runner)
         verdicts_settle(evaluation, (Verdict){.status = STATUS_OK});
     else if (reference->recallable && !reference->has_key)
@@ -147,7 +148,7 @@ static void release_held(CaseTuning *tuning) {
 }
 
 void verdicts_take_reference_key(CaseTuning *tuning, const Hash *key) {
-    ReferenceState *reference = &tuning->reference;
+    ReferenceState *reference = &tuning->verdicts.reference;
     reference->has_key = key != NULL;
     reference->recallable &= reference->has_key;
     if (key) {
@@ -162,7 +163,7 @@ void verdicts_take_reference_key(CaseTuning *tuning, const Hash *key) {
 
 // Takes over `summary`.
 static void set_reference(CaseTuning *tuning, json_t *summary, bool recallable) {
-    ReferenceState *reference = &tuning->reference;
+    ReferenceState *reference = &tuning->verdicts.reference;
     Error ignored;
     json_decref(reference->summary);
     *reference = (ReferenceState){
@@ -222,7 +223,7 @@ void verdicts_begin(CaseTuning *tuning) {
 
 // Voids the verdicts that depend on the reference.
 static void revise(CaseTuning *tuning) {
-    tuning->reference.recallable = false;
+    tuning->verdicts.reference.recallable = false;
     int kept = 0;
     for (int i = 0; i < tuning->evaluations.count; i++) {
         Evaluation *evaluation = tuning->evaluations.items[i];
@@ -230,20 +231,20 @@ static void revise(CaseTuning *tuning) {
         if (evaluation->state != EVALUATION_SETTLED || !evaluation->ran ||
             !(evaluation_is_ok(evaluation) || status == STATUS_WRONG || status == STATUS_DISPUTED))
             continue;
-        tuning->unsettled++;
+        tuning->verdicts.unsettled++;
         tuning->coordinator->progress.candidates_done--;
         verify(evaluation);
     }
-    for (int i = 0; i < tuning->unjournalled.count; i++)
-        if (tuning->unjournalled.items[i]->state == EVALUATION_SETTLED)
-            tuning->unjournalled.items[kept++] = tuning->unjournalled.items[i];
-    tuning->unjournalled.count = kept;
+    for (int i = 0; i < tuning->verdicts.unjournalled.count; i++)
+        if (tuning->verdicts.unjournalled.items[i]->state == EVALUATION_SETTLED)
+            tuning->verdicts.unjournalled.items[kept++] = tuning->verdicts.unjournalled.items[i];
+    tuning->verdicts.unjournalled.count = kept;
     release_held(tuning);
     timing_restart(tuning);
 }
 
 static void take_reference(CaseTuning *tuning, const ReferenceSummary *made) {
-    const ReferenceState *reference = &tuning->reference;
+    const ReferenceState *reference = &tuning->verdicts.reference;
     json_t *summary = json_pack("{s:s, s:o*, s:o*, s:o*}", "kind", made->kind, "config",
                                 made->has_config ? literals_to_json(made->config) : NULL,
                                 "resolution", record_rounded(made->resolution), "note",
@@ -253,7 +254,7 @@ static void take_reference(CaseTuning *tuning, const ReferenceSummary *made) {
                 (!made->has_config || literals_equal(reference->config, made->config));
     if (same) {
         json_decref(reference->summary);
-        tuning->reference.summary = summary;
+        tuning->verdicts.reference.summary = summary;
         return;
     }
     if (reference->recallable)
@@ -264,7 +265,7 @@ static void take_reference(CaseTuning *tuning, const ReferenceSummary *made) {
 static void take_verdict(CaseTuning *tuning, const RunnerEvent *event) {
     Evaluation *evaluation = tuning->evaluations.items[event->candidate];
     if (event->abandons_batch) {
-        race_withdraw(tuning->race, evaluation->id);
+        race_withdraw(tuning->timing.race, evaluation->id);
         timing_take_batch(tuning, NULL);
     } else {
         tuning->coordinator->progress.verified++;
@@ -276,21 +277,21 @@ static void take_verdict(CaseTuning *tuning, const RunnerEvent *event) {
     evaluation->ran = true;
     verdicts_settle(evaluation, (Verdict){event->status, event->cause, event->reason});
     if (event->status != STATUS_DISPUTED)
-        LIST_PUSH(&tuning->arena, &tuning->unjournalled, evaluation);
+        LIST_PUSH(&tuning->arena, &tuning->verdicts.unjournalled, evaluation);
     write_verdicts(tuning);
 }
 
 static void take_failure(CaseTuning *tuning, const Error *error) {
-    tuning->runner_failure = arena_copy(&tuning->arena, error, sizeof *error);
+    tuning->verdicts.runner_failure = arena_copy(&tuning->arena, error, sizeof *error);
     if (!strstr(error->message, tuning->tuned->spec->path))
-        case_fail_within(tuning->tuned, tuning->runner_failure);
+        case_fail_within(tuning->tuned, tuning->verdicts.runner_failure);
     for (int i = 0; i < tuning->evaluations.count; i++)
         if (tuning->evaluations.items[i]->admitted)
-            case_tuning_fail(tuning, tuning->runner_failure);
+            case_tuning_fail(tuning, tuning->verdicts.runner_failure);
 }
 
 void verdicts_take_event(CaseTuning *tuning, const RunnerEvent *event) {
-    tuning->revised |= event->kind == RUNNER_REVISED;
+    tuning->verdicts.revised |= event->kind == RUNNER_REVISED;
     if (event->kind == RUNNER_CASE_FAILED)
         take_failure(tuning, event->error);
     else if (event->kind == RUNNER_CASE_READY)
