@@ -33,10 +33,10 @@ typedef struct {
 // before it.
 typedef enum {
     SCHEDULE_AUTOMATIC,
-    SCHEDULE_COPIES,     // every thread copies ahead with cp.async
-    SCHEDULE_PRODUCER,   // an extra warp drives the tensor memory accelerator
+    SCHEDULE_COPIES,     // every thread prefetches with cp.async
+    SCHEDULE_PRODUCER,   // an extra warp loads by TMA
     SCHEDULE_PERSISTENT, // the same, and each block runs many programs, fetching across them
-    SCHEDULE_PAIRED,     // the same, in clusters of two blocks that fetch shared tiles once
+    SCHEDULE_PAIRED,     // the same, in clusters of two blocks, with TMA multicast
 } Schedule;
 
 const char *schedule_name(Schedule schedule);

@@ -35,7 +35,7 @@ static MlirValue *combine(Lowering *lowering, const IrOp *op, const MlirValue *l
         lowering->values[combiner->arguments[i]->id] = left[i];
         lowering->values[combiner->arguments[count + i]->id] = right[i];
     }
-    // The block may be emitted any number of times; `cpu_lower_block` moves the clock past it once.
+    // The block may be emitted any number of times, but `lowering->now` counts its operations once.
     int now = lowering->now;
     cpu_lower_block(lowering, combiner);
     lowering->now = now;

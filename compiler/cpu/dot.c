@@ -93,7 +93,7 @@ static void multiply_matrices(Lowering *lowering, Product product) {
         multiply_block(lowering, product, blocks.values[0], BLOCK_ROWS);
         cpu_loop_end(lowering, &blocks, NULL);
     }
-    // A power of two is never a multiple of six.
+    // The rows are a power of two, so the last block always has fewer than six.
     multiply_block(lowering, product, cpu_int64(lowering, blocked_rows),
                    product.rows - blocked_rows);
     cpu_loop_end(lowering, &panels, NULL);

@@ -7,7 +7,7 @@
 #include <llvm-c/LLJIT.h>
 #include <string.h>
 
-// A CpuModule is an LLJIT by another name.
+// A CpuModule is an LLJIT, behind an opaque type.
 static LLVMOrcLLJITRef jit_of(CpuModule *module) {
     return (LLVMOrcLLJITRef)module;
 }

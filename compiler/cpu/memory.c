@@ -182,7 +182,7 @@ static MlirValue compare_and_swap(Lowering *lowering, MlirValue pointer, MlirVal
         emit_operation(emitter, "llvm.cmpxchg", operands, 3, &type, 1, orders, 2), 0);
 }
 
-// For what x86 has no single instruction: computes the new value until nobody came between.
+// A compare-and-swap loop, where x86 has no single instruction. Returns the old bits.
 static MlirValue update_by_retrying(Lowering *lowering, const IrOp *op, MlirValue pointer,
                                     MlirValue operand) {
     static const IrOpcode codes[] = {

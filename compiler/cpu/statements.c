@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-// Slots. A scalar travels through the emitter's loop or branch; a tile stays in one place.
+// Values that a loop or branch yields. Scalars are its SSA results; a tile stays in one place.
 
 // The scalars among `values`, in order.
 static MlirValue *scalars_of(Lowering *lowering, IrValue *const *values, int count, int *found) {

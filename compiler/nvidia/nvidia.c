@@ -7,7 +7,7 @@
 
 #include <ctype.h>
 
-enum { MOST_WARPS = 32, MOST_WARPS_WITH_PRODUCER = 16, MOST_ELEMENTS_PER_THREAD = 1 << 13 };
+enum { MAX_WARPS = 32, MAX_WARPS_WITH_PRODUCER = 16, MAX_ELEMENTS_PER_THREAD = 1 << 13 };
 
 enum { FP8_MMA_PTX_VERSION = 84 };
 
@@ -42,10 +42,10 @@ static bool check_tile_sizes(const Plan *plan, Error *error) {
     IR_WALK (op, plan->function->body) {
         for (int i = 0; i < op->result_count; i++) {
             int elements = ir_element_count(op->results[i]->type) >> plan->thread_bits;
-            if (elements > MOST_ELEMENTS_PER_THREAD)
+            if (elements > MAX_ELEMENTS_PER_THREAD)
                 return ir_fail_at(error, ERROR_PRUNED, op->location,
                                   "this tile gives each thread %d elements, and the limit is %d",
-                                  elements, MOST_ELEMENTS_PER_THREAD);
+                                  elements, MAX_ELEMENTS_PER_THREAD);
         }
     }
     return true;
@@ -74,7 +74,7 @@ static Plan make_plan(const Build *build, IrFunction *function, Schedule schedul
 
 static bool may_have_producer(const Build *build) {
     return build->target->architecture == 90 && build->target->tensor_maps &&
-           !build->options->max_registers && build->options->num_warps <= MOST_WARPS_WITH_PRODUCER;
+           !build->options->max_registers && build->options->num_warps <= MAX_WARPS_WITH_PRODUCER;
 }
 
 // Planning costs far less than building, so the tuner is spared the schedules that change nothing.
@@ -91,10 +91,10 @@ static unsigned other_schedules(const Build *build, const Plan *chosen) {
            (unsigned)(most.is_paired && most.has_wgmma) << SCHEDULE_PAIRED;
 }
 
-// The rings alone rule most oversized configs out, before any code is emitted.
+// The pipeline stages alone rule most oversized configs out, before any code is emitted.
 static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *error) {
     KernelImage *image = build->image;
-    image->shared_bytes = plan->ring_bytes;
+    image->shared_bytes = plan->pipeline_bytes;
     if (image->shared_bytes <= plan->shared_limit)
         TRY(gpu_lower_kernel(plan, emitter, image->entry, &image->shared_bytes, error));
     if (image->shared_bytes > plan->shared_limit)
@@ -189,9 +189,9 @@ static bool check_request(const Build *build, Error *error) {
                     build->target->architecture);
     if (warps < 1 || (warps & (warps - 1)))
         return fail(error, ERROR_COMPILE, "num_warps is %d, but must be a power of two", warps);
-    if (warps > MOST_WARPS)
+    if (warps > MAX_WARPS)
         return fail(error, ERROR_PRUNED, "needs %d threads, and the limit is %d",
-                    warps * WARP_THREADS, MOST_WARPS * WARP_THREADS);
+                    warps * WARP_THREADS, MAX_WARPS * WARP_THREADS);
     return true;
 }
 

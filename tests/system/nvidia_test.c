@@ -66,7 +66,7 @@ TEST(the_suite_gets_the_instructions_that_make_it_fast) {
     }
 }
 
-TEST(rings_too_large_for_shared_memory_are_pruned) {
+TEST(stages_too_large_for_shared_memory_are_pruned) {
     Outcome outcome = STROP("compile", test_root("configs/matmul.json"), "--config",
                             "BM=128,BN=256,BK=128,num_warps=8", "--arch", "sm_90", "--emit", "ptx");
     assert_status(outcome, 1);
@@ -144,7 +144,7 @@ TEST(a_mask_that_ends_within_a_vector_does_not_narrow_it) {
     const char *padded = hopper_code("tests/data/nvidia/padded_product.json", "--config",
                                      "strop_schedule=producer", "ptx");
     assert_contains(padded, "cp.async.cg");
-    assert_null(strstr(padded, "cp.async.bulk")); // a box cannot end within a chunk
+    assert_null(strstr(padded, "cp.async.bulk")); // a TMA tile cannot end within a chunk
     assert_null(strstr(padded, "ld.global"));
 }
 

@@ -1,8 +1,8 @@
 // Chooses the shared layout through which one register layout becomes another.
 //
-// The chunk decides which instructions each side can use, so a few chunks are tried: the shapes
-// that vectors, ldmatrix and its transpose want, on either side. The banks are then arranged so
-// that the lanes served together differ in them on both sides, and the cheapest plan wins.
+// The elements that share a 16-byte chunk decide which instructions each side can use, so a few
+// choices are tried: those that vectors, ldmatrix and ldmatrix.trans want, on either side. The
+// swizzle is then chosen to avoid bank conflicts on both sides, and the cheapest plan wins.
 #include "compiler/nvidia/layout/shared_layout.h"
 
 enum { BANK_BITS = 3 };

@@ -20,8 +20,8 @@ typedef struct {
     int swizzle_bytes; // 0, or the same
 } SharedLayout;
 
-// The form that wgmma reads and the tensor memory accelerator writes: rows cut into panels of at
-// most 128 bytes, stored one after another.
+// The swizzled form that wgmma reads and TMA writes: the tile is cut into panels, each as wide as
+// the swizzle (at most 128 bytes), stored one after another.
 SharedLayout shared_panels(uint32_t inner, uint32_t outer, int element_bytes);
 // Unswizzled, with the index bits in this order, or in their own.
 SharedLayout shared_in_order(const LinearMap *order, int element_bytes);

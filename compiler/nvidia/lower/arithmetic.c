@@ -63,7 +63,7 @@ static MlirValue both_of(const Pair *pair, Tile *tile) {
 
 static MlirValue permute_bytes(const Lowering *lowering, MlirValue low, MlirValue high,
                                int selector) {
-    MlirValue operands[] = {low, high, word(lowering, selector)};
+    MlirValue operands[] = {low, high, int_constant(lowering, selector)};
     return emit_call(lowering->emitter, "llvm.nvvm.prmt", word_type(lowering), operands, 3);
 }
 
@@ -117,9 +117,9 @@ static MlirValue halves_from_bytes(const Pair *pair, Tile *source, DType dtype) 
     MlirType halves = emit_vector_type(emitter, emit_dtype(emitter, dtype), 2);
     MlirValue parts[2];
     for (int i = 0; i < 2; i++) {
-        MlirValue bits = with_constant(lowering, "llvm.and", fields, i ? 0x00800080 : 0x007f007f);
+        MlirValue bits = int_op_constant(lowering, "llvm.and", fields, i ? 0x00800080 : 0x007f007f);
         parts[i] = emit_convert(emitter, "llvm.bitcast",
-                                with_constant(lowering, "llvm.or", bits, 0x43004300), halves);
+                                int_op_constant(lowering, "llvm.or", bits, 0x43004300), halves);
     }
     return emit_binary(emitter, "llvm.fsub", parts[0], parts[1]);
 }

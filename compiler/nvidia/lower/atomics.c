@@ -22,7 +22,7 @@ static const char *scope_name(const IrOp *op) {
 static void fence(const Atomic *atomic) {
     Ptx ptx = {.lowering = atomic->lowering};
     ptx_finish(&ptx, NULL, "%sfence.acq_rel.%s;",
-               ptx_guard(&ptx, is_owner(atomic->lowering, &atomic->accessor.layout)),
+               ptx_guard(&ptx, thread_is_owner(atomic->lowering, &atomic->accessor.layout)),
                scope_name(atomic->op));
 }
 
@@ -70,11 +70,12 @@ static void issue_float_extreme(const Atomic *atomic, uint32_t index, MlirValue 
     int bits = 8 * atomic->accessor.shape.element_bytes;
     MlirValue value = as_bits(atomic, tile_get(lowering, atomic->values[0], index));
     for (int negative = 0; negative < 2; negative++) {
-        MlirValue sign = compare_with(lowering, negative ? LLVMIntSLT : LLVMIntSGE, value, 0);
+        MlirValue sign =
+            int_compare_constant(lowering, negative ? LLVMIntSLT : LLVMIntSGE, value, 0);
         const char *operation =
             arena_format(lowering->arena, "%s.%c%d", maximum != negative ? "max" : "min",
                          negative ? 'u' : 's', bits);
-        issue(atomic, operation, index, both(lowering, guard, sign), old);
+        issue(atomic, operation, index, predicate_and(lowering, guard, sign), old);
     }
 }
 
@@ -203,7 +204,7 @@ void gpu_lower_atomic(Lowering *lowering, const IrOp *op) {
     if (plan_of(lowering->plan, result)->use_count)
         atomic.old = tile_create(lowering, result->type, &layout);
     if (order == IR_RELEASE || order == IR_ACQUIRE_RELEASE) {
-        barrier(lowering);
+        consumer_barrier(lowering);
         fence(&atomic);
     }
     order_global_access(lowering, op, &layout);
@@ -213,7 +214,8 @@ void gpu_lower_atomic(Lowering *lowering, const IrOp *op) {
         return;
     if (order == IR_ACQUIRE || order == IR_ACQUIRE_RELEASE)
         fence(&atomic);
-    // Only owners got the old values.
+    // Of the threads that hold copies of an element, only the first got its old value.
     bool has_copies = linear_ignored(&layout.threads);
-    define(lowering, result, has_copies ? tile_convert(lowering, atomic.old, &layout) : atomic.old);
+    value_define(lowering, result,
+                 has_copies ? tile_convert(lowering, atomic.old, &layout) : atomic.old);
 }

@@ -86,7 +86,7 @@ void gpu_lower_assembly(Lowering *lowering, const IrOp *op) {
     FOR_EACH_SUBSET (first, layout.registers & ~packed)
         lower_pack(&call, first, &members);
     for (int i = 0; i < op->result_count; i++)
-        define(lowering, op->results[i], call.outputs[i]);
+        value_define(lowering, op->results[i], call.outputs[i]);
 }
 
 static MlirValue string_constant(Lowering *lowering, const char *text) {
@@ -102,13 +102,14 @@ void gpu_lower_assert(Lowering *lowering, const IrOp *op) {
     Tile *conditions = tile_of(lowering, op->operands[0], &layout);
     MlirValue holds = {0};
     FOR_EACH_SUBSET (index, layout.registers)
-        holds = both(lowering, holds, tile_get(lowering, conditions, index));
-    MlirValue broken = with_constant(lowering, "llvm.xor", holds, 1);
-    EmitBranch *branch = emit_if(emitter, both(lowering, broken, is_owner(lowering, &layout)));
+        holds = predicate_and(lowering, holds, tile_get(lowering, conditions, index));
+    MlirValue broken = int_op_constant(lowering, "llvm.xor", holds, 1);
+    EmitBranch *branch =
+        emit_if(emitter, predicate_and(lowering, broken, thread_is_owner(lowering, &layout)));
     MlirValue operands[] = {
         string_constant(lowering, op->attributes.text ? op->attributes.text : ""),
         string_constant(lowering, op->location.file ? op->location.file : ""),
-        word(lowering, op->location.line),
+        int_constant(lowering, op->location.line),
         string_constant(lowering, lowering->plan->function->name),
         emit_constant(emitter, DTYPE_INT64, 1, 1)};
     emit_call(emitter, "__assertfail", emit_void_type(emitter), operands, COUNT_OF(operands));
@@ -145,18 +146,20 @@ static void print_value(Lowering *lowering, const IrOp *op, const IrValue *value
     Tile *tile = value ? tile_of(lowering, value, &layout) : NULL;
     MlirValue operands[] = {string_constant(lowering, print_format(lowering, op, value)),
                             emit_stack_bytes(emitter, 24, 8)};
-    MlirValue owner =
-        both(lowering, emit_constant(emitter, DTYPE_BOOL, 1, 1), is_owner(lowering, &layout));
+    MlirValue owner = predicate_and(lowering, emit_constant(emitter, DTYPE_BOOL, 1, 1),
+                                    thread_is_owner(lowering, &layout));
     FOR_EACH_SUBSET (index, layout.registers) {
         MlirValue fields[] = {
             lowering->program[0], lowering->program[1], lowering->program[2],
-            plus_constant(lowering, apply_map(lowering, &layout.threads, lowering->thread), index),
+            int_add_constant(lowering, int_apply_map(lowering, &layout.threads, lowering->thread),
+                             index),
             tile ? widened(lowering, value->type, tile_get(lowering, tile, index))
-                 : word(lowering, 0)};
+                 : int_constant(lowering, 0)};
         EmitBranch *branch = emit_if(emitter, owner);
         for (int i = 0; i < COUNT_OF(fields); i++)
             emit_store(emitter, fields[i],
-                       emit_offset(emitter, operands[1], word(lowering, 4L * i)), i == 4 ? 8 : 4);
+                       emit_offset(emitter, operands[1], int_constant(lowering, 4L * i)),
+                       i == 4 ? 8 : 4);
         emit_call(emitter, "vprintf", word_type(lowering), operands, 2);
         emit_end_if(emitter, branch, NULL, 0, NULL);
     }

@@ -25,7 +25,7 @@ static bool is_wanted(const Lowering *lowering, const IrValue *value) {
 
 typedef LIST(MlirValue) Flat;
 
-// 16-bit elements cross a join two to a register, as they are held.
+// A loop or branch carries 16-bit elements packed two to a register, as they are held.
 static uint32_t carried_pair(IrType type, const Layout *layout) {
     return stored_bytes(type) == 2 ? layout->pair & layout->registers : 0;
 }
@@ -72,7 +72,7 @@ static Tile *bind_values(Lowering *lowering, const IrOp *op, IrValue *const *val
         if (i == wanted)
             found = tile;
         else
-            define(lowering, values[i], tile);
+            value_define(lowering, values[i], tile);
     }
     return found;
 }
@@ -80,11 +80,11 @@ static Tile *bind_values(Lowering *lowering, const IrOp *op, IrValue *const *val
 // Binds a loop's carried values, one of which may still be in flight.
 static void bind_carried(Lowering *lowering, const IrOp *op, IrValue *const *values,
                          const MlirValue *flat, const LoopPlan *loop, Pipeline *pipeline) {
-    int running = pipeline && loop->running_dot ? loop->running_index : -1;
+    int running = pipeline && loop->in_flight_dot ? loop->in_flight_index : -1;
     Tile *tile = bind_values(lowering, op, values, flat, running);
     if (tile) {
-        pipeline_resume_flight(lowering, pipeline, tile);
-        define(lowering, values[running], tile);
+        pipeline_resume_wgmma(lowering, pipeline, tile);
+        value_define(lowering, values[running], tile);
     }
 }
 
@@ -96,28 +96,29 @@ static void finish_op(Lowering *lowering, const IrOp *op) {
         Staged *staged = &lowering->staged.items[i];
         if (plan_of(lowering->plan, staged->value)->last_use != op)
             continue;
-        flights_retire(lowering, 0);
+        wgmma_wait_groups(lowering, 0);
         shared_free(lowering, staged->span);
         *staged = lowering->staged.items[--lowering->staged.count];
     }
-    rings_after_op(lowering, op);
+    tma_pipeline_after_op(lowering, op);
 }
 
 // Lowers one of `op`'s blocks in a scope of its own, and returns what it yields.
 static Flat lower_region(Lowering *lowering, const IrOp *op, const IrBlock *block,
-                         const IrOp *running_dot) {
+                         const IrOp *in_flight_dot) {
     gpu_lower_block(lowering, block);
-    if (lowering->flights.count && !running_dot)
+    if (lowering->wgmma_groups.count && !in_flight_dot)
         scheduling_fence(lowering);
-    flights_retire(lowering, running_dot ? 1 : 0);
-    Flat yielded =
-        flatten(lowering, op, block->last->operands, running_dot ? running_dot->results[0] : NULL);
+    wgmma_wait_groups(lowering, in_flight_dot ? 1 : 0);
+    Flat yielded = flatten(lowering, op, block->last->operands,
+                           in_flight_dot ? in_flight_dot->results[0] : NULL);
     finish_op(lowering, block->last);
-    // The next iteration, or the code after the loop, takes a running dot up again.
-    for (int i = 0; lowering->flights.count && i < lowering->flights.items[0].releases.count; i++)
+    // The next iteration, or the code after the loop, waits for a wgmma that is still in flight.
+    for (int i = 0;
+         lowering->wgmma_groups.count && i < lowering->wgmma_groups.items[0].releases.count; i++)
         lowering_refuse(lowering, op, ERROR_INTERNAL,
                         "a slot is still in use when its iteration ends");
-    lowering->flights.count = 0;
+    lowering->wgmma_groups.count = 0;
     return yielded;
 }
 
@@ -139,30 +140,30 @@ static void lower_for(Lowering *lowering, const IrOp *op) {
     if (!lowering->is_producer)
         hoist_conversions(lowering, op);
     Pipeline *pipeline = plan ? pipeline_begin(lowering, plan) : NULL;
-    Settled settled = lowering->settled;
+    LastBarrier last_barrier = lowering->last_barrier;
     hazards_enter_loop(lowering, op);
 
     MlirValue *carried = ARENA_ARRAY(lowering->arena, MlirValue, initial.count);
     EmitLoop *loop = emit_loop_begin(emitter, initial.items, initial.count, carried);
-    define_scalar(lowering, body->arguments[0], carried[index]);
+    value_define_scalar(lowering, body->arguments[0], carried[index]);
     emit_loop_test(emitter, loop, loop_continues(lowering, op));
     scope_open(lowering);
     if (pipeline)
         pipeline_begin_iteration(lowering, pipeline);
     bind_carried(lowering, op, body->arguments + 1, carried, plan, pipeline);
-    Flat next = lower_region(lowering, op, body, plan ? plan->running_dot : NULL);
+    Flat next = lower_region(lowering, op, body, plan ? plan->in_flight_dot : NULL);
     if (lowering->failed)
         return;
     if (pipeline)
         pipeline_end_iteration(lowering, pipeline);
     LIST_PUSH(lowering->arena, &next,
-              plus(lowering, carried[index], scalar_of(lowering, op->operands[2])));
+              int_add(lowering, carried[index], scalar_of(lowering, op->operands[2])));
     scope_close(lowering);
     emit_loop_end(emitter, loop, next.items);
 
-    lowering->settled = settled;
+    lowering->last_barrier = last_barrier;
     bind_carried(lowering, op, op->results, carried, plan, pipeline);
-    flights_retire(lowering, 0);
+    wgmma_wait_groups(lowering, 0);
     if (pipeline)
         pipeline_end(lowering, pipeline);
 }
@@ -170,7 +171,7 @@ static void lower_for(Lowering *lowering, const IrOp *op) {
 static void lower_while(Lowering *lowering, const IrOp *op) {
     Emitter *emitter = lowering->emitter;
     Flat initial = flatten(lowering, op, op->operands, NULL);
-    Settled settled = lowering->settled;
+    LastBarrier last_barrier = lowering->last_barrier;
     hazards_enter_loop(lowering, op);
     MlirValue *carried = ARENA_ARRAY(lowering->arena, MlirValue, initial.count);
     EmitLoop *loop = emit_loop_begin(emitter, initial.items, initial.count, carried);
@@ -180,7 +181,7 @@ static void lower_while(Lowering *lowering, const IrOp *op) {
     if (lowering->failed)
         return;
     finish_op(lowering, op->blocks[0]->last);
-    flights_retire(lowering, 0);
+    wgmma_wait_groups(lowering, 0);
     emit_loop_test(emitter, loop, scalar_of(lowering, op->blocks[0]->last->operands[0]));
     bind_values(lowering, op, op->blocks[1]->arguments, carried, -1);
     Flat next = lower_region(lowering, op, op->blocks[1], NULL);
@@ -188,12 +189,12 @@ static void lower_while(Lowering *lowering, const IrOp *op) {
         return;
     scope_close(lowering);
     emit_loop_end(emitter, loop, next.items);
-    lowering->settled = settled;
+    lowering->last_barrier = last_barrier;
     bind_values(lowering, op, op->results, carried, -1);
 }
 
 static void lower_if(Lowering *lowering, const IrOp *op) {
-    Settled settled = lowering->settled;
+    LastBarrier last_barrier = lowering->last_barrier;
     EmitBranch *branch = emit_if(lowering->emitter, scalar_of(lowering, op->operands[0]));
     MlirValue *results = NULL;
     for (int arm = 0; arm < 2; arm++) {
@@ -202,7 +203,7 @@ static void lower_if(Lowering *lowering, const IrOp *op) {
         if (lowering->failed)
             return;
         scope_close(lowering);
-        lowering->settled = settled;
+        lowering->last_barrier = last_barrier;
         results = ARENA_ARRAY(lowering->arena, MlirValue, yielded.count);
         if (arm == 0)
             emit_else(lowering->emitter, branch, yielded.items, yielded.count);
@@ -213,7 +214,7 @@ static void lower_if(Lowering *lowering, const IrOp *op) {
 }
 
 static void lower_control(Lowering *lowering, const IrOp *op) {
-    flights_retire(lowering, 0);
+    wgmma_wait_groups(lowering, 0);
     if (op->code == IR_FOR)
         lower_for(lowering, op);
     else if (op->code == IR_WHILE)
@@ -226,16 +227,16 @@ static void lower_leaf(Lowering *lowering, const IrOp *op) {
     const IrValue *result = op->results[0];
     DType dtype = result->type.pointer ? DTYPE_INT64 : result->type.dtype;
     if (op->code == IR_CONSTANT)
-        define_scalar(lowering, result,
-                      emit_constant(lowering->emitter, dtype, 1, op->attributes.bits));
+        value_define_scalar(lowering, result,
+                            emit_constant(lowering->emitter, dtype, 1, op->attributes.bits));
     else
-        define_scalar(
+        value_define_scalar(
             lowering, result,
             (op->code == IR_PROGRAM_ID ? lowering->program : lowering->grid)[op->attributes.axis]);
 }
 
 static void lower_any_load(Lowering *lowering, const IrOp *op) {
-    if (plan_of(lowering->plan, op->results[0])->ring_load)
+    if (plan_of(lowering->plan, op->results[0])->pipelined_load)
         pipeline_load(lowering, op);
     else
         gpu_lower_load(lowering, op);
@@ -243,7 +244,7 @@ static void lower_any_load(Lowering *lowering, const IrOp *op) {
 
 static void lower_barrier(Lowering *lowering, const IrOp *op) {
     (void)op;
-    barrier(lowering);
+    consumer_barrier(lowering);
 }
 
 void gpu_lower_op(Lowering *lowering, const IrOp *op) {
@@ -284,15 +285,14 @@ static bool is_producers(const Lowering *lowering, const IrOp *op) {
     return false;
 }
 
-// A channel is filled at its last load, by when all its addresses are known.
+// The producer fills a stage at the group's last load, by when all its addresses are known.
 static void lower_in_producer(Lowering *lowering, const IrOp *op) {
-    const Channel *channel =
-        op->code == IR_LOAD ? plan_of(lowering->plan, op->results[0])->channel : NULL;
+    const LoadGroup *group =
+        op->code == IR_LOAD ? plan_of(lowering->plan, op->results[0])->load_group : NULL;
     if (is_producers(lowering, op))
         gpu_lower_op(lowering, op);
-    else if (channel && channel->has_producer &&
-             channel->loads.items[channel->loads.count - 1]->op == op)
-        ring_produce(lowering, channel);
+    else if (group && group->has_producer && group->loads.items[group->loads.count - 1]->op == op)
+        tma_producer_fill(lowering, group);
 }
 
 void gpu_lower_block(Lowering *lowering, const IrBlock *block) {

@@ -17,19 +17,19 @@ void gpu_lower_gather(Lowering *lowering, const IrOp *op) {
     SharedLayout plain = shared_plain(index_bits(source), bytes);
     Span span;
     SharedTile shared = shared_stage(lowering, op->operands[0], &plain, &span);
-    MlirValue base = plus(lowering, shared.address, thread_part(lowering, layout, &offsets));
+    MlirValue base = int_add(lowering, shared.address, thread_offset(lowering, layout, &offsets));
     FOR_EACH_SUBSET (index, layout->registers) {
-        MlirValue position = with_constant(lowering, "llvm.and", tile_get(lowering, indices, index),
-                                           bits_span(axis) - 1);
+        MlirValue position = int_op_constant(
+            lowering, "llvm.and", tile_get(lowering, indices, index), bits_span(axis) - 1);
         MlirValue offset =
-            with_constant(lowering, "llvm.mul", position, (int64_t)bits_lowest(axis, 1) * bytes);
+            int_op_constant(lowering, "llvm.mul", position, (int64_t)bits_lowest(axis, 1) * bytes);
         MlirValue words[2];
-        shared_read_words(lowering, bytes, plus(lowering, base, offset),
+        shared_read_words(lowering, bytes, int_add(lowering, base, offset),
                           linear_apply(&offsets, index), words);
         words_to_tile(lowering, words, tile, index, &(LinearMap){0});
     }
     shared_free(lowering, span);
-    define(lowering, result, tile);
+    value_define(lowering, result, tile);
 }
 
 void gpu_lower_histogram(Lowering *lowering, const IrOp *op) {
@@ -43,24 +43,26 @@ void gpu_lower_histogram(Lowering *lowering, const IrOp *op) {
     SharedTile shared = {&plain, shared_address(lowering, span.begin)};
     Tile *counts = tile_create(lowering, result->type, bins);
     FOR_EACH_SUBSET (index, bins->registers)
-        *tile_slot(counts, index) = word(lowering, 0);
+        *tile_slot(counts, index) = int_constant(lowering, 0);
     shared_write(lowering, shared, counts, bins, 0);
-    barrier(lowering);
+    consumer_barrier(lowering);
     FOR_EACH_SUBSET (index, layout.registers) {
         MlirValue value = tile_get(lowering, values, index);
-        MlirValue counted = both(lowering, is_owner(lowering, &layout),
-                                 compare_with(lowering, LLVMIntULT, value, result->type.shape[0]));
-        counted = mask ? both(lowering, counted, tile_get(lowering, mask, index)) : counted;
+        MlirValue counted =
+            predicate_and(lowering, thread_is_owner(lowering, &layout),
+                          int_compare_constant(lowering, LLVMIntULT, value, result->type.shape[0]));
+        counted =
+            mask ? predicate_and(lowering, counted, tile_get(lowering, mask, index)) : counted;
         Ptx ptx = {.lowering = lowering};
         const char *guard = ptx_guard(&ptx, counted);
         ptx_finish(&ptx, NULL, "%sred.shared.add.u32 [%s], 1;", guard,
-                   ptx_input(&ptx, plus(lowering, shared.address,
-                                        with_constant(lowering, "llvm.shl", value, 2))));
+                   ptx_input(&ptx, int_add(lowering, shared.address,
+                                           int_op_constant(lowering, "llvm.shl", value, 2))));
     }
-    barrier(lowering);
+    consumer_barrier(lowering);
     Tile *reader = shared_reader(lowering, shared, result->type, bins);
     FOR_EACH_SUBSET (index, bins->registers)
         *tile_slot(counts, index) = tile_get(lowering, reader, index);
     shared_free(lowering, span);
-    define(lowering, result, counts);
+    value_define(lowering, result, counts);
 }

@@ -24,13 +24,14 @@ MlirValue accessor_address(Lowering *lowering, const Accessor *accessor, uint32_
     const MemoryShape *shape = &accessor->shape;
     uint32_t run = bits_lowest(axis_bits(accessor->pointers->type, shape->inner),
                                bits_log2(shape->contiguous));
-    return plus_constant(lowering, tile_get(lowering, accessor->pointers, index & ~run),
-                         (int64_t)bits_extract(index, run) * shape->element_bytes);
+    return int_add_constant(lowering, tile_get(lowering, accessor->pointers, index & ~run),
+                            (int64_t)bits_extract(index, run) * shape->element_bytes);
 }
 
 MlirValue accessor_guard(Lowering *lowering, const Accessor *accessor, uint32_t index, bool once) {
     MlirValue mask = accessor->mask ? tile_get(lowering, accessor->mask, index) : (MlirValue){0};
-    return once ? both(lowering, mask, is_owner(lowering, &accessor->layout)) : mask;
+    return once ? predicate_and(lowering, mask, thread_is_owner(lowering, &accessor->layout))
+                : mask;
 }
 
 MlirValue accessor_wanted_bytes(Lowering *lowering, const Accessor *accessor, uint32_t index,
@@ -38,8 +39,9 @@ MlirValue accessor_wanted_bytes(Lowering *lowering, const Accessor *accessor, ui
     MlirValue guard = accessor_guard(lowering, accessor, index, once);
     MlirValue bytes = accessor->measure.rows.end_count
                           ? measure_bytes(lowering, &accessor->measure, index)
-                          : word(lowering, accessor->bytes);
-    return guard.ptr ? emit_select(lowering->emitter, guard, bytes, word(lowering, 0)) : guard;
+                          : int_constant(lowering, accessor->bytes);
+    return guard.ptr ? emit_select(lowering->emitter, guard, bytes, int_constant(lowering, 0))
+                     : guard;
 }
 
 // PTX allows only one of these on an instruction.
@@ -102,10 +104,10 @@ void gpu_lower_load(Lowering *lowering, const IrOp *op) {
     if (lowering->is_producer)
         layout = layout_uniform(lowering->plan->thread_bits);
     Rows rows;
-    define(lowering, result,
-           memory_shifts(lowering->plan, op, &layout, &rows)
-               ? shifted_load(lowering, op, &layout, &rows)
-               : aligned_load(lowering, op, &layout));
+    value_define(lowering, result,
+                 memory_shifts(lowering->plan, op, &layout, &rows)
+                     ? shifted_load(lowering, op, &layout, &rows)
+                     : aligned_load(lowering, op, &layout));
 }
 
 static void aligned_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout *layout) {
@@ -125,8 +127,8 @@ static void aligned_store(Lowering *lowering, const IrOp *op, Tile *tile, const 
 }
 
 void gpu_lower_store(Lowering *lowering, const IrOp *op) {
-    if (lowering->plan->box_store && lowering->plan->box_store->op == op) {
-        box_store(lowering, lowering->plan->box_store);
+    if (lowering->plan->tma_store && lowering->plan->tma_store->op == op) {
+        tma_store(lowering, lowering->plan->tma_store);
         return;
     }
     Layout layout = writing_layout(lowering->plan, op);

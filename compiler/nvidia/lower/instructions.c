@@ -154,7 +154,7 @@ static void unpack_words(const Lowering *lowering, IrType type, const MlirValue 
         elements[i] =
             emit_lane(emitter, emit_convert(emitter, "llvm.bitcast", bits, vector), i % group);
         if (type.dtype == DTYPE_BOOL && !type.pointer)
-            elements[i] = compare_with(lowering, LLVMIntNE, elements[i], 0);
+            elements[i] = int_compare_constant(lowering, LLVMIntNE, elements[i], 0);
     }
 }
 
@@ -174,56 +174,56 @@ void words_to_tile(Lowering *lowering, const MlirValue *words, Tile *tile, uint3
         *tile_slot(tile, index | linear_apply(elements, i)) = values[i];
 }
 
-MlirValue word(const Lowering *lowering, int64_t value) {
+MlirValue int_constant(const Lowering *lowering, int64_t value) {
     return emit_int32(lowering->emitter, value);
 }
 
-MlirValue plus(const Lowering *lowering, MlirValue left, MlirValue right) {
+MlirValue int_add(const Lowering *lowering, MlirValue left, MlirValue right) {
     return emit_binary(lowering->emitter, "llvm.add", left, right);
 }
 
-MlirValue minus(const Lowering *lowering, MlirValue left, MlirValue right) {
+MlirValue int_subtract(const Lowering *lowering, MlirValue left, MlirValue right) {
     return emit_binary(lowering->emitter, "llvm.sub", left, right);
 }
 
-MlirValue wide(const Lowering *lowering, MlirValue value) {
+MlirValue int_widen(const Lowering *lowering, MlirValue value) {
     return emit_convert(lowering->emitter, "llvm.sext", value,
                         emit_integer_type(lowering->emitter, 64));
 }
 
-MlirValue narrow(const Lowering *lowering, MlirValue value) {
+MlirValue int_narrow(const Lowering *lowering, MlirValue value) {
     return emit_convert(lowering->emitter, "llvm.trunc", value, word_type(lowering));
 }
 
-MlirValue extreme(const Lowering *lowering, const char *name, MlirValue left, MlirValue right) {
+MlirValue int_min_max(const Lowering *lowering, const char *name, MlirValue left, MlirValue right) {
     return emit_intrinsic(lowering->emitter, name, (MlirValue[]){left, right}, 2);
 }
 
-MlirValue with_constant(const Lowering *lowering, const char *name, MlirValue value,
-                        int64_t constant) {
+MlirValue int_op_constant(const Lowering *lowering, const char *name, MlirValue value,
+                          int64_t constant) {
     MlirValue other = emit_integer(lowering->emitter, mlirValueGetType(value), constant);
     return emit_binary(lowering->emitter, name, value, other);
 }
 
-MlirValue plus_constant(const Lowering *lowering, MlirValue value, int64_t constant) {
-    return with_constant(lowering, "llvm.add", value, constant);
+MlirValue int_add_constant(const Lowering *lowering, MlirValue value, int64_t constant) {
+    return int_op_constant(lowering, "llvm.add", value, constant);
 }
 
-MlirValue compare_with(const Lowering *lowering, LLVMIntPredicate predicate, MlirValue value,
-                       int64_t constant) {
+MlirValue int_compare_constant(const Lowering *lowering, LLVMIntPredicate predicate,
+                               MlirValue value, int64_t constant) {
     MlirValue other = emit_integer(lowering->emitter, mlirValueGetType(value), constant);
     return emit_compare_integers(lowering->emitter, predicate, value, other);
 }
 
-MlirValue both(const Lowering *lowering, MlirValue left, MlirValue right) {
+MlirValue predicate_and(const Lowering *lowering, MlirValue left, MlirValue right) {
     if (!left.ptr || !right.ptr)
         return left.ptr ? left : right;
     return emit_binary(lowering->emitter, "llvm.and", left, right);
 }
 
 // All the bits that move by the same distance take one mask and one shift.
-MlirValue apply_map(const Lowering *lowering, const LinearMap *map, MlirValue input) {
-    MlirValue result = word(lowering, 0);
+MlirValue int_apply_map(const Lowering *lowering, const LinearMap *map, MlirValue input) {
+    MlirValue result = int_constant(lowering, 0);
     uint32_t reached = 0;
     for (int distance = 1 - map->count; distance < 32; distance++) {
         uint32_t sources = 0;
@@ -232,9 +232,9 @@ MlirValue apply_map(const Lowering *lowering, const LinearMap *map, MlirValue in
                 sources |= (map->columns[i] >> (i + distance) & 1) << i;
         if (!sources)
             continue;
-        MlirValue part = with_constant(lowering, "llvm.and", input, sources);
-        part = distance < 0 ? with_constant(lowering, "llvm.lshr", part, -distance)
-                            : with_constant(lowering, "llvm.shl", part, distance);
+        MlirValue part = int_op_constant(lowering, "llvm.and", input, sources);
+        part = distance < 0 ? int_op_constant(lowering, "llvm.lshr", part, -distance)
+                            : int_op_constant(lowering, "llvm.shl", part, distance);
         uint32_t targets = distance < 0 ? sources >> -distance : sources << distance;
         result = emit_binary(lowering->emitter, reached & targets ? "llvm.xor" : "llvm.or", result,
                              part);
@@ -243,25 +243,25 @@ MlirValue apply_map(const Lowering *lowering, const LinearMap *map, MlirValue in
     return result;
 }
 
-MlirValue thread_part(const Lowering *lowering, const Layout *layout, const LinearMap *map) {
+MlirValue thread_offset(const Lowering *lowering, const Layout *layout, const LinearMap *map) {
     LinearMap threads = linear_compose(map, &layout->threads);
-    return apply_map(lowering, &threads, lowering->thread);
+    return int_apply_map(lowering, &threads, lowering->thread);
 }
 
-MlirValue is_owner(const Lowering *lowering, const Layout *layout) {
+MlirValue thread_is_owner(const Lowering *lowering, const Layout *layout) {
     uint32_t copies = linear_ignored(&layout->threads);
     if (!copies)
         return (MlirValue){0};
-    return compare_with(lowering, LLVMIntEQ,
-                        with_constant(lowering, "llvm.and", lowering->thread, copies), 0);
+    return int_compare_constant(lowering, LLVMIntEQ,
+                                int_op_constant(lowering, "llvm.and", lowering->thread, copies), 0);
 }
 
 MlirValue shuffle_across(Lowering *lowering, IrType type, MlirValue element, uint32_t lanes) {
     MlirValue words[2];
     int count = pack_words(lowering, type, &element, 1, words);
     for (int i = 0; i < count; i++) {
-        MlirValue operands[] = {word(lowering, -1), words[i], word(lowering, lanes),
-                                word(lowering, WARP_THREADS - 1)};
+        MlirValue operands[] = {int_constant(lowering, -1), words[i], int_constant(lowering, lanes),
+                                int_constant(lowering, WARP_THREADS - 1)};
         words[i] = emit_call(lowering->emitter, "llvm.nvvm.shfl.sync.bfly.i32", word_type(lowering),
                              operands, 4);
     }
@@ -288,10 +288,10 @@ void variable_set(const Lowering *lowering, MlirValue variable, MlirValue value)
     emit_store(lowering->emitter, value, variable, 4);
 }
 
-MlirValue next_slot(const Lowering *lowering, MlirValue slot, int count) {
-    MlirValue next = plus_constant(lowering, slot, 1);
-    return emit_select(lowering->emitter, compare_with(lowering, LLVMIntEQ, next, count),
-                       word(lowering, 0), next);
+MlirValue pipeline_next_stage(const Lowering *lowering, MlirValue stage, int count) {
+    MlirValue next = int_add_constant(lowering, stage, 1);
+    return emit_select(lowering->emitter, int_compare_constant(lowering, LLVMIntEQ, next, count),
+                       int_constant(lowering, 0), next);
 }
 
 MlirValue elect_lane(Lowering *lowering) {

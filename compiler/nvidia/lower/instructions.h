@@ -39,28 +39,29 @@ int words_from_tile(Lowering *lowering, Tile *tile, uint32_t index, const Linear
 void words_to_tile(Lowering *lowering, const MlirValue *words, Tile *tile, uint32_t index,
                    const LinearMap *elements);
 
-MlirValue word(const Lowering *lowering, int64_t value);
-MlirValue plus(const Lowering *lowering, MlirValue left, MlirValue right);
-MlirValue minus(const Lowering *lowering, MlirValue left, MlirValue right);
-MlirValue wide(const Lowering *lowering, MlirValue value);   // sign-extended to 64 bits
-MlirValue narrow(const Lowering *lowering, MlirValue value); // cut to 32 bits
+// Integer arithmetic. A constant is 32 bits wide, or as wide as the other operand.
+MlirValue int_constant(const Lowering *lowering, int64_t value);
+MlirValue int_add(const Lowering *lowering, MlirValue left, MlirValue right);
+MlirValue int_subtract(const Lowering *lowering, MlirValue left, MlirValue right);
+MlirValue int_widen(const Lowering *lowering, MlirValue value);  // sign-extended to 64 bits
+MlirValue int_narrow(const Lowering *lowering, MlirValue value); // cut to 32 bits
 // `name` is "llvm.smin", "llvm.umax", ...
-MlirValue extreme(const Lowering *lowering, const char *name, MlirValue left, MlirValue right);
-MlirValue plus_constant(const Lowering *lowering, MlirValue value, int64_t constant);
+MlirValue int_min_max(const Lowering *lowering, const char *name, MlirValue left, MlirValue right);
+MlirValue int_add_constant(const Lowering *lowering, MlirValue value, int64_t constant);
 // `name` is "llvm.and", "llvm.mul", ...
-MlirValue with_constant(const Lowering *lowering, const char *name, MlirValue value,
-                        int64_t constant);
-MlirValue compare_with(const Lowering *lowering, LLVMIntPredicate predicate, MlirValue value,
-                       int64_t constant);
+MlirValue int_op_constant(const Lowering *lowering, const char *name, MlirValue value,
+                          int64_t constant);
+MlirValue int_compare_constant(const Lowering *lowering, LLVMIntPredicate predicate,
+                               MlirValue value, int64_t constant);
 // Either may be null, which stands for true.
-MlirValue both(const Lowering *lowering, MlirValue left, MlirValue right);
+MlirValue predicate_and(const Lowering *lowering, MlirValue left, MlirValue right);
 
 // `map` applied to a 32-bit value at run time.
-MlirValue apply_map(const Lowering *lowering, const LinearMap *map, MlirValue input);
+MlirValue int_apply_map(const Lowering *lowering, const LinearMap *map, MlirValue input);
 // The thread's own part of where `map` sends an index of `layout`.
-MlirValue thread_part(const Lowering *lowering, const Layout *layout, const LinearMap *map);
+MlirValue thread_offset(const Lowering *lowering, const Layout *layout, const LinearMap *map);
 // Whether this thread is the first of those with the same elements; null if it is the only one.
-MlirValue is_owner(const Lowering *lowering, const Layout *layout);
+MlirValue thread_is_owner(const Lowering *lowering, const Layout *layout);
 // The element as held by the lane whose number differs by `lanes`.
 MlirValue shuffle_across(Lowering *lowering, IrType type, MlirValue element, uint32_t lanes);
 // Keeps ptxas from moving a wait above the arithmetic that is meant to overlap what it waits for.
@@ -73,5 +74,5 @@ MlirValue special_register(const Lowering *lowering, const char *name);
 MlirValue variable_create(const Lowering *lowering, MlirValue initial);
 MlirValue variable_get(const Lowering *lowering, MlirValue variable);
 void variable_set(const Lowering *lowering, MlirValue variable, MlirValue value);
-// `slot + 1`, wrapping to zero at `count`.
-MlirValue next_slot(const Lowering *lowering, MlirValue slot, int count);
+// `stage + 1`, wrapping to zero at `count`.
+MlirValue pipeline_next_stage(const Lowering *lowering, MlirValue stage, int count);

@@ -1,4 +1,4 @@
-// The kernel's entry: its parameters, the split into computing and producing warps, and the loop
+// The kernel's entry: its parameters, warp specialisation into producer and consumers, and the loop
 // of a persistent kernel over its programs.
 #include "compiler/mlir/elementwise.h"
 #include "compiler/nvidia/lower/instructions.h"
@@ -59,7 +59,7 @@ static void begin_function(Lowering *lowering, const char *name) {
         types.count);
 
     for (int i = 0; i < body->argument_count; i++)
-        define_scalar(lowering, body->arguments[i], *arguments++);
+        value_define_scalar(lowering, body->arguments[i], *arguments++);
     lowering->tensor_maps = arguments;
     for (int i = 0; i < plan->tensor_maps.count; i++, arguments++)
         *arguments =
@@ -78,22 +78,23 @@ static void find_thread(Lowering *lowering) {
     Emitter *emitter = lowering->emitter;
     lowering->thread = lowering->warp_thread = special_register(lowering, "tid.x");
     if (lowering->plan->has_wgmma || lowering->plan->has_producer) {
-        MlirValue operands[] = {word(lowering, -1),
-                                with_constant(lowering, "llvm.lshr", lowering->thread, LANE_BITS),
-                                word(lowering, 0), word(lowering, WARP_THREADS - 1)};
+        MlirValue operands[] = {int_constant(lowering, -1),
+                                int_op_constant(lowering, "llvm.lshr", lowering->thread, LANE_BITS),
+                                int_constant(lowering, 0),
+                                int_constant(lowering, WARP_THREADS - 1)};
         MlirValue warp =
             emit_call(emitter, "llvm.nvvm.shfl.sync.idx.i32", word_type(lowering), operands, 4);
-        lowering->warp_thread = with_constant(lowering, "llvm.shl", warp, LANE_BITS);
+        lowering->warp_thread = int_op_constant(lowering, "llvm.shl", warp, LANE_BITS);
     }
     MlirValue shared =
-        emit_global(emitter, "shared_memory", SHARED_ADDRESS_SPACE, RING_ALIGNMENT, NULL, 0);
+        emit_global(emitter, "shared_memory", SHARED_ADDRESS_SPACE, STAGE_ALIGNMENT, NULL, 0);
     lowering->shared_base = emit_convert(emitter, "llvm.ptrtoint", shared, word_type(lowering));
 }
 
 static void lower_program(Lowering *lowering) {
     scope_open(lowering);
     gpu_lower_block(lowering, lowering->plan->function->body);
-    flights_retire(lowering, 0);
+    wgmma_wait_groups(lowering, 0);
     scope_close(lowering);
 }
 
@@ -105,7 +106,7 @@ void select_program(Lowering *lowering, MlirValue number) {
     }
 }
 
-// A persistent block runs every program whose number it meets, counting in steps of the launch.
+// A persistent block runs programs in a grid-stride loop.
 static void lower_programs(Lowering *lowering) {
     Emitter *emitter = lowering->emitter;
     if (!lowering->plan->is_persistent) {
@@ -122,9 +123,9 @@ static void lower_programs(Lowering *lowering) {
     emit_loop_test(emitter, loop, emit_compare_integers(emitter, LLVMIntULT, number, total));
     select_program(lowering, number);
     if (lowering->plan->is_paired)
-        pair_begin_program(lowering, number, total);
+        cluster_begin_program(lowering, number, total);
     lower_program(lowering);
-    MlirValue next = plus(lowering, number, special_register(lowering, "nctaid.x"));
+    MlirValue next = int_add(lowering, number, special_register(lowering, "nctaid.x"));
     emit_loop_end(emitter, loop, &next);
 }
 
@@ -141,8 +142,9 @@ static void lower_producer(Lowering *lowering) {
     producer.is_producer = true;
     producer.bindings = bindings_copy(lowering);
     set_registers(&producer, "dec", plan->producer_registers);
-    EmitBranch *first_warp = emit_if(
-        emitter, compare_with(lowering, LLVMIntEQ, lowering->warp_thread, 1 << plan->thread_bits));
+    EmitBranch *first_warp =
+        emit_if(emitter, int_compare_constant(lowering, LLVMIntEQ, lowering->warp_thread,
+                                              1 << plan->thread_bits));
     EmitBranch *one_lane = emit_if(emitter, elect_lane(&producer));
     for (int i = 0; i < plan->tensor_maps.count; i++) {
         Ptx ptx = {.lowering = &producer};
@@ -154,24 +156,24 @@ static void lower_producer(Lowering *lowering) {
     emit_end_if(emitter, first_warp, NULL, 0, NULL);
 }
 
-static void lower_specialised(Lowering *lowering) {
+static void lower_warp_specialised(Lowering *lowering) {
     const Plan *plan = lowering->plan;
-    rings_create(lowering);
+    tma_pipeline_create(lowering);
     EmitBranch *roles =
-        emit_if(lowering->emitter,
-                compare_with(lowering, LLVMIntUGE, lowering->warp_thread, 1 << plan->thread_bits));
+        emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntUGE, lowering->warp_thread,
+                                                        1 << plan->thread_bits));
     lower_producer(lowering);
     emit_else(lowering->emitter, roles, NULL, 0);
     set_registers(lowering, "inc", plan->consumer_registers);
 
     lower_programs(lowering);
 
-    if (plan->box_store)
+    if (plan->tma_store)
         ptx_statement(lowering, "cp.async.bulk.wait_group.read 0;");
-    // A block's barriers must outlast the partner's last arrival at them. The producer's threads
-    // count by exiting: waiting here too would cost them their uniform registers.
+    // A block's mbarriers must outlast the peer's last arrival at them. The producer's threads
+    // arrive by exiting: waiting here too would cost them their uniform registers.
     if (plan->is_paired)
-        pair_barrier(lowering);
+        cluster_barrier(lowering);
     if (!lowering->failed)
         emit_end_if(lowering->emitter, roles, NULL, 0, NULL);
 }
@@ -187,7 +189,7 @@ bool gpu_lower_kernel(const Plan *plan, Emitter *emitter, const char *name, int 
     begin_function(&lowering, name);
     find_thread(&lowering);
     if (plan->has_producer)
-        lower_specialised(&lowering);
+        lower_warp_specialised(&lowering);
     else
         lower_programs(&lowering);
     *shared_bytes = lowering.shared_peak;

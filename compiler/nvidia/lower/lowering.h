@@ -9,7 +9,7 @@
 #include "compiler/nvidia/plan/plan.h"
 
 // The hardware's named barriers. Number 0 is for all threads.
-enum { BARRIER_COMPUTING = 1, BARRIER_WARPGROUPS = 2 };
+enum { BARRIER_CONSUMERS = 1, BARRIER_WARPGROUPS = 2 };
 
 // A region of emitted code. What was computed in it is usable until it closes.
 typedef struct Scope {
@@ -63,36 +63,36 @@ typedef struct {
     Layout layout;
 } GlobalAccess;
 
-// Where the two lists of hazards stand: only entries from here on came after the last barrier.
+// How long `freed` and `accesses` were at the last barrier. Only later entries are hazards.
 typedef struct {
     int freed;
     int accesses;
-} Settled;
+} LastBarrier;
 
 typedef struct {
     const IrValue *value;
     Span span;
 } Staged;
 
-// Gives a ring's slot back to the producer, unless `barrier` is zero.
+// Releases a pipeline stage to the producer, unless `mbarrier` is zero.
 typedef struct {
-    const Channel *channel;
-    MlirValue barrier;
-} Release;
+    const LoadGroup *group;
+    MlirValue mbarrier;
+} StageRelease;
 
 // A committed group of wgmma instructions.
 typedef struct {
     Tile *result; // NULL once a later group has taken over its registers
     const IrOp *dot;
-    LIST(Release) releases;
-} Flight;
+    LIST(StageRelease) releases;
+} WgmmaGroup;
 
 typedef struct {
     Span span;
-    int barriers;   // the offset of each slot's full barrier, followed by the empty ones
-    MlirValue slot; // variables: the next slot, and the parity of its lap
+    int mbarriers;   // the offset of each stage's full mbarrier, followed by the empty ones
+    MlirValue stage; // variables: the next stage, and its mbarriers' phase parity
     MlirValue parity;
-} RingState;
+} StageBufferState;
 
 typedef struct Lowering {
     Arena *arena;
@@ -108,8 +108,8 @@ typedef struct Lowering {
     MlirValue program[3];
     MlirValue grid[3];
     MlirValue *tensor_maps;
-    MlirValue has_partner; // in a paired kernel; the producer also has the partner's scalars
-    const struct Lowering *partner;
+    MlirValue has_peer;          // in a cluster: whether the other block has a program too
+    const struct Lowering *peer; // the producer's scalars for that program
     int string_count;
 
     MlirValue shared_base;
@@ -117,13 +117,13 @@ typedef struct Lowering {
     LIST(Span) allocated;
     LIST(Span) freed;
     LIST(GlobalAccess) accesses;
-    Settled settled;
+    LastBarrier last_barrier;
     LIST(Staged) staged;
 
-    RingState *rings;
-    MlirValue store_buffer; // for the plan's box store
+    StageBufferState *stage_buffers;
+    MlirValue epilogue_buffer; // for the plan's TMA store
 
-    LIST(Flight) flights;
+    LIST(WgmmaGroup) wgmma_groups;
     struct Pipeline *pipeline; // of the loop being emitted
 } Lowering;
 
@@ -157,8 +157,8 @@ MlirValue origin_of(Lowering *lowering, const IrValue *value);
 // The layout in which `value` is cheapest to get.
 Layout layout_of(const Lowering *lowering, const IrValue *value);
 // Gives `value` its elements, converting them to its planned layout.
-void define(Lowering *lowering, const IrValue *value, Tile *tile);
-void define_scalar(Lowering *lowering, const IrValue *value, MlirValue scalar);
+void value_define(Lowering *lowering, const IrValue *value, Tile *tile);
+void value_define_scalar(Lowering *lowering, const IrValue *value, MlirValue scalar);
 void gpu_lower_computed(Lowering *lowering, const IrOp *op);
 // Converts now, outside `loop`, whatever its body would otherwise convert in every iteration.
 void hoist_conversions(Lowering *lowering, const IrOp *loop);
@@ -180,12 +180,12 @@ void shared_free(Lowering *lowering, Span span);
 MlirValue shared_address(Lowering *lowering, int offset);
 // The size up to which a temporary buffer costs no occupancy.
 int shared_budget(const Lowering *lowering);
-void barrier(Lowering *lowering);
+void consumer_barrier(Lowering *lowering); // all threads but the producer's
 void warp_barrier(Lowering *lowering);
 // Emits a barrier if another thread's earlier access to global memory must come first. With no
 // `layout`, it is not known which thread touches which element.
 void order_global_access(Lowering *lowering, const IrOp *op, const Layout *layout);
-// A loop's body also follows its own end.
+// Assumes the worst on entering a loop, whose first operations also follow its last ones.
 void hazards_enter_loop(Lowering *lowering, const IrOp *loop);
 
 // shared_access.c
@@ -205,8 +205,8 @@ SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLa
 typedef struct {
     Rows rows;
     int element_bytes;
-    Tile *lows[MOST_ROW_ENDS];
-    Tile *highs[MOST_ROW_ENDS];
+    Tile *lows[MAX_ROW_ENDS];
+    Tile *highs[MAX_ROW_ENDS];
 } RowMeasure;
 
 // global_memory.c
@@ -224,7 +224,7 @@ Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layou
 MlirValue accessor_address(Lowering *lowering, const Accessor *accessor, uint32_t index);
 // The mask, and with `once` whether this thread is the first that holds the element.
 MlirValue accessor_guard(Lowering *lowering, const Accessor *accessor, uint32_t index, bool once);
-// How many bytes of the vector that leaves; null if always all.
+// How many bytes of the vector the mask keeps; null if always all.
 MlirValue accessor_wanted_bytes(Lowering *lowering, const Accessor *accessor, uint32_t index,
                                 bool once);
 // One instruction of a load or store. Where `guard` is false, a read gives `others`, if not NULL.
@@ -272,11 +272,11 @@ const char *dot_type_name(const DotOperand *operand);
 
 // wgmma.c
 void gpu_lower_wgmma(Lowering *lowering, const IrOp *op);
-// Waits until only the newest `kept` groups may still be running.
-void flights_retire(Lowering *lowering, int kept);
-void flights_await(Lowering *lowering, const Tile *tile);
+// Waits until only the newest `kept` groups may still be in flight.
+void wgmma_wait_groups(Lowering *lowering, int kept);
+void wgmma_wait_for(Lowering *lowering, const Tile *tile);
 
-// pipeline.c: what a loop with rings does at each point
+// pipeline.c: what the consumers of a pipelined loop do at each point
 typedef struct Pipeline Pipeline;
 Pipeline *pipeline_begin(Lowering *lowering, const LoopPlan *loop);
 void pipeline_begin_iteration(Lowering *lowering, Pipeline *pipeline);
@@ -284,42 +284,41 @@ void pipeline_load(Lowering *lowering, const IrOp *op);
 void pipeline_after_op(Lowering *lowering, const IrOp *op);
 void pipeline_end_iteration(Lowering *lowering, Pipeline *pipeline);
 void pipeline_end(Lowering *lowering, Pipeline *pipeline);
-// The group that the previous iteration left running, which writes `result`.
-void pipeline_resume_flight(Lowering *lowering, Pipeline *pipeline, Tile *result);
+// The wgmma group that the previous iteration left in flight, which writes `result`.
+void pipeline_resume_wgmma(Lowering *lowering, Pipeline *pipeline, Tile *result);
 
-// copies.c: rings that every thread fills with cp.async
-typedef struct Copier Copier;
-Copier *copier_begin(Lowering *lowering, const LoopPlan *loop, const Span *rings);
-void copier_issue(Lowering *lowering, Copier *copier);
+// cp_async.c: stages that every thread fills with cp.async
+typedef struct CpAsyncLoop CpAsyncLoop;
+CpAsyncLoop *cp_async_begin(Lowering *lowering, const LoopPlan *loop, const Span *stage_buffers);
+void cp_async_issue(Lowering *lowering, CpAsyncLoop *cp_async);
 
-// rings.c: rings that the producer fills
-void rings_create(Lowering *lowering);
-// Waits until the next slot is full, and returns its address and the barrier that frees it.
-MlirValue ring_consume(Lowering *lowering, const Channel *channel, MlirValue *empty_barrier);
-void ring_release(Lowering *lowering, MlirValue empty_barrier);
-void ring_produce(Lowering *lowering, const Channel *channel);
-void rings_after_op(Lowering *lowering, const IrOp *op);
+// tma_pipeline.c: stages that the producer warp fills by TMA
+void tma_pipeline_create(Lowering *lowering);
+// Waits until the next stage is full, and returns its address and the mbarrier that releases it.
+MlirValue tma_consumer_wait(Lowering *lowering, const LoadGroup *group, MlirValue *empty_mbarrier);
+void tma_consumer_release(Lowering *lowering, MlirValue empty_mbarrier);
+void tma_producer_fill(Lowering *lowering, const LoadGroup *group);
+void tma_pipeline_after_op(Lowering *lowering, const IrOp *op);
 
-// pairs.c: clusters of two blocks
-
-void pair_barrier(Lowering *lowering); // for all threads of both
-void pair_begin_program(Lowering *lowering, MlirValue number, MlirValue total);
+// multicast.c: clusters of two blocks
+void cluster_barrier(Lowering *lowering); // for all threads of both
+void cluster_begin_program(Lowering *lowering, MlirValue number, MlirValue total);
 typedef struct {
     MlirValue blocks;  // the multicast mask
-    MlirValue skipped; // the parity of the boxes that the partner fetches, or -1
-} Sharing;
-Sharing pair_sharing(Lowering *lowering, const RingLoad *load, MlirValue slot);
-// Whether this producer fetches box `number`; null for a zeroed `sharing`.
-MlirValue pair_fetches(Lowering *lowering, const Sharing *sharing, MlirValue number);
-// This block's mbarrier for even lanes, and the partner's for odd ones.
-MlirValue pair_barrier_of_lane(Lowering *lowering, MlirValue mbarrier, MlirValue lane);
+    MlirValue skipped; // the parity of the boxes that the peer loads, or -1
+} Multicast;
+Multicast multicast_of(Lowering *lowering, const PipelinedLoad *load, MlirValue stage);
+// Whether this producer issues the load of box `number`; null for a zeroed `multicast`.
+MlirValue multicast_issues(Lowering *lowering, const Multicast *multicast, MlirValue number);
+// This block's mbarrier for even lanes, and the peer's for odd ones.
+MlirValue cluster_mbarrier_of_lane(Lowering *lowering, MlirValue mbarrier, MlirValue lane);
 
-// boxes.c
-enum { BOX_COORDINATES = 4 };
+// tma.c
+enum { TMA_COORDINATES = 4 };
 // The coordinates of the box that starts at `index`, which may be known only at run time.
 // Returns whether any of it is within the mask, or null if some always is.
-MlirValue box_coordinates(Lowering *lowering, const IrOp *op, const Box *box, MlirValue index,
-                          MlirValue coordinates[BOX_COORDINATES]);
-MlirValue box_is_whole(Lowering *lowering, const Box *box); // nothing is masked off
-uint32_t box_panels(const SharedLayout *shared);            // the index bits that number the panels
-void box_store(Lowering *lowering, const BoxStore *store);
+MlirValue tma_coordinates(Lowering *lowering, const IrOp *op, const TmaTile *tma, MlirValue index,
+                          MlirValue coordinates[TMA_COORDINATES]);
+MlirValue tma_tile_is_unmasked(Lowering *lowering, const TmaTile *tma); // nothing is masked off
+uint32_t tma_panel_bits(const SharedLayout *shared); // the index bits that number the panels
+void tma_store(Lowering *lowering, const TmaStore *store);

@@ -127,7 +127,8 @@ static MlirValue multiply_add(const Product *product, const uint32_t indices[2],
     }
     if (dtype_is_float(dtype))
         return emit_intrinsic(emitter, "llvm.fma", operands, 3);
-    return plus(product->lowering, emit_binary(emitter, "llvm.mul", operands[0], operands[1]), sum);
+    return int_add(product->lowering, emit_binary(emitter, "llvm.mul", operands[0], operands[1]),
+                   sum);
 }
 
 static Tile *lower_multiply_adds(Lowering *lowering, const IrOp *op, const DotPlan *dot) {
@@ -157,7 +158,7 @@ void gpu_lower_dot(Lowering *lowering, const IrOp *op) {
     if (dot->kind == DOT_WGMMA)
         gpu_lower_wgmma(lowering, op);
     else
-        define(lowering, op->results[0],
-               dot->kind == DOT_MMA ? lower_mma(lowering, op, dot)
-                                    : lower_multiply_adds(lowering, op, dot));
+        value_define(lowering, op->results[0],
+                     dot->kind == DOT_MMA ? lower_mma(lowering, op, dot)
+                                          : lower_multiply_adds(lowering, op, dot));
 }

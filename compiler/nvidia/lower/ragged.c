@@ -22,32 +22,32 @@ static MlirValue length_within(Lowering *lowering, const RowMeasure *measure, in
     MlirValue high = tile_get(lowering, measure->highs[end], index);
     MlirValue most =
         emit_integer(emitter, mlirValueGetType(low), bits_span(measure->rows.run) - inclusive);
-    MlirValue length =
-        narrow(lowering, extreme(lowering, "llvm.umin", minus(lowering, high, low), most));
+    MlirValue length = int_narrow(
+        lowering, int_min_max(lowering, "llvm.umin", int_subtract(lowering, high, low), most));
     return emit_select(emitter, emit_compare_integers(emitter, LLVMIntSLE, low, high),
-                       plus_constant(lowering, length, inclusive), word(lowering, 0));
+                       int_add_constant(lowering, length, inclusive), int_constant(lowering, 0));
 }
 
 MlirValue measure_bytes(Lowering *lowering, const RowMeasure *measure, uint32_t start) {
-    MlirValue length = word(lowering, bits_span(measure->rows.run));
+    MlirValue length = int_constant(lowering, bits_span(measure->rows.run));
     for (int i = 0; i < measure->rows.end_count; i++) {
         MlirValue within = length_within(lowering, measure, i, start);
-        length = i ? extreme(lowering, "llvm.umin", length, within) : within;
+        length = i ? int_min_max(lowering, "llvm.umin", length, within) : within;
     }
-    return with_constant(lowering, "llvm.mul", length, measure->element_bytes);
+    return int_op_constant(lowering, "llvm.mul", length, measure->element_bytes);
 }
 
 void keep_first_bytes(Lowering *lowering, MlirValue *words, int count, MlirValue bytes,
                       const MlirValue *others) {
     Emitter *emitter = lowering->emitter;
-    MlirValue bits = with_constant(lowering, "llvm.mul", bytes, 8);
+    MlirValue bits = int_op_constant(lowering, "llvm.mul", bytes, 8);
     for (int i = 0; i < count; i++) {
         MlirValue dropped;
         // Unlike LLVM's, this shift is defined for any distance.
         Ptx ptx = {.lowering = lowering, .is_pure = true};
         ptx_outputs(&ptx, word_type(lowering), 1);
         ptx_finish(&ptx, &dropped, "max.s32 $0, %s, 0; shl.b32 $0, 0xffffffff, $0;",
-                   ptx_input(&ptx, plus_constant(lowering, bits, -32L * i)));
+                   ptx_input(&ptx, int_add_constant(lowering, bits, -32L * i)));
         MlirValue changes = emit_binary(emitter, "llvm.xor", words[i], others[i]);
         words[i] = emit_binary(emitter, "llvm.xor", words[i],
                                emit_binary(emitter, "llvm.and", changes, dropped));
@@ -64,15 +64,16 @@ typedef struct {
 static void write_remainder(Lowering *lowering, const IrOp *op, const Accessor *accessor,
                             Remainder rest) {
     for (int piece = accessor->bytes / 2; piece >= accessor->shape.element_bytes; piece /= 2) {
-        MlirValue exists = compare_with(lowering, LLVMIntNE,
-                                        with_constant(lowering, "llvm.and", rest.bytes, piece), 0);
-        MlirValue done = with_constant(lowering, "llvm.and", rest.bytes, -2L * piece);
-        global_write(lowering, op, piece, plus(lowering, rest.address, wide(lowering, done)),
-                     exists, rest.words);
+        MlirValue exists = int_compare_constant(
+            lowering, LLVMIntNE, int_op_constant(lowering, "llvm.and", rest.bytes, piece), 0);
+        MlirValue done = int_op_constant(lowering, "llvm.and", rest.bytes, -2L * piece);
+        global_write(lowering, op, piece,
+                     int_add(lowering, rest.address, int_widen(lowering, done)), exists,
+                     rest.words);
         for (int i = 0; i < word_count(piece); i++) {
-            MlirValue next = piece >= WORD_BYTES
-                                 ? rest.words[i + piece / WORD_BYTES]
-                                 : with_constant(lowering, "llvm.lshr", rest.words[i], 8L * piece);
+            MlirValue next = piece >= WORD_BYTES ? rest.words[i + piece / WORD_BYTES]
+                                                 : int_op_constant(lowering, "llvm.lshr",
+                                                                   rest.words[i], 8L * piece);
             rest.words[i] = emit_select(lowering->emitter, exists, next, rest.words[i]);
         }
     }
@@ -81,18 +82,20 @@ static void write_remainder(Lowering *lowering, const IrOp *op, const Accessor *
 // Few threads have a remainder, so the others branch around all of them at once.
 void ragged_store(Lowering *lowering, const IrOp *op, const Accessor *accessor, Tile *tile) {
     LIST(Remainder) remainders = {0};
-    MlirValue any = word(lowering, 0);
+    MlirValue any = int_constant(lowering, 0);
     FOR_EACH_SUBSET (index, accessor->repeats) {
         MlirValue bytes = accessor_wanted_bytes(lowering, accessor, index, true);
         Remainder rest = {.address = accessor_address(lowering, accessor, index),
-                          .bytes = with_constant(lowering, "llvm.and", bytes, accessor->bytes - 1)};
+                          .bytes =
+                              int_op_constant(lowering, "llvm.and", bytes, accessor->bytes - 1)};
         words_from_tile(lowering, tile, index, &accessor->vector, rest.words);
         global_write(lowering, op, accessor->bytes, rest.address,
-                     compare_with(lowering, LLVMIntEQ, bytes, accessor->bytes), rest.words);
+                     int_compare_constant(lowering, LLVMIntEQ, bytes, accessor->bytes), rest.words);
         any = emit_binary(lowering->emitter, "llvm.or", any, rest.bytes);
         LIST_PUSH(lowering->arena, &remainders, rest);
     }
-    EmitBranch *branch = emit_if(lowering->emitter, compare_with(lowering, LLVMIntNE, any, 0));
+    EmitBranch *branch =
+        emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntNE, any, 0));
     for (int i = 0; i < remainders.count; i++)
         write_remainder(lowering, op, accessor, remainders.items[i]);
     emit_end_if(lowering->emitter, branch, NULL, 0, NULL);

@@ -42,9 +42,10 @@ static void combine(const Group *result, uint32_t at, const Group *left, uint32_
     const IrBlock *block = result->op->blocks[0];
     int count = result->op->operand_count;
     for (int i = 0; i < count; i++) {
-        define_scalar(lowering, block->arguments[i], tile_get(lowering, left->tiles[i], left_at));
-        define_scalar(lowering, block->arguments[count + i],
-                      tile_get(lowering, right->tiles[i], right_at));
+        value_define_scalar(lowering, block->arguments[i],
+                            tile_get(lowering, left->tiles[i], left_at));
+        value_define_scalar(lowering, block->arguments[count + i],
+                            tile_get(lowering, right->tiles[i], right_at));
     }
     gpu_lower_block(lowering, block);
     for (int i = 0; i < count; i++)
@@ -76,8 +77,8 @@ static Group chosen(MlirValue condition, const Group *if_true, const Group *if_f
 }
 
 static MlirValue thread_has(const Lowering *lowering, uint32_t bit) {
-    return compare_with(lowering, LLVMIntNE,
-                        with_constant(lowering, "llvm.and", lowering->thread, bit), 0);
+    return int_compare_constant(lowering, LLVMIntNE,
+                                int_op_constant(lowering, "llvm.and", lowering->thread, bit), 0);
 }
 
 // Combines left[index | left_bit] with right[index | right_bit], for each index without `bit`.
@@ -167,7 +168,7 @@ void gpu_lower_reduce(Lowering *lowering, const IrOp *op) {
         FOR_EACH_SUBSET (index, group.layout.registers)
             *tile_slot(result, linear_apply(&map, index)) =
                 tile_get(lowering, group.tiles[i], index);
-        define(lowering, op->results[i], result);
+        value_define(lowering, op->results[i], result);
     }
 }
 
@@ -218,5 +219,5 @@ void gpu_lower_scan(Lowering *lowering, const IrOp *op) {
     FOR_EACH_BIT (bit, axis_bits(op->operands[0]->type, op->attributes.axis))
         scan_bit(&scan, bit);
     for (int i = 0; i < op->result_count; i++)
-        define(lowering, op->results[i], scan.prefixes.tiles[i]);
+        value_define(lowering, op->results[i], scan.prefixes.tiles[i]);
 }

@@ -1,17 +1,17 @@
 // Moves tiles between registers and shared memory.
 #include "compiler/nvidia/lower/instructions.h"
 
-// Only the bits that a swizzle shares between the
-// thread and the index need an XOR, so few registers serve a whole tile.
+// Only the offset bits that both the thread and the index set, through the swizzle, need an XOR.
+// The rest is an immediate, so few address registers serve a whole tile.
 const char *shared_operand(Ptx *ptx, SharedTile shared, const LinearMap *threads, uint32_t index) {
     Lowering *lowering = ptx->lowering;
     LinearMap offsets = linear_compose(&shared.layout->offsets, threads);
     uint32_t offset = linear_apply(&shared.layout->offsets, index);
     uint32_t mixed = offset & linear_support(&offsets);
-    MlirValue own =
-        with_constant(lowering, "llvm.xor", apply_map(lowering, &offsets, lowering->thread), mixed);
+    MlirValue own = int_op_constant(lowering, "llvm.xor",
+                                    int_apply_map(lowering, &offsets, lowering->thread), mixed);
     return arena_format(lowering->arena, "[%s + %u]",
-                        ptx_input(ptx, plus(lowering, own, shared.address)), offset ^ mixed);
+                        ptx_input(ptx, int_add(lowering, own, shared.address)), offset ^ mixed);
 }
 
 static const char *instruction(const Lowering *lowering, const char *verb,
@@ -57,7 +57,7 @@ void shared_write(Lowering *lowering, SharedTile shared, Tile *tile, const Layou
                   uint32_t index) {
     SharedAccess access = shared_access(shared.layout, layout,
                                         shared_can_store_matrices(layout, has_stmatrix(lowering)));
-    write_with(lowering, shared, &access, tile, is_owner(lowering, layout), index);
+    write_with(lowering, shared, &access, tile, thread_is_owner(lowering, layout), index);
 }
 
 Tile *shared_reader(Lowering *lowering, SharedTile shared, IrType type, const Layout *layout) {
@@ -83,14 +83,16 @@ void shared_read_words(Lowering *lowering, int bytes, MlirValue address, uint32_
 Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to) {
     Conversion plan = conversion_plan(&tile->layout, to, stored_bytes(tile->type),
                                       shared_budget(lowering), has_stmatrix(lowering));
-    void (*synchronise)(Lowering *) = layout_same_warps(&tile->layout, to) ? warp_barrier : barrier;
+    void (*synchronise)(Lowering *) =
+        layout_same_warps(&tile->layout, to) ? warp_barrier : consumer_barrier;
     Span span = shared_allocate(lowering, plan.shared.bytes, CHUNK_BYTES);
     SharedTile shared = {&plan.shared, shared_address(lowering, span.begin)};
     Tile *converted = tile_create(lowering, tile->type, to);
     FOR_EACH_SUBSET (round, plan.rounds) {
         if (round)
             synchronise(lowering);
-        write_with(lowering, shared, &plan.write, tile, is_owner(lowering, &tile->layout), round);
+        write_with(lowering, shared, &plan.write, tile, thread_is_owner(lowering, &tile->layout),
+                   round);
         synchronise(lowering);
         FOR_EACH_SUBSET (index, plan.read.repeats)
             read_with(lowering, shared, &plan.read, converted, round, index);
@@ -108,6 +110,6 @@ SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLa
     shared_write(lowering, shared, tile, &held, 0);
     if (layout->swizzle_bytes && lowering->plan->has_wgmma)
         ptx_statement(lowering, "fence.proxy.async.shared::cta;");
-    barrier(lowering);
+    consumer_barrier(lowering);
     return shared;
 }

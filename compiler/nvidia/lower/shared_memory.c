@@ -10,17 +10,17 @@
 
 enum { SMALL_BUFFER_BYTES = 2048, LARGEST_TEMPORARY_BYTES = 32768 };
 
-void barrier(Lowering *lowering) {
+void consumer_barrier(Lowering *lowering) {
     int threads = 1 << lowering->plan->thread_bits;
 
     if (threads == WARP_THREADS)
         warp_barrier(lowering);
     else if (lowering->plan->has_producer)
-        ptx_statement(lowering, arena_format(lowering->arena, "bar.sync %d, %d;", BARRIER_COMPUTING,
+        ptx_statement(lowering, arena_format(lowering->arena, "bar.sync %d, %d;", BARRIER_CONSUMERS,
                                              threads));
     else
         ptx_statement(lowering, "bar.sync 0;");
-    lowering->settled = (Settled){lowering->freed.count, lowering->accesses.count};
+    lowering->last_barrier = (LastBarrier){lowering->freed.count, lowering->accesses.count};
 }
 
 void warp_barrier(Lowering *lowering) {
@@ -36,8 +36,9 @@ static int obstacle(const Span *spans, int count, Span wanted) {
 }
 
 static int recently_freed(const Lowering *lowering, Span wanted) {
-    int recent = lowering->freed.count - lowering->settled.freed;
-    return recent ? obstacle(lowering->freed.items + lowering->settled.freed, recent, wanted) : 0;
+    int recent = lowering->freed.count - lowering->last_barrier.freed;
+    return recent ? obstacle(lowering->freed.items + lowering->last_barrier.freed, recent, wanted)
+                  : 0;
 }
 
 static Span first_fit(const Lowering *lowering, int begin, int bytes, int alignment) {
@@ -59,7 +60,7 @@ Span shared_allocate(Lowering *lowering, int bytes, int alignment) {
         span = next.end <= lowering->plan->shared_goal ? next : span;
     }
     if (recently_freed(lowering, span))
-        barrier(lowering);
+        consumer_barrier(lowering);
     LIST_PUSH(lowering->arena, &lowering->allocated, span);
     lowering->shared_peak = span.end > lowering->shared_peak ? span.end : lowering->shared_peak;
     return span;
@@ -73,7 +74,7 @@ void shared_free(Lowering *lowering, Span span) {
 }
 
 MlirValue shared_address(Lowering *lowering, int offset) {
-    return plus_constant(lowering, lowering->shared_base, offset);
+    return int_add_constant(lowering, lowering->shared_base, offset);
 }
 
 int shared_budget(const Lowering *lowering) {
@@ -94,7 +95,8 @@ static bool must_follow(const Plan *plan, const GlobalAccess *later, const Globa
           plan_of(plan, earlier->op->operands[0])->roots) ||
         (first == IR_LOAD && second == IR_LOAD) || later->op == earlier->op)
         return false;
-    // One thread's own accesses are in order. Loads are made by every holder of a copy, though.
+    // One thread's own accesses are in order. But where several threads hold an element, all of
+    // them load it, and only the first stores it.
     bool same_thread = later->pointers && later->pointers == earlier->pointers &&
                        linear_equal(&later->layout.threads, &earlier->layout.threads);
     bool only_owners = first != IR_LOAD && second != IR_LOAD;
@@ -106,9 +108,9 @@ void order_global_access(Lowering *lowering, const IrOp *op, const Layout *layou
         layout ? (GlobalAccess){op, op->operands[0], *layout} : (GlobalAccess){.op = op};
     if (!(plan_of(lowering->plan, op->operands[0])->roots & lowering->plan->written_roots))
         return;
-    for (int i = lowering->settled.accesses; i < lowering->accesses.count; i++)
+    for (int i = lowering->last_barrier.accesses; i < lowering->accesses.count; i++)
         if (must_follow(lowering->plan, &access, &lowering->accesses.items[i]))
-            barrier(lowering);
+            consumer_barrier(lowering);
     LIST_PUSH(lowering->arena, &lowering->accesses, access);
 }
 

@@ -55,25 +55,25 @@ static Row row_at(Lowering *lowering, const Shifter *shifter, uint32_t index) {
                .bounded = measure_bytes(lowering, &shifter->measure, start)};
     row.bytes = shifter->mask
                     ? emit_select(lowering->emitter, tile_get(lowering, shifter->mask, start),
-                                  row.bounded, word(lowering, 0))
+                                  row.bounded, int_constant(lowering, 0))
                     : row.bounded;
     return row;
 }
 
 static MlirValue within_chunk(const Lowering *lowering, MlirValue bytes) {
-    return with_constant(lowering, "llvm.and", narrow(lowering, bytes), CHUNK_BYTES - 1);
+    return int_op_constant(lowering, "llvm.and", int_narrow(lowering, bytes), CHUNK_BYTES - 1);
 }
 
 // Moves two chunks down by `shift` bytes, which leaves the result in the first.
 static void shift_down(Lowering *lowering, MlirValue words[2 * MAX_WORDS], MlirValue shift) {
     Emitter *emitter = lowering->emitter;
     for (int step = 2; step; step /= 2) {
-        MlirValue moves = compare_with(lowering, LLVMIntNE,
-                                       with_constant(lowering, "llvm.and", shift, 4L * step), 0);
+        MlirValue moves = int_compare_constant(
+            lowering, LLVMIntNE, int_op_constant(lowering, "llvm.and", shift, 4L * step), 0);
         for (int i = 0; i < MAX_WORDS + step; i++)
             words[i] = emit_select(emitter, moves, words[i + step], words[i]);
     }
-    MlirValue bits = with_constant(lowering, "llvm.shl", shift, 3);
+    MlirValue bits = int_op_constant(lowering, "llvm.shl", shift, 3);
     for (int i = 0; i < MAX_WORDS; i++)
         words[i] =
             emit_intrinsic(emitter, "llvm.fshr", (MlirValue[]){words[i + 1], words[i], bits}, 3);
@@ -86,29 +86,33 @@ typedef struct {
     MlirValue others[MAX_WORDS];
     MlirValue shift;
     MlirValue bounded; // bytes, from the thread's first
-} Fetch;
+} TmaLoad;
 
-static Fetch fetch_chunks(Lowering *lowering, const Shifter *shifter, Tile *other, uint32_t index) {
+static TmaLoad fetch_chunks(Lowering *lowering, const Shifter *shifter, Tile *other,
+                            uint32_t index) {
     Row row = row_at(lowering, shifter, index);
-    MlirValue own = thread_part(lowering, &shifter->layout, &shifter->along_row);
+    MlirValue own = thread_offset(lowering, &shifter->layout, &shifter->along_row);
     int64_t offset = linear_apply(&shifter->along_row, index);
-    Fetch fetch = {.shift = within_chunk(lowering, row.address),
-                   .bounded = plus_constant(lowering, minus(lowering, row.bounded, own), -offset)};
+    TmaLoad fetch = {
+        .shift = within_chunk(lowering, row.address),
+        .bounded = int_add_constant(lowering, int_subtract(lowering, row.bounded, own), -offset)};
     for (int i = 0; i < MAX_WORDS; i++)
-        fetch.others[i] = word(lowering, 0);
+        fetch.others[i] = int_constant(lowering, 0);
     if (other)
         words_from_tile(lowering, other, index, &shifter->vector, fetch.others);
-    MlirValue left = minus(lowering, row.bytes, own);
-    MlirValue wanted[] = {shifter->mask ? compare_with(lowering, LLVMIntSGT, left, offset)
-                                        : (MlirValue){0},
-                          both(lowering, compare_with(lowering, LLVMIntNE, fetch.shift, 0),
-                               compare_with(lowering, LLVMIntSGT, plus(lowering, left, fetch.shift),
-                                            offset + CHUNK_BYTES))};
-    MlirValue first = plus(lowering, with_constant(lowering, "llvm.and", row.address, -CHUNK_BYTES),
-                           wide(lowering, own));
+    MlirValue left = int_subtract(lowering, row.bytes, own);
+    MlirValue wanted[] = {
+        shifter->mask ? int_compare_constant(lowering, LLVMIntSGT, left, offset) : (MlirValue){0},
+        predicate_and(lowering, int_compare_constant(lowering, LLVMIntNE, fetch.shift, 0),
+                      int_compare_constant(lowering, LLVMIntSGT,
+                                           int_add(lowering, left, fetch.shift),
+                                           offset + CHUNK_BYTES))};
+    MlirValue first =
+        int_add(lowering, int_op_constant(lowering, "llvm.and", row.address, -CHUNK_BYTES),
+                int_widen(lowering, own));
     for (long i = 0; i < COUNT_OF(wanted); i++)
         global_read(lowering, shifter->op, CHUNK_BYTES,
-                    plus_constant(lowering, first, offset + i * CHUNK_BYTES), wanted[i],
+                    int_add_constant(lowering, first, offset + i * CHUNK_BYTES), wanted[i],
                     fetch.others, fetch.words + i * MAX_WORDS);
     return fetch;
 }
@@ -117,13 +121,13 @@ Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout, con
     Shifter shifter = shifter_create(lowering, op, layout, rows);
     Tile *other = shifter.mask ? tile_of(lowering, op->operands[2], layout) : NULL;
     Tile *tile = tile_create(lowering, op->results[0]->type, layout);
-    Fetch *fetches = ARENA_ARRAY(lowering->arena, Fetch, bits_span(shifter.repeats));
+    TmaLoad *fetches = ARENA_ARRAY(lowering->arena, TmaLoad, bits_span(shifter.repeats));
     order_global_access(lowering, op, layout);
     FOR_EACH_SUBSET (index, shifter.repeats)
         fetches[bits_extract(index, shifter.repeats)] =
             fetch_chunks(lowering, &shifter, other, index);
     FOR_EACH_SUBSET (index, shifter.repeats) {
-        Fetch *fetch = &fetches[bits_extract(index, shifter.repeats)];
+        TmaLoad *fetch = &fetches[bits_extract(index, shifter.repeats)];
         shift_down(lowering, fetch->words, fetch->shift);
         if (rows->end_count)
             keep_first_bytes(lowering, fetch->words, MAX_WORDS, fetch->bounded, fetch->others);
@@ -136,8 +140,8 @@ Tile *shifted_load(Lowering *lowering, const IrOp *op, const Layout *layout, con
 
 // The bytes of the row that come before its first whole chunk.
 static MlirValue head_of(const Lowering *lowering, const Row *row) {
-    return within_chunk(lowering,
-                        minus(lowering, word(lowering, 0), narrow(lowering, row->address)));
+    return within_chunk(lowering, int_subtract(lowering, int_constant(lowering, 0),
+                                               int_narrow(lowering, row->address)));
 }
 
 // A thread writes the chunk that starts among its elements. `staged` is where those lie.
@@ -147,17 +151,19 @@ static void write_chunk(Lowering *lowering, const Shifter *shifter, Tile *tile, 
     MlirValue head = head_of(lowering, &row);
     MlirValue words[2 * MAX_WORDS];
     words_from_tile(lowering, tile, index, &shifter->vector, words);
-    shared_read_words(lowering, CHUNK_BYTES, plus_constant(lowering, staged, CHUNK_BYTES), 0,
+    shared_read_words(lowering, CHUNK_BYTES, int_add_constant(lowering, staged, CHUNK_BYTES), 0,
                       words + MAX_WORDS);
     shift_down(lowering, words, head);
     MlirValue own =
-        plus(lowering, thread_part(lowering, &shifter->layout, &shifter->along_row), head);
+        int_add(lowering, thread_offset(lowering, &shifter->layout, &shifter->along_row), head);
     int64_t offset = linear_apply(&shifter->along_row, index);
-    MlirValue is_whole =
-        compare_with(lowering, LLVMIntSGE, minus(lowering, row.bytes, own), offset + CHUNK_BYTES);
+    MlirValue is_whole = int_compare_constant(
+        lowering, LLVMIntSGE, int_subtract(lowering, row.bytes, own), offset + CHUNK_BYTES);
     global_write(lowering, shifter->op, CHUNK_BYTES,
-                 plus_constant(lowering, plus(lowering, row.address, wide(lowering, own)), offset),
-                 both(lowering, is_whole, is_owner(lowering, &shifter->layout)), words);
+                 int_add_constant(lowering,
+                                  int_add(lowering, row.address, int_widen(lowering, own)), offset),
+                 predicate_and(lowering, is_whole, thread_is_owner(lowering, &shifter->layout)),
+                 words);
 }
 
 // Counts through a chunk's worth of the head and then of the tail, and writes the element that is
@@ -165,36 +171,39 @@ static void write_chunk(Lowering *lowering, const Shifter *shifter, Tile *tile, 
 static void write_end(Lowering *lowering, const Shifter *shifter, const Row *row, MlirValue turn,
                       MlirValue staged) {
     Emitter *emitter = lowering->emitter;
-    MlirValue head = extreme(lowering, "llvm.smin", head_of(lowering, row), row->bytes);
-    MlirValue tail =
-        minus(lowering, row->bytes, within_chunk(lowering, minus(lowering, row->bytes, head)));
-    MlirValue in_head = compare_with(lowering, LLVMIntSLT, turn, CHUNK_BYTES);
-    MlirValue offset = emit_select(
-        emitter, in_head, turn, plus(lowering, tail, plus_constant(lowering, turn, -CHUNK_BYTES)));
+    MlirValue head = int_min_max(lowering, "llvm.smin", head_of(lowering, row), row->bytes);
+    MlirValue tail = int_subtract(lowering, row->bytes,
+                                  within_chunk(lowering, int_subtract(lowering, row->bytes, head)));
+    MlirValue in_head = int_compare_constant(lowering, LLVMIntSLT, turn, CHUNK_BYTES);
+    MlirValue offset =
+        emit_select(emitter, in_head, turn,
+                    int_add(lowering, tail, int_add_constant(lowering, turn, -CHUNK_BYTES)));
     MlirValue exists = emit_compare_integers(emitter, LLVMIntSLT, offset,
                                              emit_select(emitter, in_head, head, row->bytes));
     MlirValue element;
     shared_read_words(
         lowering, shifter->element_bytes,
-        plus(lowering, staged, emit_select(emitter, exists, offset, word(lowering, 0))), 0,
-        &element);
+        int_add(lowering, staged, emit_select(emitter, exists, offset, int_constant(lowering, 0))),
+        0, &element);
     global_write(lowering, shifter->op, shifter->element_bytes,
-                 plus(lowering, row->address, wide(lowering, offset)),
-                 both(lowering, exists, is_owner(lowering, &shifter->layout)), &element);
+                 int_add(lowering, row->address, int_widen(lowering, offset)),
+                 predicate_and(lowering, exists, thread_is_owner(lowering, &shifter->layout)),
+                 &element);
 }
 
-// The holder of the row's nth chunk takes the nth turn, and more if the chunks are too few.
+// The thread that holds the row's nth chunk writes the nth element of its ends, and further ones if
+// there are fewer chunks than such elements.
 static void write_ends(Lowering *lowering, const Shifter *shifter, uint32_t index,
                        MlirValue staged) {
     int vector_bits = shifter->vector.count;
     int stride = bits_span(shifter->run) * shifter->element_bytes >> vector_bits;
-    MlirValue own = thread_part(lowering, &shifter->layout, &shifter->along_row);
+    MlirValue own = thread_offset(lowering, &shifter->layout, &shifter->along_row);
     int offset = (int)linear_apply(&shifter->along_row, index);
     Row row = row_at(lowering, shifter, index);
-    MlirValue row_staged = plus_constant(lowering, minus(lowering, staged, own), -offset);
-    MlirValue own_turn = with_constant(lowering, "llvm.lshr", own, vector_bits);
+    MlirValue row_staged = int_add_constant(lowering, int_subtract(lowering, staged, own), -offset);
+    MlirValue own_turn = int_op_constant(lowering, "llvm.lshr", own, vector_bits);
     for (int turn = offset >> vector_bits; turn < 2 * CHUNK_BYTES; turn += stride)
-        write_end(lowering, shifter, &row, plus_constant(lowering, own_turn, turn), row_staged);
+        write_end(lowering, shifter, &row, int_add_constant(lowering, own_turn, turn), row_staged);
 }
 
 // The register bits along which to split a tile too large to stage at once. Splitting a row gives
@@ -225,8 +234,9 @@ void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout 
     Span span = shared_allocate(lowering, in_order.bytes + CHUNK_BYTES, CHUNK_BYTES);
     SharedTile shared = {&in_order, shared_address(lowering, span.begin)};
     MlirValue own =
-        plus(lowering, shared.address, thread_part(lowering, layout, &in_order.offsets));
-    void (*synchronise)(Lowering *) = layout_warps(layout) & shifter.run ? barrier : warp_barrier;
+        int_add(lowering, shared.address, thread_offset(lowering, layout, &in_order.offsets));
+    void (*synchronise)(Lowering *) =
+        layout_warps(layout) & shifter.run ? consumer_barrier : warp_barrier;
     FOR_EACH_SUBSET (round, rounds) {
         if (round)
             synchronise(lowering);
@@ -235,7 +245,8 @@ void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout 
         if (!round)
             order_global_access(lowering, op, NULL);
         FOR_EACH_SUBSET (index, shifter.repeats & ~rounds) {
-            MlirValue staged = plus_constant(lowering, own, linear_apply(&in_order.offsets, index));
+            MlirValue staged =
+                int_add_constant(lowering, own, linear_apply(&in_order.offsets, index));
             write_chunk(lowering, &shifter, tile, round | index, staged);
             write_ends(lowering, &shifter, round | index, staged);
         }

@@ -29,8 +29,8 @@ MlirValue scalar_of(const Lowering *lowering, const IrValue *value) {
 }
 
 static MlirValue index_element(Lowering *lowering, const Tile *tile, uint32_t index) {
-    MlirValue value = plus_constant(lowering, thread_part(lowering, &tile->layout, &tile->map),
-                                    linear_apply(&tile->map, index));
+    MlirValue value = int_add_constant(lowering, thread_offset(lowering, &tile->layout, &tile->map),
+                                       linear_apply(&tile->map, index));
     return elementwise_cast(lowering->emitter, value, DTYPE_INT32, tile->type.dtype, false, 1);
 }
 
@@ -44,8 +44,9 @@ static MlirValue view_element(Lowering *lowering, const Tile *tile, uint32_t ind
         return tile_get(lowering, tile->operands[code == IR_JOIN ? index & 1 : 0], source);
     MlirValue first = tile_get(lowering, tile->operands[0], source);
     MlirValue second = tile_get(lowering, tile->operands[1], source);
-    MlirValue bit = with_constant(lowering, "llvm.and", lowering->thread, chooser);
-    return emit_select(lowering->emitter, compare_with(lowering, LLVMIntEQ, bit, 0), first, second);
+    MlirValue bit = int_op_constant(lowering, "llvm.and", lowering->thread, chooser);
+    return emit_select(lowering->emitter, int_compare_constant(lowering, LLVMIntEQ, bit, 0), first,
+                       second);
 }
 
 static void compute_element(Lowering *lowering, Tile *tile, uint32_t index) {
@@ -63,7 +64,7 @@ static void compute_element(Lowering *lowering, Tile *tile, uint32_t index) {
 
 MlirValue tile_get(Lowering *lowering, Tile *tile, uint32_t index) {
     if (tile->in_flight)
-        flights_await(lowering, tile);
+        wgmma_wait_for(lowering, tile);
     index &= tile->layout.registers;
     MlirValue *slot = tile_slot(tile, index);
     if (slot->ptr)
@@ -115,8 +116,8 @@ static Tile *computed_tile(Lowering *lowering, const IrValue *value, const Layou
     return tile;
 }
 
-// Elements filled in later must not come from a scope that then closes, so a tile that is not
-// complete serves only its own.
+// A tile that still has elements to compute is reused only in its own scope: computed in an inner
+// one, they would not dominate later uses.
 static Tile *find_copy(const Lowering *lowering, const Binding *binding, const Layout *layout) {
     for (Tile *copy = binding->copies; copy; copy = copy->next) {
         bool usable =
@@ -165,11 +166,11 @@ Layout layout_of(const Lowering *lowering, const IrValue *value) {
     return layout_blocked(&order, 4, lowering->plan->thread_bits);
 }
 
-void define_scalar(Lowering *lowering, const IrValue *value, MlirValue scalar) {
+void value_define_scalar(Lowering *lowering, const IrValue *value, MlirValue scalar) {
     binding_of(lowering, value)->scalar = scalar;
 }
 
-void define(Lowering *lowering, const IrValue *value, Tile *tile) {
+void value_define(Lowering *lowering, const IrValue *value, Tile *tile) {
     const ValuePlan *planned = plan_of(lowering->plan, value);
     uint32_t dead = index_bits(value->type) & ~layout_bits(&tile->layout);
     Layout layout = layout_restrict(&planned->layout, ~dead);
@@ -191,7 +192,7 @@ void gpu_lower_computed(Lowering *lowering, const IrOp *op) {
         MlirValue operands[4];
         for (int i = 0; i < op->operand_count; i++)
             operands[i] = scalar_of(lowering, op->operands[i]);
-        define_scalar(lowering, op->results[0], gpu_lower_scalar_op(lowering, op, operands));
+        value_define_scalar(lowering, op->results[0], gpu_lower_scalar_op(lowering, op, operands));
         return;
     }
     for (int i = 0; i < op->result_count; i++) {
@@ -204,7 +205,7 @@ void gpu_lower_computed(Lowering *lowering, const IrOp *op) {
                 tile_get(lowering, tile, index);
             tile->source = TILE_HELD;
         }
-        define(lowering, op->results[i], tile);
+        value_define(lowering, op->results[i], tile);
     }
 }
 

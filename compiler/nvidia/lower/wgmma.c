@@ -1,8 +1,8 @@
 // Dots on Hopper's asynchronous tensor cores.
 //
-// A dot only starts the work. Its group joins a queue of flights, and the wait comes when something
-// first reads the result, so whatever lies between them overlaps. A dot that accumulates into the
-// one before needs no wait at all.
+// A dot only issues and commits a wgmma group. The wait comes when something first reads the
+// result, so whatever lies between them overlaps. A dot that accumulates into the one before needs
+// no wait at all.
 #include "compiler/nvidia/lower/instructions.h"
 
 #include <string.h>
@@ -32,41 +32,41 @@ typedef struct {
     uint32_t column_repeats;
 } Product;
 
-static void release_all(Lowering *lowering, const Flight *flight) {
-    for (int i = 0; i < flight->releases.count; i++)
-        ring_release(lowering, flight->releases.items[i].barrier);
+static void release_all(Lowering *lowering, const WgmmaGroup *wgmma_group) {
+    for (int i = 0; i < wgmma_group->releases.count; i++)
+        tma_consumer_release(lowering, wgmma_group->releases.items[i].mbarrier);
 }
 
-// Results pass through the statement, so that nothing can read them on its wrong side.
+// Makes `values` operands of the statement, so that LLVM cannot move their uses across it.
 static void pin(Lowering *lowering, const char *statement, MlirValue *values, int count) {
     Ptx ptx = {.lowering = lowering};
     ptx_updates(&ptx, values, count);
     ptx_finish(&ptx, values, "%s", statement);
 }
 
-void flights_retire(Lowering *lowering, int kept) {
-    int retired = lowering->flights.count - kept;
+void wgmma_wait_groups(Lowering *lowering, int kept) {
+    int retired = lowering->wgmma_groups.count - kept;
     if (retired <= 0)
         return;
     ptx_statement(lowering,
                   arena_format(lowering->arena, "wgmma.wait_group.sync.aligned %d;", kept));
     for (int i = 0; i < retired; i++) {
-        Tile *result = lowering->flights.items[i].result;
+        Tile *result = lowering->wgmma_groups.items[i].result;
         if (result) {
             pin(lowering, "", result->elements, bits_span(result->layout.registers));
             result->in_flight = false;
         }
-        release_all(lowering, &lowering->flights.items[i]);
+        release_all(lowering, &lowering->wgmma_groups.items[i]);
     }
-    memmove(lowering->flights.items, lowering->flights.items + retired,
-            sizeof(Flight) * (size_t)kept);
-    lowering->flights.count = kept;
+    memmove(lowering->wgmma_groups.items, lowering->wgmma_groups.items + retired,
+            sizeof(WgmmaGroup) * (size_t)kept);
+    lowering->wgmma_groups.count = kept;
 }
 
-void flights_await(Lowering *lowering, const Tile *tile) {
-    for (int i = 0; i < lowering->flights.count; i++)
-        if (lowering->flights.items[i].result == tile)
-            flights_retire(lowering, lowering->flights.count - 1 - i);
+void wgmma_wait_for(Lowering *lowering, const Tile *tile) {
+    for (int i = 0; i < lowering->wgmma_groups.count; i++)
+        if (lowering->wgmma_groups.items[i].result == tile)
+            wgmma_wait_groups(lowering, lowering->wgmma_groups.count - 1 - i);
 }
 
 static Matrix open_matrix(Lowering *lowering, const DotOperand *operand, const LinearMap *warps) {
@@ -90,10 +90,10 @@ static Matrix open_matrix(Lowering *lowering, const DotOperand *operand, const L
         matrix.shared.layout->inner & linear_apply(&to_root, operand->side.columns[0]);
     LinearMap warpgroups = linear_compose(&matrix.side, warps);
     memset(warpgroups.columns, 0, sizeof(uint32_t) * WARPGROUP_BITS);
-    MlirValue address = plus(lowering, matrix.shared.address,
-                             apply_map(lowering, &warpgroups, lowering->warp_thread));
-    matrix.start = with_constant(lowering, "llvm.lshr",
-                                 with_constant(lowering, "llvm.and", address, 0x3ffff), 4);
+    MlirValue address = int_add(lowering, matrix.shared.address,
+                                int_apply_map(lowering, &warpgroups, lowering->warp_thread));
+    matrix.start = int_op_constant(lowering, "llvm.lshr",
+                                   int_op_constant(lowering, "llvm.and", address, 0x3ffff), 4);
     return matrix;
 }
 
@@ -106,8 +106,8 @@ static const char *descriptor(Ptx *ptx, const Matrix *matrix, const char *name, 
     uint32_t panel = matrix->transposed ? (uint32_t)(bits_span(layout->outer) * layout->panel_bytes)
                                         : CHUNK_BYTES;
     uint32_t mode = (uint32_t)bits_log2(2 * LINE_BYTES / layout->swizzle_bytes);
-    MlirValue low = plus_constant(ptx->lowering, matrix->start,
-                                  offset / CHUNK_BYTES + (panel / CHUNK_BYTES << 16));
+    MlirValue low = int_add_constant(ptx->lowering, matrix->start,
+                                     offset / CHUNK_BYTES + (panel / CHUNK_BYTES << 16));
     return arena_format(ptx->lowering->arena, ".reg .b64 %s; mov.b64 %s, {%s, 0x%x}; ", name, name,
                         ptx_input(ptx, low),
                         (uint32_t)(ATOM_ROWS * layout->swizzle_bytes / CHUNK_BYTES) | mode << 30);
@@ -183,7 +183,7 @@ static void issue_group(const Product *product, uint32_t first, uint32_t steps) 
     ptx_statement(lowering, "wgmma.commit_group.sync.aligned;");
 }
 
-// True if the sums take over the registers of the newest flight.
+// True if the sums take over the registers of the newest group in flight.
 static bool start_sums(Product *product, const IrOp *op) {
     Lowering *lowering = product->lowering;
     const Layout *layout = &product->dot->layout;
@@ -193,8 +193,9 @@ static bool start_sums(Product *product, const IrOp *op) {
     if (!product->has_sums)
         return false;
     Tile *initial = tile_of(lowering, op->operands[2], layout);
-    Flight *newest =
-        lowering->flights.count ? &lowering->flights.items[lowering->flights.count - 1] : NULL;
+    WgmmaGroup *newest = lowering->wgmma_groups.count
+                             ? &lowering->wgmma_groups.items[lowering->wgmma_groups.count - 1]
+                             : NULL;
     if (newest && newest->result == initial &&
         plan_of(lowering->plan, op->operands[2])->use_count == 1 &&
         same_instructions(plan_of(lowering->plan, newest->dot->results[0])->dot, product->dot)) {
@@ -230,23 +231,23 @@ void gpu_lower_wgmma(Lowering *lowering, const IrOp *op) {
     Product product = open_product(lowering, dot);
     uint32_t steps = bits_below(dot->left.depth.count) & ~bits_below(dot_depth_bits(dot));
     if (product.fragments && !steps)
-        flights_retire(lowering, 0);
+        wgmma_wait_groups(lowering, 0);
     bool continues = start_sums(&product, op);
     uint32_t halves = continues && product.fragments ? bits_highest(steps, 1) : 0;
     FOR_EACH_SUBSET (half, halves) {
         issue_group(&product, half, steps & ~halves);
-        LIST_PUSH(lowering->arena, &lowering->flights,
-                  ((Flight){.result = half == halves ? product.sums : NULL, .dot = op}));
+        LIST_PUSH(lowering->arena, &lowering->wgmma_groups,
+                  ((WgmmaGroup){.result = half == halves ? product.sums : NULL, .dot = op}));
         if (continues)
-            flights_retire(lowering, 1);
+            wgmma_wait_groups(lowering, 1);
     }
     product.sums->in_flight = true;
     const Span temporaries[] = {product.left.temporary, product.right.temporary};
     for (int i = 0; i < COUNT_OF(temporaries); i++) {
         if (temporaries[i].end) {
-            flights_retire(lowering, 0);
+            wgmma_wait_groups(lowering, 0);
             shared_free(lowering, temporaries[i]);
         }
     }
-    define(lowering, op->results[0], product.sums);
+    value_define(lowering, op->results[0], product.sums);
 }

@@ -1,4 +1,4 @@
-// Decides where wgmma finds its shared operands, and which dots keep running across iterations.
+// Decides where wgmma finds its shared operands, and which dots stay in flight across iterations.
 #include "compiler/nvidia/plan/plan.h"
 
 LinearMap root_map(IrValue *value) {
@@ -35,16 +35,16 @@ static void find_root(Plan *plan, DotOperand *operand) {
         operand->root = root;
 }
 
-// An operand that the next iteration cannot overwrite, and whose slot this dot is last to read.
+// An operand that the next iteration cannot overwrite, and whose stage this dot is last to read.
 static bool outlasts_iteration(const Plan *plan, const IrOp *dot, const DotOperand *operand) {
     if (operand->in_registers)
         return operand_root(operand->value)->op != NULL;
     if (!operand->root)
         return false;
-    const Channel *channel = plan_of(plan, operand->root)->channel;
-    if (!channel)
+    const LoadGroup *group = plan_of(plan, operand->root)->load_group;
+    if (!group)
         return block_of(operand->root) != dot->parent;
-    return block_of(operand->root) == dot->parent && channel->last_use == dot;
+    return block_of(operand->root) == dot->parent && group->last_use == dot;
 }
 
 // The loop's last dot can stay in flight if nothing but the next iteration reads its result.
@@ -61,9 +61,9 @@ static void find_running_dot(Plan *plan, LoopPlan *loop) {
         !outlasts_iteration(plan, last, &result->dot->left) ||
         !outlasts_iteration(plan, last, &result->dot->right))
         return;
-    loop->running_dot = last;
-    while (body->last->operands[loop->running_index] != last->results[0])
-        loop->running_index++;
+    loop->in_flight_dot = last;
+    while (body->last->operands[loop->in_flight_index] != last->results[0])
+        loop->in_flight_index++;
 }
 
 void plan_dot_operands(Plan *plan) {

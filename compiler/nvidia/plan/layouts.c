@@ -1,7 +1,7 @@
 // Gives every tile that is not lazy one layout.
 //
-// Layouts spread from the operations that care most: dots, then memory accesses from the largest
-// down, then whatever is left. Each seed spreads forwards as far as it can before it spreads
+// Layouts are propagated from the operations that constrain them most: dots, then memory accesses
+// from the largest down, then whatever is left. Each goes forwards as far as it can before it goes
 // backwards, and a value keeps the first layout that reaches it.
 #include "compiler/nvidia/plan/plan.h"
 
@@ -47,7 +47,7 @@ static void assign(Spread *spread, const IrValue *value, const Layout *layout) {
 
 static void demand_once(Spread *spread, const IrValue *value, const Layout *layout) {
     if (!plan_of(spread->plan, value)->lazy) {
-        if (!plan_of(spread->plan, value)->ring_load)
+        if (!plan_of(spread->plan, value)->pipelined_load)
             assign(spread, value, layout);
         return;
     }

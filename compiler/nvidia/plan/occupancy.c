@@ -1,15 +1,15 @@
-// How many programs should share a multiprocessor, and how a producer and the computing warps then
-// divide its registers.
+// How many blocks should share an SM, and how the producer and the consumer warps then divide its
+// registers.
 #include "compiler/nvidia/plan/plan.h"
 
 enum {
-    REGISTERS_PER_SCHEDULER = 512, // for each lane; a multiprocessor has four
-    MOST_REGISTERS = 240,
-    FEWEST_REGISTERS = 24,
+    REGISTERS_PER_SCHEDULER = 512, // for each lane; an SM has four schedulers
+    MAX_REGISTERS = 240,
+    MIN_REGISTERS = 24,
     PRODUCER_REGISTERS = 40, // enough never to spill
     REGISTERS_FOR_SCALARS = 30,
-    SHARED_PER_PROGRAM = 1024, // the system's own
-    MOST_RESIDENTS = 4,
+    RESERVED_SHARED_PER_BLOCK = 1024, // by the CUDA driver
+    MAX_BLOCKS_PER_SM = 4,
 };
 
 static int registers_of(const Plan *plan, const IrValue *value) {
@@ -28,13 +28,13 @@ static int fragment_registers(const Plan *plan, const IrOp *op) {
     return dot->kind == DOT_WGMMA ? words : 32;
 }
 
-// A running dot holds its fragments all through the next iteration.
-static int running_registers(const Plan *plan, const IrOp *op) {
+// A wgmma that stays in flight holds its fragments all through the next iteration.
+static int in_flight_registers(const Plan *plan, const IrOp *op) {
     const LoopPlan *loop =
         op->code == IR_FOR ? plan_of(plan, op->blocks[0]->arguments[0])->loop : NULL;
-    bool continues = loop && loop->running_dot && !loop->running_dot->operands[2]->op;
-    return loop && loop->running_dot && !continues ? fragment_registers(plan, loop->running_dot)
-                                                   : 0;
+    bool continues = loop && loop->in_flight_dot && !loop->in_flight_dot->operands[2]->op;
+    return loop && loop->in_flight_dot && !continues ? fragment_registers(plan, loop->in_flight_dot)
+                                                     : 0;
 }
 
 static int dying_at(const Plan *plan, IrValue *const *values, int count, const IrOp *op) {
@@ -55,7 +55,7 @@ static int pressure(const Plan *plan, const IrBlock *block) {
         for (const IrOp *earlier = block->first; earlier != op; earlier = earlier->next)
             live -= dying_at(plan, earlier->results, earlier->result_count, op);
         for (int i = 0; i < op->block_count; i++) {
-            int inner = live + pressure(plan, op->blocks[i]) + running_registers(plan, op);
+            int inner = live + pressure(plan, op->blocks[i]) + in_flight_registers(plan, op);
             peak = inner > peak ? inner : peak;
         }
         for (int i = 0; i < op->result_count; i++)
@@ -68,13 +68,13 @@ static int pressure(const Plan *plan, const IrBlock *block) {
 }
 
 static int lasting_shared_bytes(const Plan *plan) {
-    int bytes = RING_ALIGNMENT;
-    for (int i = 0; i < plan->rings.count; i++)
-        bytes += plan->rings.items[i]->slots * plan->rings.items[i]->slot_bytes;
+    int bytes = STAGE_ALIGNMENT;
+    for (int i = 0; i < plan->stage_buffers.count; i++)
+        bytes += plan->stage_buffers.items[i]->stages * plan->stage_buffers.items[i]->stage_bytes;
     IR_WALK (op, plan->function->body) {
         for (int i = 0; i < op->result_count; i++) {
             const ValuePlan *planned = plan_of(plan, op->results[i]);
-            bytes += planned->shared && !planned->ring_load ? planned->shared->bytes : 0;
+            bytes += planned->shared && !planned->pipelined_load ? planned->shared->bytes : 0;
         }
     }
     return bytes;
@@ -82,24 +82,25 @@ static int lasting_shared_bytes(const Plan *plan) {
 
 static int registers_for(int warps) {
     int registers = REGISTERS_PER_SCHEDULER / ((warps + 3) / 4) / 8 * 8;
-    return registers < MOST_REGISTERS ? registers : MOST_REGISTERS;
+    return registers < MAX_REGISTERS ? registers : MAX_REGISTERS;
 }
 
-// Returns the registers of a computing thread. One extra warp is the cheaper producer. A whole
-// warpgroup can hand its registers over, which is worth it when they are `needed`.
-static int divide_registers(Plan *plan, int residents, int needed) {
+// Returns the registers of a consumer thread. One extra warp is the cheaper producer. A whole
+// warpgroup can give its registers to the consumers by setmaxnreg, which is worth it when they are
+// `needed`.
+static int divide_registers(Plan *plan, int blocks_per_sm, int needed) {
     int warps = 1 << (plan->thread_bits - LANE_BITS);
     plan->threads = (warps + 1) * WARP_THREADS;
-    plan->entry_registers = registers_for(residents * (warps + 1));
+    plan->entry_registers = registers_for(blocks_per_sm * (warps + 1));
     plan->producer_registers = plan->consumer_registers = 0;
     if (plan->entry_registers >= needed || warps < 4)
         return plan->entry_registers;
     int groups = warps / 4;
-    int entry = registers_for(residents * (warps + 4));
+    int entry = registers_for(blocks_per_sm * (warps + 4));
     int consumer = (entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8;
     if (consumer < needed)
-        consumer = (entry * (groups + 1) - FEWEST_REGISTERS) / groups / 8 * 8;
-    consumer = consumer < MOST_REGISTERS ? consumer : MOST_REGISTERS;
+        consumer = (entry * (groups + 1) - MIN_REGISTERS) / groups / 8 * 8;
+    consumer = consumer < MAX_REGISTERS ? consumer : MAX_REGISTERS;
     if (consumer <= plan->entry_registers)
         return plan->entry_registers;
     plan->threads = (warps + 4) * WARP_THREADS;
@@ -118,22 +119,22 @@ void plan_occupancy(Plan *plan) {
         return;
     int tiles = pressure(plan, plan->function->body);
     int needed = tiles * 9 / 8 + REGISTERS_FOR_SCALARS;
-    int capacity = plan->shared_limit + SHARED_PER_PROGRAM;
-    int residents = capacity / (lasting_shared_bytes(plan) + SHARED_PER_PROGRAM);
-    residents = residents < MOST_RESIDENTS ? residents : MOST_RESIDENTS;
-    while (residents > 1 && divide_registers(plan, residents, needed) < needed)
-        residents--;
-    residents = residents > 1 ? residents : 1;
-    // Alone on its multiprocessor, a block has no reason to be sparing.
+    int capacity = plan->shared_limit + RESERVED_SHARED_PER_BLOCK;
+    int blocks_per_sm = capacity / (lasting_shared_bytes(plan) + RESERVED_SHARED_PER_BLOCK);
+    blocks_per_sm = blocks_per_sm < MAX_BLOCKS_PER_SM ? blocks_per_sm : MAX_BLOCKS_PER_SM;
+    while (blocks_per_sm > 1 && divide_registers(plan, blocks_per_sm, needed) < needed)
+        blocks_per_sm--;
+    blocks_per_sm = blocks_per_sm > 1 ? blocks_per_sm : 1;
+    // A block that has the SM to itself loses no occupancy by asking for more registers.
     plan->lacks_registers =
-        divide_registers(plan, residents, residents > 1 ? needed : needed * 5 / 4) <
+        divide_registers(plan, blocks_per_sm, blocks_per_sm > 1 ? needed : needed * 5 / 4) <
         tiles + REGISTERS_FOR_SCALARS / 2;
-    plan->shared_goal = capacity / residents - SHARED_PER_PROGRAM;
+    plan->shared_goal = capacity / blocks_per_sm - RESERVED_SHARED_PER_BLOCK;
 
-    plan_box_store(plan, plan->shared_goal - lasting_shared_bytes(plan));
+    plan_tma_store(plan, plan->shared_goal - lasting_shared_bytes(plan));
 }
 
-// Whatever a warp is given later, ptxas fits each instruction into the registers at entry.
+// ptxas fits each instruction into the registers at entry, whatever setmaxnreg adds later.
 int widest_wgmma_bits(const Plan *plan) {
     int registers = registers_for(plan->threads / WARP_THREADS);
     if (plan->entry_registers && plan->entry_registers < registers)

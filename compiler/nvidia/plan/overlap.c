@@ -8,7 +8,7 @@
 //     afterwards        sum = dot(p)
 //
 // Every value is computed from the same operands as before. All three parts are loops, the outer
-// two of at most one iteration, so that their loads are fetched ahead like any others.
+// two of at most one iteration, so that their loads are prefetched like any others.
 #include "compiler/nvidia/plan/plan.h"
 #include "compiler/passes/passes.h"
 
@@ -157,7 +157,8 @@ static void rebuild(const Overlap *overlap) {
                                     loop->result_count + overlap->crossing.count);
     for (int i = 0; i < loop->result_count; i++)
         initial[i] = loop->operands[3 + i];
-    // Never read: a carried value stands in for itself, since it may be a pointer.
+    // These initial values are never read. Zero serves, but a pointer has no constant, so a value
+    // that was carried already keeps its own initial value.
     for (int i = 0; i < overlap->crossing.count; i++) {
         const IrValue *value = overlap->crossing.items[i];
         initial[loop->result_count + i] = value->op
@@ -198,7 +199,7 @@ IrFunction *plan_overlap(const Plan *plan) {
     IR_WALK (op, plan->function->body) {
         const LoopPlan *loop =
             op->code == IR_FOR ? plan_of(plan, op->blocks[0]->arguments[0])->loop : NULL;
-        if (loop && loop->has_producer && loop->running_dot)
+        if (loop && loop->has_producer && loop->in_flight_dot)
             LIST_PUSH(plan->arena, &loops, twin);
         twin = ir_walk_next(twin, copy->body);
     }

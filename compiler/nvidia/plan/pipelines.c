@@ -1,7 +1,8 @@
-// Finds the loads that a loop can fetch ahead, and gives them rings in shared memory.
+// Software pipelining: finds the loads that a loop can prefetch, and gives them stages in shared
+// memory.
 #include "compiler/nvidia/plan/plan.h"
 
-enum { NARROWEST_COPY_BYTES = 4, WGMMA_ROWS = 64 };
+enum { MIN_CP_ASYNC_BYTES = 4, WGMMA_ROWS = 64 };
 
 static bool is_innermost(const IrOp *loop) {
     IR_WALK (op, loop->blocks[0])
@@ -20,7 +21,7 @@ static bool is_loop_invariant_memory(const Plan *plan, const IrOp *loop, const I
 }
 
 // Marks what `value` needs from the loop's body; false if that cannot run iterations early.
-static bool mark_ahead(const Plan *plan, const IrOp *loop, const IrValue *value, bool *marked) {
+static bool mark_prefetch(const Plan *plan, const IrOp *loop, const IrValue *value, bool *marked) {
     const IrBlock *body = loop->blocks[0];
     if (block_of(value) != body || marked[value->id])
         return true;
@@ -29,31 +30,31 @@ static bool mark_ahead(const Plan *plan, const IrOp *loop, const IrValue *value,
     if (!op)
         return value->index == 0 ||
                (value->type.rank == 0 &&
-                mark_ahead(plan, loop, body->last->operands[value->index - 1], marked));
+                mark_prefetch(plan, loop, body->last->operands[value->index - 1], marked));
     if (op->code == IR_LOAD ? !is_loop_invariant_memory(plan, loop, op)
                             : !ir_is_pure(op) || op->block_count || op->code == IR_DOT)
         return false;
     for (int i = 0; i < op->operand_count; i++)
-        if (!mark_ahead(plan, loop, op->operands[i], marked))
+        if (!mark_prefetch(plan, loop, op->operands[i], marked))
             return false;
     return true;
 }
 
 static bool mark_address(const Plan *plan, const IrOp *loop, const IrOp *load, bool *marked) {
     const IrValue *mask = ir_memory_mask(load);
-    return mark_ahead(plan, loop, load->operands[0], marked) &&
-           (!mask || mark_ahead(plan, loop, mask, marked));
+    return mark_prefetch(plan, loop, load->operands[0], marked) &&
+           (!mask || mark_prefetch(plan, loop, mask, marked));
 }
 
 static bool *new_marks(const Plan *plan) {
     return ARENA_ARRAY(plan->arena, bool, plan->function->value_count);
 }
 
-// Copies fill with zero, and move at least four bytes.
-static bool can_fetch_ahead(const Plan *plan, const IrOp *loop, const IrOp *load) {
+// cp.async fills with zero, and moves at least four bytes.
+static bool can_prefetch(const Plan *plan, const IrOp *loop, const IrOp *load) {
     MemoryShape shape = memory_shape(plan, load);
     IrType type = load->results[0]->type;
-    return type.rank > 0 && shape.width * shape.element_bytes >= NARROWEST_COPY_BYTES &&
+    return type.rank > 0 && shape.width * shape.element_bytes >= MIN_CP_ASYNC_BYTES &&
            (!ir_memory_mask(load) || is_zero(load->operands[2])) &&
            is_loop_invariant_memory(plan, loop, load) &&
            mark_address(plan, loop, load, new_marks(plan));
@@ -76,30 +77,30 @@ static bool comes_before(const IrOp *first, const IrOp *second) {
     return first != NULL;
 }
 
-static Channel *channel_for(Plan *plan, LoopPlan *loop, IrOp *dot) {
-    for (int i = 0; i < loop->channels.count; i++)
-        if (loop->channels.items[i]->dot == dot)
-            return loop->channels.items[i];
-    Channel *channel = ARENA_NEW(plan->arena, Channel);
-    channel->dot = dot;
-    LIST_PUSH(plan->arena, &loop->channels, channel);
-    return channel;
+static LoadGroup *group_for(Plan *plan, LoopPlan *loop, IrOp *dot) {
+    for (int i = 0; i < loop->load_groups.count; i++)
+        if (loop->load_groups.items[i]->dot == dot)
+            return loop->load_groups.items[i];
+    LoadGroup *group = ARENA_NEW(plan->arena, LoadGroup);
+    group->dot = dot;
+    LIST_PUSH(plan->arena, &loop->load_groups, group);
+    return group;
 }
 
-static void add_load(Plan *plan, Channel *channel, IrOp *op) {
+static void add_load(Plan *plan, LoadGroup *group, IrOp *op) {
     ValuePlan *value = plan_of(plan, op->results[0]);
-    RingLoad *load = ARENA_NEW(plan->arena, RingLoad);
-    *load = (RingLoad){.op = op, .shared = memory_panels(plan, op)};
-    value->ring_load = load;
-    value->channel = channel;
+    PipelinedLoad *load = ARENA_NEW(plan->arena, PipelinedLoad);
+    *load = (PipelinedLoad){.op = op, .shared = memory_panels(plan, op)};
+    value->pipelined_load = load;
+    value->load_group = group;
     value->shared = &load->shared;
-    LIST_PUSH(plan->arena, &channel->loads, load);
+    LIST_PUSH(plan->arena, &group->loads, load);
     IrOp *last_use = value->last_use ? value->last_use : op;
-    if (!channel->last_use || comes_before(channel->last_use, last_use))
-        channel->last_use = last_use;
+    if (!group->last_use || comes_before(group->last_use, last_use))
+        group->last_use = last_use;
 }
 
-// Without its own num_stages, a loop fetches ahead only what feeds a dot. A load that another's
+// Without its own num_stages, a loop prefetches only what feeds a dot. A load that another's
 // address depends on is simply run early along with that address.
 static void find_loads(Plan *plan, LoopPlan *loop) {
     const IrBlock *body = loop->op->blocks[0];
@@ -112,32 +113,32 @@ static void find_loads(Plan *plan, LoopPlan *loop) {
     for (IrOp *op = body->last; op; op = op->previous) {
         int id = op->code == IR_LOAD ? op->results[0]->id : -1;
         if (id >= 0 && !addresses[id] && (feeds[id] || loop->op->attributes.stages) &&
-            can_fetch_ahead(plan, loop->op, op))
+            can_prefetch(plan, loop->op, op))
             chosen[id] = mark_address(plan, loop->op, op, addresses);
     }
     for (IrOp *op = body->first; op; op = op->next) {
-        bool ahead = false;
+        bool prefetch_ops = false;
         for (int i = 0; i < op->result_count; i++)
-            ahead |= addresses[op->results[i]->id];
-        if (ahead)
-            LIST_PUSH(plan->arena, &loop->ahead, op);
+            prefetch_ops |= addresses[op->results[i]->id];
+        if (prefetch_ops)
+            LIST_PUSH(plan->arena, &loop->prefetch_ops, op);
         else if (op->code == IR_LOAD && chosen[op->results[0]->id])
-            add_load(plan, channel_for(plan, loop, feeds[op->results[0]->id]), op);
+            add_load(plan, group_for(plan, loop, feeds[op->results[0]->id]), op);
     }
     for (int i = 1; i < body->argument_count; i++)
         if (addresses[body->arguments[i]->id])
-            LIST_PUSH(plan->arena, &loop->ahead_carried, i - 1);
+            LIST_PUSH(plan->arena, &loop->prefetch_carried, i - 1);
 }
 
 static int round_up(int value, int alignment) {
     return (value + alignment - 1) / alignment * alignment;
 }
 
-static int lay_out_slot(Channel *channel) {
+static int lay_out_stage(LoadGroup *group) {
     int bytes = 0;
     int widest = CHUNK_BYTES;
-    for (int i = 0; i < channel->loads.count; i++) {
-        RingLoad *load = channel->loads.items[i];
+    for (int i = 0; i < group->loads.count; i++) {
+        PipelinedLoad *load = group->loads.items[i];
         int alignment = shared_alignment(&load->shared);
         load->offset = round_up(bytes, alignment);
         bytes = load->offset + load->shared.bytes;
@@ -146,51 +147,51 @@ static int lay_out_slot(Channel *channel) {
     return round_up(bytes, widest);
 }
 
-static bool uses_ring(const LoopPlan *loop, const Ring *ring) {
-    for (int i = 0; i < loop->channels.count; i++)
-        if (loop->channels.items[i]->ring == ring)
+static bool uses_buffer(const LoopPlan *loop, const StageBuffer *buffer) {
+    for (int i = 0; i < loop->load_groups.count; i++)
+        if (loop->load_groups.items[i]->buffer == buffer)
             return true;
     return false;
 }
 
-// A producer runs on from one loop into the next, so its rings all exist at once.
-static Ring *producer_ring(Plan *plan, const LoopPlan *loop, Ring wanted) {
-    for (int i = 0; i < plan->rings.count; i++) {
-        Ring *ring = plan->rings.items[i];
-        if (ring->slots == wanted.slots && ring->slot_bytes == wanted.slot_bytes &&
-            !uses_ring(loop, ring))
-            return ring;
+// A producer runs on from one loop into the next, so its buffers all exist at once.
+static StageBuffer *producer_buffer(Plan *plan, const LoopPlan *loop, StageBuffer wanted) {
+    for (int i = 0; i < plan->stage_buffers.count; i++) {
+        StageBuffer *buffer = plan->stage_buffers.items[i];
+        if (buffer->stages == wanted.stages && buffer->stage_bytes == wanted.stage_bytes &&
+            !uses_buffer(loop, buffer))
+            return buffer;
     }
-    wanted.index = plan->rings.count;
-    Ring *ring = arena_copy(plan->arena, &wanted, sizeof wanted);
-    LIST_PUSH(plan->arena, &plan->rings, ring);
-    return ring;
+    wanted.index = plan->stage_buffers.count;
+    StageBuffer *buffer = arena_copy(plan->arena, &wanted, sizeof wanted);
+    LIST_PUSH(plan->arena, &plan->stage_buffers, buffer);
+    return buffer;
 }
 
-static void give_rings(Plan *plan, LoopPlan *loop, int slots) {
+static void assign_buffers(Plan *plan, LoopPlan *loop, int stages) {
     int bytes = 0;
-    for (int i = 0; i < loop->channels.count; i++) {
-        Channel *channel = loop->channels.items[i];
-        Ring ring = {.slots = slots, .slot_bytes = lay_out_slot(channel)};
-        channel->ring = loop->has_producer ? producer_ring(plan, loop, ring)
-                                           : arena_copy(plan->arena, &ring, sizeof ring);
-        channel->ring->last_use = ancestor_in(loop->op, plan->function->body);
-        channel->has_producer = loop->has_producer;
-        bytes += slots * ring.slot_bytes;
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        LoadGroup *group = loop->load_groups.items[i];
+        StageBuffer buffer = {.stages = stages, .stage_bytes = lay_out_stage(group)};
+        group->buffer = loop->has_producer ? producer_buffer(plan, loop, buffer)
+                                           : arena_copy(plan->arena, &buffer, sizeof buffer);
+        group->buffer->last_use = ancestor_in(loop->op, plan->function->body);
+        group->has_producer = loop->has_producer;
+        bytes += stages * buffer.stage_bytes;
     }
-    plan->ring_bytes = bytes > plan->ring_bytes ? bytes : plan->ring_bytes;
+    plan->pipeline_bytes = bytes > plan->pipeline_bytes ? bytes : plan->pipeline_bytes;
 }
 
-static bool find_boxes(Plan *plan, LoopPlan *loop) {
+static bool find_tma_tiles(Plan *plan, LoopPlan *loop) {
     int maps = plan->tensor_maps.count;
     bool found = true;
-    for (int i = 0; i < loop->channels.count; i++) {
-        const Channel *channel = loop->channels.items[i];
-        for (int j = 0; found && j < channel->loads.count; j++) {
-            RingLoad *load = channel->loads.items[j];
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const LoadGroup *group = loop->load_groups.items[i];
+        for (int j = 0; found && j < group->loads.count; j++) {
+            PipelinedLoad *load = group->loads.items[j];
             found = !(plan_of(plan, load->op->operands[0])->roots & plan->written_roots) &&
-                    plan_box(plan, load->op, load->shared.inner, load->shared.outer, &load->shared,
-                             &load->box);
+                    plan_tma_tile(plan, load->op, load->shared.inner, load->shared.outer,
+                                  &load->shared, &load->tma);
         }
     }
     found = found && plan_producer_slice(plan, loop);
@@ -199,17 +200,17 @@ static bool find_boxes(Plan *plan, LoopPlan *loop) {
 }
 
 // Where Triton would not use wgmma, it keeps one of the stages in registers. A config that fits
-// there should fit here too, so such a loop can do with one slot less.
-static int slot_count(const Plan *plan, LoopPlan *loop, int stages) {
+// there should fit here too, so such a loop can do with one stage less.
+static int stage_count(const Plan *plan, LoopPlan *loop, int stages) {
     int bytes = 0;
-    for (int i = 0; i < loop->channels.count; i++) {
-        const IrOp *dot = loop->channels.items[i]->dot;
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const IrOp *dot = loop->load_groups.items[i]->dot;
         if (dot && plan_of(plan, dot->results[0])->dot->kind == DOT_WGMMA &&
             dot->results[0]->type.shape[0] >= WGMMA_ROWS)
             return stages;
-        bytes += lay_out_slot(loop->channels.items[i]);
+        bytes += lay_out_stage(loop->load_groups.items[i]);
     }
-    return (int64_t)bytes * stages + RING_ALIGNMENT > plan->shared_limit ? stages - 1 : stages;
+    return (int64_t)bytes * stages + STAGE_ALIGNMENT > plan->shared_limit ? stages - 1 : stages;
 }
 
 void plan_pipelines(Plan *plan, Schedule schedule) {
@@ -222,15 +223,15 @@ void plan_pipelines(Plan *plan, Schedule schedule) {
         LoopPlan *loop = ARENA_NEW(plan->arena, LoopPlan);
         loop->op = op;
         find_loads(plan, loop);
-        if (!loop->channels.count)
+        if (!loop->load_groups.count)
             continue;
-        loop->has_producer = allow_producer && find_boxes(plan, loop);
+        loop->has_producer = allow_producer && find_tma_tiles(plan, loop);
         plan->has_producer |= loop->has_producer;
-        give_rings(plan, loop, stages > 2 ? slot_count(plan, loop, stages) : stages);
+        assign_buffers(plan, loop, stages > 2 ? stage_count(plan, loop, stages) : stages);
         plan_of(plan, op->blocks[0]->arguments[0])->loop = loop;
         LIST_PUSH(plan->arena, &plan->loops, loop);
     }
     plan->is_persistent = plan->has_producer && schedule >= SCHEDULE_PERSISTENT;
     if (plan->is_persistent && schedule == SCHEDULE_PAIRED)
-        plan_pairs(plan);
+        plan_multicast(plan);
 }

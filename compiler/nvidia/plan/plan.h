@@ -1,4 +1,5 @@
-// Every decision of the NVIDIA back end, made before any code is emitted.
+// What the NVIDIA back end decides before it emits code: layouts, dot instructions, software
+// pipelines, TMA tiles and registers. Shared memory offsets, barriers and waits are left to lower/.
 //
 // The plan lives in side tables and leaves the IR alone. Lowering is right for any choice of
 // layouts, converting wherever two disagree; the plan only makes that rare.
@@ -13,9 +14,9 @@ typedef struct {
     int inner;      // the most contiguous axis
     int contiguous; // elements in a row along it
     int width;      // elements that one instruction may cover
-    bool is_ragged; // the mask may end within those
+    bool is_ragged; // the mask may end within one such vector
     int element_bytes;
-    uint32_t live; // a load gives the same value wherever only other index bits differ
+    uint32_t live; // the index bits that a load's value may depend on
 } MemoryShape;
 
 // A mask term `low < high`, or `<=`, whose `low - high` grows by one along a row or down the rows.
@@ -32,20 +33,21 @@ typedef struct {
     LinearMap map;
 } RowEnd;
 
-enum { MOST_ROW_ENDS = 4 };
+enum { MAX_ROW_ENDS = 4 };
 
-// Runs of neighbouring elements, of each of which the mask keeps a prefix.
+// The rows of an access whose mask keeps a prefix of each row.
 typedef struct {
     uint32_t run; // the index bits along a row
-    RowEnd ends[MOST_ROW_ENDS];
+    RowEnd ends[MAX_ROW_ENDS];
     int end_count;
 } Rows;
 
-// A box's address is given as two coordinates: this many bits that count 16 bytes, and the rest.
-enum { BOX_NEAR_BITS = 31 };
+// A TMA tile's address is split over two coordinates: this many bits that count 16 bytes, and the
+// rest.
+enum { TMA_LOW_ADDRESS_BITS = 31 };
 
-// A pointer tile as an origin and a row stride, with its mask as bounds: what the tensor memory
-// accelerator can move.
+// A pointer tile that TMA (the tensor memory accelerator) can move: an origin and a row stride,
+// with its mask as upper bounds. One TMA instruction moves one box of it, as the tensor map says.
 typedef struct {
     uint32_t inner; // the index bits along a row, and those that number the rows
     uint32_t outer;
@@ -53,57 +55,60 @@ typedef struct {
     LIST(Bound) bounds;
     LIST(IrValue *) conditions; // mask terms that are the same for the whole tile
     int tensor_map;
-} Box;
+} TmaTile;
 
-// A store that goes through shared memory in boxes, each warpgroup sending its own.
+// The epilogue as a TMA store: each warpgroup writes its part to shared memory, and stores it from
+// there box by box.
 typedef struct {
     const IrOp *op;
     Layout layout;
     SharedLayout shared; // of one box
     uint32_t boxes;      // the index bits that number the boxes of one round
     uint32_t rounds;
-    Box box;
-} BoxStore;
+    TmaTile tma;
+} TmaStore;
 
-// A load that is fetched ahead of its use, into one slot of a ring in shared memory.
+// A load that is prefetched, some iterations early, into a pipeline stage in shared memory.
 typedef struct {
     IrOp *op;
     SharedLayout shared;
-    int offset; // within the slot
-    Box box;
-    bool may_share; // with the partner's program, if these are the same in both:
+    int offset; // within the stage
+    TmaTile tma;
+    bool may_multicast; // to the cluster's other block, if these are the same in both:
     LIST(const IrValue *) keys;
-} RingLoad;
+} PipelinedLoad;
 
-enum { RING_ALIGNMENT = 1024 };
+enum { STAGE_ALIGNMENT = 1024 };
 
-// The memory and barriers of a ring. Loops that follow one another share it when it fits both.
+// A pipeline's stages: a circular buffer in shared memory, and its mbarriers. Loops that follow one
+// another share it when it fits both.
 typedef struct {
     int index;
-    int slots;
-    int slot_bytes;
+    int stages;
+    int stage_bytes;
     IrOp *last_use; // in the function's body
-} Ring;
+} StageBuffer;
 
-// The loads of one loop that arrive and are released together.
+// The loads of one loop that share a stage, and so arrive and are released together.
 typedef struct {
-    LIST(RingLoad *) loads;
-    Ring *ring;
+    LIST(PipelinedLoad *) loads;
+    StageBuffer *buffer;
     bool has_producer;
     IrOp *dot;      // the first that they feed, if any
     IrOp *last_use; // in the loop's body
-} Channel;
+} LoadGroup;
 
 typedef struct {
     IrOp *op;
-    LIST(Channel *) channels;
-    // A producer warp fills the rings. Otherwise every thread copies for a later iteration, after
-    // running `ahead` on its own copies of the carried values `ahead_carried`.
+    LIST(LoadGroup *) load_groups;
+    // A producer warp fills the stages by TMA. Otherwise every thread issues cp.async for a later
+    // iteration, after running `prefetch_ops` on its own copies of the carried values
+    // `prefetch_carried`.
     bool has_producer;
-    LIST(IrOp *) ahead;
-    LIST(int) ahead_carried;
-    IrOp *running_dot; // still in flight when an iteration ends, or NULL
-    int running_index; // which carried value it yields
+    LIST(IrOp *) prefetch_ops;
+    LIST(int) prefetch_carried;
+    IrOp *in_flight_dot; // a wgmma that is not waited for when an iteration ends, or NULL
+    int in_flight_index; // which carried value it yields
 } LoopPlan;
 
 typedef enum { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
@@ -152,10 +157,10 @@ typedef struct {
     IrOp *last_use; // in the value's own block, counting uses through lazy values
     uint64_t roots; // the parameters that a pointer may come from, by index modulo 64
     bool in_producer;
-    bool for_partner;           // the producer also computes it for the partner's program
+    bool for_peer;              // the producer also computes it for the cluster's other block
     const SharedLayout *shared; // a copy is kept in shared memory
-    RingLoad *ring_load;
-    Channel *channel;
+    PipelinedLoad *pipelined_load;
+    LoadGroup *load_group;
     DotPlan *dot;
     LoopPlan *loop; // on a loop's index
 } ValuePlan;
@@ -167,25 +172,24 @@ typedef struct {
     const BuildOptions *options;
     const AxisFacts *facts;
     ValuePlan *values;
-    int thread_bits; // not counting the producer
+    int thread_bits; // log2 of the consumers' threads, which are all but the producer's
     uint64_t written_roots;
     bool has_wgmma;
     bool has_fp8_mma;
     bool has_producer;
     LIST(LoopPlan *) loops;
-    LIST(Ring *) rings;
+    LIST(StageBuffer *) stage_buffers;
     LIST(TensorMap) tensor_maps;
     bool is_persistent;
-    bool is_paired;
-
-    const BoxStore *box_store;
+    bool is_paired; // in clusters of two blocks, with TMA multicast
+    const TmaStore *tma_store;
     int shared_limit;
-    int ring_bytes;       // a lower bound on the shared memory needed
-    int shared_goal;      // what can be used without losing a resident block
+    int pipeline_bytes;   // a lower bound on the shared memory needed
+    int shared_goal;      // what can be used without lowering occupancy
     bool lacks_registers; // for the tiles of a kernel with a producer
     int threads;
     int entry_registers;    // 0 leaves it to ptxas
-    int producer_registers; // these two are 0 unless registers change hands
+    int producer_registers; // these two are 0 unless setmaxnreg moves registers
     int consumer_registers;
 } Plan;
 
@@ -209,16 +213,17 @@ void plan_occupancy(Plan *plan);
 
 // Marks what the producer warp must compute for the loops that have one. False if it cannot.
 bool plan_producer_slice(Plan *plan, const LoopPlan *loop);
-// Pairs the blocks of a persistent kernel, if their producers run in step.
-void plan_pairs(Plan *plan);
-// Describes the pointers and mask of a load or store as rows, and registers the tensor map for
-// boxes of the size of one panel of `shared`.
-bool plan_box(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
-              const SharedLayout *shared, Box *box);
+// Puts the blocks of a persistent kernel in clusters of two that multicast their common TMA tiles,
+// if their producers run in step.
+void plan_multicast(Plan *plan);
+// Describes the pointers and mask of a load or store as a TMA tile, and registers a tensor map
+// whose box is one panel of `shared`. False if TMA cannot move it.
+bool plan_tma_tile(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
+                   const SharedLayout *shared, TmaTile *tma);
 // False unless it is an inequality of signed integers.
 bool bound_of(const IrOp *compare, Bound *bound);
-void plan_box_store(Plan *plan, int budget);
-int box_store_bytes(const Plan *plan, const BoxStore *store);
+void plan_tma_store(Plan *plan, int budget);
+int tma_store_bytes(const Plan *plan, const TmaStore *store);
 
 bool touches_memory(const IrOp *op);
 

@@ -1,7 +1,7 @@
 // The part of a kernel that a producer warp repeats: the loops and branches around its loads, and
 // the scalars that their addresses come from.
 //
-// The producer is one thread that runs far ahead of the others. So it can use no tile that threads
+// The producer is one thread that runs far ahead of the consumers. So it can use no tile that they
 // hold, and no memory that the kernel writes.
 #include "compiler/nvidia/plan/plan.h"
 
@@ -81,10 +81,10 @@ static bool may_wait_for_others(const IrFunction *function) {
 bool plan_producer_slice(Plan *plan, const LoopPlan *loop) {
     Slice slice = {.plan = plan};
     bool possible = !may_wait_for_others(plan->function) && need_control(&slice, loop->op);
-    for (int i = 0; i < loop->channels.count; i++) {
-        const Channel *channel = loop->channels.items[i];
-        for (int j = 0; possible && j < channel->loads.count; j++) {
-            const IrOp *load = channel->loads.items[j]->op;
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const LoadGroup *group = loop->load_groups.items[i];
+        for (int j = 0; possible && j < group->loads.count; j++) {
+            const IrOp *load = group->loads.items[j]->op;
             possible = need_operands(&slice, load, ir_memory_mask(load) ? 2 : 1);
         }
     }

@@ -1,4 +1,4 @@
-"""Loops that fetch ahead in every way that the NVIDIA back end knows, and some that must not."""
+"""Loops that prefetch in every way that the NVIDIA back end knows, and some that must not."""
 
 import triton
 import triton.language as tl
@@ -105,7 +105,7 @@ def staged_sum(x, y, n):
 
 @triton.jit
 def two_passes(x, w, y, T):
-    """Two loops in a row that share their rings, each reading one slot with two dots."""
+    """Two loops in a row that share their buffers, each reading one stage with two dots."""
     r = tl.arange(0, 128)
     k = tl.arange(0, 32)
     square = k[:, None] * 32 + k[None, :]

@@ -1,11 +1,12 @@
-// Finds the store that a persistent kernel hands to the tensor memory accelerator, so that the next
-// program can start while it drains.
+// Finds the store that a persistent kernel does by TMA, so that the next program overlaps the
+// epilogue of this one.
 #include "compiler/nvidia/plan/plan.h"
 
-enum { LONGEST_BOX_BITS = 8 };
+enum { MAX_TMA_BOX_BITS = 8 };
 
-// Nothing waits for the store to land, so nothing else may touch that memory or announce it.
-static bool stands_alone(const Plan *plan, const IrOp *store) {
+// Nothing waits for a TMA store to complete, so no other access may touch that memory, and no
+// atomic may tell other programs that it is written.
+static bool is_only_access(const Plan *plan, const IrOp *store) {
     uint64_t roots = plan_of(plan, store->operands[0])->roots;
     IR_WALK (op, plan->function->body) {
         if (op == store || !touches_memory(op))
@@ -16,9 +17,9 @@ static bool stands_alone(const Plan *plan, const IrOp *store) {
     return true;
 }
 
-static bool plan_store(Plan *plan, const IrOp *op, int budget, BoxStore *store) {
+static bool plan_store(Plan *plan, const IrOp *op, int budget, TmaStore *store) {
     IrType type = op->operands[1]->type;
-    TRY(type.rank == 2 && stands_alone(plan, op) &&
+    TRY(type.rank == 2 && is_only_access(plan, op) &&
         natural_layout(plan, op->operands[1], &store->layout));
     TRY(!linear_ignored(&store->layout.threads));
     MemoryShape shape = memory_shape(plan, op);
@@ -27,29 +28,29 @@ static bool plan_store(Plan *plan, const IrOp *op, int budget, BoxStore *store) 
     uint32_t outer = index_bits(type) & ~inner;
     uint32_t row =
         bits_lowest(bits_before(inner, warpgroups), bits_log2(LINE_BYTES / shape.element_bytes));
-    uint32_t rows = bits_lowest(bits_before(outer, warpgroups), LONGEST_BOX_BITS);
+    uint32_t rows = bits_lowest(bits_before(outer, warpgroups), MAX_TMA_BOX_BITS);
     store->op = op;
     store->shared = shared_panels(row, rows, shape.element_bytes);
     store->boxes = index_bits(type) & ~(row | rows | warpgroups);
     TRY(store->shared.swizzle_bytes && !(store->boxes & ~store->layout.registers));
     store->rounds = 0;
-    while (box_store_bytes(plan, store) > budget) {
+    while (tma_store_bytes(plan, store) > budget) {
         TRY(store->boxes);
         store->rounds |= bits_highest(store->boxes, 1);
         store->boxes &= ~store->rounds;
     }
-    return plan_box(plan, op, inner, outer, &store->shared, &store->box);
+    return plan_tma_tile(plan, op, inner, outer, &store->shared, &store->tma);
 }
 
-int box_store_bytes(const Plan *plan, const BoxStore *store) {
+int tma_store_bytes(const Plan *plan, const TmaStore *store) {
     return store->shared.bytes * bits_span(store->boxes) << (plan->thread_bits - WARPGROUP_BITS);
 }
 
-void plan_box_store(Plan *plan, int budget) {
+void plan_tma_store(Plan *plan, int budget) {
     if (!plan->is_persistent || plan->thread_bits < WARPGROUP_BITS)
         return;
-    BoxStore store = {0};
-    for (const IrOp *op = plan->function->body->first; op && !plan->box_store; op = op->next)
+    TmaStore store = {0};
+    for (const IrOp *op = plan->function->body->first; op && !plan->tma_store; op = op->next)
         if (op->code == IR_STORE && plan_store(plan, op, budget, &store))
-            plan->box_store = arena_copy(plan->arena, &store, sizeof store);
+            plan->tma_store = arena_copy(plan->arena, &store, sizeof store);
 }

@@ -1,4 +1,5 @@
-// Recognises pointer tiles that are an origin plus strides, with masks that are upper bounds.
+// Recognises TMA tiles: pointer tiles that are an origin plus strides, with masks that are upper
+// bounds.
 //
 // A tensor map usually describes a whole tensor, which would mean proving that the kernel's
 // pointers and masks agree on one. Here a map describes a single box instead, with two more axes
@@ -7,7 +8,7 @@
 // must be known at launch; origins and bounds can be any values that the kernel computes.
 #include "compiler/nvidia/plan/plan.h"
 
-enum { LONGEST_BOX_SIDE = 256, DEEPEST_EXPRESSION = 24 };
+enum { MAX_TMA_BOX_SIDE = 256, MAX_EXPRESSION_DEPTH = 24 };
 
 // What setting each index bit adds to an integer, or to a pointer in bytes.
 typedef struct {
@@ -138,7 +139,7 @@ static bool find_strides(const Plan *plan, const IrValue *value, int depth, Stri
     if (value->type.rank == 0)
         return true;
     if (!plan_of(plan, value)->lazy || op->code == IR_JOIN || op->code == IR_SPLIT ||
-        depth == DEEPEST_EXPRESSION)
+        depth == MAX_EXPRESSION_DEPTH)
         return false;
     if (op->code == IR_RANGE) {
         for (int i = 0; i < bits_count(index_bits(value->type)); i++)
@@ -175,7 +176,7 @@ static bool counts_along(const Strides *strides, uint32_t bits) {
 
 typedef struct {
     Plan *plan;
-    Box *box;
+    TmaTile *tma;
 } MaskSearch;
 
 bool bound_of(const IrOp *compare, Bound *bound) {
@@ -195,9 +196,9 @@ static bool add_bound(const MaskSearch *search, const IrOp *compare, const Linea
     TRY(find_strides(search->plan, bound.low, 0, &low) &&
         find_strides(search->plan, bound.high, 0, &high) && add_strides(&low, &high, -1));
     Strides difference = through(&low, map);
-    bound.along_row = counts_along(&difference, search->box->inner);
-    TRY(bound.along_row || counts_along(&difference, search->box->outer));
-    LIST_PUSH(search->plan->arena, &search->box->bounds, bound);
+    bound.along_row = counts_along(&difference, search->tma->inner);
+    TRY(bound.along_row || counts_along(&difference, search->tma->outer));
+    LIST_PUSH(search->plan->arena, &search->tma->bounds, bound);
     return true;
 }
 
@@ -206,7 +207,7 @@ static bool add_mask(const MaskSearch *search, IrValue *term, const LinearMap *m
     const IrOp *op = term->op;
     Strides strides;
     if (find_strides(search->plan, term, 0, &strides) && is_uniform(&strides)) {
-        LIST_PUSH(search->plan->arena, &search->box->conditions, term);
+        LIST_PUSH(search->plan->arena, &search->tma->conditions, term);
         return true;
     }
     TRY(plan_of(search->plan, term)->lazy && op->code != IR_JOIN && op->code != IR_SPLIT);
@@ -229,15 +230,15 @@ static bool same_map(const TensorMap *left, const TensorMap *right) {
 static int add_tensor_map(Plan *plan, const SharedLayout *shared, LaunchTerm row_stride) {
     int width = shared->panel_bytes / shared->element_bytes;
     int rows = bits_span(shared->outer);
-    TensorMap map = {
-        .base = -1,
-        .element_bytes = shared->element_bytes,
-        .rank = 4,
-        .extents = {number(width), number(rows), number(1LL << BOX_NEAR_BITS), number(1 << 22)},
-        .strides = {number(0), row_stride, number(CHUNK_BYTES),
-                    number((int64_t)CHUNK_BYTES << BOX_NEAR_BITS)},
-        .box = {width, rows, 1, 1},
-        .swizzle_bytes = shared->swizzle_bytes};
+    TensorMap map = {.base = -1,
+                     .element_bytes = shared->element_bytes,
+                     .rank = 4,
+                     .extents = {number(width), number(rows), number(1LL << TMA_LOW_ADDRESS_BITS),
+                                 number(1 << 22)},
+                     .strides = {number(0), row_stride, number(CHUNK_BYTES),
+                                 number((int64_t)CHUNK_BYTES << TMA_LOW_ADDRESS_BITS)},
+                     .box = {width, rows, 1, 1},
+                     .swizzle_bytes = shared->swizzle_bytes};
     for (int i = 0; i < plan->tensor_maps.count; i++)
         if (same_map(&plan->tensor_maps.items[i], &map))
             return i;
@@ -245,24 +246,24 @@ static int add_tensor_map(Plan *plan, const SharedLayout *shared, LaunchTerm row
     return plan->tensor_maps.count - 1;
 }
 
-bool plan_box(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
-              const SharedLayout *shared, Box *box) {
+bool plan_tma_tile(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
+                   const SharedLayout *shared, TmaTile *tma) {
     const IrValue *pointers = op->operands[0];
     int rows = bits_span(shared->outer);
     Strides strides;
-    // Full-width accesses mean that origins, strides and bounds are all multiples of 16 bytes.
+    // TMA needs origins, strides and bounds in multiples of 16 bytes, as a full-width access has.
     MemoryShape shape = memory_shape(plan, op);
     TRY(shape.width * shared->element_bytes == CHUNK_BYTES && !shape.is_ragged);
-    TRY(rows <= LONGEST_BOX_SIDE && find_strides(plan, pointers, 0, &strides));
+    TRY(rows <= MAX_TMA_BOX_SIDE && find_strides(plan, pointers, 0, &strides));
     LaunchTerm stride = rows > 1 ? strides.steps[bits_log2(shared->outer)] : number(CHUNK_BYTES);
     TRY(doubles(&strides, inner, number(shared->element_bytes)) &&
         doubles(&strides, outer, stride));
     TRY(stride.factor > 0 &&
         (stride.parameter < 0 || plan->function->parameters[stride.parameter].non_negative));
-    *box = (Box){.inner = inner, .outer = outer, .row_stride = stride};
+    *tma = (TmaTile){.inner = inner, .outer = outer, .row_stride = stride};
     LinearMap identity = linear_from_bits(index_bits(pointers->type));
-    MaskSearch search = {plan, box};
+    MaskSearch search = {plan, tma};
     TRY(!ir_memory_mask(op) || add_mask(&search, ir_memory_mask(op), &identity));
-    box->tensor_map = add_tensor_map(plan, shared, stride);
+    tma->tensor_map = add_tensor_map(plan, shared, stride);
     return true;
 }

@@ -1,0 +1,114 @@
+// Fills pipeline stages with cp.async, several iterations ahead of the loop.
+//
+// The prefetch is a second pass over the loop: it has its own index and its own copies of the
+// carried scalars that addresses depend on, and emits the body's address computations again for
+// them.
+#include "compiler/mlir/elementwise.h"
+#include "compiler/nvidia/lower/instructions.h"
+
+struct CpAsyncLoop {
+    const LoopPlan *loop;
+    const Span *stage_buffers;
+    MlirValue stage;      // a variable
+    MlirValue *variables; // the index, then each of `prefetch_carried`
+};
+
+static IrValue *copied_argument(const LoopPlan *loop, int i) {
+    return loop->op->blocks[0]->arguments[i ? 1 + loop->prefetch_carried.items[i - 1] : 0];
+}
+
+static void copy_tile(Lowering *lowering, const PipelinedLoad *load, MlirValue stage_address) {
+    MemoryShape shape = memory_shape(lowering->plan, load->op);
+    // Small tiles keep whole vectors, and leave some threads idle.
+    LinearMap order = memory_order(load->op->operands[0]->type, shape.inner, shape.live);
+    int thread_bits = lowering->plan->thread_bits;
+    while (order.count < bits_log2(shape.width) + thread_bits)
+        linear_push(&order, 0);
+    Layout layout = layout_blocked(&order, shape.width, thread_bits);
+    Accessor accessor = accessor_create(lowering, load->op, &layout);
+    int bytes = accessor.bytes;
+    SharedTile shared = {&load->shared, int_add_constant(lowering, stage_address, load->offset)};
+    FOR_EACH_SUBSET (index, accessor.repeats) {
+        MlirValue size = accessor_wanted_bytes(lowering, &accessor, index, false);
+        Ptx ptx = {.lowering = lowering};
+        const char *guard = ptx_guard(&ptx, thread_is_owner(lowering, &layout));
+        const char *target = shared_operand(&ptx, shared, &layout.threads, index);
+        const char *source = ptx_input(&ptx, accessor_address(lowering, &accessor, index));
+        ptx_finish(&ptx, NULL, "%scp.async.%s.shared.global %s, [%s], %d%s%s;", guard,
+                   bytes == CHUNK_BYTES ? "cg" : "ca", target, source, bytes, size.ptr ? ", " : "",
+                   size.ptr ? ptx_input(&ptx, size) : "");
+    }
+}
+
+static void copy_iteration(Lowering *lowering, const CpAsyncLoop *cp_async, MlirValue stage) {
+    const LoopPlan *loop = cp_async->loop;
+    for (int i = 0; i < loop->prefetch_ops.count; i++)
+        gpu_lower_op(lowering, loop->prefetch_ops.items[i]);
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const LoadGroup *group = loop->load_groups.items[i];
+        MlirValue address =
+            int_add(lowering, shared_address(lowering, cp_async->stage_buffers[i].begin),
+                    int_op_constant(lowering, "llvm.mul", stage, group->buffer->stage_bytes));
+        for (int j = 0; j < group->loads.count; j++)
+            copy_tile(lowering, group->loads.items[j], address);
+    }
+    for (int i = 0; i <= loop->prefetch_carried.count; i++) {
+        MlirValue next =
+            i ? scalar_of(lowering,
+                          loop->op->blocks[0]->last->operands[loop->prefetch_carried.items[i - 1]])
+              : int_add(lowering, scalar_of(lowering, copied_argument(loop, 0)),
+                        scalar_of(lowering, loop->op->operands[2]));
+        emit_store(lowering->emitter, next, cp_async->variables[i], 8);
+    }
+}
+
+// Past the end of the loop a group is still committed, empty, so that counting them stays simple.
+void cp_async_issue(Lowering *lowering, CpAsyncLoop *cp_async) {
+    Emitter *emitter = lowering->emitter;
+    const LoopPlan *loop = cp_async->loop;
+    Binding *outer = lowering->bindings;
+    LastBarrier last_barrier = lowering->last_barrier;
+    lowering->bindings = bindings_copy(lowering);
+    for (int i = 0; i <= loop->prefetch_carried.count; i++) {
+        const IrValue *argument = copied_argument(loop, i);
+        value_define_scalar(lowering, argument,
+                            emit_load(emitter, elementwise_type(emitter, argument->type, 1),
+                                      cp_async->variables[i], 8));
+    }
+    MlirValue stage = variable_get(lowering, cp_async->stage);
+    variable_set(lowering, cp_async->stage,
+                 pipeline_next_stage(lowering, stage, loop->load_groups.items[0]->buffer->stages));
+    EmitBranch *branch = emit_if(emitter, loop_continues(lowering, loop->op));
+    scope_open(lowering);
+    copy_iteration(lowering, cp_async, stage);
+    scope_close(lowering);
+    emit_end_if(emitter, branch, NULL, 0, NULL);
+    ptx_statement(lowering, "cp.async.commit_group;");
+    lowering->bindings = outer;
+    lowering->last_barrier = last_barrier;
+}
+
+CpAsyncLoop *cp_async_begin(Lowering *lowering, const LoopPlan *loop, const Span *stage_buffers) {
+    Emitter *emitter = lowering->emitter;
+    CpAsyncLoop *cp_async = ARENA_NEW(lowering->arena, CpAsyncLoop);
+    *cp_async =
+        (CpAsyncLoop){loop, stage_buffers, variable_create(lowering, int_constant(lowering, 0)),
+                      ARENA_ARRAY(lowering->arena, MlirValue, 1 + loop->prefetch_carried.count)};
+    for (int i = 0; i <= loop->prefetch_carried.count; i++) {
+        const IrValue *initial =
+            loop->op->operands[i ? 3 + loop->prefetch_carried.items[i - 1] : 0];
+        cp_async->variables[i] = emit_stack_bytes(emitter, 8, 8);
+        emit_store(emitter, scalar_of(lowering, initial), cp_async->variables[i], 8);
+    }
+    if (lowering->accesses.count > lowering->last_barrier.accesses)
+        consumer_barrier(lowering);
+    EmitLoop *prologue = emit_loop_begin(emitter, NULL, 0, NULL);
+    hazards_enter_loop(lowering, NULL);
+    emit_loop_test(emitter, prologue,
+                   int_compare_constant(lowering, LLVMIntULT,
+                                        variable_get(lowering, cp_async->stage),
+                                        loop->load_groups.items[0]->buffer->stages - 1));
+    cp_async_issue(lowering, cp_async);
+    emit_loop_end(emitter, prologue, NULL);
+    return cp_async;
+}
