@@ -164,10 +164,10 @@ test-slurm: ## install Slurm, start one on loopback, and test strop submit there
 	@$(MAKE) $(JOBS) all
 	@tests/slurm/run $(BUILD)/strop
 
-sanitize: ## run the unit tests under ASan and UBSan
-	@$(MAKE) $(JOBS) BUILD=$(BUILD)/sanitized OPTIMISE=-O1 $(BUILD)/sanitized/unit-tests \
+sanitize: ## run the unit tests and many end-to-end ones under ASan and UBSan
+	@$(MAKE) $(JOBS) BUILD=$(BUILD)/sanitized OPTIMISE=-O1 $(TESTS:$(BUILD)/%=$(BUILD)/sanitized/%) \
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
-	@scripts/run-tests $(BUILD)/sanitized/unit-tests
+	@scripts/run-sanitized $(BUILD)/sanitized
 
 bench: $(BUILD)/strop $(BENCHMARKS) $(BUILD)/cpu-matmul ## build the programs of bench/
 

@@ -94,8 +94,13 @@ static bool prepare_child(const Spawn *spawn) {
     TRY(!options->folder || chdir(options->folder) == 0);
     if (options->niceness)
         setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + options->niceness);
+    bool is_limited = options->memory_limit > 0;
+#ifdef __SANITIZE_ADDRESS__
+    // A child with a channel is this program, whose shadow memory is past any limit.
+    is_limited &= !options->channel;
+#endif
     // Failing means that the inherited limit is lower already.
-    if (options->memory_limit)
+    if (is_limited)
         setrlimit(RLIMIT_DATA, &(struct rlimit){options->memory_limit, options->memory_limit});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     // Outside the terminal's foreground group, writing to it could otherwise stop the child.

@@ -34,21 +34,10 @@ static void tune_idle_kernel(void) {
     assert_status(STROP("tune", "sample.json", "--out", "results.json"), 0);
 }
 
-static const char *require_cuda_headers(void) {
-    const char *home = getenv("CUDA_HOME");
-    PathList found = {0};
-    path_match(test_arena(),
-               path_join(test_arena(), home ? home : "/usr/local/cuda", "include/cuda.h"), &found);
-    path_match(test_arena(), test_built("wheels/nvidia/*/include/cuda.h"), &found);
-    if (!found.count)
-        skip();
-    return path_folder(test_arena(), found.items[0]);
-}
-
 // Builds ./generated and ./library.
 static void build_programs(void) {
     system_require_program("cc");
-    const char *headers = require_cuda_headers(),
+    const char *headers = system_require_cuda_headers(),
                *program = test_root("tests/data/export/launch.c");
     assert_status(STROP("export", "results.json", "--format", "c", "--out", "sample.c"), 0);
     assert_status(STROP("export", "results.json", "--format", "bundle", "--out", "sample.strop"),
@@ -143,6 +132,7 @@ TEST(export_builds_tensor_maps_at_each_shape) {
 }
 
 TEST(export_passes_what_another_compiler_expects) {
+    system_require_nvrtc();
     use_stand_in(13000, 90);
     test_set_environment("STROP_PTXAS", "none");
     test_write("idle.cu", "__global__ void idle(int M, float *none, float *c, float *a) {}");
@@ -153,8 +143,6 @@ TEST(export_passes_what_another_compiler_expects) {
                  " 'defines': {'DEPTH': 'K'}, 'grid': ['M // 16'], 'block': [16, 'N'],"
                  " 'reference': {'config': {}}}");
     Outcome outcome = STROP("tune", "sample.json", "--out", "results.json");
-    if (strstr(outcome.err, "needs NVRTC"))
-        skip();
     assert_status(outcome, 0);
     build_programs();
     test_set_environment("STAND_IN_PARAMETERS", "4");
@@ -214,7 +202,7 @@ TEST(library_names_its_inputs_and_its_failures) {
 TEST(gpu_exported_matmul_is_right_outside_the_checkout) {
     system_require_gpu();
     system_require_program("cc");
-    require_cuda_headers();
+    system_require_cuda_headers();
     Outcome outcome = RUN(test_root("bench/export/run"), test_built(""));
     assert_status(outcome, 0);
     assert_contains(outcome.out, "all products are right");

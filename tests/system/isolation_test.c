@@ -106,7 +106,7 @@ TEST(isolation_of_a_worker_that_is_killed) {
 }
 
 TEST(isolation_blames_nobody_for_a_runner_that_is_killed) {
-    Process *tuner = TUNING_START("tune", tuning_many(4), "--target", "cpu");
+    Process *tuner = TUNING_START("tune", tuning_many(4), "--target", "cpu", "--rounds", "40");
     // Timing takes up most of the runner's life.
     int kills = 0;
     Outcome outcome;
@@ -117,8 +117,7 @@ TEST(isolation_blames_nobody_for_a_runner_that_is_killed) {
     }
     assert_status(outcome, 0);
     assert_string_equal(tuning_statuses(), "ok ok ok ok");
-    if (!kills)
-        skip();
+    assert_true(kills > 0);
 }
 
 TEST(isolation_leaves_a_reproducer_that_needs_nothing_else) {

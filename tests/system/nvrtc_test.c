@@ -6,12 +6,7 @@
 
 // The files are copied, so that a test may change them.
 static void prepare(void) {
-    PathList found = toolkit_find_library(test_arena(), TOOLKIT_NVRTC, 13000);
-    bool installed = false;
-    for (int i = 0; i < found.count; i++)
-        installed |= file_exists(found.items[i]);
-    if (!installed)
-        skip();
+    system_require_nvrtc();
     system_require_program("cc");
     assert_status(RUN("cp", "-r", test_root("tests/data/compilers/cuda/."), "."), 0);
 }

@@ -1,19 +1,15 @@
 // The Python package, through python/tests/package. STROP_PYTHON names the interpreter.
 #include "tests/system/system.h"
 
-#include <stdlib.h>
-
 static void run_python_tests(const char *file, const char *imports, const char *class) {
-    const char *python = getenv("STROP_PYTHON") ? getenv("STROP_PYTHON") : "python3";
-    if (!getenv("STROP_PYTHON"))
-        system_require_program(python);
-    if (RUN(python, "-c", imports).status != 0)
-        skip();
-    const char *others = getenv("PYTHONPATH");
-    test_set_environment("PYTHONPATH", arena_format(test_arena(), "%s:%s", test_root("python"),
-                                                    others ? others : ""));
+    const char *python = system_require_python(imports);
+    system_import_strop();
     const char *path = test_root(arena_format(test_arena(), "python/tests/package/%s", file));
-    assert_status(RUN(python, "-B", path, class), 0);
+    Outcome outcome = RUN(python, "-B", path, class);
+    assert_status(outcome, 0);
+    assert_lacks(outcome.err, "Ran 0 tests");
+    if (strstr(outcome.err, "OK (skipped="))
+        skip();
 }
 
 TEST(python_tunes_a_spec) {

@@ -29,13 +29,6 @@ static void expect_refusal(Arena *arena, const char *reference, const char *mess
     assert_contains(outcome.err, message);
 }
 
-static void require_numpy(void) {
-    const char *python = getenv("STROP_PYTHON") ? getenv("STROP_PYTHON") : "python3";
-    system_require_program(python);
-    if (RUN(python, "-c", "import numpy").status != 0)
-        skip();
-}
-
 TEST(reference_config_rejects_a_wrong_first_config) {
     expect_first_wrong(arena, "{'config': {'BIAS': 0.0}}", "interpreter");
 }
@@ -72,7 +65,7 @@ TEST(reference_in_c_follows_an_edit_of_its_header) {
 }
 
 TEST(reference_in_python_follows_an_edit_of_its_import) {
-    require_numpy();
+    system_require_python("import numpy");
     test_write("parts/__init__.py", "from .inner import BIAS\n");
     test_write("biased.py",
                "def scale(x):\n    import parts\n    return {'y': x * 1.5 + parts.BIAS}\n");
@@ -88,7 +81,7 @@ TEST(reference_in_c_needs_a_compiler) {
 }
 
 TEST(reference_in_python) {
-    require_numpy();
+    system_require_python("import numpy");
     expect_first_wrong(arena, "{'python': '@/references.py:scale'}", "python");
     expect_refusal(arena, "{'python': '@/references.py:misnamed'}", "expected one of the tensors");
     expect_refusal(arena, "{'python': '@/references.py:raises'}", "no such answer");

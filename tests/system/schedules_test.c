@@ -22,7 +22,8 @@ TEST(schedules_are_tried_on_finalists_and_recorded) {
                      4); // the automatic choice is not built again
     assert_int_equal(tuning_count(outcome, "verified"), 4);
     assert_string_equal(tuning_statuses(), "ok");
-    assert_contains("persistent paired", tuning_text("runs.0.winner.config.strop_schedule"));
+    const char *schedule = tuning_text("runs.0.winner.config.strop_schedule");
+    assert_true(strcmp(schedule, "persistent") == 0 || strcmp(schedule, "paired") == 0);
     assert_true(json_equal(tuning_result("runs.0.winner.config"),
                            tuning_result("runs.0.candidates.0.config")));
     const char *first = test_read(test_path("strop-results.json"));

@@ -89,11 +89,7 @@ TEST(capture_passes_its_python_tests) {
 }
 
 static void capture_and_check(const char *needs, const char *target, const char *count) {
-    const char *python = getenv("STROP_PYTHON") ? getenv("STROP_PYTHON") : "python3";
-    if (!getenv("STROP_PYTHON"))
-        system_require_program(python);
-    if (RUN(python, "-c", needs).status != 0)
-        skip();
+    const char *python = system_require_python(needs);
     const char *program = test_root("tests/data/host/launches.py");
     Outcome outcome = STROP("capture", "--first-config", "--out", "specs", "--", python, program);
     assert_status(outcome, 0);

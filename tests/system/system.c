@@ -86,3 +86,37 @@ void system_require_program(const char *name) {
     if (!process_find_program(test_arena(), name))
         skip();
 }
+
+const char *system_require_cuda_headers(void) {
+    const char *home = getenv("CUDA_HOME");
+    PathList found = {0};
+    path_match(test_arena(),
+               path_join(test_arena(), home ? home : "/usr/local/cuda", "include/cuda.h"), &found);
+    path_match(test_arena(), test_built("wheels/nvidia/*/include/cuda.h"), &found);
+    if (!found.count)
+        skip();
+    return path_folder(test_arena(), found.items[0]);
+}
+
+const char *system_require_python(const char *code) {
+    const char *python = getenv("STROP_PYTHON");
+    if (!python)
+        system_require_program(python = "python3");
+    if (RUN(python, "-c", code).status != 0)
+        skip();
+    return python;
+}
+
+void system_require_nvrtc(void) {
+    PathList found = toolkit_find_library(test_arena(), TOOLKIT_NVRTC, 13000);
+    for (int i = 0; i < found.count; i++)
+        if (file_exists(found.items[i]))
+            return;
+    skip();
+}
+
+void system_import_strop(void) {
+    const char *others = getenv("PYTHONPATH");
+    test_set_environment("PYTHONPATH", arena_format(test_arena(), "%s:%s", test_root("python"),
+                                                    others ? others : ""));
+}

@@ -36,7 +36,15 @@ json_t *system_json(const char *path);
 // Follows a path such as "runs.0.winner.config"; NULL if it leads nowhere.
 json_t *system_json_at(json_t *value, const char *path);
 
-// These skip the test where the machine lacks something.
+// These skip the test where the machine lacks something. They ask the machine, never strop, whose
+// faults would otherwise become skips.
 void system_require_gpu(void);
 void system_require_ptxas(void);
+void system_require_nvrtc(void);
 void system_require_program(const char *name);
+const char *system_require_cuda_headers(void); // their folder
+// STROP_PYTHON or python3, if it runs `code` without an error.
+const char *system_require_python(const char *code);
+
+// From here on, Python finds the package in the checkout.
+void system_import_strop(void);

@@ -6,13 +6,16 @@
 
 #include <stdlib.h>
 
+// From this release on.
+static void require_triton_3(int minor) {
+    system_require_python(arena_format(
+        test_arena(),
+        "import triton; assert tuple(map(int, triton.__version__.split('.')[:2])) >= (3, %d)",
+        minor));
+}
+
 static void require_triton(void) {
-    const char *python = getenv("STROP_PYTHON") ? getenv("STROP_PYTHON") : "python3";
-    system_require_program(python);
-    const char *test = "import triton; assert tuple(map(int, triton.__version__.split('.')[:2])) "
-                       ">= (3, 4)";
-    if (RUN(python, "-c", test).status != 0)
-        skip();
+    require_triton_3(4);
 }
 
 // Its driver takes the PTX of any release.
@@ -105,12 +108,9 @@ TEST(triton_launches_get_their_extra_warps_and_working_memory) {
 }
 
 TEST(triton_clusters_multiply_the_grid) {
-    require_triton();
+    require_triton_3(6);
     use_emulator(90);
-    Outcome outcome = STROP("check", data("clustered"));
-    if (strstr(outcome.out, "only num_ctas=1"))
-        skip();
-    assert_all_ok(outcome, 1);
+    assert_all_ok(STROP("check", data("clustered")), 1);
     assert_contains(STROP("check", data("clustered"), "--compiler", "strop").out,
                     "--compiler triton");
 }

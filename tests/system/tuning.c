@@ -57,7 +57,9 @@ json_t *tuning_result(const char *path) {
 
 const char *tuning_text(const char *path) {
     const char *text = json_string_value(tuning_result(path));
-    return text ? text : "";
+    if (!text)
+        fail_msg("the results have no text at %s", path);
+    return text;
 }
 
 const char *tuning_statuses(void) {

@@ -40,7 +40,8 @@ void test_register(TestCase *test) {
 }
 
 void test_check_text(const char *text, const char *part, bool wanted, const char *file, int line) {
-    if (text && (strstr(text, part) != NULL) == wanted)
+    // Every text contains the empty one.
+    if (text && *part && (strstr(text, part) != NULL) == wanted)
         return;
     fprintf(stderr, "%s \"%s\" in:\n%s\n", wanted ? "missing" : "unexpected", part,
             text ? text : "(null)");

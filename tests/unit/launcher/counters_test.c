@@ -1,15 +1,19 @@
 #include "launcher/cuda/counters.h"
 #include "tests/unit/unit.h"
 
+#ifdef __SANITIZE_ADDRESS__
+// CUPTI keeps what it loads until the process ends.
+const char *__lsan_default_suppressions(void) {
+    return "leak:libcupti\nleak:libnvperf\n";
+}
+#endif
+
 static void close_plan(void *plan) {
     counters_close(plan);
 }
 
 // CUPTI's host side knows every chip, so a misspelt or unsupported metric shows without a GPU.
 TEST(counters_exist_on_every_supported_chip) {
-#ifdef __SANITIZE_ADDRESS__
-    skip(); // CUPTI keeps what it loads until the process ends, which counts as leaks
-#endif
     static const char *const chips[] = {"GA100", "AD102", "GH100", "GB202"};
     for (int i = 0; i < COUNT_OF(chips); i++) {
         CounterPlan *plan = ARENA_NEW(arena, CounterPlan);
