@@ -10,10 +10,12 @@
 
 enum { DEFAULT_LIMIT_MB = 2048, MAX_ENTRY_BYTES = 1 << 28 };
 
-// An entry is this, then an encoded image or the reason for pruning.
+enum { ENTRY_IMAGE, ENTRY_PRUNED, ENTRY_LISTING };
+
+// An entry is this, then an encoded image, the reason for pruning or a listing.
 typedef struct {
-    Hash checksum; // of the key, `pruned` and the payload
-    uint64_t pruned;
+    Hash checksum; // of the key, `kind` and the payload
+    uint64_t kind;
 } EntryHeader;
 
 static const char *variable(const char *name) {
@@ -53,8 +55,8 @@ static const char *build_path(const Cache *cache, Arena *arena, Hash key) {
     return arena_format(arena, "%s/builds/%s", cache->folder, name);
 }
 
-static Hash checksum(Hash key, uint64_t pruned, const char *payload, size_t bytes) {
-    return hash_bytes(hash_integer(key, (int64_t)pruned), payload, bytes);
+static Hash checksum(Hash key, uint64_t kind, const char *payload, size_t bytes) {
+    return hash_bytes(hash_integer(key, (int64_t)kind), payload, bytes);
 }
 
 bool cache_load_build(const Cache *cache, Arena *arena, Hash key, CachedBuild *build) {
@@ -69,9 +71,12 @@ bool cache_load_build(const Cache *cache, Arena *arena, Hash key, CachedBuild *b
         const char *payload = entry + sizeof header;
         bytes -= sizeof header;
         memcpy(&header, entry, sizeof header);
-        *build = (CachedBuild){.pruned = header.pruned ? arena_string(arena, payload) : NULL};
-        sound = hash_equal(header.checksum, checksum(key, header.pruned, payload, bytes)) &&
-                (header.pruned || image_decode(arena, payload, bytes, &build->image, &ignored));
+        *build = (CachedBuild){
+            .pruned = header.kind == ENTRY_PRUNED ? arena_string(arena, payload) : NULL,
+            .listing = header.kind == ENTRY_LISTING ? arena_string(arena, payload) : NULL};
+        sound = hash_equal(header.checksum, checksum(key, header.kind, payload, bytes)) &&
+                (header.kind != ENTRY_IMAGE ||
+                 image_decode(arena, payload, bytes, &build->image, &ignored));
         utimensat(AT_FDCWD, path, NULL, 0);
     }
     arena_release(&passing);
@@ -81,12 +86,14 @@ bool cache_load_build(const Cache *cache, Arena *arena, Hash key, CachedBuild *b
 void cache_store_build(Cache *cache, Hash key, const CachedBuild *build) {
     Arena arena = {0};
     Text payload = {.arena = &arena}, entry = {.arena = &arena};
-    if (build->pruned)
-        text_append(&payload, build->pruned);
-    else
+    EntryHeader header = {.kind = build->pruned    ? ENTRY_PRUNED
+                                  : build->listing ? ENTRY_LISTING
+                                                   : ENTRY_IMAGE};
+    if (header.kind == ENTRY_IMAGE)
         image_encode(&build->image, &payload);
-    EntryHeader header = {.pruned = build->pruned != NULL};
-    header.checksum = checksum(key, header.pruned, text_string(&payload), payload.length);
+    else
+        text_append(&payload, build->pruned ? build->pruned : build->listing);
+    header.checksum = checksum(key, header.kind, text_string(&payload), payload.length);
     text_append_bytes(&entry, &header, sizeof header);
     text_append_bytes(&entry, text_string(&payload), payload.length);
     Error error;
@@ -130,14 +137,15 @@ static bool is_ours(const char *path) {
 }
 
 void cache_trim(const Cache *cache) {
-    static const char *const rooms[] = {"builds", "journals", "failures"};
+    static const char *const subfolders[] = {"builds", "journals", "failures"};
     Arena arena = {0};
     LIST(Item) items = {0};
     int64_t total = 0;
-    for (int room = 0; cache->grew && room < COUNT_OF(rooms); room++) {
+    for (int sub = 0; cache->grew && sub < COUNT_OF(subfolders); sub++) {
         PathList entries = {0};
         Error ignored;
-        if (!folder_list(&arena, path_join(&arena, cache->folder, rooms[room]), &entries, &ignored))
+        if (!folder_list(&arena, path_join(&arena, cache->folder, subfolders[sub]), &entries,
+                         &ignored))
             continue;
         for (int i = 0; i < entries.count; i++) {
             Item item = {.path = entries.items[i]};

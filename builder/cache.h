@@ -23,6 +23,7 @@ void cache_note_write(Cache *cache, const Error *error);
 typedef struct {
     const char *pruned; // why there is no image, or NULL
     KernelImage image;
+    const char *listing; // stored in place of the image, or NULL
 } CachedBuild;
 
 // False if the entry is absent or damaged.

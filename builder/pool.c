@@ -82,8 +82,10 @@ bool pool_lower(const Pool *pool, Worker *worker, int case_number, const Case *t
     return true;
 }
 
-void pool_build(const Pool *pool, Worker *worker) {
-    send_order(pool, worker, json_pack("{s:b}", "check_ir", pool->check_ir), WORKER_BUILDING);
+void pool_build(const Pool *pool, Worker *worker, BuildProduct product) {
+    send_order(pool, worker,
+               json_pack("{s:b, s:i}", "check_ir", pool->check_ir, "product", product),
+               WORKER_BUILDING);
 }
 
 double pool_watch(const Pool *pool, struct pollfd *descriptors) {

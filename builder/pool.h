@@ -10,7 +10,7 @@
 
 #include <poll.h>
 
-// What a worker answers, followed by a second message: the IR's text, or the encoded image.
+// What a worker answers, followed by a second message: the IR's text, or the product.
 typedef struct {
     Error error; // ERROR_NONE on success
     double seconds;
@@ -23,6 +23,9 @@ typedef struct {
     // After building.
     BuildTimes times;
 } WorkerAnswer;
+
+// A listing is the PTX, or the host's assembly, of all of a config's steps.
+typedef enum { PRODUCT_IMAGE, PRODUCT_LISTING } BuildProduct;
 
 typedef enum { WORKER_IDLE, WORKER_LOWERING, WORKER_BUILDING } WorkerState;
 
@@ -51,7 +54,7 @@ int pool_busy_count(const Pool *pool);
 MUST_CHECK bool pool_lower(const Pool *pool, Worker *worker, int case_number, const Case *tuned,
                            Arguments config, Error *error);
 // After a successful lowering, and before its next job.
-void pool_build(const Pool *pool, Worker *worker);
+void pool_build(const Pool *pool, Worker *worker, BuildProduct product);
 
 enum { POOL_DESCRIPTORS_PER_WORKER = 2 };
 // Fills what to poll, and returns the earliest deadline.

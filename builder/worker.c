@@ -136,7 +136,19 @@ static bool build_step(WorkerProcess *worker, int step, bool check_ir, WorkerAns
     return true;
 }
 
+static bool build_listing(WorkerProcess *worker, WorkerAnswer *answer, Text *listing) {
+    BuildOptions options = {
+        .stop_after = STAGE_ASSEMBLY, .emitted = listing, .times = &answer->times};
+    KernelImage unused;
+    for (int i = 0; i < worker->steps.count; i++)
+        TRY(builder_finish(worker->builder, &worker->arena, &worker->drafts[i], &worker->target,
+                           &options, &unused, &answer->error));
+    return true;
+}
+
 static bool build(WorkerProcess *worker, const json_t *order, WorkerAnswer *answer, Text *encoded) {
+    if (json_get_integer(order, "product") == PRODUCT_LISTING)
+        return build_listing(worker, answer, encoded);
     KernelImage *images = ARENA_ARRAY(&worker->arena, KernelImage, worker->steps.count);
     for (int i = 0; i < worker->steps.count; i++)
         TRY(build_step(worker, i, json_is_true(json_object_get(order, "check_ir")), answer,

@@ -114,7 +114,7 @@ static bool compile_one(Arena *arena, const TuneSession *session, const Case *tu
                     tuned->spec->path);
     Text product = {.arena = arena}, log = {.arena = arena};
     const Target *target = session->options.target;
-    BuildOptions options = {.check_ir = session->options.check_ir,
+    BuildOptions options = {.check_ir = session->options.builds.check_ir,
                             .pass_dump = request.dump_passes ? &log : NULL,
                             .assembler_log = request.verbose ? &log : NULL,
                             .stop_after = stage_of(emit),
@@ -191,7 +191,7 @@ static int run(Invocation *invocation) {
         {"dump-passes", NULL, "print the IR after every pass, to standard error",
          .on = &request.dump_passes},
         {"verbose", NULL, "print what ptxas reports, to standard error", .on = &request.verbose},
-        {"check-ir", NULL, "check the IR after every pass", .on = &session.options.check_ir},
+        {"check-ir", NULL, "check the IR after every pass", .on = &session.options.builds.check_ir},
         {"all", NULL, "compile every config of every shape into the cache", .on = &all},
         SESSION_COMPILER_FLAGS(&session),
     };

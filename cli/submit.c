@@ -79,7 +79,7 @@ static void plan_options(Arena *arena, Submission *submission) {
     }
     // Slurm gives a task one core unless asked, and compiling would then starve the GPU.
     int gpus = options->device_count ? options->device_count : 1;
-    int cores = options->jobs ? options->jobs : on_gpu ? DEFAULT_GPU_CORES * gpus : 0;
+    int cores = options->builds.jobs ? options->builds.jobs : on_gpu ? DEFAULT_GPU_CORES * gpus : 0;
     if (cores && !strstr(submission->sbatch, "--cpus-per-gpu"))
         LIST_PUSH(arena, &plan->task_options, arena_format(arena, "--cpus-per-task=%d", cores));
     if (on_gpu && !has_gpus)

@@ -7,6 +7,7 @@
 // moves several cases forward at once, so that the cores and the device are never idle together.
 #pragma once
 
+#include "builder/service.h"
 #include "runner/runner.h"
 #include "tuner/search/search.h"
 
@@ -17,16 +18,12 @@ typedef struct {
     int cases, cases_done;
     int candidates, candidates_done; // the first is an estimate until every case has started
     int unchanged;                   // cases whose earlier run was kept
-    int compiled, loaded;            // builds made, and taken from the cache
     int verified, recalled;          // verdicts given, and taken from a journal
     int screened;                    // candidates timed for the first time
     int samples;
     double start_up, elapsed;
     double kernels; // the sum of the samples
-    int workers;
-    double lowering, building; // summed over the workers
-    BuildTimes parts;          // of `building`
-    size_t worker_peak_bytes;
+    BuildTotals builds;
 } TuneProgress;
 
 // When each stage of a case ended, in seconds from the start; 0 if it was not needed.
@@ -53,10 +50,7 @@ typedef struct {
     int device_count;
     bool all_devices;
     const Target *target; // for TUNE_COMPILE, which starts no runner
-    int jobs;
-    double compile_timeout;
-    int compile_megabytes;
-    bool check_ir;
+    BuildSettings builds;
     bool search_given;
     SearchOptions search; // per case; the seed is the spec's
     int rounds;           // times every candidate this often instead of racing them

@@ -24,7 +24,8 @@ BenchFlags bench_flags_defaults(void);
         {"cache", NULL, "the state of the L2 cache at each timed launch (default: cold)", \
          .choice = &(settings)->warm, .choices = "cold|warm"},                            \
         FLAG_SHAPE(&(settings)->overrides), FLAG_SEED(&(settings)->overrides),            \
-        FLAG_COMPILER(&(settings)->overrides), FLAG_TIMEOUT(&(settings)->options.runner.timeout)
+        FLAG_COMPILER(&(settings)->overrides), FLAGS_BUILD(&(settings)->options.builds),  \
+        FLAG_TIMEOUT(&(settings)->options.runner.timeout)
 
 // Turns the flags into `options`.
 MUST_CHECK bool bench_flags_settle(BenchFlags *settings, Error *error);

@@ -74,3 +74,12 @@ enum { DEFAULT_ARCHITECTURE = 90 }; // to compile for, where there is no GPU
      .integer = &(overrides)->seed}
 #define FLAG_TIMEOUT(seconds) \
     {"timeout", "SECONDS", "deadline of one launch (default: 10)", .number = (seconds)}
+// `settings` is a BuildSettings.
+#define FLAGS_BUILD(settings)                                                               \
+    {"jobs", "N", "compilers at once (default: one per core)", .count = &(settings)->jobs}, \
+        {"compile-timeout", "SECONDS", "deadline of one compilation (default: 60)",         \
+         .number = &(settings)->timeout},                                                   \
+    {                                                                                       \
+        "compile-memory", "MB", "memory cap of one compiler (default: 4096)",               \
+            .count = &(settings)->megabytes                                                 \
+    }

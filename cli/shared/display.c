@@ -39,7 +39,7 @@ void display_progress(Display *display, const TuneProgress *progress) {
     char line[160];
     snprintf(line, sizeof line, "%.0f s: %d/%d cases, %d/%d candidates, %d compiled, %d timed",
              progress->elapsed, progress->cases_done, progress->cases, progress->candidates_done,
-             progress->candidates, progress->compiled, progress->screened);
+             progress->candidates, progress->builds.compiled, progress->screened);
     struct winsize size = {0};
     if (display->live) {
         ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
@@ -248,8 +248,9 @@ static void print_all_variants(const json_t *runs) {
 }
 
 static void print_profile(const Display *display, const TuneProgress *progress) {
-    const BuildTimes *parts = &progress->parts;
-    double rest = progress->building - parts->passes - parts->mlir - parts->llvm - parts->assembler;
+    const BuildTimes *parts = &progress->builds.parts;
+    double rest =
+        progress->builds.building - parts->passes - parts->mlir - parts->llvm - parts->assembler;
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     double own_seconds = (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
@@ -259,10 +260,11 @@ static void print_profile(const Display *display, const TuneProgress *progress) 
            "assembler %.2f, the rest %.2f\n  %.2f in %d timed launches\n"
            "  %.2f of the coordinator's own processor time\n"
            "  peak memory: %ld MB in the coordinator, %zu MB in a compiler\n",
-           progress->elapsed, progress->start_up, progress->lowering + progress->building,
-           progress->workers, progress->lowering, parts->passes, parts->mlir, parts->llvm,
-           parts->assembler, rest, progress->kernels, progress->samples, own_seconds,
-           usage.ru_maxrss >> 10, progress->worker_peak_bytes >> 20);
+           progress->elapsed, progress->start_up,
+           progress->builds.lowering + progress->builds.building, progress->builds.workers,
+           progress->builds.lowering, parts->passes, parts->mlir, parts->llvm, parts->assembler,
+           rest, progress->kernels, progress->samples, own_seconds, usage.ru_maxrss >> 10,
+           progress->builds.worker_peak_bytes >> 20);
     printf("  %8s %9s %8s %8s %8s  case\n", "started", "reference", "compiled", "verified", "done");
     for (int i = 0; i < display->cases.count; i++) {
         const TuneTimeline *at = &display->cases.items[i].timeline;
@@ -280,8 +282,8 @@ void display_close(Display *display, const TuneOutcome *outcome, PathList writte
     print_all_variants(outcome->runs);
     if (profile)
         print_profile(display, progress);
-    printf("%.1f s: %d compiled (%d cached)", progress->elapsed, progress->compiled,
-           progress->loaded);
+    printf("%.1f s: %d compiled (%d cached)", progress->elapsed, progress->builds.compiled,
+           progress->builds.loaded);
     if (display->depth != TUNE_COMPILE)
         printf(", %d verified (%d journalled)", progress->verified, progress->recalled);
     if (display->depth == TUNE_TIME)

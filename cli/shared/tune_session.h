@@ -16,19 +16,13 @@ typedef struct {
     bool profile;
 } TuneSession;
 
-#define SESSION_COMPILER_FLAGS(session)                                             \
-    FLAG_SHAPE(&(session)->overrides), FLAG_CONFIG(&(session)->overrides),          \
-        FLAG_COMPILER(&(session)->overrides),                                       \
-        {"jobs", "N", "compilers at once (default: one per core)",                  \
-         .count = &(session)->options.jobs},                                        \
-        {"compile-timeout", "SECONDS", "deadline of one compilation (default: 60)", \
-         .number = &(session)->options.compile_timeout},                            \
-        {"compile-memory", "MB", "memory cap of one compiler (default: 4096)",      \
-         .count = &(session)->options.compile_megabytes},                           \
-        {"shard", "I/N", "do only part I, from 0, of N parts of the cases",         \
-         .text = &(session)->shard},                                                \
-    {                                                                               \
-        "profile", NULL, "show where the time went", .on = &(session)->profile      \
+#define SESSION_COMPILER_FLAGS(session)                                                \
+    FLAG_SHAPE(&(session)->overrides), FLAG_CONFIG(&(session)->overrides),             \
+        FLAG_COMPILER(&(session)->overrides), FLAGS_BUILD(&(session)->options.builds), \
+        {"shard", "I/N", "do only part I, from 0, of N parts of the cases",            \
+         .text = &(session)->shard},                                                   \
+    {                                                                                  \
+        "profile", NULL, "show where the time went", .on = &(session)->profile         \
     }
 
 #define SESSION_RUNNER_FLAGS(session)                                                  \

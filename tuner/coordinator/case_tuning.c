@@ -55,7 +55,7 @@ CaseTuning *case_tuning_create(Coordinator *coordinator, int number, CaseTuningK
     coordinator->progress.candidates += tuning->proposals.expected;
     // A case never seen before is sure to need its reference, which takes the longest.
     if (tuning->runner && tuning->points.count &&
-        (forgets(tuning) || !journal_exists(&coordinator->cache, tuning->key)))
+        (forgets(tuning) || !journal_exists(&coordinator->builds.cache, tuning->key)))
         verdicts_open(tuning);
     return tuning;
 }
@@ -93,7 +93,7 @@ void case_tuning_begin(CaseTuning *tuning) {
     }
     Error error;
     if (tuning->runner &&
-        !journal_open(&tuning->journal, &tuning->arena, &coordinator->cache, tuning->key,
+        !journal_open(&tuning->journal, &tuning->arena, &coordinator->builds.cache, tuning->key,
                       coordinator->device_key, forgets(tuning), &error)) {
         case_tuning_fail(tuning, &error);
         return;
@@ -124,7 +124,7 @@ void case_tuning_destroy(CaseTuning *tuning) {
     coordinator->batches_out -= tuning->timing.batch_out;
     for (int i = 0; i < tuning->evaluations.count; i++)
         if (tuning->evaluations.items[i]->build)
-            builds_release(tuning->evaluations.items[i]->build);
+            build_release(tuning->evaluations.items[i]->build);
     journal_close(&tuning->journal);
     json_decref(tuning->run);
     json_decref(tuning->notes);

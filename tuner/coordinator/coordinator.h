@@ -5,7 +5,6 @@
 // and options share a *build*, across cases too.
 #pragma once
 
-#include "builder/pool.h"
 #include "tuner/journal.h"
 #include "tuner/run_header.h"
 #include "tuner/search/race.h"
@@ -14,19 +13,6 @@
 typedef struct Coordinator Coordinator;
 typedef struct CaseTuning CaseTuning;
 typedef struct Evaluation Evaluation;
-
-typedef enum { BUILD_ABSENT, BUILD_RUNNING, BUILD_DONE } BuildState;
-
-typedef struct {
-    Hash key;
-    BuildState state;
-    int users; // its memory is released with the last one
-    Arena arena;
-    const char *ir;
-    KernelImage image;
-    Error *failure; // NULL if there is an image
-    Evaluation *waiting;
-} Build;
 
 typedef enum {
     EVALUATION_BUILDING,
@@ -42,7 +28,6 @@ struct Evaluation {
     Hash key;
     Arguments config; // of its first candidate
     Build *build;     // NULL if it could not be lowered
-    Evaluation *next_waiting;
     double flops, bytes, programs;
     EvaluationState state;
     Verdict verdict;
@@ -169,14 +154,6 @@ struct CaseTuning {
     int shortlisted; // configs that shortlists.c has taken from the case's shortlist
 };
 
-// What a worker is busy with. Without a candidate, it is an anchor.
-typedef struct {
-    CaseTuning *tuning;
-    Candidate *candidate;
-    int revision;
-    Build *build;
-} WorkerJob;
-
 typedef struct {
     const Spec *spec;
     int shape_index;
@@ -200,9 +177,7 @@ struct Coordinator {
     TuneOptions options;
     double start;
     TuneProgress progress;
-    Cache cache;
-    Pool pool;
-    WorkerJob *jobs; // one for each worker
+    BuildService builds;
     LIST(DeviceRunner) devices;
     RunSite site; // `target` is NULL until every runner has started
     Hash device_key;
@@ -211,7 +186,6 @@ struct Coordinator {
     int next_case;
     int case_total; // of all shards
     LIST(CaseTuning *) tunings;
-    HashMap builds;
     HashMap earlier; // runs, by the hash of their identity
     json_t *earlier_by_spec;
     int batches_out;
@@ -268,8 +242,6 @@ void shortlists_conclude(Coordinator *coordinator);
 
 // builds.c: from a candidate to an evaluation with an image.
 MUST_CHECK bool builds_dispatch(Coordinator *coordinator, Error *error);
-void builds_collect(Coordinator *coordinator, const struct pollfd *descriptors);
-void builds_release(Build *build);
 
 // verdicts.c: from an image to a verdict.
 bool evaluation_is_ok(const Evaluation *evaluation);

@@ -11,7 +11,7 @@ enum { FEWEST_TUNINGS = 4, MOST_TUNINGS = 16, TUNINGS_PER_DEVICE = 3 };
 static bool add_device(Coordinator *coordinator, int index, int lane_count, Error *error) {
     RunnerOptions options = coordinator->options.runner;
     options.device_index = index;
-    options.jobs = (coordinator->pool.count + lane_count - 1) / lane_count;
+    options.jobs = (coordinator->builds.pool.count + lane_count - 1) / lane_count;
     Runner *runner = runner_start(&options, error);
     TRY(runner);
     LIST_PUSH(&coordinator->arena, &coordinator->devices,
@@ -87,7 +87,7 @@ bool devices_are_ready(const Coordinator *coordinator) {
 }
 
 int devices_room(const Coordinator *coordinator) {
-    int devices = coordinator->devices.count, workers = coordinator->pool.count;
+    int devices = coordinator->devices.count, workers = coordinator->builds.pool.count;
     if ((devices > 1 || coordinator->options.all_devices) && !coordinator->site.target)
         return 0;
     if (devices > 1)

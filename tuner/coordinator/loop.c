@@ -6,11 +6,6 @@
 #include <errno.h>
 #include <string.h>
 
-enum {
-    DEFAULT_COMPILE_SECONDS = 60,
-    DEFAULT_COMPILE_MEGABYTES = 4096,
-    MAX_WORKERS = 256,
-};
 static const double PROGRESS_SECONDS = 0.2;
 
 // ---- Starting
@@ -23,7 +18,7 @@ static bool take_site(Coordinator *coordinator, const Target *target,
     for (int i = 0; i < coordinator->queue.count; i++)
         TRY(toolchain_include(arena, &coordinator->site.toolchain,
                               coordinator->queue.items[i].spec->compilers, target, error));
-    coordinator->pool.target = target;
+    build_service_set_target(&coordinator->builds, target, &coordinator->site.toolchain);
     const char *name = run_device_name(arena, &coordinator->site);
     int facts[] = {device ? device->processors : 0, device ? device->driver_version : 0};
     coordinator->device_key =
@@ -36,31 +31,12 @@ static bool take_site(Coordinator *coordinator, const Target *target,
     return true;
 }
 
-static void create_pool(Coordinator *coordinator) {
-    const TuneOptions *options = &coordinator->options;
-    int count = options->jobs ? options->jobs : process_core_count();
-    count = count < MAX_WORKERS ? count : MAX_WORKERS;
-    int megabytes =
-        options->compile_megabytes ? options->compile_megabytes : DEFAULT_COMPILE_MEGABYTES;
-    coordinator->pool = (Pool){
-        .workers = ARENA_ARRAY(&coordinator->arena, Worker, count),
-        .count = count,
-        .timeout =
-            options->compile_timeout > 0 ? options->compile_timeout : DEFAULT_COMPILE_SECONDS,
-        .memory_limit = (size_t)megabytes << 20,
-        .check_ir = options->check_ir,
-    };
-    coordinator->jobs = ARENA_ARRAY(&coordinator->arena, WorkerJob, count);
-    coordinator->progress.workers = count;
-}
-
 static bool start(Coordinator *coordinator, Spec *const *specs, int spec_count, Error *error) {
     TuneOptions *options = &coordinator->options;
     Arena *arena = &coordinator->arena;
-    TRY(cache_open(arena, &coordinator->cache, error));
+    TRY(build_service_open(&coordinator->builds, arena, options->builds, error));
     TRY(queue_list(coordinator, specs, spec_count, error));
     coordinator->first_kind = options->keeps_unchanged ? TUNING_AUDIT : TUNING_SEARCH;
-    create_pool(coordinator);
     if (options->depth == TUNE_COMPILE)
         return take_site(coordinator, options->target, NULL, error);
     options->runner.timeout = site_timeout(&options->runner);
@@ -142,7 +118,7 @@ static bool advance(Coordinator *coordinator, bool *moved, Error *error) {
     bool shares_cores = coordinator->site.target->kind != TARGET_CUDA;
     if (!shares_cores || !coordinator->batches_out)
         TRY(builds_dispatch(coordinator, error));
-    bool may_launch = !shares_cores || !pool_busy_count(&coordinator->pool);
+    bool may_launch = !shares_cores || !build_service_busy_count(&coordinator->builds);
     for (int i = 0; i < coordinator->tunings.count; i++) {
         CaseTuning *tuning = coordinator->tunings.items[i];
         if (tuning->failure || !tuning->runner || coordinator->options.depth != TUNE_TIME)
@@ -174,9 +150,9 @@ static bool settle(Coordinator *coordinator, Error *error) {
 
 // Waits until a child has something to say, or until the deadline.
 static bool await_children(Coordinator *coordinator, double deadline, bool *stopped, Error *error) {
-    size_t count = (size_t)coordinator->pool.count * POOL_DESCRIPTORS_PER_WORKER;
+    size_t count = (size_t)build_service_descriptor_count(&coordinator->builds);
     struct pollfd descriptors[count + (size_t)coordinator->devices.count + 1];
-    double earliest = pool_watch(&coordinator->pool, descriptors);
+    double earliest = build_service_watch(&coordinator->builds, descriptors);
     for (int i = 0; i < coordinator->devices.count; i++)
         descriptors[count++] =
             (struct pollfd){runner_descriptor(coordinator->devices.items[i].runner), POLLIN, 0};
@@ -185,7 +161,7 @@ static bool await_children(Coordinator *coordinator, double deadline, bool *stop
     deadline = earliest > 0 && earliest < deadline ? earliest : deadline;
     if (poll(descriptors, count + 1, clock_milliseconds_until(deadline)) < 0 && errno != EINTR)
         return fail(error, ERROR_SYSTEM, "cannot wait for the workers: %s", strerror(errno));
-    builds_collect(coordinator, descriptors);
+    build_service_collect(&coordinator->builds, descriptors);
     *stopped = descriptors[count].revents != 0;
     return true;
 }
@@ -201,6 +177,7 @@ static bool run(Coordinator *coordinator, bool *stopped, Error *error) {
             return true;
         if (clock_now() >= next_report) {
             next_report = clock_now() + PROGRESS_SECONDS;
+            coordinator->progress.builds = coordinator->builds.totals;
             coordinator->progress.elapsed = clock_now() - coordinator->start;
             if (observer->progressed)
                 observer->progressed(observer->context, &coordinator->progress);
@@ -221,17 +198,13 @@ static bool limit_variants(Coordinator *coordinator, bool *stopped, Error *error
 
 static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
     const TuneObserver *observer = &coordinator->options.observer;
-    pool_stop(&coordinator->pool);
     for (int i = 0; i < coordinator->tunings.count; i++)
         case_tuning_destroy(coordinator->tunings.items[i]);
+    const char *warning = build_service_close(&coordinator->builds);
     for (int i = 0; i < coordinator->devices.count; i++)
         runner_stop(coordinator->devices.items[i].runner);
-    cache_trim(&coordinator->cache);
-    if (coordinator->cache.trouble.kind != ERROR_NONE && observer->warned)
-        observer->warned(observer->context,
-                         arena_format(&coordinator->arena,
-                                      "not all of this work could be cached for next time: %s",
-                                      coordinator->cache.trouble.message));
+    if (warning && observer->warned)
+        observer->warned(observer->context, warning);
     outcome->runs = json_array();
     for (int i = 0; i < coordinator->queue.count; i++) {
         const QueuedCase *queued = &coordinator->queue.items[i];
@@ -242,6 +215,7 @@ static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
     }
     json_decref(coordinator->earlier_by_spec);
     outcome->progress = coordinator->progress;
+    outcome->progress.builds = coordinator->builds.totals;
     outcome->progress.elapsed = clock_now() - coordinator->start;
     arena_release(&coordinator->arena);
 }

@@ -136,7 +136,7 @@ Candidate *proposals_next(CaseTuning *tuning) {
     if (tuning->kind != TUNING_SEARCH || (!tuning->proposals.search && must_wait_to_start(tuning)))
         return NULL;
     if (tuning->proposed_all ||
-        tuning->proposals.unobserved.count >= 2 * coordinator->pool.count + 2)
+        tuning->proposals.unobserved.count >= 2 * coordinator->builds.pool.count + 2)
         return NULL;
     if (!tuning->proposals.search)
         start_search(tuning);

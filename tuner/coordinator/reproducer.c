@@ -17,8 +17,8 @@ static const char *write_command(Arena *arena, const Evaluation *evaluation, con
     text_append(&command, compiles ? " compile --all " : " check --fresh ");
     text_append_quoted(&command, path_join(arena, folder, "spec.json"));
     text_format(&command, " --target %s --compile-timeout %g --compile-memory %zu",
-                build_target_name(target->kind), coordinator->pool.timeout,
-                coordinator->pool.memory_limit >> 20);
+                build_target_name(target->kind), coordinator->builds.pool.timeout,
+                coordinator->builds.pool.memory_limit >> 20);
     if (target->kind == TARGET_CUDA && (compiles || runner->architecture))
         text_format(&command, " --arch sm_%d", target->architecture);
     if (!compiles)
@@ -73,7 +73,7 @@ static const char *write_files(Arena *arena, const Evaluation *evaluation, Error
     hash_format(hash_string(hash_string(tuning->coordinator->site.toolchain.hash, spec), source),
                 name);
     const char *folder =
-        arena_format(arena, "%s/failures/%s", tuning->coordinator->cache.folder, name);
+        arena_format(arena, "%s/failures/%s", tuning->coordinator->builds.cache.folder, name);
     const char *const files[][2] = {
         {tuning->tuned->spec->compiler == COMPILER_NVRTC ? "kernel.cu" : "kernel.py", source},
         {"spec.json", spec},
@@ -94,7 +94,7 @@ const char *reproducer_write(const Evaluation *evaluation) {
     Arena arena = {0};
     Error error;
     const char *folder = write_files(&arena, evaluation, &error);
-    cache_note_write(&evaluation->tuning->coordinator->cache, folder ? NULL : &error);
+    cache_note_write(&evaluation->tuning->coordinator->builds.cache, folder ? NULL : &error);
     folder = folder ? arena_string(&evaluation->tuning->arena, folder) : NULL;
     arena_release(&arena);
     return folder;

@@ -18,7 +18,7 @@ struct Bench {
     BenchOptions options;
     Harness *harness; // NULL if nothing runs
     RunSite site;
-    Builder *builder;
+    BuildService builds;
     BenchCases cases[2];
     json_t *results[2];
     json_t *owned; // whatever else is released with the bench
@@ -32,12 +32,16 @@ Bench *bench_create(const BenchOptions *options, Error *error) {
     Bench *bench = ARENA_NEW(&arena, Bench);
     *bench =
         (Bench){.arena = arena, .options = *options, .harness = harness, .owned = json_array()};
-    bench->builder = builder_create();
     bench->site.target = harness ? harness_target(harness) : options->target;
     bench->site.device = harness ? harness_device(harness) : NULL;
     bench->site.toolchain = build_toolchain(&bench->arena, bench->site.target);
     for (int side = BASE; side <= HEAD; side++)
         bench->results[side] = json_pack("{s:i, s:[]}", "format", RESULTS_FORMAT, "runs");
+    if (!build_service_open(&bench->builds, &bench->arena, options->builds, error)) {
+        bench_destroy(bench);
+        return NULL;
+    }
+    build_service_set_target(&bench->builds, bench->site.target, &bench->site.toolchain);
     options->say(arena_format(&bench->arena, "target %s: %s",
                               build_target_name(bench->site.target->kind),
                               run_device_name(&bench->arena, &bench->site)));
@@ -54,7 +58,9 @@ void bench_destroy(Bench *bench) {
         json_decref(bench->results[side]);
     }
     json_decref(bench->owned);
-    builder_destroy(bench->builder);
+    const char *warning = build_service_close(&bench->builds);
+    if (warning)
+        bench->options.say(arena_format(&bench->arena, "strop: warning: %s", warning));
     Arena arena = bench->arena;
     arena_release(&arena);
 }
@@ -108,7 +114,9 @@ static json_t *tune_cases(Bench *bench, BenchCases cases, const json_t *incumben
             LIST_PUSH(&bench->arena, &specs, (Spec *)spec);
     }
     harness_rest(bench->harness);
-    TuneOptions options = {.runner = bench->options.runner, .earlier_runs = incumbents};
+    TuneOptions options = {.runner = bench->options.runner,
+                           .builds = bench->options.builds,
+                           .earlier_runs = incumbents};
     TuneOutcome outcome;
     bool tuned = tune(specs.items, specs.count, &options, &outcome, error);
     own(bench, outcome.runs);
@@ -136,16 +144,23 @@ static bool tune_unrecorded(Bench *bench, int side, Error *error) {
     return true;
 }
 
-static BenchCandidate *build_candidate(Bench *bench, const Case *tuned, Arguments config,
-                                       CompilerKind compiler, Error *error) {
-    BenchCandidate *candidate = ARENA_NEW(&bench->arena, BenchCandidate);
-    *candidate = (BenchCandidate){.tuned = tuned, .config = config, .compiler = compiler};
-    const Target *target = bench->site.target;
+// Building
+
+static BenchCandidate *add_candidate(Bench *bench, const Case *tuned, Arguments config,
+                                     CompilerKind compiler) {
+    BenchCandidate candidate = {.tuned = tuned, .config = config, .compiler = compiler};
+    return arena_copy(&bench->arena, &candidate, sizeof candidate);
+}
+
+static bool build_candidates(Bench *bench, BenchCandidates candidates, Error *error) {
+    for (int i = 0; i < candidates.count; i++)
+        TRY(toolchain_include(&bench->arena, &bench->site.toolchain,
+                              1U << candidates.items[i]->compiler, bench->site.target, error));
     bool built =
-        toolchain_include(&bench->arena, &bench->site.toolchain, 1U << compiler, target, error) &&
-        candidate_build(candidate, &bench->arena, bench->builder, target, error);
-    own(bench, candidate->facts);
-    return built ? candidate : NULL;
+        candidates_build(candidates.items, candidates.count, &bench->arena, &bench->builds, error);
+    for (int i = 0; i < candidates.count; i++)
+        own(bench, candidates.items[i]->facts);
+    return built;
 }
 
 static const json_t *winning_config(const json_t *run) {
@@ -153,8 +168,8 @@ static const json_t *winning_config(const json_t *run) {
 }
 
 // With the compiler that it won with, unless --compiler rules that out.
-static BenchCandidate *build_winner(Bench *bench, const Case *tuned, const json_t *run,
-                                    Error *error) {
+static BenchCandidate *add_winner(Bench *bench, const Case *tuned, const json_t *run,
+                                  Error *error) {
     const Spec *spec = tuned->spec;
     json_t *written = own(bench, json_copy((json_t *)winning_config(run)));
     CompilerKind compiler = run_compiler(run);
@@ -167,35 +182,72 @@ static BenchCandidate *build_winner(Bench *bench, const Case *tuned, const json_
     Arguments config;
     if (!literals_from_json(&bench->arena, written, &config, error))
         return NULL;
-    return build_candidate(bench, tuned, config, compiler, error);
+    return add_candidate(bench, tuned, config, compiler);
 }
 
-static bool build_case(Bench *bench, BenchCase *bench_case, Error *error) {
+// A crash or a timeout says nothing of the config. Going on to the next would hide it, and could
+// leave the two sides with different configs.
+static bool needs_another_config(const BenchCandidate *candidate) {
+    return !candidate || candidate->status == STATUS_PRUNED ||
+           candidate->status == STATUS_COMPILE_ERROR;
+}
+
+// Adds the case's candidate for this attempt, if it has one: its winner, or else, where nothing
+// runs, the next config of its space.
+static bool choose_candidate(Bench *bench, BenchCase *bench_case, Points *points, int attempt,
+                             BenchCandidates *chosen, Error *error) {
+    const Case *tuned = bench_case->tuned;
     if (winning_config(bench_case->source)) {
-        bench_case->candidate = build_winner(bench, bench_case->tuned, bench_case->source, error);
-        return bench_case->candidate != NULL;
-    }
-    if (bench->harness)
-        return true;
-    Points points;
-    TRY(case_enumerate(bench_case->tuned, &bench->arena, &points, error));
-    for (int point = 0; point < points.count && point < UNTUNED_ATTEMPTS; point++) {
-        Arguments config = points_config(&points, point, &bench->arena);
+        if (attempt > 0)
+            return true;
+        TRY(bench_case->candidate = add_winner(bench, tuned, bench_case->source, error));
+    } else {
+        if (bench->harness || !needs_another_config(bench_case->candidate))
+            return true;
+        TRY(attempt > 0 || case_enumerate(bench_case->tuned, &bench->arena, points, error));
+        if (attempt >= points->count)
+            return true;
+        Arguments config = points_config(points, attempt, &bench->arena);
         bench_case->candidate =
-            build_candidate(bench, bench_case->tuned, config,
-                            config_compiler(bench_case->tuned->spec, config), error);
-        TRY(bench_case->candidate);
-        if (candidate_is_sound(bench_case->candidate))
-            break;
+            add_candidate(bench, tuned, config, config_compiler(tuned->spec, config));
+    }
+    LIST_PUSH(&bench->arena, chosen, bench_case->candidate);
+    return true;
+}
+
+// Both sides at once, to keep the workers busy.
+static bool build_cases(Bench *bench, Error *error) {
+    Points *points[] = {ARENA_ARRAY(&bench->arena, Points, bench->cases[BASE].count),
+                        ARENA_ARRAY(&bench->arena, Points, bench->cases[HEAD].count)};
+    for (int attempt = 0; attempt < UNTUNED_ATTEMPTS; attempt++) {
+        BenchCandidates chosen = {0};
+        for (int side = BASE; side <= HEAD; side++)
+            for (int i = 0; i < bench->cases[side].count; i++)
+                if (!choose_candidate(bench, bench->cases[side].items[i], &points[side][i], attempt,
+                                      &chosen, error))
+                    return side == BASE && fail_within(error, "the base");
+        TRY(build_candidates(bench, chosen, error));
     }
     return true;
+}
+
+// A comparison calls a case new if its base is unsound, which would hide a compiler's failure.
+static void report_builds(Bench *bench) {
+    Arena *arena = &bench->arena;
+    const BuildTotals *totals = &bench->builds.totals;
+    bench->options.say(
+        arena_format(arena, "%d compiled (%d cached)", totals->compiled, totals->loaded));
+    for (int i = 0; i < bench->cases[BASE].count; i++) {
+        const BenchCandidate *base = bench->cases[BASE].items[i]->candidate;
+        if (base && (base->status == STATUS_CRASH || base->status == STATUS_TIMEOUT))
+            bench->options.say(arena_format(
+                arena, "strop: warning: %s %s is not compared, as its base was not built: %s",
+                base->tuned->spec->name, literals_format(arena, base->tuned->shape), base->reason));
+    }
 }
 
 static bool prepare_side(Bench *bench, int side, const BenchSide *given, Error *error) {
-    TRY(add_cases(bench, side, given, error) && tune_unrecorded(bench, side, error));
-    for (int i = 0; i < bench->cases[side].count; i++)
-        TRY(build_case(bench, bench->cases[side].items[i], error));
-    return true;
+    return add_cases(bench, side, given, error) && tune_unrecorded(bench, side, error);
 }
 
 static void pair_cases(Bench *bench) {
@@ -304,6 +356,8 @@ bool bench_run(Bench *bench, const BenchSide *base, const BenchSide *head, Error
     if (base && !prepare_side(bench, BASE, base, error))
         return fail_within(error, "the base");
     TRY(prepare_side(bench, HEAD, head, error));
+    TRY(build_cases(bench, error));
+    report_builds(bench);
     pair_cases(bench);
     TRY(!bench->harness || measure(bench, error));
     record_side(bench, BASE);
@@ -341,7 +395,8 @@ bool bench_retune(Bench *bench, json_t *const *runs, int count, Error *error) {
     const json_t *tuned = tune_cases(bench, suspects, incumbents, error);
     TRY(tuned);
     TimedPairs pairs = {0};
-    BenchCases rematched = {0};
+    BenchCases changed = {0};
+    BenchCandidates winners = {0};
     for (int i = 0; i < suspects.count; i++) {
         BenchCase *bench_case = suspects.items[i];
         const json_t *found = bench_case_find_source(bench_case, tuned, true);
@@ -350,19 +405,24 @@ bool bench_retune(Bench *bench, json_t *const *runs, int count, Error *error) {
                          bench_case_ratio(bench_case->peer->processes, bench_case->processes));
             continue;
         }
-        BenchCandidate *candidate = build_winner(bench, bench_case->tuned, found, error);
-        TRY(candidate);
-        if (!candidate_is_sound(candidate))
+        BenchCandidate *winner = add_winner(bench, bench_case->tuned, found, error);
+        TRY(winner);
+        LIST_PUSH(arena, &changed, bench_case);
+        LIST_PUSH(arena, &winners, winner);
+    }
+    TRY(build_candidates(bench, winners, error));
+    for (int i = 0; i < winners.count; i++) {
+        if (!candidate_is_sound(winners.items[i]))
             continue;
-        LIST_PUSH(arena, &rematched, bench_case);
+        changed.items[pairs.count] = changed.items[i];
         LIST_PUSH(arena, &pairs,
-                  (TimedPair){.sides = {bench_case->peer->candidate, candidate},
+                  (TimedPair){.sides = {changed.items[i]->peer->candidate, winners.items[i]},
                               .processes = {own(bench, json_array()), own(bench, json_array())}});
     }
     TRY(time_pairs(bench, pairs, (BenchCandidates){0}, error));
     for (int i = 0; i < pairs.count; i++)
         note_retuned(
-            rematched.items[i], pairs.items[i].sides[HEAD]->config,
+            changed.items[i], pairs.items[i].sides[HEAD]->config,
             bench_case_ratio(pairs.items[i].processes[BASE], pairs.items[i].processes[HEAD]));
     return true;
 }

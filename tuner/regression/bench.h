@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     RunnerOptions runner;
+    BuildSettings builds;
     const Target *target; // if set, nothing runs: the code is only built and described
     int processes;
     bool counters;

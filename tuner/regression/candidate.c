@@ -3,14 +3,11 @@
 #include "builder/compilers/cubin.h"
 #include "tuner/regression/code.h"
 
-#include <string.h>
-
 static void set_fact(BenchCandidate *candidate, const char *name, int64_t value) {
     json_object_set_new(candidate->facts, name, json_integer(value));
 }
 
-static bool describe_gpu_code(BenchCandidate *candidate, Arena *arena, Builder *builder,
-                              const Target *target, Error *error) {
+static void describe_gpu_code(BenchCandidate *candidate, const Target *target) {
     const KernelImage *image = image_heaviest_step(&candidate->image);
     set_fact(candidate, "threads", image->threads);
     set_fact(candidate, "shared_bytes", image->shared_bytes);
@@ -20,15 +17,6 @@ static bool describe_gpu_code(BenchCandidate *candidate, Arena *arena, Builder *
         set_fact(candidate, "occupancy_percent",
                  code_occupancy_percent(image, target->architecture));
     }
-    Text listing = {.arena = arena};
-    KernelImage unused;
-    BuildOptions options = {.stop_after = STAGE_ASSEMBLY, .emitted = &listing};
-    TRY(build_config(builder, arena, candidate->tuned,
-                     config_for_compiler(arena, candidate->config, candidate->compiler), target,
-                     &options, &unused, error));
-    json_object_set_new(candidate->facts, "instructions",
-                        code_count_instructions(text_string(&listing)));
-    return true;
 }
 
 static Hash hash_step(Arena *arena, Hash hash, KernelImage image) {
@@ -40,13 +28,10 @@ static Hash hash_step(Arena *arena, Hash hash, KernelImage image) {
     return hash_bytes(hash, rest.data, rest.length);
 }
 
-static bool build(BenchCandidate *candidate, Arena *arena, Builder *builder, const Target *target,
-                  Error *error) {
+static bool describe_image(BenchCandidate *candidate, Arena *arena, const Target *target,
+                           Error *error) {
     Bindings steps;
     TRY(case_bind_steps(candidate->tuned, arena, candidate->config, &steps, error));
-    TRY(build_config(builder, arena, candidate->tuned,
-                     config_for_compiler(arena, candidate->config, candidate->compiler), target,
-                     NULL, &candidate->image, error));
     int64_t programs = 0;
     size_t code_bytes = 0;
     for (int i = 0; i < steps.count; i++) {
@@ -56,7 +41,7 @@ static bool build(BenchCandidate *candidate, Arena *arena, Builder *builder, con
     }
     set_fact(candidate, "programs", programs);
     if (target->kind == TARGET_CUDA)
-        TRY(describe_gpu_code(candidate, arena, builder, target, error));
+        describe_gpu_code(candidate, target);
     else
         set_fact(candidate, "code_bytes", (int64_t)code_bytes);
     TRY(code_hash_launch(candidate->tuned, candidate->config, &candidate->image, &candidate->launch,
@@ -68,18 +53,65 @@ static bool build(BenchCandidate *candidate, Arena *arena, Builder *builder, con
     return true;
 }
 
-bool candidate_build(BenchCandidate *candidate, Arena *arena, Builder *builder,
-                     const Target *target, Error *error) {
-    candidate->status = STATUS_OK;
-    candidate->facts = json_object();
-    candidate->built = build(candidate, arena, builder, target, error);
-    if (candidate->built)
-        return true;
-    if (error->kind == ERROR_MISSING || error->kind == ERROR_SYSTEM)
+// False if the failure is the machine's.
+static bool reject(BenchCandidate *candidate, Arena *arena, const Error *failure, Error *error) {
+    if (failure->kind == ERROR_MISSING) {
+        *error = *failure;
         return false;
-    candidate->status = error->kind == ERROR_PRUNED ? STATUS_PRUNED : STATUS_COMPILE_ERROR;
-    candidate->reason = arena_string(arena, error->message);
+    }
+    Verdict verdict = build_failure_verdict(arena, failure);
+    candidate->built = false;
+    candidate->status = verdict.status;
+    candidate->reason = arena_string(arena, verdict.reason);
     return true;
+}
+
+static bool take_product(BenchCandidate *candidate, Arena *arena, const Target *target,
+                         const BuildRequest *request, Error *error) {
+    if (request->failure)
+        return reject(candidate, arena, request->failure, error);
+    if (request->product == PRODUCT_LISTING) {
+        json_object_set_new(candidate->facts, "instructions",
+                            code_count_instructions(request->build->listing));
+        return true;
+    }
+    Error failure;
+    candidate->image = request->build->image;
+    candidate->built = describe_image(candidate, arena, target, &failure);
+    return candidate->built || reject(candidate, arena, &failure, error);
+}
+
+// For those of the candidates that are still sound.
+static bool build_products(BenchCandidate *const *candidates, int count, BuildProduct product,
+                           Arena *arena, BuildService *service, Error *error) {
+    LIST(BuildRequest) requests = {0};
+    for (int i = 0; i < count; i++) {
+        const BenchCandidate *candidate = candidates[i];
+        if (candidate_is_sound(candidate))
+            LIST_PUSH(arena, &requests,
+                      (BuildRequest){.tuned = candidate->tuned,
+                                     .config = config_for_compiler(arena, candidate->config,
+                                                                   candidate->compiler),
+                                     .product = product});
+    }
+    TRY(build_service_run(service, requests.items, requests.count, error));
+    for (int i = 0, next = 0; i < count; i++)
+        if (candidate_is_sound(candidates[i]))
+            TRY(take_product(candidates[i], arena, service->pool.target, &requests.items[next++],
+                             error));
+    return true;
+}
+
+bool candidates_build(BenchCandidate *const *candidates, int count, Arena *arena,
+                      BuildService *service, Error *error) {
+    for (int i = 0; i < count; i++) {
+        candidates[i]->status = STATUS_OK;
+        candidates[i]->facts = json_object();
+    }
+    // Images come first, so that a compiler that hangs is waited for only once.
+    TRY(build_products(candidates, count, PRODUCT_IMAGE, arena, service, error));
+    return service->pool.target->kind != TARGET_CUDA ||
+           build_products(candidates, count, PRODUCT_LISTING, arena, service, error);
 }
 
 bool candidate_is_sound(const BenchCandidate *candidate) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "builder/builder.h"
+#include "builder/service.h"
 #include "runner/runner.h"
 
 typedef struct BenchCandidate {
@@ -25,10 +25,10 @@ typedef struct BenchCandidate {
     ReferenceSummary reference;
 } BenchCandidate;
 
-// A config that cannot be built gets its status; only a fault of the machine is a failure.
-// `facts` is the caller's to release.
-MUST_CHECK bool candidate_build(BenchCandidate *candidate, Arena *arena, Builder *builder,
-                                const Target *target, Error *error);
+// Builds them in parallel. A config that cannot be built gets its status; only a fault of the
+// machine is a failure. Each one's `facts` is the caller's to release, either way.
+MUST_CHECK bool candidates_build(BenchCandidate *const *candidates, int count, Arena *arena,
+                                 BuildService *service, Error *error);
 
 bool candidate_is_sound(const BenchCandidate *candidate); // false for NULL
 bool candidates_identical(const BenchCandidate *left, const BenchCandidate *right);
