@@ -1,12 +1,20 @@
 #include "base/child.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/epoll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { LAST_WORDS_BYTES = 600, CHECK_MILLISECONDS = 50 };
+// For the rest of a message that has begun, and for the exit of a child whose channel has closed.
+static const double GRACE_SECONDS = 1;
 
 void progress_set(Progress *progress, int running, double seconds) {
     progress->deadline = 0;
@@ -15,25 +23,41 @@ void progress_set(Progress *progress, int running, double seconds) {
     progress->deadline = seconds > 0 ? clock_now() + seconds : 0;
 }
 
-static bool launch(Child *child, Arena *arena, const char *command, const char *const *environment,
-                   int events, Error *error) {
-    TRY(shared_file_create(&child->page, sizeof(Progress), error));
-    TRY(mapping_open(&child->mapping, child->page.path, true, error));
-    progress_set(child->mapping.data, RUNNING_NONE, 0);
-    const char *arguments[] = {process_own_path(arena), command, child->page.path, NULL};
-    ProcessOptions options = {.arguments = arguments, .environment = environment, .channel = true};
-    TRY(process_start(&options, &child->process, error));
-    struct epoll_event event = {.events = EPOLLIN};
-    if (epoll_ctl(events, EPOLL_CTL_ADD, child->process.channel, &event) != 0)
-        return fail(error, ERROR_SYSTEM, "cannot watch a child process: %s", strerror(errno));
-    return true;
+// ---- Starting and stopping
+
+static bool start(Child *child, Arena *arena, const ChildOptions *options, Error *error) {
+    PathList arguments = {0};
+    LIST_PUSH(arena, &arguments, options->program ? options->program : process_own_path(arena));
+    for (const char *const *argument = options->arguments; *argument; argument++)
+        LIST_PUSH(arena, &arguments, *argument);
+    if (options->reports_progress) {
+        TRY(shared_file_create(&child->page, sizeof(Progress), error));
+        TRY(mapping_open(&child->progress, child->page.path, true, error));
+        progress_set(child->progress.data, RUNNING_NONE, 0);
+        LIST_PUSH(arena, &arguments, child->page.path);
+    }
+    LIST_PUSH(arena, &arguments, NULL);
+    // A file, unlike a pipe, never blocks the child, so the parent need not drain it.
+    if (options->keeps_last_words) {
+        TRY(shared_file_create(&child->log, 0, error));
+        fcntl(child->log.descriptor, F_SETFL, O_APPEND);
+    }
+    ProcessOptions process = {.arguments = arguments.items,
+                              .environment = options->environment,
+                              .errors = options->keeps_last_words ? STREAM_FILE : STREAM_DEFAULT,
+                              .file = child->log.descriptor,
+                              .channel = true,
+                              .memory_limit = options->memory_limit,
+                              .niceness = options->niceness};
+    return process_start(&process, &child->process, error);
 }
 
-bool child_start(Child *child, const char *command, const char *const *environment, int events,
-                 Error *error) {
+bool child_start(Child *child, const ChildOptions *options, Error *error) {
+    if (child_is_running(child))
+        return true;
     Arena arena = {0};
-    *child = (Child){0};
-    bool started = launch(child, &arena, command, environment, events, error);
+    *child = (Child){.memory_limit = options->memory_limit};
+    bool started = start(child, &arena, options, error);
     if (!started)
         child_stop(child);
     arena_release(&arena);
@@ -42,46 +66,122 @@ bool child_start(Child *child, const char *command, const char *const *environme
 
 void child_stop(Child *child) {
     process_kill(&child->process, NULL);
-    mapping_close(&child->mapping);
+    mapping_close(&child->progress);
     shared_file_close(&child->page);
+    shared_file_close(&child->log);
+    *child = (Child){0};
 }
 
 bool child_is_running(const Child *child) {
     return child->process.id != 0;
 }
 
-void child_ask(Child *child, const Wire *verification) {
-    Error error;
-    bool sent = wire_send(verification, child->process.channel, &error);
-    (void)sent;
+// ---- Deaths
+
+static const char *last_words(const Child *child, Arena *arena) {
+    if (!child->log.path[0])
+        return "";
+    char *words = arena_allocate(arena, LAST_WORDS_BYTES + 1);
+    off_t end = lseek(child->log.descriptor, 0, SEEK_END);
+    ssize_t length = pread(child->log.descriptor, words, LAST_WORDS_BYTES,
+                           end > LAST_WORDS_BYTES ? end - LAST_WORDS_BYTES : 0);
+    while (length > 0 && words[length - 1] == '\n')
+        words[--length] = 0;
+    return words;
 }
 
-static bool is_overdue(const Progress *progress) {
-    double deadline = progress->deadline;
-    return deadline > 0 && clock_now() > deadline;
+// Leaves the child unreaped, so that its process group can still be killed.
+static void await_exit(const Child *child) {
+    for (double deadline = clock_now() + GRACE_SECONDS; clock_now() < deadline; clock_sleep(2e-4)) {
+        siginfo_t info = {0};
+        if (waitid(P_PID, (id_t)child->process.id, &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+            info.si_pid)
+            return;
+    }
 }
 
-ChildState child_check(Child *child, Arena *arena, Wire *answer, Loss *loss) {
-    const Progress *progress = child->mapping.data;
-    struct pollfd channel = {.fd = child->process.channel, .events = POLLIN};
-    bool readable = poll(&channel, 1, 0) > 0;
-    Error error;
-    if (readable && wire_receive(arena, channel.fd, answer, &error))
-        return CHILD_ANSWERED;
-    if (!readable && !is_overdue(progress))
-        return CHILD_WORKING;
+static bool ran_out_of_memory(const Child *child, const Outcome *outcome, const char *words) {
+    // Not every library checks its allocations, so a crash near the cap counts too.
+    bool near_cap = outcome->signal != SIGKILL && outcome->peak_bytes > child->memory_limit / 4 * 3;
+    return child->memory_limit &&
+           (near_cap || strstr(words, "out of memory") || strstr(words, "bad_alloc"));
+}
 
-    double killed_at = clock_now();
+static bool has_passed(double deadline, double now) {
+    return deadline > 0 && now > deadline;
+}
+
+// `cause` is why there was no reply, as `wire_receive` classifies it.
+static ChildDeath end_child(Child *child, Arena *arena, ErrorKind cause) {
+    bool late = cause == ERROR_TIMEOUT, exited = cause == ERROR_SYSTEM;
+    if (exited)
+        await_exit(child);
+    double now = clock_now();
     Outcome outcome = {0};
     process_kill(&child->process, &outcome);
-    *loss = (Loss){.running = progress->running, .how = outcome_describe(arena, &outcome)};
-    loss->from_outside = readable && (outcome.signal == SIGKILL || outcome.signal == SIGTERM ||
-                                      outcome.signal == SIGINT || outcome.signal == SIGHUP);
-    // A child that moved on just as its deadline passed leaves nobody to blame.
-    if (!readable && progress->deadline > 0 && progress->deadline < killed_at)
-        loss->passed_seconds = progress->seconds;
-    else if (!readable)
-        loss->running = RUNNING_NONE;
+    const Progress *progress = child->progress.data;
+    const char *words = last_words(child, arena);
+    const char *how = late || exited ? outcome_describe(arena, &outcome) : "sent a damaged reply";
+    ChildDeath death = {.running = progress ? progress->running : RUNNING_NONE,
+                        .from_outside =
+                            exited && (outcome.signal == SIGKILL || outcome.signal == SIGTERM ||
+                                       outcome.signal == SIGINT || outcome.signal == SIGHUP),
+                        .out_of_memory = exited && ran_out_of_memory(child, &outcome, words),
+                        .how = arena_format(arena, "%s%s%s", how, *words ? ": " : "", words)};
+    if (late && has_passed(child->deadline, now))
+        death.timeout = child->seconds;
+    else if (late && progress && has_passed(progress->deadline, now))
+        death.timeout = progress->seconds;
+    else if (late) // it finished just as its deadline passed, so what ran next is not at fault
+        death.running = RUNNING_NONE;
     child_stop(child);
-    return CHILD_LOST;
+    return death;
+}
+
+// ---- Requests and replies
+
+void child_send(Child *child, WireTransfer *transfer, const void *request, double seconds) {
+    Error ignored;
+    // Before its first request, the file holds why the child could not start, if it could not.
+    bool emptied = child->has_replied && child->log.path[0] && !ftruncate(child->log.descriptor, 0);
+    bool sent = wire_send(child->process.channel, transfer, request, &ignored);
+    (void)emptied;
+    (void)sent;
+    child->seconds = seconds;
+    child->deadline = seconds > 0 ? clock_now() + seconds : 0;
+}
+
+int child_descriptor(const Child *child) {
+    return child_is_running(child) ? child->process.channel : -1;
+}
+
+double child_deadline(const Child *child) {
+    const Progress *progress = child->progress.data;
+    double own = progress ? progress->deadline : 0;
+    return own > 0 && child->deadline > 0 ? fmin(own, child->deadline) : fmax(own, child->deadline);
+}
+
+ChildState child_check(Child *child, Arena *arena, WireTransfer *transfer, void *reply,
+                       ChildDeath *death) {
+    struct pollfd channel = {.fd = child->process.channel, .events = POLLIN};
+    bool readable = TEMP_FAILURE_RETRY(poll(&channel, 1, 0)) > 0;
+    if (!readable && !has_passed(child_deadline(child), clock_now()))
+        return CHILD_WORKING;
+    double deadline = child->deadline > 0 ? fmax(child->deadline, clock_now()) + GRACE_SECONDS : 0;
+    Error error;
+    if (readable && wire_receive(arena, channel.fd, deadline, transfer, reply, &error)) {
+        child->deadline = 0;
+        child->has_replied = true;
+        return CHILD_REPLIED;
+    }
+    *death = end_child(child, arena, readable ? error.kind : ERROR_TIMEOUT);
+    return CHILD_DIED;
+}
+
+ChildState child_wait(Child *child, Arena *arena, WireTransfer *transfer, void *reply,
+                      ChildDeath *death) {
+    ChildState state;
+    while ((state = child_check(child, arena, transfer, reply, death)) == CHILD_WORKING)
+        poll(&(struct pollfd){child->process.channel, POLLIN, 0}, 1, CHECK_MILLISECONDS);
+    return state;
 }

@@ -71,10 +71,12 @@ static bool keep_end(int descriptor, int *end) {
     return *end >= 0;
 }
 
-static bool open_stream(StreamMode mode, int number, int *ours, int *theirs) {
+static bool open_stream(StreamMode mode, int file, int number, int *ours, int *theirs) {
     int pair[2];
     if (mode == STREAM_DEFAULT && number != STDIN_FILENO)
         return true;
+    if (mode == STREAM_FILE)
+        return keep_end(fcntl(file, F_DUPFD_CLOEXEC, 0), theirs);
     if (mode != STREAM_PIPE)
         return keep_end(open("/dev/null", O_RDWR | O_CLOEXEC), theirs);
     if (number == PROCESS_CHANNEL)
@@ -147,7 +149,7 @@ static bool start(Arena *arena, const ProcessOptions *options, Process *process,
                           options->channel ? STREAM_PIPE : STREAM_DEFAULT};
     int *ours[] = {&process->input, &process->output, &process->errors, &process->channel};
     for (int number = 0; number < STREAM_COUNT && !spawn.cause; number++)
-        if (!open_stream(modes[number], number, ours[number], &spawn.ends[number]))
+        if (!open_stream(modes[number], options->file, number, ours[number], &spawn.ends[number]))
             spawn.cause = errno;
     if (!spawn.cause)
         process->id = create_child(&spawn);

@@ -1,4 +1,4 @@
-// Child processes, and messages between them.
+// Starting, ending and running other programs. child.h supervises those that answer requests.
 //
 // A child leads its own process group, so Ctrl-C reaches only the parent. It is killed when the
 // *thread* that started it ends, however that happens.
@@ -13,6 +13,7 @@ typedef enum {
     STREAM_DEFAULT, // standard input is empty; the others are the parent's
     STREAM_PIPE,
     STREAM_DISCARD,
+    STREAM_FILE, // the options' `file`
 } StreamMode;
 
 // Where a child finds its end of the channel.
@@ -23,6 +24,7 @@ typedef struct {
     const char *const *environment; // changes: "NAME=value" sets, "NAME" unsets; ends with NULL
     const char *folder;             // NULL for the current one
     StreamMode input, output, errors;
+    int file;            // a descriptor, which stays the caller's
     bool channel;        // a two-way socket for messages
     size_t memory_limit; // bytes of writable private memory; 0 for none
     int niceness;        // added to the parent's
@@ -61,10 +63,3 @@ const char *outcome_describe(Arena *arena, const Outcome *outcome);
 char *process_own_path(Arena *arena);
 char *process_find_program(Arena *arena, const char *name); // NULL if it is not in PATH
 int process_core_count(void); // the cores that we may use: affinity and cgroup quota
-
-// Length-prefixed messages over a socket or a pipe. Neither call raises SIGPIPE on a socket.
-MUST_CHECK bool message_send(int descriptor, const void *data, size_t bytes, Error *error);
-// Returns the message followed by a NUL. ERROR_TIMEOUT past the deadline; ERROR_SYSTEM once the
-// other end has closed. Reads nothing beyond the message, so `poll` stays truthful.
-MUST_CHECK void *message_receive(Arena *arena, int descriptor, double deadline, size_t *bytes,
-                                 Error *error);

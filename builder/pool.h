@@ -5,12 +5,12 @@
 // configs it comes from, and an edit rebuilds only the IR that it changed.
 #pragma once
 
-#include "base/process.h"
+#include "base/child.h"
 #include "builder/toolchain.h"
 
 #include <poll.h>
 
-// What a worker answers, followed by a second message: the IR's text, or the product.
+// What a worker answers. A payload comes with it: the IR's text, or the product.
 typedef struct {
     Error error; // ERROR_NONE on success
     double seconds;
@@ -30,12 +30,10 @@ typedef enum { PRODUCT_IMAGE, PRODUCT_LISTING } BuildProduct;
 typedef enum { WORKER_IDLE, WORKER_LOWERING, WORKER_BUILDING } WorkerState;
 
 typedef struct {
-    Process process;
+    Child child;
     WorkerState state;
-    double deadline;
     int case_number; // of the case that it holds; -1 for none
     bool bloated;
-    char last_words[400]; // the end of its standard error
 } Worker;
 
 typedef struct {
@@ -56,13 +54,33 @@ MUST_CHECK bool pool_lower(const Pool *pool, Worker *worker, int case_number, co
 // After a successful lowering, and before its next job.
 void pool_build(const Pool *pool, Worker *worker, BuildProduct product);
 
-enum { POOL_DESCRIPTORS_PER_WORKER = 2 };
+enum { POOL_DESCRIPTORS_PER_WORKER = 1 };
 // Fills what to poll, and returns the earliest deadline.
 double pool_watch(const Pool *pool, struct pollfd *descriptors);
 // After the poll: true if the worker's step has ended, which leaves it idle. Its death is an answer
 // of ERROR_INTERNAL, and a passed deadline one of ERROR_TIMEOUT.
 bool pool_collect(const Pool *pool, const struct pollfd *descriptors, int index, Arena *arena,
                   WorkerAnswer *answer, Text *payload);
+
+// ---- Between pool.c and worker.c
+
+typedef struct {
+    WorkerState step;
+    // To lower.
+    Target target;
+    const char *spec; // from `case_encode`; NULL if the worker holds the case already
+    const char *config;
+    // To build.
+    bool check_ir;
+    BuildProduct product;
+} WorkerRequest;
+
+typedef struct {
+    WorkerAnswer answer;
+    Text payload;
+} WorkerReply;
+
+WireTransfer worker_request_transfer, worker_reply_transfer;
 
 // The body of the hidden command `strop _worker`.
 MUST_CHECK bool worker_serve(Error *error);

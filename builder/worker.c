@@ -1,7 +1,6 @@
 // A compile worker's side of builder/pool.h.
 #include "base/clock.h"
 #include "base/hash_map.h"
-#include "base/json.h"
 #include "builder/pool.h"
 
 #include <math.h>
@@ -30,9 +29,22 @@ typedef struct {
     Draft *drafts;
 } WorkerProcess;
 
-static bool take_case(WorkerProcess *worker, const json_t *order, Error *error) {
-    const char *text = json_get_string(order, "spec");
-    if (!*text)
+void worker_request_transfer(Wire *wire, void *message) {
+    WorkerRequest *request = message;
+    wire_value(wire, request, sizeof *request);
+    target_transfer(wire, &request->target);
+    wire_string(wire, &request->spec);
+    wire_string(wire, &request->config);
+}
+
+void worker_reply_transfer(Wire *wire, void *message) {
+    WorkerReply *reply = message;
+    wire_value(wire, &reply->answer, sizeof reply->answer);
+    wire_text(wire, &reply->payload);
+}
+
+static bool take_case(WorkerProcess *worker, const char *text, Error *error) {
+    if (!text)
         return worker->tuned || fail(error, ERROR_INPUT, "the spec can no longer be loaded");
     case_destroy(worker->tuned);
     worker->tuned = NULL;
@@ -47,8 +59,8 @@ static bool take_case(WorkerProcess *worker, const json_t *order, Error *error) 
     return worker->tuned != NULL;
 }
 
-static const char *optional_path(Arena *arena, const json_t *order, const char *key) {
-    return json_object_get(order, key) ? arena_string(arena, json_get_string(order, key)) : NULL;
+static const char *copy_path(Arena *arena, const char *path) {
+    return path ? arena_string(arena, path) : NULL;
 }
 
 static bool hash_values(WorkerProcess *worker, const Binding *binding, const IrFunction *function,
@@ -88,20 +100,17 @@ static bool lower_step(WorkerProcess *worker, int step, WorkerAnswer *answer, Te
     return hash_launch(worker, draft, &answer->launch, error);
 }
 
-static bool lower(WorkerProcess *worker, const json_t *order, WorkerAnswer *answer, Text *ir) {
+static bool lower(WorkerProcess *worker, const WorkerRequest *request, WorkerAnswer *answer,
+                  Text *ir) {
     Arena *arena = &worker->arena;
     Error *error = &answer->error;
     arena_release(arena);
-    worker->target = (Target){.kind = (TargetKind)json_get_integer(order, "kind"),
-                              .architecture = (int)json_get_integer(order, "architecture"),
-                              .shared_limit = (int)json_get_integer(order, "shared_limit"),
-                              .tensor_maps = json_is_true(json_object_get(order, "tensor_maps")),
-                              .driver_version = (int)json_get_integer(order, "driver_version"),
-                              .ptxas = optional_path(arena, order, "ptxas"),
-                              .libdevice = optional_path(arena, order, "libdevice")};
+    worker->target = request->target;
+    worker->target.ptxas = copy_path(arena, request->target.ptxas);
+    worker->target.libdevice = copy_path(arena, request->target.libdevice);
     Arguments config;
-    TRY(take_case(worker, order, error));
-    TRY(literals_from_json(arena, json_object_get(order, "config"), &config, error));
+    TRY(take_case(worker, request->spec, error));
+    TRY(config_decode(arena, request->config, &config, error));
     TRY(case_bind_steps(worker->tuned, arena, config, &worker->steps, error));
     worker->drafts = ARENA_ARRAY(arena, Draft, worker->steps.count);
     for (int i = 0; i < worker->steps.count; i++)
@@ -146,34 +155,32 @@ static bool build_listing(WorkerProcess *worker, WorkerAnswer *answer, Text *lis
     return true;
 }
 
-static bool build(WorkerProcess *worker, const json_t *order, WorkerAnswer *answer, Text *encoded) {
-    if (json_get_integer(order, "product") == PRODUCT_LISTING)
+static bool build(WorkerProcess *worker, const WorkerRequest *request, WorkerAnswer *answer,
+                  Text *encoded) {
+    if (request->product == PRODUCT_LISTING)
         return build_listing(worker, answer, encoded);
     KernelImage *images = ARENA_ARRAY(&worker->arena, KernelImage, worker->steps.count);
     for (int i = 0; i < worker->steps.count; i++)
-        TRY(build_step(worker, i, json_is_true(json_object_get(order, "check_ir")), answer,
-                       &images[i]));
+        TRY(build_step(worker, i, request->check_ir, answer, &images[i]));
     KernelImage image = build_join(images, worker->steps.count);
     image_encode(&image, encoded);
     return true;
 }
 
-static bool obey(WorkerProcess *worker, Arena *arena, const char *text, Error *error) {
-    json_t *order = json_loads(text, 0, NULL);
-    WorkerAnswer answer = {0};
-    Text payload = {.arena = arena};
+static bool serve_request(WorkerProcess *worker, Arena *arena, const WorkerRequest *request,
+                          Error *error) {
+    WorkerReply reply = {.payload.arena = arena};
+    WorkerAnswer *answer = &reply.answer;
     double start = clock_now();
-    if ((json_object_get(order, "config") ? lower : build)(worker, order, &answer, &payload))
-        answer.error.kind = ERROR_NONE;
-    else if (answer.error.kind == ERROR_NONE)
-        answer.error.kind = ERROR_INTERNAL;
-    json_decref(order);
+    if ((request->step == WORKER_LOWERING ? lower : build)(worker, request, answer, &reply.payload))
+        answer->error.kind = ERROR_NONE;
+    else if (answer->error.kind == ERROR_NONE)
+        answer->error.kind = ERROR_INTERNAL;
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    answer.peak_bytes = (size_t)usage.ru_maxrss << 10;
-    answer.seconds = clock_now() - start;
-    return message_send(PROCESS_CHANNEL, &answer, sizeof answer, error) &&
-           message_send(PROCESS_CHANNEL, text_string(&payload), payload.length, error);
+    answer->peak_bytes = (size_t)usage.ru_maxrss << 10;
+    answer->seconds = clock_now() - start;
+    return wire_send(PROCESS_CHANNEL, worker_reply_transfer, &reply, error);
 }
 
 bool worker_serve(Error *error) {
@@ -181,10 +188,9 @@ bool worker_serve(Error *error) {
     bool ok = true;
     for (bool open = true; open && ok;) {
         Arena arena = {0};
-        size_t bytes = 0;
-        const char *text = message_receive(&arena, PROCESS_CHANNEL, 0, &bytes, error);
-        open = text != NULL;
-        ok = !open || obey(&worker, &arena, text, error);
+        WorkerRequest request;
+        open = wire_receive(&arena, PROCESS_CHANNEL, 0, worker_request_transfer, &request, error);
+        ok = !open || serve_request(&worker, &arena, &request, error);
         arena_release(&arena);
     }
     arena_release(&worker.arena);

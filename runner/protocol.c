@@ -7,14 +7,15 @@ static void transfer_verdict(Wire *wire, Verdict *verdict) {
     wire_string(wire, &verdict->reason);
 }
 
-void request_transfer(Wire *wire, Request *request) {
+void request_transfer(Wire *wire, void *message) {
+    Request *request = message;
     wire_value(wire, request, sizeof *request);
     WIRE_ARRAY(wire, request->closed, request->closed_count);
     wire_string(wire, &request->spec);
     wire_strings(wire, &request->reference_data, request->reference_data_count);
     wire_string(wire, &request->external);
     WIRE_ARRAY(wire, request->new_candidates, request->new_candidate_count);
-    for (int i = 0; i < request->new_candidate_count; i++) {
+    for (int i = 0; request->new_candidates && i < request->new_candidate_count; i++) {
         wire_string(wire, &request->new_candidates[i].config);
         WIRE_ARRAY(wire, request->new_candidates[i].image, request->new_candidates[i].image_bytes);
     }
@@ -23,7 +24,8 @@ void request_transfer(Wire *wire, Request *request) {
     transfer_verdict(wire, &request->mismatch);
 }
 
-void reply_transfer(Wire *wire, Reply *reply) {
+void reply_transfer(Wire *wire, void *message) {
+    Reply *reply = message;
     wire_value(wire, reply, sizeof *reply);
     target_transfer(wire, &reply->target);
     transfer_verdict(wire, &reply->verdict);

@@ -72,5 +72,4 @@ typedef struct {
     double counters[COUNTER_COUNT]; // COUNT, unless `error` says why there are none
 } Reply;
 
-void request_transfer(Wire *wire, Request *request);
-void reply_transfer(Wire *wire, Reply *reply);
+WireTransfer request_transfer, reply_transfer;

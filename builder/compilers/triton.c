@@ -10,7 +10,7 @@ enum { BUILDS_PER_PROCESS = 500 };
 
 typedef struct {
     Arena arena;
-    TritonProcess process;
+    Child process;
     int builds;
     bool has_imported;
     Hash setting; // in which it has
@@ -18,7 +18,7 @@ typedef struct {
 
 static void triton_close(void *compiler) {
     Triton *triton = compiler;
-    triton_process_stop(&triton->process);
+    child_stop(&triton->process);
     Arena arena = triton->arena;
     arena_release(&arena);
 }
@@ -82,10 +82,10 @@ static json_t *arguments_to_json(Arena *arena, Arguments arguments) {
 static bool enter_setting(Triton *triton, Hash setting, Error *error) {
     if (triton->builds >= BUILDS_PER_PROCESS ||
         (triton->has_imported && !hash_equal(setting, triton->setting)))
-        triton_process_stop(&triton->process);
+        child_stop(&triton->process);
     triton->setting = setting;
     triton->has_imported = true;
-    if (triton->process.process.id)
+    if (child_is_running(&triton->process))
         return true;
     triton->builds = 0;
     json_t *greeting = triton_process_start(&triton->process, error);

@@ -1,13 +1,9 @@
 #include "builder/compilers/triton_process.h"
 
-#include "base/clock.h"
 #include "base/embed.h"
-#include "base/file.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 EMBED_TEXT(triton_boot_text, "builder/compilers/strop_triton/boot.py");
 EMBED_TEXT(triton_release_text, "builder/compilers/strop_triton/release.py");
@@ -17,28 +13,14 @@ EMBED_TEXT(triton_sizing_text, "builder/compilers/strop_triton/sizing.py");
 EMBED_TEXT(triton_session_text, "builder/compilers/strop_triton/session.py");
 EMBED_TEXT(triton_server_text, "builder/compilers/strop_triton/server.py");
 
-enum { LAST_WORDS_BYTES = 600 };
+// Python cannot share C's structures, so both directions carry JSON, and then a product's bytes.
+typedef struct {
+    Text json, product;
+} TritonMessage;
 
-void triton_process_stop(TritonProcess *triton) {
-    process_kill(&triton->process, NULL);
-    if (triton->log > 0)
-        close(triton->log);
-    *triton = (TritonProcess){0};
-}
-
-static void explain_death(TritonProcess *triton, Arena *arena, Error *error) {
-    Outcome outcome = {0};
-    // Its channel closes a moment before it ends.
-    if (!process_wait(&triton->process, clock_now() + 1, &outcome))
-        process_kill(&triton->process, &outcome);
-    char words[LAST_WORDS_BYTES] = "";
-    off_t end = lseek(triton->log, 0, SEEK_END), room = sizeof words - 1;
-    ssize_t length = pread(triton->log, words, (size_t)room, end > room ? end - room : 0);
-    while (length > 0 && words[length - 1] == '\n')
-        words[--length] = 0;
-    fail(error, ERROR_INTERNAL, "Triton's process %s%s%s", outcome_describe(arena, &outcome),
-         *words ? ": " : "", words);
-    triton_process_stop(triton);
+static void message_transfer(Wire *wire, void *message) {
+    wire_text(wire, &((TritonMessage *)message)->json);
+    wire_text(wire, &((TritonMessage *)message)->product);
 }
 
 static ErrorKind kind_of(const char *name) {
@@ -52,17 +34,19 @@ static ErrorKind kind_of(const char *name) {
     return ERROR_INTERNAL;
 }
 
-json_t *triton_process_ask(TritonProcess *triton, const json_t *request, Arena *arena,
-                           Text *product, Error *error) {
-    int channel = triton->process.channel;
-    const char *text = json_line(arena, request), *reply = NULL;
-    if (!message_send(channel, text, strlen(text), error) ||
-        !(reply = message_receive(arena, channel, 0, NULL, error)) ||
-        !(product->data = message_receive(arena, channel, 0, &product->length, error))) {
-        explain_death(triton, arena, error);
+json_t *triton_process_ask(Child *triton, const json_t *request, Arena *arena, Text *product,
+                           Error *error) {
+    TritonMessage message = {.json.arena = arena};
+    text_append(&message.json, json_line(arena, request));
+    // The deadline and the memory cap are those of the compile worker that this runs in.
+    child_send(triton, message_transfer, &message, 0);
+    ChildDeath death;
+    if (child_wait(triton, arena, message_transfer, &message, &death) == CHILD_DIED) {
+        fail(error, ERROR_INTERNAL, "Triton's process %s", death.how);
         return NULL;
     }
-    json_t *answer = json_loads(reply, 0, NULL);
+    *product = message.product;
+    json_t *answer = json_loadb(message.json.data, message.json.length, 0, NULL);
     if (answer && !json_object_get(answer, "error"))
         return answer;
     fail(error, kind_of(json_get_string(answer, "error")), "%s",
@@ -71,9 +55,7 @@ json_t *triton_process_ask(TritonProcess *triton, const json_t *request, Arena *
     return NULL;
 }
 
-static json_t *start(TritonProcess *triton, const char *python, Arena *arena, Error *error) {
-    triton->log = memfd_create("triton.log", MFD_CLOEXEC);
-    const char *log = arena_format(arena, "/proc/%d/fd/%d", getpid(), triton->log);
+static json_t *start(Child *triton, const char *python, Arena *arena, Error *error) {
     // A heap that grows in huge pages spares LLVM and ptxas most of their page faults. A library
     // that a kernel's file imports would start a thread for every core.
     const char *environment[] = {
@@ -84,11 +66,11 @@ static json_t *start(TritonProcess *triton, const char *python, Arena *arena, Er
         "TRITON_KERNEL_DUMP",
         "TRITON_KERNEL_OVERRIDE",
         NULL};
-    ProcessOptions options = {.arguments =
-                                  (const char *[]){python, "-c", triton_boot_text, log, NULL},
-                              .environment = environment,
-                              .channel = true};
-    if (!process_start(&options, &triton->process, error))
+    ChildOptions options = {.program = python,
+                            .arguments = (const char *[]){"-c", triton_boot_text, NULL},
+                            .environment = environment,
+                            .keeps_last_words = true};
+    if (!child_start(triton, &options, error))
         return NULL;
     json_t *modules =
         json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "release", triton_release_text, "kernels",
@@ -99,14 +81,14 @@ static json_t *start(TritonProcess *triton, const char *python, Arena *arena, Er
     return greeting;
 }
 
-json_t *triton_process_start(TritonProcess *triton, Error *error) {
+json_t *triton_process_start(Child *triton, Error *error) {
     const char *chosen = getenv("STROP_PYTHON"), *python = chosen && *chosen ? chosen : "python3";
     Arena arena = {0};
     json_t *greeting = start(triton, python, &arena, error);
     arena_release(&arena);
     if (greeting)
         return greeting;
-    triton_process_stop(triton);
+    child_stop(triton);
     Error cause = *error;
     fail(error, ERROR_MISSING,
          "--compiler triton needs a Python that has Triton, which STROP_PYTHON can name: %s",

@@ -6,12 +6,13 @@
 
 #include <string.h>
 
-static void transfer(Wire *wire, ReferenceData *reference_data) {
+static void transfer(Wire *wire, void *message) {
+    ReferenceData *reference_data = message;
     wire_value(wire, reference_data, sizeof *reference_data);
     wire_string(wire, &reference_data->config);
     wire_string(wire, &reference_data->unbounded);
     WIRE_ARRAY(wire, reference_data->storages, reference_data->storage_count);
-    for (int i = 0; i < reference_data->storage_count; i++) {
+    for (int i = 0; reference_data->storages && i < reference_data->storage_count; i++) {
         ReferenceDataStorage *storage = &reference_data->storages[i];
         wire_pointer(wire, (void *)&storage->values,
                      storage->count * (size_t)dtype_bytes(storage->dtype));
@@ -19,7 +20,7 @@ static void transfer(Wire *wire, ReferenceData *reference_data) {
         WIRE_ARRAY(wire, storage->indices, storage->count);
     }
     WIRE_ARRAY(wire, reference_data->steps, reference_data->step_count);
-    for (int i = 0; i < reference_data->step_count; i++) {
+    for (int i = 0; reference_data->steps && i < reference_data->step_count; i++) {
         PlainStep *step = &reference_data->steps[i];
         WIRE_ARRAY(wire, step->image, step->image_bytes);
         WIRE_ARRAY(wire, step->values, step->value_count);
@@ -49,19 +50,13 @@ bool plain_step_make(Arena *arena, const Case *tuned, const KernelImage *image, 
 }
 
 bool reference_data_save(ReferenceData *reference_data, const char *path, Error *error) {
-    Arena arena = {0};
-    Wire wire = {.arena = &arena};
-    transfer(&wire, reference_data);
-    bool saved = wire_save(&wire, path, error);
-    arena_release(&arena);
-    return saved;
+    return wire_save(path, transfer, reference_data, error);
 }
 
 bool reference_data_map(const char *path, Mapping *mapping, ReferenceData *reference_data,
                         Error *error) {
     TRY(mapping_open(mapping, path, false, error));
-    transfer(&(Wire){.cursor = mapping->data}, reference_data);
-    return true;
+    return wire_decode(mapping->data, mapping->bytes, transfer, reference_data, error);
 }
 
 bool bound_is_written(float bound) {

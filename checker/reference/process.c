@@ -12,10 +12,8 @@ static bool perform(const Case *tuned, const Task *task, Progress *progress, Tas
 }
 
 static bool serve_task(Arena *arena, Progress *progress, Error *error) {
-    Wire wire;
     Task task;
-    TRY(wire_receive(arena, PROCESS_CHANNEL, &wire, error));
-    task_transfer(&wire, &task);
+    TRY(wire_receive(arena, PROCESS_CHANNEL, 0, task_transfer, &task, error));
     TaskReply last = {.config = -1};
     Spec *spec = spec_decode(task.spec, &last.error);
     Case *tuned = spec ? case_create(spec, 0, &last.error) : NULL;

@@ -28,7 +28,7 @@ typedef struct {
     double resolution;
 } TaskReply;
 
-void task_transfer(Wire *wire, Task *task);
+WireTransfer task_transfer, task_reply_transfer;
 
 // Sends a reply to the parent. If that is gone, so will this process be.
 void task_reply_send(const TaskReply *task_reply);

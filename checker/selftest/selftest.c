@@ -1,17 +1,17 @@
 #include "checker/selftest/selftest.h"
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/process.h"
 
 #include <poll.h>
-#include <string.h>
+
+enum { START_SECONDS = 120 };
 
 typedef struct {
-    Process process;
-    bool ready; // it has answered the options
+    Child child;
+    bool ready; // it has opened its device
     uint64_t seed;
-    double deadline;
 } Worker;
 
 typedef struct {
@@ -23,66 +23,60 @@ typedef struct {
     int started, finished; // kernels
 } Pool;
 
-static bool start_worker(Pool *pool, Worker *worker, Error *error) {
-    const char *arguments[] = {process_own_path(&pool->arena), SELFTEST_WORKER, pool->folder, NULL};
+static void send_request(const Pool *pool, Worker *worker, double seconds) {
+    child_send(&worker->child, selftest_request_transfer,
+               &(SelftestRequest){*pool->options, worker->seed}, seconds);
+}
+
+static bool start_worker(const Pool *pool, Worker *worker, Error *error) {
     // The workers already fill the cores, so idle threads must not spin.
     const char *environment[] = {"OMP_NUM_THREADS=2", "OMP_WAIT_POLICY=passive", NULL};
-    ProcessOptions options = {.arguments = arguments, .environment = environment, .channel = true};
-    *worker = (Worker){.deadline = clock_now() + 120};
-    return process_start(&options, &worker->process, error) &&
-           message_send(worker->process.channel, pool->options, sizeof *pool->options, error);
+    ChildOptions options = {.arguments = (const char *[]){SELFTEST_WORKER, pool->folder, NULL},
+                            .environment = environment};
+    *worker = (Worker){0};
+    TRY(child_start(&worker->child, &options, error));
+    send_request(pool, worker, START_SECONDS);
+    return true;
 }
 
-static void give_work(Pool *pool, Worker *worker) {
-    if (pool->started == pool->options->count) {
-        process_kill(&worker->process, NULL);
-        return;
-    }
-    worker->seed = pool->options->first_seed + (uint64_t)pool->started++;
-    worker->deadline = clock_now() + pool->options->timeout;
-    Error ignored;
-    // A worker that cannot be told has died, which shows when its answer is awaited.
-    if (!message_send(worker->process.channel, &worker->seed, sizeof worker->seed, &ignored))
-        worker->deadline = clock_now();
-}
-
-static SelftestAnswer take_answer(Worker *worker) {
+// False while the worker is still busy. A death or a late reply counts as a failure.
+static bool take_reply(Worker *worker, SelftestReply *reply) {
     Arena arena = {0};
-    SelftestAnswer answer = {.outcome = SELFTEST_FAILED, .must_stop = true};
-    size_t bytes = 0;
-    const void *message =
-        message_receive(&arena, worker->process.channel, worker->deadline, &bytes, &answer.error);
-    if (clock_now() > worker->deadline || answer.error.kind == ERROR_TIMEOUT) {
-        fail(&answer.error, ERROR_TIMEOUT, "passed its deadline");
-    } else if (message && bytes == sizeof answer) {
-        memcpy(&answer, message, bytes);
-    } else {
-        Outcome outcome;
-        if (!process_wait(&worker->process, clock_now() + 1, &outcome))
-            process_kill(&worker->process, &outcome);
-        fail(&answer.error, ERROR_INTERNAL, "the worker %s", outcome_describe(&arena, &outcome));
+    ChildDeath death;
+    bool late = clock_now() > child_deadline(&worker->child);
+    ChildState state = child_check(&worker->child, &arena, selftest_reply_transfer, reply, &death);
+    if (state == CHILD_DIED || (state == CHILD_REPLIED && late)) {
+        *reply = (SelftestReply){.outcome = SELFTEST_FAILED, .must_stop = true};
+        if (late || death.timeout > 0)
+            fail(&reply->error, ERROR_TIMEOUT, "passed its deadline");
+        else
+            fail(&reply->error, ERROR_INTERNAL, "the worker %s", death.how);
     }
     arena_release(&arena);
-    return answer;
+    return state != CHILD_WORKING;
 }
 
-static bool attend(Pool *pool, Worker *worker, Error *error) {
-    SelftestAnswer answer = take_answer(worker);
-    if (!worker->ready && answer.must_stop) {
-        *error = answer.error;
+static bool advance_worker(Pool *pool, Worker *worker, Error *error) {
+    SelftestReply reply;
+    if (!child_is_running(&worker->child) || !take_reply(worker, &reply))
+        return true;
+    if (!worker->ready && reply.must_stop) {
+        *error = reply.error;
         return false;
     }
     if (worker->ready) {
         pool->finished++;
-        pool->listener(pool->context, worker->seed, answer.outcome, answer.error.message);
+        pool->listener(pool->context, worker->seed, reply.outcome, reply.error.message);
     }
     worker->ready = true;
-    if (!answer.must_stop) {
-        give_work(pool, worker);
-        return true;
+    bool seeds_left = pool->started < pool->options->count;
+    if (reply.must_stop || !seeds_left) {
+        child_stop(&worker->child);
+        return !seeds_left || start_worker(pool, worker, error);
     }
-    process_kill(&worker->process, NULL);
-    return pool->started == pool->options->count || start_worker(pool, worker, error);
+    worker->seed = pool->options->first_seed + (uint64_t)pool->started++;
+    send_request(pool, worker, pool->options->timeout);
+    return true;
 }
 
 static bool work(Pool *pool, Worker *workers, int count, Error *error) {
@@ -91,12 +85,10 @@ static bool work(Pool *pool, Worker *workers, int count, Error *error) {
         TRY(start_worker(pool, &workers[i], error));
     while (pool->finished < pool->options->count) {
         for (int i = 0; i < count; i++)
-            channels[i] =
-                (struct pollfd){workers[i].process.id ? workers[i].process.channel : -1, POLLIN, 0};
+            channels[i] = (struct pollfd){child_descriptor(&workers[i].child), POLLIN, 0};
         poll(channels, (nfds_t)count, 200);
         for (int i = 0; i < count; i++)
-            if (workers[i].process.id && (channels[i].revents || clock_now() > workers[i].deadline))
-                TRY(attend(pool, &workers[i], error));
+            TRY(advance_worker(pool, &workers[i], error));
     }
     return true;
 }
@@ -109,7 +101,7 @@ bool selftest_run(const SelftestOptions *options, SelftestListener *listener, vo
     pool.folder = folder_create_temporary(&pool.arena, error);
     bool done = pool.folder && work(&pool, workers, count, error);
     for (int i = 0; i < count; i++)
-        process_kill(&workers[i].process, NULL);
+        child_stop(&workers[i].child);
     if (pool.folder)
         folder_remove(pool.folder);
     arena_release(&pool.arena);

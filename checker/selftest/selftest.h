@@ -3,7 +3,7 @@
 // crashes, faults or hangs costs one kernel.
 #pragma once
 
-#include "base/error.h"
+#include "base/wire.h"
 #include "compiler/target.h"
 
 #include <stdint.h>
@@ -41,9 +41,16 @@ MUST_CHECK const char *selftest_write_kernel(Arena *arena, const char *folder, u
 #define SELFTEST_WORKER "_selftest"
 MUST_CHECK bool selftest_serve(const char *folder, Error *error);
 
-// A worker is sent the options, and then one seed at a time. It answers each.
+// A worker's first request opens its device, and each later one tries a seed.
+typedef struct {
+    SelftestOptions options;
+    uint64_t seed;
+} SelftestRequest;
+
 typedef struct {
     SelftestOutcome outcome;
     bool must_stop; // the worker's device is lost, or never opened
     Error error;
-} SelftestAnswer;
+} SelftestReply;
+
+WireTransfer selftest_request_transfer, selftest_reply_transfer;

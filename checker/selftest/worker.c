@@ -16,7 +16,7 @@ typedef struct {
     Compiler *compiler;
     Device *device; // NULL if nothing is launched
     Target target;
-} Workshop;
+} WorkerProcess;
 
 const char *selftest_write_kernel(Arena *arena, const char *folder, uint64_t seed, Error *error) {
     const char *file = arena_format(arena, "random_%" PRIu64 ".py", seed);
@@ -29,96 +29,100 @@ const char *selftest_write_kernel(Arena *arena, const char *folder, uint64_t see
     return written ? spec : NULL;
 }
 
-static bool open_workshop(Workshop *workshop, Error *error) {
-    const SelftestOptions *options = &workshop->options;
-    Target *target = &workshop->target;
+static bool open_target(WorkerProcess *worker, Error *error) {
+    const SelftestOptions *options = &worker->options;
+    Target *target = &worker->target;
     *target = (Target){
         .kind = options->target, .architecture = options->architecture, .tensor_maps = true};
     if (!options->compile_only && options->target != TARGET_INTERPRETER) {
         DeviceOptions device = {.kind = options->target == TARGET_CUDA ? DEVICE_CUDA : DEVICE_CPU};
-        workshop->device = device_open(&device, error);
-        TRY(workshop->device);
+        worker->device = device_open(&device, error);
+        TRY(worker->device);
     }
     if (options->target != TARGET_CUDA)
         return true;
     DeviceProperties gpu = {.architecture = options->architecture > 0 ? options->architecture : 90};
-    if (workshop->device) {
-        gpu = *device_properties(workshop->device);
+    if (worker->device) {
+        gpu = *device_properties(worker->device);
         target->tensor_maps = gpu.tensor_maps;
     }
     if (target->architecture == 0)
         target->architecture = gpu.architecture;
-    target->libdevice = toolkit_find_libdevice(&workshop->arena);
+    target->libdevice = toolkit_find_libdevice(&worker->arena);
     // Code for an older architecture runs only as PTX.
     if (target->architecture != gpu.architecture)
         return true;
     Ptxas ptxas;
-    TRY(toolkit_find_ptxas(&workshop->arena, gpu.driver_version, target->architecture, &ptxas,
+    TRY(toolkit_find_ptxas(&worker->arena, gpu.driver_version, target->architecture, &ptxas,
                            error));
     target->ptxas = ptxas.path;
     target->shared_limit = gpu.shared_limit;
     return true;
 }
 
-static bool try_kernel(const Workshop *workshop, Differential *differential, Error *error) {
-    Compiler *compiler = workshop->compiler;
+static bool try_kernel(const WorkerProcess *worker, Differential *differential, Error *error) {
+    Compiler *compiler = worker->compiler;
     DifferentialBuild build = {0};
-    bool interpreted = workshop->target.kind == TARGET_INTERPRETER;
+    bool interpreted = worker->target.kind == TARGET_INTERPRETER;
     if (interpreted)
         build.storages = differential_inputs(differential);
     else
-        TRY(differential_build(differential, compiler, &workshop->target,
-                               workshop->options.with_bounds, &build, error));
-    if (workshop->options.compile_only)
+        TRY(differential_build(differential, compiler, &worker->target, worker->options.with_bounds,
+                               &build, error));
+    if (worker->options.compile_only)
         return true;
     if (!differential_interpret(differential, compiler, error))
         return fail_within(error, "in the interpreter");
     TRY(interpreted ? differential_interpret_plainly(differential, compiler, build.storages, error)
-                    : differential_launch(differential, workshop->device, &build, error));
+                    : differential_launch(differential, worker->device, &build, error));
     const char *difference = differential_compare(differential, build.storages);
     return !difference || fail(error, ERROR_INTERNAL, "%s", difference);
 }
 
-static SelftestAnswer try_seed(const Workshop *workshop, uint64_t seed) {
-    SelftestAnswer answer = {.outcome = SELFTEST_PASSED};
+static SelftestReply try_seed(const WorkerProcess *worker, uint64_t seed) {
+    SelftestReply reply = {.outcome = SELFTEST_PASSED};
     Arena arena = {0};
     Differential differential = {0};
-    const char *folder = arena_format(&arena, "%s/%" PRIu64, workshop->folder, seed);
-    const char *spec = selftest_write_kernel(&arena, folder, seed, &answer.error);
-    if (!spec || !differential_open(&differential, spec, (SpecOverrides){0}, &answer.error) ||
-        !try_kernel(workshop, &differential, &answer.error))
-        answer.outcome = answer.error.kind == ERROR_PRUNED ? SELFTEST_PRUNED : SELFTEST_FAILED;
-    answer.must_stop = workshop->device && device_is_lost(workshop->device);
+    const char *folder = arena_format(&arena, "%s/%" PRIu64, worker->folder, seed);
+    const char *spec = selftest_write_kernel(&arena, folder, seed, &reply.error);
+    if (!spec || !differential_open(&differential, spec, (SpecOverrides){0}, &reply.error) ||
+        !try_kernel(worker, &differential, &reply.error))
+        reply.outcome = reply.error.kind == ERROR_PRUNED ? SELFTEST_PRUNED : SELFTEST_FAILED;
+    reply.must_stop = worker->device && device_is_lost(worker->device);
     differential_close(&differential);
     folder_remove(folder);
     arena_release(&arena);
-    return answer;
+    return reply;
 }
 
-static bool receive(Arena *arena, void *to, size_t wanted, Error *error) {
-    size_t bytes = 0;
-    const void *message = message_receive(arena, PROCESS_CHANNEL, 0, &bytes, error);
-    TRY(message &&
-        (bytes == wanted || fail(error, ERROR_INTERNAL, "a message has the wrong size")));
-    memcpy(to, message, bytes);
-    return true;
+void selftest_request_transfer(Wire *wire, void *message) {
+    wire_value(wire, message, sizeof(SelftestRequest));
+}
+
+void selftest_reply_transfer(Wire *wire, void *message) {
+    wire_value(wire, message, sizeof(SelftestReply));
+}
+
+static bool receive(Arena *arena, SelftestRequest *request, Error *error) {
+    return wire_receive(arena, PROCESS_CHANNEL, 0, selftest_request_transfer, request, error);
 }
 
 bool selftest_serve(const char *folder, Error *error) {
-    Workshop workshop = {.folder = folder, .compiler = compiler_create()};
-    SelftestAnswer answer = {0};
-    bool sound = receive(&workshop.arena, &workshop.options, sizeof workshop.options, error);
-    answer.must_stop = sound && !open_workshop(&workshop, &answer.error);
-    while (sound) {
-        uint64_t seed = 0;
-        sound = message_send(PROCESS_CHANNEL, &answer, sizeof answer, error);
-        if (!sound || answer.must_stop || !receive(&workshop.arena, &seed, sizeof seed, error))
+    WorkerProcess worker = {.folder = folder, .compiler = compiler_create()};
+    SelftestRequest request = {0};
+    SelftestReply reply = {0};
+    bool ok = receive(&worker.arena, &request, error);
+    worker.options = request.options;
+    reply.must_stop = ok && !open_target(&worker, &reply.error);
+    while (ok) {
+        ok = wire_send(PROCESS_CHANNEL, selftest_reply_transfer, &reply, error);
+        if (!ok || reply.must_stop || !receive(&worker.arena, &request, error))
             break;
-        answer = try_seed(&workshop, seed);
+        reply = try_seed(&worker, request.seed);
     }
-    if (workshop.device)
-        device_close(workshop.device);
-    compiler_destroy(workshop.compiler);
-    arena_release(&workshop.arena);
-    return sound;
+    if (worker.device)
+        device_close(worker.device);
+    compiler_destroy(worker.compiler);
+    arena_release(&worker.arena);
+    return ok;
 }

@@ -221,6 +221,20 @@ void runner_hurry(Runner *runner, int case_id) {
 
 // ---- The loop
 
+bool client_start_child(Runner *runner, Child *child, const char *command,
+                        const char *const *environment, Error *error) {
+    ChildOptions options = {.arguments = (const char *[]){command, NULL},
+                            .environment = environment,
+                            .reports_progress = true};
+    TRY(child_start(child, &options, error));
+    struct epoll_event event = {.events = EPOLLIN};
+    if (epoll_ctl(runner->events, EPOLL_CTL_ADD, child_descriptor(child), &event) == 0)
+        return true;
+    fail(error, ERROR_SYSTEM, "cannot watch a child process: %s", strerror(errno));
+    child_stop(child);
+    return false;
+}
+
 static void keep_ticking(Runner *runner) {
     bool wanted = !runner->failed && (runner->activity != RUNNER_IDLE || runner->jobs);
     if (wanted != runner->ticking) {

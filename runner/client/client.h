@@ -9,7 +9,7 @@
 #include "runner/protocol.h"
 
 // Deaths of a child that nobody can be blamed for, before the work at hand is given up.
-enum { MAX_LOSSES = 3 };
+enum { MAX_DEATHS = 3 };
 
 typedef struct {
     EncodedCandidate encoded_candidate;
@@ -23,7 +23,7 @@ typedef enum { DIAGNOSIS_NONE, DIAGNOSIS_WAITING, DIAGNOSIS_READY } DiagnosisSta
 typedef struct Verification {
     int64_t sequence;
     int candidate;
-    int losses; // of the runner, with nobody to blame
+    int deaths; // of the runner, with nobody to blame
     DiagnosisState diagnosis;
     SharedFile reference_data;
     TaskReply task_reply; // that came with the reference data
@@ -37,7 +37,7 @@ typedef struct {
     int *launches;    // from malloc
     int count;
     bool counters; // instead of times
-    int losses;
+    int deaths;
 } Batch;
 
 typedef struct {
@@ -70,7 +70,7 @@ typedef struct {
     bool open;          // in the runner, unless it has been evicted
     bool has_reference; // there too; timing needs none
     int opening;        // counts the times that it was opened
-    int losses;
+    int deaths;
     LIST(ClientCandidate) candidates; // by number
     Verification *first, *last, *spare;
     Batch batch;
@@ -82,7 +82,7 @@ typedef struct ReferenceProcess {
     TaskKind kind;
     Verification *diagnosis; // or NULL, for the case's own reference data
     Error last_failure;
-    int losses;
+    int deaths;
     Child child;
     struct ReferenceProcess *next;
 } ReferenceProcess;
@@ -127,6 +127,10 @@ void client_emit_verdict(Runner *runner, const ClientCase *owner, int candidate,
 RunnerEvent *client_emit(Runner *runner, RunnerEventKind kind, int case_id);
 void client_fail(Runner *runner, const Error *error);
 void client_fail_case(Runner *runner, ClientCase *owner, const Error *error); // closes it
+
+// Starts one of this program's hidden commands, whose replies then wake `runner_descriptor`.
+MUST_CHECK bool client_start_child(Runner *runner, Child *child, const char *command,
+                                   const char *const *environment, Error *error);
 
 // Gives the request its verdict, and ends it.
 void client_answer(Runner *runner, ClientCase *owner, Verification *verification, Verdict verdict);

@@ -7,16 +7,12 @@
 // ---- Giving orders
 
 static void send_request(Runner *runner, Request *request, Activity activity) {
-    Arena arena = {0};
-    Wire wire = {.arena = &arena};
     request->closed = runner->closed.items;
     request->closed_count = runner->closed.count;
-    request_transfer(&wire, request);
-    child_ask(&runner->child, &wire);
+    child_send(&runner->child, request_transfer, request, 0);
     runner->closed.count = 0;
     runner->activity = activity;
     runner->active_case = request->case_id;
-    arena_release(&arena);
 }
 
 void requests_start(Runner *runner) {
@@ -25,7 +21,7 @@ void requests_start(Runner *runner) {
     bool chosen = getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY");
     const char *environment[] = {chosen ? NULL : "GOMP_SPINCOUNT=10000", NULL};
     Error error;
-    if (!child_start(&runner->child, "_runner", environment, runner->events, &error)) {
+    if (!client_start_child(runner, &runner->child, "_runner", environment, &error)) {
         client_fail(runner, &error);
         return;
     }
@@ -187,7 +183,7 @@ static void take_start(Runner *runner, const Reply *reply) {
 static void take_opening(Runner *runner, ClientCase *owner, const Reply *reply) {
     if (reply->kind == REPLY_DONE) {
         owner->open = true;
-        owner->losses = 0;
+        owner->deaths = 0;
         if (!owner->announced)
             announce(runner, owner);
     } else if (reply->plain_failed && !owner->announced && reply->error.kind != ERROR_MISSING) {
@@ -306,37 +302,37 @@ static void take_reply(Runner *runner, const Reply *reply) {
 // Whether a death that nobody is blamed for is worth another try.
 static bool may_retry(Runner *runner) {
     if (runner->activity == RUNNER_STARTING)
-        return ++runner->failed_starts < MAX_LOSSES;
+        return ++runner->failed_starts < MAX_DEATHS;
     ClientCase *owner = runner->activity ? runner->cases.items[runner->active_case] : NULL;
     if (!owner)
         return true;
-    int *losses = runner->activity == RUNNER_OPENING  ? &owner->losses
-                  : runner->activity == RUNNER_TIMING ? &owner->batch.losses
-                                                      : &runner->active_verification->losses;
-    return ++*losses < MAX_LOSSES;
+    int *deaths = runner->activity == RUNNER_OPENING  ? &owner->deaths
+                  : runner->activity == RUNNER_TIMING ? &owner->batch.deaths
+                                                      : &runner->active_verification->deaths;
+    return ++*deaths < MAX_DEATHS;
 }
 
 // Treats a death as the report that the runner would have given.
-static void take_loss(Runner *runner, const Loss *loss) {
-    Reply reply = {.kind = REPLY_FAILED, .device_lost = true, .candidate = loss->running};
-    bool late = loss->passed_seconds > 0;
-    if ((loss->running == RUNNING_NONE || loss->from_outside) && may_retry(runner)) {
+static void take_death(Runner *runner, const ChildDeath *death) {
+    Reply reply = {.kind = REPLY_FAILED, .device_lost = true, .candidate = death->running};
+    bool late = death->timeout > 0;
+    if ((death->running == RUNNING_NONE || death->from_outside) && may_retry(runner)) {
         runner->activity = RUNNER_IDLE;
-    } else if (loss->running >= 0) {
+    } else if (death->running >= 0) {
         if (late)
             fail(&reply.error, ERROR_TIMEOUT, "a launch took more than %g s (--timeout)",
-                 loss->passed_seconds);
+                 death->timeout);
         else
-            fail(&reply.error, ERROR_FAULT, "the process that ran it %s", loss->how);
+            fail(&reply.error, ERROR_FAULT, "the process that ran it %s", death->how);
         reply.kind = REPLY_VERDICT;
         reply.verdict =
             (Verdict){late ? STATUS_TIMEOUT : STATUS_FAULT,
                       late ? "launch too slow" : "stray access or trap", reply.error.message};
     } else {
-        reply.plain_failed = loss->running == RUNNING_PLAIN_BUILD;
+        reply.plain_failed = death->running == RUNNING_PLAIN_BUILD;
         fail(&reply.error, ERROR_SYSTEM, "the process that %s %s",
              reply.plain_failed ? "ran a plain build" : "holds the device",
-             late ? "stopped answering" : loss->how);
+             late ? "stopped answering" : death->how);
     }
     take_reply(runner, &reply);
 }
@@ -344,18 +340,15 @@ static void take_loss(Runner *runner, const Loss *loss) {
 void requests_advance(Runner *runner) {
     // Events point into the report.
     Arena *arena = &runner->event_arena;
-    Wire wire;
-    Loss loss;
+    Reply reply;
+    ChildDeath death;
     ChildState state = child_is_running(&runner->child)
-                           ? child_check(&runner->child, arena, &wire, &loss)
+                           ? child_check(&runner->child, arena, reply_transfer, &reply, &death)
                            : CHILD_WORKING;
-    if (state == CHILD_ANSWERED) {
-        Reply reply;
-        reply_transfer(&wire, &reply);
+    if (state == CHILD_REPLIED)
         take_reply(runner, &reply);
-    } else if (state == CHILD_LOST) {
-        take_loss(runner, &loss);
-    }
+    else if (state == CHILD_DIED)
+        take_death(runner, &death);
     if (!runner->started && !runner->failed && !child_is_running(&runner->child))
         requests_start(runner);
     while (runner->started && !runner->failed && runner->activity == RUNNER_IDLE &&

@@ -96,10 +96,8 @@ static bool start_process(Runner *runner, ReferenceProcess *process, Arena *aren
                  .output = output->path,
                  .folder = owner->folder};
     list_configs(process, arena, &task);
-    TRY(child_start(&process->child, "_reference", environment, runner->events, error));
-    Wire wire = {.arena = arena};
-    task_transfer(&wire, &task);
-    child_ask(&process->child, &wire);
+    TRY(client_start_child(runner, &process->child, "_reference", environment, error));
+    child_send(&process->child, task_transfer, &task, 0);
     return true;
 }
 
@@ -155,17 +153,17 @@ static void note_failure(ReferenceProcess *process, int config, const Error *err
 }
 
 // A config that takes the process down is out, and the others get a new process.
-static void handle_loss(Runner *runner, ReferenceProcess *process, const Loss *loss) {
-    if (loss->from_outside && ++process->losses < MAX_LOSSES)
+static void take_death(Runner *runner, ReferenceProcess *process, const ChildDeath *death) {
+    if (death->from_outside && ++process->deaths < MAX_DEATHS)
         return;
     const Spec *spec = process->owner->tuned->spec;
     Error error;
-    if (loss->passed_seconds > 0)
-        fail(&error, ERROR_COMPILE, "it took more than %g s", loss->passed_seconds);
+    if (death->timeout > 0)
+        fail(&error, ERROR_COMPILE, "it took more than %g s", death->timeout);
     else
-        fail(&error, ERROR_COMPILE, "its process %s", loss->how);
-    if (process->kind == TASK_CONFIGS && !process->diagnosis && loss->running >= 0) {
-        note_failure(process, loss->running, &error);
+        fail(&error, ERROR_COMPILE, "its process %s", death->how);
+    if (process->kind == TASK_CONFIGS && !process->diagnosis && death->running >= 0) {
+        note_failure(process, death->running, &error);
         return;
     }
     if (!process->diagnosis) {
@@ -178,17 +176,16 @@ static void handle_loss(Runner *runner, ReferenceProcess *process, const Loss *l
 // Returns false if the list of jobs may have changed.
 static bool listen_to(Runner *runner, ReferenceProcess *process, Arena *arena) {
     for (;;) {
-        Wire wire;
-        Loss loss;
-        ChildState state = child_check(&process->child, arena, &wire, &loss);
+        TaskReply task_reply;
+        ChildDeath death;
+        ChildState state =
+            child_check(&process->child, arena, task_reply_transfer, &task_reply, &death);
         if (state == CHILD_WORKING)
             return true;
-        if (state == CHILD_LOST) {
-            handle_loss(runner, process, &loss);
+        if (state == CHILD_DIED) {
+            take_death(runner, process, &death);
             return false;
         }
-        TaskReply task_reply;
-        wire_value(&wire, &task_reply, sizeof task_reply);
         if (task_reply.kind == TASK_CONFIG_FAILED) {
             note_failure(process, task_reply.config, &task_reply.error);
             continue;

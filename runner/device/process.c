@@ -382,18 +382,15 @@ static void assign_blame(int running, Reply *reply) {
 }
 
 static bool serve_request(Server *server, Arena *arena) {
-    Wire in, out = {.arena = arena};
     Request request;
     Reply reply = {.kind = REPLY_DONE};
     Error error;
-    TRY(wire_receive(arena, PROCESS_CHANNEL, &in, &error));
-    request_transfer(&in, &request);
+    TRY(wire_receive(arena, PROCESS_CHANNEL, 0, request_transfer, &request, &error));
     if (!carry_out(server, &request, arena, &reply))
         assign_blame(server->progress->running, &reply);
     reply.device_lost |= server->device && device_is_lost(server->device);
     progress_set(server->progress, RUNNING_NONE, 0);
-    reply_transfer(&out, &reply);
-    TRY(wire_send(&out, PROCESS_CHANNEL, &error));
+    TRY(wire_send(PROCESS_CHANNEL, reply_transfer, &reply, &error));
     // Compilers can start on the target while this runs. The next order would report a failure.
     if (request.kind == REQUEST_START && reply.kind == REPLY_DONE && open_device(server, &error))
         device_timer(server->device);

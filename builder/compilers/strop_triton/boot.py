@@ -9,12 +9,32 @@ from typing import Any
 
 PACKAGE = "strop_triton"
 CHANNEL = 3
+ALIGNMENT = 16
 
 if not sys.path[0]:
     del sys.path[0]  # the current folder, where `triton` may be anything
 os.set_inheritable(CHANNEL, False)
 incoming = os.fdopen(CHANNEL, "rb", closefd=False)
-sources = json.loads(incoming.read(int.from_bytes(incoming.read(8), "little")))
+outgoing = os.fdopen(CHANNEL, "wb", closefd=False)
+
+
+def receive() -> Any:
+    """The JSON of the next message, or None at the end. base/wire.h describes the encoding."""
+    message = incoming.read(int.from_bytes(incoming.read(8), "little"))
+    length = int.from_bytes(message[:8], "little")
+    return json.loads(message[ALIGNMENT : ALIGNMENT + length]) if message else None
+
+
+def send(answer: dict[str, Any], product: bytes) -> None:
+    message = b"".join(
+        len(text).to_bytes(ALIGNMENT, "little") + text + bytes(ALIGNMENT - len(text) % ALIGNMENT)
+        for text in (json.dumps(answer).encode(), product)
+    )
+    outgoing.write(len(message).to_bytes(8, "little") + message)
+    outgoing.flush()
+
+
+sources = receive()
 
 
 class Embedded:
@@ -33,4 +53,4 @@ class Embedded:
 
 
 sys.meta_path.insert(0, Embedded())
-importlib.import_module(f"{PACKAGE}.server").serve(incoming, CHANNEL, sys.argv.pop())
+importlib.import_module(f"{PACKAGE}.server").serve(receive, send)

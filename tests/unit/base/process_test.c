@@ -2,6 +2,7 @@
 #include "base/process.h"
 #include "tests/unit/unit.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
@@ -37,25 +38,6 @@ TEST(process_run_reports_each_bad_end) {
     assert_fails(process_run(arena, &lost, 0, &outcome, error), ERROR_SYSTEM, "No such file");
 }
 
-TEST(messages_keep_their_boundaries) {
-    Process echo;
-    assert_ok(
-        process_start(&(ProcessOptions){SHELL("exec cat <&3 >&3"), .channel = true}, &echo, error));
-    assert_ok(message_send(echo.channel, "one", 3, error) &&
-              message_send(echo.channel, "", 0, error));
-    size_t bytes;
-    assert_string_equal(message_receive(arena, echo.channel, 0, &bytes, error), "one");
-    assert_ok(message_receive(arena, echo.channel, 0, &bytes, error) && bytes == 0);
-    assert_fails(message_receive(arena, echo.channel, clock_now() + 0.01, &bytes, error),
-                 ERROR_TIMEOUT, "deadline");
-    assert_false(process_wait(&echo, clock_now() + 0.001, NULL));
-    kill(echo.id, SIGKILL);
-    assert_fails(message_receive(arena, echo.channel, 0, &bytes, error), ERROR_SYSTEM, "closed");
-    assert_fails(message_send(echo.channel, "x", 1, error), ERROR_SYSTEM, "cannot send");
-    process_kill(&echo, NULL);
-    process_kill(&echo, NULL);
-}
-
 static void *start_sleeper(void *process) {
     ProcessOptions options = {.arguments = (const char *[]){"sleep", "100", NULL}};
     return process_start(&options, process, &(Error){0}) ? process : NULL;
@@ -80,7 +62,7 @@ TEST(process_kill_takes_the_grandchildren) {
     assert_int_equal(read(output, &(char){0}, 1), 1);
     process_kill(&shell, NULL);
     // The pipe closes only once no one holds it.
-    assert_fails(message_receive(arena, output, clock_now() + 30, NULL, error), ERROR_SYSTEM,
-                 "closed");
+    assert_int_equal(poll(&(struct pollfd){output, POLLIN, 0}, 1, 30000), 1);
+    assert_int_equal(read(output, &(char){0}, 1), 0);
     close(output);
 }

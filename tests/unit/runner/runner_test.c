@@ -217,13 +217,12 @@ TEST(runner_requests_survive_the_wire) {
                     .launches = (const int[]){4, 3, 4},
                     .launch_count = 3,
                     .mismatch = {.reason = ""}};
-    Wire wire = {.arena = arena};
-    request_transfer(&wire, &sent);
-    const char *path = test_write("order", "");
+    const char *path = test_write("request", "");
     Mapping mapping;
-    assert_ok(wire_save(&wire, path, error) && mapping_open(&mapping, path, false, error));
+    assert_ok(wire_save(path, request_transfer, &sent, error) &&
+              mapping_open(&mapping, path, false, error));
     Request received;
-    request_transfer(&(Wire){.cursor = mapping.data}, &received);
+    assert_ok(wire_decode(mapping.data, mapping.bytes, request_transfer, &received, error));
     assert_ptr_not_equal(received.new_candidates[0].image, new_candidates[0].image);
     assert_memory_equal(received.new_candidates[0].image, "a\0b", 3);
     assert_string_equal(received.new_candidates[1].config, "{\"A\":1}");
