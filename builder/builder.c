@@ -59,8 +59,9 @@ static bool draft_own(Builder *builder, Arena *arena, const Target *target, Draf
                       Error *error) {
     const Binding *binding = draft->binding;
     if (binding->num_ctas != 1)
-        return fail(error, ERROR_COMPILE,
-                    "num_ctas is %d; only --compiler triton takes more than 1", binding->num_ctas);
+        return fail_because(error, ERROR_COMPILE, "num_ctas above 1 needs --compiler triton",
+                            "num_ctas is %d; only --compiler triton takes more than 1",
+                            binding->num_ctas);
     draft->function =
         compiler_lower(builder_own_compiler(builder), arena, &binding->call, target, error);
     TRY(draft->function);

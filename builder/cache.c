@@ -12,7 +12,8 @@ enum { DEFAULT_LIMIT_MB = 2048, MAX_ENTRY_BYTES = 1 << 28 };
 
 enum { ENTRY_IMAGE, ENTRY_PRUNED, ENTRY_LISTING };
 
-// An entry is this, then an encoded image, the reason for pruning or a listing.
+// An entry is this, then an encoded image, a listing, or the Error that pruned the build, cut at
+// the end of its message.
 typedef struct {
     Hash checksum; // of the key, `kind` and the payload
     uint64_t kind;
@@ -59,6 +60,12 @@ static Hash checksum(Hash key, uint64_t kind, const char *payload, size_t bytes)
     return hash_bytes(hash_integer(key, (int64_t)kind), payload, bytes);
 }
 
+static const Error *read_pruning(Arena *arena, const char *payload, size_t bytes) {
+    Error *error = ARENA_NEW(arena, Error);
+    memcpy(error, payload, bytes < sizeof *error ? bytes : sizeof *error - 1);
+    return error;
+}
+
 bool cache_load_build(const Cache *cache, Arena *arena, Hash key, CachedBuild *build) {
     Arena passing = {0};
     Error ignored;
@@ -72,7 +79,7 @@ bool cache_load_build(const Cache *cache, Arena *arena, Hash key, CachedBuild *b
         bytes -= sizeof header;
         memcpy(&header, entry, sizeof header);
         *build = (CachedBuild){
-            .pruned = header.kind == ENTRY_PRUNED ? arena_string(arena, payload) : NULL,
+            .pruned = header.kind == ENTRY_PRUNED ? read_pruning(arena, payload, bytes) : NULL,
             .listing = header.kind == ENTRY_LISTING ? arena_string(arena, payload) : NULL};
         sound = hash_equal(header.checksum, checksum(key, header.kind, payload, bytes)) &&
                 (header.kind != ENTRY_IMAGE ||
@@ -91,8 +98,11 @@ void cache_store_build(Cache *cache, Hash key, const CachedBuild *build) {
                                                    : ENTRY_IMAGE};
     if (header.kind == ENTRY_IMAGE)
         image_encode(&build->image, &payload);
+    else if (build->pruned)
+        text_append_bytes(&payload, build->pruned,
+                          offsetof(Error, message) + strlen(build->pruned->message));
     else
-        text_append(&payload, build->pruned ? build->pruned : build->listing);
+        text_append(&payload, build->listing);
     header.checksum = checksum(key, header.kind, text_string(&payload), payload.length);
     text_append_bytes(&entry, &header, sizeof header);
     text_append_bytes(&entry, text_string(&payload), payload.length);

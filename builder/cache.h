@@ -21,7 +21,7 @@ MUST_CHECK bool cache_open(Arena *arena, Cache *cache, Error *error);
 void cache_note_write(Cache *cache, const Error *error);
 
 typedef struct {
-    const char *pruned; // why there is no image, or NULL
+    const Error *pruned; // why there is no image, or NULL
     KernelImage image;
     const char *listing; // stored in place of the image, or NULL
 } CachedBuild;

@@ -83,12 +83,10 @@ static bool load_build(BuildService *service, Build *build) {
             cache_load_build(&service->cache, &build->arena, build->key, &cached));
         service->totals.loaded += !cached.listing;
     }
-    Error failure;
-    if (cached.pruned)
-        fail(&failure, ERROR_PRUNED, "%s", cached.pruned);
+
     build->image = cached.image;
     build->listing = cached.listing;
-    finish_build(build, cached.pruned ? &failure : NULL);
+    finish_build(build, cached.pruned);
     return true;
 }
 
@@ -162,7 +160,7 @@ static void take_product(BuildService *service, const BuildJob *job, WorkerAnswe
     // line number is not part of the key.
     if (built || error->kind == ERROR_PRUNED)
         cache_store_build(&service->cache, build->key,
-                          &(CachedBuild){.pruned = built ? NULL : error->message,
+                          &(CachedBuild){.pruned = built ? NULL : error,
                                          .image = build->image,
                                          .listing = build->listing});
     finish_build(build, built ? NULL : error);

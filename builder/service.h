@@ -107,7 +107,7 @@ void build_service_collect(BuildService *service, const struct pollfd *descripto
 void build_release(Build *build);
 
 // The verdict on a candidate that could not be built. Its reason points into `error`.
-Verdict build_failure_verdict(Arena *arena, const Error *error);
+Verdict build_failure_verdict(const Error *error);
 
 typedef struct {
     const Case *tuned;

@@ -92,12 +92,13 @@ static bool launch_for_sample(Device *device, const Launch *launch, int sample, 
     const int *limit = device->properties.grid_limit;
     for (int axis = 0; axis < 3; axis++) {
         if (launch->grid[axis] < 0)
-            return fail(error, ERROR_INPUT, "axis %d of the grid is %" PRId64 ", below 0", axis,
-                        launch->grid[axis]);
+            return fail_because(error, ERROR_INPUT, "the grid is too large",
+                                "axis %d of the grid is %" PRId64 ", below 0", axis,
+                                launch->grid[axis]);
         if (launch->grid[axis] > limit[axis])
-            return fail(error, ERROR_PRUNED,
-                        "axis %d of the grid has %" PRId64 " programs, and the limit is %d", axis,
-                        launch->grid[axis], limit[axis]);
+            return fail_because(error, ERROR_PRUNED, "the grid is too large",
+                                "axis %d of the grid has %" PRId64 " programs, and the limit is %d",
+                                axis, launch->grid[axis], limit[axis]);
     }
     if (!launch->grid[0] || !launch->grid[1] || !launch->grid[2])
         return device_check_sound(device, error);

@@ -62,8 +62,9 @@ typedef struct {
 
     int candidate;
     Status status;
-    const char *cause;  // a few words to group by; NULL for STATUS_OK
-    const char *reason; // the details; NULL for STATUS_OK
+    const char *cause;    // a few words to group by; NULL for STATUS_OK
+    const char *reason;   // the details; NULL for STATUS_OK
+    const char *mismatch; // for STATUS_WRONG, `reason` without what interpreting the config showed
     bool abandons_batch;
 
     const double *times_us;

@@ -39,8 +39,10 @@ static bool bind_option(const Reader *reader, Arguments scope, const char *name,
     TRY(value->kind == ARGUMENT_NONE || value_to_integer(reader, name, value, &integer));
     *option = (int)integer;
     return (integer >= least && integer <= most) ||
-           fail(reader->error, integer > most ? ERROR_PRUNED : ERROR_COMPILE,
-                "%s is %lld; expected %d to %d", name, (long long)integer, least, most);
+           fail_because(reader->error, integer > most ? ERROR_PRUNED : ERROR_COMPILE,
+                        arena_format(reader->arena, "%s is too %s", name,
+                                     integer > most ? "large" : "small"),
+                        "%s is %lld; expected %d to %d", name, (long long)integer, least, most);
 }
 
 static bool bind_schedule(const Reader *reader, Arguments scope, Schedule *schedule) {
@@ -62,8 +64,8 @@ static bool bind_options(const Reader *reader, Binding *binding) {
     TRY(bind_schedule(reader, scope, &options->schedule));
     TRY(bind_option(reader, scope, "num_ctas", 1, MAX_CLUSTER, &binding->num_ctas));
     if (options->num_warps & (options->num_warps - 1) && !binding->cuda)
-        return fail(reader->error, ERROR_COMPILE, "num_warps is %d; expected a power of two",
-                    options->num_warps);
+        return fail_because(reader->error, ERROR_COMPILE, "num_warps is not a power of two",
+                            "num_warps is %d; expected a power of two", options->num_warps);
     return true;
 }
 
@@ -86,8 +88,9 @@ static bool bind_grid(const Reader *reader, const Template *template, Arguments 
     TRY(value_to_integers(reader, template->key, &value, 0, sides, 3) >= 0);
     for (int axis = 0; axis < 3; axis++) {
         if (sides[axis] > INT32_MAX)
-            return fail(reader->error, ERROR_PRUNED, "grid[%d] is %lld; the limit is %d", axis,
-                        (long long)sides[axis], INT32_MAX);
+            return fail_because(reader->error, ERROR_PRUNED, "the grid is too large",
+                                "grid[%d] is %lld; the limit is %d", axis, (long long)sides[axis],
+                                INT32_MAX);
         grid[axis] = (int32_t)sides[axis];
     }
     return true;

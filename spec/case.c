@@ -374,6 +374,7 @@ void case_destroy(Case *tuned) {
 
 bool case_fail_within(const Case *tuned, Error *error) {
     const Spec *spec = tuned->spec;
+    error->names_spec = true;
     if (spec->shape_count == 1 && !spec->details->one_of_several && !spec->overrides.shape)
         return fail_within(error, "%s", spec->path);
     Arena arena = {0};

@@ -234,11 +234,11 @@ static bool bind_block(const Reader *reader, const StepTemplate *template, Argum
         value_to_integers(reader, template->shared_bytes.key, &value, 0, &shared, 1) >= 0);
     double threads = (double)sides[0] * (double)sides[1] * (double)sides[2];
     if (threads > MAX_THREADS)
-        return fail(reader->error, ERROR_PRUNED, "needs %.0f threads, and the limit is %d", threads,
-                    MAX_THREADS);
+        return fail_because(reader->error, ERROR_PRUNED, "too many threads",
+                            "needs %.0f threads, and the limit is %d", threads, MAX_THREADS);
     if (sides[2] > MAX_BLOCK_Z)
-        return fail(reader->error, ERROR_PRUNED, "block[2] is %d; the limit is %d", (int)sides[2],
-                    MAX_BLOCK_Z);
+        return fail_because(reader->error, ERROR_PRUNED, "too many threads",
+                            "block[2] is %d; the limit is %d", (int)sides[2], MAX_BLOCK_Z);
     for (int axis = 0; axis < 3; axis++)
         call->block[axis] = (int)sides[axis];
     call->shared_bytes = shared;

@@ -91,6 +91,11 @@ static bool read_spec(Spec *spec, Error *error) {
     return read_reference(&reader, json_object_get(root, "reference"), &spec->reference);
 }
 
+bool spec_fail_within(const Spec *spec, Error *error) {
+    error->names_spec = true;
+    return fail_within(error, "%s", spec->path);
+}
+
 // Takes over the reference to `root`.
 static Spec *create(const char *path, const char *folder, json_t *root, SpecOverrides overrides,
                     Error *error) {
@@ -110,7 +115,7 @@ static Spec *create(const char *path, const char *folder, json_t *root, SpecOver
     };
     if (read_spec(spec, error))
         return spec;
-    fail_within(error, "%s", path);
+    spec_fail_within(spec, error);
     spec_destroy(spec);
     return NULL;
 }

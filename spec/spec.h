@@ -82,6 +82,8 @@ typedef struct {
 
 MUST_CHECK Spec *spec_load(const char *path, SpecOverrides overrides, Error *error);
 void spec_destroy(Spec *spec);
+// Puts the spec's path before the message. Returns false.
+bool spec_fail_within(const Spec *spec, Error *error);
 Hash spec_hash_sources(const Spec *spec); // of its kernels' files
 bool spec_uses(const Spec *spec, CompilerKind kind);
 bool spec_needs_gpu(const Spec *spec);

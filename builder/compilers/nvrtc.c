@@ -79,8 +79,9 @@ static bool nvrtc_name(void *compiler, const Binding *binding, const Target *tar
     const CudaCall *call = binding->cuda;
     const CudaKernelSource *kernel = call->kernel;
     if (call->shared_bytes > target_shared_limit(target))
-        return fail(error, ERROR_PRUNED, "needs %lld bytes of shared memory, and the limit is %d",
-                    (long long)call->shared_bytes, target_shared_limit(target));
+        return fail_because(error, ERROR_PRUNED, "too much shared memory",
+                            "needs %lld bytes of shared memory, and the limit is %d",
+                            (long long)call->shared_bytes, target_shared_limit(target));
     int64_t facts[] = {call->block[0],
                        call->block[1],
                        call->block[2],
@@ -247,9 +248,35 @@ static char *fetch(Arena *arena, void *program, int (*get_size)(void *, size_t *
     return product;
 }
 
-static bool explain(int status, const char *log, Error *error) {
-    static const char *const limits[] = {"static assertion failed", "uses too much shared data",
-                                         "uses too much parameter space"};
+// NVRTC reports only in text. A complaint reads "file(line): error: what", except for ptxas's.
+static void read_complaint(Arena *arena, const char *complaint, const char *source_path,
+                           Error *error) {
+    static const struct {
+        const char *words, *cause;
+    } limits[] = {{"static assertion failed", NULL},
+                  {"uses too much shared data", "too much shared memory"},
+                  {"uses too much parameter space", "too many bytes of parameters"}};
+    const char *place_end = strstr(complaint, "): ");
+    const char *bracket =
+        place_end ? memrchr(complaint, '(', (size_t)(place_end - complaint)) : NULL;
+    if (bracket) {
+        const char *file = arena_substring(arena, complaint, (size_t)(bracket - complaint));
+        error_set_location(error, strcmp(file, path_name(source_path)) == 0 ? source_path : file,
+                           (int)strtol(bracket + 1, NULL, 10), 0);
+        const char *what = strstr(place_end + 3, ": ");
+        error_set_cause(error, what ? what + 2 : place_end + 3);
+    }
+    for (int i = 0; i < COUNT_OF(limits); i++) {
+        if (!strstr(complaint, limits[i].words))
+            continue;
+        error->kind = ERROR_PRUNED;
+        if (limits[i].cause)
+            error_set_cause(error, limits[i].cause);
+    }
+}
+
+static bool explain(Arena *arena, int status, const char *log, const char *source_path,
+                    Error *error) {
     // Warnings may come first.
     const char *start = strstr(log, "error") ? strstr(log, "error") : log;
     while (start > log && start[-1] != '\n')
@@ -260,11 +287,11 @@ static bool explain(int status, const char *log, Error *error) {
     ErrorKind kind = status == NVRTC_INVALID_OPTION  ? ERROR_INPUT
                      : status == NVRTC_OUT_OF_MEMORY ? ERROR_SYSTEM
                                                      : ERROR_COMPILE;
-    for (int i = 0; i < COUNT_OF(limits); i++)
-        if (memmem(start, strcspn(start, "\n"), limits[i], strlen(limits[i])))
-            kind = ERROR_PRUNED;
-    return length ? fail(error, kind, "%.*s", length, start)
-                  : fail(error, kind, "NVRTC failed with status %d", status);
+    if (!length)
+        return fail(error, kind, "NVRTC failed with status %d", status);
+    fail(error, kind, "%.*s", length, start);
+    read_complaint(arena, arena_substring(arena, start, strcspn(start, "\n")), source_path, error);
+    return false;
 }
 
 static bool compile(const Nvrtc *nvrtc, void *program, Arena *arena, const Binding *binding,
@@ -280,7 +307,7 @@ static bool compile(const Nvrtc *nvrtc, void *program, Arena *arena, const Bindi
     size_t bytes = 0;
     const char *log = fetch(arena, program, library->log_size, library->get_log, &bytes);
     if (status)
-        return explain(status, log, error);
+        return explain(arena, status, log, binding->cuda->kernel->source.path, error);
     if (options->assembler_log)
         text_append(options->assembler_log, log);
     const char *ptx = fetch(arena, program, library->ptx_size, library->get_ptx, &bytes);

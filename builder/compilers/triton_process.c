@@ -51,6 +51,10 @@ json_t *triton_process_ask(Child *triton, const json_t *request, Arena *arena, T
         return answer;
     fail(error, kind_of(json_get_string(answer, "error")), "%s",
          answer ? json_get_string(answer, "message") : "Triton's process gave a damaged answer");
+    if (json_object_get(answer, "cause"))
+        error_set_cause(error, json_get_string(answer, "cause"));
+    error_set_location(error, json_get_string(answer, "file"),
+                       (int)json_get_integer(answer, "line"), 0);
     json_decref(answer);
     return NULL;
 }

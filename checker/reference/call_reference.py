@@ -8,6 +8,7 @@ import importlib.util
 import inspect
 import json
 import sys
+import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,6 +24,8 @@ TORCH_NAMES = {
     "fp64": "float64",
 }
 NUMPY_NAMES = TORCH_NAMES | {"fp8e4m3": "float32", "fp8e5m2": "float32", "bf16": "float32"}
+
+LACKS_MODULE = 69  # EX_UNAVAILABLE, which external.c looks for
 
 
 def load_module(path: Path) -> ModuleType:
@@ -86,4 +89,10 @@ def main(request_path: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    try:
+        main(sys.argv[1])
+    except ImportError as problem:
+        if ModuleNotFoundError not in (type(problem), type(problem.__context__)):
+            raise
+        traceback.print_exc()
+        sys.exit(LACKS_MODULE)

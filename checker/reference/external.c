@@ -6,6 +6,7 @@
 #include "checker/reference/data.h"
 
 #include <string.h>
+#include <sysexits.h>
 
 enum { QUOTED_BYTES = 1500 };
 
@@ -18,7 +19,7 @@ bool external_run(ExternalCall *call, const char *const *arguments, Error *error
     const char *quoted = outcome.err;
     if (call->tuned->spec->reference.kind == REFERENCE_PYTHON && strlen(quoted) > QUOTED_BYTES)
         quoted += strlen(quoted) - QUOTED_BYTES;
-    bool lacks_module = strstr(outcome.err, "ModuleNotFoundError");
+    bool lacks_module = outcome.status == EX_UNAVAILABLE; // as call_reference.py ends then
     return fail(error, lacks_module ? ERROR_MISSING : ERROR_INPUT, "%s %s:\n%.*s", arguments[0],
                 outcome_describe(call->arena, &outcome), QUOTED_BYTES, quoted);
 }
@@ -96,8 +97,10 @@ static bool compute(ExternalCall *call, Error *error) {
     bool computed = kind == REFERENCE_C        ? call_c(call, error)
                     : kind == REFERENCE_PYTHON ? external_call_python(call, error)
                                                : read_files(call, error);
-    return computed ? save_outputs(call, error)
-                    : fail_within(error, "%s: reference", tuned->spec->path);
+    if (computed)
+        return save_outputs(call, error);
+    fail_within(error, "reference");
+    return spec_fail_within(tuned->spec, error);
 }
 
 bool reference_data_from_external(const Case *tuned, const Task *task, Error *error) {

@@ -67,8 +67,8 @@ static bool give(Arena *arena, const Case *tuned, const Task *task, ReferenceDat
         return reference_data_save(reference_data, task->output, error);
     if (error->kind == ERROR_COMPILE || error->kind == ERROR_PRUNED)
         error->kind = ERROR_INPUT;
-    return fail_within(error, "%s: reference: the config %s", spec->path,
-                       literals_format(arena, tuned->reference_config));
+    fail_within(error, "reference: the config %s", literals_format(arena, tuned->reference_config));
+    return spec_fail_within(spec, error);
 }
 
 bool reference_data_for_unread(const Case *tuned, const Task *task, const char *why,

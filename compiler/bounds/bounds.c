@@ -167,7 +167,7 @@ static bool copy_operation(Instrumenter *self, IrBuilder *builder, const IrOp *o
         *out = rule_access(builder, &self->memory, copy, in,
                            self->origins.of_value[op->operands[0]->id], before_cast(self, op));
     else if (op->code == IR_ASSEMBLY && !assembly_is_exact(op, in))
-        return ir_fail_at(self->error, ERROR_INPUT, op->location,
+        return ir_fail_at(self->error, ERROR_INPUT, op->location, NULL,
                           "the error of inline PTX is unknown: give the spec a \"tolerance\"");
     for (int i = 0; i < op->result_count; i++) {
         out[i].value = copy->results[i];

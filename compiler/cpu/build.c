@@ -34,10 +34,10 @@ const char *cpu_identity(Arena *arena) {
 static bool check_supported(const IrFunction *function, Error *error) {
     IR_WALK (op, function->body) {
         if (op->code == IR_ASSEMBLY)
-            return ir_fail_at(error, ERROR_COMPILE, op->location,
+            return ir_fail_at(error, ERROR_COMPILE, op->location, NULL,
                               "inline PTX cannot run on the CPU; it needs --target cuda");
         if (op->code == IR_LIBRARY_CALL && !ir_library_find(op->attributes.text))
-            return ir_fail_at(error, ERROR_COMPILE, op->location,
+            return ir_fail_at(error, ERROR_COMPILE, op->location, NULL,
                               "%s has no version for the CPU; it needs --target cuda",
                               op->attributes.text);
     }

@@ -42,9 +42,11 @@ static PyValue *merge_values(Lowering *self, IrOp *op, PyValue *first, PyValue *
         if (self->failed)
             return NULL;
         if (!value_same_structure(self, first, second))
-            return lower_fail(self, "%s is %s in one arm of a run-time branch and %s in the other",
-                              name ? arena_format(self->arena, "'%s'", name) : "the result",
-                              value_describe(self, first), value_describe(self, second));
+            return lower_fail_because(
+                self, "the arms of a branch give different types",
+                "%s is %s in one arm of a run-time branch and %s in the other",
+                name ? arena_format(self->arena, "'%s'", name) : "the result",
+                value_describe(self, first), value_describe(self, second));
     }
     IrValues arms[2] = {0};
     value_flatten(self, first, &arms[0]);

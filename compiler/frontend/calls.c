@@ -257,7 +257,8 @@ PyValue *lower_call(Lowering *self, PyValue *callee, PyCall call) {
     if (callee->kind == PY_EXTERNAL)
         return call_triton(self, callee, call);
     if (callee->kind == PY_UNKNOWN)
-        return lower_fail(self, "cannot call %s", value_describe(self, callee));
+        return lower_fail_because(self, "a value cannot be called", "cannot call %s",
+                                  value_describe(self, callee));
     bool has_tensors = false;
     for (int i = 0; i < call.count; i++)
         has_tensors |= value_is_run_time(call.values[i]);

@@ -30,10 +30,10 @@ static bool result_dtype(Lowering *self, IrType left, IrType right, PyValue *req
                     dtype_bits(left.dtype) == 8 && dtype_bits(right.dtype) == 8;
     if (left.pointer || right.pointer || (left.dtype != right.dtype && !both_fp8) ||
         (!dtype_is_float(left.dtype) && left.dtype != DTYPE_INT8))
-        return lower_fail(self,
-                          "tl.dot needs two tiles of int8, of one float type or of fp8, "
-                          "not %s and %s",
-                          type_describe(self, left), type_describe(self, right));
+        return lower_fail_because(self, "tl.dot cannot take these types",
+                                  "tl.dot needs two tiles of int8, of one float type or of fp8, "
+                                  "not %s and %s",
+                                  type_describe(self, left), type_describe(self, right));
     if (left.dtype == DTYPE_INT8 || left.dtype == DTYPE_FP64)
         *dtype = left.dtype == DTYPE_INT8 ? DTYPE_INT32 : DTYPE_FP64;
     else if (out.dtype != DTYPE_FP32 && out.dtype != DTYPE_FP16)
@@ -50,15 +50,17 @@ static bool result_type(Lowering *self, IrType left, IrType right, PyValue *requ
     for (int axis = 0; matches && axis < rank - 2; axis++)
         matches = left.shape[axis] == right.shape[axis];
     if (!matches)
-        return lower_fail(self, "cannot multiply %s by %s", type_describe(self, left),
-                          type_describe(self, right));
+        return lower_fail_because(self, "the shapes of tl.dot do not match",
+                                  "cannot multiply %s by %s", type_describe(self, left),
+                                  type_describe(self, right));
     *type = left;
     type->shape[rank - 1] = right.shape[rank - 1];
     TRY(result_dtype(self, left, right, requested, &type->dtype));
     int least = dtype_bits(left.dtype) == 8 ? 32 : 16;
     if (left.shape[rank - 1] < least)
-        return lower_fail(self, "tl.dot of %s needs an inner side of at least %d, not %d",
-                          dtype_name(left.dtype), least, left.shape[rank - 1]);
+        return lower_fail_because(self, "the inner side of tl.dot is too short",
+                                  "tl.dot of %s needs an inner side of at least %d, not %d",
+                                  dtype_name(left.dtype), least, left.shape[rank - 1]);
     return lower_check_shape(self, *type);
 }
 
@@ -91,8 +93,9 @@ static PyValue *dot(Lowering *self, const Invocation *call) {
     if (self->failed)
         return NULL;
     if (!ir_type_equal(operands[ACCUMULATOR]->type, type))
-        return lower_fail(self, "the accumulator must be %s, not %s", type_describe(self, type),
-                          type_describe(self, operands[ACCUMULATOR]->type));
+        return lower_fail_because(self, "the accumulator has the wrong type or shape",
+                                  "the accumulator must be %s, not %s", type_describe(self, type),
+                                  type_describe(self, operands[ACCUMULATOR]->type));
     for (int i = 0; i < 3; i++)
         operands[i] = with_one_batch_axis(self, operands[i]);
     IrValue *result =

@@ -76,8 +76,9 @@ static PyValue *logical(Lowering *self, const Invocation *call) {
         return NULL;
     for (int i = 0; i < 2; i++)
         if (both[i]->type.dtype != DTYPE_BOOL || both[i]->type.pointer)
-            return lower_fail(self, "`and` and `or` need bools at run time, not %s",
-                              type_describe(self, both[i]->type));
+            return lower_fail_because(self, "`and` and `or` need bools",
+                                      "`and` and `or` need bools at run time, not %s",
+                                      type_describe(self, both[i]->type));
     return value_of(self, lower_arithmetic(self, call->variant, both[0], both[1]));
 }
 
@@ -148,8 +149,9 @@ static PyValue *math(Lowering *self, const Invocation *call) {
     if (!input)
         return NULL;
     if (input->type.pointer || (input->type.dtype != DTYPE_FP32 && input->type.dtype != DTYPE_FP64))
-        return lower_fail(self, "tl.%s needs fp32 or fp64, not %s", call->name,
-                          type_describe(self, input->type));
+        return lower_fail_because(self, "a math function needs fp32 or fp64",
+                                  "tl.%s needs fp32 or fp64, not %s", call->name,
+                                  type_describe(self, input->type));
     IrValue *result = ir_unary(&self->builder, IR_MATH, input->type, input);
     result->op->attributes.math = call->variant;
     result->op->attributes.precise = strcmp(call->name, "sqrt_rn") == 0;
@@ -169,7 +171,8 @@ static PyValue *special_arithmetic(Lowering *self, const Invocation *call) {
     bool wants_integers = code == IR_MULTIPLY_HIGH;
     if (dtype_is_float(type.dtype) == wants_integers ||
         dtype_bits(type.dtype) < (wants_integers ? 32 : 16))
-        return lower_fail(self, "tl.%s cannot take %s", call->name, type_describe(self, type));
+        return lower_fail_because(self, "a math function cannot take this type",
+                                  "tl.%s cannot take %s", call->name, type_describe(self, type));
     IrValue *result = ir_build_value(&self->builder, code, type, operands, count);
     result->op->attributes.precise = precise;
     return value_of(self, result);
@@ -214,8 +217,9 @@ PyValue *lower_library_call(Lowering *self, const char *name, PyCall call) {
             text_format(&overloads, "%s%s", i ? ", " : "", dtype_name(function->operands[i]));
         text_append(&overloads, ")");
     }
-    return lower_fail(self, "libdevice.%s takes %s, not %s", name, text_string(&overloads),
-                      value_describe(self, value_of_all(self, operands, call.count)));
+    return lower_fail_because(self, "a libdevice function cannot take these types",
+                              "libdevice.%s takes %s, not %s", name, text_string(&overloads),
+                              value_describe(self, value_of_all(self, operands, call.count)));
 }
 
 // The table maps a tuple of dtypes to a symbol and its result's dtype.

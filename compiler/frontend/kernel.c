@@ -113,7 +113,7 @@ static PyValue *default_argument(Lowering *self, PyFunction *kernel, const PyPar
                                  int index) {
     if (!declared->has_default)
         return lower_fail_as(
-            self, ERROR_INPUT,
+            self, ERROR_INPUT, NULL,
             arena_format(self->arena, "no value is given for the parameter '%s'", declared->name));
     PyValue *value = lower_evaluated(self, py_parameter_default(self->py, kernel, index));
     if (declared->is_constexpr || !value_is_number(value))
@@ -132,7 +132,8 @@ static PyValue *kernel_argument(Lowering *self, PyFunction *kernel, const PyPara
     if (!declared->is_constexpr)
         return run_time_argument(self, declared, declared->name, argument);
     if (argument->kind == ARGUMENT_TENSOR || argument->kind == ARGUMENT_DESCRIPTOR)
-        return lower_fail_as(self, ERROR_INPUT, "a tl.constexpr parameter cannot take a tensor");
+        return lower_fail_as(self, ERROR_INPUT, NULL,
+                             "a tl.constexpr parameter cannot take a tensor");
     return py_from_argument(self->py, argument);
 }
 

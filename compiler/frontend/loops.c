@@ -132,9 +132,10 @@ static bool collect_carried(Lowering *self, Loop *loop, IrOp *op, IrValues *next
             *again |= first != binding->value;
             binding->value = first;
             if (!*again && !value_same_structure(self, first, value))
-                return lower_fail(self, "'%s' is %s before the loop and %s after a round of it",
-                                  binding->name, value_describe(self, first),
-                                  value_describe(self, value));
+                return lower_fail_because(self, "a variable changes its type in a loop",
+                                          "'%s' is %s before the loop and %s after a round of it",
+                                          binding->name, value_describe(self, first),
+                                          value_describe(self, value));
         }
         value_flatten(self, value, next);
     }
@@ -198,8 +199,9 @@ static bool read_bounds(Lowering *self, PyValue *const *parts, Loop *loop) {
         IrValue *bound = lower_scalar(self, lower_tensor(self, bounds[i]), "a range's bound");
         TRY(bound);
         if (bound->type.pointer || dtype_is_float(bound->type.dtype))
-            return lower_fail(self, "a range's bound must be an integer, not %s",
-                              type_describe(self, bound->type));
+            return lower_fail_because(self, "a range's bound must be an integer",
+                                      "a range's bound must be an integer, not %s",
+                                      type_describe(self, bound->type));
         dtype = promote_integers(dtype, bound->type.dtype);
         loop->bounds[i] = bound;
     }
@@ -233,8 +235,9 @@ bool lower_for(Lowering *self, const PyNode *node) {
         for (int i = 0; i < source->items.count; i++)
             TRY(unroll_round(self, node, parts[i]));
     } else {
-        return lower_fail(self, "`for` needs range, tl.range, tl.static_range or a tuple, not %s",
-                          value_describe(self, source));
+        return lower_fail_because(self, "`for` cannot loop over this value",
+                                  "`for` needs range, tl.range, tl.static_range or a tuple, not %s",
+                                  value_describe(self, source));
     }
     return lower_statements(self, node->otherwise);
 }

@@ -26,22 +26,35 @@ static void append_callers(Lowering *self) {
     self->failed = true;
 }
 
-void *lower_fail_as(Lowering *self, ErrorKind kind, const char *message) {
+void *lower_fail_as(Lowering *self, ErrorKind kind, const char *cause, const char *message) {
     if (self->failed)
         return NULL;
-    fail(self->error, kind, "%s", message);
+    fail_because(self->error, kind, cause ? cause : message, "%s", message);
     py_locate_error(self->error, self->node->source, self->node->line, self->node->column);
     append_callers(self);
     return NULL;
 }
 
-void *lower_fail(Lowering *self, const char *format, ...) {
+static void refuse(Lowering *self, const char *cause, const char *format, va_list arguments) {
     char message[512];
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    lower_fail_as(self, ERROR_COMPILE, cause, message);
+}
+
+void *lower_fail(Lowering *self, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(message, sizeof message, format, arguments);
+    refuse(self, NULL, format, arguments);
     va_end(arguments);
-    return lower_fail_as(self, ERROR_COMPILE, message);
+    return NULL;
+}
+
+void *lower_fail_because(Lowering *self, const char *cause, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    refuse(self, cause, format, arguments);
+    va_end(arguments);
+    return NULL;
 }
 
 PyValue *lower_evaluated(Lowering *self, PyValue *value) {
@@ -49,10 +62,10 @@ PyValue *lower_evaluated(Lowering *self, PyValue *value) {
         return NULL;
     if (value)
         return py_unwrap(value);
-    size_t length = strlen(self->python_error.message);
+    bool arose_elsewhere = self->python_error.location.line != 0;
     py_locate(self->py, self->node);
     *self->error = self->python_error;
-    if (strlen(self->error->message) == length) // it arose elsewhere, and says where
+    if (arose_elsewhere || !self->error->location.line)
         append_place(self->error, "needed by", self->node);
     append_callers(self);
     return NULL;

@@ -73,9 +73,12 @@ typedef struct {
 
 // lowering.c: failures, locations and names
 
-// Both return NULL. The first is for ERROR_COMPILE.
+// All return NULL. The first two are for ERROR_COMPILE. A message that names sizes or shapes, which
+// differ between configs, needs a cause; without one, the message is the cause.
 void *lower_fail(Lowering *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void *lower_fail_as(Lowering *self, ErrorKind kind, const char *message);
+void *lower_fail_because(Lowering *self, const char *cause, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void *lower_fail_as(Lowering *self, ErrorKind kind, const char *cause, const char *message);
 // Takes the evaluator's answer: unwraps it, or records its failure.
 PyValue *lower_evaluated(Lowering *self, PyValue *value);
 // Makes `node` the place of new operations and failures. Returns what `lower_leave` restores.

@@ -106,7 +106,8 @@ static PyValue *bound_method(Lowering *self, PyValue *value, const char *member)
     const char *prefix = value_is(value, &descriptor_class) ? DESCRIPTOR_PREFIX : "";
     const char *name = method_name(self->py, self->arena, prefix, member);
     if (!name || (!prefix[0] && is(member, "load")))
-        return lower_fail(self, "%s has no attribute '%s'", value_describe(self, value), member);
+        return lower_fail_because(self, "a value lacks an attribute", "%s has no attribute '%s'",
+                                  value_describe(self, value), member);
     PyValue *method = ARENA_NEW(self->arena, PyValue);
     method->kind = PY_METHOD;
     LIST_PUSH(self->arena, &method->items, py_external(self->py, name));

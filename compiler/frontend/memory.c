@@ -7,11 +7,12 @@ static const char *const evictions[] = {[IR_EVICT_FIRST] = "evict_first",
 static bool check_access(Lowering *self, Access access) {
     TRY(!self->failed);
     if (!access.pointers->type.pointer)
-        return lower_fail(self, "expected pointers, found %s",
-                          type_describe(self, access.pointers->type));
+        return lower_fail_because(self, "a memory access needs pointers",
+                                  "expected pointers, found %s",
+                                  type_describe(self, access.pointers->type));
     if (access.mask && (access.mask->type.dtype != DTYPE_BOOL || access.mask->type.pointer))
-        return lower_fail(self, "a mask must hold bools, not %s",
-                          type_describe(self, access.mask->type));
+        return lower_fail_because(self, "a mask must hold bools", "a mask must hold bools, not %s",
+                                  type_describe(self, access.mask->type));
     return true;
 }
 
@@ -129,9 +130,10 @@ static PyValue *store(Lowering *self, const Invocation *call) {
         access = block_pointer_access(self, at[POINTER], at[BOUNDARY_CHECK]);
         access.values = lower_tensor(self, at[VALUE]);
         if (access.values && access.values->type.dtype != access.pointers->type.dtype)
-            return lower_fail(self, "cannot store %s through a block pointer to %s; cast it first",
-                              type_describe(self, access.values->type),
-                              dtype_name(access.pointers->type.dtype));
+            return lower_fail_because(
+                self, "a store through a block pointer needs a cast",
+                "cannot store %s through a block pointer to %s; cast it first",
+                type_describe(self, access.values->type), dtype_name(access.pointers->type.dtype));
     } else if (lower_flag(self, at[BOUNDARY_CHECK], false)) {
         return lower_fail(self, "boundary_check needs a block pointer");
     } else {

@@ -6,11 +6,13 @@
 static void *fail_expecting(Lowering *self, const char *what, const char *expected,
                             PyValue *found) {
     if (value_tensor(found))
-        return lower_fail(self,
-                          "%s must be %s known at compile time, but is a run-time %s; a name "
-                          "stays constant only if it is annotated with tl.constexpr",
-                          what, expected, value_describe(self, found));
-    return lower_fail(self, "%s must be %s, not %s", what, expected, value_describe(self, found));
+        return lower_fail_because(
+            self, "a value is not known at compile time",
+            "%s must be %s known at compile time, but is a run-time %s; a name "
+            "stays constant only if it is annotated with tl.constexpr",
+            what, expected, value_describe(self, found));
+    return lower_fail_because(self, "an argument has the wrong type", "%s must be %s, not %s", what,
+                              expected, value_describe(self, found));
 }
 
 bool lower_flag(Lowering *self, PyValue *value, bool absent) {

@@ -23,8 +23,8 @@ IrValue *lower_convert(Lowering *self, IrValue *value, IrType element) {
         return ir_unary(builder, IR_BITCAST, to, value);
     if (from.pointer && to.dtype == DTYPE_BOOL)
         return ir_cast(builder, lower_cast(self, value, DTYPE_INT64), DTYPE_BOOL);
-    return lower_fail(self, "cannot convert %s to %s", type_describe(self, from),
-                      type_describe(self, to));
+    return lower_fail_because(self, "a value cannot be converted", "cannot convert %s to %s",
+                              type_describe(self, from), type_describe(self, to));
 }
 
 DType promote_integers(DType left, DType right) {
@@ -78,8 +78,9 @@ static IrValue *convert_operand(Lowering *self, PyValue *operand, DType dtype) {
     if (!dtype_is_float(dtype)) {
         PyInteger limit = (PyInteger)1 << (dtype_bits(dtype) - dtype_is_signed(dtype));
         if (operand->integer >= limit || operand->integer < (dtype_is_signed(dtype) ? -limit : 0))
-            return lower_fail(self, "%s is out of range for %s", py_repr(self->py, operand),
-                              dtype_name(dtype));
+            return lower_fail_because(self, "a constant is out of range for its type",
+                                      "%s is out of range for %s", py_repr(self->py, operand),
+                                      dtype_name(dtype));
     }
     return lower_number(self, operand, dtype);
 }
@@ -98,8 +99,9 @@ bool lower_promote(Lowering *self, PyValue *left, PyValue *right, bool divides, 
         const IrValue *tensor = lower_tensor(self, operands[i]);
         TRY(tensor);
         if (tensor->type.pointer)
-            return lower_fail(self, "this operation cannot take the pointer %s",
-                              type_describe(self, tensor->type));
+            return lower_fail_because(self, "an operation cannot take a pointer",
+                                      "this operation cannot take the pointer %s",
+                                      type_describe(self, tensor->type));
         types[i] = tensor->type.dtype;
     }
     DType common = DTYPE_BOOL;
@@ -138,8 +140,9 @@ IrValue *lower_pointer_add(Lowering *self, IrValue *pointer, IrValue *offset) {
     if (self->failed)
         return NULL;
     if (offset->type.pointer || dtype_is_float(offset->type.dtype))
-        return lower_fail(self, "a pointer's offset must be an integer, not %s",
-                          type_describe(self, offset->type));
+        return lower_fail_because(self, "a pointer's offset must be an integer",
+                                  "a pointer's offset must be an integer, not %s",
+                                  type_describe(self, offset->type));
     IrValue *both[] = {pointer, offset};
     if (!lower_broadcast(self, both, 2))
         return NULL;
@@ -207,7 +210,8 @@ static const struct {
 IrValue *lower_tensor_binary(Lowering *self, PyOperator op, PyValue *left, PyValue *right) {
     IrOpcode code = binary_operators[op].code;
     if (code == IR_CONSTANT)
-        return lower_fail(self, "`%s` needs compile-time operands", py_operator_spelling(op));
+        return lower_fail_because(self, "a bitwise operator needs integers",
+                                  "`%s` needs compile-time operands", py_operator_spelling(op));
     if (code == IR_COMPARE)
         return comparison(self, binary_operators[op].predicate, left, right);
     if (code == IR_ADD && is_pointer(right) && !is_pointer(left))
@@ -222,8 +226,9 @@ IrValue *lower_tensor_binary(Lowering *self, PyOperator op, PyValue *left, PyVal
         return NULL;
     DType dtype = both[0]->type.dtype;
     if (binary_operators[op].needs_integers && dtype_is_float(dtype))
-        return lower_fail(self, "`%s` needs integers, not %s and %s", py_operator_spelling(op),
-                          value_describe(self, left), value_describe(self, right));
+        return lower_fail_because(self, "a bitwise operator needs integers",
+                                  "`%s` needs integers, not %s and %s", py_operator_spelling(op),
+                                  value_describe(self, left), value_describe(self, right));
     if (code == IR_SHIFT_RIGHT)
         return shift_right(self, both, value_tensor(value_tensor(left) ? left : right));
     for (int i = 0; i < 2 && op == PY_OP_DIVIDE && !dtype_is_float(dtype); i++)
@@ -262,7 +267,8 @@ PyValue *lower_unary(Lowering *self, PyOperator op, PyValue *operand) {
     if (op == PY_OP_NOT)
         value = lower_cast(self, value, DTYPE_BOOL);
     if (value->type.pointer || dtype_is_float(value->type.dtype))
-        return lower_fail(self, "`~` needs integers, not %s", type_describe(self, value->type));
+        return lower_fail_because(self, "a bitwise operator needs integers",
+                                  "`~` needs integers, not %s", type_describe(self, value->type));
     IrValue *ones =
         ir_integer(&self->builder, value->type, value->type.dtype == DTYPE_BOOL ? 1 : -1);
     return value_of(self, ir_binary(&self->builder, IR_XOR, value, ones));

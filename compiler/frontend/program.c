@@ -1,4 +1,5 @@
 // The builtins about the program itself: its place in the grid, hints, assertions and printing.
+#include "base/file.h"
 #include "compiler/frontend/builtins.h"
 
 #include <stdio.h>
@@ -22,8 +23,9 @@ static PyValue *hint(Lowering *self, const Invocation *call) {
     if (!input)
         return NULL;
     if (amounts.count != (input->type.rank ? input->type.rank : 1))
-        return lower_fail(self, "tl.%s needs one value for each axis of %s", call->name,
-                          type_describe(self, input->type));
+        return lower_fail_because(self, "a hint needs one value for each axis",
+                                  "tl.%s needs one value for each axis of %s", call->name,
+                                  type_describe(self, input->type));
     IrValue *result = ir_unary(&self->builder, IR_HINT, input->type, input);
     result->op->attributes.hint = call->variant;
     for (int i = 0; i < amounts.count; i++) {
@@ -57,9 +59,16 @@ static PyValue *check_statically(Lowering *self, const Invocation *call) {
     const char *message = call->at[1] ? py_str(self->py, call->at[1]) : "";
     if (self->frame->is_prelude) // the misuse of a builtin, not the kernel's own refusal
         return lower_fail(self, "%s", message);
-    return lower_fail_as(
-        self, ERROR_PRUNED,
-        arena_format(self->arena, "static_assert failed%s%s", message[0] ? ": " : "", message));
+    const char *text =
+        arena_format(self->arena, "static_assert failed%s%s", message[0] ? ": " : "", message);
+    // A computed message may differ for each config, so the line stands for it.
+    const PyNode *node = self->node;
+    bool is_literal = node->items.count == 2 && node->items.items[1]->kind == NODE_STRING;
+    return lower_fail_as(self, ERROR_PRUNED,
+                         is_literal ? text
+                                    : arena_format(self->arena, "static_assert failed at %s:%d",
+                                                   path_name(node->source->path), node->line),
+                         text);
 }
 
 static PyValue *print_statically(Lowering *self, const Invocation *call) {

@@ -34,8 +34,9 @@ static void combine_by_function(Lowering *self, PyValue *function, const IrBlock
     PyValues items = lower_items(self, lower_call(self, function, call));
     PyValue *found = py_sequence(self->py, PY_TUPLE, items.items, items.count);
     if (!self->failed && !value_same_structure(self, expected, found))
-        lower_fail(self, "the combining function must return %s, not %s",
-                   value_describe(self, expected), value_describe(self, found));
+        lower_fail_because(self, "the combining function returns the wrong type",
+                           "the combining function must return %s, not %s",
+                           value_describe(self, expected), value_describe(self, found));
     value_flatten(self, found, results);
 }
 
@@ -84,8 +85,9 @@ static bool lower_combination(Lowering *self, Combination *combination) {
     for (int i = 0; i < inputs.count; i++) {
         IrType type = inputs.items[i]->type;
         if (!ir_same_shape(type, shape))
-            return lower_fail(self, "%s and %s must have the same shape",
-                              type_describe(self, shape), type_describe(self, type));
+            return lower_fail_because(self, "the shapes of two tiles do not match",
+                                      "%s and %s must have the same shape",
+                                      type_describe(self, shape), type_describe(self, type));
         types[i] = reduces ? reduced_shape(type, axis, false) : type;
         if (axis < 0)
             inputs.items[i] = lower_reshape(self, inputs.items[i], flattened(type));
@@ -210,8 +212,9 @@ static PyValue *histogram(Lowering *self, const Invocation *call) {
     if (!input || !lower_check_shape(self, type))
         return NULL;
     if (input->type.rank != 1 || dtype_is_float(input->type.dtype))
-        return lower_fail(self, "tl.histogram needs a vector of integers, not %s",
-                          type_describe(self, input->type));
+        return lower_fail_because(self, "tl.histogram needs a vector of integers",
+                                  "tl.histogram needs a vector of integers, not %s",
+                                  type_describe(self, input->type));
     IrValue *operands[2] = {lower_cast(self, input, DTYPE_INT32)};
     if (call->at[2]) {
         IrValue *mask = lower_cast(self, lower_tensor(self, call->at[2]), DTYPE_BOOL);

@@ -6,11 +6,13 @@ bool lower_check_shape(Lowering *self, IrType type) {
     for (int axis = 0; axis < type.rank; axis++) {
         int side = type.shape[axis];
         if (side <= 0 || (side & (side - 1)))
-            return lower_fail(self, "a tile's side must be a power of two, not %d", side);
+            return lower_fail_because(self, "a tile's side is not a power of two",
+                                      "a tile's side must be a power of two, not %d", side);
         count *= side;
         if (count > IR_MAX_ELEMENTS)
-            return lower_fail(self, "a tile holds at most %d elements, and %s holds more",
-                              IR_MAX_ELEMENTS, type_describe(self, type));
+            return lower_fail_because(self, "a tile has too many elements",
+                                      "a tile holds at most %d elements, and %s holds more",
+                                      IR_MAX_ELEMENTS, type_describe(self, type));
     }
     return !self->failed;
 }
@@ -20,8 +22,9 @@ IrValue *lower_reshape(Lowering *self, IrValue *value, IrType like) {
         return NULL;
     IrType type = ir_with_shape(value->type, like.rank, like.shape);
     if (ir_element_count(type) != ir_element_count(value->type))
-        return lower_fail(self, "cannot reshape %s to %s", type_describe(self, value->type),
-                          type_describe(self, type));
+        return lower_fail_because(self, "a reshape changes the number of elements",
+                                  "cannot reshape %s to %s", type_describe(self, value->type),
+                                  type_describe(self, type));
     if (ir_same_shape(type, value->type))
         return value;
     return ir_unary(&self->builder, value->type.rank ? IR_RESHAPE : IR_SPLAT, type, value);
@@ -31,7 +34,8 @@ static bool insert_side(Lowering *self, IrType *type, int axis, int side) {
     if (type->rank == IR_MAX_RANK)
         return lower_fail(self, "a tile has at most %d axes", IR_MAX_RANK);
     if (axis > type->rank)
-        return lower_fail(self, "too many indices for %s", type_describe(self, *type));
+        return lower_fail_because(self, "too many indices for a tile", "too many indices for %s",
+                                  type_describe(self, *type));
     for (int i = type->rank++; i > axis; i--)
         type->shape[i] = type->shape[i - 1];
     type->shape[axis] = side;
@@ -73,8 +77,9 @@ IrValue *lower_broadcast_to(Lowering *self, IrValue *value, IrType like) {
     for (int axis = 0; axis < like.rank; axis++)
         fits &= padded.shape[axis] == 1 || padded.shape[axis] == like.shape[axis];
     if (!fits)
-        return lower_fail(self, "cannot broadcast %s to the shape of %s",
-                          type_describe(self, value->type), type_describe(self, like));
+        return lower_fail_because(self, "a tile cannot be broadcast",
+                                  "cannot broadcast %s to the shape of %s",
+                                  type_describe(self, value->type), type_describe(self, like));
     if (value->type.rank)
         value = lower_reshape(self, value, padded);
     return ir_spread(&self->builder, value, like);
@@ -93,9 +98,10 @@ bool lower_broadcast(Lowering *self, IrValue **values, int count) {
             if (common.shape[axis] == 1)
                 common.shape[axis] = type.shape[axis];
             if (type.shape[axis] != 1 && type.shape[axis] != common.shape[axis])
-                return lower_fail(self, "the shapes of %s and %s do not match",
-                                  type_describe(self, before),
-                                  type_describe(self, values[i]->type));
+                return lower_fail_because(self, "the shapes of two tiles do not match",
+                                          "the shapes of %s and %s do not match",
+                                          type_describe(self, before),
+                                          type_describe(self, values[i]->type));
         }
     }
     TRY(lower_check_shape(self, common));
@@ -109,8 +115,9 @@ IrValue *lower_scalar(Lowering *self, IrValue *value, const char *what) {
     if (self->failed)
         return NULL;
     if (ir_element_count(value->type) != 1)
-        return lower_fail(self, "%s must be a scalar, not %s", what,
-                          type_describe(self, value->type));
+        return lower_fail_because(self, "a tile is given for a scalar",
+                                  "%s must be a scalar, not %s", what,
+                                  type_describe(self, value->type));
     return lower_reshape(self, value, ir_element_type(value->type));
 }
 
@@ -123,7 +130,8 @@ static PyValue *arange(Lowering *self, const Invocation *call) {
     int start = lower_integer(self, call->at[0], "the start of tl.arange");
     int end = lower_integer(self, call->at[1], "the end of tl.arange");
     if (start < 0 || end <= start)
-        return lower_fail(self, "tl.arange needs 0 <= start < end, not %d and %d", start, end);
+        return lower_fail_because(self, "tl.arange is empty or starts below 0",
+                                  "tl.arange needs 0 <= start < end, not %d and %d", start, end);
     IrType type = {.dtype = DTYPE_INT32, .rank = 1, .shape = {end - start}};
     if (!lower_check_shape(self, type))
         return NULL;
@@ -211,8 +219,9 @@ static PyValue *permute(Lowering *self, const Invocation *call) {
         order[rank - 2] = rank - 1;
         order[rank - 1] = rank - 2;
     } else if (items.count == 0 || items.count != rank) {
-        return lower_fail(self, "cannot permute %s with %d axes given",
-                          type_describe(self, input->type), items.count);
+        return lower_fail_because(self, "a permutation has the wrong number of axes",
+                                  "cannot permute %s with %d axes given",
+                                  type_describe(self, input->type), items.count);
     }
     read_axes(self, items, rank, order);
     return value_of(self, lower_permute(self, input, order));
@@ -224,8 +233,9 @@ static PyValue *join(Lowering *self, const Invocation *call) {
         return NULL;
     IrType type = both[0]->type;
     if (!ir_type_equal(type, both[1]->type))
-        return lower_fail(self, "cannot join %s and %s", type_describe(self, type),
-                          type_describe(self, both[1]->type));
+        return lower_fail_because(self, "the tiles of tl.join do not match",
+                                  "cannot join %s and %s", type_describe(self, type),
+                                  type_describe(self, both[1]->type));
     if (!insert_side(self, &type, type.rank, 2) || !lower_check_shape(self, type))
         return NULL;
     return value_of(self, ir_build_value(&self->builder, IR_JOIN, type, both, 2));
@@ -237,8 +247,9 @@ static PyValue *split(Lowering *self, const Invocation *call) {
         return NULL;
     IrType type = input->type;
     if (type.rank == 0 || type.shape[type.rank - 1] != 2)
-        return lower_fail(self, "tl.split needs a last side of 2, not %s",
-                          type_describe(self, type));
+        return lower_fail_because(self, "the last side for tl.split is not 2",
+                                  "tl.split needs a last side of 2, not %s",
+                                  type_describe(self, type));
     IrType half = ir_with_shape(type, type.rank - 1, type.shape);
     IrOp *op = ir_build(&self->builder, IR_SPLIT, &input, 1, (IrType[]){half, half}, 2);
     return value_of_all(self, op->results, 2);
@@ -253,8 +264,10 @@ static PyValue *gather(Lowering *self, const Invocation *call) {
     IrType type = source->type;
     type.shape[axis] = indices->type.shape[axis];
     if (!ir_same_shape(type, indices->type) || dtype_is_float(indices->type.dtype))
-        return lower_fail(self, "cannot gather along axis %d of %s with indices %s", axis,
-                          type_describe(self, source->type), type_describe(self, indices->type));
+        return lower_fail_because(self, "the indices of tl.gather do not fit",
+                                  "cannot gather along axis %d of %s with indices %s", axis,
+                                  type_describe(self, source->type),
+                                  type_describe(self, indices->type));
     IrValue *operands[] = {source, lower_cast(self, indices, DTYPE_INT32)};
     if (self->failed)
         return NULL;

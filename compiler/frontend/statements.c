@@ -2,8 +2,9 @@
 
 static bool unpack(Lowering *self, const PyNode *target, PyValue *value) {
     if (!value_is_sequence(value) || value->items.count != target->items.count)
-        return lower_fail(self, "cannot unpack %s into %d names", value_describe(self, value),
-                          target->items.count);
+        return lower_fail_because(self, "a value cannot be unpacked",
+                                  "cannot unpack %s into %d names", value_describe(self, value),
+                                  target->items.count);
     for (int i = 0; i < target->items.count; i++)
         TRY(lower_assign(self, target->items.items[i], py_unwrap(value->items.items[i])));
     return true;

@@ -77,7 +77,8 @@ bool value_literal_dtype(Lowering *self, PyValue *number, DType *dtype) {
     }
     PyInteger value = number->integer;
     if (value < INT64_MIN || value > UINT64_MAX)
-        return lower_fail(self, "%s does not fit in 64 bits", py_repr(self->py, number));
+        return lower_fail_because(self, "a constant does not fit in 64 bits",
+                                  "%s does not fit in 64 bits", py_repr(self->py, number));
     if (number->kind == PY_BOOL)
         *dtype = DTYPE_BOOL;
     else if (value >= INT32_MIN && value <= UINT32_MAX)
@@ -108,8 +109,9 @@ IrValue *lower_tensor(Lowering *self, PyValue *value) {
     if (value_tensor(value))
         return value_tensor(value);
     if (!value_is_number(value))
-        return lower_fail(self, "expected a number or a tensor, found %s",
-                          value_describe(self, value));
+        return lower_fail_because(self, "expected a number or a tensor",
+                                  "expected a number or a tensor, found %s",
+                                  value_describe(self, value));
     DType dtype = DTYPE_INT32;
     return value_literal_dtype(self, value, &dtype) ? lower_number(self, value, dtype) : NULL;
 }

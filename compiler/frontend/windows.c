@@ -23,8 +23,10 @@ static IrValue *integer_scalar(Lowering *self, PyValue *value, DType dtype, cons
     DType given = scalar->type.dtype;
     if (scalar->type.pointer || dtype_is_float(given) ||
         (dtype != NARROWEST && dtype_bits(given) > dtype_bits(dtype)))
-        return lower_fail(self, "%s must hold integers of at most %d bits, not %s", what,
-                          dtype == DTYPE_INT32 ? 32 : 64, type_describe(self, scalar->type));
+        return lower_fail_because(self, "a block's shape, strides or offsets have the wrong type",
+                                  "%s must hold integers of at most %d bits, not %s", what,
+                                  dtype == DTYPE_INT32 ? 32 : 64,
+                                  type_describe(self, scalar->type));
     if (dtype == NARROWEST)
         dtype = promote_integers(given, DTYPE_INT32) == DTYPE_INT32 ? DTYPE_INT32 : DTYPE_INT64;
     return lower_cast(self, scalar, dtype);
@@ -54,8 +56,9 @@ static PyValue *integer_tuple(Lowering *self, PyValue *value, int rank, DType dt
 static PyValue *window_create(Lowering *self, const PyForeignType *kind, PyValue *const *fields) {
     IrValue *base = lower_tensor(self, fields[WINDOW_BASE]);
     if (base && (!base->type.pointer || base->type.rank))
-        return lower_fail(self, "the base must be one pointer, not %s",
-                          type_describe(self, base->type));
+        return lower_fail_because(self, "a block's base must be one pointer",
+                                  "the base must be one pointer, not %s",
+                                  type_describe(self, base->type));
     IrType *type = ARENA_NEW(self->arena, IrType);
     if (!base || !lower_shape(self, fields[WINDOW_BLOCK], type))
         return NULL;
@@ -157,8 +160,9 @@ static PyValue *make_block_pointer(Lowering *self, const Invocation *call) {
 static PyValue *advance(Lowering *self, const Invocation *call) {
     PyValue *window = call->at[0];
     if (!value_is(window, &block_pointer_class))
-        return lower_fail(self, "tl.advance needs a block pointer, not %s",
-                          value_describe(self, window));
+        return lower_fail_because(self, "tl.advance needs a block pointer",
+                                  "tl.advance needs a block pointer, not %s",
+                                  value_describe(self, window));
     int rank = block_type(window).rank;
     IrValue *steps[IR_MAX_RANK];
     if (!read_integers(self, call->at[1], rank, DTYPE_INT32, "offsets", steps))
@@ -185,8 +189,9 @@ static PyValue *make_descriptor(Lowering *self, const Invocation *call) {
         return lower_fail(self, "a descriptor has at most %d axes", MAX_TENSOR_MAP_RANK);
     PyValue *last_stride = lower_items(self, call->at[WINDOW_STRIDES]).items[block.rank - 1];
     if (last_stride->kind != PY_INTEGER || last_stride->integer != 1)
-        return lower_fail(self, "a descriptor's last stride must be 1, not %s",
-                          value_describe(self, last_stride));
+        return lower_fail_because(self, "a descriptor's last stride is not 1",
+                                  "a descriptor's last stride must be 1, not %s",
+                                  value_describe(self, last_stride));
     if (block.shape[block.rank - 1] * dtype_bytes(block.dtype) < SMALLEST_ROW_BYTES)
         return lower_fail(self, "the last side of a descriptor's block must span at least %d bytes",
                           SMALLEST_ROW_BYTES);
@@ -198,8 +203,9 @@ static PyValue *make_descriptor(Lowering *self, const Invocation *call) {
 static Access descriptor_access(Lowering *self, PyValue *descriptor, PyValue *rows,
                                 PyValue *offsets) {
     if (!value_is(descriptor, &descriptor_class)) {
-        lower_fail(self, "expected a tensor descriptor, found %s",
-                   value_describe(self, descriptor));
+        lower_fail_because(self, "expected a tensor descriptor",
+                           "expected a tensor descriptor, found %s",
+                           value_describe(self, descriptor));
         return (Access){0};
     }
     IrType block = block_type(descriptor);

@@ -86,8 +86,9 @@ bool py_locate_error(Error *error, const PySource *source, int line, int column)
     int last = length - offset > SHOWN_BYTES ? offset + SHOWN_BYTES / 2 : length;
     while (last < length && continues_character(text[last]))
         last++;
-    Error cause = *error;
-    return fail(error, cause.kind, "%s:%d:%d: %.1200s\n    %.*s\n    %*s^", source->path, line,
-                count_characters(text, offset) + 1, cause.message, last - first, text + first,
-                count_characters(text + first, offset - first), "");
+    fail_reworded(error, "%.1200s\n    %.*s\n    %*s^", error->message, last - first, text + first,
+                  count_characters(text + first, offset - first), "");
+    // A spec's expression has no file, and a line and column would mislead.
+    return !source->is_expression &&
+           fail_at(error, source->path, line, count_characters(text, offset) + 1);
 }

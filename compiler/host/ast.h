@@ -140,6 +140,7 @@ typedef struct {
     const char *path;
     const char *text; // UTF-8, with no byte order mark and "\n" ending every line
     size_t length;
+    bool is_expression; // of a spec, and not a file
 } PySource;
 
 struct PyNode {
@@ -176,6 +177,6 @@ bool py_visit_children(const PyNode *node, bool (*visit)(const PyNode *child, vo
 // The text of a line, from 1, without its end.
 const char *py_source_line(const PySource *source, int line, int *length);
 
-// Turns the error's message into "file:line:column: message", then the source line and a caret.
-// Returns false.
+// Sets the error's location, and turns its message into "file:line:column: message", then the
+// source line and a caret. Returns false.
 bool py_locate_error(Error *error, const PySource *source, int line, int column);

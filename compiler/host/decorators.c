@@ -124,7 +124,9 @@ static bool ask(State *state, Arena *arena, const char *method, Arguments launch
         if (result && py_to_argument(py, arena, result, answer))
             return true;
     }
-    return fail(error, ERROR_INPUT, "%s", state->error.message);
+    *error = state->error;
+    error->kind = ERROR_INPUT;
+    return false;
 }
 
 // From a tuple of (name, value) pairs.

@@ -40,7 +40,11 @@ static void record(PyEvaluator *py, PyFailure failure, const char *type, const c
                    va_list arguments) {
     char message[sizeof py->error->message];
     vsnprintf(message, sizeof message, format, arguments);
-    fail(py->error, ERROR_COMPILE, "%s", message);
+    // These name the index or the key, which differs between configs.
+    const char *cause = py_is(type, "IndexError") ? "an index is out of range"
+                        : py_is(type, "KeyError") ? "a key is missing"
+                                                  : message;
+    fail_because(py->error, ERROR_COMPILE, cause, "%s", message);
     py->failure = failure;
     py->exception = type;
     py->raised = NULL;

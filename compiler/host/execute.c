@@ -214,6 +214,7 @@ static bool execute_raise(PyEvaluator *py, PyFrame *frame, const PyNode *node) {
     TRY(raised);
     const char *type = raised->kind == PY_INSTANCE ? raised->inner->string : "Exception";
     py_raise(py, type, "%s: %s", type, py_str(py, raised));
+    error_set_cause(py->error, arena_format(py->arena, "the code raises %s", type));
     py->raised = raised->kind == PY_INSTANCE ? raised : NULL;
     return false;
 }
@@ -225,8 +226,10 @@ static bool execute_assert(PyEvaluator *py, PyFrame *frame, const PyNode *node) 
     if (holds)
         return true;
     PyValue *message = node->value ? py_evaluate(py, frame, node->value) : NULL;
-    return py_raise(py, "AssertionError", "this assertion fails%s%s", message ? ": " : "",
-                    message ? py_str(py, message) : "");
+    py_raise(py, "AssertionError", "this assertion fails%s%s", message ? ": " : "",
+             message ? py_str(py, message) : "");
+    error_set_cause(py->error, "an assertion fails");
+    return false;
 }
 
 // Context managers guard host state, so only the block itself is run.

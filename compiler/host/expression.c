@@ -48,13 +48,8 @@ const PyExpression *py_expression_parse(Arena *arena, const char *text, Error *e
     PyExpression *expression = ARENA_NEW(arena, PyExpression);
     expression->text = arena_string(arena, text);
     expression->tree = py_parse_expression(arena, "<expression>", text, strlen(text), error);
-    if (!expression->tree) {
-        // The line and its caret say where; a file name and a position would mislead.
-        Error cause = *error;
-        const char *message = strstr(cause.message, ": ");
-        fail(error, ERROR_INPUT, "%s", message ? message + 2 : cause.message);
+    if (!expression->tree)
         return NULL;
-    }
     collect_names(expression->tree, &(Collector){arena, expression, NULL});
     return expression;
 }

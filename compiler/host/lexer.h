@@ -34,8 +34,8 @@ typedef struct {
 typedef LIST(PyToken) PyTokens;
 
 // Decodes a file as Python does: byte order mark, coding line and any style of line end.
-MUST_CHECK const PySource *py_decode_source(Arena *arena, const char *path, const char *text,
-                                            size_t length, Error *error);
+MUST_CHECK PySource *py_decode_source(Arena *arena, const char *path, const char *text,
+                                      size_t length, Error *error);
 
 // The last token is TOKEN_END. In a lone expression, line ends and indentation mean nothing.
 MUST_CHECK bool py_tokenize(Arena *arena, const PySource *source, bool is_expression,

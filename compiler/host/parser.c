@@ -486,5 +486,8 @@ const PyNode *py_parse_module(Arena *arena, const char *path, const char *text, 
 
 const PyNode *py_parse_expression(Arena *arena, const char *path, const char *text, size_t length,
                                   Error *error) {
-    return parse_source(arena, py_decode_source(arena, path, text, length, error), true, error);
+    PySource *source = py_decode_source(arena, path, text, length, error);
+    if (source)
+        source->is_expression = true;
+    return parse_source(arena, source, true, error);
 }

@@ -69,8 +69,8 @@ static bool check_characters(const PySource *source, Error *error) {
     return true;
 }
 
-const PySource *py_decode_source(Arena *arena, const char *path, const char *text, size_t length,
-                                 Error *error) {
+PySource *py_decode_source(Arena *arena, const char *path, const char *text, size_t length,
+                           Error *error) {
     if (length > PY_MAX_SOURCE_BYTES) {
         fail(error, ERROR_INPUT, "%s: has %zu bytes, and the limit for a source file is %d", path,
              length, PY_MAX_SOURCE_BYTES);
@@ -87,7 +87,7 @@ const PySource *py_decode_source(Arena *arena, const char *path, const char *tex
     if (!used || copy[used - 1] != '\n')
         copy[used++] = '\n';
     PySource *source = ARENA_NEW(arena, PySource);
-    *source = (PySource){arena_string(arena, path), copy, used};
+    *source = (PySource){.path = arena_string(arena, path), .text = copy, .length = used};
     const char *encoding = declared_encoding(arena, copy);
     if (encoding && strncasecmp(encoding, "utf", 3) != 0)
         convert_to_utf8(arena, encoding, source);

@@ -12,10 +12,10 @@
 bool interpreter_accepts(const IrFunction *function, Error *error) {
     IR_WALK (op, function->body) {
         if (op->code == IR_ASSEMBLY)
-            return ir_fail_at(error, ERROR_INPUT, op->location,
+            return ir_fail_at(error, ERROR_INPUT, op->location, NULL,
                               "the interpreter cannot run inline PTX: " OTHER_REFERENCES);
         if (op->code == IR_LIBRARY_CALL && !ir_library_find(op->attributes.text))
-            return ir_fail_at(error, ERROR_INPUT, op->location,
+            return ir_fail_at(error, ERROR_INPUT, op->location, NULL,
                               "the interpreter lacks the libdevice function %s: " OTHER_REFERENCES,
                               op->attributes.text);
     }

@@ -16,8 +16,8 @@ bool machine_may_continue(Machine *machine, int work) {
     if (__atomic_load_n(&run->failed_position, __ATOMIC_RELAXED) != INT64_MAX)
         return fail(&machine->error, ERROR_NONE, "another program failed");
     if (run->deadline > 0 && clock_now() > run->deadline)
-        return fail(&machine->error, ERROR_TIMEOUT, "the interpreter passed its deadline of %g s",
-                    run->launch->timeout);
+        return fail_because(&machine->error, ERROR_TIMEOUT, "the interpreter is too slow",
+                            "the interpreter passed its deadline of %g s", run->launch->timeout);
     return true;
 }
 
@@ -90,7 +90,7 @@ static bool check_assertion(Machine *machine, const IrOp *op, Tile conditions) {
     const int *program = machine->program;
     for (int i = 0; i < conditions.count; i++)
         if (!tile_bits(conditions, i))
-            return ir_fail_at(&machine->error, ERROR_FAULT, op->location,
+            return ir_fail_at(&machine->error, ERROR_FAULT, op->location, "an assertion fails",
                               "program (%d, %d, %d) failed an assertion: %s", program[0],
                               program[1], program[2], op->attributes.text);
     return true;

@@ -45,7 +45,8 @@ static bool report_fault(const Access *access, const Region *region, uint64_t po
                     (offset - (offset < 0 ? size - 1 : 0)) / size, region->name,
                     (int64_t)region->bytes / size);
     }
-    ir_fail_at(&machine->error, ERROR_FAULT, access->op->location, "%s", text.data);
+    ir_fail_at(&machine->error, ERROR_FAULT, access->op->location, "an access outside the tensors",
+               "%s", text.data);
     arena_release(&arena);
     return false;
 }

@@ -400,8 +400,8 @@ static const char *check_operation(const Checker *checker, const IrOp *op, const
 static bool report(const Checker *checker, const IrOp *op, const char *problem) {
     if (!op)
         return fail(checker->error, ERROR_INTERNAL, "invalid IR: parameters need %s", problem);
-    return ir_fail_at(checker->error, ERROR_INTERNAL, op->location, "invalid IR: `%s` needs %s",
-                      ir_opcode_name(op->code), problem);
+    return ir_fail_at(checker->error, ERROR_INTERNAL, op->location, "invalid IR",
+                      "invalid IR: `%s` needs %s", ir_opcode_name(op->code), problem);
 }
 
 static bool check_block(Checker *checker, const IrBlock *block) {

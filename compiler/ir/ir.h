@@ -186,5 +186,6 @@ void ir_print_type(IrType type, Text *out);
 // Checks types, shapes and dominance. A failure is ERROR_INTERNAL.
 MUST_CHECK bool ir_check(const IrFunction *function, Error *error);
 // Like `fail`, with file, line, column and the source line.
-bool ir_fail_at(Error *error, ErrorKind kind, IrLocation location, const char *format, ...)
-    __attribute__((format(printf, 4, 5)));
+// Without a cause, the message is the cause.
+bool ir_fail_at(Error *error, ErrorKind kind, IrLocation location, const char *cause,
+                const char *format, ...) __attribute__((format(printf, 5, 6)));

@@ -87,22 +87,24 @@ bool ir_constant_bits(const IrValue *value, uint64_t *bits) {
     return true;
 }
 
-bool ir_fail_at(Error *error, ErrorKind kind, IrLocation location, const char *format, ...) {
+bool ir_fail_at(Error *error, ErrorKind kind, IrLocation location, const char *cause,
+                const char *format, ...) {
     enum { LONGEST_LINE = 200 };
     char message[sizeof error->message / 2];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    fail_because(error, kind, cause ? cause : message, "%s", message);
     if (!location.file)
-        return fail(error, kind, "%s", message);
-    if (!location.line_text)
-        return fail(error, kind, "%s:%d:%d: %s", location.file, location.line, location.column,
-                    message);
-    const char *line = location.line_text + strspn(location.line_text, " \t");
-    int length = (int)strcspn(line, "\r\n");
-    return fail(error, kind, "%s:%d:%d: %s\n    %.*s", location.file, location.line,
-                location.column, message, length < LONGEST_LINE ? length : LONGEST_LINE, line);
+        return false;
+    if (location.line_text) {
+        const char *line = location.line_text + strspn(location.line_text, " \t");
+        int length = (int)strcspn(line, "\r\n");
+        fail_reworded(error, "%s\n    %.*s", message, length < LONGEST_LINE ? length : LONGEST_LINE,
+                      line);
+    }
+    return fail_at(error, location.file, location.line, location.column);
 }
 
 IrValue *ir_memory_mask(const IrOp *op) {

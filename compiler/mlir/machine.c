@@ -85,7 +85,8 @@ static void record_diagnostic(LLVMDiagnosticInfoRef info, void *context) {
     if (!diagnostics || diagnostics->failed || LLVMGetDiagInfoSeverity(info) != LLVMDSError)
         return;
     char *description = LLVMGetDiagInfoDescription(info);
-    fail(diagnostics->error, ERROR_COMPILE, "LLVM: %s", description);
+    fail_because(diagnostics->error, ERROR_COMPILE, "LLVM refuses the code", "LLVM: %s",
+                 description);
     LLVMDisposeMessage(description);
     diagnostics->failed = true;
 }

@@ -103,8 +103,8 @@ static bool run_ptxas(Arena *arena, const char *const *arguments, Outcome *outco
         return fail(error, ERROR_SYSTEM, "ptxas %s: %s", outcome_describe(arena, outcome),
                     outcome->err);
     if (outcome->status)
-        return fail(error, ERROR_COMPILE, "ptxas %s: %s", outcome_describe(arena, outcome),
-                    outcome->err);
+        return fail_because(error, ERROR_COMPILE, "ptxas refuses the code", "ptxas %s: %s",
+                            outcome_describe(arena, outcome), outcome->err);
     return true;
 }
 

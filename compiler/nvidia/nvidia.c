@@ -44,6 +44,7 @@ static bool check_tile_sizes(const Plan *plan, Error *error) {
             int elements = ir_element_count(op->results[i]->type) >> plan->thread_bits;
             if (elements > MAX_ELEMENTS_PER_THREAD)
                 return ir_fail_at(error, ERROR_PRUNED, op->location,
+                                  "a tile is too large for the registers",
                                   "this tile gives each thread %d elements, and the limit is %d",
                                   elements, MAX_ELEMENTS_PER_THREAD);
         }
@@ -98,8 +99,9 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     if (image->shared_bytes <= plan->shared_limit)
         TRY(gpu_lower_kernel(plan, emitter, image->entry, &image->shared_bytes, error));
     if (image->shared_bytes > plan->shared_limit)
-        return fail(error, ERROR_PRUNED, "needs %d bytes of shared memory, and the limit is %d",
-                    image->shared_bytes, plan->shared_limit);
+        return fail_because(error, ERROR_PRUNED, "too much shared memory",
+                            "needs %d bytes of shared memory, and the limit is %d",
+                            image->shared_bytes, plan->shared_limit);
     image->threads = plan->threads;
     image->tensor_maps = plan->tensor_maps.items;
     image->tensor_map_count = plan->tensor_maps.count;
@@ -188,10 +190,12 @@ static bool check_request(const Build *build, Error *error) {
         return fail(error, ERROR_MISSING, "sm_%d is too old: strop needs sm_80 or later",
                     build->target->architecture);
     if (warps < 1 || (warps & (warps - 1)))
-        return fail(error, ERROR_COMPILE, "num_warps is %d, but must be a power of two", warps);
+        return fail_because(error, ERROR_COMPILE, "num_warps is not a power of two",
+                            "num_warps is %d, but must be a power of two", warps);
     if (warps > MAX_WARPS)
-        return fail(error, ERROR_PRUNED, "needs %d threads, and the limit is %d",
-                    warps * WARP_THREADS, MAX_WARPS * WARP_THREADS);
+        return fail_because(error, ERROR_PRUNED, "too many threads",
+                            "needs %d threads, and the limit is %d", warps * WARP_THREADS,
+                            MAX_WARPS * WARP_THREADS);
     return true;
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     LIST(const PyFunction *) waiting;
     const PyFunction *function;
     LIST(const char *) locals;
+    LIST(const char *) reported; // the problems without their places, so that each is listed once
 } Scan;
 
 static bool add_local(const PyNode *node, void *context) {
@@ -43,14 +44,14 @@ static bool has_no_locals(const PyNode *node, void *context) {
 
 // Records the failure in `scan->error`, as met at `node`.
 static void report(Scan *scan, const PyNode *node) {
-    py_locate_error(scan->error, node->source, node->line, node->column);
-    const char *message = scan->error->message;
-    message = arena_substring(scan->arena, message, strcspn(message, "\n"));
-    const char *cause = strstr(message, ": ");
-    for (int i = 0; cause && i < scan->problems.count; i++)
-        if (strcmp(strstr(scan->problems.items[i], ": "), cause) == 0)
+    Error *error = scan->error;
+    for (int i = 0; i < scan->reported.count; i++)
+        if (strcmp(scan->reported.items[i], error->message) == 0)
             return;
-    LIST_PUSH(scan->arena, &scan->problems, message);
+    LIST_PUSH(scan->arena, &scan->reported, arena_string(scan->arena, error->message));
+    py_locate_error(error, node->source, node->line, node->column);
+    LIST_PUSH(scan->arena, &scan->problems,
+              arena_substring(scan->arena, error->message, strcspn(error->message, "\n")));
 }
 
 #define REPORT(scan, node, ...) \

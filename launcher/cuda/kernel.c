@@ -92,8 +92,9 @@ static bool check_image(const DeviceProperties *properties, const KernelImage *i
                     image->parameter_count, image->tensor_map_count, MAX_PARAMETERS,
                     MAX_TENSOR_MAPS);
     if (image->threads > properties->thread_limit)
-        return fail(error, ERROR_PRUNED, "needs %d threads, and the limit is %d", image->threads,
-                    properties->thread_limit);
+        return fail_because(error, ERROR_PRUNED, "too many threads",
+                            "needs %d threads, and the limit is %d", image->threads,
+                            properties->thread_limit);
     return true;
 }
 
@@ -109,12 +110,13 @@ static bool claim_resources(const Driver *driver, const DeviceProperties *proper
                     function));
     shared += image->shared_bytes;
     if (shared > properties->shared_limit)
-        return fail(error, ERROR_PRUNED, "needs %d bytes of shared memory, and the limit is %d",
-                    shared, properties->shared_limit);
+        return fail_because(error, ERROR_PRUNED, "too much shared memory",
+                            "needs %d bytes of shared memory, and the limit is %d", shared,
+                            properties->shared_limit);
     if (image->threads > threads)
-        return fail(error, ERROR_PRUNED,
-                    "needs %d registers for each of %d threads, and the limit is %d in all",
-                    registers, image->threads, properties->register_limit);
+        return fail_because(error, ERROR_PRUNED, "too many registers",
+                            "needs %d registers for each of %d threads, and the limit is %d in all",
+                            registers, image->threads, properties->register_limit);
     return shared <= DEFAULT_SHARED_BYTES ||
            DRIVER_CALL(driver, set_function_attribute, function, DRIVER_FUNCTION_DYNAMIC_SHARED,
                        image->shared_bytes);

@@ -28,7 +28,7 @@ void client_emit_verdict(Runner *runner, const ClientCase *owner, int candidate,
     event->abandons_batch = abandons_batch;
     if (verdict.status != STATUS_OK) {
         event->cause = arena_string(&runner->event_arena, verdict.cause);
-        event->reason = arena_string(&runner->event_arena, verdict.reason);
+        event->mismatch = event->reason = arena_string(&runner->event_arena, verdict.reason);
     }
 }
 
@@ -67,6 +67,9 @@ void client_fail_case(Runner *runner, ClientCase *owner, const Error *error) {
 
 void client_answer(Runner *runner, ClientCase *owner, Verification *verification, Verdict verdict) {
     client_emit_verdict(runner, owner, verification->candidate, verdict, false);
+    if (verification->mismatch.reason && verification->mismatch_revision == owner->revision)
+        runner->queue.items[runner->queue.count - 1].mismatch =
+            arena_string(&runner->event_arena, verification->mismatch.reason);
     Verification **link = &owner->first, *previous = NULL;
     for (; *link != verification; link = &(*link)->next)
         previous = *link;

@@ -121,7 +121,8 @@ static void finish_process(Runner *runner, ReferenceProcess *process, const Task
             fail(&error, ERROR_COMPILE, "it holds code that only a GPU can run");
         if (!process->diagnosis) {
             error.kind = ERROR_INPUT;
-            fail_within(&error, "%s: reference: the config cannot be interpreted", spec->path);
+            fail_within(&error, "reference: the config cannot be interpreted");
+            spec_fail_within(spec, &error);
         }
         fail_process(runner, process, &error);
         return;
@@ -168,7 +169,8 @@ static void take_death(Runner *runner, ReferenceProcess *process, const ChildDea
     }
     if (!process->diagnosis) {
         error.kind = process->kind == TASK_EXTERNAL ? ERROR_INPUT : ERROR_SYSTEM;
-        fail_within(&error, "%s: reference", spec->path);
+        fail_within(&error, "reference");
+        spec_fail_within(spec, &error);
     }
     fail_process(runner, process, &error);
 }

@@ -85,9 +85,11 @@ static bool derive_output(Reference *reference, Arena *arena, int storage, Error
     const CaseTensor *tensor = case_judged_tensor(tuned, storage, dtype);
     if (!tensor)
         return true;
-    if (reference->buffers.unbounded && dtype_is_float(dtype) && !tensor->tolerance.given)
-        return fail(error, ERROR_INPUT, "%s: tolerance: needed for %s, since %s", tuned->spec->path,
-                    tensor->name, reference->buffers.unbounded);
+    if (reference->buffers.unbounded && dtype_is_float(dtype) && !tensor->tolerance.given) {
+        fail(error, ERROR_INPUT, "tolerance: needed for %s, since %s", tensor->name,
+             reference->buffers.unbounded);
+        return spec_fail_within(tuned->spec, error);
+    }
 
     Output *output = &reference->outputs[storage];
     output->dtype = dtype;

@@ -69,7 +69,7 @@ static void reject(Evaluation *evaluation, const Error *error) {
     CaseTuning *tuning = evaluation->tuning;
     if (error->kind == ERROR_INPUT || error->kind == ERROR_MISSING)
         case_tuning_fail(tuning, error);
-    verdicts_settle(evaluation, build_failure_verdict(&tuning->arena, error));
+    verdicts_settle(evaluation, build_failure_verdict(error));
 }
 
 static Evaluation *add_evaluation(CaseTuning *tuning, Arguments config) {

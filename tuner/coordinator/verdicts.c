@@ -283,7 +283,7 @@ static void take_verdict(CaseTuning *tuning, const RunnerEvent *event) {
 
 static void take_failure(CaseTuning *tuning, const Error *error) {
     tuning->verdicts.runner_failure = arena_copy(&tuning->arena, error, sizeof *error);
-    if (!strstr(error->message, tuning->tuned->spec->path))
+    if (!error->names_spec)
         case_fail_within(tuning->tuned, tuning->verdicts.runner_failure);
     for (int i = 0; i < tuning->evaluations.count; i++)
         if (tuning->evaluations.items[i]->admitted)

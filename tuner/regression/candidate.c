@@ -59,7 +59,7 @@ static bool reject(BenchCandidate *candidate, Arena *arena, const Error *failure
         *error = *failure;
         return false;
     }
-    Verdict verdict = build_failure_verdict(arena, failure);
+    Verdict verdict = build_failure_verdict(failure);
     candidate->built = false;
     candidate->status = verdict.status;
     candidate->reason = arena_string(arena, verdict.reason);

@@ -135,12 +135,10 @@ bool harness_share(Harness *harness, BenchCandidate *guest, const BenchCandidate
         runner_close(harness->runner, guest->case_id);
         *guest = moved;
     } else if (event.status == STATUS_WRONG) {
-        // What follows this sentence is about the host's source.
-        const char *end = strstr(event.reason, ". Interpreted");
+        // The rest of the reason is about the host's source.
         guest->status = STATUS_WRONG;
-        guest->reason = arena_format(&harness->arena, "its output differs from the base's: %.*s",
-                                     (int)(end ? end - event.reason : (long)strlen(event.reason)),
-                                     event.reason);
+        guest->reason =
+            arena_format(&harness->arena, "its output differs from the base's: %s", event.mismatch);
     }
     return true;
 }

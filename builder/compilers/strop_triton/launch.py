@@ -150,14 +150,14 @@ class Launch:
 def check_shared(needed: int, limit: int) -> None:
     if needed > limit:
         message = f"needs {needed} bytes of shared memory, and the limit is {limit}"
-        raise RefusalError("pruned", message)
+        raise RefusalError("pruned", message, cause="too much shared memory")
 
 
 def check_resources(metadata: Mapping[str, Any], shared_limit: int) -> None:
     check_shared(metadata.get("shared") or 0, shared_limit)
     if (columns := metadata.get("tmem_size") or 0) > TENSOR_MEMORY_COLUMNS:
         message = f"needs {columns} columns of tensor memory, and the limit is 512"
-        raise RefusalError("pruned", message)
+        raise RefusalError("pruned", message, cause="too much tensor memory")
     if metadata.get("profile_scratch_size"):
         raise RefusalError("input", "Triton is set to instrument kernels; switch that off")
     if (metadata.get("global_scratch_align") or 1) > WORKSPACE_ALIGNMENT:

@@ -14,11 +14,14 @@ SOURCES = ("compiler/*.py", "language/**/*.py", "runtime/jit.py", "backends/nvid
 
 
 class RefusalError(Exception):
-    """`kind` is input, compile, pruned or missing, as strop classifies its errors."""
+    """`kind` is input, compile, pruned or missing, as strop classifies its errors.
 
-    def __init__(self, kind: str, message: str) -> None:
+    `fields` may hold the `cause` to group by, and the `file` and `line`.
+    """
+
+    def __init__(self, kind: str, message: str, **fields: str | int) -> None:
         super().__init__(message)
-        self.kind = kind
+        self.kind, self.fields = kind, fields
 
 
 def sample(path: Path) -> bytes:

@@ -31,7 +31,13 @@ def refuse(problem: RefusalError) -> Answer:
     complaint = re.search(r"^.*error: .*", LOG.read_text(errors="replace"), re.MULTILINE)
     if complaint and "PassManager::run failed" in message:
         message = complaint[0]
-    return {"error": problem.kind, "message": message.encode(errors="replace").decode()}, b""
+        problem.fields["cause"] = "one of Triton's passes failed"
+    answer = {"error": problem.kind, "message": message, **problem.fields}
+    # A lone surrogate, as in an undecodable path, is not valid JSON.
+    return {
+        key: value.encode(errors="replace").decode() if isinstance(value, str) else value
+        for key, value in answer.items()
+    }, b""
 
 
 def serve(

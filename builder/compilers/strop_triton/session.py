@@ -8,6 +8,7 @@ import contextlib
 import importlib
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,6 +109,17 @@ class NoCache:
         return None
 
 
+def locate(problem: BaseException) -> dict[str, str | int]:
+    """Triton's error counts lines from its function's start, which only its code generator knows."""
+    node: Any = getattr(problem, "node", None)
+    place: dict[str, str | int] = {}
+    for frame, _ in traceback.walk_tb(problem.__traceback__ if hasattr(node, "lineno") else None):
+        generator: Any = frame.f_locals.get("self")
+        if hasattr(generator, "begin_line") and hasattr(generator, "file_name"):
+            place = {"file": generator.file_name, "line": generator.begin_line + node.lineno}
+    return place
+
+
 def explain(problem: BaseException) -> RefusalError:
     """Triton wraps an error once for each call that it passes through."""
     chain = [problem]
@@ -117,11 +129,15 @@ def explain(problem: BaseException) -> RefusalError:
     cause = getattr(chain[-1], "error_message", None) or str(chain[-1])
     heading = "static_assert failed" if asserted else type(chain[-1]).__name__
     excerpt = ""
+    fields: dict[str, str | int] = {}
     for each in chain:
         line = getattr(getattr(each, "node", None), "lineno", 0)
         for text in (getattr(each, "src", None) or "").splitlines()[max(line - 1, 0) : line]:
             excerpt = f"\n    {text.strip()}"
-    return RefusalError("pruned" if asserted else "compile", f"{heading}: {cause}{excerpt}")
+            # Triton's words may name sizes, but the line of source is the same for every config.
+            fields = locate(each) | {"cause": f"{heading} in {text.strip()}"}
+    kind = "pruned" if asserted else "compile"
+    return RefusalError(kind, f"{heading}: {cause}{excerpt}", **fields)
 
 
 def avoid_pytorch() -> None:

@@ -4,7 +4,7 @@
 
 void lowering_refuse(Lowering *lowering, const IrOp *op, ErrorKind kind, const char *why) {
     if (!lowering->failed)
-        ir_fail_at(lowering->error, kind, op->location, "%s", why);
+        ir_fail_at(lowering->error, kind, op->location, NULL, "%s", why);
     lowering->failed = true;
 }
 

@@ -46,14 +46,30 @@ TEST(cache_refuses_every_damaged_byte) {
     assert_memory_equal(build.image.binary, "code", 4);
 }
 
+TEST(cache_keeps_the_cause_and_location_of_a_pruning) {
+    Cache cache = open_cache(NULL, error);
+    Error pruned;
+    fail_because(&pruned, ERROR_PRUNED, "too large", "needs %d", 9);
+    fail_at(&pruned, "k.py", 3, 5);
+    cache_store_build(&cache, key(1), &(CachedBuild){.pruned = &pruned});
+    CachedBuild build;
+    assert_true(cache_load_build(&cache, arena, key(1), &build));
+    assert_int_equal(build.pruned->kind, ERROR_PRUNED);
+    assert_int_equal(build.pruned->location.line, 3);
+    assert_string_equal(build.pruned->cause, "too large");
+    assert_string_equal(build.pruned->message, "k.py:3:5: needs 9");
+}
+
 TEST(cache_drops_what_was_used_longest_ago) {
     Cache cache = open_cache("0.0025", error);
-    CachedBuild build = {.pruned = arena_format(arena, "%1000s", "")};
+    Error pruned;
+    fail(&pruned, ERROR_PRUNED, "%350s", ""); // two entries fit, and three do not
+    CachedBuild build = {.pruned = &pruned};
     for (int i = 1; i <= 3; i++) {
         cache_store_build(&cache, key(i), &build);
         utimensat(AT_FDCWD, entry_path(i), (struct timespec[]){{i, 0}, {i, 0}}, 0);
     }
-    const char *foreign = test_write("cache/builds/notes.txt", build.pruned);
+    const char *foreign = test_write("cache/builds/notes.txt", pruned.message);
     assert_true(cache_load_build(&cache, arena, key(1), &build));
     cache_trim(&cache);
     assert_true(file_exists(entry_path(1)) && file_exists(entry_path(3)) && file_exists(foreign));
