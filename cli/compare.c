@@ -142,7 +142,7 @@ static bool measure(CompareCommand *command, Error *error) {
     return runs_read(command->arena, bench_base_results(command->bench), &base->runs, error);
 }
 
-static SuiteComparison judge(const CompareCommand *command) {
+static SuiteComparison compare_runs(const CompareCommand *command) {
     return comparison_make(command->arena, command->sides[BASE].runs, command->sides[HEAD].runs,
                            command->options);
 }
@@ -178,10 +178,10 @@ static bool compare(CompareCommand *command, bool *failed, Error *error) {
     TRY(load_sides(command, error) && measure(command, error));
     if (command->sides[BASE].runs.count + command->sides[HEAD].runs.count == 0)
         return fail(error, ERROR_INPUT, "neither side holds a run");
-    SuiteComparison comparison = judge(command);
+    SuiteComparison comparison = compare_runs(command);
     if (command->options.paired && comparison.counts[FINDING_SLOWER]) {
         TRY(retune_slower(command, &comparison, error));
-        comparison = judge(command);
+        comparison = compare_runs(command);
     }
     *failed = comparison.failed;
     return write_outputs(command, &comparison, error);

@@ -24,7 +24,7 @@ void case_tuning_note(CaseTuning *tuning, const char *format, ...) {
     json_array_append_new(tuning->notes, json_lossy_string(note));
 }
 
-static bool forgets(const CaseTuning *tuning) {
+static bool ignores_journal(const CaseTuning *tuning) {
     return tuning->coordinator->options.fresh && tuning->kind == TUNING_SEARCH;
 }
 
@@ -55,14 +55,15 @@ CaseTuning *case_tuning_create(Coordinator *coordinator, int number, CaseTuningK
     coordinator->progress.candidates += tuning->proposals.expected;
     // A case never seen before is sure to need its reference, which takes the longest.
     if (tuning->runner && tuning->points.count &&
-        (forgets(tuning) || !journal_exists(&coordinator->builds.cache, tuning->key)))
+        (ignores_journal(tuning) || !journal_exists(&coordinator->builds.cache, tuning->key)))
         verdicts_open(tuning);
     return tuning;
 }
 
-static void meet_earlier_run(CaseTuning *tuning) {
+static void take_incumbent(CaseTuning *tuning) {
     const json_t *earlier = tuning->earlier;
-    // What won only as one of a few variants has no title to defend.
+    // Under --max-variants the recorded winner is a compromise between shapes, so the incumbent is
+    // the config that was fastest at this one.
     const json_t *fastest = json_object_get(json_object_get(earlier, "variants"), "fastest");
     tuning->incumbent =
         json_object_get(fastest ? fastest : json_object_get(earlier, "winner"), "config");
@@ -94,13 +95,13 @@ void case_tuning_begin(CaseTuning *tuning) {
     Error error;
     if (tuning->runner &&
         !journal_open(&tuning->journal, &tuning->arena, &coordinator->builds.cache, tuning->key,
-                      coordinator->device_key, forgets(tuning), &error)) {
+                      coordinator->device_key, ignores_journal(tuning), &error)) {
         case_tuning_fail(tuning, &error);
         return;
     }
     if (!tuning->points.count)
         case_tuning_note(tuning, "`where` excludes every config");
-    meet_earlier_run(tuning);
+    take_incumbent(tuning);
     proposals_begin(tuning);
     verdicts_begin(tuning);
     timing_restart(tuning);

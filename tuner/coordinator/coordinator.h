@@ -1,7 +1,7 @@
 // What the parts of the coordinator share.
 //
 // A *candidate* is a point of a case's space. Candidates that launch the same code on the same
-// arguments share a *evaluation*, which is verified and timed once. Evaluations with the same IR
+// arguments share an *evaluation*, which is verified and timed once. Evaluations with the same IR
 // and options share a *build*, across cases too.
 #pragma once
 
@@ -16,7 +16,7 @@ typedef struct Evaluation Evaluation;
 
 typedef enum {
     EVALUATION_BUILDING,
-    EVALUATION_UNCOMPARED, // a variant, whose code may be that of another schedule
+    EVALUATION_UNCOMPARED, // an alternative schedule, which may give the same code as another
     EVALUATION_HELD,       // until we know whether the journal's reference still holds
     EVALUATION_VERIFYING,
     EVALUATION_SETTLED,
@@ -45,14 +45,14 @@ typedef struct Candidate {
     int point;
     Arguments config;
     Evaluation *evaluation;   // NULL until it is lowered
-    struct Candidate *parent; // of a variant, like `schedule`
+    struct Candidate *parent; // of an alternative: the finalist that it builds under `schedule`
     Schedule schedule;
 } Candidate;
 
 typedef LIST(Evaluation *) Evaluations;
 
 // A verdict holds only against one reference, so it is journalled under the reference's `key`: the
-// key that the reference's config has as an evaluation. Finding that out takes a job, the *anchor*.
+// key that the reference's config has as an evaluation. Finding it takes lowering that config.
 typedef struct {
     json_t *summary; // as in results; NULL until there is one
     bool has_config;
@@ -60,7 +60,7 @@ typedef struct {
     bool has_key;
     Hash key;
     bool wants_key;
-    int revision;    // tells a stale anchor from the current one
+    int revision;    // counts references, so that the key of a replaced one is ignored
     bool recallable; // it came from the journal, and nothing has replaced it
 } ReferenceState;
 
@@ -144,7 +144,7 @@ struct CaseTuning {
     HashMap evaluations_by_key;
     Evaluation *winner;
 
-    // Each is kept by the file of its name.
+    // Each belongs to the file of its name.
     Audit audit;
     ProposalState proposals;
     CaseBuilds builds;
@@ -159,7 +159,7 @@ typedef struct {
     int shape_index;
     const char *name; // the spec's, made unique
     const char *commit;
-    Runner *runner; // once it has one, all its tunings do
+    Runner *runner; // chosen once, for all its tunings
     Hash fingerprint;
     json_t *run;
     json_t *shortlist, *shortlist_run; // configs, and how they did
@@ -182,31 +182,31 @@ struct Coordinator {
     RunSite site; // `target` is NULL until every runner has started
     Hash device_key;
     LIST(QueuedCase) queue;
-    CaseTuningKind first_kind; // of the entries still to start
+    CaseTuningKind first_kind; // of the cases still to start
     int next_case;
     int case_total; // of all shards
     LIST(CaseTuning *) tunings;
     HashMap earlier; // runs, by the hash of their identity
     json_t *earlier_by_spec;
     int batches_out;
-    Error failure; // the first case's that failed
+    Error failure; // of the first case that failed
 };
 
-// entries.c: the cases of the specs, and their earlier runs.
+// queue.c: the cases of the specs, and their earlier runs.
 MUST_CHECK bool queue_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error);
 void queue_find_commits(Coordinator *coordinator);
 const json_t *queue_find_earlier(const Coordinator *coordinator, const json_t *run);
 
-// lanes.c: a runner for each device.
+// devices.c: a runner for each device.
 MUST_CHECK bool devices_start(Coordinator *coordinator, Error *error);
 // Delivers the runners' events, and sets `*moved` if there was one.
-MUST_CHECK bool devices_hear(Coordinator *coordinator, bool *moved, Error *error);
+MUST_CHECK bool devices_collect(Coordinator *coordinator, bool *moved, Error *error);
 bool devices_are_ready(const Coordinator *coordinator);
-int devices_room(const Coordinator *coordinator);       // for tunings, at once
+int devices_room(const Coordinator *coordinator);       // how many tunings may run at once
 Runner *devices_choose(const Coordinator *coordinator); // the least busy; NULL if there is none
 const DeviceRunner *devices_find(const CaseTuning *tuning);
 
-// tuning.c: a case from start to end.
+// case_tuning.c: a case from start to end.
 CaseTuning *case_tuning_create(Coordinator *coordinator, int number, CaseTuningKind kind);
 void case_tuning_begin(CaseTuning *tuning); // once the device is known
 bool case_tuning_is_over(const CaseTuning *tuning);
@@ -223,7 +223,7 @@ Candidate *proposals_next(CaseTuning *tuning);   // NULL if there is none for no
 Candidate *proposals_urgent(CaseTuning *tuning); // the same, but one that goes before other cases'
 void proposals_observe(CaseTuning *tuning);
 
-// neighbours.c: has a search start from the winners of the nearest cases.
+// neighbours.c: the winners of the nearest cases, for a search to start from.
 void neighbours_suggest(CaseTuning *tuning,
                         void (*suggest)(CaseTuning *tuning, const json_t *config));
 
@@ -246,12 +246,12 @@ MUST_CHECK bool builds_dispatch(Coordinator *coordinator, Error *error);
 // verdicts.c: from an image to a verdict.
 bool evaluation_is_ok(const Evaluation *evaluation);
 void verdicts_begin(CaseTuning *tuning);
-void verdicts_open(CaseTuning *tuning);
+void verdicts_open(CaseTuning *tuning);      // has the runner start on the case's reference
 void verdicts_admit(Evaluation *evaluation); // makes it available for timing
-void verdicts_seek(Evaluation *evaluation);
+void verdicts_seek(Evaluation *evaluation);  // from the journal, else from the runner
 void verdicts_settle(Evaluation *evaluation, Verdict verdict);
-void verdicts_take_reference_key(CaseTuning *tuning,
-                                 const Hash *key); // NULL if it could not be lowered
+// `key` is NULL if the reference's config could not be lowered.
+void verdicts_take_reference_key(CaseTuning *tuning, const Hash *key);
 void verdicts_take_event(CaseTuning *tuning, const RunnerEvent *event);
 
 // timing.c: from verified evaluations to a winner.
@@ -263,14 +263,14 @@ void timing_take_batch(CaseTuning *tuning, const RunnerEvent *event); // NULL if
 // schedules.c: the best configs again, under the compiler's other schedules.
 #define SCHEDULE_OPTION "strop_schedule"
 bool schedules_begin(CaseTuning *tuning); // once all are screened; true if there is more to try
-Candidate *schedules_next(CaseTuning *tuning); // a variant to build, or NULL
+Candidate *schedules_next(CaseTuning *tuning); // an alternative to build, or NULL
 void schedules_advance(CaseTuning *tuning);
 void schedules_conclude(CaseTuning *tuning); // after the race
 
 // record.c and reproducer.c: what a case leaves behind.
 void record_complete_run(CaseTuning *tuning);
-void record_place(const CaseTuning *tuning, json_t *run); // in this command: its shard, and so on
+void record_place(const CaseTuning *tuning, json_t *run); // adds its shard, GPU and fingerprint
 json_t *record_standing(const RaceStanding *standing);
 json_t *record_rounded(double value); // to six digits; NULL if it is not finite
-const char *
-reproducer_write(const Evaluation *evaluation); // its folder; NULL if it could not be written
+// Returns its folder; NULL if that could not be written.
+const char *reproducer_write(const Evaluation *evaluation);

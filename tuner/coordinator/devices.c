@@ -1,17 +1,17 @@
-// A lane is a device with its runner. Even GPUs of one model differ by more than good configs do,
-// so a case stays in one lane from start to end. All lanes share the compilers, and so one target.
+// A runner for each GPU. Even GPUs of one model differ by more than good configs do, so a case
+// stays on one from start to end. All of them share the compilers, and so one target.
 #include "tuner/coordinator/coordinator.h"
 
 #include <string.h>
 
-// Cases in progress hold memory here and on the device. With several lanes, a short queue in each
+// Cases in progress hold memory here and on the device. With several GPUs, a short queue for each
 // also lets them all finish together.
 enum { FEWEST_TUNINGS = 4, MOST_TUNINGS = 16, TUNINGS_PER_DEVICE = 3 };
 
-static bool add_device(Coordinator *coordinator, int index, int lane_count, Error *error) {
+static bool add_device(Coordinator *coordinator, int index, int device_count, Error *error) {
     RunnerOptions options = coordinator->options.runner;
     options.device_index = index;
-    options.jobs = (coordinator->builds.pool.count + lane_count - 1) / lane_count;
+    options.jobs = (coordinator->builds.pool.count + device_count - 1) / device_count;
     Runner *runner = runner_start(&options, error);
     TRY(runner);
     LIST_PUSH(&coordinator->arena, &coordinator->devices,
@@ -28,18 +28,17 @@ bool devices_start(Coordinator *coordinator, Error *error) {
 
 static bool take_start(Coordinator *coordinator, int number, const RunnerEvent *event,
                        Error *error) {
-    DeviceRunner *device_runner = &coordinator->devices.items[number];
-    device_runner->device = event->device;
-    device_runner->target = event->target;
+    DeviceRunner *own = &coordinator->devices.items[number];
+    own->device = event->device;
+    own->target = event->target;
     for (int i = 0; i < coordinator->devices.count; i++) {
         const DeviceRunner *other = &coordinator->devices.items[i];
-        if (other->device && (strcmp(other->device->name, device_runner->device->name) != 0 ||
-                              other->device->processors != device_runner->device->processors))
+        if (other->device && (strcmp(other->device->name, own->device->name) != 0 ||
+                              other->device->processors != own->device->processors))
             return fail(error, ERROR_INPUT,
                         "--devices: expected GPUs of one model, but GPU %d is %s and GPU %d is %s; "
                         "tune each model with a command of its own",
-                        other->index, other->device->name, device_runner->index,
-                        device_runner->device->name);
+                        other->index, other->device->name, own->index, own->device->name);
     }
     // Only a runner can ask the driver how many GPUs there are.
     int count = coordinator->options.all_devices && number == 0 ? event->device->device_count : 0;
@@ -58,7 +57,7 @@ static void deliver(const Coordinator *coordinator, const Runner *runner,
 }
 
 // A runner that has started may go on to other events, which must wait for the tunings to begin.
-static bool hear(Coordinator *coordinator, int number, bool *moved, Error *error) {
+static bool collect_events(Coordinator *coordinator, int number, bool *moved, Error *error) {
     Runner *runner = coordinator->devices.items[number].runner;
     RunnerEvent event;
     while (runner_next(runner, &event)) {
@@ -74,9 +73,9 @@ static bool hear(Coordinator *coordinator, int number, bool *moved, Error *error
     return true;
 }
 
-bool devices_hear(Coordinator *coordinator, bool *moved, Error *error) {
+bool devices_collect(Coordinator *coordinator, bool *moved, Error *error) {
     for (int i = 0; i < coordinator->devices.count; i++)
-        TRY(hear(coordinator, i, moved, error));
+        TRY(collect_events(coordinator, i, moved, error));
     return true;
 }
 
@@ -115,8 +114,8 @@ Runner *devices_choose(const Coordinator *coordinator) {
 }
 
 const DeviceRunner *devices_find(const CaseTuning *tuning) {
-    const DeviceRunner *device_runner = tuning->coordinator->devices.items;
-    while (device_runner->runner != tuning->runner)
-        device_runner++;
-    return device_runner;
+    const DeviceRunner *own = tuning->coordinator->devices.items;
+    while (own->runner != tuning->runner)
+        own++;
+    return own;
 }

@@ -140,7 +140,7 @@ static bool settle(Coordinator *coordinator, Error *error) {
         TRY(!coordinator->site.target || advance(coordinator, &moved, error));
         moved |= end_tunings(coordinator);
         moved |= start_tunings(coordinator);
-        TRY(devices_hear(coordinator, &moved, error));
+        TRY(devices_collect(coordinator, &moved, error));
         if (!coordinator->site.target && devices_are_ready(coordinator))
             TRY(take_site(coordinator, coordinator->devices.items[0].target,
                           coordinator->devices.items[0].device, error));
@@ -166,7 +166,7 @@ static bool await_children(Coordinator *coordinator, double deadline, bool *stop
     return true;
 }
 
-// Takes every entry through its tunings.
+// Takes every queued case through its tunings.
 static bool run(Coordinator *coordinator, bool *stopped, Error *error) {
     const TuneObserver *observer = &coordinator->options.observer;
     double next_report = 0;

@@ -6,8 +6,8 @@
 #include <string.h>
 
 enum { MAX_EXHAUSTIVE_POINTS = 1000 };
-// Two keep a device and the compilers busy. More would swap their tensors in and out, and start
-// before their neighbours have anything to teach them.
+// Two model searches keep a device and the compilers busy. More would swap their tensors in and
+// out, and start before nearby cases have winners to start from.
 enum { MODELS_PER_DEVICE = 2 };
 
 static SearchOptions choose_search(const CaseTuning *tuning) {
@@ -81,8 +81,8 @@ static Hash visit_key(CaseTuning *tuning, Arguments config) {
     return hash_string(hash_string((Hash){0}, "visit"), literals_format(&tuning->arena, config));
 }
 
-// A model's proposals depend on the order in which answers came, so a search that resumes is first
-// led back along its journalled way.
+// A model's proposals depend on the order in which answers came, so a search that resumes first
+// repeats the proposals in its journal.
 static void retrace(CaseTuning *tuning) {
     const json_t *records = tuning->journal.records;
     for (size_t i = 0; i < json_array_size(records); i++)
@@ -106,7 +106,8 @@ void proposals_begin(CaseTuning *tuning) {
     tuning->proposed_all = tuning->points.count == 0;
 }
 
-// An uninformed proposal is a wasted one, and a deadline means little behind a long queue.
+// A model needs the times of its earlier proposals, and a time budget would be overrun by a long
+// queue of them.
 static bool waits_for_answers(const CaseTuning *tuning) {
     const SearchOptions *options = &tuning->proposals.options;
     return (options->kind == SEARCH_MODEL || options->budget_seconds > 0) &&

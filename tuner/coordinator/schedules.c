@@ -66,13 +66,13 @@ static bool runs_at_once(const CaseTuning *tuning, const Candidate *candidate) {
     return candidate->evaluation->programs <= tuning->coordinator->site.device->processors;
 }
 
-// A block has nothing to persist for, if every program has a processor to itself.
+// Persistent blocks gain nothing if every program has an SM to itself.
 static void offer(CaseTuning *tuning, Candidate *parent, Schedule schedule) {
     if (schedule < SCHEDULE_PERSISTENT || !runs_at_once(tuning, parent))
         add_alternative(tuning, parent, schedule);
 }
 
-// An incumbent that won by its schedule must be in the race to keep its title.
+// An incumbent that won under another schedule is no point of the space, so it must be added here.
 static void add_incumbent(CaseTuning *tuning) {
     Arguments config;
     Error ignored;
@@ -115,8 +115,9 @@ static void choose_finalists(CaseTuning *tuning) {
     }
 }
 
-// The leader says little about the others where a producer's own costs decide: its registers, in a
-// kernel that has none by default, and its start, on a grid that runs at once.
+// Usually only the leader tries a schedule first. But it predicts the others poorly where a
+// producer warp's own costs decide: its registers, in a kernel that has no producer by default, and
+// its start-up, on a grid that runs at once.
 static void add_first_wave(CaseTuning *tuning) {
     choose_finalists(tuning);
     for (int i = 0; i < tuning->schedules.finalists.count; i++) {
@@ -139,7 +140,7 @@ static double leader_ratio(const CaseTuning *tuning, Schedule schedule) {
                : NAN;
 }
 
-static void spread(CaseTuning *tuning, Schedule schedule) {
+static void offer_to_others(CaseTuning *tuning, Schedule schedule) {
     double ratio = leader_ratio(tuning, schedule);
     for (int i = 1; i < tuning->schedules.finalists.count; i++)
         if (isnan(ratio) || ratio <= PROMISING_RATIOS[schedule])
@@ -148,9 +149,9 @@ static void spread(CaseTuning *tuning, Schedule schedule) {
 
 static void add_second_wave(CaseTuning *tuning) {
     if (tuning->schedules.finalists.count) {
-        spread(tuning, SCHEDULE_PERSISTENT);
-        spread(tuning, SCHEDULE_PRODUCER);
-        spread(tuning, SCHEDULE_COPIES);
+        offer_to_others(tuning, SCHEDULE_PERSISTENT);
+        offer_to_others(tuning, SCHEDULE_PRODUCER);
+        offer_to_others(tuning, SCHEDULE_COPIES);
         if (leader_ratio(tuning, SCHEDULE_PERSISTENT) < 1)
             offer(tuning, tuning->schedules.finalists.items[0], SCHEDULE_PAIRED);
     }

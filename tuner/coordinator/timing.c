@@ -1,25 +1,26 @@
 // Runs a case's race, and journals it.
 //
 // An evaluation's first time is journalled as soon as it is known, and stands in for its screening
-// when the race is run again; so after a kill, or with one more config, only newcomers and
-// finalists are launched. The end of the race is journalled under the whole field, and a repeat
-// launches nothing.
+// when the race is run again; so after a kill, or with one more config, only untimed evaluations
+// and finalists are launched. The race's result is journalled under the set of all that took part,
+// so a repeat launches nothing.
 #include "tuner/coordinator/coordinator.h"
 
 #include <math.h>
 #include <string.h>
 
-// A batch also times the leader, so a small one is wasteful; a large one is much to lose.
+// A batch also times the leader, so a small one is wasteful; a large one loses much work if a
+// launch faults.
 enum { FEWEST_UNRACED = 8, MOST_UNRACED = 24 };
 
 // About what a sample costs on the CPU besides its kernel, and so how many the budget buys.
 enum { CPU_SAMPLE_US = 200, CPU_FLUSHED_SAMPLE_US = 2000 };
 
-static Hash keyed(const CaseTuning *tuning, const char *kind, Hash hash) {
+static Hash journal_key(const CaseTuning *tuning, const char *kind, Hash hash) {
     return hash_integer(hash_string(hash, kind), tuning->coordinator->options.runner.warm_cache);
 }
 
-// A shortlist's slower configs matter too, so nobody leaves it early.
+// A shortlist's slower configs matter too, so none is dropped early.
 static int fixed_rounds(const CaseTuning *tuning) {
     enum { SHORTLIST_ROUNDS = 15 };
     int rounds = tuning->coordinator->options.rounds;
@@ -43,7 +44,7 @@ void timing_restart(CaseTuning *tuning) {
 
 static double earlier_time(const Evaluation *evaluation) {
     const json_t *record = journal_find(&evaluation->tuning->journal,
-                                        keyed(evaluation->tuning, "time", evaluation->key));
+                                        journal_key(evaluation->tuning, "time", evaluation->key));
     return evaluation->screened_us > 0 ? evaluation->screened_us
                                        : json_get_number(record, "time_us");
 }
@@ -51,15 +52,15 @@ static double earlier_time(const Evaluation *evaluation) {
 // Without a results file, the incumbent is the journal's last winner.
 static bool is_incumbent(const Evaluation *evaluation) {
     const CaseTuning *tuning = evaluation->tuning;
-    const json_t *last = journal_find(&tuning->journal, keyed(tuning, "winner", (Hash){0}));
+    const json_t *last = journal_find(&tuning->journal, journal_key(tuning, "winner", (Hash){0}));
     Hash key;
-    if (tuning->incumbent || !hash_parse(json_get_string(last, "trial"), &key))
+    if (tuning->incumbent || !hash_parse(json_get_string(last, "evaluation"), &key))
         return evaluation->incumbent;
     return hash_equal(key, evaluation->key);
 }
 
-// Moves into the race the newcomers that have an earlier time, or else some of those that have
-// none.
+// Moves into the race the unraced evaluations that have an earlier time, or else some of those
+// that have none.
 static int join_race(CaseTuning *tuning, bool timed_before) {
     int kept = 0, joined = 0;
     for (int i = 0; i < tuning->timing.unraced.count; i++) {
@@ -124,14 +125,14 @@ void timing_take_batch(CaseTuning *tuning, const RunnerEvent *event) {
             continue;
         evaluation->screened_us = standing.time_us;
         progress->screened++;
-        journal_append(&tuning->journal, "time", keyed(tuning, "time", evaluation->key),
+        journal_append(&tuning->journal, "time", journal_key(tuning, "time", evaluation->key),
                        json_pack("{s:o, s:f}", "config", literals_to_json(evaluation->config),
                                  "time_us", standing.time_us));
     }
 }
 
 // The same whatever the order of the evaluations.
-static Hash field_key(const CaseTuning *tuning) {
+static Hash race_key(const CaseTuning *tuning) {
     Hash sum = {0};
     for (int i = 0; i < tuning->evaluations.count; i++) {
         const Evaluation *evaluation = tuning->evaluations.items[i];
@@ -139,27 +140,27 @@ static Hash field_key(const CaseTuning *tuning) {
             sum = (Hash){sum.low + evaluation->key.low, sum.high + evaluation->key.high};
     }
     sum.low += (uint64_t)fixed_rounds(tuning);
-    return keyed(tuning, "race", sum);
+    return journal_key(tuning, "race", sum);
 }
 
 static bool recall_race(CaseTuning *tuning) {
-    const json_t *record = journal_find(&tuning->journal, field_key(tuning));
+    const json_t *record = journal_find(&tuning->journal, race_key(tuning));
     const json_t *standings = json_object_get(record, "standings");
     for (size_t i = 0; i < json_array_size(standings); i++) {
-        const json_t *entry = json_array_get(standings, i);
+        const json_t *standing = json_array_get(standings, i);
         Hash key;
-        Evaluation *evaluation = hash_parse(json_get_string(entry, "trial"), &key)
+        Evaluation *evaluation = hash_parse(json_get_string(standing, "evaluation"), &key)
                                      ? hash_map_find(&tuning->evaluations_by_key, key)
                                      : NULL;
         TRY(evaluation);
         evaluation->has_standing = true;
         evaluation->standing =
-            (RaceStanding){.time_us = json_get_number(entry, "time_us"),
-                           .low_us = json_get_number(entry, "low_us"),
-                           .high_us = json_get_number(entry, "high_us"),
-                           .sample_count = (int)json_get_integer(entry, "samples"),
-                           .tied = json_is_true(json_object_get(entry, "tied"))};
-        if (json_is_true(json_object_get(entry, "won")))
+            (RaceStanding){.time_us = json_get_number(standing, "time_us"),
+                           .low_us = json_get_number(standing, "low_us"),
+                           .high_us = json_get_number(standing, "high_us"),
+                           .sample_count = (int)json_get_integer(standing, "samples"),
+                           .tied = json_is_true(json_object_get(standing, "tied"))};
+        if (json_is_true(json_object_get(standing, "won")))
             tuning->winner = evaluation;
     }
     TRY(tuning->winner);
@@ -178,18 +179,18 @@ static void conclude_race(CaseTuning *tuning) {
                                    race_standing(tuning->timing.race, i, &evaluation->standing);
         if (!evaluation->has_standing)
             continue;
-        json_t *entry =
-            json_pack("{s:o, s:b}", "trial", journal_hash(evaluation->key), "won", i == winner);
-        json_object_update_new(entry, record_standing(&evaluation->standing));
-        json_array_append_new(standings, entry);
+        json_t *standing = json_pack("{s:o, s:b}", "evaluation", journal_hash(evaluation->key),
+                                     "won", i == winner);
+        json_object_update_new(standing, record_standing(&evaluation->standing));
+        json_array_append_new(standings, standing);
     }
     if (tuning->winner)
-        journal_append(&tuning->journal, "race", field_key(tuning),
+        journal_append(&tuning->journal, "race", race_key(tuning),
                        json_pack("{s:O*, s:O}", "conditions", tuning->timing.conditions,
                                  "standings", standings));
     if (tuning->winner && tuning->kind == TUNING_SEARCH)
-        journal_append(&tuning->journal, "winner", keyed(tuning, "winner", (Hash){0}),
-                       json_pack("{s:o}", "trial", journal_hash(tuning->winner->key)));
+        journal_append(&tuning->journal, "winner", journal_key(tuning, "winner", (Hash){0}),
+                       json_pack("{s:o}", "evaluation", journal_hash(tuning->winner->key)));
     json_decref(standings);
     tuning->timing.decided = true;
 }

@@ -102,8 +102,8 @@ static bool recall(Evaluation *evaluation) {
     return true;
 }
 
-// A revised reference holds what several configs write. Its tag stands for it only if its own
-// config turns out to write all of that, since a later tune will rebuild it from that config alone.
+// A revised reference holds what several configs write. A later tune rebuilds it from its own
+// config alone, so verdicts may be journalled under its key only if that config writes all of it.
 static bool is_rebuildable(const CaseTuning *tuning) {
     const Evaluation *own =
         hash_map_find(&tuning->evaluations_by_key, tuning->verdicts.reference.key);

@@ -102,7 +102,7 @@ static bool add_cases(Bench *bench, int side, const BenchSide *given, Error *err
     return true;
 }
 
-// Tunes the specs of these entries, and returns the runs.
+// Tunes the specs of these cases, and returns the runs.
 static json_t *tune_cases(Bench *bench, BenchCases cases, const json_t *incumbents, Error *error) {
     LIST(Spec *) specs = {0};
     for (int i = 0; i < cases.count; i++) {
@@ -266,8 +266,8 @@ static void pair_cases(Bench *bench) {
 // Measuring
 
 // Without a reference of its own, a kernel is only checked against its own source, so the base's
-// output is the one independent witness that a change kept the meaning.
-static bool answers_to_base(const Bench *bench, const BenchCandidate *head) {
+// output is the only independent check that a change kept the meaning.
+static bool must_agree_with_base(const Bench *bench, const BenchCandidate *head) {
     ReferenceKind kind = head->tuned->spec->reference.kind;
     return !bench->options.allow_new_output &&
            (kind == REFERENCE_DEFAULT || kind == REFERENCE_CONFIG);
@@ -281,7 +281,7 @@ static bool time_pairs(Bench *bench, TimedPairs pairs, BenchCandidates others, E
     TRY(harness_verify(bench->harness, others.items, others.count, error));
     for (TimedPair *pair = pairs.items; pair < pairs.items + pairs.count; pair++)
         TRY(harness_share(bench->harness, pair->sides[HEAD], pair->sides[BASE],
-                          answers_to_base(bench, pair->sides[HEAD]), error));
+                          must_agree_with_base(bench, pair->sides[HEAD]), error));
     if (pairs.count > 0)
         bench->options.say(arena_format(arena, "timing %d %s in %d fresh processes", pairs.count,
                                         pairs.count == 1 ? "case" : "cases",
@@ -376,7 +376,7 @@ static void note_retuned(const BenchCase *bench_case, Arguments config, double r
 
 bool bench_retune(Bench *bench, json_t *const *runs, int count, Error *error) {
     Arena *arena = &bench->arena;
-    BenchCases suspects = {0};
+    BenchCases slower = {0};
     json_t *incumbents = own(bench, json_array());
     for (int i = 0; i < bench->cases[HEAD].count; i++) {
         BenchCase *bench_case = bench->cases[HEAD].items[i];
@@ -384,21 +384,21 @@ bool bench_retune(Bench *bench, json_t *const *runs, int count, Error *error) {
             // A tune with another compiler would say nothing of this one's config.
             if (runs[j] == bench_case->run &&
                 spec_uses(bench_case->tuned->spec, bench_case->candidate->compiler)) {
-                LIST_PUSH(arena, &suspects, bench_case);
+                LIST_PUSH(arena, &slower, bench_case);
                 json_array_append(incumbents, bench_case->run);
             }
         }
     }
-    if (suspects.count == 0)
+    if (slower.count == 0)
         return true;
     bench->options.say("tuning the slower cases again, to tell a stale config from slower code");
-    const json_t *tuned = tune_cases(bench, suspects, incumbents, error);
+    const json_t *tuned = tune_cases(bench, slower, incumbents, error);
     TRY(tuned);
     TimedPairs pairs = {0};
     BenchCases changed = {0};
     BenchCandidates winners = {0};
-    for (int i = 0; i < suspects.count; i++) {
-        BenchCase *bench_case = suspects.items[i];
+    for (int i = 0; i < slower.count; i++) {
+        BenchCase *bench_case = slower.items[i];
         const json_t *found = bench_case_find_source(bench_case, tuned, true);
         if (!found || json_equal(winning_config(found), winning_config(bench_case->run))) {
             note_retuned(bench_case, bench_case->candidate->config,

@@ -123,9 +123,9 @@ bool candidates_identical(const BenchCandidate *left, const BenchCandidate *righ
            hash_equal(left->fingerprint, right->fingerprint);
 }
 
-bool candidate_fits_in(const BenchCandidate *guest, const BenchCandidate *host) {
+bool candidate_fits_in(const BenchCandidate *head, const BenchCandidate *base) {
     Hash there;
     Error ignored;
-    return code_hash_launch(host->tuned, guest->config, &guest->image, &there, &ignored) &&
-           hash_equal(there, guest->launch);
+    return code_hash_launch(base->tuned, head->config, &head->image, &there, &ignored) &&
+           hash_equal(there, head->launch);
 }

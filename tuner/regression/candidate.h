@@ -15,7 +15,7 @@ typedef struct BenchCandidate {
 
     bool built;
     KernelImage image;
-    json_t *facts;    // registers, occupancy, instructions, ...: members of its entry in results
+    json_t *facts;    // registers, occupancy, instructions, ..., as results list them
     Hash launch;      // of the memory, the inputs, the grid and the values passed
     Hash fingerprint; // of that and the binary
 
@@ -33,5 +33,5 @@ MUST_CHECK bool candidates_build(BenchCandidate *const *candidates, int count, A
 bool candidate_is_sound(const BenchCandidate *candidate); // false for NULL
 bool candidates_identical(const BenchCandidate *left, const BenchCandidate *right);
 
-// Whether `guest` would be launched in the host's case exactly as in its own.
-bool candidate_fits_in(const BenchCandidate *guest, const BenchCandidate *host);
+// Whether `head` would be launched in the base's case exactly as in its own.
+bool candidate_fits_in(const BenchCandidate *head, const BenchCandidate *base);

@@ -8,7 +8,7 @@
 // How many instructions of each kind a listing holds: {"tensor core": 4, ..., "all": 310}.
 json_t *code_count_instructions(const char *ptx);
 
-// The share of a multiprocessor's warps that the kernel's registers and shared memory leave room
+// The share of an SM's warps that the kernel's registers and shared memory leave room
 // for, in percent; 0 if the architecture or the registers are unknown.
 int code_occupancy_percent(const KernelImage *image, int architecture);
 

@@ -117,12 +117,12 @@ bool harness_verify(Harness *harness, BenchCandidate *const *candidates, int cou
     return true;
 }
 
-bool harness_share(Harness *harness, BenchCandidate *guest, const BenchCandidate *host,
+bool harness_share(Harness *harness, BenchCandidate *head, const BenchCandidate *base,
                    bool compare_output, Error *error) {
-    if (!candidate_is_sound(guest) || !candidate_is_sound(host) || !candidate_fits_in(guest, host))
+    if (!candidate_is_sound(head) || !candidate_is_sound(base) || !candidate_fits_in(head, base))
         return true;
-    BenchCandidate moved = *guest;
-    moved.case_id = host->case_id;
+    BenchCandidate moved = *head;
+    moved.case_id = base->case_id;
     moved.number = ++harness->next_candidate;
     RunnerEvent event = {.kind = RUNNER_CASE_READY, .status = STATUS_OK};
     if (compare_output)
@@ -132,12 +132,12 @@ bool harness_share(Harness *harness, BenchCandidate *guest, const BenchCandidate
     while (compare_output && event.kind != RUNNER_VERDICT)
         TRY(await_event(harness, &event, error));
     if (event.status == STATUS_OK) {
-        runner_close(harness->runner, guest->case_id);
-        *guest = moved;
+        runner_close(harness->runner, head->case_id);
+        *head = moved;
     } else if (event.status == STATUS_WRONG) {
-        // The rest of the reason is about the host's source.
-        guest->status = STATUS_WRONG;
-        guest->reason =
+        // The rest of the reason is about the base's source.
+        head->status = STATUS_WRONG;
+        head->reason =
             arena_format(&harness->arena, "its output differs from the base's: %s", event.mismatch);
     }
     return true;

@@ -33,9 +33,9 @@ void harness_rest(Harness *harness);
 MUST_CHECK bool harness_verify(Harness *harness, BenchCandidate *const *candidates, int count,
                                Error *error);
 
-// Moves a verified guest into the host's case if it fits there, so that both are timed on the same
-// memory. With `compare_output`, it must also agree with the host's reference, or it is wrong.
-MUST_CHECK bool harness_share(Harness *harness, BenchCandidate *guest, const BenchCandidate *host,
+// Moves a verified head into the base's case if it fits there, so that both are timed on the same
+// memory. With `compare_output`, it must also agree with the base's reference, or it is wrong.
+MUST_CHECK bool harness_share(Harness *harness, BenchCandidate *head, const BenchCandidate *base,
                               bool compare_output, Error *error);
 
 // Times the sound sides of every pair in one fresh process. A side that fails gets its status.

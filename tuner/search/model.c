@@ -3,8 +3,8 @@
 // What is modelled is speed, as a share of the best so far, and not time: a candidate that is 30
 // times too slow then weighs no more than one that is 10 times too slow, and one that failed simply
 // has no speed. The cost of a proposal is bounded whatever the size of the space or the length of
-// the search, by training on the best and some other trials, and by choosing from a pool made of
-// the neighbours of the best and a random sample, both renewed from time to time.
+// the search, by training on the best and some other observations, and by choosing from a pool made
+// of the neighbours of the best and a random sample, both renewed from time to time.
 #include "tuner/search/model.h"
 
 #include "base/random.h"
@@ -14,8 +14,8 @@
 #include <stdlib.h>
 
 enum {
-    RANDOM_TRIALS = 12,
-    MAX_FITTED = 160, // trials that the weights are fitted to
+    RANDOM_PROPOSALS = 12,
+    MAX_FITTED = 160, // observations that the weights are fitted to
     MAX_TRAINED = GAUSSIAN_MAX_POINTS - 96,
     POOL_CENTRES = 6,
 };
@@ -34,7 +34,7 @@ struct Model {
     int observed;
     double best_us;
     int renew_at;                     // the number of observations
-    int trained[GAUSSIAN_MAX_POINTS]; // indices of trials
+    int trained[GAUSSIAN_MAX_POINTS]; // indices of observations
     int trained_count;
     int pool[GAUSSIAN_MAX_POOL];
     int pool_count;
@@ -79,7 +79,7 @@ void model_observe(Model *model, int point, double time_us) {
     }
 }
 
-// Fills in the trials' speeds less their mean, and returns that of the best.
+// Fills in the observations' speeds less their mean, and returns that of the best.
 static double centred_speeds(const Model *model, const int *observations, int count,
                              double *values) {
     double sum = 0;
@@ -97,7 +97,7 @@ static double centred_speeds(const Model *model, const int *observations, int co
     return 1 - mean;
 }
 
-static int compare_trials(const void *left, const void *right, void *observations) {
+static int compare_observations(const void *left, const void *right, void *observations) {
     int first = *(const int *)left;
     int second = *(const int *)right;
     double first_us = ((const Observation *)observations)[first].time_us;
@@ -105,21 +105,21 @@ static int compare_trials(const void *left, const void *right, void *observation
     return first_us == second_us ? first - second : (first_us > second_us) - (first_us < second_us);
 }
 
-// The observed trials: the fastest in order, then the others shuffled, so that any long enough
-// prefix is a good training set.
-static int *rank_trials(Model *model, Arena *scratch) {
+// The finished observations: the fastest in order, then the others shuffled, so that any long
+// enough prefix is a good training set.
+static int *rank_observations(Model *model, Arena *scratch) {
     int *ranked = ARENA_ARRAY(scratch, int, model->observed);
     int count = 0;
     for (int i = 0; i < model->observations.count; i++)
         if (!isnan(model->observations.items[i].time_us))
             ranked[count++] = i;
-    qsort_r(ranked, (size_t)count, sizeof *ranked, compare_trials, model->observations.items);
+    qsort_r(ranked, (size_t)count, sizeof *ranked, compare_observations, model->observations.items);
     int kept = (int)fmin(count, MAX_FITTED / 4.0);
     random_shuffle(&model->random, ranked + kept, count - kept);
     return ranked;
 }
 
-// On how many axes a point differs from the nearest of the best trials.
+// On how many axes a point differs from the nearest of the best observations.
 static int steps_from_best(const Model *model, const int *ranked, int point) {
     size_t axes = (size_t)model->space->axis_count;
     const uint16_t *own = model->space->levels + (size_t)point * axes;
@@ -169,7 +169,7 @@ static void fit_weights(Model *model, const int *ranked) {
 
 static void renew(Model *model, const bool *proposed) {
     Arena scratch = {0};
-    int *ranked = rank_trials(model, &scratch);
+    int *ranked = rank_observations(model, &scratch);
     fit_weights(model, ranked);
     fill_pool(model, ranked, proposed, &scratch);
     gaussian_reset(model->gaussian, model->pool, model->pool_count);
@@ -191,7 +191,7 @@ static float expected_improvement(float gain, float deviation) {
 }
 
 int model_choose(Model *model, const bool *proposed) {
-    if (model->observed < RANDOM_TRIALS || isinf(model->best_us))
+    if (model->observed < RANDOM_PROPOSALS || isinf(model->best_us))
         return -1;
     if (model->observed >= model->renew_at || model->trained_count == GAUSSIAN_MAX_POINTS)
         renew(model, proposed);

@@ -25,7 +25,7 @@ typedef struct {
     bool withdrawn;
     int attempts;
     // Interference only ever adds time, so screening goes by the lower sample: as measured, and
-    // corrected for drift by the pacer in the same batch. Both are 0 until there is one.
+    // corrected for drift by the leader in the same batch. Both are 0 until there is one.
     double raw_us;
     double paced_us;
     double spread; // the higher screening sample over the lower
@@ -42,7 +42,7 @@ struct Race {
     Random random;
     LIST(RaceCandidate *) candidates;
     LIST(RaceCandidate *) by_number;
-    RaceCandidate *leader; // during screening, the pacer
+    RaceCandidate *leader; // during screening, it is in every batch, to measure the drift
     bool closed;
     bool in_rounds;
     bool finished;
@@ -151,7 +151,7 @@ static bool plan_screening(Race *race) {
 static void record_screening(Race *race, const double *times_us) {
     int half = race->launches.count / 2;
     double drift = 1;
-    for (int i = half - 1; i >= 0; i--) { // the pacer, if any, comes first
+    for (int i = half - 1; i >= 0; i--) { // the leader, if any, comes first
         RaceCandidate *candidate = find_candidate(race, race->launches.items[i]);
         double pair[2] = {times_us[i], times_us[race->launches.count - 1 - i]};
         for (int j = 0; j < 2; j++)
@@ -172,7 +172,7 @@ static void record_screening(Race *race, const double *times_us) {
             if (!isnan(pair[j]))
                 LIST_PUSH(race->arena, &candidate->samples, pair[j]);
     }
-    // Changing the pacer for every lucky sample would make the scale itself drift downwards.
+    // Changing the leader for every lucky sample would make the scale itself drift downwards.
     RaceCandidate *fastest = fastest_screened(race);
     if (!race->leader ||
         (fastest && fastest->paced_us * screening_factor(race) < race->leader->paced_us))
@@ -261,7 +261,7 @@ static double tie_gap(const Race *race) {
 
 // Drops those shown to be slower than the leader, and says whether more rounds could still change
 // the verdict. The incumbent gets the benefit of the doubt until the last look.
-static bool judge(Race *race, bool last_look) {
+static bool drop_slower(Race *race, bool last_look) {
     double tie = tie_gap(race);
     bool undecided = false;
     for (int i = 0; i < race->candidates.count; i++) {
@@ -291,11 +291,11 @@ static void review_rounds(Race *race) {
             if (candidate->running && paired_gap(race, candidate, race->leader).mean < 0)
                 race->leader = candidate;
         }
-        undecided = race->options.rounds || judge(race, false);
+        undecided = race->options.rounds || drop_slower(race, false);
     }
     race->finished = affordable_rounds(race) == 0 || (!undecided && race->rounds >= SETTLED_ROUNDS);
     if (race->finished && race->rounds > 0)
-        judge(race, true);
+        drop_slower(race, true);
 }
 
 static void record_rounds(Race *race, const double *times_us) {
@@ -351,7 +351,7 @@ void race_withdraw(Race *race, int number) {
     candidate->running = false;
     if (candidate != race->leader)
         return;
-    // Everyone who left was judged against this one, so the rounds start again.
+    // All that were dropped were compared with this one, so the rounds start again.
     race->in_rounds = race->finished = false;
     for (int i = 0; i < race->candidates.count; i++)
         race->candidates.items[i]->running = false;

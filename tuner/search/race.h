@@ -5,8 +5,8 @@
 //         race_record(race, times of batch.launches);
 //
 // A device's clock drifts by more than good candidates differ, so times are compared only with
-// others from the same batch. Newcomers get two samples beside the current leader, which removes
-// the clearly slow. Once the field is closed, the rest run in shuffled rounds of one launch each,
+// others from the same batch. New candidates get two samples beside the current leader, which
+// removes the clearly slow. After `race_close`, the rest run in shuffled rounds of one launch each,
 // and leave as soon as their paired differences from the leader show them to be slower.
 #pragma once
 
@@ -39,7 +39,7 @@ typedef struct {
     double high_us;
     const double *samples_us; // as measured, in order, without those of the warm-up
     int sample_count;
-    bool tied; // not shown to be slower than the fastest by over 1% (or 0.1 us); the winner is
+    bool tied; // not shown to be over 1% (or 0.1 us) slower than the fastest; true of the winner
 } RaceStanding;
 
 Race *race_create(Arena *arena, RaceOptions options);
@@ -50,7 +50,7 @@ void race_join(Race *race, int number, bool incumbent);
 // Removes a candidate that turned out faulty or wrong, at any time. A finished race resumes if
 // that leaves it undecided.
 void race_withdraw(Race *race, int number);
-// Nobody else will join.
+// No more candidates will join.
 void race_close(Race *race);
 
 // False if there is nothing to time now: the race is finished, or waits for candidates or for
