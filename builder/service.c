@@ -65,6 +65,15 @@ void build_release(Build *build) {
     *build = (Build){.key = build->key};
 }
 
+Verdict build_failure_verdict(const Error *error) {
+    if (error->kind == ERROR_PRUNED || error->kind == ERROR_COMPILE || error->kind == ERROR_INPUT)
+        return (Verdict){error->kind == ERROR_PRUNED ? STATUS_PRUNED : STATUS_COMPILE_ERROR,
+                         error->cause, error->message};
+    if (error->kind == ERROR_TIMEOUT)
+        return (Verdict){STATUS_TIMEOUT, "compiling too slow", error->message};
+    return (Verdict){STATUS_CRASH, "the compiler failed", error->message};
+}
+
 static void finish_build(Build *build, const Error *failure) {
     build->state = BUILD_DONE;
     build->failure = failure ? arena_copy(&build->arena, failure, sizeof *failure) : NULL;
