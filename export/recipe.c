@@ -3,7 +3,7 @@
 // parameter must meet that parameter's preconditions, and any other must keep its tuned value.
 #include "export/recipe.h"
 
-#include "export/symbolic.h"
+#include "spec/symbolic.h"
 
 #include <string.h>
 
@@ -169,29 +169,6 @@ static bool start_sources(Recipe *recipe, Arguments arguments, Error *error) {
     return true;
 }
 
-static void visit_arguments(Recipe *recipe, const SymbolicScope *scope) {
-    const PySignature *signature = &recipe->tuned->spec->details->signature;
-    for (int i = 0; i < signature->count; i++) {
-        const char *name = signature->parameters[i].name;
-        const Argument *argument = arguments_find(scope->scope, name);
-        if (argument)
-            visit(recipe, name, argument, scope->values[argument - scope->scope.items]);
-    }
-}
-
-static void pin_all(Recipe *recipe, const SymbolicScope *scope, StepArguments list) {
-    for (int i = 0; i < list.count; i++)
-        recipe->pins |= symbolic_evaluate(scope, &list.items[i].value).reads;
-}
-
-// All of this is compiled into a CUDA kernel's image.
-static void visit_cuda(Recipe *recipe, const SymbolicScope *scope, const StepTemplate *step) {
-    recipe->pins |= symbolic_evaluate(scope, &step->block).reads |
-                    symbolic_evaluate(scope, &step->shared_bytes).reads;
-    pin_all(recipe, scope, step->defines);
-    pin_all(recipe, scope, step->template_arguments);
-}
-
 static void visit_grid(Recipe *recipe, Symbolic grid, const int32_t tuned[3]) {
     static const int64_t limits[] = {INT32_MAX, 65535, 65535};
     for (int axis = 0; axis < 3; axis++) {
@@ -227,19 +204,18 @@ static void visit_variables(Recipe *recipe) {
 // Only the first `symbolic_count` variables may change: all of them, or none.
 static bool attempt(Recipe *recipe, const Binding *binding, int symbolic_count, Error *error) {
     Winner *winner = recipe->winner;
-    const CaseDetails *details = recipe->tuned->details;
     winner->formula = (Formula){0};
-    SymbolicScope scope =
-        symbolic_scope(recipe->arena, &winner->formula, recipe->tuned, binding->call.arguments,
-                       recipe->kernel->variables.items, symbolic_count);
-    recipe->pins = symbolic_count ? 0 : ~(VariableSet)0;
+    SymbolicLaunch launch = symbolic_launch(recipe->arena, &winner->formula, recipe->tuned, binding,
+                                            recipe->kernel->variables.items, symbolic_count);
+    recipe->pins = symbolic_count ? launch.compiled_in : ~(VariableSet)0;
     winner->holds = number(recipe, 1);
     TRY(start_sources(recipe, binding->call.arguments, error));
-    visit_arguments(recipe, &scope);
-    if (binding->cuda)
-        visit_cuda(recipe, &scope, &details->steps[0]);
-    visit_grid(recipe, symbolic_evaluate(&scope, &details->steps[0].grid), binding->grid);
-    visit_conditions(recipe, symbolic_evaluate(&scope, &details->where));
+    for (int i = 0; i < launch.arguments.count; i++) {
+        const SymbolicArgument *argument = &launch.arguments.items[i];
+        visit(recipe, argument->name, argument->tuned, argument->value);
+    }
+    visit_grid(recipe, launch.grid, binding->grid);
+    visit_conditions(recipe, launch.where);
     visit_variables(recipe);
     Symbolic holds = {SYMBOLIC_INTEGER, .term = winner->holds};
     return (winner->formula.count <= MAX_FORMULA_TERMS && is_worth(recipe, holds, 1)) ||

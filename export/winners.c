@@ -4,7 +4,6 @@
 #include "base/toolkit.h"
 #include "builder/toolchain.h"
 #include "export/recipe.h"
-#include "spec/details.h"
 #include "tuner/run_header.h"
 
 #include <string.h>
@@ -56,7 +55,7 @@ static bool open_case(Export *export, Error *error) {
     overrides.config = pins_beyond_space(export);
     TRY(!overrides.config || load_spec(export, overrides, error));
     for (int i = 0; i < export->spec->shape_count; i++) {
-        if (!literals_equal(export->spec->details->shapes.items[i].variables, export->shape))
+        if (!literals_equal(spec_shape(export->spec, i), export->shape))
             continue;
         TRY(export->tuned = case_create(export->spec, i, error));
         if (is_run_of(export, export->tuned))
@@ -137,15 +136,10 @@ static BundleKernel *kernel_of(const Export *export, Bundle *bundle) {
         if (strcmp(bundle->items[i].name, name) == 0)
             return &bundle->items[i];
     BundleKernel kernel = {.name = arena_string(arena, name)};
-    json_t *first = json_array_get(json_object_get(export->spec->details->root, "shapes"), 0);
-    EACH_MEMBER(first, variable, value) {
-        if (is_integer(arguments_find(export->shape, variable)))
-            LIST_PUSH(arena, &kernel.variables, arena_string(arena, variable));
-    }
-    for (int i = 0; i < export->shape.count; i++)
-        if (is_integer(&export->shape.items[i]) &&
-            !json_object_get(first, export->shape.items[i].name))
-            LIST_PUSH(arena, &kernel.variables, export->shape.items[i].name);
+    Arguments shape = spec_order_shape(export->spec, arena, export->shape);
+    for (int i = 0; i < shape.count; i++)
+        if (is_integer(&shape.items[i]))
+            LIST_PUSH(arena, &kernel.variables, arena_string(arena, shape.items[i].name));
     LIST_PUSH(arena, bundle, kernel);
     return &bundle->items[bundle->count - 1];
 }

@@ -55,7 +55,6 @@ MUST_CHECK bool compilers_add(const Reader *reader, const char *key, const char 
                               unsigned *compilers);
 MUST_CHECK bool shapes_read(const Reader *reader, Spec *spec);
 MUST_CHECK bool space_read(const Reader *reader, const json_t *value, Spec *spec);
-int space_find(const Space *space, const char *name); // -1 if there is none
 const char *space_names(const Space *space, Arena *arena);
 // num_warps and its kind, with their defaults.
 Arguments space_launch_options(void);

@@ -116,3 +116,21 @@ bool shapes_read(const Reader *reader, Spec *spec) {
     spec->shape_count = details->shapes.count;
     return true;
 }
+
+Arguments spec_shape(const Spec *spec, int index) {
+    return spec->details->shapes.items[index].variables;
+}
+
+Arguments spec_order_shape(const Spec *spec, Arena *arena, Arguments shape) {
+    json_t *first = json_array_get(json_object_get(spec->details->root, "shapes"), 0);
+    LIST(Argument) ordered = {0};
+    EACH_MEMBER(first, name, value) {
+        const Argument *variable = arguments_find(shape, name);
+        if (variable)
+            LIST_PUSH(arena, &ordered, *variable);
+    }
+    for (int i = 0; i < shape.count; i++)
+        if (!json_object_get(first, shape.items[i].name))
+            LIST_PUSH(arena, &ordered, shape.items[i]);
+    return (Arguments){ordered.items, ordered.count};
+}

@@ -61,6 +61,8 @@ typedef struct {
     int listed_count;
 } Space;
 
+int space_find(const Space *space, const char *name); // -1 if there is none
+
 typedef struct SpecDetails SpecDetails;
 
 // Paths are absolute, except `path`.
@@ -87,6 +89,9 @@ bool spec_fail_within(const Spec *spec, Error *error);
 Hash spec_hash_sources(const Spec *spec); // of its kernels' files
 bool spec_uses(const Spec *spec, CompilerKind kind);
 bool spec_needs_gpu(const Spec *spec);
+Arguments spec_shape(const Spec *spec, int index);
+// The same variables in the order of the file's first shape, whatever --shape says; others last.
+Arguments spec_order_shape(const Spec *spec, Arena *arena, Arguments shape);
 
 CompilerKind config_compiler(const Spec *spec, Arguments config);
 // The same config, naming that compiler unless it names one already.

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/formula.h"
-#include "spec/details.h"
+#include "spec/case.h"
 
 typedef uint64_t VariableSet;
 enum { MAX_VARIABLES = 64 };
@@ -26,13 +26,20 @@ typedef struct Symbolic {
 } Symbolic;
 
 typedef struct {
-    Arena *arena;
-    Formula *formula;
-    Arguments scope;  // the values at the tuned shape
-    Symbolic *values; // side by side with them
-} SymbolicScope;
+    const char *name;
+    const Argument *tuned; // its value at the tuned shape
+    Symbolic value;
+} SymbolicArgument;
 
-// `scope` is a Binding's arguments, and `variables` names the integers among the shape's.
-SymbolicScope symbolic_scope(Arena *arena, Formula *formula, const Case *tuned, Arguments scope,
-                             const char *const *variables, int variable_count);
-Symbolic symbolic_evaluate(const SymbolicScope *scope, const Template *template);
+typedef struct {
+    LIST(SymbolicArgument) arguments; // in the order of the kernel's signature
+    Symbolic grid;
+    Symbolic where;
+    VariableSet compiled_in; // what a CUDA kernel's block, shared memory, macros and templates read
+} SymbolicLaunch;
+
+// The launch of a spec without steps. `variables` names the integers among the shape's that may
+// change, at most MAX_VARIABLES. The terms are added to `formula`.
+SymbolicLaunch symbolic_launch(Arena *arena, Formula *formula, const Case *tuned,
+                               const Binding *binding, const char *const *variables,
+                               int variable_count);

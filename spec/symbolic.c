@@ -1,8 +1,16 @@
-#include "export/symbolic.h"
+#include "spec/symbolic.h"
 
 #include "compiler/host/ast.h"
+#include "spec/details.h"
 
 #include <string.h>
+
+typedef struct {
+    Arena *arena;
+    Formula *formula;
+    Arguments scope;  // the values at the tuned shape
+    Symbolic *values; // side by side with them
+} SymbolicScope;
 
 typedef struct {
     const SymbolicScope *scope;
@@ -254,13 +262,15 @@ static Symbolic lower(const Walk *walk, const PyNode *node) {
 
 // ---- The spec's values
 
+static Symbolic evaluate(const SymbolicScope *scope, const Template *template);
+
 static bool is_absent(const Template *template) {
     return template->kind == TEMPLATE_LITERAL && template->literal.kind == ARGUMENT_NONE;
 }
 
 // One number stands for a list of one.
 static Symbolic evaluate_list(const SymbolicScope *scope, const Template *template) {
-    Symbolic value = symbolic_evaluate(scope, template);
+    Symbolic value = evaluate(scope, template);
     if (value.kind == SYMBOLIC_TUPLE)
         return value;
     Symbolic tuple = compound(scope, SYMBOLIC_TUPLE, 1);
@@ -281,7 +291,7 @@ static Symbolic dense_strides(const SymbolicScope *scope, Symbolic sides) {
 
 static Symbolic evaluate_tensor(const SymbolicScope *scope, const TensorTemplate *template) {
     Symbolic tensor = compound(scope, SYMBOLIC_TENSOR, 2);
-    Symbolic viewed = symbolic_evaluate(scope, &template->view_of);
+    Symbolic viewed = evaluate(scope, &template->view_of);
     if (is_absent(&template->shape) && viewed.kind == SYMBOLIC_TENSOR) {
         set_item(&tensor, 0, item_of(viewed, 0));
         set_item(&tensor, 1, item_of(viewed, 1));
@@ -291,12 +301,12 @@ static Symbolic evaluate_tensor(const SymbolicScope *scope, const TensorTemplate
     }
     if (!is_absent(&template->strides))
         set_item(&tensor, 1, evaluate_list(scope, &template->strides));
-    tensor.pins = viewed.pins | symbolic_evaluate(scope, &template->dtype).reads;
+    tensor.pins = viewed.pins | evaluate(scope, &template->dtype).reads;
     tensor.reads |= tensor.pins;
     return tensor;
 }
 
-Symbolic symbolic_evaluate(const SymbolicScope *scope, const Template *template) {
+static Symbolic evaluate(const SymbolicScope *scope, const Template *template) {
     if (template->kind == TEMPLATE_LITERAL)
         return pinned(scope, &template->literal, 0);
     if (template->kind == TEMPLATE_EXPRESSION)
@@ -308,12 +318,12 @@ Symbolic symbolic_evaluate(const SymbolicScope *scope, const Template *template)
         return (Symbolic){.reads = ~(VariableSet)0, .pins = ~(VariableSet)0};
     Symbolic tuple = compound(scope, SYMBOLIC_TUPLE, template->item_count);
     for (int i = 0; i < template->item_count; i++)
-        set_item(&tuple, i, symbolic_evaluate(scope, &template->items[i]));
+        set_item(&tuple, i, evaluate(scope, &template->items[i]));
     return tuple;
 }
 
-SymbolicScope symbolic_scope(Arena *arena, Formula *formula, const Case *tuned, Arguments scope,
-                             const char *const *variables, int variable_count) {
+static SymbolicScope make_scope(Arena *arena, Formula *formula, const Case *tuned, Arguments scope,
+                                const char *const *variables, int variable_count) {
     const CaseDetails *details = tuned->details;
     // An argument sees only what comes before it.
     SymbolicScope result = {arena,
@@ -330,7 +340,41 @@ SymbolicScope symbolic_scope(Arena *arena, Formula *formula, const Case *tuned, 
     }
     for (; result.scope.count < scope.count; result.scope.count++) {
         int i = result.scope.count;
-        result.values[i] = symbolic_evaluate(&result, &details->slots.items[i].value);
+        result.values[i] = evaluate(&result, &details->slots.items[i].value);
     }
     return result;
+}
+
+static VariableSet reads_of(const SymbolicScope *scope, StepArguments list) {
+    VariableSet reads = 0;
+    for (int i = 0; i < list.count; i++)
+        reads |= evaluate(scope, &list.items[i].value).reads;
+    return reads;
+}
+
+SymbolicLaunch symbolic_launch(Arena *arena, Formula *formula, const Case *tuned,
+                               const Binding *binding, const char *const *variables,
+                               int variable_count) {
+    Arguments arguments = binding->call.arguments;
+    SymbolicScope scope = make_scope(arena, formula, tuned, arguments, variables, variable_count);
+    const PySignature *signature = &tuned->spec->details->signature;
+    const StepTemplate *step = &tuned->details->steps[0];
+    SymbolicLaunch launch = {0};
+    for (int i = 0; i < signature->count; i++) {
+        const char *name = signature->parameters[i].name;
+        const Argument *argument = arguments_find(arguments, name);
+        if (argument)
+            LIST_PUSH(
+                arena, &launch.arguments,
+                ((SymbolicArgument){name, argument, scope.values[argument - arguments.items]}));
+    }
+    if (binding->cuda) {
+        launch.compiled_in = evaluate(&scope, &step->block).reads;
+        launch.compiled_in |= evaluate(&scope, &step->shared_bytes).reads;
+        launch.compiled_in |= reads_of(&scope, step->defines);
+        launch.compiled_in |= reads_of(&scope, step->template_arguments);
+    }
+    launch.grid = evaluate(&scope, &step->grid);
+    launch.where = evaluate(&scope, &tuned->details->where);
+    return launch;
 }
