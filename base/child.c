@@ -142,7 +142,7 @@ static ChildDeath end_child(Child *child, Arena *arena, ErrorKind cause) {
 
 void child_send(Child *child, WireTransfer *transfer, const void *request, double seconds) {
     Error ignored;
-    // Before its first request, the file holds why the child could not start, if it could not.
+    // What it wrote before its first reply is kept, since that may say why it could not start.
     bool emptied = child->has_replied && child->log.path[0] && !ftruncate(child->log.descriptor, 0);
     bool sent = wire_send(child->process.channel, transfer, request, &ignored);
     (void)emptied;

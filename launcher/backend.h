@@ -32,7 +32,7 @@ typedef struct {
     bool (*copy)(Device *device, DeviceAddress to, DeviceAddress from, size_t bytes, Error *error);
     bool (*upload)(Device *device, DeviceAddress to, const void *from, size_t bytes, Error *error);
     bool (*download)(Device *device, void *to, DeviceAddress from, size_t bytes, Error *error);
-    // Adds the utility kernel's findings to the Tally at `utility->tally`.
+    // Adds the utility kernel's result to the Tally at `utility->tally`.
     bool (*run_utility)(Device *device, const UtilityKernel *utility, Error *error);
 
     bool (*load)(Device *device, DeviceKernel *kernel, HostEntry entry, Error *error);

@@ -26,7 +26,7 @@ bool device_compare(Device *device, const Comparison *comparison, Mismatches *mi
                     Error *error) {
     *mismatches = (Mismatches){0};
     UtilityKernel utility = {.kind = UTILITY_COMPARE,
-                             .units = utility_blocks(comparison->count, comparison->dtype),
+                             .units = utility_vectors(comparison->count, comparison->dtype),
                              .compare = *comparison};
     Tally tally;
     TRY(device_clear_tally(device, error) && device_run_utility(device, utility, error) &&

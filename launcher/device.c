@@ -128,7 +128,7 @@ bool device_flush_cache(Device *device, Error *error) {
         TRY(device_flush_cache(device, error));
     }
     UtilityKernel utility = {.kind = UTILITY_READ,
-                             .units = device->flush_bytes / sizeof(Block),
+                             .units = device->flush_bytes / sizeof(Vector),
                              .read = device->flush->address};
     return device_run_utility(device, utility, error);
 }

@@ -136,7 +136,7 @@ const char *device_describe_address(Device *device, DeviceAddress address) {
 bool device_fill(Device *device, DeviceAddress to, DType dtype, size_t count, const Fill *fill,
                  Error *error) {
     UtilityKernel utility = {.kind = UTILITY_FILL,
-                             .units = utility_blocks(count, dtype),
+                             .units = utility_vectors(count, dtype),
                              .fill = {to, dtype, count, *fill}};
     return device_run_utility(device, utility, error);
 }

@@ -19,15 +19,17 @@ typedef enum {
         UTILITY_COUNT
 } UtilityKernelKind;
 
-// What a utility kernel reports: how many findings, and the highest of their keys.
+// A utility kernel's result: how many mismatches or damaged canary bytes it found, and the highest
+// of their keys.
 typedef struct {
     uint64_t count;
     uint64_t key;
 } Tally;
 
+// One 128-bit load or store.
 typedef struct {
     uint64_t low, high;
-} __attribute__((aligned(16), may_alias)) Block;
+} __attribute__((aligned(16), may_alias)) Vector;
 
 typedef struct {
     DeviceAddress to;
@@ -45,7 +47,7 @@ typedef struct {
 typedef struct {
     DeviceAddress start;
     DeviceBuffer buffer;
-    uint64_t rank; // between buffers, the highest is reported
+    uint64_t rank; // if several buffers are damaged, the highest rank is reported
 } CanaryKernel;
 
 typedef struct {
@@ -53,17 +55,18 @@ typedef struct {
     uint64_t units;
     DeviceAddress tally;
     union {
-        FillKernel fill;     // a unit is a Block's worth of elements
+        FillKernel fill;     // a unit is a Vector's worth of elements
         Comparison compare;  // likewise
         GatherKernel gather; // an element
         CanaryKernel canary; // a word
-        DeviceAddress read;  // a Block
+        DeviceAddress read;  // a Vector
     };
 } UtilityKernel;
 
+// The units of one thread: a grid-stride loop on a GPU.
 typedef struct {
     uint64_t first, end, step;
-} Share;
+} UnitRange;
 
 // A key is a rank above a position, complemented so that the lowest position wins a tie.
 enum { KEY_POSITION_BITS = 40 };
@@ -93,35 +96,35 @@ INLINE uint64_t utility_load(DeviceAddress address, int bytes, uint64_t index) {
     return number_load(utility_pointer(address), bytes, index);
 }
 
-INLINE uint64_t utility_blocks(size_t count, DType dtype) {
-    return (count * (size_t)number_bytes(dtype) + sizeof(Block) - 1) / sizeof(Block);
+INLINE uint64_t utility_vectors(size_t count, DType dtype) {
+    return (count * (size_t)number_bytes(dtype) + sizeof(Vector) - 1) / sizeof(Vector);
 }
 
 // ---- Filling
 
-INLINE Tally utility_fill(const FillKernel *job, Share share) {
-    int bytes = number_bytes(job->dtype);
-    uint64_t per_block = sizeof(Block) / (unsigned)bytes;
-    uint64_t repeated = job->fill.bits & number_mask(8 * bytes);
+INLINE Tally utility_fill(const FillKernel *args, UnitRange range) {
+    int bytes = number_bytes(args->dtype);
+    uint64_t per_vector = sizeof(Vector) / (unsigned)bytes;
+    uint64_t repeated = args->fill.bits & number_mask(8 * bytes);
     for (int width = 8 * bytes; width < 64; width *= 2)
         repeated |= repeated << width;
-    bool whole_blocks = job->fill.kind == FILL_CONSTANT && job->to % sizeof(Block) == 0;
-    for (uint64_t unit = share.first; unit < share.end; unit += share.step) {
-        uint64_t end = (unit + 1) * per_block;
-        if (whole_blocks && end <= job->count) {
-            ((Block *)utility_pointer(job->to))[unit] = (Block){repeated, repeated};
+    bool whole_vectors = args->fill.kind == FILL_CONSTANT && args->to % sizeof(Vector) == 0;
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step) {
+        uint64_t end = (unit + 1) * per_vector;
+        if (whole_vectors && end <= args->count) {
+            ((Vector *)utility_pointer(args->to))[unit] = (Vector){repeated, repeated};
             continue;
         }
-        for (uint64_t i = unit * per_block; i < end && i < job->count; i++)
-            number_store(utility_pointer(job->to), bytes, i,
-                         fill_formula(&job->fill, job->fill.kind, job->dtype, i));
+        for (uint64_t i = unit * per_vector; i < end && i < args->count; i++)
+            number_store(utility_pointer(args->to), bytes, i,
+                         fill_formula(&args->fill, args->fill.kind, args->dtype, i));
     }
     return (Tally){0};
 }
 
 // ---- Comparing
 
-// What the rule looks at, for one element.
+// The two values of one element, and what decides its bound.
 typedef struct {
     uint64_t actual, expected;
     double stored_bound;
@@ -178,21 +181,21 @@ INLINE void compare_element(const Comparison *rule, DType dtype, uint64_t index,
         tally_note(tally, key_make((FloatBits){.value = excess}.bits >> 7, index));
 }
 
-INLINE bool blocks_equal(DeviceAddress left, DeviceAddress right, uint64_t index) {
-    Block one = ((const Block *)utility_pointer(left))[index];
-    Block other = ((const Block *)utility_pointer(right))[index];
+INLINE bool vectors_equal(DeviceAddress left, DeviceAddress right, uint64_t index) {
+    Vector one = ((const Vector *)utility_pointer(left))[index];
+    Vector other = ((const Vector *)utility_pointer(right))[index];
     return ((one.low ^ other.low) | (one.high ^ other.high)) == 0;
 }
 
-INLINE Tally compare_typed(const Comparison *rule, DType dtype, Share share) {
+INLINE Tally compare_typed(const Comparison *rule, DType dtype, UnitRange range) {
     Tally tally = {0};
-    uint64_t per_block = sizeof(Block) / (unsigned)number_bytes(dtype);
-    bool aligned = (rule->actual | rule->expected) % sizeof(Block) == 0;
-    for (uint64_t unit = share.first; unit < share.end; unit += share.step) {
-        uint64_t end = (unit + 1) * per_block;
-        if (aligned && end <= rule->count && blocks_equal(rule->actual, rule->expected, unit))
+    uint64_t per_vector = sizeof(Vector) / (unsigned)number_bytes(dtype);
+    bool aligned = (rule->actual | rule->expected) % sizeof(Vector) == 0;
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step) {
+        uint64_t end = (unit + 1) * per_vector;
+        if (aligned && end <= rule->count && vectors_equal(rule->actual, rule->expected, unit))
             continue;
-        for (uint64_t i = unit * per_block; i < end && i < rule->count; i++)
+        for (uint64_t i = unit * per_vector; i < end && i < rule->count; i++)
             compare_element(rule, dtype, i, &tally);
     }
     return tally;
@@ -200,75 +203,76 @@ INLINE Tally compare_typed(const Comparison *rule, DType dtype, Share share) {
 
 // The common dtypes get loops of their own, in which the format is a constant. Not on a GPU,
 // which has arithmetic to spare and compiles this code at each start.
-INLINE Tally utility_compare(const Comparison *rule, Share share) {
+INLINE Tally utility_compare(const Comparison *rule, UnitRange range) {
 #ifndef __NVPTX__
     if (rule->dtype == DTYPE_FP16)
-        return compare_typed(rule, DTYPE_FP16, share);
+        return compare_typed(rule, DTYPE_FP16, range);
     if (rule->dtype == DTYPE_FP32)
-        return compare_typed(rule, DTYPE_FP32, share);
+        return compare_typed(rule, DTYPE_FP32, range);
 #endif
-    return compare_typed(rule, rule->dtype, share);
+    return compare_typed(rule, rule->dtype, range);
 }
 
 // ---- Canaries
 
-// A canary depends on its address, so one copied from beside another tensor is no disguise. No byte
-// is 0 or 0xff.
+// A canary depends on its address, so a kernel that copies one from beside another tensor is still
+// caught. No byte is 0 or 0xff.
 INLINE uint64_t canary_word(DeviceAddress address) {
     return (fill_mix(address) | 0x0404040404040404ULL) & ~0x0808080808080808ULL;
 }
 
 // A position counts bytes away from the buffer, doubled, plus 1 before it.
-INLINE void canary_check_bytes(const CanaryKernel *job, DeviceAddress word, Tally *tally) {
-    DeviceAddress first = job->buffer.address, end = first + job->buffer.bytes;
+INLINE void canary_check_bytes(const CanaryKernel *args, DeviceAddress word, Tally *tally) {
+    DeviceAddress first = args->buffer.address, end = first + args->buffer.bytes;
     uint64_t canary = canary_word(word);
     for (DeviceAddress at = word; at < word + sizeof canary; at++, canary >>= 8) {
         uint8_t *byte = utility_pointer(at);
         if ((at >= first && at < end) || *byte == (uint8_t)canary)
             continue;
         *byte = (uint8_t)canary;
-        tally_note(tally, key_make(job->rank, at < first ? 2 * (first - at) - 1 : 2 * (at - end)));
+        tally_note(tally, key_make(args->rank, at < first ? 2 * (first - at) - 1 : 2 * (at - end)));
     }
 }
 
-// Reports and repairs. On fresh memory, that paints the canaries.
-INLINE Tally utility_canary(const CanaryKernel *job, Share share) {
+// Counts damaged bytes and rewrites them, so on fresh memory it writes the canaries.
+INLINE Tally utility_canary(const CanaryKernel *args, UnitRange range) {
     Tally tally = {0};
-    for (uint64_t unit = share.first; unit < share.end; unit += share.step) {
-        DeviceAddress word = job->start + unit * sizeof(uint64_t);
-        if (word >= job->buffer.address)
-            word += job->buffer.bytes / sizeof(uint64_t) * sizeof(uint64_t);
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step) {
+        DeviceAddress word = args->start + unit * sizeof(uint64_t);
+        if (word >= args->buffer.address)
+            word += args->buffer.bytes / sizeof(uint64_t) * sizeof(uint64_t);
         if (utility_load(word, sizeof(uint64_t), 0) != canary_word(word))
-            canary_check_bytes(job, word, &tally);
+            canary_check_bytes(args, word, &tally);
     }
     return tally;
 }
 
 // ---- The rest
 
-INLINE Tally utility_gather(const GatherKernel *job, Share share) {
-    for (uint64_t unit = share.first; unit < share.end; unit += share.step) {
-        uint64_t index = utility_load(job->indices, sizeof(uint64_t), unit);
-        number_store(utility_pointer(job->to), job->element_bytes, unit,
-                     utility_load(job->from, job->element_bytes, index));
+INLINE Tally utility_gather(const GatherKernel *args, UnitRange range) {
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step) {
+        uint64_t index = utility_load(args->indices, sizeof(uint64_t), unit);
+        number_store(utility_pointer(args->to), args->element_bytes, unit,
+                     utility_load(args->from, args->element_bytes, index));
     }
     return (Tally){0};
 }
 
-// The memory holds zeros, so nothing is ever reported; but no compiler can know that.
-INLINE Tally utility_read(const DeviceAddress *from, Share share) {
+// The cache flush. The memory holds zeros; the result is only there to keep the loads from being
+// optimised away.
+INLINE Tally utility_read(const DeviceAddress *from, UnitRange range) {
     uint64_t seen = 0;
-    for (uint64_t unit = share.first; unit < share.end; unit += share.step) {
-        Block block = ((const Block *)utility_pointer(*from))[unit];
-        seen |= block.low | block.high;
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step) {
+        Vector vector = ((const Vector *)utility_pointer(*from))[unit];
+        seen |= vector.low | vector.high;
     }
     return (Tally){.count = seen != 0};
 }
 
-INLINE Tally utility_run(const UtilityKernel *utility, Share share) {
+INLINE Tally utility_run(const UtilityKernel *utility, UnitRange range) {
 #define X(NAME, name)                    \
     if (utility->kind == UTILITY_##NAME) \
-        return utility_##name(&utility->name, share);
+        return utility_##name(&utility->name, range);
     UTILITY_KERNELS(X)
 #undef X
     return (Tally){0};

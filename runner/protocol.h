@@ -1,11 +1,9 @@
-// The messages between the runner's client and its children.
+// The messages between the client and the runner process. Each request gets one reply.
 #pragma once
 
 #include "base/wire.h"
 #include "checker/reference/task.h"
 #include "runner/runner.h"
-
-// ---- To the runner. Each order gets one report.
 
 typedef enum {
     REQUEST_START,
@@ -52,7 +50,7 @@ typedef enum {
     REPLY_EVICTED,  // the case has to be opened again
     REPLY_VERDICT,  // `verdict` on `candidate` is final
     REPLY_MISMATCH, // `verdict` is provisional, and needs the candidate's own reference data
-    REPLY_ADOPTED,  // that reference data has joined the reference
+    REPLY_ADOPTED,  // that reference data was merged into the reference
 } ReplyKind;
 
 typedef struct {

@@ -3,10 +3,10 @@
 // Behind it, one child process holds the device and others make references. No call waits for
 // them. Poll `runner_descriptor` for reading, and call `runner_next` until it returns false, both
 // when the descriptor is ready and after making requests. A child that dies or passes a deadline
-// costs the one candidate that it was running; it is replaced, and its cases come back unasked.
+// costs the one candidate that it was running; it is replaced, and its cases are opened again.
 //
 // Without a reference in the spec, a verdict depends on the other configs. When a candidate shows
-// that the reference left elements unwritten, or that sound configs disagree, RUNNER_REVISED voids
+// that the reference left elements unwritten, or that valid configs disagree, RUNNER_REVISED voids
 // the case's verdicts so far. So a case is final only once every candidate has been answered since
 // the last revision.
 #pragma once
@@ -78,7 +78,7 @@ MUST_CHECK Runner *runner_start(const RunnerOptions *options, Error *error);
 void runner_stop(Runner *runner); // kills the children; accepts NULL
 int runner_descriptor(const Runner *runner);
 bool runner_next(Runner *runner, RunnerEvent *event);
-// Waits for a runner of its own to say, so that the caller never loads the driver.
+// Asks a runner process of its own, and waits, so that the caller never loads the driver.
 bool runner_finds_gpu(void);
 
 enum { MAX_REFERENCE_CONFIGS = 1000 };
@@ -106,8 +106,8 @@ void runner_time(Runner *runner, int case_id, const int *candidates, int count);
 // A batch that reads hardware counters instead: its RUNNER_TIMED has `counters`, or else `error`.
 void runner_count(Runner *runner, int case_id, int candidate);
 
-// Puts the case's requests before those of others. For one that is near its end, where each answer
-// leads to another request, and queueing every time would leave the compilers idle.
+// Puts the case's requests before those of others. Meant for a case near its end: each answer
+// there leads to another request, and waiting in the queue each time would idle the compilers.
 void runner_hurry(Runner *runner, int case_id);
 
 // Ends the process that holds the device, so that the next batch is timed in a fresh one. Cases and

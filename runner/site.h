@@ -3,7 +3,7 @@
 
 #include "runner/runner.h"
 
-// Settles the target without opening the device, which on a GPU takes as long again.
+// Finds the target without opening the device, which on a GPU would double the wait.
 MUST_CHECK bool site_probe(Arena *arena, const RunnerOptions *options, DeviceProperties *device,
                            Target *target, Error *error);
 

@@ -4,47 +4,47 @@
 #include "checker/reference/choose.h"
 
 #include "checker/reference/kernel.h"
-#include "checker/reference/unread.h"
+#include "checker/reference/uninterpreted.h"
 
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
 enum {
-    MAX_ARITHMETICS = 8,       // that are compared for precision
-    CLEARLY_LOOSER = 2,        // the factor between bounds that changes the choice
-    FIRST_PROBE_SECONDS = 2,   // doubles with each config that passes it
-    COMPILE_SECONDS = 120,     // for lowering, and for a plain build
-    MIN_PATIENCE_SECONDS = 10, // see `patience`
-    ESTIMATE_SLACK = 10,       // how far off an estimate from one program may be
+    MAX_ARITHMETICS = 8,      // that are compared for precision
+    CLEARLY_LOOSER = 2,       // the factor between bounds that changes the choice
+    FIRST_PROBE_SECONDS = 2,  // doubles with each config that passes it
+    COMPILE_SECONDS = 120,    // for lowering, and for a plain build
+    MIN_PROGRAM_SECONDS = 10, // see `program_timeout`
+    ESTIMATE_SLACK = 10,      // how far off an estimate from one program may be
     MAX_FAILED_BUILDS = 3,
 };
 
 typedef struct {
-    bool out;
+    bool excluded;
     int passed_deadlines;
     Hash arithmetic;
     int largest_tile;
-} Prospect;
+} ConfigState;
 
 typedef struct {
     Arena arena;
     const Task *task;
     Progress *progress;
     ReferenceContext context;
-    Prospect *prospects; // per config
+    ConfigState *states; // per config
     double probe_seconds;
     int tile_limit; // a plain build has failed at this size
     int failed_builds;
-    bool has_own_truth; // only bounds are wanted
+    bool has_external; // C, Python or files give the values, so only bounds are wanted
     bool any_lowered;
-    const char *refusal; // the front end's first
+    const char *refusal; // the front end's first error
     Error *error;        // of the whole task, once its kind is set
 } Chooser;
 
 // The longest wait for one program of the interpreter, which is far slower than a launch.
-static double patience(const Task *task) {
-    return fmax(MIN_PATIENCE_SECONDS, ESTIMATE_SLACK * task->timeout);
+static double program_timeout(const Task *task) {
+    return fmax(MIN_PROGRAM_SECONDS, ESTIMATE_SLACK * task->timeout);
 }
 
 // Core-seconds of interpreting, past which a case is large.
@@ -53,25 +53,25 @@ static double interpreting_budget(void) {
     return text && *text ? strtod(text, NULL) : 1;
 }
 
-static void dismiss(Chooser *chooser, int config, const Error *error) {
+static void note_failure(Chooser *chooser, int config, const Error *error) {
     if (error->kind == ERROR_INPUT || error->kind == ERROR_MISSING || error->kind == ERROR_SYSTEM) {
         *chooser->error = *error;
         return;
     }
     task_reply_send(&(TaskReply){.kind = TASK_CONFIG_FAILED, .config = config, .error = *error});
-    Prospect *prospect = &chooser->prospects[config];
+    ConfigState *state = &chooser->states[config];
     if (error->kind == ERROR_TIMEOUT) {
-        prospect->passed_deadlines++;
+        state->passed_deadlines++;
         chooser->probe_seconds *= 2;
     } else {
-        prospect->out = true;
+        state->excluded = true;
     }
 }
 
-static void survey_configs(Chooser *chooser) {
+static void lower_configs(Chooser *chooser) {
     const Task *task = chooser->task;
     for (int i = 0; i < task->config_count && !chooser->error->kind; i++) {
-        chooser->prospects[i].out = !task->configs[i];
+        chooser->states[i].excluded = !task->configs[i];
         if (!task->configs[i])
             continue;
         progress_set(chooser->progress, i, COMPILE_SECONDS);
@@ -82,57 +82,57 @@ static void survey_configs(Chooser *chooser) {
         if (!lowered && error.kind == ERROR_COMPILE && !chooser->refusal)
             chooser->refusal = arena_string(&chooser->arena, error.message);
         if (lowered)
-            chooser->prospects[i] =
-                (Prospect){.arithmetic = kernel.arithmetic, .largest_tile = kernel.largest_tile};
+            chooser->states[i] =
+                (ConfigState){.arithmetic = kernel.arithmetic, .largest_tile = kernel.largest_tile};
         else
-            dismiss(chooser, i, &error);
+            note_failure(chooser, i, &error);
         reference_kernel_close(&kernel);
     }
 }
 
 // Lower is tried sooner.
 static int64_t rank_of(const Chooser *chooser, int config) {
-    const Prospect *prospect = &chooser->prospects[config];
-    bool too_large = prospect->largest_tile >= chooser->tile_limit;
-    return ((int64_t)prospect->passed_deadlines * 2 + too_large) * INT_MAX + config;
+    const ConfigState *state = &chooser->states[config];
+    bool too_large = state->largest_tile >= chooser->tile_limit;
+    return ((int64_t)state->passed_deadlines * 2 + too_large) * INT_MAX + config;
 }
 
 // The best config whose arithmetic is not among `seen`; -1 if there is none.
 static int next_config(const Chooser *chooser, const Hash *seen, int seen_count) {
     int best = -1;
     for (int i = 0; i < chooser->task->config_count; i++) {
-        bool excluded = chooser->prospects[i].out;
+        bool excluded = chooser->states[i].excluded;
         for (int j = 0; j < seen_count; j++)
-            excluded |= hash_equal(seen[j], chooser->prospects[i].arithmetic);
+            excluded |= hash_equal(seen[j], chooser->states[i].arithmetic);
         if (!excluded && (best < 0 || rank_of(chooser, i) < rank_of(chooser, best)))
             best = i;
     }
     return best;
 }
 
-static bool examine(Chooser *chooser, int config, ReferenceKernel *kernel, Error *error) {
+static bool probe_config(Chooser *chooser, int config, ReferenceKernel *kernel, Error *error) {
     progress_set(chooser->progress, config, COMPILE_SECONDS + 4 * chooser->probe_seconds);
     TRY(reference_kernel_open(kernel, &chooser->context, chooser->task->configs[config], error));
-    TRY(reference_kernel_prepare(kernel, !chooser->has_own_truth, error));
+    TRY(reference_kernel_prepare(kernel, !chooser->has_external, error));
     return !kernel->interpretable || reference_kernel_probe(kernel, chooser->probe_seconds, error);
 }
 
-// Returns the config that `*best` is the reference kernel of, or -1.
+// Returns the config with the tightest bounds, or -1, and leaves its kernel open in `*best`.
 static int most_precise(Chooser *chooser, ReferenceKernel **best) {
     Hash seen[MAX_ARITHMETICS];
     int seen_count = 0, chosen = -1;
     while (seen_count < MAX_ARITHMETICS && !chooser->error->kind &&
-           chooser->probe_seconds <= patience(chooser->task)) {
+           chooser->probe_seconds <= program_timeout(chooser->task)) {
         int config = next_config(chooser, seen, seen_count);
-        if (config < 0 || (chosen >= 0 && chooser->prospects[config].passed_deadlines))
+        if (config < 0 || (chosen >= 0 && chooser->states[config].passed_deadlines))
             break;
         ReferenceKernel *kernel = ARENA_NEW(&chooser->arena, ReferenceKernel);
         Error error;
-        if (!examine(chooser, config, kernel, &error)) {
-            dismiss(chooser, config, &error);
+        if (!probe_config(chooser, config, kernel, &error)) {
+            note_failure(chooser, config, &error);
         } else {
-            seen[seen_count++] = chooser->prospects[config].arithmetic;
-            if (chosen < 0 || (kernel->instrumented && kernel->program_count > 0 &&
+            seen[seen_count++] = chooser->states[config].arithmetic;
+            if (chosen < 0 || (kernel->has_bounds && kernel->program_count > 0 &&
                                kernel->looseness * CLEARLY_LOOSER < (*best)->looseness)) {
                 ReferenceKernel *previous = *best;
                 *best = kernel;
@@ -146,64 +146,64 @@ static int most_precise(Chooser *chooser, ReferenceKernel **best) {
     return chosen;
 }
 
-typedef enum { TESTIMONY_GIVEN, TESTIMONY_FAILED, TESTIMONY_TOO_LARGE } Testimony;
+typedef enum { ATTEMPT_DONE, ATTEMPT_FAILED, ATTEMPT_TOO_LARGE } Attempt;
 
 static bool smaller_config_remains(const Chooser *chooser) {
     int next = next_config(chooser, NULL, 0);
-    return next >= 0 && chooser->prospects[next].largest_tile < chooser->tile_limit;
+    return next >= 0 && chooser->states[next].largest_tile < chooser->tile_limit;
 }
 
-static Testimony testify(Chooser *chooser, int config, ReferenceKernel *kernel,
-                         ReferenceData *reference_data, Error *error) {
+static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *kernel,
+                                 ReferenceData *reference_data, Error *error) {
     const Task *task = chooser->task;
-    double seconds = patience(task) + ESTIMATE_SLACK * kernel->total_seconds;
+    double seconds = program_timeout(task) + ESTIMATE_SLACK * kernel->total_seconds;
     progress_set(chooser->progress, config, COMPILE_SECONDS + 3 * seconds);
-    bool can_build = kernel->instrumented && task->target.kind != TARGET_INTERPRETER;
+    bool can_build = kernel->has_bounds && task->target.kind != TARGET_INTERPRETER;
     bool large = kernel->total_seconds > interpreting_budget() && !task->interpret_all;
     if (can_build && (large || !kernel->interpretable)) {
         if (reference_kernel_build(kernel, reference_data, error)) {
             reference_data->seconds = seconds;
             bool sampled = !kernel->interpretable || kernel->step_count > 1 ||
                            reference_kernel_sample(kernel, seconds, reference_data, error);
-            return sampled ? TESTIMONY_GIVEN : TESTIMONY_FAILED;
+            return sampled ? ATTEMPT_DONE : ATTEMPT_FAILED;
         }
         chooser->tile_limit = kernel->largest_tile;
         if (++chooser->failed_builds < MAX_FAILED_BUILDS && smaller_config_remains(chooser))
-            return TESTIMONY_TOO_LARGE;
+            return ATTEMPT_TOO_LARGE;
     }
     if (!kernel->interpretable) {
         *reference_data = (ReferenceData){.unbounded = "the interpreter cannot run this kernel"};
-        return TESTIMONY_GIVEN;
+        return ATTEMPT_DONE;
     }
-    return reference_kernel_interpret(kernel, seconds, reference_data, error) ? TESTIMONY_GIVEN
-                                                                              : TESTIMONY_FAILED;
+    return reference_kernel_interpret(kernel, seconds, reference_data, error) ? ATTEMPT_DONE
+                                                                              : ATTEMPT_FAILED;
 }
 
 static bool choose(Chooser *chooser, TaskReply *done) {
-    survey_configs(chooser);
+    lower_configs(chooser);
     const Case *tuned = chooser->context.tuned;
     if (spec_uses(tuned->spec, COMPILER_TRITON) && chooser->refusal && !chooser->any_lowered &&
         !chooser->error->kind)
-        return reference_data_for_unread(tuned, chooser->task,
-                                         arena_format(&chooser->arena,
-                                                      "strop cannot interpret the kernel: %s",
-                                                      chooser->refusal),
-                                         done, chooser->error);
-    bool given = false;
-    while (!given) {
+        return reference_data_uninterpreted(tuned, chooser->task,
+                                            arena_format(&chooser->arena,
+                                                         "strop cannot interpret the kernel: %s",
+                                                         chooser->refusal),
+                                            done, chooser->error);
+    bool saved = false;
+    while (!saved) {
         ReferenceKernel *kernel = NULL;
         int config = most_precise(chooser, &kernel);
         if (config < 0)
             break;
         ReferenceData reference_data;
         Error error;
-        Testimony testimony = testify(chooser, config, kernel, &reference_data, &error);
-        if (testimony == TESTIMONY_FAILED)
-            dismiss(chooser, config, &error);
+        Attempt attempt = compute_reference(chooser, config, kernel, &reference_data, &error);
+        if (attempt == ATTEMPT_FAILED)
+            note_failure(chooser, config, &error);
         progress_set(chooser->progress, RUNNING_NONE, 0);
-        given = testimony == TESTIMONY_GIVEN && !chooser->error->kind &&
+        saved = attempt == ATTEMPT_DONE && !chooser->error->kind &&
                 reference_data_save(&reference_data, chooser->task->output, chooser->error);
-        if (given && reference_data.kind != REFERENCE_DATA_NONE) {
+        if (saved && reference_data.kind != REFERENCE_DATA_NONE) {
             done->config = config;
             done->plain = reference_data.kind == REFERENCE_DATA_PLAIN;
             done->resolution = reference_data.resolution;
@@ -211,25 +211,25 @@ static bool choose(Chooser *chooser, TaskReply *done) {
         reference_kernel_close(kernel);
     }
     TRY(!chooser->error->kind);
-    return given || reference_data_save(&(ReferenceData){0}, chooser->task->output, chooser->error);
+    return saved || reference_data_save(&(ReferenceData){0}, chooser->task->output, chooser->error);
 }
 
 bool reference_data_from_configs(const Case *tuned, const Task *task, Progress *progress,
                                  TaskReply *done, Error *error) {
     if (tuned->spec->compiler == COMPILER_NVRTC)
-        return reference_data_for_unread(tuned, task, "strop does not interpret CUDA kernels", done,
-                                         error);
+        return reference_data_uninterpreted(tuned, task, "strop does not interpret CUDA kernels",
+                                            done, error);
     ReferenceKind kind = tuned->spec->reference.kind;
     Chooser chooser = {
         .task = task,
         .progress = progress,
         .context = {.tuned = tuned, .target = &task->target, .compiler = compiler_create()},
-        .probe_seconds = task->config_count > 1 ? FIRST_PROBE_SECONDS : patience(task),
+        .probe_seconds = task->config_count > 1 ? FIRST_PROBE_SECONDS : program_timeout(task),
         .tile_limit = INT_MAX,
-        .has_own_truth = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG,
+        .has_external = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG,
         .error = error};
     error->kind = ERROR_NONE;
-    chooser.prospects = ARENA_ARRAY(&chooser.arena, Prospect, task->config_count);
+    chooser.states = ARENA_ARRAY(&chooser.arena, ConfigState, task->config_count);
     chooser.context.stale = ARENA_ARRAY(&chooser.arena, bool, tuned->storage_count);
     bool saved = host_memory_open(&chooser.context.memory, tuned, error) && choose(&chooser, done);
     host_memory_close(&chooser.context.memory);

@@ -77,7 +77,7 @@ void element_set(void *data, DType dtype, size_t index, uint64_t bits) {
     memcpy((char *)data + index * bytes, &bits, bytes);
 }
 
-const CaseTensor *case_judged_tensor(const Case *tuned, int storage, DType dtype) {
+const CaseTensor *case_compared_tensor(const Case *tuned, int storage, DType dtype) {
     const CaseTensor *best = NULL;
     int best_score = -1;
     for (int i = 0; i < tuned->tensor_count; i++) {

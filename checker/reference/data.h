@@ -16,7 +16,7 @@ typedef enum {
 } ReferenceDataKind;
 
 typedef struct {
-    bool written; // the rest is set only if so
+    bool written; // if not, the other fields are zero
     DType dtype;
     bool inexact; // some bounds may be above 0
     size_t count; // of the arrays below
@@ -43,7 +43,7 @@ typedef struct {
 typedef struct {
     ReferenceDataKind kind;
     const char *config;    // as JSON
-    const char *unbounded; // if set, why the bounds say only what was written
+    const char *unbounded; // if set, why there are no error bounds: `bounds` only marks writes
     double resolution;     // see ReferenceSummary
     ReferenceDataStorage *storages;
     int storage_count;
@@ -67,5 +67,6 @@ bool bound_is_written(float bound);
 uint64_t element_get(const void *data, DType dtype, size_t index);
 void element_set(void *data, DType dtype, size_t index, uint64_t bits);
 
-// The tensor by which a storage of this dtype is judged; NULL if the storage is only scratch.
-const CaseTensor *case_judged_tensor(const Case *tuned, int storage, DType dtype);
+// The tensor whose name and tolerance apply to a storage read as `dtype`; NULL if the storage is
+// scratch.
+const CaseTensor *case_compared_tensor(const Case *tuned, int storage, DType dtype);

@@ -15,7 +15,7 @@ bool external_run(ExternalCall *call, const char *const *arguments, Error *error
     TRY(process_run(call->arena, &(ProcessOptions){.arguments = arguments}, 0, &outcome, error));
     if (outcome.status == 0)
         return true;
-    // A compiler's first complaint matters most, and Python's last.
+    // A compiler's first message matters most, and Python's last.
     const char *quoted = outcome.err;
     if (call->tuned->spec->reference.kind == REFERENCE_PYTHON && strlen(quoted) > QUOTED_BYTES)
         quoted += strlen(quoted) - QUOTED_BYTES;
@@ -32,7 +32,7 @@ bool external_read_output(ExternalCall *call, const char *name, const char *path
         if (strcmp(tensor->name, name) != 0)
             continue;
         int storage = tensor->tensor.storage;
-        call->named[storage] = true;
+        call->is_output[storage] = true;
         void *data = host_storage_complete(&call->memory.storages[storage]);
         return npy_read_tensor(path, &tensor->tensor, data, error) ||
                fail_within(error, "output %s", name);
@@ -61,7 +61,7 @@ static bool call_c(ExternalCall *call, Error *error) {
         before[i] = hash_storage(call, i);
     TRY(external_call_c(call, error));
     for (int i = 0; i < count; i++)
-        call->named[i] = !hash_equal(before[i], hash_storage(call, i));
+        call->is_output[i] = !hash_equal(before[i], hash_storage(call, i));
     return true;
 }
 
@@ -73,7 +73,7 @@ static bool save_outputs(ExternalCall *call, Error *error) {
                                     .storage_count = count};
     for (int i = 0; i < count; i++) {
         const HostStorage *storage = &call->memory.storages[i];
-        if (call->named[i])
+        if (call->is_output[i])
             reference_data.storages[i] = (ReferenceDataStorage){
                 .written = true,
                 .dtype = storage->dtype,
@@ -91,7 +91,7 @@ static bool compute(ExternalCall *call, Error *error) {
     Bindings bindings;
     TRY(case_bind_steps(tuned, call->arena, config, &bindings, error));
     call->arguments = bindings.shared;
-    call->named = ARENA_ARRAY(call->arena, bool, tuned->storage_count);
+    call->is_output = ARENA_ARRAY(call->arena, bool, tuned->storage_count);
     TRY(host_memory_open(&call->memory, tuned, error));
     ReferenceKind kind = tuned->spec->reference.kind;
     bool computed = kind == REFERENCE_C        ? call_c(call, error)

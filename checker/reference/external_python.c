@@ -53,10 +53,10 @@ static json_t *describe(ExternalCall *call, const Argument *argument, int *file_
 static bool write_request(ExternalCall *call, const char *path, const char *outputs, Error *error) {
     const SpecReference *reference = &call->tuned->spec->reference;
     json_t *arguments = json_object();
-    json_t *verification = json_pack(
-        "{ss ss ss sb so}", "file", reference->file, "function", reference->function, "outputs",
-        outputs, "cuda", call->task->target.kind == TARGET_CUDA, "arguments", arguments);
-    if (!verification)
+    json_t *request = json_pack("{ss ss ss sb so}", "file", reference->file, "function",
+                                reference->function, "outputs", outputs, "cuda",
+                                call->task->target.kind == TARGET_CUDA, "arguments", arguments);
+    if (!request)
         return fail(error, ERROR_INPUT, "%s: expected a path in UTF-8", reference->file);
     int file_count = 0;
     bool written = true;
@@ -65,10 +65,10 @@ static bool write_request(ExternalCall *call, const char *path, const char *outp
         written = !json_object_set_new(arguments, argument->name,
                                        describe(call, argument, &file_count, error));
     }
-    char *text = json_dumps(verification, 0);
+    char *text = json_dumps(request, 0);
     written = written && file_write(path, text, strlen(text), error);
     free(text);
-    json_decref(verification);
+    json_decref(request);
     return written;
 }
 
@@ -76,14 +76,13 @@ bool external_call_python(ExternalCall *call, Error *error) {
     Arena *arena = call->arena;
     const char *folder = call->task->folder;
     const char *script = path_join(arena, folder, "call_reference.py");
-    const char *verification = path_join(arena, folder, "request.json");
+    const char *request = path_join(arena, folder, "request.json");
     const char *outputs = path_join(arena, folder, "outputs");
     TRY(file_write(script, call_reference_script, strlen(call_reference_script), error));
-    TRY(folder_create(outputs, error) && write_request(call, verification, outputs, error));
+    TRY(folder_create(outputs, error) && write_request(call, request, outputs, error));
 
     const char *python = getenv("STROP_PYTHON");
-    const char *words[] = {python && *python ? python : "python3", "-B", script, verification,
-                           NULL};
+    const char *words[] = {python && *python ? python : "python3", "-B", script, request, NULL};
     if (!external_run(call, words, error))
         return error->kind == ERROR_MISSING &&
                fail_within(error, "STROP_PYTHON can name another Python");

@@ -19,7 +19,8 @@ enum {
 };
 
 static const double short_probe_seconds = 0.02;
-// Steps that take longer than the first to interpret are guessed to take the second.
+// Steps that the interpreter does not finish in `steps_probe_seconds` are assumed to take
+// `large_steps_seconds`.
 static const double steps_probe_seconds = 1, large_steps_seconds = 10;
 
 // ---- Lowering
@@ -37,7 +38,7 @@ static int64_t rounding_of(const IrOp *op) {
            (op->parent->owner != NULL);
 }
 
-static void survey(ReferenceKernel *kernel, const IrFunction *function) {
+static void inspect_function(ReferenceKernel *kernel, const IrFunction *function) {
     int64_t roundings[MAX_ROUNDINGS];
     int count = 0;
     IR_WALK (op, function->body) {
@@ -71,7 +72,7 @@ bool reference_kernel_open(ReferenceKernel *kernel, ReferenceContext *context, c
         TRY(function);
         kernel->steps[i] = (ReferenceKernelStep){.binding = binding, .function = function};
         kernel->program_count += (int64_t)binding->grid[0] * binding->grid[1] * binding->grid[2];
-        survey(kernel, function);
+        inspect_function(kernel, function);
     }
     return true;
 }
@@ -105,7 +106,7 @@ static void instrument(ReferenceKernel *kernel) {
             return;
         }
     }
-    kernel->instrumented = true;
+    kernel->has_bounds = true;
     for (int i = 0; i < tuned->storage_count; i++) {
         size_t size = (size_t)bounded[i].element_bytes;
         kernel->bounds_bytes[i] = size ? tuned->storages[i].bytes / size * sizeof(float) : 0;
@@ -145,7 +146,7 @@ static InterpreterLaunch launch_of(const ReferenceKernel *kernel, int index,
                                    const ProgramList *programs, double timeout) {
     const ReferenceKernelStep *step = &kernel->steps[index];
     const int32_t *grid = step->binding->grid;
-    bool bounded = kernel->instrumented;
+    bool bounded = kernel->has_bounds;
     return (InterpreterLaunch){.function = bounded ? step->instrumented : step->function,
                                .arguments =
                                    bounded ? step->arguments : step->binding->call.arguments,
@@ -200,7 +201,7 @@ static double resolution_of(const Case *tuned, const ReferenceData *reference_da
     double largest = 0;
     for (int i = 0; i < reference_data->storage_count; i++) {
         const ReferenceDataStorage *storage = &reference_data->storages[i];
-        if (!storage->inexact || !case_judged_tensor(tuned, i, storage->dtype))
+        if (!storage->inexact || !case_compared_tensor(tuned, i, storage->dtype))
             continue;
         double bounds = 0, magnitudes = 0;
         size_t step = storage->count / SAMPLE_ELEMENTS * 2 + 1;
@@ -227,7 +228,7 @@ static void collect_sample(ReferenceKernel *kernel, const Mapping *wanted,
     reference_data->resolution = resolution_of(kernel->context->tuned, reference_data);
 }
 
-// Filling the inputs that it touches does not count, neither here nor against the deadline.
+// The time spent filling the inputs that it touches counts neither in `seconds` nor in the timeout.
 static bool time_first_program(ReferenceKernel *kernel, double timeout, double *seconds,
                                Error *error) {
     const HostMemory *memory = &kernel->context->memory;
@@ -278,7 +279,7 @@ static bool probe_steps(ReferenceKernel *kernel, Error *error) {
 bool reference_kernel_probe(ReferenceKernel *kernel, double timeout, Error *error) {
     if (kernel->step_count > 1)
         return probe_steps(kernel, error);
-    // A short time is mostly noise, and the grid multiplies it.
+    // A short time is mostly noise, which the grid would multiply, so take the least of a few.
     double least = INFINITY, spent = 0;
     for (int i = 0; i < MAX_PROBES && spent < short_probe_seconds; i++) {
         double seconds;
@@ -326,7 +327,7 @@ bool reference_kernel_interpret(ReferenceKernel *kernel, double timeout,
     TRY(reset_memory(kernel, error));
     InterpreterLaunch launch = launch_of(kernel, 0, NULL, timeout);
     Mapping *marks = ARENA_ARRAY(&kernel->arena, Mapping, count);
-    bool ran = (kernel->instrumented || attach_marks(kernel, marks, &launch, error)) &&
+    bool ran = (kernel->has_bounds || attach_marks(kernel, marks, &launch, error)) &&
                run_steps(kernel, &launch, error);
     *reference_data = reference_data_of(kernel, REFERENCE_DATA_INTERPRETED);
     for (int i = 0; ran && i < count; i++) {
@@ -335,9 +336,9 @@ bool reference_kernel_interpret(ReferenceKernel *kernel, double timeout,
             continue;
         storage->count = memory->storages[i].bytes / (size_t)dtype_bytes(storage->dtype);
         storage->values = host_storage_complete(&memory->storages[i]);
-        storage->bounds = kernel->instrumented ? host_storage_complete(&memory->storages[count + i])
-                                               : bounds_from_marks(&kernel->arena, marks[i].data,
-                                                                   storage->dtype, storage->count);
+        storage->bounds = kernel->has_bounds ? host_storage_complete(&memory->storages[count + i])
+                                             : bounds_from_marks(&kernel->arena, marks[i].data,
+                                                                 storage->dtype, storage->count);
     }
     release_marks(kernel, marks);
     reference_data->resolution = resolution_of(memory->tuned, reference_data);

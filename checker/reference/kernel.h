@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     const Binding *binding;
     IrFunction *function;
-    IrFunction *instrumented; // used only if the reference kernel is
+    IrFunction *instrumented; // also computes error bounds; used if `has_bounds` is set
     Arguments arguments;      // of `instrumented`, with the tensors of bounds
 } ReferenceKernelStep;
 
@@ -32,8 +32,8 @@ typedef struct {
     int64_t program_count;
 
     // From `reference_kernel_prepare`.
-    bool instrumented; // unless `unbounded`
-    const char *unbounded;
+    bool has_bounds;
+    const char *unbounded; // otherwise, why not
     bool has_atomics;
     bool interpretable;
     ReferenceDataStorage *storages; // without elements
@@ -57,10 +57,11 @@ MUST_CHECK bool reference_kernel_prepare(ReferenceKernel *kernel, bool must_inte
 // steps are interpreted whole, for a short time.
 MUST_CHECK bool reference_kernel_probe(ReferenceKernel *kernel, double timeout, Error *error);
 
-// The reference data points into the reference kernel and the stand's memory.
+// The reference data points into the reference kernel and its context's memory.
 MUST_CHECK bool reference_kernel_interpret(ReferenceKernel *kernel, double timeout,
                                            ReferenceData *reference_data, Error *error);
-// The two halves of REFERENCE_DATA_PLAIN. Several steps give no sample, for the same reason.
+// REFERENCE_DATA_PLAIN takes both: the build, and then a few interpreted programs to check it by.
+// Only a single step can be sampled, since a later one needs all that the earlier ones write.
 MUST_CHECK bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *reference_data,
                                        Error *error);
 MUST_CHECK bool reference_kernel_sample(ReferenceKernel *kernel, double timeout,

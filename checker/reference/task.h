@@ -1,4 +1,5 @@
-// The messages of a reference process, which does one task and replies on the way.
+// The messages of a reference process, which does one task. It sends TASK_CONFIG_FAILED for each
+// config that fails, and ends with TASK_DONE or TASK_FAILED.
 #pragma once
 
 #include "base/wire.h"
@@ -11,7 +12,7 @@ typedef struct {
     Target target;
     double timeout;
     const char *spec;     // from `case_encode`
-    const char **configs; // to choose from, as JSON; NULL for one that is out
+    const char **configs; // to choose from, as JSON; NULL for one that is excluded
     int config_count;
     bool interpret_all; // however long it takes
     const char *output; // where the reference data goes
@@ -30,7 +31,7 @@ typedef struct {
 
 WireTransfer task_transfer, task_reply_transfer;
 
-// Sends a reply to the parent. If that is gone, so will this process be.
+// A failure is ignored: it means that the parent has died, which kills this process too.
 void task_reply_send(const TaskReply *task_reply);
 
 // The body of the hidden command `strop _reference`.

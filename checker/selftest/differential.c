@@ -189,8 +189,8 @@ static void compare_storage(const Differential *differential, const InterpreterS
         text_format(out, "%zu of its %zu elements differ. ", wrong, count);
 }
 
-// Bounds follow the values, so a few may differ widely: beside a jump, or where the atomics came in
-// another order.
+// Bounds are computed from the values, so a few may differ widely: near a discontinuity, or where
+// atomics ran in another order.
 static void compare_bounds(const Differential *differential, const InterpreterStorage *actual,
                            int storage, Text *out) {
     int index = differential->tuned->storage_count + storage;

@@ -118,7 +118,7 @@ static bool cpu_run_utility(Device *device, const UtilityKernel *utility, Error 
     reduction(+ : count) reduction(max : key)
     for (uint64_t first = 0; first < units; first += UTILITY_RUN_UNITS) {
         uint64_t end = units - first < UTILITY_RUN_UNITS ? units : first + UTILITY_RUN_UNITS;
-        Tally tally = utility_run(utility, (Share){first, end, 1});
+        Tally tally = utility_run(utility, (UnitRange){first, end, 1});
         count += tally.count;
         key = tally.key > key ? tally.key : key;
     }

@@ -4,15 +4,15 @@
 
 #define KERNEL __attribute__((device_kernel))
 
-INLINE Share own_share(const UtilityKernel *utility) {
+INLINE UnitRange thread_range(const UtilityKernel *utility) {
     uint64_t threads = (unsigned)__nvvm_read_ptx_sreg_ntid_x();
-    return (Share){.first = (unsigned)__nvvm_read_ptx_sreg_ctaid_x() * threads +
-                            (unsigned)__nvvm_read_ptx_sreg_tid_x(),
-                   .end = utility->units,
-                   .step = (unsigned)__nvvm_read_ptx_sreg_nctaid_x() * threads};
+    return (UnitRange){.first = (unsigned)__nvvm_read_ptx_sreg_ctaid_x() * threads +
+                                (unsigned)__nvvm_read_ptx_sreg_tid_x(),
+                       .end = utility->units,
+                       .step = (unsigned)__nvvm_read_ptx_sreg_nctaid_x() * threads};
 }
 
-INLINE void report(const UtilityKernel *utility, Tally own) {
+INLINE void add_to_total(const UtilityKernel *utility, Tally own) {
     Tally *total = utility_pointer(utility->tally);
     if (own.count) {
         __atomic_fetch_add(&total->count, own.count, __ATOMIC_RELAXED);
@@ -20,9 +20,9 @@ INLINE void report(const UtilityKernel *utility, Tally own) {
     }
 }
 
-#define X(kind, name)                                                         \
-    KERNEL void strop_##name(UtilityKernel utility) {                         \
-        report(&utility, utility_##name(&utility.name, own_share(&utility))); \
+#define X(kind, name)                                                                  \
+    KERNEL void strop_##name(UtilityKernel utility) {                                  \
+        add_to_total(&utility, utility_##name(&utility.name, thread_range(&utility))); \
     }
 UTILITY_KERNELS(X)
 #undef X

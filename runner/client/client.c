@@ -47,7 +47,7 @@ static void release_case(Runner *runner, ClientCase *owner) {
     shared_file_close(&owner->external);
     if (owner->folder)
         folder_remove(owner->folder);
-    if (owner->opening)
+    if (owner->open_count)
         LIST_PUSH(&runner->arena, &runner->closed, owner->id);
     runner->cases.items[owner->id] = NULL;
     int at = 0;
@@ -65,7 +65,8 @@ void client_fail_case(Runner *runner, ClientCase *owner, const Error *error) {
     release_case(runner, owner);
 }
 
-void client_answer(Runner *runner, ClientCase *owner, Verification *verification, Verdict verdict) {
+void client_end_verification(Runner *runner, ClientCase *owner, Verification *verification,
+                             Verdict verdict) {
     client_emit_verdict(runner, owner, verification->candidate, verdict, false);
     if (verification->mismatch.reason && verification->mismatch_revision == owner->revision)
         runner->queue.items[runner->queue.count - 1].mismatch =
@@ -91,7 +92,7 @@ void client_end_diagnosis(Runner *runner, ClientCase *owner, Verification *verif
                                       verdict.reason, why->message);
     if (why->kind == ERROR_TIMEOUT && strcmp(owner->summary.kind, "none") == 0)
         verdict.status = STATUS_TIMEOUT;
-    client_answer(runner, owner, verification, verdict);
+    client_end_verification(runner, owner, verification, verdict);
 }
 
 void client_summarise(ClientCase *owner, const char *config, const TaskReply *task_reply) {
@@ -174,13 +175,13 @@ void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
     while (owner->candidates.count <= candidate)
         LIST_PUSH(&owner->arena, &owner->candidates, (ClientCandidate){0});
     Arena arena = {0};
-    Text encoded = {.arena = &arena};
+    Text bytes = {.arena = &arena};
     if (image)
-        image_encode(image, &encoded);
-    EncodedCandidate encoded_candidate = {
-        candidate, config_encode(&owner->arena, config),
-        image ? arena_copy(&owner->arena, encoded.data, encoded.length) : NULL, encoded.length};
-    owner->candidates.items[candidate] = (ClientCandidate){.encoded_candidate = encoded_candidate};
+        image_encode(image, &bytes);
+    EncodedCandidate encoded = {candidate, config_encode(&owner->arena, config),
+                                image ? arena_copy(&owner->arena, bytes.data, bytes.length) : NULL,
+                                bytes.length};
+    owner->candidates.items[candidate] = (ClientCandidate){.encoded = encoded};
     arena_release(&arena);
 }
 
@@ -239,7 +240,7 @@ bool client_start_child(Runner *runner, Child *child, const char *command,
 }
 
 static void keep_ticking(Runner *runner) {
-    bool wanted = !runner->failed && (runner->activity != RUNNER_IDLE || runner->jobs);
+    bool wanted = !runner->failed && (runner->activity != RUNNER_IDLE || runner->tasks);
     if (wanted != runner->ticking) {
         struct timespec period = {.tv_nsec = wanted ? TICK_NANOSECONDS : 0};
         timerfd_settime(runner->ticker, 0, &(struct itimerspec){period, period}, NULL);
@@ -255,7 +256,7 @@ bool runner_next(Runner *runner, RunnerEvent *event) {
         uint64_t ticks;
         ssize_t drained = read(runner->ticker, &ticks, sizeof ticks);
         (void)drained;
-        // Reference data makes orders possible, and a report can start a diagnosis.
+        // A finished task may unblock a request, and the runner's reply may add a task.
         tasks_advance(runner);
         requests_advance(runner);
         tasks_advance(runner);

@@ -1,5 +1,5 @@
 // The state of the runner's client, shared by its three parts: client.c takes requests and hands
-// out events, orders.c drives the runner process, and tasks.c the reference processes.
+// out events, requests.c drives the runner process, and tasks.c the reference processes.
 //
 // The client keeps all that is needed to start over: images, and reference data in shared files.
 // The runner process is only a cache of them, so losing it costs the time to load them again.
@@ -8,22 +8,22 @@
 #include "base/child.h"
 #include "runner/protocol.h"
 
-// Deaths of a child that nobody can be blamed for, before the work at hand is given up.
+// How often a child may die with no candidate or config at fault, before its work is given up.
 enum { MAX_DEATHS = 3 };
 
 typedef struct {
-    EncodedCandidate encoded_candidate;
-    int loaded_in; // the case's `opening` when the runner was given it
+    EncodedCandidate encoded;
+    int loaded_in; // the case's `open_count` when the runner was last sent it
 } ClientCandidate;
 
 typedef enum { DIAGNOSIS_NONE, DIAGNOSIS_WAITING, DIAGNOSIS_READY } DiagnosisState;
 
-// A candidate to verify. One that mismatches appeals: its own source is interpreted, and it comes
-// back with that reference data.
+// A candidate to verify. After a mismatch it is diagnosed: a reference process interprets its own
+// config, and the runner compares that reference data with the case's.
 typedef struct Verification {
     int64_t sequence;
     int candidate;
-    int deaths; // of the runner, with nobody to blame
+    int deaths; // of the runner, with no candidate at fault
     DiagnosisState diagnosis;
     SharedFile reference_data;
     TaskReply task_reply; // that came with the reference data
@@ -42,7 +42,7 @@ typedef struct {
 
 typedef struct {
     const char *config; // as JSON
-    bool out;           // it is not to be the reference
+    bool excluded;      // from being the reference
     const char *fault;  // what the interpreter caught it doing
 } ClientConfig;
 
@@ -55,28 +55,29 @@ typedef struct {
     int config_count;
     const char *folder; // of an external reference, while it runs
 
-    int awaited;                     // pieces of reference data, before it can be opened
+    int pending_tasks;               // that must end before the runner can open it
     LIST(SharedFile) reference_data; // the first choice, then those adopted
     SharedFile external;
-    int chosen; // the config of the first choice
-    int plain_failures;
+    int chosen;               // the config of the first choice
+    int plain_failures;       // plain builds that went wrong on the device
     ReferenceSummary summary; // without its config
     const char *reference_config;
-    bool announced;
-    bool hurries;
-    int revision;
-    const char *dispute;
+    bool announced;      // with RUNNER_CASE_READY
+    bool hurries;        // see `runner_hurry`
+    int revision;        // counts the times that the reference was extended
+    const char *dispute; // how two valid configs disagree, or NULL
 
     bool open;          // in the runner, unless it has been evicted
-    bool has_reference; // there too; timing needs none
-    int opening;        // counts the times that it was opened
+    bool has_reference; // the runner has loaded its reference, which timing does not need
+    int open_count;
     int deaths;
     LIST(ClientCandidate) candidates; // by number
-    Verification *first, *last, *spare;
+    Verification *first, *last;       // the queue
+    Verification *spare;              // a free list
     Batch batch;
 } ClientCase;
 
-// Work for a reference process.
+// A task, and once it has started, the process that does it.
 typedef struct ReferenceProcess {
     ClientCase *owner;
     TaskKind kind;
@@ -98,7 +99,7 @@ typedef enum {
 struct Runner {
     Arena arena;
     RunnerOptions options;
-    int events, ticker; // an epoll set, and the timer in it that has deadlines checked
+    int events, ticker; // an epoll set, and a timer in it that wakes the caller to check deadlines
     bool ticking;
     bool started, failed;
     int failed_starts;
@@ -112,16 +113,16 @@ struct Runner {
     Activity activity;
     int active_case;
     Verification *active_verification;
-    LIST(int) closed; // cases that the runner has yet to hear of
+    LIST(int) closed; // since the last request, which will tell the runner
 
-    ReferenceProcess *jobs; // in order, running or not
+    ReferenceProcess *tasks; // oldest first, running or not
 
     Arena event_arena;
     LIST(RunnerEvent) queue;
     int delivered;
 };
 
-// These copy what the event points to, where that is not the runner's own.
+// These queue an event, with copies of the verdict's strings and of the error.
 void client_emit_verdict(Runner *runner, const ClientCase *owner, int candidate, Verdict verdict,
                          bool abandons_batch);
 RunnerEvent *client_emit(Runner *runner, RunnerEventKind kind, int case_id);
@@ -132,12 +133,13 @@ void client_fail_case(Runner *runner, ClientCase *owner, const Error *error); //
 MUST_CHECK bool client_start_child(Runner *runner, Child *child, const char *command,
                                    const char *const *environment, Error *error);
 
-// Gives the request its verdict, and ends it.
-void client_answer(Runner *runner, ClientCase *owner, Verification *verification, Verdict verdict);
-// Ends a diagnosis that brought no reference data.
+// Emits the verdict, and takes the verification off the queue.
+void client_end_verification(Runner *runner, ClientCase *owner, Verification *verification,
+                             Verdict verdict);
+// Ends a verification whose config could not be interpreted for its diagnosis.
 void client_end_diagnosis(Runner *runner, ClientCase *owner, Verification *verification,
                           const Error *why);
-// Takes the config and the figures of the reference data that the reply came with.
+// Updates the case's summary for reference data that `config` gave.
 void client_summarise(ClientCase *owner, const char *config, const TaskReply *task_reply);
 
 void requests_start(Runner *runner);

@@ -1,10 +1,10 @@
-// The client's runner process: what it is told to do next, and what follows from its reports.
+// Drives the runner process: chooses its next request, and acts on its replies.
 #include "runner/client/client.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-// ---- Giving orders
+// ---- Sending requests
 
 static void send_request(Runner *runner, Request *request, Activity activity) {
     request->closed = runner->closed.items;
@@ -44,7 +44,7 @@ static void request_open(Runner *runner, ClientCase *owner, bool only_to_time, A
                        .external = owner->external.path[0] ? owner->external.path : NULL};
     for (int i = 0; i < owner->reference_data.count; i++)
         request.reference_data[i] = owner->reference_data.items[i].path;
-    owner->opening++;
+    owner->open_count++;
     owner->open = false;
     owner->has_reference = !only_to_time;
     send_request(runner, &request, RUNNER_OPENING);
@@ -58,15 +58,15 @@ static Request request_with_launches(ClientCase *owner, Arena *arena, const int 
                        .launch_count = count};
     for (int i = 0; i < count; i++) {
         ClientCandidate *candidate = &owner->candidates.items[launches[i]];
-        if (candidate->loaded_in != owner->opening)
-            request.new_candidates[request.new_candidate_count++] = candidate->encoded_candidate;
-        candidate->loaded_in = owner->opening;
+        if (candidate->loaded_in != owner->open_count)
+            request.new_candidates[request.new_candidate_count++] = candidate->encoded;
+        candidate->loaded_in = owner->open_count;
     }
     return request;
 }
 
 static const char *known_fault(const ClientCase *owner, int candidate) {
-    const char *config = owner->candidates.items[candidate].encoded_candidate.config;
+    const char *config = owner->candidates.items[candidate].encoded.config;
     for (int i = 0; i < owner->config_count; i++)
         if (owner->configs[i].fault && strcmp(owner->configs[i].config, config) == 0)
             return owner->configs[i].fault;
@@ -77,8 +77,8 @@ static void request_verify(Runner *runner, ClientCase *owner, Verification *veri
                            Arena *arena) {
     const char *fault = known_fault(owner, verification->candidate);
     if (fault) {
-        client_answer(runner, owner, verification,
-                      (Verdict){STATUS_FAULT, "stray access or trap", fault});
+        client_end_verification(runner, owner, verification,
+                                (Verdict){STATUS_FAULT, "stray access or trap", fault});
         return;
     }
     Request request = request_with_launches(owner, arena, &verification->candidate, 1);
@@ -100,15 +100,16 @@ typedef struct {
 
 // Cases that are open go first, so that those that do not fit together are not swapped to and fro.
 // Then come those that hurry, the earliest first, and then requests as they arrived.
-static Work work_of(const Runner *runner, ClientCase *owner) {
+static Work next_work(const Runner *runner, ClientCase *owner) {
     const int64_t tier = INT64_MAX / 4;
-    if (owner->awaited)
+    if (owner->pending_tasks)
         return (Work){0};
     Work work = {owner, owner->first, 2 * tier + owner->id};
     while (work.verification && work.verification->diagnosis == DIAGNOSIS_WAITING)
         work.verification = work.verification->next;
     int64_t sequence = work.verification ? work.verification->sequence : 0;
-    bool quiet = runner->target.kind == TARGET_CUDA || !runner->jobs;
+    // On the CPU, reference processes would disturb the timing.
+    bool quiet = runner->target.kind == TARGET_CUDA || !runner->tasks;
     if (owner->batch.sequence && quiet && (!sequence || owner->batch.sequence < sequence)) {
         sequence = owner->batch.sequence;
         work.verification = NULL;
@@ -119,10 +120,10 @@ static Work work_of(const Runner *runner, ClientCase *owner) {
 }
 
 // Returns false if there is nothing to do.
-static bool give_request(Runner *runner, Arena *arena) {
+static bool send_next_request(Runner *runner, Arena *arena) {
     Work best = {0};
     for (int i = 0; i < runner->live.count; i++) {
-        Work work = work_of(runner, runner->live.items[i]);
+        Work work = next_work(runner, runner->live.items[i]);
         if (work.owner && (!best.owner || work.rank < best.rank))
             best = work;
     }
@@ -143,7 +144,7 @@ static bool give_request(Runner *runner, Arena *arena) {
     return true;
 }
 
-// ---- Taking reports
+// ---- Taking replies
 
 static void announce(Runner *runner, ClientCase *owner) {
     Arena *arena = &runner->event_arena;
@@ -180,7 +181,7 @@ static void take_start(Runner *runner, const Reply *reply) {
     event->target = target;
 }
 
-static void take_opening(Runner *runner, ClientCase *owner, const Reply *reply) {
+static void take_open(Runner *runner, ClientCase *owner, const Reply *reply) {
     if (reply->kind == REPLY_DONE) {
         owner->open = true;
         owner->deaths = 0;
@@ -195,8 +196,7 @@ static void take_opening(Runner *runner, ClientCase *owner, const Reply *reply) 
 
 static void adopt(Runner *runner, ClientCase *owner, Verification *verification) {
     LIST_PUSH(&owner->arena, &owner->reference_data, verification->reference_data);
-    client_summarise(owner,
-                     owner->candidates.items[verification->candidate].encoded_candidate.config,
+    client_summarise(owner, owner->candidates.items[verification->candidate].encoded.config,
                      &verification->task_reply);
     verification->reference_data = (SharedFile){0};
     verification->diagnosis = DIAGNOSIS_NONE;
@@ -205,23 +205,23 @@ static void adopt(Runner *runner, ClientCase *owner, Verification *verification)
     revise(runner, owner);
 }
 
-static void conclude(Runner *runner, ClientCase *owner, Verification *verification,
-                     Verdict verdict) {
+static void finish_verification(Runner *runner, ClientCase *owner, Verification *verification,
+                                Verdict verdict) {
     if (verdict.status == STATUS_DISPUTED && !owner->dispute) {
         owner->dispute = arena_string(&owner->arena, verdict.reason);
         revise(runner, owner);
     }
     if (verdict.status == STATUS_OK && owner->dispute)
         verdict = (Verdict){STATUS_DISPUTED, "configs disagree", owner->dispute};
-    client_answer(runner, owner, verification, verdict);
+    client_end_verification(runner, owner, verification, verdict);
 }
 
 static void take_verification(Runner *runner, ClientCase *owner, const Reply *reply) {
     Verification *verification = runner->active_verification;
-    // A diagnosis goes to the interpreter.
+    // A diagnosis needs the interpreter, which cannot run CUDA C++.
     bool final = owner->tuned->spec->compiler == COMPILER_NVRTC;
     if (reply->kind == REPLY_VERDICT || (reply->kind == REPLY_MISMATCH && final)) {
-        conclude(runner, owner, verification, reply->verdict);
+        finish_verification(runner, owner, verification, reply->verdict);
     } else if (reply->kind == REPLY_MISMATCH) {
         verification->mismatch =
             (Verdict){STATUS_WRONG, arena_string(&owner->arena, reply->verdict.cause),
@@ -232,7 +232,7 @@ static void take_verification(Runner *runner, ClientCase *owner, const Reply *re
     } else if (reply->kind == REPLY_ADOPTED) {
         adopt(runner, owner, verification);
     } else if (reply->plain_failed) {
-        // Whatever the plain build did, the candidate did not do it.
+        // A fault in the plain build must not be reported as the candidate's.
         Error why = reply->error;
         why.kind = ERROR_INTERNAL;
         client_end_diagnosis(runner, owner, verification, &why);
@@ -266,7 +266,7 @@ static void take_times(Runner *runner, ClientCase *owner, const Reply *reply) {
         event->health = arena_copy(arena, &reply->health, sizeof reply->health);
 }
 
-static void lose_runner(Runner *runner) {
+static void stop_runner_process(Runner *runner) {
     child_stop(&runner->child);
     runner->closed.count = 0;
     for (int i = 0; i < runner->live.count; i++)
@@ -274,11 +274,11 @@ static void lose_runner(Runner *runner) {
 }
 
 void runner_refresh(Runner *runner) {
-    // An order that was under way is given again.
+    // A request that was under way is sent again.
     if (!runner->started)
         return;
     runner->activity = RUNNER_IDLE;
-    lose_runner(runner);
+    stop_runner_process(runner);
 }
 
 static void take_reply(Runner *runner, const Reply *reply) {
@@ -290,16 +290,16 @@ static void take_reply(Runner *runner, const Reply *reply) {
     else if (owner && reply->kind == REPLY_EVICTED)
         owner->open = false;
     else if (owner && activity == RUNNER_OPENING)
-        take_opening(runner, owner, reply);
+        take_open(runner, owner, reply);
     else if (owner && activity == RUNNER_VERIFYING)
         take_verification(runner, owner, reply);
     else if (owner && activity == RUNNER_TIMING)
         take_times(runner, owner, reply);
     if (reply->device_lost)
-        lose_runner(runner);
+        stop_runner_process(runner);
 }
 
-// Whether a death that nobody is blamed for is worth another try.
+// Counts a death with no candidate at fault. True if the request should be sent again.
 static bool may_retry(Runner *runner) {
     if (runner->activity == RUNNER_STARTING)
         return ++runner->failed_starts < MAX_DEATHS;
@@ -312,7 +312,7 @@ static bool may_retry(Runner *runner) {
     return ++*deaths < MAX_DEATHS;
 }
 
-// Treats a death as the report that the runner would have given.
+// Treats a death as the reply that the runner would have given.
 static void take_death(Runner *runner, const ChildDeath *death) {
     Reply reply = {.kind = REPLY_FAILED, .device_lost = true, .candidate = death->running};
     bool late = death->timeout > 0;
@@ -338,7 +338,7 @@ static void take_death(Runner *runner, const ChildDeath *death) {
 }
 
 void requests_advance(Runner *runner) {
-    // Events point into the report.
+    // Events point into the reply.
     Arena *arena = &runner->event_arena;
     Reply reply;
     ChildDeath death;
@@ -352,6 +352,6 @@ void requests_advance(Runner *runner) {
     if (!runner->started && !runner->failed && !child_is_running(&runner->child))
         requests_start(runner);
     while (runner->started && !runner->failed && runner->activity == RUNNER_IDLE &&
-           give_request(runner, arena))
+           send_next_request(runner, arena))
         continue;
 }

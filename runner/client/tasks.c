@@ -7,24 +7,24 @@
 enum { MAX_PLAIN_FAILURES = 2 };
 
 void tasks_add(Runner *runner, ClientCase *owner, TaskKind kind, Verification *diagnosis) {
-    ReferenceProcess **link = &runner->jobs;
+    ReferenceProcess **link = &runner->tasks;
     while (*link)
         link = &(*link)->next;
     *link = ARENA_NEW(&owner->arena, ReferenceProcess);
     **link = (ReferenceProcess){.owner = owner, .kind = kind, .diagnosis = diagnosis};
-    owner->awaited += !diagnosis;
+    owner->pending_tasks += !diagnosis;
 }
 
 static void remove_process(Runner *runner, ReferenceProcess *process) {
     child_stop(&process->child);
-    ReferenceProcess **link = &runner->jobs;
+    ReferenceProcess **link = &runner->tasks;
     while (*link != process)
         link = &(*link)->next;
     *link = process->next;
 }
 
 void tasks_cancel(Runner *runner, const ClientCase *owner) {
-    for (ReferenceProcess *process = runner->jobs; process; process = process->next)
+    for (ReferenceProcess *process = runner->tasks; process; process = process->next)
         if (process->owner == owner)
             remove_process(runner, process);
 }
@@ -32,7 +32,7 @@ void tasks_cancel(Runner *runner, const ClientCase *owner) {
 static int configs_left(const ClientCase *owner) {
     int count = 0;
     for (int i = 0; i < owner->config_count; i++)
-        count += !owner->configs[i].out;
+        count += !owner->configs[i].excluded;
     return count;
 }
 
@@ -40,7 +40,7 @@ void tasks_replace_plain(Runner *runner, ClientCase *owner, const Error *why) {
     owner->summary.note =
         arena_format(&owner->arena, "the reference was made again, after %s", why->message);
     if (++owner->plain_failures < MAX_PLAIN_FAILURES && configs_left(owner) > 1)
-        owner->configs[owner->chosen].out = true;
+        owner->configs[owner->chosen].excluded = true;
     else
         owner->plain_failures = MAX_PLAIN_FAILURES;
     for (int i = 0; i < owner->reference_data.count; i++)
@@ -65,15 +65,14 @@ static SharedFile *output_of(ReferenceProcess *process) {
 static void list_configs(const ReferenceProcess *process, Arena *arena, Task *task) {
     ClientCase *owner = process->owner;
     if (process->diagnosis) {
-        task->configs =
-            &owner->candidates.items[process->diagnosis->candidate].encoded_candidate.config;
+        task->configs = &owner->candidates.items[process->diagnosis->candidate].encoded.config;
         task->config_count = 1;
         return;
     }
     task->configs = ARENA_ARRAY(arena, const char *, owner->config_count);
     task->config_count = owner->config_count;
     for (int i = 0; i < owner->config_count; i++)
-        if (!owner->configs[i].out || process->kind == TASK_EXTERNAL)
+        if (!owner->configs[i].excluded || process->kind == TASK_EXTERNAL)
             task->configs[i] = owner->configs[i].config;
 }
 
@@ -101,7 +100,7 @@ static bool start_process(Runner *runner, ReferenceProcess *process, Arena *aren
     return true;
 }
 
-// ---- Ending. Each of these removes the job, and may close its case.
+// ---- Ending. Each of these removes the task, and may close its case.
 
 static void fail_process(Runner *runner, ReferenceProcess *process, const Error *error) {
     remove_process(runner, process);
@@ -133,7 +132,7 @@ static void finish_process(Runner *runner, ReferenceProcess *process, const Task
         process->diagnosis->task_reply = *task_reply;
         return;
     }
-    owner->awaited--;
+    owner->pending_tasks--;
     if (process->kind == TASK_EXTERNAL) {
         folder_remove(owner->folder);
         owner->folder = NULL;
@@ -147,13 +146,13 @@ static void note_failure(ReferenceProcess *process, int config, const Error *err
     process->last_failure = *error;
     if (process->diagnosis)
         return;
-    process->owner->configs[config].out = error->kind != ERROR_TIMEOUT;
+    process->owner->configs[config].excluded = error->kind != ERROR_TIMEOUT;
     if (error->kind == ERROR_FAULT)
         process->owner->configs[config].fault =
             arena_string(&process->owner->arena, error->message);
 }
 
-// A config that takes the process down is out, and the others get a new process.
+// A config that kills the process is excluded, and the others get a new process.
 static void take_death(Runner *runner, ReferenceProcess *process, const ChildDeath *death) {
     if (death->from_outside && ++process->deaths < MAX_DEATHS)
         return;
@@ -175,8 +174,8 @@ static void take_death(Runner *runner, ReferenceProcess *process, const ChildDea
     fail_process(runner, process, &error);
 }
 
-// Returns false if the list of jobs may have changed.
-static bool listen_to(Runner *runner, ReferenceProcess *process, Arena *arena) {
+// Returns false if the list of tasks may have changed.
+static bool take_replies(Runner *runner, ReferenceProcess *process, Arena *arena) {
     for (;;) {
         TaskReply task_reply;
         ChildDeath death;
@@ -202,15 +201,15 @@ static bool listen_to(Runner *runner, ReferenceProcess *process, Arena *arena) {
 
 static bool advance_all(Runner *runner, Arena *arena) {
     int running = 0;
-    for (ReferenceProcess *process = runner->jobs; process; process = process->next) {
+    for (ReferenceProcess *process = runner->tasks; process; process = process->next) {
         if (child_is_running(&process->child))
-            TRY(listen_to(runner, process, arena));
+            TRY(take_replies(runner, process, arena));
         running += child_is_running(&process->child);
     }
     // On the CPU, a new process would disturb the times being taken.
     if (runner->activity == RUNNER_TIMING && runner->target.kind != TARGET_CUDA)
         return true;
-    for (ReferenceProcess *process = runner->jobs; process && running < runner->options.jobs;
+    for (ReferenceProcess *process = runner->tasks; process && running < runner->options.jobs;
          process = process->next) {
         if (child_is_running(&process->child))
             continue;

@@ -16,7 +16,7 @@ typedef struct {
     Bindings bindings;
     ExecutableStep *steps; // one for each binding
     unsigned *effects;     // per storage, of all steps
-    double timeout;        // the interpreter's; a device's launches are timed out from outside
+    double timeout;        // for the interpreter; on a device, the client kills a late runner
     uint64_t *addresses;
     Launch *launches;
 } Executable;

@@ -1,4 +1,4 @@
-// The runner process: holds the device and the open cases, and carries out one order at a time.
+// The runner process: holds the device and the open cases, and carries out one request at a time.
 #include "base/clock.h"
 #include "runner/device/verify.h"
 #include "runner/site.h"
@@ -129,42 +129,40 @@ static bool open_case(Server *server, const Request *request, Error *error) {
 
 // ---- Candidates
 
-static bool load_candidate(Server *server, OpenCase *open,
-                           const EncodedCandidate *encoded_candidate, Executable *executable,
-                           Error *error) {
+static bool load_candidate(Server *server, OpenCase *open, const EncodedCandidate *encoded,
+                           Executable *executable, Error *error) {
     Arguments config;
-    TRY(config_decode(&executable->arena, encoded_candidate->config, &config, error));
+    TRY(config_decode(&executable->arena, encoded->config, &config, error));
     TRY(executable_bind(executable, &open->workspace, config, error));
-    if (!encoded_candidate->image) {
+    if (!encoded->image) {
         if (!server->compiler)
             server->compiler = compiler_create();
         return executable_interpret(executable, server->compiler, error);
     }
     Arena arena = {0};
     KernelImage image;
-    bool loaded = image_decode(&arena, encoded_candidate->image, encoded_candidate->image_bytes,
-                               &image, error) &&
+    bool loaded = image_decode(&arena, encoded->image, encoded->image_bytes, &image, error) &&
                   executable_load(executable, &image, error);
     arena_release(&arena);
     return loaded;
 }
 
-static void admit(Server *server, OpenCase *open, const EncodedCandidate *encoded_candidate) {
-    while (open->candidates.count <= encoded_candidate->number)
+static void admit(Server *server, OpenCase *open, const EncodedCandidate *encoded) {
+    while (open->candidates.count <= encoded->number)
         LIST_PUSH(&open->arena, &open->candidates, NULL);
-    Candidate **slot = &open->candidates.items[encoded_candidate->number];
+    Candidate **slot = &open->candidates.items[encoded->number];
     if (*slot)
         executable_close(&(*slot)->executable);
     *slot = ARENA_NEW(&open->arena, Candidate);
     Error error;
-    progress_set(server->progress, encoded_candidate->number, 0);
-    if (!load_candidate(server, open, encoded_candidate, &(*slot)->executable, &error))
+    progress_set(server->progress, encoded->number, 0);
+    if (!load_candidate(server, open, encoded, &(*slot)->executable, &error))
         (*slot)->failure = arena_copy(&open->arena, &error, sizeof error);
 }
 
-// Makes the candidate the one to blame.
-static Executable *take_up(Server *server, const OpenCase *open, int number, Watch *watch,
-                           Error *error) {
+// From here on, a crash or a hang is put down to this candidate. NULL if it failed to load.
+static Executable *select_candidate(Server *server, const OpenCase *open, int number, Watch *watch,
+                                    Error *error) {
     *watch = (Watch){server->progress, number, site_timeout(&server->options)};
     progress_set(server->progress, number, 0);
     Candidate *candidate = open->candidates.items[number];
@@ -182,7 +180,7 @@ static bool verify(Server *server, OpenCase *open, const Request *request, Arena
     reply->verdict = request->mismatch;
     if (!reply->verdict.reason) {
         Watch watch;
-        Executable *executable = take_up(server, open, reply->candidate, &watch, error);
+        Executable *executable = select_candidate(server, open, reply->candidate, &watch, error);
         TRY(executable &&
             verify_candidate(reference, executable, &watch, arena, &reply->verdict, error));
     }
@@ -196,16 +194,16 @@ static bool verify(Server *server, OpenCase *open, const Request *request, Arena
     progress_set(server->progress, RUNNING_NONE, 0);
     ReferenceBuffers own;
     bool adopted = false;
-    bool judged = reference_buffers_open(&own, &open->workspace, request->diagnosis,
-                                         server->progress, error) &&
-                  diagnose_mismatch(reference, &own, arena, &reply->verdict, &adopted, error);
+    bool diagnosed = reference_buffers_open(&own, &open->workspace, request->diagnosis,
+                                            server->progress, error) &&
+                     diagnose_mismatch(reference, &own, arena, &reply->verdict, &adopted, error);
     reference_buffers_close(&own);
     for (int i = 0; adopted && i < open->candidates.count; i++)
         if (open->candidates.items[i])
             open->candidates.items[i]->verified = false;
     if (adopted)
         reply->kind = REPLY_ADOPTED;
-    return judged;
+    return diagnosed;
 }
 
 // ---- Timing
@@ -220,20 +218,21 @@ static bool set_up(const Watch *watch, Executable *executable, Error *error) {
 
 // A flush leaves a GPU's instruction caches alone, and they hold the code of a few candidates but
 // not of many. Without a run beforehand, a candidate's time would depend on who else races.
-static bool needs_rehearsal(const Server *server, const OpenCase *open) {
+static bool needs_warm_up(const Server *server, const OpenCase *open) {
     return server->options.warm_cache || (server->target.kind == TARGET_CUDA && open->is_brief);
 }
 
-// Each launch is awaited, so that a fault or a hang has exactly one suspect.
+// Each launch is awaited, so that a fault or a hang can only be that candidate's.
 static bool sample_batch(Server *server, const OpenCase *open, const Request *request,
                          double *times_us, Error *error) {
     bool interpreted = server->target.kind == TARGET_INTERPRETER;
     bool warm = server->options.warm_cache;
     for (int i = 0; i < request->launch_count; i++) {
         Watch watch;
-        Executable *executable = take_up(server, open, request->launches[i], &watch, error);
+        Executable *executable =
+            select_candidate(server, open, request->launches[i], &watch, error);
         TRY(executable && set_up(&watch, executable, error));
-        if (needs_rehearsal(server, open) &&
+        if (needs_warm_up(server, open) &&
             (i == 0 || request->launches[i] != request->launches[i - 1]))
             TRY(watch_run(&watch, executable, RUN_TIMED, error) &&
                 set_up(&watch, executable, error));
@@ -308,12 +307,12 @@ static bool prepare_pass(void *context, Error *error) {
     return device_flush_cache(pass->server->device, error);
 }
 
-// Having no counters is an answer too.
+// A device without counters is no failure: the reply's error says why there are none.
 static bool count_events(Server *server, OpenCase *open, const Request *request, Reply *reply) {
     Error *error = &reply->error;
     TRY(workspace_place(&open->workspace, GUARD_START, error));
     Pass pass = {.server = server};
-    pass.executable = take_up(server, open, request->launches[0], &pass.watch, error);
+    pass.executable = select_candidate(server, open, request->launches[0], &pass.watch, error);
     TRY(pass.executable);
     if (!device_count(server->device, &(Replay){prepare_pass, launch_pass, &pass}, reply->counters,
                       error))
@@ -322,7 +321,7 @@ static bool count_events(Server *server, OpenCase *open, const Request *request,
     return true;
 }
 
-// ---- Orders
+// ---- Requests
 
 static bool open_device(Server *server, Error *error) {
     if (server->device)
@@ -334,7 +333,7 @@ static bool open_device(Server *server, Error *error) {
     return server->device;
 }
 
-static bool carry_out(Server *server, const Request *request, Arena *arena, Reply *reply) {
+static bool handle_request(Server *server, const Request *request, Arena *arena, Reply *reply) {
     if (request->kind == REQUEST_START) {
         server->options = request->options;
         progress_set(server->progress, RUNNING_NONE, START_SECONDS);
@@ -362,9 +361,9 @@ static bool carry_out(Server *server, const Request *request, Arena *arena, Repl
                                            : time_batch(server, open, request, arena, reply);
 }
 
-// Turns the report's error into a verdict, if it is a candidate's fault.
-static void assign_blame(int running, Reply *reply) {
-    static const Verdict findings[ERROR_INTERNAL + 1] = {
+// Turns the reply's error into a verdict, if it is a candidate's fault.
+static void classify_failure(int running, Reply *reply) {
+    static const Verdict verdicts[ERROR_INTERNAL + 1] = {
         [ERROR_COMPILE] = {STATUS_COMPILE_ERROR, "cannot be loaded", NULL},
         [ERROR_INTERNAL] = {STATUS_COMPILE_ERROR, "cannot be loaded", NULL},
         [ERROR_PRUNED] = {STATUS_PRUNED, "past a limit of the device", NULL},
@@ -373,11 +372,11 @@ static void assign_blame(int running, Reply *reply) {
     };
     reply->kind = REPLY_FAILED;
     reply->plain_failed = running == RUNNING_PLAIN_BUILD;
-    if (running < 0 || !findings[reply->error.kind].cause)
+    if (running < 0 || !verdicts[reply->error.kind].cause)
         return;
     reply->kind = REPLY_VERDICT;
     reply->candidate = running;
-    reply->verdict = findings[reply->error.kind];
+    reply->verdict = verdicts[reply->error.kind];
     reply->verdict.reason = reply->error.message;
 }
 
@@ -386,12 +385,12 @@ static bool serve_request(Server *server, Arena *arena) {
     Reply reply = {.kind = REPLY_DONE};
     Error error;
     TRY(wire_receive(arena, PROCESS_CHANNEL, 0, request_transfer, &request, &error));
-    if (!carry_out(server, &request, arena, &reply))
-        assign_blame(server->progress->running, &reply);
+    if (!handle_request(server, &request, arena, &reply))
+        classify_failure(server->progress->running, &reply);
     reply.device_lost |= server->device && device_is_lost(server->device);
     progress_set(server->progress, RUNNING_NONE, 0);
     TRY(wire_send(PROCESS_CHANNEL, reply_transfer, &reply, &error));
-    // Compilers can start on the target while this runs. The next order would report a failure.
+    // Compilers can start on the target while this runs. If it fails, the next request says so.
     if (request.kind == REQUEST_START && reply.kind == REPLY_DONE && open_device(server, &error))
         device_timer(server->device);
     return true;

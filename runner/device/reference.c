@@ -76,13 +76,13 @@ static bool poison_external(Reference *reference, Arena *arena, int storage, Err
 
 static bool derive_output(Reference *reference, Arena *arena, int storage, Error *error) {
     const Case *tuned = reference->workspace->tuned;
-    const ReferenceBuffer *buffers = &reference->buffers.storages[storage];
+    const ReferenceBuffer *buffer = &reference->buffers.storages[storage];
     bool external = reference_is_external(reference);
-    if (external ? !reference->external.storages[storage].written : !buffers->written_count)
+    if (external ? !reference->external.storages[storage].written : !buffer->written_count)
         return true;
     DType dtype =
-        buffers->written_count ? buffers->dtype : reference->external.storages[storage].dtype;
-    const CaseTensor *tensor = case_judged_tensor(tuned, storage, dtype);
+        buffer->written_count ? buffer->dtype : reference->external.storages[storage].dtype;
+    const CaseTensor *tensor = case_compared_tensor(tuned, storage, dtype);
     if (!tensor)
         return true;
     if (reference->buffers.unbounded && dtype_is_float(dtype) && !tensor->tolerance.given) {
@@ -95,11 +95,11 @@ static bool derive_output(Reference *reference, Arena *arena, int storage, Error
     output->dtype = dtype;
     output->count = tuned->storages[storage].bytes / (size_t)dtype_bytes(dtype);
     output->tolerance = tensor->tolerance;
-    output->bounds = buffers->inexact && !tensor->tolerance.given ? buffers->bounds : NULL;
+    output->bounds = buffer->inexact && !tensor->tolerance.given ? buffer->bounds : NULL;
     if (external)
         return poison_external(reference, arena, storage, error);
-    output->expected = buffers->values;
-    return buffers->written_count == buffers->count ||
+    output->expected = buffer->values;
+    return buffer->written_count == buffer->count ||
            poison_partial(reference, arena, storage, error);
 }
 
@@ -192,8 +192,9 @@ Comparison reference_comparison(const Reference *reference, int storage, Start s
     const Output *output = &reference->outputs[storage];
     if (!output->expected) {
         const CaseStorage *input = &workspace->tuned->storages[storage];
-        bool judged = case_judged_tensor(workspace->tuned, storage, input->dtype);
-        return (Comparison){.count = judged ? input->bytes / (size_t)dtype_bytes(input->dtype) : 0,
+        bool compared = case_compared_tensor(workspace->tuned, storage, input->dtype);
+        return (Comparison){.count =
+                                compared ? input->bytes / (size_t)dtype_bytes(input->dtype) : 0,
                             .dtype = input->dtype,
                             .actual = actual,
                             .expected = workspace->initial[storage]->address,

@@ -1,10 +1,10 @@
 // A case's reference on the device: what each storage must hold after a launch.
 //
-// A candidate is launched in two trials, and an output that it does not read starts each one
-// poisoned, so that an element left unwritten cannot pass by luck. Usually every element is
-// written, and the poisons are two constants. Otherwise the first trial starts from a buffer made
-// for it, where elements to be written cannot match and those to be left alone hold a value that no
-// kernel would write, and the second trial starts from the spec's own fill.
+// A candidate is launched twice, and an output that it does not read is poisoned before each
+// launch, so that an element left unwritten cannot pass by luck. Usually every element is written,
+// and the poisons are two constants. Otherwise the first launch starts from a buffer made for it,
+// where elements to be written cannot match and those to be left alone hold a value that no kernel
+// would write, and the second launch starts from the spec's own fill.
 #pragma once
 
 #include "runner/device/reference_buffers.h"
@@ -15,7 +15,7 @@ enum { POISON_COUNT = 2 };
 typedef struct {
     DType dtype;
     size_t count;
-    const DeviceBuffer *expected; // the basis's values, or `external`
+    const DeviceBuffer *expected; // the values in the reference's `buffers`, or `external`
     const DeviceBuffer *bounds;   // NULL where they are all 0, or the spec gives a tolerance
     Tolerance tolerance;
     DeviceBuffer *external;
@@ -39,10 +39,11 @@ MUST_CHECK bool reference_open(Reference *reference, Workspace *workspace,
 void reference_close(Reference *reference);
 
 bool reference_is_external(const Reference *reference);
-// An external reference takes only the bounds that it lacks.
+// Merges another config's results into the reference. An external reference takes only the bounds
+// that it lacks.
 MUST_CHECK bool reference_adopt(Reference *reference, ReferenceBuffers *other, Error *error);
 
-// How a storage starts a launch: poisoned for that trial, or with its fill.
+// How a storage starts a launch: with that poison, or with its fill.
 typedef struct {
     int poison_index;
     bool poisoned;
@@ -55,6 +56,6 @@ MUST_CHECK bool reference_prepare(const Reference *reference, int storage, Start
 MUST_CHECK bool reference_start_bits(const Reference *reference, int storage, Start start,
                                      size_t index, uint64_t *bits, Error *error);
 
-// The test of a storage's contents at `actual`; its count is 0 for scratch.
+// How to compare a storage's contents at `actual`; its count is 0 for scratch.
 Comparison reference_comparison(const Reference *reference, int storage, Start start,
                                 DeviceAddress actual);

@@ -23,11 +23,11 @@ static void free_storage(Device *device, ReferenceBuffer *storage) {
     *storage = (ReferenceBuffer){0};
 }
 
-// Sets all but the buffers and `written_count`. False if the storage is not judged.
+// Sets all but the buffers and `written_count`. False if the storage is not compared.
 static bool describe_storage(ReferenceBuffers *buffers, int index,
                              const ReferenceDataStorage *from) {
     const Case *tuned = buffers->workspace->tuned;
-    if (!from->written || !case_judged_tensor(tuned, index, from->dtype))
+    if (!from->written || !case_compared_tensor(tuned, index, from->dtype))
         return false;
     ReferenceBuffer *storage = &buffers->storages[index];
     storage->dtype = from->dtype;
@@ -225,7 +225,8 @@ void reference_buffers_close(ReferenceBuffers *buffers) {
     *buffers = (ReferenceBuffers){0};
 }
 
-// Whether the two can be laid over each other, and differ in more than their number of elements.
+// Whether both write the storage, at least one of them only in part, so that they have to be
+// compared element by element.
 static bool needs_elements(const ReferenceBuffer *left, const ReferenceBuffer *right) {
     return left->written_count && right->written_count && left->count == right->count &&
            (left->written_count < left->count || right->written_count < right->count);
@@ -279,12 +280,12 @@ static bool writes_anything(const ReferenceBuffers *buffers) {
 
 bool reference_buffers_adopt(ReferenceBuffers *buffers, ReferenceBuffers *other, bool keep_own,
                              Error *error) {
-    bool contests = !keep_own && writes_anything(buffers);
-    buffers->patched = false;
+    bool overrides = !keep_own && writes_anything(buffers);
+    buffers->is_union = false;
     for (int i = 0; i < buffers->workspace->tuned->storage_count; i++) {
         ReferenceBuffer *top = &buffers->storages[i], *under = &other->storages[i];
         size_t others_count = under->written_count;
-        buffers->sometimes_written[i] |= contests && !top->written_count != !others_count;
+        buffers->sometimes_written[i] |= overrides && !top->written_count != !others_count;
         if (!keep_own || !top->written_count) {
             ReferenceBuffer swapped = *top;
             *top = *under;
@@ -295,7 +296,7 @@ bool reference_buffers_adopt(ReferenceBuffers *buffers, ReferenceBuffers *other,
                       fill_gaps(buffers->workspace->device, &arena, top, under, error);
         arena_release(&arena);
         TRY(merged);
-        buffers->patched |= top->written_count > others_count;
+        buffers->is_union |= top->written_count > others_count;
     }
     buffers->exists = true;
     buffers->config = arena_string(&buffers->arena, other->config);

@@ -1,4 +1,4 @@
-// A basis: what one config computes, on the device, with a bound for each element that it writes.
+// Reference data in device memory: what a config computes, and a bound for each element it writes.
 #pragma once
 
 #include "base/child.h"
@@ -19,21 +19,21 @@ typedef struct {
     Arena arena;
     Workspace *workspace;
     bool exists;
-    bool patched;          // no one config writes all that it does
+    bool is_union;         // of several configs, none of which writes all its elements
     const char *config;    // as `--config` takes it
-    const char *unbounded; // if set, why there are no bounds to judge floats by
+    const char *unbounded; // if set, why there are no bounds to compare floats by
     ReferenceBuffer *storages;
     bool *sometimes_written; // per storage: of the configs adopted, only some write it
 } ReferenceBuffers;
 
 // Reads the reference data at `path`, unless that is NULL. A plain build is run, as
-// RUNNING_PLAIN_BUILD, and checked against its sample; `progress` keeps that subject if it fails.
+// RUNNING_PLAIN_BUILD, and checked against its sample; if it fails, `progress` still says so.
 // Closing is safe after a failure.
 MUST_CHECK bool reference_buffers_open(ReferenceBuffers *buffers, Workspace *workspace,
                                        const char *path, Progress *progress, Error *error);
 void reference_buffers_close(ReferenceBuffers *buffers);
 
-// How the elements that two bases write in one storage differ.
+// How the elements that two configs write in one storage differ.
 typedef struct {
     size_t only_left, only_right;
 } Coverage;
@@ -43,7 +43,7 @@ MUST_CHECK bool reference_buffers_compare_coverage(const ReferenceBuffers *left,
                                                    Coverage *coverage, Error *error);
 
 // Makes `buffers` the union of both, leaving `other` with what is not needed. Unless `keep_own`,
-// `other` prevails where both write, and decides which storages are written at all.
+// `other`'s values are used where both write, and decides which storages are written at all.
 MUST_CHECK bool reference_buffers_adopt(ReferenceBuffers *buffers, ReferenceBuffers *other,
                                         bool keep_own, Error *error);
 

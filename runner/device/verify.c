@@ -64,7 +64,7 @@ static Start start_of(const Reference *reference, const Executable *executable, 
     return reference_start(reference, storage, poison_index, executable_reads(executable, storage));
 }
 
-// Leaves alone a verdict that there is already.
+// Keeps the first mismatch that was found.
 static bool compare(const Reference *reference, int storage, Start start, Arena *arena,
                     Verdict *verdict, Error *error) {
     Workspace *workspace = reference->workspace;
@@ -79,7 +79,7 @@ static bool compare(const Reference *reference, int storage, Start start, Arena 
 
 static bool run_poisoned(const Reference *reference, Executable *executable, const Watch *watch,
                          int poison_index, Arena *arena, Verdict *verdict, Error *error) {
-    // Timing follows, and wants the start's alignment.
+    // GUARD_START comes last: it aligns the tensors, as the timing that follows needs.
     static const Guard guards[POISON_COUNT] = {GUARD_END, GUARD_START};
     Workspace *workspace = reference->workspace;
     TRY(workspace_place(workspace, guards[poison_index], error));
@@ -89,7 +89,7 @@ static bool run_poisoned(const Reference *reference, Executable *executable, con
     TRY(device_wait(workspace->device, error));
     TRY(watch_run(watch, executable, RUN_ALL, error));
     TRY(workspace_check_canaries(workspace, error));
-    // An input that is neither written nor moved will show the damage of both trials at the end.
+    // An input that is not restored between the launches keeps any damage, so it is compared once.
     for (int i = 0; i < workspace->tuned->storage_count; i++)
         if (poison_index == POISON_COUNT - 1 || reference->outputs[i].expected ||
             workspace->dirty[i] || !workspace->stationary[i])
@@ -103,10 +103,10 @@ bool verify_candidate(const Reference *reference, Executable *executable, const 
     Workspace *workspace = reference->workspace;
     *verdict = (Verdict){.status = STATUS_OK};
     bool ran = true;
-    // A wrong candidate still gets both trials, since a fault is the better explanation.
+    // A wrong candidate still gets both launches, since a fault is the better explanation.
     for (int poison_index = 0; ran && poison_index < POISON_COUNT; poison_index++)
         ran = run_poisoned(reference, executable, watch, poison_index, arena, verdict, error);
-    // The effects of a broken candidate are not to be trusted.
+    // A broken candidate may have written storages that its effects do not list.
     for (int i = 0; (!ran || verdict->reason) && i < workspace->tuned->storage_count; i++)
         workspace->dirty[i] = true;
     return ran;

@@ -1,11 +1,11 @@
-// Verifying a candidate on the device, and judging one that failed by its own reference data.
+// Verifying a candidate on the device, and diagnosing a mismatch.
 #pragma once
 
 #include "runner/device/executable.h"
 #include "runner/device/reference.h"
 #include "runner/protocol.h"
 
-// Says who is to blame from now on, and how long one launch may take.
+// The candidate that a crash or a hang would be put down to, and how long one launch may take.
 typedef struct {
     Progress *progress;
     int candidate;
@@ -15,7 +15,8 @@ typedef struct {
 // Runs the executable under the deadline.
 MUST_CHECK bool watch_run(const Watch *watch, Executable *executable, unsigned parts, Error *error);
 
-// Launches it against each guard. The verdict is OK or WRONG; a fault is an error.
+// Launches it twice, with the guard page after each tensor and then before it. The verdict is OK or
+// WRONG; a fault is an error.
 MUST_CHECK bool verify_candidate(const Reference *reference, Executable *executable,
                                  const Watch *watch, Arena *arena, Verdict *verdict, Error *error);
 
@@ -25,7 +26,8 @@ MUST_CHECK bool verify_prepare_timing(const Reference *reference, Error *error);
 MUST_CHECK bool verify_timed(const Reference *reference, Arena *arena, Verdict *verdict,
                              Error *error);
 
-// Given what the source of a WRONG candidate computes, either completes the verdict with whose
-// fault it is, changes it to DISPUTED, or finds the reference wanting and sets `adopted`.
+// `own` is what a WRONG candidate's config computes in the interpreter. Either adds the likely
+// cause to the verdict, changes it to DISPUTED, or merges `own` into an incomplete reference and
+// sets `adopted`.
 MUST_CHECK bool diagnose_mismatch(Reference *reference, ReferenceBuffers *own, Arena *arena,
                                   Verdict *verdict, bool *adopted, Error *error);

@@ -11,7 +11,7 @@ typedef struct {
     DeviceBuffer **live; // per storage: what kernels are given
     DeviceBuffer **initial;
     bool *dirty;      // `live` may differ from `initial`
-    bool *stationary; // it has been seen to lie against both guards at once
+    bool *stationary; // it fills its pages, so changing the guard did not move it
     Guard guard;
     LoadedImages images; // of its executables
 } Workspace;

@@ -110,7 +110,7 @@ EXPORTED cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CudaHandle fun
 static void run_utility(const UtilityKernel *utility) {
     enum { THREADS = 3 };
     for (uint64_t thread = 0; thread < THREADS; thread++) {
-        Tally own = utility_run(utility, (Share){thread, utility->units, THREADS});
+        Tally own = utility_run(utility, (UnitRange){thread, utility->units, THREADS});
         Tally *total = utility_pointer(utility->tally);
         if (own.count)
             *total = (Tally){total->count + own.count, own.key > total->key ? own.key : total->key};

@@ -45,7 +45,7 @@ TEST(gpu_faults_get_their_verdicts_from_plain_builds) {
     expect_all(arena, "check", "cuda", "hang");
 }
 
-TEST(mismatch_names_count_index_values_bound_and_culprit) {
+TEST(mismatch_names_count_index_values_bound_and_cause) {
     json_t *run = verdicts_expect(arena, "check", test_root("tests/data/faults/rounding.json"),
                                   "cpu", 1, "wrong wrong ok ok");
     const char *reason = verdicts_text(run, "candidates.0.reason");

@@ -185,7 +185,7 @@ ON_EACH_DEVICE(gather_takes_indices_in_range) {
     }
 }
 
-TEST(sloppy_first_config_cannot_excuse_itself) {
+TEST(an_imprecise_first_config_does_not_set_the_bound) {
     const char *spec = verdicts_spec(
         arena, "sum_in",
         "'shapes': [{}], 'grid': [1], 'space': {'TYPE': ['tl.bfloat16', 'tl.float32']},"
@@ -195,7 +195,7 @@ TEST(sloppy_first_config_cannot_excuse_itself) {
     assert_contains(verdicts_text(run, "candidates.0.reason"), "less precise");
 }
 
-ON_EACH_DEVICE(small_outputs_are_judged_at_their_own_scale) {
+ON_EACH_DEVICE(small_outputs_are_compared_at_their_own_scale) {
     const char *spec = verdicts_spec(
         arena, "softmax",
         "'shapes': [{'n': 8192}], 'grid': [1], 'space': {'FLAW': [0.0, 0.01]}, 'args': {" VECTORS

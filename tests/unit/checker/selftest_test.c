@@ -21,7 +21,7 @@ static Differential *interpreted(uint64_t seed, Compiler *compiler, Error *error
 }
 
 // Agreement would mean little if the bounds were as large as the values.
-TEST(random_kernels_are_judged_closely) {
+TEST(random_kernels_have_tight_bounds) {
     Compiler *compiler = fixture_compiler();
     double shares = 0;
     int outputs = 0;

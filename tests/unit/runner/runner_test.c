@@ -15,22 +15,22 @@ typedef struct {
     Reference reference;
     Executable executable;
     SharedFile files[2];
-} Rig;
+} Fixture;
 
-static void close_rig(void *context) {
-    Rig *rig = context;
-    executable_close(&rig->executable);
-    reference_close(&rig->reference);
-    workspace_close(&rig->workspace);
-    device_close(rig->device);
-    case_destroy(rig->tuned);
-    spec_destroy(rig->spec);
-    for (int i = 0; i < COUNT_OF(rig->files); i++)
-        shared_file_close(&rig->files[i]);
+static void close_fixture(void *context) {
+    Fixture *fixture = context;
+    executable_close(&fixture->executable);
+    reference_close(&fixture->reference);
+    workspace_close(&fixture->workspace);
+    device_close(fixture->device);
+    case_destroy(fixture->tuned);
+    spec_destroy(fixture->spec);
+    for (int i = 0; i < COUNT_OF(fixture->files); i++)
+        shared_file_close(&fixture->files[i]);
 }
 
 // y = x + 1, from FIRST up to LAST.
-static Rig *open_rig(Arena *arena, Error *error) {
+static Fixture *open_fixture(Arena *arena, Error *error) {
     const char *text = arena_format(
         arena,
         "{\"kernel\": \"%s:add_one\", \"shapes\": [{\"n\": %d}], \"grid\": [\"cdiv(n, BLOCK)\"],"
@@ -38,59 +38,62 @@ static Rig *open_rig(Arena *arena, Error *error) {
         "  \"y\": {\"dtype\": \"fp32\", \"shape\": [10, 100], \"strides\": [1, 10]}},"
         " \"space\": {\"LAST\": [1000]}}",
         test_root("tests/data/runner/kernels.py"), COUNT, BLOCK);
-    Rig *rig = ARENA_NEW(test_arena(), Rig);
-    assert_ok(rig->spec = spec_load(test_write("spec.json", text), (SpecOverrides){0}, error));
-    assert_ok(rig->tuned = case_create(rig->spec, 0, error));
-    assert_ok(rig->device = device_open(&(DeviceOptions){.kind = DEVICE_CPU}, error));
-    test_defer(close_rig, rig);
-    assert_ok(workspace_open(&rig->workspace, rig->device, rig->tuned, error));
-    return rig;
+    Fixture *fixture = ARENA_NEW(test_arena(), Fixture);
+    assert_ok(fixture->spec = spec_load(test_write("spec.json", text), (SpecOverrides){0}, error));
+    assert_ok(fixture->tuned = case_create(fixture->spec, 0, error));
+    assert_ok(fixture->device = device_open(&(DeviceOptions){.kind = DEVICE_CPU}, error));
+    test_defer(close_fixture, fixture);
+    assert_ok(workspace_open(&fixture->workspace, fixture->device, fixture->tuned, error));
+    return fixture;
 }
 
-static const char *make_reference_data(Rig *rig, int slot, const char *config, Error *error) {
-    assert_ok(shared_file_create(&rig->files[slot], 0, error));
+static const char *make_reference_data(Fixture *fixture, int slot, const char *config,
+                                       Error *error) {
+    assert_ok(shared_file_create(&fixture->files[slot], 0, error));
     Task task = {.target = {.kind = TARGET_CPU},
                  .timeout = 1,
                  .configs = &config,
                  .config_count = 1,
-                 .output = rig->files[slot].path};
+                 .output = fixture->files[slot].path};
     TaskReply done = {.config = -1};
-    assert_ok(reference_data_from_configs(rig->tuned, &task, &rig->progress, &done, error));
+    assert_ok(reference_data_from_configs(fixture->tuned, &task, &fixture->progress, &done, error));
     assert_int_equal(done.config, 0);
     return task.output;
 }
 
-static void open_reference(Rig *rig, const char *config, Error *error) {
-    const char *path = make_reference_data(rig, 0, config, error);
-    assert_ok(
-        reference_open(&rig->reference, &rig->workspace, &path, 1, NULL, &rig->progress, error));
+static void open_reference(Fixture *fixture, const char *config, Error *error) {
+    const char *path = make_reference_data(fixture, 0, config, error);
+    assert_ok(reference_open(&fixture->reference, &fixture->workspace, &path, 1, NULL,
+                             &fixture->progress, error));
 }
 
-static Verdict verify_entry(Rig *rig, HostEntry entry, Arena *arena, Error *error) {
+static Verdict verify_entry(Fixture *fixture, HostEntry entry, Arena *arena, Error *error) {
     static Parameter parameters[] = {{"x", DTYPE_FP32, true, 1, false, EFFECT_READ},
                                      {"y", DTYPE_FP32, true, 1, false, EFFECT_WRITE}};
-    Executable *executable = &rig->executable;
+    Executable *executable = &fixture->executable;
     executable_close(executable);
-    assert_ok(executable_bind(executable, &rig->workspace, case_first(rig->tuned, arena), error));
+    assert_ok(
+        executable_bind(executable, &fixture->workspace, case_first(fixture->tuned, arena), error));
     ExecutableStep *step = executable->steps;
-    LoadedImage *loaded = ARENA_NEW(&rig->workspace.arena, LoadedImage);
+    LoadedImage *loaded = ARENA_NEW(&fixture->workspace.arena, LoadedImage);
     loaded->image = (KernelImage){.parameters = parameters, .parameter_count = 2};
     step->loaded = loaded;
     step->values = ARENA_ARRAY(arena, uint64_t, 2);
     executable->effects = storage_effects(arena, parameters, 2, executable->bindings.shared, 2);
-    assert_ok(loaded->kernel = device_load(rig->device, &loaded->image, entry, error));
+    assert_ok(loaded->kernel = device_load(fixture->device, &loaded->image, entry, error));
     Verdict verdict;
-    assert_ok(verify_candidate(&rig->reference, executable, &(Watch){&rig->progress, 0, 1}, arena,
-                               &verdict, error));
+    assert_ok(verify_candidate(&fixture->reference, executable, &(Watch){&fixture->progress, 0, 1},
+                               arena, &verdict, error));
     return verdict;
 }
 
-static bool judge(Rig *rig, const char *config, Verdict *verdict, Arena *arena, Error *error) {
+static bool diagnose(Fixture *fixture, const char *config, Verdict *verdict, Arena *arena,
+                     Error *error) {
     ReferenceBuffers own;
     bool adopted = false;
-    const char *path = make_reference_data(rig, 1, config, error);
-    assert_ok(reference_buffers_open(&own, &rig->workspace, path, &rig->progress, error));
-    assert_ok(diagnose_mismatch(&rig->reference, &own, arena, verdict, &adopted, error));
+    const char *path = make_reference_data(fixture, 1, config, error);
+    assert_ok(reference_buffers_open(&own, &fixture->workspace, path, &fixture->progress, error));
+    assert_ok(diagnose_mismatch(&fixture->reference, &own, arena, verdict, &adopted, error));
     reference_buffers_close(&own);
     return adopted;
 }
@@ -99,8 +102,8 @@ static float *floats_at(uint64_t address) {
     return (float *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
-static int sound(const uint64_t *values, const int32_t program[3], const int32_t grid[3],
-                 void *scratch) {
+static int correct(const uint64_t *values, const int32_t program[3], const int32_t grid[3],
+                   void *scratch) {
     (void)grid, (void)scratch;
     for (int i = program[0] * BLOCK; i < (program[0] + 1) * BLOCK && i < COUNT; i++)
         floats_at(values[1])[i] = floats_at(values[0])[i] + 1;
@@ -109,7 +112,7 @@ static int sound(const uint64_t *values, const int32_t program[3], const int32_t
 
 static int miscompiled(const uint64_t *values, const int32_t program[3], const int32_t grid[3],
                        void *scratch) {
-    sound(values, program, grid, scratch);
+    correct(values, program, grid, scratch);
     if (program[0] == 0)
         floats_at(values[1])[23] += 0.001F;
     return 0;
@@ -118,24 +121,24 @@ static int miscompiled(const uint64_t *values, const int32_t program[3], const i
 // Wrong only where the tensor starts a page, as it does in the second launch.
 static int unsteady(const uint64_t *values, const int32_t program[3], const int32_t grid[3],
                     void *scratch) {
-    return (values[1] % 4096 ? sound : miscompiled)(values, program, grid, scratch);
+    return (values[1] % 4096 ? correct : miscompiled)(values, program, grid, scratch);
 }
 
-// Its effects do not admit this.
+// Writes x, which its effects list as only read.
 static int spoils_input(const uint64_t *values, const int32_t program[3], const int32_t grid[3],
                         void *scratch) {
-    sound(values, program, grid, scratch);
+    correct(values, program, grid, scratch);
     if (program[0] == 0)
         floats_at(values[0])[0] = 0;
     return 0;
 }
 
 static void check_miscompile_is_named(Arena *arena, Error *error) {
-    Rig *rig = open_rig(arena, error);
-    open_reference(rig, "{\"LAST\":1000}", error);
-    assert_int_equal(verify_entry(rig, sound, arena, error).status, STATUS_OK);
-    Verdict verdict = verify_entry(rig, miscompiled, arena, error);
-    assert_false(judge(rig, "{\"LAST\":1000}", &verdict, arena, error));
+    Fixture *fixture = open_fixture(arena, error);
+    open_reference(fixture, "{\"LAST\":1000}", error);
+    assert_int_equal(verify_entry(fixture, correct, arena, error).status, STATUS_OK);
+    Verdict verdict = verify_entry(fixture, miscompiled, arena, error);
+    assert_false(diagnose(fixture, "{\"LAST\":1000}", &verdict, arena, error));
     assert_int_equal(verdict.status, STATUS_WRONG);
     assert_contains(verdict.reason, "in 1 of 1000 elements; the worst: y[3, 2] is ");
     assert_contains(verdict.reason, "miscompiled");
@@ -151,59 +154,62 @@ TEST(runner_tells_a_miscompile_by_a_plain_build) {
 }
 
 TEST(runner_finds_results_that_vary) {
-    Rig *rig = open_rig(arena, error);
-    open_reference(rig, "{\"LAST\":1000}", error);
-    assert_string_equal(verify_entry(rig, unsteady, arena, error).cause, "varies between launches");
+    Fixture *fixture = open_fixture(arena, error);
+    open_reference(fixture, "{\"LAST\":1000}", error);
+    assert_string_equal(verify_entry(fixture, unsteady, arena, error).cause,
+                        "varies between launches");
 }
 
 TEST(runner_checks_a_timed_launch) {
-    Rig *rig = open_rig(arena, error);
-    open_reference(rig, "{\"LAST\":999}", error);
-    verify_entry(rig, sound, arena, error);
+    Fixture *fixture = open_fixture(arena, error);
+    open_reference(fixture, "{\"LAST\":999}", error);
+    verify_entry(fixture, correct, arena, error);
     Verdict verdict;
-    assert_ok(verify_timed(&rig->reference, arena, &verdict, error));
+    assert_ok(verify_timed(&fixture->reference, arena, &verdict, error));
     assert_contains(verdict.reason, "y[9, 99] was written");
-    const DeviceBuffer *expected = rig->reference.outputs[1].expected;
-    assert_ok(device_copy(rig->device, rig->workspace.live[1]->address, expected->address,
+    const DeviceBuffer *expected = fixture->reference.outputs[1].expected;
+    assert_ok(device_copy(fixture->device, fixture->workspace.live[1]->address, expected->address,
                           expected->bytes, error));
-    assert_ok(verify_timed(&rig->reference, arena, &verdict, error));
+    assert_ok(verify_timed(&fixture->reference, arena, &verdict, error));
     assert_int_equal(verdict.status, STATUS_OK);
 }
 
 TEST(runner_does_not_trust_effects_or_let_damage_spread) {
-    Rig *rig = open_rig(arena, error);
-    open_reference(rig, "{\"LAST\":1000}", error);
-    assert_string_equal(verify_entry(rig, spoils_input, arena, error).cause, "changes an input");
-    assert_int_equal(verify_entry(rig, sound, arena, error).status, STATUS_OK);
+    Fixture *fixture = open_fixture(arena, error);
+    open_reference(fixture, "{\"LAST\":1000}", error);
+    assert_string_equal(verify_entry(fixture, spoils_input, arena, error).cause,
+                        "changes an input");
+    assert_int_equal(verify_entry(fixture, correct, arena, error).status, STATUS_OK);
 }
 
 TEST(runner_adopts_a_config_that_writes_more) {
-    Rig *rig = open_rig(arena, error);
-    open_reference(rig, "{\"LAST\":999}", error);
-    Verdict verdict = verify_entry(rig, sound, arena, error);
+    Fixture *fixture = open_fixture(arena, error);
+    open_reference(fixture, "{\"LAST\":999}", error);
+    Verdict verdict = verify_entry(fixture, correct, arena, error);
     assert_string_equal(verdict.cause, "writes what the reference leaves alone");
-    assert_true(judge(rig, "{\"LAST\":1000}", &verdict, arena, error));
-    assert_int_equal(verify_entry(rig, sound, arena, error).status, STATUS_OK);
+    assert_true(diagnose(fixture, "{\"LAST\":1000}", &verdict, arena, error));
+    assert_int_equal(verify_entry(fixture, correct, arena, error).status, STATUS_OK);
 }
 
 TEST(runner_refuses_a_plain_build_that_differs_from_its_sample) {
     test_set_environment("STROP_INTERPRET_SECONDS", "0");
-    Rig *rig = open_rig(arena, error);
-    const char *path = make_reference_data(rig, 0, "{\"LAST\":1000}", error);
+    Fixture *fixture = open_fixture(arena, error);
+    const char *path = make_reference_data(fixture, 0, "{\"LAST\":1000}", error);
     // The device gets other inputs than the interpreter had.
-    assert_ok(buffer_set(rig->device, rig->workspace.initial[0], DTYPE_FP32, 0, error));
-    assert_fails(
-        reference_open(&rig->reference, &rig->workspace, &path, 1, NULL, &rig->progress, error),
-        ERROR_INTERNAL, "differs from the interpreter");
-    assert_int_equal(rig->progress.running, RUNNING_PLAIN_BUILD);
+    assert_ok(buffer_set(fixture->device, fixture->workspace.initial[0], DTYPE_FP32, 0, error));
+    assert_fails(reference_open(&fixture->reference, &fixture->workspace, &path, 1, NULL,
+                                &fixture->progress, error),
+                 ERROR_INTERNAL, "differs from the interpreter");
+    assert_int_equal(fixture->progress.running, RUNNING_PLAIN_BUILD);
 }
 
 TEST(runner_fills_host_memory_as_the_device_does) {
-    Rig *rig = open_rig(arena, error);
+    Fixture *fixture = open_fixture(arena, error);
     HostMemory memory;
-    assert_ok(host_memory_open(&memory, rig->tuned, error));
+    assert_ok(host_memory_open(&memory, fixture->tuned, error));
     assert_false(host_storage_is_touched(&memory.storages[0], 0));
-    const void *expected = buffer_download(rig->device, arena, rig->workspace.initial[0], error);
+    const void *expected =
+        buffer_download(fixture->device, arena, fixture->workspace.initial[0], error);
     memory.views[0].touch(memory.views[0].context, 8, 12);
     assert_memory_equal(memory.views[0].data, expected, COUNT * sizeof(float));
     host_memory_close(&memory);

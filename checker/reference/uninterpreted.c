@@ -1,4 +1,4 @@
-#include "checker/reference/unread.h"
+#include "checker/reference/uninterpreted.h"
 
 #include "builder/builder.h"
 #include "checker/effects.h"
@@ -46,7 +46,8 @@ static bool build_reference(Arena *arena, const Case *tuned, const Task *task,
     return true;
 }
 
-// A diagnosis names a candidate's config instead.
+// False for a diagnosis, whose task has a candidate's config instead of the spec's reference
+// config.
 static bool asks_for_reference(Arena *arena, const Case *tuned, const Task *task) {
     Arguments config;
     Error ignored;
@@ -55,8 +56,8 @@ static bool asks_for_reference(Arena *arena, const Case *tuned, const Task *task
            literals_equal(config, tuned->reference_config);
 }
 
-static bool give(Arena *arena, const Case *tuned, const Task *task, ReferenceData *reference_data,
-                 Error *error) {
+static bool make_and_save(Arena *arena, const Case *tuned, const Task *task,
+                          ReferenceData *reference_data, Error *error) {
     const Spec *spec = tuned->spec;
     if (spec->reference.kind == REFERENCE_DEFAULT)
         return fail(error, ERROR_INPUT,
@@ -71,13 +72,13 @@ static bool give(Arena *arena, const Case *tuned, const Task *task, ReferenceDat
     return spec_fail_within(spec, error);
 }
 
-bool reference_data_for_unread(const Case *tuned, const Task *task, const char *why,
-                               TaskReply *done, Error *error) {
+bool reference_data_uninterpreted(const Case *tuned, const Task *task, const char *why,
+                                  TaskReply *done, Error *error) {
     Arena arena = {0};
     ReferenceData reference_data = {.unbounded = why};
-    bool given = give(&arena, tuned, task, &reference_data, error);
+    bool saved = make_and_save(&arena, tuned, task, &reference_data, error);
     done->plain = reference_data.kind == REFERENCE_DATA_PLAIN;
     done->config = done->plain ? 0 : -1;
     arena_release(&arena);
-    return given;
+    return saved;
 }
