@@ -108,10 +108,20 @@ void image_transfer(Stream *stream, void *record) {
     transfer_foreign(stream, image);
 }
 
-void image_block(const KernelImage *image, unsigned block[3]) {
-    block[1] = image->block_y ? (unsigned)image->block_y : 1;
-    block[2] = image->block_z ? (unsigned)image->block_z : 1;
-    block[0] = (unsigned)image->threads / (block[1] * block[2]);
+LaunchLayout image_launch_layout(const KernelImage *image) {
+    unsigned y = image->block_y ? (unsigned)image->block_y : 1;
+    unsigned z = image->block_z ? (unsigned)image->block_z : 1;
+    return (LaunchLayout){.parameter_count = image->parameter_count,
+                          .tensor_maps = image->tensor_maps,
+                          .tensor_map_count = image->tensor_map_count,
+                          .passed = image->passed,
+                          .passed_count = image->passed_count,
+                          .block = {(unsigned)image->threads / (y * z), y, z},
+                          .blocks_per_program =
+                              image->blocks_per_program ? (unsigned)image->blocks_per_program : 1,
+                          .shared_bytes = image->shared_bytes,
+                          .is_persistent = image->is_persistent,
+                          .is_paired = image->is_paired};
 }
 
 const KernelImage *image_step(const KernelImage *image, int step) {

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/argument.h"
 #include "base/error.h"
+#include "base/launch_layout.h"
 #include "base/stream.h"
 
 enum { IMAGE_FORMAT = 1 };
@@ -24,43 +25,6 @@ typedef struct {
 } Parameter;
 
 typedef enum { BINARY_CUBIN, BINARY_PTX, BINARY_HOST_OBJECT } BinaryKind;
-
-// An integer known at launch: `factor`, times a parameter's value unless `parameter` is -1.
-typedef struct {
-    int64_t factor;
-    int parameter;
-} LaunchTerm;
-
-enum { MAX_TENSOR_MAP_RANK = 5 };
-
-// The base of a map that spans all memory. It is not zero, which some drivers refuse.
-enum { TENSOR_MAP_ORIGIN = 4096 };
-
-// A tensor map that the launcher encodes and passes by value, after the parameters and in this
-// order. Axis 0 is the contiguous one. Elements are moved as bits; out of range reads as zero.
-typedef struct {
-    int base; // a pointer parameter, or -1 for TENSOR_MAP_ORIGIN
-    int element_bytes;
-    int rank;
-    LaunchTerm extents[MAX_TENSOR_MAP_RANK]; // in elements
-    LaunchTerm strides[MAX_TENSOR_MAP_RANK]; // in bytes; entry 0 is unused
-    int box[MAX_TENSOR_MAP_RANK];
-    int swizzle_bytes; // 0, 32, 64 or 128
-    int data_type;     // the driver's CUtensorMapDataType; 0 moves bits
-} TensorMap;
-
-// What another compiler's kernel takes at one place of its parameter list.
-typedef enum {
-    PASS_PARAMETER,  // `value` says which
-    PASS_TENSOR_MAP, // likewise
-    PASS_CONSTANT,   // `value` holds its bits
-    PASS_WORKSPACE,  // the address of `workspace_bytes` for each block
-} PassKind;
-
-typedef struct {
-    PassKind kind;
-    int64_t value;
-} Passed;
 
 // A variable of the module, such as a `__constant__` array, which gets a tensor's contents.
 typedef struct {
@@ -83,10 +47,10 @@ typedef struct KernelImage {
     size_t scratch_bytes; // host only: working memory per thread, aligned to 64 bytes
     int registers;        // per thread; 0 when unknown
     int spill_bytes;
-    // Launched as one row of at most as many blocks as the device holds at once. The grid's three
+    // Launched as a 1D grid of at most as many blocks as the SMs hold at once. The grid's three
     // sides are passed as 32-bit parameters after the tensor maps.
     bool is_persistent;
-    bool is_paired;     // the row is made of clusters of two blocks, so its length is even
+    bool is_paired;     // that grid is made of clusters of two blocks, so its length is even
     unsigned schedules; // a bit for each other BuildOptions.schedule that may give different code
     // For the binaries of other compilers; zero in strop's own.
     Passed *passed; // the whole parameter list, instead of the order above
@@ -103,8 +67,8 @@ typedef struct KernelImage {
 
 // Step 0 is the image itself.
 const KernelImage *image_step(const KernelImage *image, int step);
-// The three sides of a block.
-void image_block(const KernelImage *image, unsigned block[3]);
+// It points into the image.
+LaunchLayout image_launch_layout(const KernelImage *image);
 // The step with the most registers, whose figures stand for the operation.
 const KernelImage *image_heaviest_step(const KernelImage *image);
 

@@ -8,6 +8,18 @@
 #include <string.h>
 
 EMBED_TEXT(export_runtime_text, "export/runtime.c.in");
+EMBED_TEXT(export_launch_layout_text, "base/launch_layout.h");
+EMBED_TEXT(export_launch_header_text, "launcher/cuda/launch.h");
+EMBED_TEXT(export_launch_source_text, "launcher/cuda/launch.c");
+
+// The launcher's own sources, which the runtime includes.
+static const struct {
+    const char *line, *text;
+} shared_sources[] = {
+    {"#include \"base/launch_layout.h\"\n", export_launch_layout_text},
+    {"#include \"launcher/cuda/launch.h\"\n", export_launch_header_text},
+    {"#include \"launcher/cuda/launch.c\"\n", export_launch_source_text},
+};
 
 static const struct {
     const char *name, *code;
@@ -124,7 +136,7 @@ static void write_term(const Term *term, int index, Text *out) {
 
 static void write_prepare(const Winner *winner, const char *name, Text *out) {
     text_format(out,
-                "static int %s_prepare(const int64_t *shape, int64_t *values, int64_t *grid) {\n"
+                "static int %s_prepare(const int64_t *shape, uint64_t *values, int64_t *grid) {\n"
                 "    int64_t t[%d];\n    int ok = 1;\n    (void)shape, (void)values;\n",
                 name, winner->formula.count);
     for (int i = 0; i < winner->formula.count; i++)
@@ -132,7 +144,7 @@ static void write_prepare(const Winner *winner, const char *name, Text *out) {
     text_format(out, "    if (!ok || !t[%d])\n        return 0;\n", winner->holds);
     for (int i = 0; i < winner->source_count; i++)
         if (winner->sources[i].tensor < 0)
-            text_format(out, "    values[%d] = t[%d];\n", i, winner->sources[i].term);
+            text_format(out, "    values[%d] = (uint64_t)t[%d];\n", i, winner->sources[i].term);
     for (int axis = 0; axis < 3; axis++)
         text_format(out, "    grid[%d] = t[%d];\n", axis, winner->grid[axis]);
     text_append(out, "    return 1;\n}\n");
@@ -146,30 +158,24 @@ static void write_launch_terms(const LaunchTerm *terms, int rank, Text *out) {
 }
 
 static void write_maps(const KernelImage *image, const char *name, Text *out) {
-    text_format(out, "static const TensorMap %s_maps[%d] = {\n", name, image->tensor_map_count);
+    text_format(out, "static const TensorMap %s_maps[] = {\n", name);
     for (int i = 0; i < image->tensor_map_count; i++) {
         const TensorMap *map = &image->tensor_maps[i];
-        text_format(out, "    {%d, %d, %d, %d, %d, ", map->base, map->element_bytes, map->rank,
-                    map->swizzle_bytes, map->data_type);
+        text_format(out, "    {%d, %d, %d, ", map->base, map->element_bytes, map->rank);
         write_launch_terms(map->extents, map->rank, out);
         write_launch_terms(map->strides, map->rank, out);
         for (int axis = 0; axis < map->rank; axis++)
             text_format(out, "%s%d", axis ? ", " : "{", map->box[axis]);
-        text_append(out, "}},\n");
+        text_format(out, "}, %d, %d},\n", map->swizzle_bytes, map->data_type);
     }
     text_append(out, "};\n");
 }
 
 static void write_passed(const KernelImage *image, const char *name, Text *out) {
     text_format(out, "static const Passed %s_passed[] = {", name);
-    for (int i = 0; i < image->passed_count; i++) {
-        const Passed *passed = &image->passed[i];
-        int first = passed->kind == PASS_TENSOR_MAP ? image->parameter_count : 0;
-        if (passed->kind == PASS_CONSTANT)
-            text_format(out, "{-1, %s}, ", literal(out->arena, passed->value));
-        else
-            text_format(out, "{%d, 0}, ", first + (int)passed->value);
-    }
+    for (int i = 0; i < image->passed_count; i++)
+        text_format(out, "{(PassKind)%d, %s}, ", image->passed[i].kind,
+                    literal(out->arena, image->passed[i].value));
     text_append(out, "};\n");
 }
 
@@ -196,39 +202,35 @@ static void write_data(const Winner *winner, const char *name, Text *out) {
 }
 
 static void write_row(const Winner *winner, const char *name, Text *out) {
-    const KernelImage *image = &winner->image;
     Arena *arena = out->arena;
-    text_format(out,
-                "    {%s, %d, %s_shape, %s_prepare, %s_binary, %s, %d, %d, %d, %d, %s_sources, %d, "
-                "%s, %d, ",
+    LaunchLayout layout = image_launch_layout(&winner->image);
+    text_format(out, "    {%s, %d, %s_shape, %s_prepare, %s_binary, %s, %s_sources,\n",
                 quoted(arena, winner->device), winner->architecture, name, name, name,
-                quoted(arena, image->entry), image->threads, image->shared_bytes,
-                image->is_persistent, image->is_paired, name, winner->source_count,
-                image->tensor_map_count ? arena_format(arena, "%s_maps", name) : "NULL",
-                image->tensor_map_count);
-    unsigned block[3];
-    image_block(image, block);
-    text_format(out, "%s, %d, {%u, %u, %u}, %d},\n",
-                image->passed_count ? arena_format(arena, "%s_passed", name) : "NULL",
-                image->passed_count, block[0], block[1], block[2],
-                image->blocks_per_program ? image->blocks_per_program : 1);
+                quoted(arena, winner->image.entry), name);
+    text_format(
+        out, "     {%d, %s, %d, %s, %d, {%u, %u, %u}, %u, %d, %d, %d}},\n", layout.parameter_count,
+        layout.tensor_map_count ? arena_format(arena, "%s_maps", name) : "NULL",
+        layout.tensor_map_count,
+        layout.passed_count ? arena_format(arena, "%s_passed", name) : "NULL", layout.passed_count,
+        layout.block[0], layout.block[1], layout.block[2], layout.blocks_per_program,
+        layout.shared_bytes, layout.is_persistent, layout.is_paired);
 }
 
 // ---- One spec
 
-#define LOADING                                                                                \
-    "\nstruct %1$s_kernel {\n    Loaded loaded[%2$d];\n};\n\n"                                 \
-    "void %1$s_unload(%1$s_kernel *kernel) {\n"                                                \
-    "    if (kernel)\n        unload_winners(kernel->loaded, %2$d);\n    free(kernel);\n}\n\n" \
-    "CUresult %1$s_load(%1$s_kernel **kernel) {\n"                                             \
-    "    *kernel = (%1$s_kernel *)calloc(1, sizeof **kernel);\n"                               \
-    "    if (!*kernel)\n        return CUDA_ERROR_OUT_OF_MEMORY;\n"                            \
-    "    CUresult status = load_winners(%1$s_winners, %2$d, (*kernel)->loaded);\n"             \
-    "    if (status) {\n        %1$s_unload(*kernel);\n        *kernel = NULL;\n    }\n"       \
+#define LOADING                                                                            \
+    "\nstruct %1$s_kernel {\n    Loaded loaded[%2$d];\n};\n\n"                             \
+    "void %1$s_unload(%1$s_kernel *kernel) {\n"                                            \
+    "    if (kernel)\n        unload_all(kernel->loaded, %2$d);\n    free(kernel);\n}\n\n" \
+    "CUresult %1$s_load(%1$s_kernel **kernel) {\n"                                         \
+    "    *kernel = (%1$s_kernel *)calloc(1, sizeof **kernel);\n"                           \
+    "    if (!*kernel)\n        return CUDA_ERROR_OUT_OF_MEMORY;\n"                        \
+    "    CUresult status = load_all(%1$s_winners, %2$d, (*kernel)->loaded);\n"             \
+    "    if (status) {\n        %1$s_unload(*kernel);\n        *kernel = NULL;\n    }\n"   \
     "    return status;\n}\n"
 
 #define LAUNCHING                                                                                \
-    "    int64_t values[MAX_SOURCES + 1], grid[3];\n"                                            \
+    "    uint64_t values[MAX_SOURCES + 1];\n    int64_t grid[3];\n"                              \
     "    int i = choose(%1$s_winners, kernel->loaded, %2$d, shape, %3$d, %4$d, values, grid);\n" \
     "    return i < 0 ? CUDA_ERROR_NOT_FOUND\n"                                                  \
     "                 : launch(&%1$s_winners[i], &kernel->loaded[i], values, grid, tensors, "    \
@@ -267,20 +269,38 @@ static void write_definitions(const BundleKernel *kernel, Text *out) {
     write_launch(kernel, true, out);
 }
 
+// Copies a source, with each shared source in place of its first #include. Other includes of
+// strop's files are dropped: the runtime itself defines what the launch needs of driver.h.
+static void write_inlined(const char *source, bool *is_written, Text *out) {
+    const char *include = "#include \"";
+    for (const char *line = source, *end; (end = strchr(line, '\n')); line = end + 1) {
+        size_t length = (size_t)(end + 1 - line);
+        for (int i = 0; i < COUNT_OF(shared_sources); i++)
+            if (!is_written[i] && strncmp(line, shared_sources[i].line, length) == 0) {
+                is_written[i] = true;
+                write_inlined(shared_sources[i].text, is_written, out);
+            }
+        if (strncmp(line, include, strlen(include)) != 0 &&
+            strncmp(line, "#pragma once\n", length) != 0)
+            text_format(out, "%.*s", (int)length, line);
+    }
+}
+
 static void write_preamble(const Bundle *bundle, const char *header_name, Text *out) {
-    int sources = 0, maps = 0, passed = 0;
+    int sources = 0;
+    bool uses_maps = false, is_written[COUNT_OF(shared_sources)] = {0};
     for (int i = 0; i < bundle->count; i++)
         for (int k = 0; k < bundle->items[i].winners.count; k++) {
             const KernelImage *image = &bundle->items[i].winners.items[k].image;
             sources = image->parameter_count > sources ? image->parameter_count : sources;
-            maps = image->tensor_map_count > maps ? image->tensor_map_count : maps;
-            passed = image->passed_count > passed ? image->passed_count : passed;
+            uses_maps |= image->tensor_map_count > 0;
         }
     text_format(out,
                 "// Written by strop " STROP_VERSION ".\n#include \"%s\"\n\n#include <stdlib.h>\n"
-                "#include <string.h>\n\n#define MAX_SOURCES %d\n#define MAX_MAPS %d\n"
-                "#define MAX_PASSED %d\n\n%s\n",
-                header_name, sources, maps, passed, export_runtime_text);
+                "#include <string.h>\n\n#define MAX_SOURCES %d\n#define USES_TENSOR_MAPS %d\n\n",
+                header_name, sources, uses_maps);
+    write_inlined(export_runtime_text, is_written, out);
+    text_append(out, "\n");
     for (int kind = TERM_VARIABLE + 1; kind < TERM_KIND_COUNT; kind++)
         text_format(out,
                     "__attribute__((unused))\n"

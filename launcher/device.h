@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     DeviceKind kind;
     char name[256];
-    int processors; // multiprocessors, or threads
+    int processors; // SMs, or the CPU's threads
     size_t memory_bytes;
     size_t cache_bytes; // the last level
     bool guard_pages;   // without them, only canaries find strays

@@ -138,7 +138,7 @@ static bool provide_workspace(CudaDevice *cuda, const int64_t grid[3], CudaKerne
         cuda->workspace = device_allocate(&cuda->base, (size_t)bytes, GUARD_NONE, error);
         TRY(cuda->workspace);
     }
-    kernel->workspace = cuda->workspace->address;
+    kernel->launchable.workspace = cuda->workspace->address;
     return true;
 }
 

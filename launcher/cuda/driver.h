@@ -6,15 +6,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "launcher/cuda/launch.h"
 
-#include <stddef.h>
-#include <stdint.h>
-
-typedef int CudaStatus;
-typedef void *CudaHandle; // a context, module, function, stream or event
-typedef unsigned long long CudaAddress;
-
-// Our name, cuda.h's name, value.
+// Our name, cuda.h's name, value. Those that a launch needs are in launch.h.
 #define CUDA_CONSTANTS(X)                                                                      \
     X(STATUS_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                       \
     X(STATUS_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                       \
@@ -37,7 +31,7 @@ typedef unsigned long long CudaAddress;
     X(ATTRIBUTE_THREADS, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)                         \
     X(ATTRIBUTE_GRID_X, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5)                                 \
     X(ATTRIBUTE_REGISTERS, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 12)                    \
-    X(ATTRIBUTE_PROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                      \
+    X(ATTRIBUTE_SM_COUNT, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                        \
     X(ATTRIBUTE_MEMORY_KHZ, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 36)                         \
     X(ATTRIBUTE_BUS_BITS, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 37)                     \
     X(ATTRIBUTE_L2_BYTES, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38)                               \
@@ -46,22 +40,12 @@ typedef unsigned long long CudaAddress;
     X(ATTRIBUTE_SHARED_BYTES, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)       \
     X(ATTRIBUTE_VIRTUAL_MEMORY, CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED, 102) \
     X(FUNCTION_THREADS, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                            \
-    X(FUNCTION_STATIC_SHARED, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                          \
     X(FUNCTION_REGISTERS, CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                       \
-    X(FUNCTION_DYNAMIC_SHARED, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)             \
     X(JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                               \
     X(JIT_ERROR_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                              \
     X(MEMORY_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                         \
     X(MEMORY_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                        \
-    X(MEMORY_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                \
-    X(MAP_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                             \
-    X(MAP_UINT16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                           \
-    X(MAP_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                           \
-    X(MAP_UINT64, CU_TENSOR_MAP_DATA_TYPE_UINT64, 4)                                           \
-    X(MAP_SWIZZLE_32, CU_TENSOR_MAP_SWIZZLE_32B, 1)                                            \
-    X(MAP_SWIZZLE_64, CU_TENSOR_MAP_SWIZZLE_64B, 2)                                            \
-    X(MAP_SWIZZLE_128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                                          \
-    X(MAP_PROMOTE_128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)
+    X(MEMORY_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)
 
 enum {
 #define X(name, theirs, value) DRIVER_##name = (value),
@@ -80,61 +64,50 @@ typedef struct {
     int flags;
 } CudaAccess;
 
-typedef struct {
-    uint64_t words[16];
-} __attribute__((aligned(128))) CudaTensorMap;
-
 // Our name, symbol, whether a driver may lack it, parameters. CUDA 11.0 has all the required ones.
-#define DRIVER_FUNCTIONS(X)                                                                        \
-    X(initialise, cuInit, false, unsigned)                                                         \
-    X(get_version, cuDriverGetVersion, false, int *)                                               \
-    X(get_error_text, cuGetErrorString, false, CudaStatus, const char **)                          \
-    X(count_devices, cuDeviceGetCount, false, int *)                                               \
-    X(get_device, cuDeviceGet, false, int *, int)                                                  \
-    X(get_name, cuDeviceGetName, false, char *, int, int)                                          \
-    X(get_bus, cuDeviceGetPCIBusId, false, char *, int, int)                                       \
-    X(get_attribute, cuDeviceGetAttribute, false, int *, int, int)                                 \
-    X(get_memory, cuDeviceTotalMem_v2, false, size_t *, int)                                       \
-    X(retain_context, cuDevicePrimaryCtxRetain, false, CudaHandle *, int)                          \
-    X(release_context, cuDevicePrimaryCtxRelease_v2, false, int)                                   \
-    X(set_context, cuCtxSetCurrent, false, CudaHandle)                                             \
-    X(get_context_device, cuCtxGetDevice, false, int *)                                            \
-    X(query, cuStreamQuery, false, CudaHandle)                                                     \
-    X(synchronise, cuStreamSynchronize, false, CudaHandle)                                         \
-    X(allocate, cuMemAlloc_v2, false, CudaAddress *, size_t)                                       \
-    X(deallocate, cuMemFree_v2, false, CudaAddress)                                                \
-    X(upload, cuMemcpyHtoD_v2, false, CudaAddress, const void *, size_t)                           \
-    X(download, cuMemcpyDtoH_v2, false, void *, CudaAddress, size_t)                               \
-    X(copy, cuMemcpyDtoDAsync_v2, false, CudaAddress, CudaAddress, size_t, CudaHandle)             \
-    X(get_occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, false, int *, CudaHandle, int,   \
-      size_t)                                                                                      \
-    X(get_granularity, cuMemGetAllocationGranularity, false, size_t *, const CudaMemoryKind *,     \
-      int)                                                                                         \
-    X(reserve, cuMemAddressReserve, false, CudaAddress *, size_t, size_t, CudaAddress, uint64_t)   \
-    X(unreserve, cuMemAddressFree, false, CudaAddress, size_t)                                     \
-    X(create_memory, cuMemCreate, false, uint64_t *, size_t, const CudaMemoryKind *, uint64_t)     \
-    X(release_memory, cuMemRelease, false, uint64_t)                                               \
-    X(map, cuMemMap, false, CudaAddress, size_t, size_t, uint64_t, uint64_t)                       \
-    X(unmap, cuMemUnmap, false, CudaAddress, size_t)                                               \
-    X(set_access, cuMemSetAccess, false, CudaAddress, size_t, const CudaAccess *, size_t)          \
-    X(load_module, cuModuleLoadDataEx, false, CudaHandle *, const void *, unsigned, int *,         \
-      void **)                                                                                     \
-    X(unload_module, cuModuleUnload, false, CudaHandle)                                            \
-    X(get_function, cuModuleGetFunction, false, CudaHandle *, CudaHandle, const char *)            \
-    X(get_variable, cuModuleGetGlobal_v2, false, CudaAddress *, size_t *, CudaHandle,              \
-      const char *)                                                                                \
-    X(get_function_attribute, cuFuncGetAttribute, false, int *, int, CudaHandle)                   \
-    X(set_function_attribute, cuFuncSetAttribute, false, CudaHandle, int, int)                     \
-    X(launch, cuLaunchKernel, false, CudaHandle, unsigned, unsigned, unsigned, unsigned, unsigned, \
-      unsigned, unsigned, CudaHandle, void **, void **)                                            \
-    X(create_event, cuEventCreate, false, CudaHandle *, unsigned)                                  \
-    X(destroy_event, cuEventDestroy_v2, false, CudaHandle)                                         \
-    X(record_event, cuEventRecord, false, CudaHandle, CudaHandle)                                  \
-    X(get_elapsed, cuEventElapsedTime, false, float *, CudaHandle, CudaHandle)                     \
-    X(encode_tensor_map, cuTensorMapEncodeTiled, true, CudaTensorMap *, int, uint32_t, void *,     \
-      const uint64_t *, const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)
+#define DRIVER_FUNCTIONS(X)                                                                      \
+    X(initialise, cuInit, false, unsigned)                                                       \
+    X(get_version, cuDriverGetVersion, false, int *)                                             \
+    X(get_error_text, cuGetErrorString, false, CudaStatus, const char **)                        \
+    X(count_devices, cuDeviceGetCount, false, int *)                                             \
+    X(get_device, cuDeviceGet, false, int *, int)                                                \
+    X(get_name, cuDeviceGetName, false, char *, int, int)                                        \
+    X(get_bus, cuDeviceGetPCIBusId, false, char *, int, int)                                     \
+    X(get_attribute, cuDeviceGetAttribute, false, int *, int, int)                               \
+    X(get_memory, cuDeviceTotalMem_v2, false, size_t *, int)                                     \
+    X(retain_context, cuDevicePrimaryCtxRetain, false, CudaHandle *, int)                        \
+    X(release_context, cuDevicePrimaryCtxRelease_v2, false, int)                                 \
+    X(set_context, cuCtxSetCurrent, false, CudaHandle)                                           \
+    X(get_context_device, cuCtxGetDevice, false, int *)                                          \
+    X(query, cuStreamQuery, false, CudaHandle)                                                   \
+    X(synchronise, cuStreamSynchronize, false, CudaHandle)                                       \
+    X(allocate, cuMemAlloc_v2, false, CudaAddress *, size_t)                                     \
+    X(deallocate, cuMemFree_v2, false, CudaAddress)                                              \
+    X(upload, cuMemcpyHtoD_v2, false, CudaAddress, const void *, size_t)                         \
+    X(download, cuMemcpyDtoH_v2, false, void *, CudaAddress, size_t)                             \
+    X(copy, cuMemcpyDtoDAsync_v2, false, CudaAddress, CudaAddress, size_t, CudaHandle)           \
+    X(get_granularity, cuMemGetAllocationGranularity, false, size_t *, const CudaMemoryKind *,   \
+      int)                                                                                       \
+    X(reserve, cuMemAddressReserve, false, CudaAddress *, size_t, size_t, CudaAddress, uint64_t) \
+    X(unreserve, cuMemAddressFree, false, CudaAddress, size_t)                                   \
+    X(create_memory, cuMemCreate, false, uint64_t *, size_t, const CudaMemoryKind *, uint64_t)   \
+    X(release_memory, cuMemRelease, false, uint64_t)                                             \
+    X(map, cuMemMap, false, CudaAddress, size_t, size_t, uint64_t, uint64_t)                     \
+    X(unmap, cuMemUnmap, false, CudaAddress, size_t)                                             \
+    X(set_access, cuMemSetAccess, false, CudaAddress, size_t, const CudaAccess *, size_t)        \
+    X(load_module, cuModuleLoadDataEx, false, CudaHandle *, const void *, unsigned, int *,       \
+      void **)                                                                                   \
+    X(unload_module, cuModuleUnload, false, CudaHandle)                                          \
+    X(get_function, cuModuleGetFunction, false, CudaHandle *, CudaHandle, const char *)          \
+    X(get_variable, cuModuleGetGlobal_v2, false, CudaAddress *, size_t *, CudaHandle,            \
+      const char *)                                                                              \
+    X(create_event, cuEventCreate, false, CudaHandle *, unsigned)                                \
+    X(destroy_event, cuEventDestroy_v2, false, CudaHandle)                                       \
+    X(record_event, cuEventRecord, false, CudaHandle, CudaHandle)                                \
+    X(get_elapsed, cuEventElapsedTime, false, float *, CudaHandle, CudaHandle)                   \
+    LAUNCH_FUNCTIONS(X)
 
-typedef struct {
+typedef struct Driver {
     int version; // 12080 is CUDA 12.8
 #define X(name, symbol, optional, ...) CudaStatus (*name)(__VA_ARGS__);
     DRIVER_FUNCTIONS(X)

@@ -1,9 +1,6 @@
 #include "launcher/cuda/kernel.h"
 
-#include "launcher/cuda/tensor_map.h"
-
-// Parameters may take 4 KiB in all.
-enum { MAX_PARAMETERS = 512, MAX_TENSOR_MAPS = 32, DEFAULT_SHARED_BYTES = 48 << 10 };
+#include <inttypes.h>
 
 static int attribute(const Driver *driver, int ordinal, int which) {
     int value = 0;
@@ -18,7 +15,7 @@ bool cuda_describe(const Driver *driver, int ordinal, DeviceProperties *properti
     properties->driver_version = driver->version;
     properties->architecture = 10 * attribute(driver, ordinal, DRIVER_ATTRIBUTE_MAJOR) +
                                attribute(driver, ordinal, DRIVER_ATTRIBUTE_MINOR);
-    properties->processors = attribute(driver, ordinal, DRIVER_ATTRIBUTE_PROCESSORS);
+    properties->processors = attribute(driver, ordinal, DRIVER_ATTRIBUTE_SM_COUNT);
     properties->cache_bytes = (size_t)attribute(driver, ordinal, DRIVER_ATTRIBUTE_L2_BYTES);
     properties->guard_pages = attribute(driver, ordinal, DRIVER_ATTRIBUTE_VIRTUAL_MEMORY);
     properties->shared_limit = attribute(driver, ordinal, DRIVER_ATTRIBUTE_SHARED_BYTES);
@@ -85,12 +82,13 @@ static bool check_image(const DeviceProperties *properties, const KernelImage *i
     if (image->tensor_map_count && !properties->tensor_maps)
         return fail(error, ERROR_MISSING,
                     "the kernel uses tensor maps, which need sm_90 and driver 525 (CUDA 12.0)");
-    if (image->parameter_count > MAX_PARAMETERS || image->passed_count > MAX_PARAMETERS ||
-        image->tensor_map_count > MAX_TENSOR_MAPS)
+    if (image->parameter_count > LAUNCH_MAX_PARAMETERS ||
+        image->passed_count > LAUNCH_MAX_PARAMETERS ||
+        image->tensor_map_count > LAUNCH_MAX_TENSOR_MAPS)
         return fail(error, ERROR_PRUNED,
                     "the kernel has %d parameters and %d tensor maps; the limits are %d and %d",
-                    image->parameter_count, image->tensor_map_count, MAX_PARAMETERS,
-                    MAX_TENSOR_MAPS);
+                    image->parameter_count, image->tensor_map_count, LAUNCH_MAX_PARAMETERS,
+                    LAUNCH_MAX_TENSOR_MAPS);
     if (image->threads > properties->thread_limit)
         return fail_because(error, ERROR_PRUNED, "too many threads",
                             "needs %d threads, and the limit is %d", image->threads,
@@ -98,10 +96,10 @@ static bool check_image(const DeviceProperties *properties, const KernelImage *i
     return true;
 }
 
-static bool claim_resources(const Driver *driver, const DeviceProperties *properties,
+static bool check_resources(const Driver *driver, const DeviceProperties *properties,
                             const CudaKernel *kernel, Error *error) {
     const KernelImage *image = kernel->image;
-    CudaHandle function = kernel->function;
+    CudaHandle function = kernel->launchable.function;
     int shared, threads, registers;
     TRY(DRIVER_CALL(driver, get_function_attribute, &shared, DRIVER_FUNCTION_STATIC_SHARED,
                     function));
@@ -117,72 +115,69 @@ static bool claim_resources(const Driver *driver, const DeviceProperties *proper
         return fail_because(error, ERROR_PRUNED, "too many registers",
                             "needs %d registers for each of %d threads, and the limit is %d in all",
                             registers, image->threads, properties->register_limit);
-    return shared <= DEFAULT_SHARED_BYTES ||
-           DRIVER_CALL(driver, set_function_attribute, function, DRIVER_FUNCTION_DYNAMIC_SHARED,
-                       image->shared_bytes);
+    return true;
+}
+
+static bool explain_cause(const Driver *driver, const LaunchFailure *failure, Error *error) {
+    switch (failure->cause) {
+    case LAUNCH_BAD_EXTENT:
+        return fail(error, ERROR_PRUNED, "an extent is %" PRId64 ", and must be 1 to 2^32",
+                    failure->value);
+    case LAUNCH_BAD_STRIDE:
+        return fail(error, ERROR_PRUNED,
+                    "a stride is %" PRId64 " bytes, and must be a multiple of 16 below 2^40",
+                    failure->value);
+    case LAUNCH_BAD_ADDRESS:
+        return fail(error, ERROR_PRUNED, "the address is not aligned to 16 bytes");
+    case LAUNCH_TOO_MANY_PROGRAMS:
+        return fail(error, ERROR_PRUNED, "a persistent kernel runs at most 2^31 - 1 programs");
+    default:
+        return driver_check(driver, (CudaStatus)failure->value, failure->call, error);
+    }
+}
+
+static bool explain_failure(const Driver *driver, const KernelImage *image,
+                            const LaunchFailure *failure, Error *error) {
+    explain_cause(driver, failure, error);
+    return failure->tensor_map >= 0 &&
+           fail_within(error, "tensor map %d of %s", failure->tensor_map, image->entry);
 }
 
 bool cuda_kernel_load(const Driver *driver, const DeviceProperties *properties,
                       const KernelImage *image, CudaKernel *kernel, Error *error) {
-    *kernel = (CudaKernel){.image = image};
+    *kernel = (CudaKernel){.image = image, .launchable.layout = image_launch_layout(image)};
     TRY(check_image(properties, image, error));
     TRY(cuda_module_load(driver, properties, image, &kernel->module, error));
-    TRY(DRIVER_CALL(driver, get_function, &kernel->function, kernel->module, image->entry));
-    TRY(claim_resources(driver, properties, kernel, error));
-    if (!image->is_persistent)
-        return true;
-    int residents = 0;
-    TRY(DRIVER_CALL(driver, get_occupancy, &residents, kernel->function, image->threads,
-                    (size_t)image->shared_bytes));
-    kernel->resident_blocks = (residents > 1 ? residents : 1) * properties->processors;
-    return true;
+    TRY(DRIVER_CALL(driver, get_function, &kernel->launchable.function, kernel->module,
+                    image->entry));
+    TRY(check_resources(driver, properties, kernel, error));
+    LaunchFailure failure;
+    return launch_configure(driver, properties->processors, &kernel->launchable, &failure) ||
+           explain_failure(driver, image, &failure, error);
 }
 
-static bool pass_in_order(const CudaKernel *kernel, const uint64_t *values, CudaTensorMap *maps,
-                          void **parameters, Error *error) {
-    const KernelImage *image = kernel->image;
-    for (int i = 0; i < image->passed_count; i++) {
-        const Passed *passed = &image->passed[i];
-        parameters[i] = passed->kind == PASS_PARAMETER    ? (void *)&values[passed->value]
-                        : passed->kind == PASS_TENSOR_MAP ? (void *)&maps[passed->value]
-                        : passed->kind == PASS_CONSTANT   ? (void *)&passed->value
-                                                          : (void *)&kernel->workspace;
+// A tensor map is computed from whole integers, and `values` has only each one's own bits.
+static const uint64_t *extend_integers(const KernelImage *image, const uint64_t *values,
+                                       uint64_t *extended) {
+    for (int i = 0; i < image->parameter_count; i++) {
+        const Parameter *parameter = &image->parameters[i];
+        bool is_integer = !parameter->pointer && !dtype_is_float(parameter->dtype);
+        extended[i] =
+            is_integer ? (uint64_t)dtype_to_integer(parameter->dtype, values[i]) : values[i];
     }
-    return !image->workspace_bytes || kernel->workspace ||
-           fail(error, ERROR_INPUT, "the kernel needs working memory, which only a tune provides");
+    return extended;
 }
 
 bool cuda_kernel_launch(const Driver *driver, const CudaKernel *kernel, const uint64_t *values,
                         const int64_t grid[3], CudaHandle stream, Error *error) {
     const KernelImage *image = kernel->image;
-    CudaTensorMap maps[MAX_TENSOR_MAPS];
-    void *parameters[MAX_PARAMETERS + MAX_TENSOR_MAPS + 3];
-    int64_t blocks[3] = {grid[0], grid[1], grid[2]};
-    // The driver knows each parameter's size, and a narrow one is the start of its word.
-    for (int i = 0; i < image->parameter_count; i++)
-        parameters[i] = (void *)&values[i];
-    for (int i = 0; i < image->tensor_map_count; i++) {
-        TRY(tensor_map_encode(driver, image, i, values, &maps[i], error));
-        parameters[image->parameter_count + i] = &maps[i];
-    }
-    if (image->is_persistent) {
-        double programs = (double)grid[0] * (double)grid[1] * (double)grid[2];
-        if (programs > INT32_MAX)
-            return fail(error, ERROR_PRUNED, "a persistent kernel runs at most 2^31 - 1 programs");
-        for (int axis = 0; axis < 3; axis++) {
-            parameters[image->parameter_count + image->tensor_map_count + axis] =
-                (void *)&grid[axis];
-            blocks[axis] = 1;
-        }
-        blocks[0] =
-            programs < kernel->resident_blocks ? (int64_t)programs : kernel->resident_blocks;
-        blocks[0] += image->is_paired ? blocks[0] % 2 : 0;
-    }
-    TRY(pass_in_order(kernel, values, maps, parameters, error));
-    blocks[0] *= image->blocks_per_program ? image->blocks_per_program : 1;
-    unsigned block[3];
-    image_block(image, block);
-    return DRIVER_CALL(driver, launch, kernel->function, (unsigned)blocks[0], (unsigned)blocks[1],
-                       (unsigned)blocks[2], block[0], block[1], block[2],
-                       (unsigned)image->shared_bytes, stream, parameters, NULL);
+    if (image->workspace_bytes && !kernel->launchable.workspace)
+        return fail(error, ERROR_INPUT,
+                    "the kernel needs working memory, which only a tune provides");
+    uint64_t extended[LAUNCH_MAX_PARAMETERS];
+    if (image->tensor_map_count)
+        values = extend_integers(image, values, extended);
+    LaunchFailure failure;
+    return launch_enqueue(driver, &kernel->launchable, values, grid, stream, &failure) ||
+           explain_failure(driver, image, &failure, error);
 }

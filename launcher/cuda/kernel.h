@@ -6,9 +6,8 @@
 
 typedef struct {
     const KernelImage *image;
-    CudaHandle module, function;
-    int resident_blocks;   // for a persistent kernel: how many the whole device holds
-    CudaAddress workspace; // if the image needs one, the caller sets it before each launch
+    CudaHandle module;
+    Launchable launchable;
 } CudaKernel;
 
 MUST_CHECK bool cuda_describe(const Driver *driver, int ordinal, DeviceProperties *properties,

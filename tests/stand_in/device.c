@@ -74,7 +74,7 @@ EXPORTED cuDeviceGetAttribute(int *value, int attribute, int device) {
         [DRIVER_ATTRIBUTE_GRID_X + 1] = 65535,
         [DRIVER_ATTRIBUTE_GRID_X + 2] = 65535,
         [DRIVER_ATTRIBUTE_REGISTERS] = 65536,
-        [DRIVER_ATTRIBUTE_PROCESSORS] = 4,
+        [DRIVER_ATTRIBUTE_SM_COUNT] = 4,
         [DRIVER_ATTRIBUTE_MEMORY_KHZ] = 1000000,
         [DRIVER_ATTRIBUTE_BUS_BITS] = 4000,
         [DRIVER_ATTRIBUTE_L2_BYTES] = 1 << 16,

@@ -36,6 +36,7 @@ static void tune_idle_kernel(void) {
 
 // Builds ./generated and ./library.
 static void build_programs(void) {
+    system_require_program("c++");
     system_require_program("cc");
     const char *headers = system_require_cuda_headers(),
                *program = test_root("tests/data/export/launch.c");
@@ -45,6 +46,9 @@ static void build_programs(void) {
     assert_status(RUN("cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-DGENERATED", "-I.",
                       "-isystem", headers, program, "sample.c", test_built("stand-in.so"), "-o",
                       "generated"),
+                  0);
+    assert_status(RUN("c++", "-std=c++11", "-Wall", "-Wextra", "-Werror", "-fsyntax-only",
+                      "-isystem", headers, "-xc++", "sample.c"),
                   0);
     assert_status(RUN("cc", "-I", test_root("launcher/library"), program, test_built("libstrop.so"),
                       arena_format(test_arena(), "-Wl,-rpath,%s", test_built("")), "-o", "library"),
@@ -129,6 +133,24 @@ TEST(export_builds_tensor_maps_at_each_shape) {
     assert_contains(log, " by 1056]");
     assert_contains(log, "launch 8x1x1");
     assert_contains(log, "launch 6x1x1");
+}
+
+// Only an export with tensor maps may need the driver's function for them.
+TEST(exports_build_as_cpp_and_link_side_by_side) {
+    system_require_program("c++");
+    const char *headers = system_require_cuda_headers();
+    tune_idle_kernel();
+    assert_status(STROP("export", "results.json", "--format", "c", "--out", "first.c"), 0);
+    assert_status(
+        RUN("sh", "-c", "cp sample.json load.json && sed -i s/sample/load/g results.json"), 0);
+    assert_status(STROP("export", "results.json", "--format", "c", "--out", "second.c"), 0);
+    test_write("main.c", "#include \"first.h\"\n#include \"second.h\"\n"
+                         "int main() { sample_unload(0); load_unload(0); }\n");
+    assert_status(RUN("c++", "-std=c++11", "-Wall", "-Wextra", "-Werror", "-isystem", headers,
+                      "-xc++", "main.c", "first.c", "second.c", "-xnone",
+                      test_built("stand-in-11.so"), "-o", "both"),
+                  0);
+    assert_status(RUN(test_path("both")), 0);
 }
 
 TEST(export_passes_what_another_compiler_expects) {

@@ -1,5 +1,5 @@
 // The cuda device against the stand-in driver.
-#include "launcher/cuda/tensor_map.h"
+#include "launcher/cuda/kernel.h"
 #include "tests/unit/launcher/device_checks.h"
 
 #include <math.h>
@@ -127,23 +127,31 @@ TEST(cuda_11_driver_loses_only_tensor_maps) {
 }
 
 TEST(tensor_maps_follow_the_parameters) {
-    const KernelImage *image = image_with_map(arena);
+    const TensorMap *described = image_with_map(arena)->tensor_maps;
     Driver driver;
     CudaTensorMap map;
+    LaunchFailure failure;
     use_stand_in(13000, 90);
     assert_ok(driver_load(&driver, error));
-    assert_ok(tensor_map_encode(&driver, image, 0, (uint64_t[]){4096, 7, 104}, &map, error));
+    assert_true(
+        launch_encode_tensor_map(&driver, described, (uint64_t[]){4096, 7, 104}, &map, &failure));
     assert_contains(stand_in_log(), "type 1, swizzle 3: [64 of 100 by 0] [8 of 7 by 208]");
     assert_int_equal(~map.words[1], 1 << 21);
-    assert_ok(tensor_map_encode(&driver, image, 0, (uint64_t[]){4096, 700, 104}, &map, error));
+    assert_true(
+        launch_encode_tensor_map(&driver, described, (uint64_t[]){4096, 700, 104}, &map, &failure));
     assert_int_equal(~map.words[1], 0);
-    assert_fails(tensor_map_encode(&driver, image, 0, (uint64_t[]){4096, 7, 100}, &map, error),
-                 ERROR_PRUNED, "a stride is 200 bytes");
-    assert_fails(
-        tensor_map_encode(&driver, image, 0, (uint64_t[]){4096, 0xffffffff, 104}, &map, error),
-        ERROR_PRUNED, "an extent is -1");
-    assert_fails(tensor_map_encode(&driver, image, 0, (uint64_t[]){4098, 7, 104}, &map, error),
-                 ERROR_PRUNED, "aligned");
+}
+
+TEST(launches_name_what_a_tensor_map_cannot_take) {
+    Device *device = open_stand_in(13000, 90);
+    Launch launch = launch_of(device, image_with_map(arena), 1);
+    launch.values = (uint64_t[]){4096, 7, 100};
+    assert_fails(device_launch(device, &launch, error), ERROR_PRUNED, "a stride is 200 bytes");
+    assert_contains(error->message, "tensor map 0 of ");
+    launch.values = (uint64_t[]){4096, 0xffffffff, 104};
+    assert_fails(device_launch(device, &launch, error), ERROR_PRUNED, "an extent is -1");
+    launch.values = (uint64_t[]){4098, 7, 104};
+    assert_fails(device_launch(device, &launch, error), ERROR_PRUNED, "aligned");
 }
 
 // The stand-in takes a microsecond for each program, and events add two for each launch.

@@ -14,6 +14,7 @@ TEST(declarations_match_the_toolkit) {
 #if CUDA_VERSION >= 12000
 #define X(name, theirs, value) assert_int_equal(DRIVER_##name, theirs);
     CUDA_CONSTANTS(X)
+    LAUNCH_CONSTANTS(X)
 #undef X
     assert_int_equal(sizeof(CudaMemoryKind), sizeof(CUmemAllocationProp));
     assert_same_offset(CudaMemoryKind, location_type, CUmemAllocationProp, location.type);

@@ -1,0 +1,143 @@
+#include "launcher/cuda/launch.h"
+
+#include "launcher/cuda/driver.h"
+
+enum {
+    DEFAULT_SHARED_BYTES = 48 << 10,
+    TMA_ALIGNMENT = 16,
+    SMALL_TENSOR_BYTES = 128 << 10,
+    LAST_AFFECTED_DRIVER = 13010
+};
+
+static bool refuse(LaunchFailure *failure, LaunchCause cause, int64_t value) {
+    failure->cause = cause;
+    failure->value = value;
+    failure->call = NULL;
+    failure->tensor_map = -1;
+    return false;
+}
+
+static bool succeeded(CudaStatus status, const char *call, LaunchFailure *failure) {
+    if (status) {
+        refuse(failure, LAUNCH_DRIVER_FAILED, status);
+        failure->call = call;
+    }
+    return !status;
+}
+
+#define LAUNCH_CALL(function, ...) succeeded(driver->function(__VA_ARGS__), #function, failure)
+
+bool launch_configure(const struct Driver *driver, int sm_count, Launchable *kernel,
+                      LaunchFailure *failure) {
+    const LaunchLayout *layout = &kernel->layout;
+    int static_bytes = 0, blocks_per_sm = 0;
+    int threads = (int)(layout->block[0] * layout->block[1] * layout->block[2]);
+    if (!LAUNCH_CALL(get_function_attribute, &static_bytes, DRIVER_FUNCTION_STATIC_SHARED,
+                     kernel->function))
+        return false;
+    if (static_bytes + layout->shared_bytes > DEFAULT_SHARED_BYTES &&
+        !LAUNCH_CALL(set_function_attribute, kernel->function, DRIVER_FUNCTION_DYNAMIC_SHARED,
+                     layout->shared_bytes))
+        return false;
+    if (layout->is_persistent && !LAUNCH_CALL(get_occupancy, &blocks_per_sm, kernel->function,
+                                              threads, (size_t)layout->shared_bytes))
+        return false;
+    kernel->resident_blocks = (blocks_per_sm > 1 ? blocks_per_sm : 1) * sm_count;
+    return true;
+}
+
+static int64_t evaluate(LaunchTerm term, const uint64_t *values) {
+    int64_t value = term.parameter < 0 ? 1 : (int64_t)values[term.parameter];
+    return __builtin_mul_overflow(value, term.factor, &value) ? INT64_MAX : value;
+}
+
+static int data_type_of(const TensorMap *map) {
+    static const int by_size[] = {DRIVER_MAP_UINT8, DRIVER_MAP_UINT16, DRIVER_MAP_UINT32,
+                                  DRIVER_MAP_UINT64};
+    return map->data_type ? map->data_type : by_size[__builtin_ctz((unsigned)map->element_bytes)];
+}
+
+static int swizzle_of(const TensorMap *map) {
+    return map->swizzle_bytes == 128  ? DRIVER_MAP_SWIZZLE_128
+           : map->swizzle_bytes == 64 ? DRIVER_MAP_SWIZZLE_64
+           : map->swizzle_bytes == 32 ? DRIVER_MAP_SWIZZLE_32
+                                      : DRIVER_MAP_SWIZZLE_NONE;
+}
+
+bool launch_encode_tensor_map(const struct Driver *driver, const TensorMap *map,
+                              const uint64_t *values, CudaTensorMap *encoded,
+                              LaunchFailure *failure) {
+    uint64_t extents[MAX_TENSOR_MAP_RANK], strides[MAX_TENSOR_MAP_RANK];
+    uint32_t box[MAX_TENSOR_MAP_RANK], steps[MAX_TENSOR_MAP_RANK];
+    double span = map->element_bytes; // bytes from the first element to the end of the last
+    for (int axis = 0; axis < map->rank; axis++) {
+        int64_t extent = evaluate(map->extents[axis], values);
+        int64_t stride = axis ? evaluate(map->strides[axis], values) : map->element_bytes;
+        if (extent < 1 || extent > 1LL << 32)
+            return refuse(failure, LAUNCH_BAD_EXTENT, extent);
+        // Nothing steps along an axis of one element, so its stride is free.
+        if (axis && extent == 1)
+            stride = TMA_ALIGNMENT;
+        if (axis && (stride < 0 || stride >= 1LL << 40 || stride % TMA_ALIGNMENT))
+            return refuse(failure, LAUNCH_BAD_STRIDE, stride);
+        extents[axis] = (uint64_t)extent;
+        strides[axis] = (uint64_t)stride;
+        box[axis] = (uint32_t)map->box[axis];
+        steps[axis] = 1;
+        span += (double)(extent - 1) * (double)stride;
+    }
+    uint64_t base = map->base < 0 ? (uint64_t)TENSOR_MAP_ORIGIN : values[map->base];
+    if (base % TMA_ALIGNMENT)
+        return refuse(failure, LAUNCH_BAD_ADDRESS, (int64_t)base);
+    if (!LAUNCH_CALL(encode_tensor_map, encoded, data_type_of(map), (uint32_t)map->rank,
+                     (void *)base, extents, strides + 1, box, steps, 0, swizzle_of(map),
+                     DRIVER_MAP_PROMOTE_128, 0))
+        return false;
+    // This bit is only valid for a large allocation, which some drivers overlook. A map of all
+    // memory says nothing about the allocations that it reaches.
+    if (map->base < 0 ||
+        (driver->version <= LAST_AFFECTED_DRIVER && span < (double)SMALL_TENSOR_BYTES))
+        encoded->words[1] &= ~(1ULL << 21);
+    return true;
+}
+
+bool launch_enqueue(const struct Driver *driver, const Launchable *kernel, const uint64_t *values,
+                    const int64_t grid[3], CudaHandle stream, LaunchFailure *failure) {
+    const LaunchLayout *layout = &kernel->layout;
+    CudaTensorMap maps[LAUNCH_MAX_TENSOR_MAPS];
+    const void *parameters[LAUNCH_MAX_PARAMETERS + LAUNCH_MAX_TENSOR_MAPS + 3];
+    int64_t blocks[3] = {grid[0], grid[1], grid[2]};
+    int count = 0;
+    // The driver knows each parameter's size, and a narrow one is the start of its word.
+    for (int i = 0; i < layout->parameter_count; i++)
+        parameters[count++] = &values[i];
+    for (int i = 0; i < layout->tensor_map_count; i++) {
+        if (!launch_encode_tensor_map(driver, &layout->tensor_maps[i], values, &maps[i], failure)) {
+            failure->tensor_map = i;
+            return false;
+        }
+        parameters[count++] = &maps[i];
+    }
+    if (layout->is_persistent) {
+        double programs = (double)grid[0] * (double)grid[1] * (double)grid[2];
+        if (programs > INT32_MAX)
+            return refuse(failure, LAUNCH_TOO_MANY_PROGRAMS, 0);
+        for (int axis = 0; axis < 3; axis++)
+            parameters[count++] = &grid[axis];
+        blocks[0] =
+            programs < kernel->resident_blocks ? (int64_t)programs : kernel->resident_blocks;
+        blocks[0] += layout->is_paired ? blocks[0] % 2 : 0;
+        blocks[1] = blocks[2] = 1;
+    }
+    for (int i = 0; i < layout->passed_count; i++) {
+        const Passed *passed = &layout->passed[i];
+        parameters[i] = passed->kind == PASS_PARAMETER    ? (const void *)&values[passed->value]
+                        : passed->kind == PASS_TENSOR_MAP ? (const void *)&maps[passed->value]
+                        : passed->kind == PASS_CONSTANT   ? (const void *)&passed->value
+                                                          : (const void *)&kernel->workspace;
+    }
+    return LAUNCH_CALL(launch, kernel->function, (unsigned)blocks[0] * layout->blocks_per_program,
+                       (unsigned)blocks[1], (unsigned)blocks[2], layout->block[0], layout->block[1],
+                       layout->block[2], (unsigned)layout->shared_bytes, stream,
+                       (void **)parameters, NULL);
+}
