@@ -1,13 +1,8 @@
 #include "launcher/cuda/counters.h"
 #include "tests/unit/unit.h"
 
-#ifdef __SANITIZE_ADDRESS__
-// CUPTI keeps what it loads until the process ends.
-const char *__lsan_default_suppressions(void) {
-    return "leak:libcupti\nleak:libnvperf\n";
-}
-#endif
-
+// CUPTI loads its libraries with RTLD_DEEPBIND, which ASan refuses.
+#ifndef __SANITIZE_ADDRESS__
 static void close_plan(void *plan) {
     counters_close(plan);
 }
@@ -24,3 +19,4 @@ TEST(counters_exist_on_every_supported_chip) {
         assert_true(plan->configuration_bytes > 0);
     }
 }
+#endif
