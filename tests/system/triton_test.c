@@ -181,7 +181,8 @@ TEST(triton_tunes_what_strop_cannot_read_given_a_reference) {
             "PYTHONPATH", arena_format(arena, "%s:%s", test_path(""), getenv("PYTHONPATH") ?: ""));
         Outcome outcome = STROP("tune", spec, "--compiler", "triton", "--jobs", "1");
         assert_status(outcome, keys[i][1] ? 2 : 0);
-        assert_contains(outcome.err, keys[i][1] ? keys[i][1] : "");
+        if (keys[i][1])
+            assert_contains(outcome.err, keys[i][1]);
     }
     assert_string_equal(tuning_statuses(), "ok wrong");
 }

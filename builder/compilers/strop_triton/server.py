@@ -40,9 +40,7 @@ def refuse(problem: RefusalError) -> Answer:
     }, b""
 
 
-def serve(
-    receive: Callable[[], Any], send: Callable[[dict[str, Any], bytes], None]
-) -> None:
+def serve(receive: Callable[[], Any], send: Callable[[dict[str, Any], bytes], None]) -> None:
     os.dup2(2, 1)
 
     def reply(make: Callable[[], Answer]) -> None:

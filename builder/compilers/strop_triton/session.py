@@ -110,7 +110,7 @@ class NoCache:
 
 
 def locate(problem: BaseException) -> dict[str, str | int]:
-    """Triton's error counts lines from its function's start, which only its code generator knows."""
+    """Triton's error counts lines from its function's start, which only its generator knows."""
     node: Any = getattr(problem, "node", None)
     place: dict[str, str | int] = {}
     for frame, _ in traceback.walk_tb(problem.__traceback__ if hasattr(node, "lineno") else None):
