@@ -99,7 +99,7 @@ TEST(nvrtc_winners_are_benched_and_exported) {
     assert_status(outcome, 0);
     assert_lacks(outcome.out, "stale");
     assert_status(STROP("export", "strop-results.json", "--format", "c", "--out", "twice.c"), 0);
-    assert_contains(test_read(test_path("twice.c")), "{64, 1, 1}, 1}");
+    assert_contains(test_read(test_path("twice.c")), "{64, 1, 1}, 1, ");
     forget_results();
     assert_status(STROP("tune", "scalars.json", "--config", "EACH=1,DEPTH=1,UNROLL=1"), 0);
     assert_contains(STROP("export", "strop-results.json", "--format", "c").err, "`variables`");
