@@ -13,21 +13,21 @@ typedef struct {
     const char *winners_path;
     Outputs outputs;
     Specs specs;
-    json_t *winners;
+    RunStore store;
+    Runs winners;
     Bench *bench;
 } BenchCommand;
 
 static void explain_run(const Run *run, Text *out) {
     Arena *arena = out->arena;
-    const char *title = escape_terminal(arena, run_title(arena, run));
-    const json_t *candidate = json_array_get(run->candidates, 0);
-    if (!run->winner)
-        text_format(out, "%s: %s: %s\n", title, json_get_string(candidate, "status"),
-                    json_get_string(candidate, "reason"));
-    const json_t *stale = field(run->json, "bench.stale");
-    for (size_t i = 0; i < json_array_size(stale); i++)
+    const char *title = escape_terminal(arena, format_case(arena, run));
+    const RunCandidate *first = run->candidates.count ? &run->candidates.items[0] : NULL;
+    if (!run->winner && first)
+        text_format(out, "%s: %s: %s\n", title, first->status_name,
+                    first->verdict.reason ? first->verdict.reason : "");
+    for (int i = 0; i < run->bench.stale.count; i++)
         text_format(out, "%s: stale: the winner was tuned with another %s\n", title,
-                    escape_terminal(arena, format_value(arena, json_array_get(stale, i))));
+                    escape_terminal(arena, run->bench.stale.items[i]));
 }
 
 static void print_runs(Arena *arena, Runs runs, const Outputs *outputs) {
@@ -36,8 +36,8 @@ static void print_runs(Arena *arena, Runs runs, const Outputs *outputs) {
     summary_write_text(&summary, &text);
     text_append(&text, "\n");
     for (int i = 0; i < runs.count; i++) {
-        explain_run(&runs.items[i], &text);
-        const char *note = json_string_value(json_array_get(field(runs.items[i].json, "notes"), 0));
+        explain_run(runs.items[i], &text);
+        const char *note = runs.items[i]->notes.count ? runs.items[i]->notes.items[0] : NULL;
         if (note && !strstr(text.data, note))
             text_format(&text, "%s\n", note);
     }
@@ -50,9 +50,7 @@ static bool load_inputs(Invocation *invocation, BenchCommand *command, Error *er
     TRY(specs_load(arena, invocation->operands.items, invocation->operands.count,
                    command->settings.overrides, &command->settings.target, &command->specs, error));
     TRY(bench_flags_settle(&command->settings, error));
-    Runs checked = {0};
-    command->winners = runs_load(arena, command->winners_path, &checked, error);
-    if (!command->winners)
+    if (!results_read_checked(&command->store, command->winners_path, &command->winners, error))
         return fail_within(error, "--winners");
     for (int i = 0; i < command->specs.count; i++)
         TRY(outputs_check(arena, &command->outputs, &command->specs.items[i]->path, 1, error));
@@ -62,17 +60,16 @@ static bool load_inputs(Invocation *invocation, BenchCommand *command, Error *er
 static bool measure(Invocation *invocation, BenchCommand *command, Runs *runs, Error *error) {
     TRY(load_inputs(invocation, command, error));
     command->bench = bench_create(&command->settings.options, error);
-    BenchSide side = {command->specs.items, command->specs.count, field(command->winners, "runs"),
-                      NULL};
+    BenchSide side = {command->specs.items, command->specs.count, command->winners, NULL};
     TRY(command->bench && bench_run(command->bench, NULL, &side, error));
-    json_t *results = bench_head_results(command->bench);
-    TRY(runs_read(invocation->arena, results, runs, error));
+    *runs = bench_head_runs(command->bench);
+    TRY(runs_check(*runs, error));
     if (runs->count == 0)
         return fail(error, ERROR_INPUT,
                     "%s has no winner for these specs, shapes and target; 'strop tune' finds them",
                     command->winners_path);
     Text text = {.arena = invocation->arena};
-    format_json(json_incref(results), 5, &text);
+    results_write(*runs, 5, &text);
     return output_write(command->outputs.paths[OUTPUT_JSON], &text, error);
 }
 
@@ -97,9 +94,9 @@ static int run(Invocation *invocation) {
     if (status == EXIT_OK)
         print_runs(invocation->arena, runs, &command.outputs);
     for (int i = 0; i < runs.count && status == EXIT_OK; i++)
-        status = runs.items[i].winner ? EXIT_OK : EXIT_VERDICT;
+        status = runs.items[i]->winner ? EXIT_OK : EXIT_VERDICT;
     bench_destroy(command.bench);
-    json_decref(command.winners);
+    run_store_release(&command.store);
     specs_destroy(command.specs);
     return status;
 }

@@ -6,6 +6,7 @@
 #include "cli/shared/output.h"
 #include "cli/shared/specs.h"
 #include "reports/comparison_output.h"
+#include "results/results.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,8 +19,8 @@ typedef struct {
     const char *commit;       // if it was taken from one
     bool absent;              // from that commit
     Specs specs;
-    json_t *results; // if `path` is a results file
-    json_t *winners;
+    bool is_results; // `path` is a results file
+    Runs winners;
     Runs runs;
 } Side;
 
@@ -31,6 +32,7 @@ typedef struct {
     const char *revision;
     const char *scratch;
     Side sides[2];
+    RunStore store;
     Target target;
     Bench *bench;
 } CompareCommand;
@@ -66,15 +68,11 @@ static bool take_base_from_git(CompareCommand *command, Error *error) {
 static bool load_side(CompareCommand *command, Side *side, Error *error) {
     if (side->absent)
         return true;
-    if (!folder_exists(side->path) && runs_are_in(side->path)) {
-        side->results = runs_load(command->arena, side->path, &side->runs, error);
-        return side->results != NULL;
-    }
-    if (side->winners_path) {
-        Runs checked = {0};
-        side->winners = runs_load(command->arena, side->winners_path, &checked, error);
-        TRY(side->winners);
-    }
+    side->is_results = !folder_exists(side->path) && results_are_in(side->path);
+    if (side->is_results)
+        return results_read_checked(&command->store, side->path, &side->runs, error);
+    if (side->winners_path)
+        TRY(results_read_checked(&command->store, side->winners_path, &side->winners, error));
     if (command->options.code_only && command->settings.target == TARGET_UNSET)
         command->settings.target = TARGET_CUDA;
     return specs_load(command->arena, &side->path, 1, command->settings.overrides,
@@ -102,10 +100,10 @@ static bool load_sides(CompareCommand *command, Error *error) {
 static BenchSide bench_side(const CompareCommand *command, int index) {
     const Side *side = &command->sides[index];
     // With nothing to tune on, the other side's file names the configs to build.
-    const json_t *winners = side->winners || !command->options.code_only
-                                ? side->winners
-                                : command->sides[!index].results;
-    return (BenchSide){side->specs.items, side->specs.count, field(winners, "runs"), side->commit};
+    const Side *other = &command->sides[!index];
+    bool borrows = !side->winners_path && command->options.code_only && other->is_results;
+    Runs winners = borrows ? other->runs : side->winners;
+    return (BenchSide){side->specs.items, side->specs.count, winners, side->commit};
 }
 
 static bool start_bench(CompareCommand *command, Error *error) {
@@ -113,8 +111,8 @@ static bool start_bench(CompareCommand *command, Error *error) {
     TRY(bench_flags_settle(&command->settings, error));
     options->tunes = true;
     for (int index = BASE; index <= HEAD; index++)
-        if (command->sides[index].results)
-            options->incumbents = field(command->sides[index].results, "runs");
+        if (command->sides[index].is_results)
+            options->incumbents = command->sides[index].runs;
     if (command->options.code_only) {
         const RunnerOptions *runner = &options->runner;
         TRY(build_target(command->arena, runner->target_given ? runner->target : TARGET_CUDA,
@@ -137,9 +135,10 @@ static bool measure(CompareCommand *command, Error *error) {
     int last = head->specs.count ? HEAD : BASE;
     TRY(bench_run(command->bench, command->options.paired ? &sides[BASE] : NULL, &sides[last],
                   error));
-    TRY(runs_read(command->arena, bench_head_results(command->bench), &command->sides[last].runs,
-                  error));
-    return runs_read(command->arena, bench_base_results(command->bench), &base->runs, error);
+    command->sides[last].runs = bench_head_runs(command->bench);
+    if (command->options.paired)
+        base->runs = bench_base_runs(command->bench);
+    return runs_check(head->runs, error) && runs_check(base->runs, error);
 }
 
 static SuiteComparison compare_runs(const CompareCommand *command) {
@@ -149,10 +148,10 @@ static SuiteComparison compare_runs(const CompareCommand *command) {
 
 static bool retune_slower(CompareCommand *command, const SuiteComparison *comparison,
                           Error *error) {
-    LIST(json_t *) slower = {0};
+    LIST(const Run *) slower = {0};
     for (int i = 0; i < comparison->cases.count; i++)
-        if (comparison->cases.items[i].finding == FINDING_SLOWER)
-            LIST_PUSH(command->arena, &slower, comparison->cases.items[i].head->json);
+        if (comparison->cases.items[i].verdict == CASE_SLOWER)
+            LIST_PUSH(command->arena, &slower, comparison->cases.items[i].head);
     return bench_retune(command->bench, slower.items, slower.count, error);
 }
 
@@ -179,7 +178,7 @@ static bool compare(CompareCommand *command, bool *failed, Error *error) {
     if (command->sides[BASE].runs.count + command->sides[HEAD].runs.count == 0)
         return fail(error, ERROR_INPUT, "neither side holds a run");
     SuiteComparison comparison = compare_runs(command);
-    if (command->options.paired && comparison.counts[FINDING_SLOWER]) {
+    if (command->options.paired && comparison.counts[CASE_SLOWER]) {
         TRY(retune_slower(command, &comparison, error));
         comparison = compare_runs(command);
     }
@@ -189,11 +188,9 @@ static bool compare(CompareCommand *command, bool *failed, Error *error) {
 
 static void release(CompareCommand *command) {
     bench_destroy(command->bench);
-    for (int index = BASE; index <= HEAD; index++) {
+    for (int index = BASE; index <= HEAD; index++)
         specs_destroy(command->sides[index].specs);
-        json_decref(command->sides[index].results);
-        json_decref(command->sides[index].winners);
-    }
+    run_store_release(&command->store);
     if (command->scratch)
         folder_remove(command->scratch);
 }

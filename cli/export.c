@@ -9,21 +9,21 @@
 
 typedef struct {
     Arena *arena;
+    RunStore *store;
     const char *const *paths; // of the results
     int path_count;
     const char *out, *keys;
     const char *spec; // the only one wanted, or NULL
 } ExportCommand;
 
-// The caller owns the result.
-static json_t *read_runs(const ExportCommand *request, const char *path, Error *error) {
-    json_t *results = results_read(path, error), *runs = results ? json_array() : NULL, *run;
-    size_t at;
-    json_array_foreach (json_object_get(results, "runs"), at, run)
-        if (!request->spec || strcmp(json_get_string(run, "spec"), request->spec) == 0)
-            json_array_append(runs, run);
-    json_decref(results);
-    return runs;
+// Appends those that are wanted.
+static bool read_runs(const ExportCommand *request, const char *path, Runs *runs, Error *error) {
+    Runs all = {0};
+    TRY(results_read(request->store, path, &all, error));
+    for (int i = 0; i < all.count; i++)
+        if (!request->spec || strcmp(all.items[i]->spec, request->spec) == 0)
+            LIST_PUSH(request->arena, runs, all.items[i]);
+    return true;
 }
 
 static void print_warnings(Warnings warnings) {
@@ -35,10 +35,9 @@ static bool collect(const ExportCommand *request, Bundle *bundle, Error *error) 
     Warnings warnings = {0};
     bool ok = true;
     for (int i = 0; ok && i < request->path_count; i++) {
-        json_t *runs = read_runs(request, request->paths[i], error);
-        ok = runs &&
+        Runs runs = {0};
+        ok = read_runs(request, request->paths[i], &runs, error) &&
              winners_collect(request->arena, request->paths[i], runs, bundle, &warnings, error);
-        json_decref(runs);
     }
     print_warnings(warnings);
     return ok &&
@@ -100,15 +99,10 @@ static bool export_bundle(const ExportCommand *request, Error *error) {
 // With no `folder`, the one file goes to --out itself.
 static bool export_format(const ExportCommand *request, bool (*convert)(FormatExport *, Error *),
                           const char *folder, Error *error) {
-    json_t *runs = json_array();
-    FormatExport export = {.arena = request->arena, .runs = runs, .keys = request->keys};
+    FormatExport export = {.arena = request->arena, .keys = request->keys};
     bool ok = true;
-    for (int i = 0; ok && i < request->path_count; i++) {
-        json_t *more = read_runs(request, request->paths[i], error);
-        json_array_extend(runs, more);
-        ok = more;
-        json_decref(more);
-    }
+    for (int i = 0; ok && i < request->path_count; i++)
+        ok = read_runs(request, request->paths[i], &export.runs, error);
     ok = ok && convert(&export, error);
     print_warnings(export.warnings);
     const char *out = request->out ? request->out : folder ? folder : "./";
@@ -118,7 +112,6 @@ static bool export_format(const ExportCommand *request, bool (*convert)(FormatEx
         ok = write_product(request, is_folder ? path_join(request->arena, out, file->name) : out,
                            &file->text, error);
     }
-    json_decref(runs);
     return ok;
 }
 
@@ -154,10 +147,18 @@ static int run(Invocation *invocation) {
         return command_usage_error(invocation, "expected --format " FORMAT_CHOICES);
     if (keys && exporters[format] != export_vllm)
         return command_usage_error(invocation, "--keys needs --format vllm");
-    ExportCommand request = {
-        invocation->arena, invocation->operands.items, invocation->operands.count, out, keys, spec};
+    RunStore store = {0};
+    ExportCommand request = {invocation->arena,
+                             &store,
+                             invocation->operands.items,
+                             invocation->operands.count,
+                             out,
+                             keys,
+                             spec};
     Error error;
-    if (exporters[format](&request, &error))
+    bool exported = exporters[format](&request, &error);
+    run_store_release(&store);
+    if (exported)
         return EXIT_OK;
     if (spec)
         fail_within(&error, "--spec %s", spec);

@@ -26,10 +26,12 @@ static int run(Invocation *invocation) {
     Error error;
     KernelImage image;
     Text stored = {.arena = invocation->arena};
-    json_t *results = results_read(path, &error);
-    const json_t *first = json_array_get(json_object_get(results, "runs"), 0);
-    bool ok = results && winners_rebuild(invocation->arena, path, first, &image, &error);
-    json_decref(results);
+    RunStore store = {0};
+    Runs runs = {0};
+    bool ok =
+        results_read(&store, path, &runs, &error) &&
+        winners_rebuild(invocation->arena, path, runs.count ? runs.items[0] : NULL, &image, &error);
+    run_store_release(&store);
     if (!ok)
         return command_fail(&error);
     image_encode(&image, &stored);

@@ -5,31 +5,30 @@
 
 #include <stdio.h>
 
-static bool write_runs(Arena *arena, const char *out, const char *out_dir, const Merged *merged,
+static bool write_runs(RunStore *store, const char *out, const char *out_dir, const Merged *merged,
                        PathList *written, Error *error) {
     if (out) {
-        json_t *earlier = results_prepare(out, error);
-        TRY(earlier);
-        json_decref(earlier);
+        TRY(results_prepare(store, out, &(Runs){0}, error));
         TRY(results_merge(out, merged->runs, error));
-        LIST_PUSH(arena, written, out);
+        LIST_PUSH(&store->arena, written, out);
     }
-    return !out_dir ||
-           winners_folder_update(arena, out_dir, merged->runs, merged->whole, written, error);
+    return !out_dir || winners_folder_update(&store->arena, out_dir, merged->runs, merged->whole,
+                                             written, error);
 }
 
-static int write_merged(Arena *arena, const char *out, const char *out_dir, const Merged *merged) {
-    for (int i = 0; i < merged->objections.count; i++)
-        fprintf(stderr, "strop: %s\n", merged->objections.items[i]);
-    if (merged->objections.count) {
+static int write_merged(RunStore *store, const char *out, const char *out_dir,
+                        const Merged *merged) {
+    for (int i = 0; i < merged->problems.count; i++)
+        fprintf(stderr, "strop: %s\n", merged->problems.items[i]);
+    if (merged->problems.count) {
         fputs("strop: nothing was written\n", stderr);
         return EXIT_VERDICT;
     }
     Error error;
     PathList written = {0};
-    if (!write_runs(arena, out, out_dir, merged, &written, &error))
+    if (!write_runs(store, out, out_dir, merged, &written, &error))
         return command_fail(&error);
-    printf("merged %zu runs", json_array_size(merged->runs));
+    printf("merged %d runs", merged->runs.count);
     for (int i = 0; i < written.count; i++)
         printf(" %s %s", i ? "and" : "into", written.items[i]);
     putchar('\n');
@@ -48,11 +47,12 @@ static int run(Invocation *invocation) {
         return command_usage_error(invocation, "expected --out FILE or --out-dir FOLDER");
     Error error;
     Merged merged;
-    int status = merge_results(invocation->arena, invocation->operands.items,
-                               invocation->operands.count, &merged, &error)
-                     ? write_merged(invocation->arena, out, out_dir, &merged)
+    RunStore store = {0};
+    int status = merge_results(&store, invocation->operands.items, invocation->operands.count,
+                               &merged, &error)
+                     ? write_merged(&store, out, out_dir, &merged)
                      : command_fail(&error);
-    json_decref(merged.runs);
+    run_store_release(&store);
     return status;
 }
 

@@ -2,28 +2,24 @@
 #include "cli/commands.h"
 #include "cli/shared/output.h"
 #include "reports/summary.h"
+#include "results/results.h"
 
-static bool load_file(Arena *arena, const char *path, json_t *documents, Runs *runs, Error *error) {
-    json_t *document = runs_load(arena, path, runs, error);
-    return document && json_array_append_new(documents, document) == 0;
-}
-
-static bool load_operand(Arena *arena, const char *path, json_t *documents, Runs *runs,
-                         Error *error) {
+static bool load_operand(RunStore *store, const char *path, Runs *runs, Error *error) {
     if (!folder_exists(path))
-        return load_file(arena, path, documents, runs, error);
+        return results_read_checked(store, path, runs, error);
     PathList entries = {0};
-    TRY(folder_list(arena, path, &entries, error));
-    size_t before = json_array_size(documents);
-    for (int i = 0; i < entries.count; i++)
-        if (path_has_suffix(entries.items[i], ".json") && runs_are_in(entries.items[i]))
-            TRY(load_file(arena, entries.items[i], documents, runs, error));
-    return json_array_size(documents) > before ||
-           fail(error, ERROR_INPUT, "%s holds no results files", path);
+    TRY(folder_list(&store->arena, path, &entries, error));
+    bool found = false;
+    for (int i = 0; i < entries.count; i++) {
+        if (!path_has_suffix(entries.items[i], ".json") || !results_are_in(entries.items[i]))
+            continue;
+        TRY(results_read_checked(store, entries.items[i], runs, error));
+        found = true;
+    }
+    return found || fail(error, ERROR_INPUT, "%s holds no results files", path);
 }
 
-static bool report(Invocation *invocation, const Outputs *outputs, json_t *documents,
-                   Error *error) {
+static bool report(Invocation *invocation, const Outputs *outputs, RunStore *store, Error *error) {
     static void (*const writers[OUTPUT_COUNT])(const Summary *, Text *) = {
         summary_write_html, summary_write_markdown, summary_write_csv, summary_write_json};
     Arena *arena = invocation->arena;
@@ -31,7 +27,7 @@ static bool report(Invocation *invocation, const Outputs *outputs, json_t *docum
                       error));
     Runs runs = {0};
     for (int i = 0; i < invocation->operands.count; i++)
-        TRY(load_operand(arena, invocation->operands.items[i], documents, &runs, error));
+        TRY(load_operand(store, invocation->operands.items[i], &runs, error));
     Summary summary = summary_make(arena, runs);
     for (int kind = 0; kind < OUTPUT_COUNT; kind++) {
         if (!outputs->paths[kind])
@@ -52,9 +48,9 @@ static int run(Invocation *invocation) {
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     Error error;
-    json_t *documents = json_array();
-    bool done = report(invocation, &outputs, documents, &error);
-    json_decref(documents);
+    RunStore store = {0};
+    bool done = report(invocation, &outputs, &store, &error);
+    run_store_release(&store);
     return done ? EXIT_OK : command_fail(&error);
 }
 

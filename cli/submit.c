@@ -1,10 +1,8 @@
-#include "base/json.h"
 #include "builder/cache.h"
 #include "cli/commands.h"
 #include "cli/shared/specs.h"
 #include "cli/shared/tune_flags.h"
 #include "results/results.h"
-#include "results/winners_folder.h"
 #include "tuner/slurm.h"
 
 #include <errno.h>
@@ -111,19 +109,14 @@ static bool check_specs(Invocation *invocation, const TuneSession *session, int 
 }
 
 static bool plan_outputs(Arena *arena, const TuneSession *session, Words *merge, Error *error) {
-    if (session->out) {
-        json_t *results = results_prepare(session->out, error);
-        TRY(results);
-        json_decref(results);
+    if (session->out)
         LIST_PUSH(arena, merge, arena_format(arena, "--out=%s", session->out));
-    }
-    if (!session->out_dir)
-        return true;
-    LIST_PUSH(arena, merge, arena_format(arena, "--out-dir=%s", session->out_dir));
-    json_t *runs = json_array();
-    bool readable = winners_folder_read(session->out_dir, runs, error);
-    json_decref(runs);
-    return readable;
+    if (session->out_dir)
+        LIST_PUSH(arena, merge, arena_format(arena, "--out-dir=%s", session->out_dir));
+    RunStore store = {0};
+    bool usable = session_read_earlier_runs(session, &store, &(Runs){0}, error);
+    run_store_release(&store);
+    return usable;
 }
 
 // Each submission gets a folder of its own, so that it never merges another's shards.
@@ -168,19 +161,20 @@ static bool plan(Invocation *invocation, Submission *submission, const Flag *fla
 static int count_without_winner(Arena *arena, const char *folder) {
     PathList shards = {0};
     slurm_list_shards(arena, folder, &shards);
+    RunStore store = {0};
+    Runs runs = {0};
+    Error ignored; // the merge has just read them all
+    bool readable = true;
+    for (int i = 0; readable && i < shards.count; i++)
+        readable = results_read(&store, shards.items[i], &runs, &ignored);
     int count = 0;
-    for (int i = 0; i < shards.count; i++) {
-        Error ignored;
-        json_t *root = results_read(shards.items[i], &ignored), *run;
-        size_t at;
-        json_array_foreach (json_object_get(root, "runs"), at, run) {
-            if (tuning_has_winner(run))
-                continue;
-            printf("%s: no winner\n", results_title(arena, run));
-            count++;
-        }
-        json_decref(root);
+    for (int i = 0; i < runs.count; i++) {
+        if (runs.items[i]->winner)
+            continue;
+        printf("%s: no winner\n", run_name(arena, runs.items[i]));
+        count++;
     }
+    run_store_release(&store);
     return count;
 }
 
@@ -222,7 +216,7 @@ static int send(Arena *arena, const Submission *submission) {
     return submission->wait ? await_merge(arena, plan->folder, merge) : EXIT_OK;
 }
 
-static const char *find_objection(const Submission *submission) {
+static const char *find_usage_error(const Submission *submission) {
     const TuneSession *session = &submission->tuning.session;
     if (session->shard)
         return "each task is given its --shard; say how many with --tasks";
@@ -257,8 +251,8 @@ static int run(Invocation *invocation) {
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
-    if (find_objection(&submission))
-        return command_usage_error(invocation, "%s", find_objection(&submission));
+    if (find_usage_error(&submission))
+        return command_usage_error(invocation, "%s", find_usage_error(&submission));
     Error error;
     int status = tune_flags_settle(invocation, &submission.tuning);
     if (status)

@@ -1,13 +1,17 @@
 #include "cli/commands.h"
 #include "cli/shared/tune_flags.h"
 
+static bool has_winner(const Run *run) {
+    return run->winner != NULL;
+}
+
 static int run(Invocation *invocation) {
     TuneFlags tuning = tune_flags_defaults();
     const Flag flags[] = {TUNE_FLAGS(&tuning)};
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     int status = tune_flags_settle(invocation, &tuning);
-    return status ? status : session_run(invocation, &tuning.session, tuning_has_winner);
+    return status ? status : session_run(invocation, &tuning.session, has_winner);
 }
 
 const Command tune_command = {

@@ -1,7 +1,6 @@
 // Results in the formats of other tools. These hold configs and times, never binaries.
 #pragma once
 
-#include "base/json.h"
 #include "export/winners.h"
 
 typedef struct {
@@ -11,7 +10,7 @@ typedef struct {
 
 typedef struct {
     Arena *arena;
-    const json_t *runs;
+    Runs runs;
     const char *keys; // for vLLM: "E=8,N=inner,dtype=fp16", or NULL
     LIST(ExportedFile) files;
     Warnings warnings;
@@ -28,9 +27,15 @@ MUST_CHECK bool t4_export(FormatExport *export, Error *error);
 Text *format_add_file(FormatExport *export, const char *name);
 void format_add_json(FormatExport *export, const char *name, const json_t *value, int open_depth);
 
-// The runs that have a winner, for Triton to compile. Warns of the others, and of winners that
-// another compiler built. The caller owns the result.
-MUST_CHECK json_t *format_runs_for_triton(FormatExport *export, Error *error);
-// A run's winning config without strop's own options. The caller owns the result.
-json_t *format_winner(const json_t *run);
-const char *format_device(const json_t *run);
+typedef struct {
+    const Run *run;
+    const json_t *config;
+} TritonWinner;
+typedef LIST(TritonWinner) TritonWinners;
+
+// The config of each run for Triton to compile. Warns of runs that have none, and of winners that
+// another compiler built.
+MUST_CHECK bool format_winners_for_triton(FormatExport *export, TritonWinners *winners,
+                                          Error *error);
+// The config without strop's own options. The caller owns the result.
+json_t *format_plain_config(const TritonWinner *winner);

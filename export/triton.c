@@ -46,8 +46,8 @@ static void write_dictionary(Text *out, json_t *object) {
     text_append(out, "}");
 }
 
-static void write_config(Text *out, const json_t *run) {
-    json_t *config = format_winner(run);
+static void write_config(Text *out, const TritonWinner *winner) {
+    json_t *config = format_plain_config(winner);
     Text options = {.arena = out->arena};
     for (int i = 0; i < COUNT_OF(launch_options); i++) {
         const json_t *value = json_object_get(config, launch_options[i]);
@@ -64,25 +64,24 @@ static void write_config(Text *out, const json_t *run) {
 }
 
 bool triton_export(FormatExport *export, Error *error) {
-    json_t *runs = format_runs_for_triton(export, error);
-    TRY(runs);
+    TritonWinners winners = {0};
+    TRY(format_winners_for_triton(export, &winners, error));
     Text *out = format_add_file(export, "strop_configs.py");
     static const char marker[] = "    # ROWS\n";
     const char *rows = strstr(triton_module, marker);
     text_append_bytes(out, triton_module, (size_t)(rows - triton_module));
-    for (size_t i = 0; i < json_array_size(runs); i++) {
-        const json_t *run = json_array_get(runs, i);
+    for (int i = 0; i < winners.count; i++) {
+        const Run *run = winners.items[i].run;
         text_append(out, "    (");
-        write_string(out, json_get_string(run, "spec"));
+        write_string(out, run->spec);
         text_append(out, ", ");
-        write_string(out, format_device(run));
+        write_string(out, run->device.name);
         text_append(out, ", ");
-        write_dictionary(out, json_object_get(run, "shape"));
+        write_dictionary(out, run->shape);
         text_append(out, ",\n     ");
-        write_config(out, run);
+        write_config(out, &winners.items[i]);
         text_append(out, "),\n");
     }
     text_append(out, rows + strlen(marker));
-    json_decref(runs);
     return true;
 }

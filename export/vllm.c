@@ -1,7 +1,6 @@
 // vLLM finds a table by its file's name, and falls back to defaults when the name is off by a
 // character. So nothing in a name is guessed: what the results do not say must come from --keys.
 #include "export/formats.h"
-#include "results/results.h"
 #include "spec/reader.h"
 
 #include <inttypes.h>
@@ -26,12 +25,13 @@ static const char *const dtypes[][2] = {
 
 typedef struct {
     Arena *arena;
-    const json_t *keys, *run;
+    const json_t *keys;
+    TritonWinner winner;
 } Layer;
 
 // From --keys, where a word may name a variable, else the shape's variable of this name.
 static const json_t *key_value(const Layer *layer, const char *key) {
-    const json_t *shape = json_object_get(layer->run, "shape");
+    const json_t *shape = layer->winner.run->shape;
     const json_t *given = json_object_get(layer->keys, key);
     const json_t *named = json_object_get(shape, given ? json_get_string(layer->keys, key) : key);
     return named ? named : given;
@@ -69,7 +69,7 @@ static bool append_block_shape(const Layer *layer, bool required, Text *name, Er
 }
 
 static const char *device_name(const Layer *layer) {
-    char *name = arena_string(layer->arena, format_device(layer->run));
+    char *name = arena_string(layer->arena, layer->winner.run->device.name);
     for (char *at = name; (at = strpbrk(at, " /"));) {
         const char *next = at + strspn(at, " /");
         memmove(at + 1, next, strlen(next) + 1);
@@ -105,7 +105,7 @@ static bool add_run(const Layer *layer, json_t *tables, Error *error) {
         return fail(error, ERROR_INPUT,
                     "an earlier run also gives M=%s of %s: export the two separately", row,
                     name.data);
-    json_object_set_new(table, row, format_winner(layer->run));
+    json_object_set_new(table, row, format_plain_config(&layer->winner));
     for (int i = 0; i < COUNT_OF(required_tunables); i++)
         if (!json_object_get(json_object_get(table, row), required_tunables[i]))
             return fail(error, ERROR_INPUT, "vLLM needs a tunable named %s", required_tunables[i]);
@@ -147,19 +147,19 @@ static bool read_keys(const FormatExport *export, Arguments *keys, Error *error)
 bool vllm_export(FormatExport *export, Error *error) {
     Arguments literals;
     TRY(read_keys(export, &literals, error) || fail_within(error, "--keys"));
-    json_t *runs = format_runs_for_triton(export, error);
+    TritonWinners winners = {0};
+    TRY(format_winners_for_triton(export, &winners, error));
     json_t *keys = literals_to_json(literals), *tables = json_object();
-    bool ok = runs;
-    for (size_t i = 0; ok && i < json_array_size(runs); i++) {
-        Layer layer = {export->arena, keys, json_array_get(runs, i)};
+    bool ok = true;
+    for (int i = 0; ok && i < winners.count; i++) {
+        Layer layer = {export->arena, keys, winners.items[i]};
         ok = add_run(&layer, tables, error) ||
-             fail_within(error, "%s", results_title(export->arena, layer.run));
+             fail_within(error, "%s", run_name(export->arena, layer.winner.run));
     }
     EACH_MEMBER(tables, name, table) {
         add_table(export, name, table);
     }
     json_decref(tables);
     json_decref(keys);
-    json_decref(runs);
     return ok;
 }

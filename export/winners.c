@@ -2,9 +2,9 @@
 
 #include "base/json.h"
 #include "base/toolkit.h"
+#include "builder/compilers/cubin.h"
 #include "builder/toolchain.h"
 #include "export/recipe.h"
-#include "tuner/run_header.h"
 
 #include <string.h>
 
@@ -15,28 +15,20 @@ typedef struct {
     Arena *arena;
     Builder *builder;
     const char *results_path;
-    const json_t *run;
+    const Run *run;
     Arguments shape, config;
     Spec *spec;
     Case *tuned;
 } Export;
 
 static bool load_spec(Export *export, SpecOverrides overrides, Error *error) {
-    const char *path = json_get_string(export->run, "spec_path");
+    const char *path = export->run->spec_path;
     const char *beside =
         path_join(export->arena, path_folder(export->arena, export->results_path), path);
     spec_destroy(export->spec);
     export->spec =
         spec_load(!file_exists(path) && file_exists(beside) ? beside : path, overrides, error);
     return export->spec;
-}
-
-static bool is_run_of(const Export *export, const Case *tuned) {
-    json_t *variant = run_variant(tuned);
-    const json_t *recorded = json_object_get(export->run, "variant");
-    bool same = variant ? json_equal(variant, recorded) : !recorded;
-    json_decref(variant);
-    return same && literals_equal(tuned->shape, export->shape);
 }
 
 // --config can add tunables that the space lacks.
@@ -58,7 +50,7 @@ static bool open_case(Export *export, Error *error) {
         if (!literals_equal(spec_shape(export->spec, i), export->shape))
             continue;
         TRY(export->tuned = case_create(export->spec, i, error));
-        if (is_run_of(export, export->tuned))
+        if (run_is_of(export->run, export->tuned))
             return true;
         case_destroy(export->tuned);
         export->tuned = NULL;
@@ -68,21 +60,17 @@ static bool open_case(Export *export, Error *error) {
     return (export->tuned = case_create(export->spec, 0, error));
 }
 
-static bool is_on_gpu(const json_t *run) {
-    return strcmp(json_get_string(run, "target"), "cuda") == 0;
-}
-
 static bool target_of(const Export *export, Target *target, Error *error) {
-    if (!is_on_gpu(export->run))
+    if (!run_is_on_gpu(export->run))
         return build_target(export->arena, TARGET_CPU, 0, target, error);
-    const json_t *compiler = json_object_get(export->run, "compiler");
-    const json_t *device = json_object_get(export->run, "device");
-    int architecture = (int)json_get_integer(compiler, "architecture");
-    int driver_version = (int)json_get_integer(device, "driver_version");
+    const RunCompiler *compiler = &export->run->compiler;
+    const RunDevice *device = &export->run->device;
+    int architecture = compiler->architecture;
+    int driver_version = device->driver_version;
     Ptxas ptxas = {0};
-    if (strcmp(json_get_string(compiler, "assembler"), "driver") != 0)
+    if (strcmp(compiler->assembler, "driver") != 0)
         TRY(toolkit_find_ptxas(export->arena, driver_version, architecture, &ptxas, error));
-    bool native = architecture == json_get_integer(device, "architecture");
+    bool native = architecture == device->architecture;
     *target = (Target){.kind = TARGET_CUDA,
                        .architecture = architecture,
                        .tensor_maps =
@@ -98,7 +86,8 @@ static bool rebuild(const Export *export, KernelImage *image, Error *error) {
     Arena scratch = {0};
     KernelImage built;
     Text stored = {.arena = &scratch};
-    Arguments config = config_for_compiler(&scratch, export->config, run_compiler(export->run));
+    Arguments config =
+        config_for_compiler(&scratch, export->config, run_compiler_kind(export->run));
     bool ok =
         target_of(export, &target, error) && build_config(export->builder, &scratch, export->tuned,
                                                           config, &target, NULL, &built, error);
@@ -107,21 +96,18 @@ static bool rebuild(const Export *export, KernelImage *image, Error *error) {
     ok = ok && image_decode(export->arena, stored.data, stored.length, image, error);
     arena_release(&scratch);
     TRY(ok);
-    json_t *hash = run_binary_hash(image);
-    bool same =
-        json_equal(hash, json_object_get(json_object_get(export->run, "winner"), "binary_hash"));
-    json_decref(hash);
-    const json_t *compiler = json_object_get(export->run, "compiler");
-    bool own = run_compiler(export->run) == COMPILER_STROP;
-    return same || !is_on_gpu(export->run) ||
+    const char *verified = export->run->winner->binary_hash;
+    bool same = verified && strcmp(cubin_binary_hash(export->arena, image), verified) == 0;
+    const RunCompiler *compiler = &export->run->compiler;
+    bool own = run_compiler_kind(export->run) == COMPILER_STROP;
+    return same || !run_is_on_gpu(export->run) ||
            fail(
                error, ERROR_INPUT,
                "the winner no longer builds to the binary that was verified: the kernel, the spec, "
                "%s (then %s) has changed. Run 'strop tune' again",
                own ? "strop or the assembler" : "or the compiler",
-               own ? json_get_string(compiler, "assembler")
-                   : arena_format(export->arena, "%s %s", json_get_string(compiler, "name"),
-                                  json_get_string(compiler, "version")));
+               own ? compiler->assembler
+                   : arena_format(export->arena, "%s %s", compiler->name, compiler->version));
 }
 
 static bool is_integer(const Argument *value) {
@@ -131,7 +117,7 @@ static bool is_integer(const Argument *value) {
 // The variables come in the order of the spec's first shape, so that --shape cannot reorder them.
 static BundleKernel *kernel_of(const Export *export, Bundle *bundle) {
     Arena *arena = export->arena;
-    const char *name = json_get_string(export->run, "spec");
+    const char *name = export->run->spec;
     for (int i = 0; i < bundle->count; i++)
         if (strcmp(bundle->items[i].name, name) == 0)
             return &bundle->items[i];
@@ -170,11 +156,11 @@ static bool read_shape(const Export *export, const BundleKernel *kernel, Winner 
 
 static bool add_winner(Export *export, Bundle *bundle, Error *error) {
     Arena *arena = export->arena;
-    const json_t *device = json_object_get(export->run, "device");
+    const RunDevice *device = &export->run->device;
     BundleKernel *kernel = kernel_of(export, bundle);
     Winner winner = {.config = literals_format(arena, export->config),
-                     .device = arena_string(arena, json_get_string(device, "name")),
-                     .architecture = (int)json_get_integer(device, "architecture")};
+                     .device = arena_string(arena, device->name),
+                     .architecture = device->architecture};
     TRY(read_shape(export, kernel, &winner, error) && rebuild(export, &winner.image, error));
     if (winner.image.workspace_bytes || winner.image.variable_count)
         return fail(error, ERROR_INPUT, "the kernel needs %s, which an export cannot provide",
@@ -185,22 +171,22 @@ static bool add_winner(Export *export, Bundle *bundle, Error *error) {
     return true;
 }
 
-static const char *obstacle(const json_t *run) {
-    if (!is_on_gpu(run))
+static const char *obstacle(const Run *run) {
+    if (!run_is_on_gpu(run))
         return "it did not run on a GPU";
     CompilerKind kind;
-    if (!compiler_kind_parse(json_get_string(json_object_get(run, "compiler"), "name"), &kind))
+    if (!compiler_kind_parse(run->compiler.name, &kind))
         return "a compiler that this strop lacks built it";
-    return json_is_object(json_object_get(run, "winner")) ? NULL : "it has no winner";
+    return run->winner ? NULL : "it has no winner";
 }
 
 static bool collect_run(Export *export, Bundle *bundle, Warnings *warnings, Error *error) {
     Arena *arena = export->arena;
-    TRY(literals_from_json(arena, json_object_get(export->run, "shape"), &export->shape, error));
-    const char *title = arena_format(arena, "%s at %s", json_get_string(export->run, "spec"),
-                                     literals_format(arena, export->shape));
+    TRY(literals_from_json(arena, export->run->shape, &export->shape, error));
+    const char *title =
+        arena_format(arena, "%s at %s", export->run->spec, literals_format(arena, export->shape));
     const char *reason = obstacle(export->run);
-    const json_t *config = json_object_get(json_object_get(export->run, "winner"), "config");
+    const json_t *config = run_winning_config(export->run);
     if (!reason &&
         !(literals_from_json(arena, config, &export->config, error) && open_case(export, error)))
         return fail_within(error, "%s", title);
@@ -211,13 +197,13 @@ static bool collect_run(Export *export, Bundle *bundle, Warnings *warnings, Erro
     return reason || add_winner(export, bundle, error) || fail_within(error, "%s", title);
 }
 
-bool winners_rebuild(Arena *arena, const char *results_path, const json_t *run, KernelImage *image,
+bool winners_rebuild(Arena *arena, const char *results_path, const Run *run, KernelImage *image,
                      Error *error) {
-    const json_t *config = json_object_get(json_object_get(run, "winner"), "config");
+    const json_t *config = run_winning_config(run);
     if (!config)
         return fail(error, ERROR_INPUT, "%s: there is no winner", results_path);
     Export export = {arena, builder_create(), results_path, .run = run};
-    bool ok = literals_from_json(arena, json_object_get(run, "shape"), &export.shape, error) &&
+    bool ok = literals_from_json(arena, run->shape, &export.shape, error) &&
               literals_from_json(arena, config, &export.config, error) &&
               open_case(&export, error) && rebuild(&export, image, error);
     case_destroy(export.tuned);
@@ -226,12 +212,12 @@ bool winners_rebuild(Arena *arena, const char *results_path, const json_t *run, 
     return ok;
 }
 
-bool winners_collect(Arena *arena, const char *results_path, const json_t *runs, Bundle *bundle,
+bool winners_collect(Arena *arena, const char *results_path, Runs runs, Bundle *bundle,
                      Warnings *warnings, Error *error) {
     Builder *builder = builder_create();
     bool ok = true;
-    for (size_t i = 0; ok && i < json_array_size(runs); i++) {
-        Export export = {arena, builder, results_path, .run = json_array_get(runs, i)};
+    for (int i = 0; ok && i < runs.count; i++) {
+        Export export = {arena, builder, results_path, .run = runs.items[i]};
         ok = collect_run(&export, bundle, warnings, error);
         case_destroy(export.tuned);
         spec_destroy(export.spec);

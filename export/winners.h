@@ -5,15 +5,14 @@
 #pragma once
 
 #include "launcher/bundle.h"
-
-#include <jansson.h>
+#include "results/run.h"
 
 typedef LIST(const char *) Warnings;
 
 // Adds the winners among the runs of a results file. Runs without one, or not on a GPU, get a
 // warning. A spec is looked for from the current folder, then from the file's.
-MUST_CHECK bool winners_collect(Arena *arena, const char *results_path, const json_t *runs,
-                                Bundle *bundle, Warnings *warnings, Error *error);
+MUST_CHECK bool winners_collect(Arena *arena, const char *results_path, Runs runs, Bundle *bundle,
+                                Warnings *warnings, Error *error);
 // One run's winner alone. It may be the CPU's, whose results hold no hash to check.
-MUST_CHECK bool winners_rebuild(Arena *arena, const char *results_path, const json_t *run,
+MUST_CHECK bool winners_rebuild(Arena *arena, const char *results_path, const Run *run,
                                 KernelImage *image, Error *error);

@@ -7,34 +7,34 @@
 typedef struct {
     ChangeKind kind;
     const char *what;
-    const char *path; // in the winning candidate for CHANGE_CODE, else in the run
-    double slack;     // the share by which a number may differ unnoticed
+    int field;    // a CandidateField of the winner for CHANGE_CODE, else a RunField
+    double slack; // the share by which a number may differ unnoticed
     bool hash;
 } Watched;
 
 static const Watched watched[] = {
-    {.kind = CHANGE_MACHINE, "device", "device.name"},
-    {.kind = CHANGE_MACHINE, "target", "target"},
-    {.kind = CHANGE_MACHINE, "processors", "device.processors"},
-    {.kind = CHANGE_MACHINE, "timer", "timing.timer"},
-    {.kind = CHANGE_MACHINE, "cache", "timing.cache"},
-    {.kind = CHANGE_MACHINE, "power limit (W)", "device.power_limit_watts", .slack = 0.01},
-    {.kind = CHANGE_MACHINE, "highest clock (MHz)", "device.max_clock_mhz"},
-    {.kind = CHANGE_SETTING, "clock (MHz)", "device.clock_mhz", .slack = 0.05},
-    {.kind = CHANGE_SETTING, "other processes", "device.other_processes"},
-    {.kind = CHANGE_SETTING, "driver", "device.driver_version"},
-    {.kind = CHANGE_INPUT, "source", "kernel.source_hash", .hash = true},
-    {.kind = CHANGE_INPUT, "compiler", "compiler.name"},
-    {.kind = CHANGE_INPUT, "compiler version", "compiler.version"},
-    {.kind = CHANGE_INPUT, "compiler build", "compiler.identity", .hash = true},
-    {.kind = CHANGE_INPUT, "assembler", "compiler.assembler"},
-    {.kind = CHANGE_CODE, "registers", "registers"},
-    {.kind = CHANGE_CODE, "spilled bytes", "spill_bytes"},
-    {.kind = CHANGE_CODE, "shared bytes", "shared_bytes"},
-    {.kind = CHANGE_CODE, "threads", "threads"},
-    {.kind = CHANGE_CODE, "occupancy (%)", "occupancy_percent"},
-    {.kind = CHANGE_CODE, "programs", "programs"},
-    {.kind = CHANGE_CODE, "code bytes", "code_bytes"},
+    {.kind = CHANGE_MACHINE, "device", RUN_DEVICE_NAME},
+    {.kind = CHANGE_MACHINE, "target", RUN_TARGET},
+    {.kind = CHANGE_MACHINE, "processors", RUN_PROCESSORS},
+    {.kind = CHANGE_MACHINE, "timer", RUN_TIMER},
+    {.kind = CHANGE_MACHINE, "cache", RUN_CACHE},
+    {.kind = CHANGE_MACHINE, "power limit (W)", RUN_POWER_LIMIT_WATTS, .slack = 0.01},
+    {.kind = CHANGE_MACHINE, "highest clock (MHz)", RUN_MAX_CLOCK_MHZ},
+    {.kind = CHANGE_SETTING, "clock (MHz)", RUN_CLOCK_MHZ, .slack = 0.05},
+    {.kind = CHANGE_SETTING, "other processes", RUN_OTHER_PROCESSES},
+    {.kind = CHANGE_SETTING, "driver", RUN_DRIVER_VERSION},
+    {.kind = CHANGE_INPUT, "source", RUN_SOURCE_HASH, .hash = true},
+    {.kind = CHANGE_INPUT, "compiler", RUN_COMPILER_NAME},
+    {.kind = CHANGE_INPUT, "compiler version", RUN_COMPILER_VERSION},
+    {.kind = CHANGE_INPUT, "compiler build", RUN_COMPILER_IDENTITY, .hash = true},
+    {.kind = CHANGE_INPUT, "assembler", RUN_ASSEMBLER},
+    {.kind = CHANGE_CODE, "registers", CANDIDATE_REGISTERS},
+    {.kind = CHANGE_CODE, "spilled bytes", CANDIDATE_SPILL_BYTES},
+    {.kind = CHANGE_CODE, "shared bytes", CANDIDATE_SHARED_BYTES},
+    {.kind = CHANGE_CODE, "threads", CANDIDATE_THREADS},
+    {.kind = CHANGE_CODE, "occupancy (%)", CANDIDATE_OCCUPANCY_PERCENT},
+    {.kind = CHANGE_CODE, "programs", CANDIDATE_PROGRAMS},
+    {.kind = CHANGE_CODE, "code bytes", CANDIDATE_CODE_BYTES},
 };
 
 static bool differ(const json_t *base, const json_t *head, double slack) {
@@ -44,11 +44,15 @@ static bool differ(const json_t *base, const json_t *head, double slack) {
            slack * fabs(json_number_value(base));
 }
 
+static const json_t *value_in(const Run *run, const Watched *item) {
+    return item->kind == CHANGE_CODE
+               ? candidate_field(run->listed_winner, (CandidateField)item->field)
+               : run_field(run, (RunField)item->field);
+}
+
 static void compare_watched(Arena *arena, const Watched *item, const Run *base, const Run *head,
                             Changes *changes) {
-    bool code = item->kind == CHANGE_CODE;
-    const json_t *before = field(code ? base->winning_candidate : base->json, item->path);
-    const json_t *after = field(code ? head->winning_candidate : head->json, item->path);
+    const json_t *before = value_in(base, item), *after = value_in(head, item);
     if (!differ(before, after, item->slack))
         return;
     Change change = {item->kind, item->what, format_value(arena, before),
@@ -82,13 +86,13 @@ static void compare_entries(Arena *arena, ChangeKind kind, const char *suffix, c
 
 Changes changes_find(Arena *arena, const Run *base, const Run *head) {
     Changes changes = {0};
-    compare_entries(arena, CHANGE_INPUT, "", "unset", field(base->winner, "config"),
-                    field(head->winner, "config"), &changes);
+    compare_entries(arena, CHANGE_INPUT, "", "unset", run_winning_config(base),
+                    run_winning_config(head), &changes);
     for (int i = 0; i < COUNT_OF(watched); i++)
         compare_watched(arena, &watched[i], base, head, &changes);
     compare_entries(arena, CHANGE_CODE, " instructions", "0",
-                    field(base->winning_candidate, "instructions"),
-                    field(head->winning_candidate, "instructions"), &changes);
+                    candidate_field(base->listed_winner, CANDIDATE_INSTRUCTIONS),
+                    candidate_field(head->listed_winner, CANDIDATE_INSTRUCTIONS), &changes);
     return changes;
 }
 

@@ -1,7 +1,7 @@
 // What differs between two runs of a case, in words.
 #pragma once
 
-#include "reports/runs.h"
+#include "reports/format.h"
 
 typedef enum {
     CHANGE_MACHINE, // the device, or how it was timed: times cannot be compared

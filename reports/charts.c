@@ -159,10 +159,10 @@ void chart_history(const CaseSummary *summary, Text *out) {
     const Run *const *history = summary->history.items;
     Scale scale = {INFINITY, 0, BOTTOM, TOP};
     for (int i = 0; i < count; i++) {
-        scale.low = fmin(scale.low, history[i]->time_us / 1.03);
-        scale.high = fmax(scale.high, history[i]->time_us * 1.03);
+        scale.low = fmin(scale.low, run_time_us(history[i]) / 1.03);
+        scale.high = fmax(scale.high, run_time_us(history[i]) * 1.03);
     }
-    begin_chart(out, run_title(arena, summary->latest), BOTTOM + 18);
+    begin_chart(out, format_case(arena, summary->latest), BOTTOM + 18);
     for (int tick = 0; tick < 3; tick++) {
         double value = value_at(scale, tick / 2.0);
         put_line(out, "rule", LEFT, place(scale, value), RIGHT, place(scale, value));
@@ -171,7 +171,7 @@ void chart_history(const CaseSummary *summary, Text *out) {
     double step = (double)(RIGHT - LEFT - 12) / (count - 1);
     text_append(out, "<polyline class=\"stroke trace\" points=\"");
     for (int i = 0; i < count; i++)
-        text_format(out, "%.1f,%.1f ", LEFT + 6 + i * step, place(scale, history[i]->time_us));
+        text_format(out, "%.1f,%.1f ", LEFT + 6 + i * step, place(scale, run_time_us(history[i])));
     text_append(out, "\"/>");
     for (int i = 0, next = 0; i < count; i++) {
         const char *style = NULL;
@@ -179,14 +179,14 @@ void chart_history(const CaseSummary *summary, Text *out) {
             style = summary->steps.items[next++].ratio > 1 ? "dot slower" : "dot faster";
         if (style || step >= 5)
             put_dot(out, style ? style : "mark", LEFT + 6 + i * step,
-                    place(scale, history[i]->time_us), style ? 5 : 2.5,
+                    place(scale, run_time_us(history[i])), style ? 5 : 2.5,
                     arena_format(arena, "%s: %s", name_of_run(arena, history[i], i),
-                                 format_time(arena, history[i]->time_us)));
+                                 format_time(arena, run_time_us(history[i]))));
     }
     put_label(out, LEFT, BOTTOM + 15, "start", 16, name_of_run(arena, history[0], 0));
     put_label(out, RIGHT, BOTTOM + 15, "end", 16,
               name_of_run(arena, history[count - 1], count - 1));
-    end_chart(out, summary->latest->device);
+    end_chart(out, summary->latest->device.name);
 }
 
 // Of dense fp16 products on tensor cores at the highest clock; 0 if that is not known.
@@ -194,9 +194,9 @@ static double rated_flops(const Run *run) {
     static const int per_cycle[][2] = {{80, 2048}, {86, 1024},  {89, 1024},
                                        {90, 4096}, {100, 8192}, {120, 1024}};
     for (int i = 0; i < COUNT_OF(per_cycle); i++)
-        if (per_cycle[i][0] == field_number(run->json, "device.architecture"))
-            return per_cycle[i][1] * field_number(run->json, "device.processors") *
-                   field_number(run->json, "device.max_clock_mhz") * 1e6;
+        if (per_cycle[i][0] == run->device.architecture)
+            return (double)per_cycle[i][1] * run->device.processors *
+                   run->device.health.max_clock_mhz * 1e6;
     return 0;
 }
 
@@ -211,8 +211,7 @@ static Roofs find_roofs(const CaseSummary *cases, int count) {
     Roofs seen = {0};
     for (const CaseSummary *item = cases; item < cases + count; item++) {
         rated.flops = fmax(rated.flops, rated_flops(item->latest));
-        rated.bytes =
-            fmax(rated.bytes, field_number(item->latest->json, "device.bytes_per_second"));
+        rated.bytes = fmax(rated.bytes, item->latest->device.bytes_per_second);
         seen.flops = fmax(seen.flops, item->flops_per_second);
         seen.bytes = fmax(seen.bytes, item->bytes_per_second);
         if (item->flops_per_byte > 0)
@@ -280,7 +279,7 @@ static void put_cases(const CaseSummary *cases, int count, Scale across, Scale u
             continue;
         Spot dot = taken.items[drawn++], label = clearest_side(dot, &taken);
         put_dot(out, "mark", dot.x, dot.y, 4,
-                arena_format(arena, "%s: %.4g TFLOP/s", run_title(arena, cases[i].latest),
+                arena_format(arena, "%s: %.4g TFLOP/s", format_case(arena, cases[i].latest),
                              cases[i].flops_per_second / 1e12));
         put_label(out, label.x, label.y + 4, "middle", 4, arena_format(arena, "%d", i + 1));
         LIST_PUSH(arena, &taken, label);
@@ -334,7 +333,7 @@ void chart_bandwidth(const CaseSummary *cases, int count, Text *out) {
         double share = cases[i].bytes_per_second / roofs.bytes;
         if (share <= 0)
             continue;
-        const char *tip = arena_format(arena, "%s: %.4g GB/s", run_title(arena, cases[i].latest),
+        const char *tip = arena_format(arena, "%s: %.4g GB/s", format_case(arena, cases[i].latest),
                                        cases[i].bytes_per_second / 1e9);
         put_label(out, 0, y + 14, "start", 15,
                   arena_format(arena, "%d %s", i + 1, cases[i].latest->spec));

@@ -6,15 +6,15 @@
 
 // In the order in which they are listed.
 typedef enum {
-    FINDING_WRONG,
-    FINDING_SLOWER,
-    FINDING_MISSING,
-    FINDING_INCONCLUSIVE,
-    FINDING_FASTER,
-    FINDING_NEW,
-    FINDING_UNCHANGED,
-    FINDING_COUNT
-} Finding;
+    CASE_WRONG,
+    CASE_SLOWER,
+    CASE_MISSING,
+    CASE_INCONCLUSIVE,
+    CASE_FASTER,
+    CASE_NEW,
+    CASE_UNCHANGED,
+    CASE_VERDICT_COUNT
+} CaseVerdict;
 
 typedef struct {
     double threshold; // 0.02
@@ -29,7 +29,7 @@ typedef struct {
     const Run *base; // NULL if the case is new
     const Run *head; // NULL if it is missing
     const Run *either;
-    Finding finding;
+    CaseVerdict verdict;
     const char *cause;       // "code", "config", "machine" or "noise"; NULL if there is none
     const char *explanation; // may be empty
     bool identical;          // the same binary, launched the same way on the same inputs
@@ -40,8 +40,8 @@ typedef struct {
 
 typedef struct {
     ComparisonOptions options;
-    LIST(ComparedCase) cases; // by finding
-    int counts[FINDING_COUNT];
+    LIST(ComparedCase) cases; // by verdict
+    int counts[CASE_VERDICT_COUNT];
     bool failed;
     LIST(const char *) notes;
 } SuiteComparison;
@@ -52,6 +52,6 @@ typedef struct {
 // The runs must outlive the result. Of several runs of a case on one device, the last counts.
 SuiteComparison comparison_make(Arena *arena, Runs base, Runs head, ComparisonOptions options);
 
-const char *finding_name(Finding finding);
-bool comparison_fails_on(const SuiteComparison *comparison, Finding finding);
+const char *case_verdict_name(CaseVerdict verdict);
+bool comparison_fails_on(const SuiteComparison *comparison, CaseVerdict verdict);
 const char *comparison_summary(Arena *arena, const SuiteComparison *comparison); // "1 slower, ..."

@@ -13,18 +13,18 @@ void comparison_write_csv(const SuiteComparison *comparison, Text *out) {
         {"head_us", COLUMN_NUMBER},    {"ratio", COLUMN_NUMBER},     {"ratio_low", COLUMN_NUMBER},
         {"ratio_high", COLUMN_NUMBER}, {"base_config", COLUMN_TEXT}, {"head_config", COLUMN_TEXT},
         {"explanation", COLUMN_TEXT},  {"changes", COLUMN_TEXT}};
-    static const Run absent = {0};
     Arena *arena = out->arena;
     Table table = TABLE(arena, columns);
     for (int i = 0; i < comparison->cases.count; i++) {
         const ComparedCase *pair = &comparison->cases.items[i];
-        const Run *base = pair->base ? pair->base : &absent;
-        const Run *head = pair->head ? pair->head : &absent;
-        TABLE_ROW(&table, pair->either->spec, pair->either->shape, pair->either->device,
-                  finding_name(pair->finding), pair->cause, table_number(arena, base->time_us),
-                  table_number(arena, head->time_us), table_number(arena, pair->ratio.ratio),
+        const Run *base = pair->base, *head = pair->head;
+        TABLE_ROW(&table, pair->either->spec, format_settings(arena, pair->either->shape),
+                  pair->either->device.name, case_verdict_name(pair->verdict), pair->cause,
+                  table_number(arena, run_time_us(base)), table_number(arena, run_time_us(head)),
+                  table_number(arena, pair->ratio.ratio),
                   table_number(arena, pair->ratio.interval.low),
-                  table_number(arena, pair->ratio.interval.high), base->config, head->config,
+                  table_number(arena, pair->ratio.interval.high),
+                  format_winning_config(arena, base), format_winning_config(arena, head),
                   pair->explanation, changes_format(arena, pair->changes));
     }
     table_write_csv(&table, out);
@@ -33,9 +33,10 @@ void comparison_write_csv(const SuiteComparison *comparison, Text *out) {
 static json_t *side_to_json(const Run *run) {
     if (!run)
         return json_null();
-    return json_pack("{s:s, s:s*, s:O?, s:O?, s:i}", "device", run->device, "commit", run->commit,
-                     "config", field(run->winner, "config"), "time_us",
-                     field(run->winner, "time_us"), "processes", run->process_count);
+    return json_pack("{s:s, s:s*, s:O?, s:O?, s:i}", "device", run->device.name, "commit",
+                     run->commit, "config", run_winning_config(run), "time_us",
+                     candidate_field(run->winner, CANDIDATE_TIME_US), "processes",
+                     run->bench.processes.count);
 }
 
 static json_t *case_to_json(const ComparedCase *pair) {
@@ -48,8 +49,8 @@ static json_t *case_to_json(const ComparedCase *pair) {
     const Ratio *ratio = &pair->ratio;
     return json_pack(
         "{s:s, s:O, s:s, s:s?, s:s, s:o?, s:o?, s:b, s:o, s:o, s:o}", "spec", pair->either->spec,
-        "shape", field(pair->either->json, "shape"), "verdict", finding_name(pair->finding),
-        "cause", pair->cause, "explanation", pair->explanation, "ratio",
+        "shape", pair->either->shape, "verdict", case_verdict_name(pair->verdict), "cause",
+        pair->cause, "explanation", pair->explanation, "ratio",
         pair->timed ? json_real(ratio->ratio) : NULL, "interval",
         pair->timed ? json_pack("[f, f]", ratio->interval.low, ratio->interval.high) : NULL,
         "identical", pair->identical, "base", side_to_json(pair->base), "head",
@@ -58,9 +59,9 @@ static json_t *case_to_json(const ComparedCase *pair) {
 
 void comparison_write_json(const SuiteComparison *comparison, Text *out) {
     json_t *counts = json_object();
-    for (Finding finding = 0; finding < FINDING_COUNT; finding++)
-        json_object_set_new(counts, finding_name(finding),
-                            json_integer(comparison->counts[finding]));
+    for (CaseVerdict verdict = 0; verdict < CASE_VERDICT_COUNT; verdict++)
+        json_object_set_new(counts, case_verdict_name(verdict),
+                            json_integer(comparison->counts[verdict]));
     json_t *cases = json_array();
     for (int i = 0; i < comparison->cases.count; i++)
         json_array_append_new(cases, case_to_json(&comparison->cases.items[i]));
@@ -79,7 +80,7 @@ void comparison_write_json(const SuiteComparison *comparison, Text *out) {
 static void write_test_case(const SuiteComparison *comparison, const ComparedCase *pair,
                             Text *out) {
     Arena *arena = out->arena;
-    const char *name = finding_name(pair->finding);
+    const char *name = case_verdict_name(pair->verdict);
     Text message = {.arena = arena};
     text_append(&message, name);
     if (pair->timed)
@@ -90,12 +91,12 @@ static void write_test_case(const SuiteComparison *comparison, const ComparedCas
     const char *safe = escape_markup(arena, message.data);
     text_format(out, "    <testcase classname=\"%s\" name=\"%s on %s\" time=\"%.6f\">\n      ",
                 escape_markup(arena, pair->either->spec),
-                escape_markup(arena, run_title(arena, pair->either)),
-                escape_markup(arena, pair->either->device), pair->either->time_us / 1e6);
-    if (comparison_fails_on(comparison, pair->finding))
+                escape_markup(arena, format_case(arena, pair->either)),
+                escape_markup(arena, pair->either->device.name), run_time_us(pair->either) / 1e6);
+    if (comparison_fails_on(comparison, pair->verdict))
         text_format(out, "<failure type=\"%s\" message=\"%s\">%s</failure>", name, safe,
                     escape_markup(arena, changes_format(arena, pair->changes)));
-    else if (pair->finding == FINDING_INCONCLUSIVE)
+    else if (pair->verdict == CASE_INCONCLUSIVE)
         text_format(out, "<skipped message=\"%s\"/>", safe);
     else
         text_format(out, "<system-out>%s</system-out>", safe);
@@ -104,14 +105,14 @@ static void write_test_case(const SuiteComparison *comparison, const ComparedCas
 
 void comparison_write_junit(const SuiteComparison *comparison, Text *out) {
     int failures = 0;
-    for (Finding finding = 0; finding < FINDING_COUNT; finding++)
-        failures += comparison_fails_on(comparison, finding) ? comparison->counts[finding] : 0;
+    for (CaseVerdict verdict = 0; verdict < CASE_VERDICT_COUNT; verdict++)
+        failures += comparison_fails_on(comparison, verdict) ? comparison->counts[verdict] : 0;
     text_format(
         out,
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite "
         "name=\"strop compare\" tests=\"%d\" failures=\"%d\" errors=\"0\" skipped=\"%d\">\n",
         comparison->cases.count, failures,
-        comparison->options.strict ? 0 : comparison->counts[FINDING_INCONCLUSIVE]);
+        comparison->options.strict ? 0 : comparison->counts[CASE_INCONCLUSIVE]);
     for (int i = 0; i < comparison->cases.count; i++)
         write_test_case(comparison, &comparison->cases.items[i], out);
     text_append(out, "  </testsuite>\n</testsuites>\n");

@@ -35,36 +35,37 @@ static const char *draw_interval(Arena *arena, const ComparedCase *pair, double 
         "<rect class=\"band\" x=\"%.1f\" width=\"%.1f\" height=\"20\"/>"
         "<path class=\"axis\" d=\"M75 0V20\"/><path class=\"stroke\" d=\"M%.1f 10H%.1f\"/>"
         "<circle class=\"dot\" cx=\"%.1f\" cy=\"10\" r=\"3.5\"/></svg>",
-        finding_name(pair->finding), 75 - band, 2 * band,
+        case_verdict_name(pair->verdict), 75 - band, 2 * band,
         drawing_place(pair->ratio.interval.low, reach),
         drawing_place(pair->ratio.interval.high, reach), drawing_place(pair->ratio.ratio, reach));
 }
 
 // The device that all cases share, or NULL.
 static const char *only_device(const SuiteComparison *comparison) {
-    const char *device = comparison->cases.count ? comparison->cases.items[0].either->device : NULL;
+    const char *device =
+        comparison->cases.count ? comparison->cases.items[0].either->device.name : NULL;
     for (int i = 1; i < comparison->cases.count; i++)
-        if (strcmp(comparison->cases.items[i].either->device, device) != 0)
+        if (strcmp(comparison->cases.items[i].either->device.name, device) != 0)
             return NULL;
     return device;
 }
 
-// Of the cases whose finding lies from `first` to `last`.
-static Table tabulate(Arena *arena, const SuiteComparison *comparison, Finding first,
-                      Finding last) {
+// Of the cases whose verdict lies from `first` to `last`.
+static Table tabulate(Arena *arena, const SuiteComparison *comparison, CaseVerdict first,
+                      CaseVerdict last) {
     Table table = TABLE(arena, columns);
     double reach = drawing_reach(comparison);
     bool several_devices = !only_device(comparison);
     bool times = !comparison->options.code_only;
     for (int i = 0; i < comparison->cases.count; i++) {
         const ComparedCase *pair = &comparison->cases.items[i];
-        if (pair->finding < first || pair->finding > last)
+        if (pair->verdict < first || pair->verdict > last)
             continue;
         Interval interval = pair->ratio.interval;
-        TABLE_ROW(&table, finding_name(pair->finding), run_title(arena, pair->either),
-                  several_devices ? pair->either->device : NULL,
-                  times && pair->base ? format_time(arena, pair->base->time_us) : NULL,
-                  times && pair->head ? format_time(arena, pair->head->time_us) : NULL,
+        TABLE_ROW(&table, case_verdict_name(pair->verdict), format_case(arena, pair->either),
+                  several_devices ? pair->either->device.name : NULL,
+                  times && pair->base ? format_time(arena, run_time_us(pair->base)) : NULL,
+                  times && pair->head ? format_time(arena, run_time_us(pair->head)) : NULL,
                   pair->timed ? format_change(arena, pair->ratio.ratio) : NULL,
                   pair->timed ? arena_format(arena, "%s to %s", format_change(arena, interval.low),
                                              format_change(arena, interval.high))
@@ -76,13 +77,13 @@ static Table tabulate(Arena *arena, const SuiteComparison *comparison, Finding f
 }
 
 static bool needs_words(const ComparedCase *pair) {
-    if (pair->finding == FINDING_UNCHANGED)
+    if (pair->verdict == CASE_UNCHANGED)
         return !pair->identical && changes_include(pair->changes, CHANGE_CODE);
     return *pair->explanation || pair->changes.count;
 }
 
 static const char *explain(Arena *arena, const ComparedCase *pair) {
-    const char *lead = *pair->explanation ? pair->explanation : finding_name(pair->finding);
+    const char *lead = *pair->explanation ? pair->explanation : case_verdict_name(pair->verdict);
     if (pair->changes.count == 0)
         return lead;
     return arena_format(arena, "%s (%s)", lead, changes_format(arena, pair->changes));
@@ -114,14 +115,15 @@ static const char *outcome_word(const SuiteComparison *comparison) {
 
 void comparison_write_text(const SuiteComparison *comparison, Text *out) {
     Arena *arena = out->arena;
-    Table table = tabulate(arena, comparison, FINDING_WRONG, FINDING_UNCHANGED);
+    Table table = tabulate(arena, comparison, CASE_WRONG, CASE_UNCHANGED);
     table_write_text(&table, out);
     const char *gap = "\n";
     for (int i = 0; i < comparison->cases.count; i++) {
         const ComparedCase *pair = &comparison->cases.items[i];
         if (!needs_words(pair))
             continue;
-        text_format(out, "%s%s: %s\n", gap, escape_terminal(arena, run_title(arena, pair->either)),
+        text_format(out, "%s%s: %s\n", gap,
+                    escape_terminal(arena, format_case(arena, pair->either)),
                     escape_terminal(arena, explain(arena, pair)));
         gap = "";
     }
@@ -135,20 +137,20 @@ void comparison_write_markdown(const SuiteComparison *comparison, Text *out) {
     Arena *arena = out->arena;
     text_format(out, "## Kernel performance %s: %s\n\n", outcome_word(comparison),
                 comparison_summary(arena, comparison));
-    Table changed = tabulate(arena, comparison, FINDING_WRONG, FINDING_NEW);
+    Table changed = tabulate(arena, comparison, CASE_WRONG, CASE_NEW);
     table_write_markdown(&changed, out);
     text_append(out, "\n");
     for (int i = 0; i < comparison->cases.count; i++) {
         const ComparedCase *pair = &comparison->cases.items[i];
         if (needs_words(pair))
             text_format(out, "- **%s**: %s\n",
-                        escape_markdown(arena, run_title(arena, pair->either)),
+                        escape_markdown(arena, format_case(arena, pair->either)),
                         escape_markdown(arena, explain(arena, pair)));
     }
-    if (comparison->counts[FINDING_UNCHANGED]) {
-        Table unchanged = tabulate(arena, comparison, FINDING_UNCHANGED, FINDING_UNCHANGED);
+    if (comparison->counts[CASE_UNCHANGED]) {
+        Table unchanged = tabulate(arena, comparison, CASE_UNCHANGED, CASE_UNCHANGED);
         text_format(out, "\n<details><summary>%d unchanged</summary>\n\n",
-                    comparison->counts[FINDING_UNCHANGED]);
+                    comparison->counts[CASE_UNCHANGED]);
         table_write_markdown(&unchanged, out);
         text_append(out, "\n</details>\n");
     }
@@ -161,9 +163,9 @@ static void write_case_card(const ComparedCase *pair, Text *out) {
     static const Column change_columns[] = {
         {"Changed", COLUMN_TEXT}, {"Base", COLUMN_SETTINGS}, {"Head", COLUMN_SETTINGS}};
     Arena *arena = out->arena;
-    const char *name = finding_name(pair->finding);
+    const char *name = case_verdict_name(pair->verdict);
     text_format(out, "<div class=\"card\"><h3><span class=\"badge %s\">%s</span> %s</h3><p>%s</p>",
-                name, name, escape_markup(arena, run_title(arena, pair->either)),
+                name, name, escape_markup(arena, format_case(arena, pair->either)),
                 escape_markup(arena, pair->explanation));
     Table table = TABLE(arena, change_columns);
     for (int i = 0; i < pair->changes.count; i++)
@@ -186,7 +188,7 @@ void comparison_write_html(const SuiteComparison *comparison, Text *out) {
     for (int i = 0; i < comparison->notes.count; i++)
         text_format(out, "<p class=\"note\">%s</p>\n", comparison->notes.items[i]);
     text_append(out, "<h2>Cases</h2><div class=\"card\">");
-    Table table = tabulate(arena, comparison, FINDING_WRONG, FINDING_UNCHANGED);
+    Table table = tabulate(arena, comparison, CASE_WRONG, CASE_UNCHANGED);
     table_write_html(&table, out);
     text_append(out, "</div>\n");
     Text cards = {.arena = arena};

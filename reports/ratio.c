@@ -1,7 +1,6 @@
 #include "reports/ratio.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { FEWEST_PROCESSES = 3, ASSUMED_FREEDOM = 300 };
 
@@ -26,18 +25,17 @@ Estimate ratio_pool(const double *times_us, int count) {
 
 static Estimate estimate_side(const Run *run) {
     Estimate estimate;
-    if (run->process_count >= FEWEST_PROCESSES) {
-        estimate = ratio_pool(run->process_us, run->process_count);
+    if (run->bench.processes.count >= FEWEST_PROCESSES) {
+        estimate = ratio_pool(run->bench.processes.times_us, run->bench.processes.count);
     } else {
-        const char *target = field_text(run->json, "target");
-        bool gpu = !target || strcmp(target, "cuda") == 0;
-        double low = field_number(run->winner, "low_us");
-        double high = field_number(run->winner, "high_us");
+        bool gpu = !*run->target || run_is_on_gpu(run);
+        double low = run->winner->time.low_us;
+        double high = run->winner->time.high_us;
         double within = low > 0 && high > low ? log(high / low) / (2 * 1.96) : 0;
         estimate.standard_error = hypot(within, gpu ? assumed_gpu_noise : assumed_cpu_noise);
         estimate.freedom = ASSUMED_FREEDOM;
     }
-    estimate.mean = log(run->time_us);
+    estimate.mean = log(run_time_us(run));
     return estimate;
 }
 
@@ -53,17 +51,19 @@ static Shift classify(const Ratio *ratio, double threshold) {
 }
 
 Ratio ratio_estimate(const Run *base, const Run *head, RatioOptions options) {
-    bool measured =
-        base->process_count >= FEWEST_PROCESSES && head->process_count >= FEWEST_PROCESSES;
-    Estimate gap = measured && options.paired && base->process_count == head->process_count
-                       ? pool_logarithms(head->process_us, base->process_us, head->process_count)
-                       : statistics_difference(estimate_side(head), estimate_side(base));
+    bool measured = base->bench.processes.count >= FEWEST_PROCESSES &&
+                    head->bench.processes.count >= FEWEST_PROCESSES;
+    Estimate gap =
+        measured && options.paired && base->bench.processes.count == head->bench.processes.count
+            ? pool_logarithms(head->bench.processes.times_us, base->bench.processes.times_us,
+                              head->bench.processes.count)
+            : statistics_difference(estimate_side(head), estimate_side(base));
     Interval bounds = statistics_interval(gap, options.tail);
     enum { WIDEST = 20 }; // keeps the ends finite
     Ratio ratio = {.ratio = exp(gap.mean),
                    .interval = {exp(fmax(bounds.low, gap.mean - WIDEST)),
                                 exp(fmin(bounds.high, gap.mean + WIDEST))},
                    .noise_assumed = !measured};
-    ratio.shift = classify(&ratio, fmax(options.threshold, smallest_shift_us / base->time_us));
+    ratio.shift = classify(&ratio, fmax(options.threshold, smallest_shift_us / run_time_us(base)));
     return ratio;
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/statistics.h"
-#include "reports/runs.h"
+#include "reports/format.h"
 
 typedef enum { SHIFT_NONE, SHIFT_FASTER, SHIFT_SLOWER, SHIFT_UNCLEAR } Shift;
 

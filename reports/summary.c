@@ -48,23 +48,23 @@ static int position_of(json_t *index, const char *key, int next) {
 }
 
 static void sort_candidates(Arena *arena, CaseSummary *summary) {
-    const json_t *candidates = summary->searched->candidates;
+    RunCandidates candidates = summary->searched->candidates;
     json_t *index = json_object();
-    for (size_t i = 0; i < json_array_size(candidates); i++) {
-        const json_t *candidate = json_array_get(candidates, i);
-        const char *status = field_text(candidate, "status");
-        double time_us = field_number(candidate, "time_us");
-        if (strcmp(status, "ok") == 0) {
+    for (int i = 0; i < candidates.count; i++) {
+        const RunCandidate *candidate = &candidates.items[i];
+        Verdict verdict = candidate->verdict;
+        double time_us = candidate->time.time_us;
+        if (verdict.status == STATUS_OK) {
             if (time_us > 0)
                 LIST_PUSH(arena, &summary->timed, (TimedCandidate){candidate, time_us});
             continue;
         }
-        const char *cause = field_text(candidate, field(candidate, "cause") ? "cause" : "reason");
+        const char *cause = verdict.cause ? verdict.cause : verdict.reason;
         cause = cause ? cause : "";
-        int at = position_of(index, arena_format(arena, "%s %s", status, cause),
+        int at = position_of(index, arena_format(arena, "%s %s", candidate->status_name, cause),
                              summary->rejections.count);
         if (at == summary->rejections.count)
-            LIST_PUSH(arena, &summary->rejections, (Rejection){status, cause, 0, candidate});
+            LIST_PUSH(arena, &summary->rejections, (Rejection){cause, 0, candidate});
         summary->rejections.items[at].count++;
     }
     json_decref(index);
@@ -81,7 +81,7 @@ static Effect find_effect(Arena *arena, const CaseSummary *summary, const char *
     for (int i = 0; i < summary->timed.count; i++) {
         const TimedCandidate *timed = &summary->timed.items[i];
         const char *value =
-            format_value(&scratch, json_object_get(field(timed->candidate, "config"), tunable));
+            format_value(&scratch, json_object_get(timed->candidate->config, tunable));
         level_of[i] = position_of(index, value, effect.levels.count);
         if (level_of[i] == effect.levels.count)
             LIST_PUSH(arena, &effect.levels,
@@ -106,7 +106,7 @@ static Effect find_effect(Arena *arena, const CaseSummary *summary, const char *
 static void find_effects(Arena *arena, CaseSummary *summary) {
     json_t *tunables = json_object();
     for (int i = 0; i < summary->timed.count; i++)
-        json_object_update_missing(tunables, field(summary->timed.items[i].candidate, "config"));
+        json_object_update_missing(tunables, summary->timed.items[i].candidate->config);
     for (void *at = json_object_iter(tunables); at; at = json_object_iter_next(tunables, at)) {
         Effect effect = find_effect(arena, summary, arena_string(arena, json_object_iter_key(at)));
         if (effect.levels.count > 1)
@@ -124,8 +124,8 @@ static const Run *typical_run(const CaseSummary *summary, int first, int end) {
     for (int i = first; i < end; i++) {
         int faster = 0;
         for (int other = first; other < end; other++)
-            faster += history[other]->time_us < history[i]->time_us ||
-                      (history[other]->time_us == history[i]->time_us && other < i);
+            faster += run_time_us(history[other]) < run_time_us(history[i]) ||
+                      (run_time_us(history[other]) == run_time_us(history[i]) && other < i);
         if (faster == (end - first) / 2)
             return history[i];
     }
@@ -143,74 +143,83 @@ static void find_steps(Arena *arena, CaseSummary *summary) {
         if (i + 1 < summary->history.count &&
             ratio_estimate(level, history[i + 1], step_options).shift != ratio.shift)
             continue;
-        LIST_PUSH(arena, &summary->steps, (Step){i, level->time_us, ratio.ratio});
+        LIST_PUSH(arena, &summary->steps, (Step){i, run_time_us(level), ratio.ratio});
         start = i;
     }
 }
 
 static void find_rates(CaseSummary *summary) {
     const Run *run = summary->latest;
-    if (run->time_us <= 0)
+    if (run_time_us(run) <= 0)
         return;
-    double flops = fmax(field_number(run->json, "flops"), 0);
-    double bytes = fmax(field_number(run->json, "bytes"), 0);
-    summary->flops_per_second = flops / run->time_us * 1e6;
-    summary->bytes_per_second = bytes / run->time_us * 1e6;
-    bytes = bytes > 0 ? bytes : field_number(run->json, "tensor_bytes");
+    double flops = fmax(run->flops, 0);
+    double bytes = fmax(run->bytes, 0);
+    summary->flops_per_second = flops / run_time_us(run) * 1e6;
+    summary->bytes_per_second = bytes / run_time_us(run) * 1e6;
+    bytes = bytes > 0 ? bytes : run->tensor_bytes;
     summary->flops_per_byte = bytes > 0 ? flops / bytes : 0;
 }
 
 static int compare_dates(const void *left, const void *right) {
-    const Run *first = *(const Run *const *)left;
-    const Run *second = *(const Run *const *)right;
-    int order = strcmp(first->date, second->date);
+    Run *const *first = *(Run *const *const *)left, *const *second = *(Run *const *const *)right;
+    int order = strcmp((*first)->date, (*second)->date);
     return order ? order : (first > second) - (first < second);
 }
 
-static const Run **order_runs(Arena *arena, Runs runs) {
-    const Run **ordered = ARENA_ARRAY(arena, const Run *, runs.count);
+// Pointers to the items of `runs`, so that those of one date keep their order.
+static Run ***order_runs(Arena *arena, Runs runs) {
+    Run ***ordered = ARENA_ARRAY(arena, Run **, runs.count);
     bool dated = true;
     for (int i = 0; i < runs.count; i++) {
         ordered[i] = &runs.items[i];
-        dated &= runs.items[i].date != NULL;
+        dated &= runs.items[i]->date != NULL;
     }
     if (dated)
         qsort((void *)ordered, (size_t)runs.count, sizeof *ordered, compare_dates);
     return ordered;
 }
 
-// A new case goes after the others of its device.
-static CaseSummary *case_for(Arena *arena, Summary *summary, const Run *run) {
-    int place = summary->cases.count;
-    for (int i = 0; i < summary->cases.count; i++) {
-        const Run *known = summary->cases.items[i].latest;
-        if (strcmp(known->device, run->device) != 0)
+// Within a device, cases keep the order of the files, which is that of the specs, whenever each
+// was timed. Returns them by their keys.
+static HashMap list_cases(Arena *arena, Summary *summary) {
+    HashMap seen = {0}, by_device = {0}, cases = {0};
+    LIST(Runs *) devices = {0};
+    for (int i = 0; i < summary->runs.count; i++) {
+        Run *run = summary->runs.items[i];
+        if (hash_map_find(&seen, run->keys[MATCH_CASE_AND_DEVICE]))
             continue;
-        if (run_same_case(known, run))
-            return &summary->cases.items[i];
-        place = i + 1;
+        hash_map_put(arena, &seen, run->keys[MATCH_CASE_AND_DEVICE], run);
+        Hash device = hash_string((Hash){0}, run->device.name);
+        Runs *firsts = hash_map_find(&by_device, device);
+        if (!firsts) {
+            LIST_PUSH(arena, &devices, firsts = ARENA_NEW(arena, Runs));
+            hash_map_put(arena, &by_device, device, firsts);
+        }
+        LIST_PUSH(arena, firsts, run);
     }
-    LIST_PUSH(arena, &summary->cases, (CaseSummary){0});
-    CaseSummary *added = &summary->cases.items[place];
-    memmove(added + 1, added, sizeof *added * (size_t)(summary->cases.count - 1 - place));
-    *added = (CaseSummary){.latest = run};
-    return added;
+    for (int device = 0; device < devices.count; device++)
+        for (int i = 0; i < devices.items[device]->count; i++)
+            LIST_PUSH(arena, &summary->cases,
+                      (CaseSummary){.latest = devices.items[device]->items[i]});
+    for (int i = 0; i < summary->cases.count; i++) {
+        CaseSummary *item = &summary->cases.items[i];
+        hash_map_put(arena, &cases, item->latest->keys[MATCH_CASE_AND_DEVICE], item);
+    }
+    return cases;
 }
 
 Summary summary_make(Arena *arena, Runs runs) {
     Summary summary = {.runs = runs};
-    // Cases keep the order of the files, which is that of the specs, whenever each was timed.
-    for (int i = 0; i < runs.count; i++)
-        case_for(arena, &summary, &runs.items[i]);
-    const Run **ordered = order_runs(arena, runs);
+    HashMap cases = list_cases(arena, &summary);
+    Run ***ordered = order_runs(arena, runs);
     for (int i = 0; i < runs.count; i++) {
-        CaseSummary *item = case_for(arena, &summary, ordered[i]);
-        item->latest = ordered[i];
-        if (!item->searched || json_array_size(ordered[i]->candidates) > 1 ||
-            json_array_size(item->searched->candidates) <= 1)
-            item->searched = ordered[i];
-        if (ordered[i]->time_us > 0)
-            LIST_PUSH(arena, &item->history, ordered[i]);
+        const Run *run = *ordered[i];
+        CaseSummary *item = hash_map_find(&cases, run->keys[MATCH_CASE_AND_DEVICE]);
+        item->latest = run;
+        if (!item->searched || run->candidates.count > 1 || item->searched->candidates.count <= 1)
+            item->searched = run;
+        if (run_time_us(run) > 0)
+            LIST_PUSH(arena, &item->history, run);
     }
     for (int i = 0; i < summary.cases.count; i++) {
         sort_candidates(arena, &summary.cases.items[i]);
@@ -225,7 +234,7 @@ int summary_device_end(const Summary *summary, int first) {
     const CaseSummary *cases = summary->cases.items;
     int end = first;
     while (end < summary->cases.count &&
-           strcmp(cases[end].latest->device, cases[first].latest->device) == 0)
+           strcmp(cases[end].latest->device.name, cases[first].latest->device.name) == 0)
         end++;
     return end;
 }

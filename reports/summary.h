@@ -1,10 +1,10 @@
 // What a report says about a set of runs: for each case, its latest state and its history.
 #pragma once
 
-#include "reports/runs.h"
+#include "reports/format.h"
 
 typedef struct {
-    const json_t *candidate;
+    const RunCandidate *candidate;
     double time_us;
 } TimedCandidate;
 
@@ -23,10 +23,9 @@ typedef struct {
 } Effect;
 
 typedef struct {
-    const char *status;
     const char *cause;
     int count;
-    const json_t *example;
+    const RunCandidate *example; // all have its status
 } Rejection;
 
 // A lasting change of the winner's time.

@@ -4,8 +4,8 @@
 
 enum { REPORT_FORMAT = 1 };
 
-static const char *number_at(Arena *arena, const json_t *object, const char *key) {
-    const json_t *value = field(object, key);
+static const char *number_at(Arena *arena, const RunCandidate *candidate, CandidateField field) {
+    const json_t *value = candidate_field(candidate, field);
     return json_is_number(value) ? format_value(arena, value) : NULL;
 }
 
@@ -22,19 +22,21 @@ void summary_write_csv(const Summary *summary, Text *out) {
     Arena *arena = out->arena;
     Table table = TABLE(arena, columns);
     for (int index = 0; index < summary->runs.count; index++) {
-        const Run *run = &summary->runs.items[index];
-        size_t listed = json_array_size(run->candidates);
+        const Run *run = summary->runs.items[index];
+        const char *shape = format_settings(arena, run->shape);
+        int listed = run->candidates.count;
         // A file of winners alone lists no candidates.
-        for (size_t i = 0; i < listed + (run->winner && !run->winning_candidate); i++) {
-            const json_t *entry = i < listed ? json_array_get(run->candidates, i) : run->winner;
-            TABLE_ROW(&table, run->spec, run->shape, run->device, run->commit, run->date,
-                      format_settings(arena, field(entry, "config")),
-                      i < listed ? field_text(entry, "status") : "ok",
-                      i == listed || entry == run->winning_candidate ? "1" : "0",
-                      number_at(arena, entry, "time_us"), number_at(arena, entry, "low_us"),
-                      number_at(arena, entry, "high_us"), number_at(arena, entry, "registers"),
-                      number_at(arena, entry, "spill_bytes"),
-                      number_at(arena, entry, "shared_bytes"), field_text(entry, "reason"));
+        for (int i = 0; i < listed + (run->winner && !run->listed_winner); i++) {
+            const RunCandidate *entry = i < listed ? &run->candidates.items[i] : run->winner;
+            TABLE_ROW(&table, run->spec, shape, run->device.name, run->commit, run->date,
+                      format_settings(arena, entry->config), entry->status_name,
+                      i == listed || entry == run->listed_winner ? "1" : "0",
+                      number_at(arena, entry, CANDIDATE_TIME_US),
+                      number_at(arena, entry, CANDIDATE_LOW_US),
+                      number_at(arena, entry, CANDIDATE_HIGH_US),
+                      number_at(arena, entry, CANDIDATE_REGISTERS),
+                      number_at(arena, entry, CANDIDATE_SPILL_BYTES),
+                      number_at(arena, entry, CANDIDATE_SHARED_BYTES), entry->verdict.reason);
         }
     }
     table_write_csv(&table, out);
@@ -60,10 +62,10 @@ static json_t *rejections_to_json(const CaseSummary *item) {
     json_t *rejections = json_array();
     for (int i = 0; i < item->rejections.count; i++) {
         const Rejection *rejection = &item->rejections.items[i];
-        json_array_append_new(rejections,
-                              json_pack("{s:s, s:s, s:i, s:O}", "status", rejection->status,
-                                        "cause", rejection->cause, "count", rejection->count,
-                                        "example", rejection->example));
+        json_array_append_new(rejections, json_pack("{s:s, s:s, s:i, s:O}", "status",
+                                                    rejection->example->status_name, "cause",
+                                                    rejection->cause, "count", rejection->count,
+                                                    "example", rejection->example->stored));
     }
     return rejections;
 }
@@ -73,7 +75,7 @@ static json_t *history_to_json(const CaseSummary *item) {
     for (int i = 0; i < item->history.count; i++) {
         const Run *run = item->history.items[i];
         json_array_append_new(history, json_pack("{s:s?, s:s?, s:f}", "commit", run->commit, "date",
-                                                 run->date, "time_us", run->time_us));
+                                                 run->date, "time_us", run_time_us(run)));
     }
     for (int i = 0; i < item->steps.count; i++)
         json_object_set_new(json_array_get(history, (size_t)item->steps.items[i].index), "step",
@@ -93,11 +95,12 @@ void summary_write_json(const Summary *summary, Text *out) {
         json_array_append_new(
             cases,
             json_pack("{s:s, s:O, s:s, s:O?, s:o*, s:o*, s:O*, s:o, s:o, s:o}", "spec", run->spec,
-                      "shape", field(run->json, "shape"), "device", run->device, "winner",
-                      run->winner, "flops_per_second", rate_to_json(item->flops_per_second),
-                      "bytes_per_second", rate_to_json(item->bytes_per_second), "counters",
-                      field(run->json, "bench.counters"), "effects", effects_to_json(item),
-                      "rejections", rejections_to_json(item), "history", history_to_json(item)));
+                      "shape", run->shape, "device", run->device.name, "winner",
+                      run->winner ? run->winner->stored : NULL, "flops_per_second",
+                      rate_to_json(item->flops_per_second), "bytes_per_second",
+                      rate_to_json(item->bytes_per_second), "counters",
+                      run_field(run, RUN_COUNTERS), "effects", effects_to_json(item), "rejections",
+                      rejections_to_json(item), "history", history_to_json(item)));
     }
     format_json(json_pack("{s:i, s:o}", "format", REPORT_FORMAT, "cases", cases), 4, out);
 }

@@ -5,8 +5,6 @@
 #include "reports/summary.h"
 #include "reports/table.h"
 
-#include <string.h>
-
 enum { FASTEST_LISTED = 8, REJECTIONS_LISTED = 12, CASES_UNFOLDED = 1 };
 
 static const char *format_rate(Arena *arena, const CaseSummary *item) {
@@ -19,26 +17,26 @@ static const char *format_rate(Arena *arena, const CaseSummary *item) {
     return NULL;
 }
 
-static const char *format_count(Arena *arena, const json_t *object, const char *key) {
-    double count = field_number(object, key);
-    return count > 0 ? arena_format(arena, "%.0f", count) : NULL;
+static const char *format_count(Arena *arena, int count) {
+    return count > 0 ? arena_format(arena, "%d", count) : NULL;
 }
 
 static const char *format_correct(Arena *arena, const CaseSummary *item) {
-    int total = (int)json_array_size(item->searched->candidates);
+    int total = item->searched->candidates.count;
     int correct = total, pruned = 0; // one that was pruned is neither right nor wrong
     for (int i = 0; i < item->rejections.count; i++) {
         const Rejection *rejection = &item->rejections.items[i];
         correct -= rejection->count;
-        pruned += strcmp(rejection->status, "pruned") == 0 ? rejection->count : 0;
+        pruned += rejection->example->verdict.status == STATUS_PRUNED ? rejection->count : 0;
     }
     return total > 1 ? arena_format(arena, "%d of %d", correct, total - pruned) : NULL;
 }
 
 static const char *format_precision(Arena *arena, const Run *run) {
-    double width = field_number(run->winner, "high_us") - field_number(run->winner, "low_us");
-    return width > 0 && run->time_us > 0 ? arena_format(arena, "±%.1f%%", 50 * width / run->time_us)
-                                         : NULL;
+    double width = run->winner ? run->winner->time.high_us - run->winner->time.low_us : 0;
+    return width > 0 && run_time_us(run) > 0
+               ? arena_format(arena, "±%.1f%%", 50 * width / run_time_us(run))
+               : NULL;
 }
 
 static Table tabulate_winners(Arena *arena, const CaseSummary *cases, int count) {
@@ -49,11 +47,11 @@ static Table tabulate_winners(Arena *arena, const CaseSummary *cases, int count)
     Table table = TABLE(arena, columns);
     for (int i = 0; i < count; i++) {
         const Run *run = cases[i].latest;
-        TABLE_ROW(&table, arena_format(arena, "%d", i + 1), run_title(arena, run),
-                  run->winner ? run->config : "none", format_time(arena, run->time_us),
-                  format_precision(arena, run), format_rate(arena, &cases[i]),
-                  format_correct(arena, &cases[i]),
-                  json_array_size(field(run->json, "bench.stale")) ? "stale" : NULL);
+        TABLE_ROW(&table, arena_format(arena, "%d", i + 1), format_case(arena, run),
+                  run->winner ? format_winning_config(arena, run) : "none",
+                  format_time(arena, run_time_us(run)), format_precision(arena, run),
+                  format_rate(arena, &cases[i]), format_correct(arena, &cases[i]),
+                  run->bench.stale.count ? "stale" : NULL);
     }
     return table;
 }
@@ -62,18 +60,20 @@ static Table tabulate_counters(Arena *arena, const CaseSummary *cases, int count
     static const Column columns[] = {{"Case", COLUMN_SETTINGS},       {"DRAM read", COLUMN_NUMBER},
                                      {"DRAM written", COLUMN_NUMBER}, {"L2 hits", COLUMN_NUMBER},
                                      {"Tensor cores", COLUMN_NUMBER}, {"Occupancy", COLUMN_NUMBER}};
-    static const char *const keys[] = {"dram_read_bytes", "dram_written_bytes", "l2_hit_percent",
-                                       "tensor_core_percent", "occupancy_percent"};
+    static const RunField fields[] = {RUN_DRAM_READ_BYTES, RUN_DRAM_WRITTEN_BYTES,
+                                      RUN_L2_HIT_PERCENT, RUN_TENSOR_CORE_PERCENT,
+                                      RUN_OCCUPANCY_PERCENT};
     Table table = TABLE(arena, columns);
     for (int i = 0; i < count; i++) {
-        const json_t *counters = field(cases[i].latest->json, "bench.counters");
-        const char *cells[COUNT_OF(columns)] = {run_title(arena, cases[i].latest)};
-        for (int key = 0; key < COUNT_OF(keys); key++) {
-            double value = field_number(counters, keys[key]);
-            if (field(counters, keys[key]))
-                cells[key + 1] = strstr(keys[key], "bytes")
-                                     ? arena_format(arena, "%.1f MB", value / 1e6)
-                                     : arena_format(arena, "%.1f%%", value);
+        const json_t *counters = run_field(cases[i].latest, RUN_COUNTERS);
+        const char *cells[COUNT_OF(columns)] = {format_case(arena, cases[i].latest)};
+        for (int at = 0; at < COUNT_OF(fields); at++) {
+            const json_t *value = run_field(cases[i].latest, fields[at]);
+            bool bytes = fields[at] == RUN_DRAM_READ_BYTES || fields[at] == RUN_DRAM_WRITTEN_BYTES;
+            if (value)
+                cells[at + 1] = bytes
+                                    ? arena_format(arena, "%.1f MB", json_number_value(value) / 1e6)
+                                    : arena_format(arena, "%.1f%%", json_number_value(value));
         }
         if (counters)
             table_add_row(&table, cells);
@@ -92,10 +92,10 @@ static Table tabulate_steps(Arena *arena, const Summary *summary) {
         for (int index = 0; index < item->steps.count; index++) {
             Step step = item->steps.items[index];
             const Run *run = item->history.items[step.index];
-            TABLE_ROW(&table, step.ratio > 1 ? "slower" : "faster", run_title(arena, run),
-                      run->device, format_commit(arena, run->commit),
+            TABLE_ROW(&table, step.ratio > 1 ? "slower" : "faster", format_case(arena, run),
+                      run->device.name, format_commit(arena, run->commit),
                       run->date ? arena_format(arena, "%.10s", run->date) : NULL,
-                      format_time(arena, step.before_us), format_time(arena, run->time_us),
+                      format_time(arena, step.before_us), format_time(arena, run_time_us(run)),
                       format_change(arena, step.ratio));
         }
     }
@@ -111,12 +111,13 @@ static void add_rejections(Table *table, const CaseSummary *item, const char *ti
     int others = 0;
     for (int i = 0; i < item->rejections.count; i++) {
         const Rejection *rejection = &item->rejections.items[i];
-        const char *reason = field_text(rejection->example, "reason");
+        const char *reason = rejection->example->verdict.reason;
         if (i >= REJECTIONS_LISTED)
             others += rejection->count;
         else
-            TABLE_ROW(table, title, rejection->status, arena_format(arena, "%d", rejection->count),
-                      rejection->cause, format_settings(arena, field(rejection->example, "config")),
+            TABLE_ROW(table, title, rejection->example->status_name,
+                      arena_format(arena, "%d", rejection->count), rejection->cause,
+                      format_settings(arena, rejection->example->config),
                       reason == rejection->cause ? NULL : reason);
     }
     if (others)
@@ -144,7 +145,7 @@ static void write_plain(const Summary *summary, PlainStyle style, Text *out) {
     for (int first = 0, end; first < summary->cases.count; first = end) {
         end = summary_device_end(summary, first);
         const CaseSummary *cases = &summary->cases.items[first];
-        write_section(style, arena_format(arena, "Winners on %s", cases->latest->device),
+        write_section(style, arena_format(arena, "Winners on %s", cases->latest->device.name),
                       tabulate_winners(arena, cases, end - first), out);
         write_section(style, "Counters", tabulate_counters(arena, cases, end - first), out);
     }
@@ -152,7 +153,7 @@ static void write_plain(const Summary *summary, PlainStyle style, Text *out) {
     Table rejections = TABLE(arena, rejection_columns);
     for (int i = 0; i < summary->cases.count; i++)
         add_rejections(&rejections, &summary->cases.items[i],
-                       run_title(arena, summary->cases.items[i].latest));
+                       format_case(arena, summary->cases.items[i].latest));
     if (*style.heading_mark) // too wide for a terminal
         write_section(style, "Rejections", rejections, out);
     if (summary->cases.count == 0)
@@ -184,16 +185,15 @@ static Table tabulate_fastest(Arena *arena, const CaseSummary *item) {
                                      {"Standing", COLUMN_LABEL}};
     Table table = TABLE(arena, columns);
     for (int i = 0; i < item->timed.count && i < FASTEST_LISTED; i++) {
-        const json_t *candidate = item->timed.items[i].candidate;
+        const RunCandidate *candidate = item->timed.items[i].candidate;
         double time_us = item->timed.items[i].time_us;
-        const char *standing = json_is_true(field(candidate, "tied")) ? "tied" : NULL;
-        TABLE_ROW(&table, format_settings(arena, field(candidate, "config")),
-                  format_time(arena, time_us),
+        const char *tied = candidate->time.tied ? "tied" : NULL;
+        TABLE_ROW(&table, format_settings(arena, candidate->config), format_time(arena, time_us),
                   i ? format_change(arena, time_us / item->timed.items[0].time_us) : NULL,
-                  format_count(arena, candidate, "registers"),
-                  format_count(arena, candidate, "spill_bytes"),
-                  format_count(arena, candidate, "shared_bytes"),
-                  candidate == item->searched->winning_candidate ? "winner" : standing);
+                  format_count(arena, candidate->registers),
+                  format_count(arena, candidate->spill_bytes),
+                  format_count(arena, candidate->shared_bytes),
+                  candidate == item->searched->listed_winner ? "winner" : tied);
     }
     return table;
 }
@@ -202,12 +202,10 @@ static void write_case(const CaseSummary *item, bool unfolded, Text *out) {
     Arena *arena = out->arena;
     const Run *run = item->searched;
     text_format(out, "<details%s><summary><b>%s</b> <span class=\"note\">%s</span></summary>\n",
-                unfolded ? " open" : "", escape_markup(arena, run_title(arena, run)),
-                escape_markup(arena, run->device));
-    const json_t *notes = field(run->json, "notes");
-    for (size_t i = 0; i < json_array_size(notes); i++)
-        text_format(out, "<p class=\"note\">%s</p>",
-                    escape_markup(arena, format_value(arena, json_array_get(notes, i))));
+                unfolded ? " open" : "", escape_markup(arena, format_case(arena, run)),
+                escape_markup(arena, run->device.name));
+    for (int i = 0; i < run->notes.count; i++)
+        text_format(out, "<p class=\"note\">%s</p>", escape_markup(arena, run->notes.items[i]));
     text_append(out, "<div class=\"grid\">");
     chart_spread(item, out);
     for (int i = 0; i < item->effects.count; i++)
@@ -222,7 +220,7 @@ static void write_case(const CaseSummary *item, bool unfolded, Text *out) {
 
 static void write_device(const CaseSummary *cases, int count, Text *out) {
     Arena *arena = out->arena;
-    text_format(out, "<h2>Winners on %s</h2>", escape_markup(arena, cases->latest->device));
+    text_format(out, "<h2>Winners on %s</h2>", escape_markup(arena, cases->latest->device.name));
     write_table_between("<div class=\"card\">", tabulate_winners(arena, cases, count), "</div>",
                         out);
     write_table_between("<div class=\"card\"><h3>Counters</h3>",
@@ -248,7 +246,7 @@ static void write_history(const Summary *summary, Text *out) {
 void summary_write_html(const Summary *summary, Text *out) {
     size_t candidates = 0;
     for (int i = 0; i < summary->runs.count; i++)
-        candidates += json_array_size(summary->runs.items[i].candidates);
+        candidates += (size_t)summary->runs.items[i]->candidates.count;
     page_begin(out, "Tuning report");
     text_format(out,
                 "<h1>Tuning report</h1><p class=\"note\">Cases: %d. Runs: %d. Candidates: %zu.</p>",

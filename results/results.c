@@ -1,12 +1,10 @@
 #include "results/results.h"
 
 #include "base/file.h"
-#include "base/hash_map.h"
-#include "spec/spec.h"
+#include "results/stored.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -14,7 +12,10 @@
 
 enum { MAX_RESULTS_BYTES = 1 << 30, OPEN_DEPTH = 4 }; // a candidate to a line
 
-json_t *results_read(const char *path, Error *error) {
+static const size_t MAX_CHECKED_BYTES = (size_t)4 << 30; // reports take long histories
+
+// The caller owns the result.
+static json_t *read_document(const char *path, Error *error) {
     json_t *root = json_read_relaxed(path, MAX_RESULTS_BYTES, error);
     if (!root)
         return NULL;
@@ -31,22 +32,82 @@ json_t *results_read(const char *path, Error *error) {
     return NULL;
 }
 
+static void read_runs(RunStore *store, const json_t *document, Runs *runs) {
+    const json_t *list = json_object_get(document, "runs");
+    for (size_t i = 0; i < json_array_size(list); i++)
+        LIST_PUSH(&store->arena, runs, run_read(store, json_array_get(list, i)));
+}
+
+// Takes over `document`, and fails if it is NULL.
+static bool take_runs(RunStore *store, json_t *document, Runs *runs) {
+    TRY(document);
+    read_runs(store, document, runs);
+    json_decref(document);
+    return true;
+}
+
+bool results_read(RunStore *store, const char *path, Runs *runs, Error *error) {
+    return take_runs(store, read_document(path, error), runs);
+}
+
+bool results_parse_checked(RunStore *store, const json_t *document, Runs *runs, Error *error) {
+    if (!json_is_array(json_object_get(document, "runs")))
+        return fail(error, ERROR_INPUT,
+                    "runs: expected a list, as `strop tune` and `strop bench` write");
+    const json_t *format = json_object_get(document, "format");
+    const char *text = json_string_value(format);
+    if (json_number_value(format) != RESULTS_FORMAT)
+        return fail(error, ERROR_INPUT, "format: expected the number %d, found %s%s",
+                    RESULTS_FORMAT, text ? "the string " : "",
+                    text     ? text
+                    : format ? json_line(&store->arena, format)
+                             : "None");
+    Runs read = {0};
+    read_runs(store, document, &read);
+    TRY(runs_check(read, error));
+    for (int i = 0; i < read.count; i++)
+        LIST_PUSH(&store->arena, runs, read.items[i]);
+    return true;
+}
+
+bool results_read_checked(RunStore *store, const char *path, Runs *runs, Error *error) {
+    json_t *document = json_read_relaxed(path, MAX_CHECKED_BYTES, error);
+    TRY(document);
+    bool read = results_parse_checked(store, document, runs, error);
+    json_decref(document);
+    return read || fail_within(error, "%s", path);
+}
+
+// By its words rather than by parsing, so that damaged results are reported as such.
+bool results_are_in(const char *path) {
+    Arena scratch = {0};
+    Error ignored;
+    const char *text = file_read(&scratch, path, MAX_CHECKED_BYTES, NULL, &ignored);
+    bool found = text && strstr(text, "\"runs\"") && strstr(text, "\"format\"");
+    arena_release(&scratch);
+    return found;
+}
+
 bool results_is_kept(const char *path) {
     struct stat status;
     return stat(path, &status) != 0 || S_ISREG(status.st_mode);
 }
 
+static json_t *empty_document(void) {
+    return json_pack("{s:i, s:[]}", "format", RESULTS_FORMAT, "runs");
+}
+
 static json_t *read_if_present(const char *path, Error *error) {
     FileStamp stamp;
     if (!results_is_kept(path) || !file_stamp(path, &stamp) || stamp.bytes == 0)
-        return json_pack("{s:i, s:[]}", "format", RESULTS_FORMAT, "runs");
-    json_t *root = results_read(path, error);
+        return empty_document();
+    json_t *root = read_document(path, error);
     if (!root)
         fail_within(error, "--out names a file that strop will not overwrite");
     return root;
 }
 
-json_t *results_prepare(const char *path, Error *error) {
+bool results_prepare(RunStore *store, const char *path, Runs *runs, Error *error) {
     Arena arena = {0};
     const char *folder = path_folder(&arena, path);
     bool writable = folder_create(folder, error);
@@ -56,128 +117,94 @@ json_t *results_prepare(const char *path, Error *error) {
         writable = fail(error, ERROR_INPUT, "cannot write %s: %s", path, strerror(errno));
     arena_release(&arena);
     if (writable)
-        return read_if_present(path, error);
+        return take_runs(store, read_if_present(path, error), runs);
     error->kind = ERROR_INPUT;
-    fail_within(error, "--out");
-    return NULL;
+    return fail_within(error, "--out");
 }
 
-Hash results_hash(const json_t *value) {
-    char *sorted = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
-    Hash hash = hash_string((Hash){0}, sorted ? sorted : "");
-    free(sorted);
-    return hash;
+static void write_document(json_t *document, Runs runs, int open_depth, Text *out) {
+    json_t *list = json_array();
+    for (int i = 0; i < runs.count; i++)
+        json_array_append(list, runs.items[i]->stored);
+    json_object_set_new(document, "runs", list);
+    json_write(out, document, open_depth);
+    text_append(out, "\n");
 }
 
-Hash results_identity(const json_t *run) {
-    json_t *parts = json_pack("[s, s, O?, s, s, s]", json_get_string(run, "spec"),
-                              json_get_string(json_object_get(run, "kernel"), "function"),
-                              json_object_get(run, "shape"), json_get_string(run, "variant"),
-                              json_get_string(run, "target"),
-                              json_get_string(json_object_get(run, "device"), "name"));
-    Hash identity = results_hash(parts);
-    json_decref(parts);
-    return identity;
-}
-
-bool results_agree(const json_t *left, const json_t *right, const char *key) {
-    const json_t *first = json_object_get(left, key), *second = json_object_get(right, key);
-    return first == second || json_equal(first, second);
-}
-
-const char *results_literals(Arena *arena, const json_t *object) {
-    Arguments literals = {0};
-    Error ignored;
-    return literals_from_json(arena, object, &literals, &ignored) ? literals_format(arena, literals)
-                                                                  : "";
-}
-
-const char *results_title(Arena *arena, const json_t *run) {
-    const char *shape = results_literals(arena, json_object_get(run, "shape"));
-    return arena_format(arena, "%s%s%s", json_get_string(run, "spec"), *shape ? " " : "", shape);
+void results_write(Runs runs, int open_depth, Text *out) {
+    json_t *document = empty_document();
+    write_document(document, runs, open_depth, out);
+    json_decref(document);
 }
 
 bool results_edit(const char *path, ResultsEditor *edit, const void *context, int open_depth,
                   Error *error) {
-    Arena arena = {0};
+    RunStore store = {0};
+    Arena *arena = &store.arena;
     // The file itself is replaced, so the lock is on its folder. Not every file system has locks.
-    int lock = open(path_folder(&arena, path_absolute(&arena, path)), O_RDONLY | O_CLOEXEC);
+    int lock = open(path_folder(arena, path_absolute(arena, path)), O_RDONLY | O_CLOEXEC);
     while (lock >= 0 && flock(lock, LOCK_EX) != 0 && errno == EINTR)
         continue;
     json_t *root = read_if_present(path, error);
     bool written = false;
     if (root) {
-        json_object_set_new(root, "runs", edit(&arena, json_object_get(root, "runs"), context));
-        Text text = {.arena = &arena};
-        json_write(&text, root, open_depth);
-        text_append(&text, "\n");
+        Runs old = {0};
+        Text text = {.arena = arena};
+        read_runs(&store, root, &old);
+        write_document(root, edit(&store, old, context), open_depth, &text);
         written = file_write_durably(path, text.data, text.length, error);
     }
     if (lock >= 0)
         close(lock);
     json_decref(root);
-    arena_release(&arena);
+    run_store_release(&store);
     return written;
 }
 
-// A run that was kept from a winners file lists only its winner, so the run that it was made from
-// stays.
-static bool abridges(const json_t *run, const json_t *old) {
-    const json_t *winner = json_object_get(run, "winner"), *before = json_object_get(old, "winner");
-    return json_object_get(run, "unchanged") && results_agree(run, old, "fingerprint") &&
-           results_agree(run, old, "shard") && results_agree(winner, before, "config") &&
-           results_agree(winner, before, "binary_hash");
+// A run that was kept from a winners file lists only its winner, so the full run that it was made
+// from stays.
+static bool abridges(const Run *run, const Run *old) {
+    return run->unchanged && run->winner && old->winner &&
+           strcmp(run->fingerprint, old->fingerprint) == 0 &&
+           stored_agree(run->stored, old->stored, "shard") &&
+           json_equal(run->winner->config, old->winner->config) &&
+           stored_agree(run->winner->stored, old->winner->stored, "binary_hash");
 }
 
 // The new runs take the places of those that they replace, in their own order: an interrupted tune
 // saves its cases as they finish, and the file must still end up in the order of the specs.
-static json_t *merge_runs(Arena *arena, const json_t *old, const void *runs) {
+static Runs merge_runs(RunStore *store, Runs old, const void *context) {
+    const Runs *runs = context;
+    Arena *arena = &store->arena;
     HashMap places = {0};
-    LIST(json_t **) incoming = {0};
-    for (size_t i = 0; i < json_array_size(runs); i++) {
-        Hash identity = results_identity(json_array_get(runs, i));
-        json_t **place = hash_map_find(&places, identity);
+    LIST(Run **) incoming = {0};
+    for (int i = 0; i < runs->count; i++) {
+        Hash identity = runs->items[i]->keys[MATCH_IDENTITY];
+        Run **place = hash_map_find(&places, identity);
         if (!place) {
-            LIST_PUSH(arena, &incoming, place = ARENA_NEW(arena, json_t *));
+            LIST_PUSH(arena, &incoming, place = ARENA_NEW(arena, Run *));
             hash_map_put(arena, &places, identity, (void *)place);
         }
-        *place = json_array_get(runs, i);
+        *place = runs->items[i];
     }
-    for (size_t i = 0; i < json_array_size(old); i++) {
-        json_t **place = hash_map_find(&places, results_identity(json_array_get(old, i)));
-        if (place && abridges(*place, json_array_get(old, i)))
-            *place = json_array_get(old, i);
+    for (int i = 0; i < old.count; i++) {
+        Run **place = hash_map_find(&places, old.items[i]->keys[MATCH_IDENTITY]);
+        if (place && abridges(*place, old.items[i]))
+            *place = old.items[i];
     }
-    json_t *merged = json_array();
+    Runs merged = {0};
     int next = 0;
-    for (size_t i = 0; i < json_array_size(old); i++) {
-        if (!hash_map_find(&places, results_identity(json_array_get(old, i))))
-            json_array_append(merged, json_array_get(old, i));
+    for (int i = 0; i < old.count; i++) {
+        if (!hash_map_find(&places, old.items[i]->keys[MATCH_IDENTITY]))
+            LIST_PUSH(arena, &merged, old.items[i]);
         else if (next < incoming.count)
-            json_array_append(merged, *incoming.items[next++]);
+            LIST_PUSH(arena, &merged, *incoming.items[next++]);
     }
     while (next < incoming.count)
-        json_array_append(merged, *incoming.items[next++]);
+        LIST_PUSH(arena, &merged, *incoming.items[next++]);
     return merged;
 }
 
-bool results_merge(const char *path, const json_t *runs, Error *error) {
-    return results_edit(path, merge_runs, runs, OPEN_DEPTH, error);
-}
-
-json_t *results_tally(const json_t *run) {
-    static const char *const statuses[] = {"ok",      "pruned", "compile_error", "crash",
-                                           "timeout", "fault",  "wrong",         "disputed"};
-    const json_t *candidates = json_object_get(run, "candidates");
-    if (json_is_object(json_object_get(run, "verdicts")))
-        return json_copy(json_object_get(run, "verdicts"));
-    json_t *tally = json_object();
-    for (int i = 0; i < COUNT_OF(statuses); i++) {
-        int count = 0;
-        for (size_t j = 0; j < json_array_size(candidates); j++)
-            count += !strcmp(json_get_string(json_array_get(candidates, j), "status"), statuses[i]);
-        if (count || i == 0)
-            json_object_set_new(tally, statuses[i], json_integer(count));
-    }
-    return tally;
+bool results_merge(const char *path, Runs runs, Error *error) {
+    return results_edit(path, merge_runs, &runs, OPEN_DEPTH, error);
 }

@@ -1,37 +1,34 @@
 // The results file: {"format": 1, "runs": [...]}.
+//
+// The functions that read append to `runs`, which grows in the store's arena.
 #pragma once
 
-#include "base/hash.h"
-#include "base/json.h"
+#include "results/run.h"
 
 enum { RESULTS_FORMAT = 1 };
 
-// Refuses a file that holds anything else, or a newer format. The caller owns the result.
-MUST_CHECK json_t *results_read(const char *path, Error *error);
-// The same, but a file that is absent or empty has no runs. Fails now if it could not be written.
-MUST_CHECK json_t *results_prepare(const char *path, Error *error);
+// Refuses a file that holds anything else, or a newer format.
+MUST_CHECK bool results_read(RunStore *store, const char *path, Runs *runs, Error *error);
+// The same, and every run must pass `runs_check`.
+MUST_CHECK bool results_read_checked(RunStore *store, const char *path, Runs *runs, Error *error);
+MUST_CHECK bool results_parse_checked(RunStore *store, const json_t *document, Runs *runs,
+                                      Error *error);
+// As `results_read`, but a file that is absent or empty has no runs. Fails now if it could not be
+// written.
+MUST_CHECK bool results_prepare(RunStore *store, const char *path, Runs *runs, Error *error);
 
+// Whether a file holds results, as opposed to a spec or anything else.
+bool results_are_in(const char *path);
 // False for a device or a pipe, which is written once and never read.
 bool results_is_kept(const char *path);
 
-// Runs with the same identity are the same case on the same kind of device.
-Hash results_identity(const json_t *run);
-Hash results_hash(const json_t *value); // whatever the order of its keys
-// Whether two objects have the same value under the key, or neither has one.
-bool results_agree(const json_t *left, const json_t *right, const char *key);
-// {"ok": 100, "pruned": 20}. The caller owns it.
-json_t *results_tally(const json_t *run);
-
-// "matmul M=64,N=64"
-const char *results_title(Arena *arena, const json_t *run);
-// A run's shape or a candidate's config, as the command line takes it.
-const char *results_literals(Arena *arena, const json_t *object);
+// A whole file of these runs. `open_depth` is as for `json_write`.
+void results_write(Runs runs, int open_depth, Text *out);
 
 // Each run replaces the file's run of the same identity, or is appended. Other runs and unknown
 // fields stay. Atomic, and safe while other tuners do the same.
-MUST_CHECK bool results_merge(const char *path, const json_t *runs, Error *error);
-// The same for any change. The editor returns a new list of runs, and `open_depth` is as for
-// `json_write`.
-typedef json_t *ResultsEditor(Arena *arena, const json_t *runs, const void *context);
+MUST_CHECK bool results_merge(const char *path, Runs runs, Error *error);
+// The same for any change: the editor returns the runs that the file is to have.
+typedef Runs ResultsEditor(RunStore *store, Runs old, const void *context);
 MUST_CHECK bool results_edit(const char *path, ResultsEditor *edit, const void *context,
                              int open_depth, Error *error);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #define X(status, name) [status] = (name),
-static const char *const NAMES[] = {STATUSES(X)};
+static const char *const NAMES[] = {[STATUS_UNKNOWN] = "unknown", STATUSES(X)};
 #undef X
 
 const char *status_name(Status status) {

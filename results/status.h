@@ -15,7 +15,8 @@
     X(STATUS_DISPUTED, "disputed")
 
 #define X(status, name) status,
-typedef enum { STATUSES(X) STATUS_COUNT } Status;
+// STATUS_UNKNOWN is only ever read, from a file that a later strop wrote.
+typedef enum { STATUSES(X) STATUS_COUNT, STATUS_UNKNOWN = STATUS_COUNT } Status;
 #undef X
 
 const char *status_name(Status status);

@@ -1,8 +1,9 @@
-// The fields of a run that say what was measured, where and with what.
+// Begins a run with what the tuner knows of the machine and its compilers.
 #pragma once
 
 #include "builder/toolchain.h"
 #include "launcher/device.h"
+#include "results/record.h"
 
 typedef struct {
     const Target *target;
@@ -10,20 +11,10 @@ typedef struct {
     Toolchain toolchain;
 } RunSite;
 
-// `commit` may be NULL. The caller owns the result.
-json_t *run_header(const Case *tuned, const RunSite *site, const char *commit);
-
-// A run's `compiler` is that of its winner. One that tried several lists them in `compilers`.
-void run_set_compiler(json_t *run, const RunSite *site, CompilerKind kind);
-CompilerKind run_compiler(const json_t *run);
-// The entry of `compilers` with that name, else `compiler`.
-const json_t *run_find_compiler(const json_t *run, const char *name);
-
-// Tells apart two shapes that differ only in their own `args`; NULL for one that has none.
-json_t *run_variant(const Case *tuned);
+// `name` is the spec's, as it is to be recorded. `commit` may be NULL.
+Run *run_site_begin(const RunSite *site, RunStore *store, const Case *tuned, const char *name,
+                    const char *commit);
+// A run's compiler is that of its winner.
+void run_site_set_compiler(const RunSite *site, Run *run, CompilerKind kind);
 const char *run_device_name(Arena *arena, const RunSite *site);
-// More fields for "device". The caller owns the result.
-json_t *run_health(const DeviceHealth *health);
-// Names the binary that was verified, for "winner".
-json_t *run_binary_hash(const KernelImage *image);
-json_t *run_date(void); // now
+RunHealth run_health(const DeviceHealth *health); // not known, for NULL

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "builder/service.h"
+#include "results/run.h"
 #include "runner/runner.h"
 #include "tuner/search/search.h"
 
@@ -37,8 +38,7 @@ typedef struct {
     void (*started)(void *context, const Target *target, const char *device_name);
     void (*progressed)(void *context, const TuneProgress *progress);
     // Once for each case. `error` is set, and `run` is NULL, if it could not be tuned at all.
-    void (*finished)(void *context, const json_t *run, const TuneTimeline *timeline,
-                     const Error *error);
+    void (*finished)(void *context, Run *run, const TuneTimeline *timeline, const Error *error);
     void (*warned)(void *context, const char *warning);
 } TuneObserver;
 
@@ -56,7 +56,8 @@ typedef struct {
     int rounds;           // times every candidate this often instead of racing them
     bool fresh;           // ignores the journals
     int shard, shard_count;
-    const json_t *earlier_runs; // their winners are the incumbents, and guide searches
+    RunStore *store;   // takes the new runs; it has no default
+    Runs earlier_runs; // their winners are the incumbents, and guide searches
     // Gives each run a fingerprint, and keeps an earlier run that still holds instead of tuning.
     bool keeps_unchanged;
     int max_variants;    // the most configs that may win among the cases of one spec
@@ -65,7 +66,7 @@ typedef struct {
 } TuneOptions;
 
 typedef struct {
-    json_t *runs; // of the finished cases, in the order of the specs; the caller owns it
+    Runs runs; // of the finished cases, in the order of the specs
     TuneProgress progress;
     bool stopped;
 } TuneOutcome;

@@ -83,3 +83,10 @@ Hash cubin_hash_code(Hash hash, const KernelImage *image) {
     }
     return hash;
 }
+
+const char *cubin_binary_hash(Arena *arena, const KernelImage *image) {
+    Hash hash = {0};
+    for (int i = 0; i <= image->later_count; i++)
+        hash = cubin_hash_code(hash, image_step(image, i));
+    return arena_format(arena, "%016llx", (unsigned long long)hash.low);
+}

@@ -11,3 +11,5 @@ void cubin_read_resources(KernelImage *image);
 // Adds the binary of one step to a hash. Triton's cubins record their source's path and date, so
 // one from another compiler counts without its line numbers.
 Hash cubin_hash_code(Hash hash, const KernelImage *image);
+// The same for all steps, as a winner's `binary_hash` names what was verified.
+const char *cubin_binary_hash(Arena *arena, const KernelImage *image);

@@ -1,7 +1,6 @@
 #include "cli/shared/display.h"
 
 #include "base/clock.h"
-#include "results/results.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -11,12 +10,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { RUNNERS_UP = 2, SECONDS_BETWEEN_PLAIN_LINES = 10 };
+enum { OTHERS_LISTED = 2, SECONDS_BETWEEN_PLAIN_LINES = 10 };
 
 Display display_create(Arena *arena, TuneDepth depth) {
     const char *terminal = getenv("TERM");
     bool live = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
-    return (Display){.arena = arena, .depth = depth, .live = live, .spoke = clock_now()};
+    return (Display){.arena = arena, .depth = depth, .live = live, .last_printed = clock_now()};
 }
 
 void display_erase(Display *display) {
@@ -32,7 +31,7 @@ void display_say(Display *display, const char *format, ...) {
     vfprintf(stderr, format, values);
     va_end(values);
     fputc('\n', stderr);
-    display->spoke = clock_now();
+    display->last_printed = clock_now();
 }
 
 void display_progress(Display *display, const TuneProgress *progress) {
@@ -45,52 +44,45 @@ void display_progress(Display *display, const TuneProgress *progress) {
         ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
         fprintf(stderr, "\r%.*s\033[K", size.ws_col ? size.ws_col - 1 : (int)sizeof line, line);
         display->drawn = true;
-    } else if (clock_now() > display->spoke + SECONDS_BETWEEN_PLAIN_LINES) {
+    } else if (clock_now() > display->last_printed + SECONDS_BETWEEN_PLAIN_LINES) {
         display_say(display, "%s", line);
     }
 }
 
-static const char *config_of(Arena *arena, const json_t *candidate) {
-    const char *config = results_literals(arena, json_object_get(candidate, "config"));
+static const char *config_of(Arena *arena, const RunCandidate *candidate) {
+    const char *config = run_literals(arena, candidate->config);
     return *config ? config : "(no tunables)";
 }
 
 // "100 ok, 20 pruned"
-static const char *tally(Arena *arena, const json_t *run) {
-    if (json_object_get(run, "unchanged"))
+static const char *tally(Arena *arena, const Run *run) {
+    if (run->unchanged)
         return "unchanged";
-    json_t *counts = results_tally(run), *count;
-    const char *status;
+    StatusCounts counts = run_tally(arena, run);
     Text text = {.arena = arena};
-    json_object_foreach(counts, status, count) {
-        text_format(&text, "%s%lld %s", text.length ? ", " : "", json_integer_value(count), status);
-    }
-    json_decref(counts);
-    long long unvisited = json_get_integer(json_object_get(run, "space"), "unvisited");
-    if (unvisited)
-        text_format(&text, ", %lld not tried", unvisited);
+    for (int i = 0; i < counts.count; i++)
+        text_format(&text, "%s%lld %s", i ? ", " : "", (long long)counts.items[i].count,
+                    counts.items[i].status_name);
+    if (run->unvisited)
+        text_format(&text, ", %lld not tried", (long long)run->unvisited);
     return text_string(&text);
 }
 
-void display_case(Display *display, const json_t *run, const TuneTimeline *timeline) {
+void display_case(Display *display, const Run *run, const TuneTimeline *timeline) {
     Arena arena = {0};
-    const char *title = arena_string(display->arena, results_title(&arena, run));
-    LIST_PUSH(display->arena, &display->cases, (DisplayedCase){title, *timeline});
-    const json_t *winner = json_object_get(run, "winner");
-    const char *time = json_is_object(winner)
-                           ? arena_format(&arena, "%.2f us; ", json_get_number(winner, "time_us"))
-                           : "";
+    const char *name = arena_string(display->arena, run_name(&arena, run));
+    LIST_PUSH(display->arena, &display->cases, (DisplayedCase){name, *timeline});
+    const char *time = run->winner ? arena_format(&arena, "%.2f us; ", run_time_us(run)) : "";
     if (!display->live)
-        display_say(display, "%.1f s: %s: %s%s", timeline->finished, title, time,
+        display_say(display, "%.1f s: %s: %s%s", timeline->finished, name, time,
                     tally(&arena, run));
     arena_release(&arena);
 }
 
 // ---- The closing table
 
-static const char *format_rate(Arena *arena, const json_t *run, double time_us) {
-    double flops = json_get_number(run, "flops") / time_us,
-           bytes = json_get_number(run, "bytes") / time_us;
+static const char *format_rate(Arena *arena, const Run *run, double time_us) {
+    double flops = run->flops / time_us, bytes = run->bytes / time_us;
     Text text = {.arena = arena};
     if (flops > 0)
         text_format(&text, "  %7.1f %s", flops >= 1e6 ? flops / 1e6 : flops / 1e3,
@@ -100,46 +92,45 @@ static const char *format_rate(Arena *arena, const json_t *run, double time_us) 
     return text_string(&text);
 }
 
-static void print_timed(Arena *arena, const json_t *run, const char *label, const json_t *entry) {
-    double time = json_get_number(entry, "time_us");
+static void print_timed(Arena *arena, const Run *run, const char *label,
+                        const RunCandidate *entry) {
+    double time = entry->time.time_us;
     printf("  %-7s %10.2f us%s  %s\n", label, time, format_rate(arena, run, time),
            config_of(arena, entry));
 }
 
 static int by_time(const void *left, const void *right) {
-    double first = json_get_number(*(json_t *const *)left, "time_us");
-    double second = json_get_number(*(json_t *const *)right, "time_us");
+    double first = (*(const RunCandidate *const *)left)->time.time_us;
+    double second = (*(const RunCandidate *const *)right)->time.time_us;
     return (first > second) - (first < second);
 }
 
-static void print_podium(Arena *arena, const json_t *run) {
-    const json_t *winner = json_object_get(run, "winner");
-    const json_t *candidates = json_object_get(run, "candidates");
-    const json_t *variants = json_object_get(run, "variants");
-    if (!json_is_object(winner)) {
-        puts(variants ? "  no winner: none of the variants serves this case" : "  no winner");
+static void print_fastest(Arena *arena, const Run *run) {
+    const RunVariants *variants = &run->variants;
+    if (!run->winner) {
+        puts(variants->limited ? "  no winner: none of the variants serves this case"
+                               : "  no winner");
         return;
     }
-    print_timed(arena, run, "winner", winner);
-    if (json_get_number(variants, "slowdown") > 1)
-        print_timed(arena, run, "fastest", json_object_get(variants, "fastest"));
-    if (variants)
+    print_timed(arena, run, "winner", run->winner);
+    if (variants->slowdown > 1 && variants->fastest)
+        print_timed(arena, run, "fastest", variants->fastest);
+    if (variants->limited)
         return;
-    LIST(const json_t *) others = {0};
-    for (size_t i = 0; i < json_array_size(candidates); i++) {
-        const json_t *entry = json_array_get(candidates, i);
-        if (json_object_get(entry, "time_us") &&
-            !json_equal(json_object_get(entry, "config"), json_object_get(winner, "config")))
+    LIST(const RunCandidate *) others = {0};
+    for (int i = 0; i < run->candidates.count; i++) {
+        const RunCandidate *entry = &run->candidates.items[i];
+        if (entry->timed && !json_equal(entry->config, run->winner->config))
             LIST_PUSH(arena, &others, entry);
     }
     if (others.count)
-        qsort((void *)others.items, (size_t)others.count, sizeof(json_t *), by_time);
+        qsort((void *)others.items, (size_t)others.count, sizeof(RunCandidate *), by_time);
     int more_tied = 0;
     for (int i = 0; i < others.count; i++) {
-        bool tied = json_is_true(json_object_get(others.items[i], "tied"));
-        if (i < RUNNERS_UP)
+        bool tied = others.items[i]->time.tied;
+        if (i < OTHERS_LISTED)
             print_timed(arena, run, tied ? "tied" : "next", others.items[i]);
-        more_tied += tied && i >= RUNNERS_UP;
+        more_tied += tied && i >= OTHERS_LISTED;
     }
     if (more_tied)
         printf("  and %d more tied with the winner\n", more_tied);
@@ -153,95 +144,97 @@ static void print_indented(int indent, const char *text) {
     }
 }
 
-// One example of each cause.
-static void print_rejections(Arena *arena, const json_t *run) {
-    const json_t *candidates = json_object_get(run, "candidates");
-    json_t *groups = json_object(), *group;
+// The rejected candidates of one status and cause.
+typedef struct {
     const char *heading;
-    for (size_t i = 0; i < json_array_size(candidates); i++) {
-        json_t *entry = json_array_get(candidates, i);
-        if (!json_object_get(entry, "reason"))
+    const RunCandidate *first;
+    int count;
+} RejectionGroup;
+
+static void print_rejections(Arena *arena, const Run *run) {
+    HashMap by_heading = {0};
+    LIST(RejectionGroup *) groups = {0};
+    for (int i = 0; i < run->candidates.count; i++) {
+        const RunCandidate *entry = &run->candidates.items[i];
+        if (!entry->verdict.reason)
             continue;
-        heading = arena_format(arena, "%s: %s", json_get_string(entry, "status"),
-                               json_get_string(entry, "cause"));
-        if (!json_object_get(groups, heading))
-            json_object_set_new(groups, heading, json_array());
-        json_array_append(json_object_get(groups, heading), entry);
+        const char *heading = arena_format(arena, "%s: %s", entry->status_name,
+                                           entry->verdict.cause ? entry->verdict.cause : "");
+        Hash key = hash_string((Hash){0}, heading);
+        RejectionGroup *group = hash_map_find(&by_heading, key);
+        if (!group) {
+            group = arena_copy(arena, &(RejectionGroup){heading, entry, 0}, sizeof *group);
+            hash_map_put(arena, &by_heading, key, group);
+            LIST_PUSH(arena, &groups, group);
+        }
+        group->count++;
     }
-    json_object_foreach(groups, heading, group) {
-        const json_t *first = json_array_get(group, 0);
-        printf("  %zu %s\n      %s%s\n", json_array_size(group), heading,
-               json_array_size(group) > 1 ? "such as " : "", config_of(arena, first));
-        print_indented(6, json_get_string(first, "reason"));
-        if (json_object_get(first, "reproducer"))
-            printf("      to repeat it: sh %s/repeat.sh\n", json_get_string(first, "reproducer"));
+    for (int i = 0; i < groups.count; i++) {
+        const RejectionGroup *group = groups.items[i];
+        printf("  %d %s\n      %s%s\n", group->count, group->heading,
+               group->count > 1 ? "such as " : "", config_of(arena, group->first));
+        print_indented(6, group->first->verdict.reason);
+        if (group->first->reproducer)
+            printf("      to repeat it: sh %s/repeat.sh\n", group->first->reproducer);
     }
-    json_decref(groups);
 }
 
-static void print_builds(Arena *arena, const json_t *run) {
-    const json_t *candidates = json_object_get(run, "candidates");
-    for (size_t i = 0; i < json_array_size(candidates); i++) {
-        const json_t *entry = json_array_get(candidates, i);
-        const char *reason = json_get_string(entry, "reason");
-        printf("  %s  %s", config_of(arena, entry), json_get_string(entry, "status"));
-        if (json_object_get(entry, "registers"))
-            printf(": %d registers, %d bytes spilled, %d bytes shared",
-                   (int)json_get_integer(entry, "registers"),
-                   (int)json_get_integer(entry, "spill_bytes"),
-                   (int)json_get_integer(entry, "shared_bytes"));
+static void print_builds(Arena *arena, const Run *run) {
+    for (int i = 0; i < run->candidates.count; i++) {
+        const RunCandidate *entry = &run->candidates.items[i];
+        const char *reason = entry->verdict.reason ? entry->verdict.reason : "";
+        printf("  %s  %s", config_of(arena, entry), entry->status_name);
+        if (entry->has_resources)
+            printf(": %d registers, %d bytes spilled, %d bytes shared", entry->registers,
+                   entry->spill_bytes, entry->shared_bytes);
         printf("%s%.*s\n", *reason ? ": " : "", (int)strcspn(reason, "\n"), reason);
     }
 }
 
-static void print_run(const Display *display, const json_t *run) {
+static void print_run(const Display *display, const Run *run) {
     Arena arena = {0};
-    printf("%s: %s\n", results_title(&arena, run), tally(&arena, run));
+    printf("%s: %s\n", run_name(&arena, run), tally(&arena, run));
     if (display->depth == TUNE_TIME)
-        print_podium(&arena, run);
+        print_fastest(&arena, run);
     if (display->depth == TUNE_COMPILE)
         print_builds(&arena, run);
     print_rejections(&arena, run);
-    const json_t *notes = json_object_get(run, "notes");
-    for (size_t i = 0; i < json_array_size(notes); i++)
-        printf("  note: %s\n", json_string_value(json_array_get(notes, i)));
+    for (int i = 0; i < run->notes.count; i++)
+        printf("  note: %s\n", run->notes.items[i]);
     putchar('\n');
     arena_release(&arena);
 }
 
 // "matmul: 2 variants for 18 of 18 cases; the worst slowdown is 3.1%, at M=64"
-static void print_variants(const json_t *runs, size_t first, size_t end) {
+static void print_variants(Runs runs, int first, int end) {
     json_t *configs = json_object();
-    const json_t *worst = NULL;
+    const Run *worst = NULL;
     double slowdown = 0;
     int served = 0;
     Arena arena = {0};
-    for (size_t i = first; i < end; i++) {
-        const json_t *run = json_array_get(runs, i);
-        double own = json_get_number(json_object_get(run, "variants"), "slowdown");
+    for (int i = first; i < end; i++) {
+        const Run *run = runs.items[i];
+        double own = run->winner ? run->variants.slowdown : 0;
         if (own > 0)
-            json_object_set_new(configs, config_of(&arena, json_object_get(run, "winner")),
-                                json_true());
+            json_object_set_new(configs, config_of(&arena, run->winner), json_true());
         served += own > 0;
         worst = own > slowdown ? run : worst;
         slowdown = fmax(slowdown, own);
     }
     if (worst)
-        printf("%s: %zu %s for %d of %zu cases; the worst slowdown is %.1f%%%s%s\n",
-               json_get_string(worst, "spec"), json_object_size(configs),
-               json_object_size(configs) == 1 ? "variant" : "variants", served, end - first,
-               (slowdown - 1) * 100, slowdown > 1 ? ", at " : "",
-               slowdown > 1 ? results_literals(&arena, json_object_get(worst, "shape")) : "");
-    if (worst && end == json_array_size(runs))
+        printf("%s: %zu %s for %d of %d cases; the worst slowdown is %.1f%%%s%s\n", worst->spec,
+               json_object_size(configs), json_object_size(configs) == 1 ? "variant" : "variants",
+               served, end - first, (slowdown - 1) * 100, slowdown > 1 ? ", at " : "",
+               slowdown > 1 ? run_literals(&arena, worst->shape) : "");
+    if (worst && end == runs.count)
         putchar('\n');
     json_decref(configs);
     arena_release(&arena);
 }
 
-static void print_all_variants(const json_t *runs) {
-    for (size_t first = 0, end = 0; first < json_array_size(runs); first = end) {
-        const json_t *spec = json_object_get(json_array_get(runs, first), "spec");
-        while (json_equal(json_object_get(json_array_get(runs, end), "spec"), spec))
+static void print_all_variants(Runs runs) {
+    for (int first = 0, end = 0; first < runs.count; first = end) {
+        while (end < runs.count && runs_match(runs.items[end], runs.items[first], MATCH_SPEC))
             end++;
         print_variants(runs, first, end);
     }
@@ -269,7 +262,7 @@ static void print_profile(const Display *display, const TuneProgress *progress) 
     for (int i = 0; i < display->cases.count; i++) {
         const TuneTimeline *at = &display->cases.items[i].timeline;
         printf("  %8.2f %9.2f %8.2f %8.2f %8.2f  %s\n", at->started, at->reference, at->compiled,
-               at->verified, at->finished, display->cases.items[i].title);
+               at->verified, at->finished, display->cases.items[i].name);
     }
     putchar('\n');
 }
@@ -277,8 +270,8 @@ static void print_profile(const Display *display, const TuneProgress *progress) 
 void display_close(Display *display, const TuneOutcome *outcome, PathList written, bool profile) {
     const TuneProgress *progress = &outcome->progress;
     display_say(display, "%s", "");
-    for (size_t i = 0; i < json_array_size(outcome->runs); i++)
-        print_run(display, json_array_get(outcome->runs, i));
+    for (int i = 0; i < outcome->runs.count; i++)
+        print_run(display, outcome->runs.items[i]);
     print_all_variants(outcome->runs);
     if (profile)
         print_profile(display, progress);

@@ -7,16 +7,16 @@
 #include <stdio.h>
 
 typedef struct {
-    const char *title;
+    const char *name;
     TuneTimeline timeline;
 } DisplayedCase;
 
 typedef struct {
     Arena *arena;
     TuneDepth depth;
-    bool live;    // standard error is a terminal
-    bool drawn;   // a progress line is on it
-    double spoke; // when the last line was printed
+    bool live;           // standard error is a terminal
+    bool drawn;          // a progress line is on it
+    double last_printed; // by `clock_now`
     LIST(DisplayedCase) cases;
 } Display;
 
@@ -24,6 +24,6 @@ Display display_create(Arena *arena, TuneDepth depth);
 void display_say(Display *display, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void display_progress(Display *display, const TuneProgress *progress);
 void display_erase(Display *display);
-void display_case(Display *display, const json_t *run, const TuneTimeline *timeline);
+void display_case(Display *display, const Run *run, const TuneTimeline *timeline);
 // `written` is where the results were saved.
 void display_close(Display *display, const TuneOutcome *outcome, PathList written, bool profile);

@@ -47,7 +47,3 @@ int tune_flags_settle(const Invocation *invocation, TuneFlags *tuning) {
     options->search.kind = options->search_given ? (SearchKind)tuning->search : SEARCH_EXHAUSTIVE;
     return EXIT_OK;
 }
-
-bool tuning_has_winner(const json_t *run) {
-    return json_is_object(json_object_get(run, "winner"));
-}

@@ -32,5 +32,3 @@ TuneFlags tune_flags_defaults(void);
 
 // Checks the flags and completes the session. Returns an exit status.
 int tune_flags_settle(const Invocation *invocation, TuneFlags *tuning);
-
-bool tuning_has_winner(const json_t *run);

@@ -23,7 +23,7 @@ enum { MAX_DEVICES = 1024 };
 typedef struct {
     const TuneSession *session;
     Display display;
-    json_t *unsaved;
+    Runs unsaved;
     double next_save;
     bool reported_failure;
 } Watcher;
@@ -74,8 +74,8 @@ bool session_settle(Arena *arena, TuneSession *session, Error *error) {
 }
 
 // It is `strop merge` that takes a shard's runs to the winners files.
-static bool save(Arena *arena, const TuneSession *session, const json_t *runs, bool whole,
-                 PathList *written, Error *error) {
+static bool save(Arena *arena, const TuneSession *session, Runs runs, bool whole, PathList *written,
+                 Error *error) {
     bool saved = !session->out || results_merge(session->out, runs, error);
     if (saved && session->out)
         LIST_PUSH(arena, written, session->out);
@@ -95,18 +95,17 @@ static void on_progress(void *context, const TuneProgress *progress) {
     Watcher *watcher = context;
     double start = clock_now();
     display_progress(&watcher->display, progress);
-    if (start < watcher->next_save || !json_array_size(watcher->unsaved))
+    if (start < watcher->next_save || !watcher->unsaved.count)
         return;
     Error ignored; // the last save reports it
     Arena arena = {0};
     if (save(&arena, watcher->session, watcher->unsaved, false, &(PathList){0}, &ignored))
-        json_array_clear(watcher->unsaved);
+        watcher->unsaved.count = 0;
     arena_release(&arena);
     watcher->next_save = clock_now() + SAVING_SECONDS + (clock_now() - start) / SAVING_SHARE;
 }
 
-static void on_finished(void *context, const json_t *run, const TuneTimeline *timeline,
-                        const Error *error) {
+static void on_finished(void *context, Run *run, const TuneTimeline *timeline, const Error *error) {
     Watcher *watcher = context;
     // The first failure is the command's own, and is printed last.
     if (error && watcher->reported_failure)
@@ -116,7 +115,7 @@ static void on_finished(void *context, const json_t *run, const TuneTimeline *ti
         display_case(&watcher->display, run, timeline);
     const char *out = watcher->session->out;
     if (run && (out ? results_is_kept(out) : watcher->session->out_dir != NULL))
-        json_array_append(watcher->unsaved, (json_t *)run);
+        LIST_PUSH(watcher->display.arena, &watcher->unsaved, run);
 }
 
 static void on_warning(void *context, const char *warning) {
@@ -150,16 +149,19 @@ static int stopped_status(int descriptor) {
 }
 
 static int tune_and_report(Invocation *invocation, TuneSession *session, Specs specs,
-                           bool (*passes)(const json_t *run)) {
+                           bool (*passes)(const Run *run)) {
     TuneOptions *options = &session->options;
-    Watcher watcher = {session, display_create(invocation->arena, options->depth), json_array(),
-                       clock_now() + SAVING_SECONDS, false};
+    Watcher watcher = {session,
+                       display_create(invocation->arena, options->depth),
+                       {0},
+                       clock_now() + SAVING_SECONDS,
+                       false};
     options->observer = (TuneObserver){&watcher, on_started, on_progress, on_finished, on_warning};
     options->stop_descriptor = catch_signals();
     TuneOutcome outcome;
     Error error, saving;
     bool tuned = tune(specs.items, specs.count, options, &outcome, &error);
-    bool worth_saving = tuned || json_array_size(outcome.runs);
+    bool worth_saving = tuned || outcome.runs.count;
     PathList written = {0};
     bool saved = worth_saving && save(invocation->arena, session, outcome.runs,
                                       tuned && !outcome.stopped, &written, &saving);
@@ -167,47 +169,42 @@ static int tune_and_report(Invocation *invocation, TuneSession *session, Specs s
         display_close(&watcher.display, &outcome, written, session->profile);
     display_erase(&watcher.display);
     int status = EXIT_OK;
-    for (size_t i = 0; i < json_array_size(outcome.runs); i++)
-        status = passes(json_array_get(outcome.runs, i)) ? status : EXIT_VERDICT;
+    for (int i = 0; i < outcome.runs.count; i++)
+        status = passes(outcome.runs.items[i]) ? status : EXIT_VERDICT;
     if (worth_saving && !saved)
         status = command_fail(&saving);
     if (!tuned)
         status = command_fail(&error);
-    json_decref(outcome.runs);
-    json_decref(watcher.unsaved);
     return outcome.stopped ? stopped_status(options->stop_descriptor) : status;
 }
 
-// Of two runs of one case, the later counts.
-static bool read_earlier_runs(const TuneSession *session, json_t *runs, Error *error) {
-    json_t *results = session->out ? results_prepare(session->out, error) : NULL;
-    TRY(results || !session->out);
-    json_array_extend(runs, json_object_get(results, "runs"));
-    json_decref(results);
-    return !session->out_dir || winners_folder_read(session->out_dir, runs, error);
+bool session_read_earlier_runs(const TuneSession *session, RunStore *store, Runs *runs,
+                               Error *error) {
+    TRY(!session->out || results_prepare(store, session->out, runs, error));
+    return !session->out_dir || winners_folder_read(store, session->out_dir, runs, error);
 }
 
-int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(const json_t *run)) {
+int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(const Run *run)) {
     Error error;
     Specs specs = {0};
-    json_t *earlier = json_array();
+    RunStore store = {0};
     bool ready =
         specs_load(invocation->arena, invocation->operands.items, invocation->operands.count,
                    session->overrides, &session->target, &specs, &error) &&
         session_settle(invocation->arena, session, &error) &&
-        read_earlier_runs(session, earlier, &error);
-    session->options.earlier_runs = earlier;
+        session_read_earlier_runs(session, &store, &session->options.earlier_runs, &error);
+    session->options.store = &store;
     int status = ready ? tune_and_report(invocation, session, specs, passes) : command_fail(&error);
-    json_decref(earlier);
+    run_store_release(&store);
     specs_destroy(specs);
     return status;
 }
 
-bool session_all_sound(const json_t *run) {
-    const json_t *candidates = json_object_get(run, "candidates");
-    for (size_t i = 0; i < json_array_size(candidates); i++) {
-        const char *status = json_get_string(json_array_get(candidates, i), "status");
-        TRY(strcmp(status, "ok") == 0 || strcmp(status, "pruned") == 0);
+bool session_all_sound(const Run *run) {
+    for (int i = 0; i < run->candidates.count; i++) {
+        Status status = run->candidates.items[i].verdict.status;
+        if (status != STATUS_OK && status != STATUS_PRUNED)
+            return false;
     }
     return true;
 }

@@ -40,9 +40,13 @@ typedef struct {
 // Turns the flags into `options`.
 MUST_CHECK bool session_settle(Arena *arena, TuneSession *session, Error *error);
 
+// Those of --out, then those of --out-dir. Fails now if either could not be written.
+MUST_CHECK bool session_read_earlier_runs(const TuneSession *session, RunStore *store, Runs *runs,
+                                          Error *error);
+
 // Tunes the specs that the operands name, a folder standing for those in it. `passes` says whether
 // a run leaves the exit status at 0.
-int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(const json_t *run));
+int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(const Run *run));
 
 // Whether every candidate is `ok` or `pruned`.
-bool session_all_sound(const json_t *run);
+bool session_all_sound(const Run *run);

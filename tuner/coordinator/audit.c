@@ -6,6 +6,7 @@
 // kernels of a file. It leaves out which strop this is, since no two builds of strop are the same
 // executable: a compiler that has changed shows in the winner's binary.
 #include "base/random.h"
+#include "builder/compilers/cubin.h"
 #include "tuner/coordinator/coordinator.h"
 
 #include <string.h>
@@ -69,19 +70,14 @@ static Candidate *add_candidate(CaseTuning *tuning, Arguments config) {
     return arena_copy(&tuning->arena, &(Candidate){.config = config}, sizeof(Candidate));
 }
 
-static const json_t *earlier_winner(const CaseTuning *tuning) {
-    return json_object_get(tuning->earlier, "winner");
-}
-
 // NULL unless the earlier run has the same fingerprint.
 static Candidate *recall_winner(CaseTuning *tuning, Hash fingerprint) {
-    const json_t *recorded = json_object_get(earlier_winner(tuning), "config");
+    const json_t *recorded = run_winning_config(tuning->earlier);
     Hash before;
     Arguments config;
     Error ignored;
     if (tuning->coordinator->options.fresh || !recorded ||
-        !hash_parse(json_get_string(tuning->earlier, "fingerprint"), &before) ||
-        !hash_equal(before, fingerprint) ||
+        !hash_parse(tuning->earlier->fingerprint, &before) || !hash_equal(before, fingerprint) ||
         !literals_from_json(&tuning->arena, recorded, &config, &ignored))
         return NULL;
     tuning->coordinator->progress.candidates++;
@@ -114,21 +110,18 @@ bool audit_take_lowering(CaseTuning *tuning, const Candidate *candidate,
     return false;
 }
 
-json_t *audit_conclude(const CaseTuning *tuning) {
+Run *audit_conclude(const CaseTuning *tuning) {
     const Evaluation *evaluation = tuning->audit.winner ? tuning->audit.winner->evaluation : NULL;
     if (tuning->failure || !evaluation || !evaluation_is_ok(evaluation))
         return NULL;
-    json_t *hash = run_binary_hash(&evaluation->build->image);
-    bool same = json_equal(hash, json_object_get(earlier_winner(tuning), "binary_hash"));
-    json_decref(hash);
+    Arena arena = {0};
+    const char *verified = tuning->earlier->winner->binary_hash;
+    bool same =
+        verified && strcmp(cubin_binary_hash(&arena, &evaluation->build->image), verified) == 0;
+    arena_release(&arena);
     if (!same)
         return NULL;
-    json_t *run = json_deep_copy(tuning->earlier);
-    json_object_set(run, "spec_path", json_object_get(tuning->run, "spec_path"));
-    json_object_set(run, "kernel", json_object_get(tuning->run, "kernel"));
-    json_object_set_new(run, "unchanged", json_true());
-    json_object_del(run, "shard");
-    json_object_del(run, "custom_shape");
+    Run *run = run_keep(tuning->earlier, tuning->run);
     record_place(tuning, run);
     return run;
 }

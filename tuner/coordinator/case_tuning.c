@@ -61,23 +61,24 @@ CaseTuning *case_tuning_create(Coordinator *coordinator, int number, CaseTuningK
 }
 
 static void take_incumbent(CaseTuning *tuning) {
-    const json_t *earlier = tuning->earlier;
+
     // Under --max-variants the recorded winner is a compromise between shapes, so the incumbent is
     // the config that was fastest at this one.
-    const json_t *fastest = json_object_get(json_object_get(earlier, "variants"), "fastest");
-    tuning->incumbent =
-        json_object_get(fastest ? fastest : json_object_get(earlier, "winner"), "config");
+    const RunCandidate *fastest = run_fastest(tuning->earlier);
+    tuning->incumbent = fastest ? fastest->config : NULL;
     if (!tuning->incumbent)
         return;
-    const json_t *before = json_object_get(earlier, "compiler");
-    const json_t *now = run_find_compiler(tuning->run, json_get_string(before, "name"));
-    const char *const fields[] = {"name", "identity", "assembler"};
-    bool same_name = !strcmp(json_get_string(before, "name"), json_get_string(now, "name"));
-    for (int i = 0; i < (same_name ? COUNT_OF(fields) : 1); i++)
-        if (strcmp(json_get_string(before, fields[i]), json_get_string(now, fields[i])) != 0)
-            case_tuning_note(
-                tuning, "the earlier result was stale: the compiler's %s was %s, and is %s",
-                fields[i], json_get_string(before, fields[i]), json_get_string(now, fields[i]));
+    const RunCompiler *before = &tuning->earlier->compiler;
+    const RunCompiler *now = run_find_compiler(tuning->run, before->name);
+    const char *const parts[][3] = {{"name", before->name, now->name},
+                                    {"identity", before->identity, now->identity},
+                                    {"assembler", before->assembler, now->assembler}};
+    bool same_name = strcmp(before->name, now->name) == 0;
+    for (int i = 0; i < (same_name ? COUNT_OF(parts) : 1); i++)
+        if (strcmp(parts[i][1], parts[i][2]) != 0)
+            case_tuning_note(tuning,
+                             "the earlier result was stale: the compiler's %s was %s, and is %s",
+                             parts[i][0], parts[i][1], parts[i][2]);
 }
 
 void case_tuning_begin(CaseTuning *tuning) {
@@ -85,9 +86,9 @@ void case_tuning_begin(CaseTuning *tuning) {
     const QueuedCase *queued = &coordinator->queue.items[tuning->number];
     if (tuning->failure || tuning->run)
         return;
-    tuning->run = run_header(tuning->tuned, &coordinator->site, queued->commit);
-    json_object_set_new(tuning->run, "spec", json_lossy_string(queued->name));
-    tuning->earlier = queue_find_earlier(coordinator, tuning->run);
+    tuning->run = run_site_begin(&coordinator->site, coordinator->options.store, tuning->tuned,
+                                 queued->name, queued->commit);
+    tuning->earlier = run_index_last(&coordinator->earlier_by_identity, tuning->run);
     if (tuning->kind == TUNING_AUDIT) {
         audit_begin(tuning);
         return;
@@ -127,7 +128,6 @@ void case_tuning_destroy(CaseTuning *tuning) {
         if (tuning->evaluations.items[i]->build)
             build_release(tuning->evaluations.items[i]->build);
     journal_close(&tuning->journal);
-    json_decref(tuning->run);
     json_decref(tuning->notes);
     json_decref(tuning->timing.conditions);
     json_decref(tuning->verdicts.reference.summary);

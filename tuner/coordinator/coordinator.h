@@ -127,7 +127,7 @@ struct CaseTuning {
     Case *tuned;
     Hash key;
     Points points;
-    json_t *run; // its header; NULL until the device is known
+    Run *run; // its header; NULL until the device is known
     json_t *notes;
     TuneTimeline timeline;
     Journal journal;
@@ -135,7 +135,7 @@ struct CaseTuning {
     Runner *runner;  // the one that all its candidates go to; NULL if nothing runs
     int runner_case; // -1 until it is open
 
-    const json_t *earlier; // its earlier run, or NULL
+    const Run *earlier; // its earlier run, or NULL
 
     LIST(Candidate *) candidates;
     bool proposed_all;
@@ -161,8 +161,9 @@ typedef struct {
     const char *commit;
     Runner *runner; // chosen once, for all its tunings
     Hash fingerprint;
-    json_t *run;
-    json_t *shortlist, *shortlist_run; // configs, and how they did
+    Run *run;
+    json_t *shortlist;  // configs
+    Run *shortlist_run; // how they did
 } QueuedCase;
 
 typedef struct {
@@ -186,8 +187,7 @@ struct Coordinator {
     int next_case;
     int case_total; // of all shards
     LIST(CaseTuning *) tunings;
-    HashMap earlier; // runs, by the hash of their identity
-    json_t *earlier_by_spec;
+    RunIndex earlier_by_identity, earlier_by_spec;
     int batches_out;
     Error failure; // of the first case that failed
 };
@@ -195,7 +195,6 @@ struct Coordinator {
 // queue.c: the cases of the specs, and their earlier runs.
 MUST_CHECK bool queue_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error);
 void queue_find_commits(Coordinator *coordinator);
-const json_t *queue_find_earlier(const Coordinator *coordinator, const json_t *run);
 
 // devices.c: a runner for each device.
 MUST_CHECK bool devices_start(Coordinator *coordinator, Error *error);
@@ -233,7 +232,7 @@ Candidate *audit_next(CaseTuning *tuning);
 // True if the candidate is to be built.
 bool audit_take_lowering(CaseTuning *tuning, const Candidate *candidate,
                          const WorkerAnswer *answer);
-json_t *audit_conclude(const CaseTuning *tuning); // the run to keep, or NULL; the caller owns it
+Run *audit_conclude(const CaseTuning *tuning); // the run to keep, or NULL
 
 // shortlists.c: a few configs for all the cases of a spec.
 void shortlists_plan(Coordinator *coordinator); // once every case is tuned
@@ -269,8 +268,7 @@ void schedules_conclude(CaseTuning *tuning); // after the race
 
 // record.c and reproducer.c: what a case leaves behind.
 void record_complete_run(CaseTuning *tuning);
-void record_place(const CaseTuning *tuning, json_t *run); // adds its shard, GPU and fingerprint
-json_t *record_standing(const RaceStanding *standing);
-json_t *record_rounded(double value); // to six digits; NULL if it is not finite
+void record_place(const CaseTuning *tuning, Run *run); // adds its shard, GPU and fingerprint
+RunTime record_time(const RaceStanding *standing);
 // Returns its folder; NULL if that could not be written.
 const char *reproducer_write(const Evaluation *evaluation);

@@ -47,7 +47,7 @@ static bool start(Coordinator *coordinator, Spec *const *specs, int spec_count, 
 
 // ---- Each turn
 
-static void announce(Coordinator *coordinator, CaseTuning *tuning, json_t *run) {
+static void announce(Coordinator *coordinator, CaseTuning *tuning, Run *run) {
     const TuneObserver *observer = &coordinator->options.observer;
     if (!run && coordinator->failure.kind == ERROR_NONE)
         coordinator->failure = *tuning->failure;
@@ -59,13 +59,13 @@ static void announce(Coordinator *coordinator, CaseTuning *tuning, json_t *run) 
 // False if the case is yet to be tuned.
 static bool finish_tuning(Coordinator *coordinator, CaseTuning *tuning) {
     QueuedCase *queued = &coordinator->queue.items[tuning->number];
-    json_t *run = NULL;
+    Run *run = NULL;
     if (tuning->kind == TUNING_AUDIT) {
         TRY(run = audit_conclude(tuning));
         coordinator->progress.unchanged++;
     } else if (!tuning->failure) {
         record_complete_run(tuning);
-        run = json_incref(tuning->run);
+        run = tuning->run;
     }
     bool shortlist = tuning->kind == TUNING_SHORTLIST;
     *(shortlist ? &queued->shortlist_run : &queued->run) = run;
@@ -205,15 +205,12 @@ static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
         runner_stop(coordinator->devices.items[i].runner);
     if (warning && observer->warned)
         observer->warned(observer->context, warning);
-    outcome->runs = json_array();
     for (int i = 0; i < coordinator->queue.count; i++) {
         const QueuedCase *queued = &coordinator->queue.items[i];
         if (queued->run)
-            json_array_append_new(outcome->runs, queued->run);
+            LIST_PUSH(&coordinator->options.store->arena, &outcome->runs, queued->run);
         json_decref(queued->shortlist);
-        json_decref(queued->shortlist_run);
     }
-    json_decref(coordinator->earlier_by_spec);
     outcome->progress = coordinator->progress;
     outcome->progress.builds = coordinator->builds.totals;
     outcome->progress.elapsed = clock_now() - coordinator->start;

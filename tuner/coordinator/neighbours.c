@@ -1,4 +1,4 @@
-// The cases nearest to one, among those of its spec that have a winner or a leader.
+// The cases nearest to one, among those of its spec that have a winner or a fastest config so far.
 #include "tuner/coordinator/coordinator.h"
 
 #include <math.h>
@@ -13,18 +13,17 @@ typedef struct {
 } Neighbour;
 
 typedef struct {
-    const json_t *run;
+    const Run *run;
     Neighbour nearest[MAX_NEIGHBOURS];
 } Neighbourhood;
 
 // In doublings of the shape's variables; another device counts as one.
-static double distance_to(const json_t *run, const json_t *other) {
-    double distance = strcmp(json_get_string(json_object_get(run, "device"), "name"),
-                             json_get_string(json_object_get(other, "device"), "name")) != 0;
+static double distance_to(const Run *run, const Run *other) {
+    double distance = strcmp(run->device.name, other->device.name) != 0;
     const char *name;
     json_t *value;
-    json_object_foreach(json_object_get(run, "shape"), name, value) {
-        const json_t *theirs = json_object_get(json_object_get(other, "shape"), name);
+    json_object_foreach(run->shape, name, value) {
+        const json_t *theirs = json_object_get(other->shape, name);
         if (json_number_value(value) > 0 && json_number_value(theirs) > 0)
             distance += fabs(log2(json_number_value(value) / json_number_value(theirs)));
         else
@@ -33,8 +32,8 @@ static double distance_to(const json_t *run, const json_t *other) {
     return distance;
 }
 
-static void offer(Neighbourhood *found, const json_t *other, const json_t *config) {
-    if (!config || strcmp(json_get_string(found->run, "spec"), json_get_string(other, "spec")) != 0)
+static void offer(Neighbourhood *found, const Run *other, const json_t *config) {
+    if (!config || !runs_match(found->run, other, MATCH_SPEC))
         return;
     Neighbour offered = {config, distance_to(found->run, other)};
     for (int i = 0; i < MAX_NEIGHBOURS && offered.config; i++) {
@@ -46,20 +45,19 @@ static void offer(Neighbourhood *found, const json_t *other, const json_t *confi
     }
 }
 
-static void offer_winner(Neighbourhood *found, const json_t *other) {
-    offer(found, other, json_object_get(json_object_get(other, "winner"), "config"));
+static void offer_winner(Neighbourhood *found, const Run *other) {
+    offer(found, other, run_winning_config(other));
 }
 
 void neighbours_suggest(CaseTuning *tuning,
                         void (*suggest)(CaseTuning *tuning, const json_t *config)) {
     const Coordinator *coordinator = tuning->coordinator;
     Neighbourhood found = {.run = tuning->run};
-    const json_t *earlier =
-        json_object_get(coordinator->earlier_by_spec, json_get_string(tuning->run, "spec"));
+    Runs earlier = run_index_find(&coordinator->earlier_by_spec, tuning->run);
     offer(&found, tuning->earlier, tuning->incumbent);
-    for (size_t i = 0; i < json_array_size(earlier); i += json_array_size(earlier) / MAX_LOOKS + 1)
-        if (json_array_get(earlier, i) != tuning->earlier)
-            offer_winner(&found, json_array_get(earlier, i));
+    for (int i = 0; i < earlier.count; i += earlier.count / MAX_LOOKS + 1)
+        if (earlier.items[i] != tuning->earlier)
+            offer_winner(&found, earlier.items[i]);
     for (int i = tuning->number - 1; i >= 0 && i >= tuning->number - MAX_LOOKS; i--)
         offer_winner(&found, coordinator->queue.items[i].run);
     json_t *leaders = json_array();

@@ -1,7 +1,6 @@
 // The cases that a tune will do, and what earlier runs say of them.
 #include "base/file.h"
 #include "base/git.h"
-#include "results/results.h"
 #include "tuner/coordinator/coordinator.h"
 
 #include <string.h>
@@ -25,19 +24,6 @@ static const char **unique_names(Arena *arena, Spec *const *specs, int count) {
     return names;
 }
 
-static void index_earlier_runs(Coordinator *coordinator) {
-    const json_t *runs = coordinator->options.earlier_runs;
-    json_t *by_spec = coordinator->earlier_by_spec = json_object();
-    for (size_t i = 0; i < json_array_size(runs); i++) {
-        json_t *run = json_array_get(runs, i);
-        const char *spec = json_get_string(run, "spec");
-        hash_map_put(&coordinator->arena, &coordinator->earlier, results_identity(run), run);
-        if (!json_object_get(by_spec, spec))
-            json_object_set_new(by_spec, spec, json_array());
-        json_array_append(json_object_get(by_spec, spec), run);
-    }
-}
-
 // Builds each case once, so that a mistake in the last spec shows before the first is tuned.
 bool queue_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error) {
     const TuneOptions *options = &coordinator->options;
@@ -54,7 +40,10 @@ bool queue_list(Coordinator *coordinator, Spec *const *specs, int count, Error *
         }
     }
     coordinator->progress.cases = coordinator->queue.count;
-    index_earlier_runs(coordinator);
+    coordinator->earlier_by_identity =
+        run_index_make(&coordinator->arena, options->earlier_runs, MATCH_IDENTITY);
+    coordinator->earlier_by_spec =
+        run_index_make(&coordinator->arena, options->earlier_runs, MATCH_SPEC);
     return true;
 }
 
@@ -70,8 +59,4 @@ void queue_find_commits(Coordinator *coordinator) {
             commit = git_commit(arena, folder = own);
         queued->commit = commit;
     }
-}
-
-const json_t *queue_find_earlier(const Coordinator *coordinator, const json_t *run) {
-    return hash_map_find(&coordinator->earlier, results_identity(run));
 }

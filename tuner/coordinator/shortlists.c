@@ -3,7 +3,6 @@
 // A tune times most configs only roughly, and a search may not try them at every shape. So its
 // times only draw up a *shortlist*, which is then verified and timed in full at every shape, beside
 // that shape's own fastest. The choice and its slowdowns rest on those times.
-#include "results/results.h"
 #include "tuner/coordinator/coordinator.h"
 #include "tuner/search/cover.h"
 
@@ -26,6 +25,8 @@ typedef struct {
     CoverTable cover;
 } Table;
 
+typedef LIST(RunCandidates) Rows; // a row for each case
+
 static Group group_at(const Coordinator *coordinator, int first) {
     Group group = {&coordinator->queue.items[first], 0};
     while (first + group.count < coordinator->queue.count &&
@@ -34,17 +35,8 @@ static Group group_at(const Coordinator *coordinator, int first) {
     return group;
 }
 
-static json_t *config_of(const json_t *timed) {
-    return json_object_get(timed, "config");
-}
-
-static json_t *fastest_of(const json_t *run) {
-    json_t *fastest = json_object_get(json_object_get(run, "variants"), "fastest");
-    return fastest ? fastest : json_object_get(run, "winner");
-}
-
 static int number_config(Table *table, json_t *config) {
-    Hash key = results_hash(config);
+    Hash key = run_literals_hash(config);
     int *number = hash_map_find(&table->numbers, key);
     if (number)
         return *number;
@@ -54,32 +46,29 @@ static int number_config(Table *table, json_t *config) {
     return *number;
 }
 
-// `rows` has a list for each case, of objects with a config and perhaps a time.
-static Table table_make(const json_t *rows) {
+static Table table_make(Rows rows) {
     Table table = {0};
-    size_t row, at;
-    json_t *list, *timed;
-    json_array_foreach (rows, row, list)
-        json_array_foreach (list, at, timed)
-            if (json_get_number(timed, "time_us") > 0)
-                number_config(&table, config_of(timed));
+    for (int row = 0; row < rows.count; row++)
+        for (int i = 0; i < rows.items[row].count; i++)
+            if (rows.items[row].items[i].time.time_us > 0)
+                number_config(&table, rows.items[row].items[i].config);
     size_t width = (size_t)table.configs.count;
-    float *slowdowns = ARENA_ARRAY(&table.arena, float, json_array_size(rows) * width);
-    json_array_foreach (rows, row, list) {
+    float *slowdowns = ARENA_ARRAY(&table.arena, float, (size_t)rows.count *width);
+    for (int row = 0; row < rows.count; row++) {
+        RunCandidates list = rows.items[row];
+        float *own = slowdowns + (size_t)row * width;
         double least = INFINITY;
-        json_array_foreach (list, at, timed) {
-            if (json_get_number(timed, "time_us") > 0)
-                least = fmin(least, json_get_number(timed, "time_us"));
-        }
+        for (int i = 0; i < list.count; i++)
+            if (list.items[i].time.time_us > 0)
+                least = fmin(least, list.items[i].time.time_us);
         for (size_t i = 0; i < width; i++)
-            slowdowns[row * width + i] = INFINITY;
-        json_array_foreach (list, at, timed) {
-            if (json_get_number(timed, "time_us") > 0)
-                slowdowns[row * width + (size_t)number_config(&table, config_of(timed))] =
-                    (float)(json_get_number(timed, "time_us") / least);
-        }
+            own[i] = INFINITY;
+        for (int i = 0; i < list.count; i++)
+            if (list.items[i].time.time_us > 0)
+                own[number_config(&table, list.items[i].config)] =
+                    (float)(list.items[i].time.time_us / least);
     }
-    table.cover = (CoverTable){slowdowns, (int)json_array_size(rows), table.configs.count};
+    table.cover = (CoverTable){slowdowns, rows.count, table.configs.count};
     return table;
 }
 
@@ -101,25 +90,32 @@ static void add_cover(json_t *configs, Table *table, int limit) {
 // ---- Planning
 
 static bool has_winner(const QueuedCase *queued) {
-    return config_of(json_object_get(queued->run, "winner")) != NULL;
+    return run_winning_config(queued->run) != NULL;
 }
 
 static bool is_settled(Group group) {
-    for (int i = 0; i < group.count; i++)
-        TRY(json_object_get(group.queue[i].run, "unchanged") &&
-            json_object_get(group.queue[i].run, "variants"));
+    for (int i = 0; i < group.count; i++) {
+        const Run *run = group.queue[i].run;
+        if (!run || !run->unchanged || !run->variants.limited)
+            return false;
+    }
     return true;
 }
 
 static void plan_group(Group group, int limit) {
-    json_t *rows = json_array(), *common = json_array();
+    Arena arena = {0};
+    Rows rows = {0};
+    json_t *common = json_array();
     for (int i = 0; i < group.count; i++) {
-        const json_t *run = group.queue[i].run;
+        const Run *run = group.queue[i].run;
         if (!has_winner(&group.queue[i]))
             continue;
-        json_t *row = json_pack("[O, O]", json_object_get(run, "winner"), fastest_of(run));
-        json_array_extend(row, json_object_get(run, "candidates"));
-        json_array_append_new(rows, row);
+        RunCandidates row = {0};
+        LIST_PUSH(&arena, &row, *run->winner);
+        LIST_PUSH(&arena, &row, *run_fastest(run));
+        for (int k = 0; k < run->candidates.count; k++)
+            LIST_PUSH(&arena, &row, run->candidates.items[k]);
+        LIST_PUSH(&arena, &rows, row);
     }
     Table table = table_make(rows);
     add_cover(common, &table, limit);
@@ -130,11 +126,11 @@ static void plan_group(Group group, int limit) {
         if (!has_winner(queued))
             continue;
         queued->shortlist = json_copy(common);
-        add_once(queued->shortlist, config_of(fastest_of(queued->run)));
+        add_once(queued->shortlist, run_fastest(queued->run)->config);
     }
     arena_release(&table.arena);
     json_decref(common);
-    json_decref(rows);
+    arena_release(&arena);
 }
 
 void shortlists_plan(Coordinator *coordinator) {
@@ -181,47 +177,35 @@ Candidate *shortlists_next(CaseTuning *tuning) {
 // ---- Choosing
 
 // The fastest of the candidates; with `among`, only of those configs. NULL if none was timed.
-static json_t *find_fastest(const json_t *candidates, const json_t *among) {
-    json_t *fastest = NULL, *candidate, *config;
-    size_t at, other;
-    json_array_foreach (candidates, at, candidate) {
-        double time = json_get_number(candidate, "time_us");
+static const RunCandidate *find_fastest(RunCandidates candidates, const json_t *among) {
+    const RunCandidate *fastest = NULL;
+    for (int i = 0; i < candidates.count; i++) {
+        const RunCandidate *candidate = &candidates.items[i];
+        double time = candidate->time.time_us;
         bool eligible = !among;
-        json_array_foreach (among, other, config) {
-            eligible |= json_equal(config, config_of(candidate));
-        }
-        if (eligible && time > 0 && (!fastest || time < json_get_number(fastest, "time_us")))
+        for (size_t k = 0; k < json_array_size(among); k++)
+            eligible |= json_equal(json_array_get(among, k), candidate->config);
+        if (eligible && time > 0 && (!fastest || time < fastest->time.time_us))
             fastest = candidate;
     }
     return fastest;
 }
 
 static void set_winner(QueuedCase *queued, const json_t *chosen, int limit) {
-    static const char *const fields[] = {"config",  "time_us", "low_us",
-                                         "high_us", "samples", "binary_hash"};
-    const json_t *candidates = json_object_get(queued->shortlist_run, "candidates");
-    const json_t *fastest = find_fastest(candidates, NULL);
-    const json_t *serving = find_fastest(candidates, chosen);
-    json_t *winner = serving ? json_object() : json_null();
-    for (int i = 0; serving && i < COUNT_OF(fields); i++)
-        json_object_set(winner, fields[i], json_object_get(serving, fields[i]));
-    double slowdown = json_get_number(serving, "time_us") / json_get_number(fastest, "time_us");
-    json_object_set_new(queued->run, "winner", winner);
-    const char *compiler = json_get_string(config_of(serving), COMPILER_TUNABLE);
-    json_object_set(queued->run, "compiler",
-                    (json_t *)run_find_compiler(queued->shortlist_run, compiler));
-    json_object_del(queued->run, "unchanged");
-    json_object_set_new(queued->run, "variants",
-                        json_pack("{s:i, s:o*, s:{s:O*, s:O*}}", "max", limit, "slowdown",
-                                  serving ? json_real(round(slowdown * 1000) / 1000) : NULL,
-                                  "fastest", "config", config_of(fastest), "time_us",
-                                  json_object_get(fastest, "time_us")));
+    const Run *timed = queued->shortlist_run;
+    const RunCandidate *winner = find_fastest(timed->candidates, chosen);
+    const char *compiler = winner ? json_get_string(winner->config, COMPILER_TUNABLE) : "";
+    run_set_compiler(queued->run, run_find_compiler(timed, compiler));
+    run_set_variant_winner(queued->run, limit, winner, find_fastest(timed->candidates, NULL));
 }
 
 static void conclude_group(Group group, int limit) {
-    json_t *rows = json_array(), *chosen = json_array();
+    Arena arena = {0};
+    Rows rows = {0};
+    json_t *chosen = json_array();
     for (int i = 0; i < group.count; i++)
-        json_array_append(rows, json_object_get(group.queue[i].shortlist_run, "candidates"));
+        if (group.queue[i].shortlist_run)
+            LIST_PUSH(&arena, &rows, group.queue[i].shortlist_run->candidates);
     Table table = table_make(rows);
     add_cover(chosen, &table, limit);
     for (int i = 0; i < group.count; i++)
@@ -229,7 +213,7 @@ static void conclude_group(Group group, int limit) {
             set_winner(&group.queue[i], chosen, limit);
     arena_release(&table.arena);
     json_decref(chosen);
-    json_decref(rows);
+    arena_release(&arena);
 }
 
 void shortlists_conclude(Coordinator *coordinator) {

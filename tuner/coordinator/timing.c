@@ -94,16 +94,17 @@ static void replay_screening(CaseTuning *tuning) {
 }
 
 static void note_conditions(CaseTuning *tuning, const RunnerEvent *event) {
-    const json_t *before = json_object_get(tuning->timing.conditions, "health");
-    json_t *health = event->health ? run_health(event->health) : NULL;
+    json_t *earlier = tuning->timing.conditions;
+    RunHealth before = run_health_from_json(json_object_get(earlier, "health"));
+    RunHealth health = run_health(event->health);
     // Trouble in any batch is remembered.
-    if (json_object_get(before, "throttled") && !json_object_get(health, "throttled"))
-        json_object_set(health, "throttled", json_object_get(before, "throttled"));
-    if (json_get_integer(before, "other_processes") > json_get_integer(health, "other_processes"))
-        json_object_set(health, "other_processes", json_object_get(before, "other_processes"));
-    json_decref(tuning->timing.conditions);
-    tuning->timing.conditions =
-        json_pack("{s:o, s:s*, s:o*}", "date", run_date(), "timer", event->timer, "health", health);
+    if (!health.throttled)
+        health.throttled = before.throttled;
+    if (before.other_processes > health.other_processes)
+        health.other_processes = before.other_processes;
+    tuning->timing.conditions = json_pack("{s:o, s:s*, s:o*}", "date", run_date(), "timer",
+                                          event->timer, "health", run_health_to_json(health));
+    json_decref(earlier);
 }
 
 void timing_take_batch(CaseTuning *tuning, const RunnerEvent *event) {
@@ -154,12 +155,12 @@ static bool recall_race(CaseTuning *tuning) {
                                      : NULL;
         TRY(evaluation);
         evaluation->has_standing = true;
-        evaluation->standing =
-            (RaceStanding){.time_us = json_get_number(standing, "time_us"),
-                           .low_us = json_get_number(standing, "low_us"),
-                           .high_us = json_get_number(standing, "high_us"),
-                           .sample_count = (int)json_get_integer(standing, "samples"),
-                           .tied = json_is_true(json_object_get(standing, "tied"))};
+        RunTime time = run_time_from_json(standing);
+        evaluation->standing = (RaceStanding){.time_us = time.time_us,
+                                              .low_us = time.low_us,
+                                              .high_us = time.high_us,
+                                              .sample_count = time.samples,
+                                              .tied = time.tied};
         if (json_is_true(json_object_get(standing, "won")))
             tuning->winner = evaluation;
     }
@@ -181,7 +182,7 @@ static void conclude_race(CaseTuning *tuning) {
             continue;
         json_t *standing = json_pack("{s:o, s:b}", "evaluation", journal_hash(evaluation->key),
                                      "won", i == winner);
-        json_object_update_new(standing, record_standing(&evaluation->standing));
+        json_object_update_new(standing, run_time_to_json(record_time(&evaluation->standing)));
         json_array_append_new(standings, standing);
     }
     if (tuning->winner)

@@ -245,10 +245,10 @@ static void revise(CaseTuning *tuning) {
 
 static void take_reference(CaseTuning *tuning, const ReferenceSummary *made) {
     const ReferenceState *reference = &tuning->verdicts.reference;
-    json_t *summary = json_pack("{s:s, s:o*, s:o*, s:o*}", "kind", made->kind, "config",
-                                made->has_config ? literals_to_json(made->config) : NULL,
-                                "resolution", record_rounded(made->resolution), "note",
-                                made->note ? json_lossy_string(made->note) : NULL);
+    json_t *config = made->has_config ? literals_to_json(made->config) : NULL;
+    json_t *summary =
+        run_reference_to_json(&(RunReference){made->kind, config, made->resolution, made->note});
+    json_decref(config);
     tuning->timeline.reference = case_tuning_clock(tuning);
     bool same = reference->summary && reference->has_config == made->has_config &&
                 (!made->has_config || literals_equal(reference->config, made->config));

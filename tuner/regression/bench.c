@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/git.h"
-#include "results/results.h"
 #include "tuner/regression/bench_case.h"
 #include "tuner/run_header.h"
 
@@ -20,7 +19,8 @@ struct Bench {
     RunSite site;
     BuildService builds;
     BenchCases cases[2];
-    json_t *results[2];
+    RunStore store;
+    Runs runs[2];
     json_t *owned; // whatever else is released with the bench
 };
 
@@ -35,8 +35,6 @@ Bench *bench_create(const BenchOptions *options, Error *error) {
     bench->site.target = harness ? harness_target(harness) : options->target;
     bench->site.device = harness ? harness_device(harness) : NULL;
     bench->site.toolchain = build_toolchain(&bench->arena, bench->site.target);
-    for (int side = BASE; side <= HEAD; side++)
-        bench->results[side] = json_pack("{s:i, s:[]}", "format", RESULTS_FORMAT, "runs");
     if (!build_service_open(&bench->builds, &bench->arena, options->builds, error)) {
         bench_destroy(bench);
         return NULL;
@@ -52,11 +50,10 @@ void bench_destroy(Bench *bench) {
     if (!bench)
         return;
     harness_stop(bench->harness);
-    for (int side = BASE; side <= HEAD; side++) {
+    for (int side = BASE; side <= HEAD; side++)
         for (int i = 0; i < bench->cases[side].count; i++)
             case_destroy(bench->cases[side].items[i]->tuned);
-        json_decref(bench->results[side]);
-    }
+    run_store_release(&bench->store);
     json_decref(bench->owned);
     const char *warning = build_service_close(&bench->builds);
     if (warning)
@@ -65,12 +62,12 @@ void bench_destroy(Bench *bench) {
     arena_release(&arena);
 }
 
-json_t *bench_base_results(const Bench *bench) {
-    return bench->results[BASE];
+Runs bench_base_runs(const Bench *bench) {
+    return bench->runs[BASE];
 }
 
-json_t *bench_head_results(const Bench *bench) {
-    return bench->results[HEAD];
+Runs bench_head_runs(const Bench *bench) {
+    return bench->runs[HEAD];
 }
 
 static json_t *own(Bench *bench, json_t *value) {
@@ -82,6 +79,7 @@ static json_t *own(Bench *bench, json_t *value) {
 
 static bool add_cases(Bench *bench, int side, const BenchSide *given, Error *error) {
     Arena *arena = &bench->arena;
+    RunIndex winners = run_index_make(arena, given->winners, MATCH_CASE);
     for (int i = 0; i < given->spec_count; i++) {
         const Spec *spec = given->specs[i];
         const char *commit =
@@ -93,17 +91,19 @@ static bool add_cases(Bench *bench, int side, const BenchSide *given, Error *err
             bench_case->tuned = case_create(spec, shape, error);
             TRY(bench_case->tuned);
             LIST_PUSH(arena, &bench->cases[side], bench_case);
-            bench_case->run = own(bench, run_header(bench_case->tuned, &bench->site, commit));
+            bench_case->run =
+                run_site_begin(&bench->site, &bench->store, bench_case->tuned, spec->name, commit);
             bench_case->processes = own(bench, json_array());
-            bench_case->source = bench_case_find_source(bench_case, given->winners, true);
+            bench_case->source = bench_case_find_source(bench_case, &winners, true);
             bench_case->recorded = bench_case->source != NULL;
         }
     }
     return true;
 }
 
-// Tunes the specs of these cases, and returns the runs.
-static json_t *tune_cases(Bench *bench, BenchCases cases, const json_t *incumbents, Error *error) {
+// Tunes the specs of these cases, and gives the runs by case.
+static bool tune_cases(Bench *bench, BenchCases cases, Runs incumbents, RunIndex *runs,
+                       Error *error) {
     LIST(Spec *) specs = {0};
     for (int i = 0; i < cases.count; i++) {
         const Spec *spec = cases.items[i]->tuned->spec;
@@ -116,11 +116,12 @@ static json_t *tune_cases(Bench *bench, BenchCases cases, const json_t *incumben
     harness_rest(bench->harness);
     TuneOptions options = {.runner = bench->options.runner,
                            .builds = bench->options.builds,
+                           .store = &bench->store,
                            .earlier_runs = incumbents};
     TuneOutcome outcome;
-    bool tuned = tune(specs.items, specs.count, &options, &outcome, error);
-    own(bench, outcome.runs);
-    return tuned ? outcome.runs : NULL;
+    TRY(tune(specs.items, specs.count, &options, &outcome, error));
+    *runs = run_index_make(&bench->arena, outcome.runs, MATCH_CASE);
+    return true;
 }
 
 // The head starts from the base's winners, so that chance alone does not give it other ones.
@@ -131,16 +132,18 @@ static bool tune_unrecorded(Bench *bench, int side, Error *error) {
             LIST_PUSH(&bench->arena, &lacking, bench->cases[side].items[i]);
     if (lacking.count == 0 || !bench->options.tunes || !bench->harness)
         return true;
-    json_t *incumbents = own(bench, json_array());
-    json_array_extend(incumbents, (json_t *)bench->options.incumbents);
+    Runs incumbents = {0};
+    for (int i = 0; i < bench->options.incumbents.count; i++)
+        LIST_PUSH(&bench->arena, &incumbents, bench->options.incumbents.items[i]);
     for (int i = 0; side == HEAD && i < bench->cases[BASE].count; i++)
-        json_array_append(incumbents, (json_t *)bench->cases[BASE].items[i]->source);
+        if (bench->cases[BASE].items[i]->source)
+            LIST_PUSH(&bench->arena, &incumbents, bench->cases[BASE].items[i]->source);
     bench->options.say(arena_format(&bench->arena, "tuning %d %s", lacking.count,
                                     lacking.count == 1 ? "case" : "cases"));
-    const json_t *runs = tune_cases(bench, lacking, incumbents, error);
-    TRY(runs);
+    RunIndex runs;
+    TRY(tune_cases(bench, lacking, incumbents, &runs, error));
     for (int i = 0; i < lacking.count; i++)
-        lacking.items[i]->source = bench_case_find_source(lacking.items[i], runs, false);
+        lacking.items[i]->source = bench_case_find_source(lacking.items[i], &runs, false);
     return true;
 }
 
@@ -163,16 +166,11 @@ static bool build_candidates(Bench *bench, BenchCandidates candidates, Error *er
     return built;
 }
 
-static const json_t *winning_config(const json_t *run) {
-    return json_object_get(json_object_get(run, "winner"), "config");
-}
-
 // With the compiler that it won with, unless --compiler rules that out.
-static BenchCandidate *add_winner(Bench *bench, const Case *tuned, const json_t *run,
-                                  Error *error) {
+static BenchCandidate *add_winner(Bench *bench, const Case *tuned, const Run *run, Error *error) {
     const Spec *spec = tuned->spec;
-    json_t *written = own(bench, json_copy((json_t *)winning_config(run)));
-    CompilerKind compiler = run_compiler(run);
+    json_t *written = own(bench, json_copy(run_winning_config(run)));
+    CompilerKind compiler = run_compiler_kind(run);
     bool open =
         !spec->overrides.compiler && compiler != COMPILER_NVRTC && spec->compiler != COMPILER_NVRTC;
     if (!open && !spec_uses(spec, compiler)) {
@@ -197,7 +195,7 @@ static bool needs_another_config(const BenchCandidate *candidate) {
 static bool choose_candidate(Bench *bench, BenchCase *bench_case, Points *points, int attempt,
                              BenchCandidates *chosen, Error *error) {
     const Case *tuned = bench_case->tuned;
-    if (winning_config(bench_case->source)) {
+    if (run_winning_config(bench_case->source)) {
         if (attempt > 0)
             return true;
         TRY(bench_case->candidate = add_winner(bench, tuned, bench_case->source, error));
@@ -255,7 +253,7 @@ static void pair_cases(Bench *bench) {
         BenchCase *head = bench->cases[HEAD].items[i];
         for (int j = 0; j < bench->cases[BASE].count && !head->peer; j++) {
             BenchCase *base = bench->cases[BASE].items[j];
-            if (!base->peer && bench_case_is_case_of(head, base->run)) {
+            if (!base->peer && runs_match(head->run, base->run, MATCH_CASE)) {
                 head->peer = base;
                 base->peer = head;
             }
@@ -324,12 +322,10 @@ static bool read_counters(Bench *bench, Error *error) {
         if (!counters && error->kind != ERROR_MISSING)
             return false;
         if (counters)
-            json_object_set_new(json_object_get(bench_case->run, "bench"), "counters", counters);
+            run_set_counters(bench_case->run, own(bench, counters));
         else
-            json_object_set_new(
-                bench_case->run, "notes",
-                json_pack("[o]", json_lossy_string(arena_format(
-                                     &bench->arena, "no hardware counters: %s", error->message))));
+            run_add_note(bench_case->run,
+                         arena_format(&bench->arena, "no hardware counters: %s", error->message));
     }
     return true;
 }
@@ -345,10 +341,10 @@ static void record_side(Bench *bench, int side) {
             continue;
         }
         if (bench_case->candidate)
-            run_set_compiler(bench_case->run, &bench->site, bench_case->candidate->compiler);
+            run_site_set_compiler(&bench->site, bench_case->run, bench_case->candidate->compiler);
         bench_case_record(bench_case, &bench->arena, bench->harness,
                           bench->options.runner.warm_cache);
-        json_array_append(json_object_get(bench->results[side], "runs"), bench_case->run);
+        LIST_PUSH(&bench->arena, &bench->runs[side], bench_case->run);
     }
 }
 
@@ -369,15 +365,13 @@ bool bench_run(Bench *bench, const BenchSide *base, const BenchSide *head, Error
 
 static void note_retuned(const BenchCase *bench_case, Arguments config, double ratio) {
     if (ratio > 0)
-        json_object_set_new(
-            json_object_get(bench_case->run, "bench"), "retuned",
-            json_pack("{s:o, s:f}", "config", literals_to_json(config), "ratio", ratio));
+        run_set_retuned(bench_case->run, config, ratio);
 }
 
-bool bench_retune(Bench *bench, json_t *const *runs, int count, Error *error) {
+bool bench_retune(Bench *bench, const Run *const *runs, int count, Error *error) {
     Arena *arena = &bench->arena;
     BenchCases slower = {0};
-    json_t *incumbents = own(bench, json_array());
+    Runs incumbents = {0};
     for (int i = 0; i < bench->cases[HEAD].count; i++) {
         BenchCase *bench_case = bench->cases[HEAD].items[i];
         for (int j = 0; j < count && bench_case->recorded && bench_case->peer; j++) {
@@ -385,22 +379,22 @@ bool bench_retune(Bench *bench, json_t *const *runs, int count, Error *error) {
             if (runs[j] == bench_case->run &&
                 spec_uses(bench_case->tuned->spec, bench_case->candidate->compiler)) {
                 LIST_PUSH(arena, &slower, bench_case);
-                json_array_append(incumbents, bench_case->run);
+                LIST_PUSH(arena, &incumbents, bench_case->run);
             }
         }
     }
     if (slower.count == 0)
         return true;
     bench->options.say("tuning the slower cases again, to tell a stale config from slower code");
-    const json_t *tuned = tune_cases(bench, slower, incumbents, error);
-    TRY(tuned);
+    RunIndex tuned;
+    TRY(tune_cases(bench, slower, incumbents, &tuned, error));
     TimedPairs pairs = {0};
     BenchCases changed = {0};
     BenchCandidates winners = {0};
     for (int i = 0; i < slower.count; i++) {
         BenchCase *bench_case = slower.items[i];
-        const json_t *found = bench_case_find_source(bench_case, tuned, true);
-        if (!found || json_equal(winning_config(found), winning_config(bench_case->run))) {
+        const Run *found = bench_case_find_source(bench_case, &tuned, true);
+        if (!found || json_equal(run_winning_config(found), run_winning_config(bench_case->run))) {
             note_retuned(bench_case, bench_case->candidate->config,
                          bench_case_ratio(bench_case->peer->processes, bench_case->processes));
             continue;

@@ -8,8 +8,8 @@ typedef struct Bench Bench;
 typedef struct {
     Spec *const *specs;
     int spec_count;
-    const json_t *winners; // runs to take each case's config from; may be NULL
-    const char *commit;    // NULL asks git
+    Runs winners;       // to take each case's config from
+    const char *commit; // NULL asks git
 } BenchSide;
 
 typedef struct {
@@ -18,9 +18,9 @@ typedef struct {
     const Target *target; // if set, nothing runs: the code is only built and described
     int processes;
     bool counters;
-    bool tunes;               // a case without a recorded winner is tuned, rather than left out
-    const json_t *incumbents; // runs whose winners such a tune keeps unless they are clearly beaten
-    bool allow_new_output;    // the head's output need not agree with the base's
+    bool tunes;            // a case without a recorded winner is tuned, rather than left out
+    Runs incumbents;       // whose winners such a tune keeps unless they are clearly beaten
+    bool allow_new_output; // the head's output need not agree with the base's
     void (*say)(const char *progress);
 } BenchOptions;
 
@@ -31,10 +31,10 @@ void bench_destroy(Bench *bench); // accepts NULL
 // binary, launched the same way, is verified but not timed. The specs must outlive the bench.
 MUST_CHECK bool bench_run(Bench *bench, const BenchSide *base, const BenchSide *head, Error *error);
 
-// Documents in the form of the results file, which the bench owns.
-json_t *bench_base_results(const Bench *bench);
-json_t *bench_head_results(const Bench *bench);
+// The bench owns them.
+Runs bench_base_runs(const Bench *bench);
+Runs bench_head_runs(const Bench *bench);
 
 // For those of the head's `runs` whose config was a recorded one: tunes again, times the new winner
 // against the base, and adds "retuned" to the run. This tells a stale config from slower code.
-MUST_CHECK bool bench_retune(Bench *bench, json_t *const *runs, int count, Error *error);
+MUST_CHECK bool bench_retune(Bench *bench, const Run *const *runs, int count, Error *error);

@@ -1,20 +1,21 @@
 #include "tuner/regression/candidate.h"
 
 #include "builder/compilers/cubin.h"
+#include "results/fields.h"
 #include "tuner/regression/code.h"
 
-static void set_fact(BenchCandidate *candidate, const char *name, int64_t value) {
-    json_object_set_new(candidate->facts, name, json_integer(value));
+static void set_fact(BenchCandidate *candidate, CandidateField field, int64_t value) {
+    json_object_set_new(candidate->facts, candidate_field_key(field), json_integer(value));
 }
 
 static void describe_gpu_code(BenchCandidate *candidate, const Target *target) {
     const KernelImage *image = image_heaviest_step(&candidate->image);
-    set_fact(candidate, "threads", image->threads);
-    set_fact(candidate, "shared_bytes", image->shared_bytes);
+    set_fact(candidate, CANDIDATE_THREADS, image->threads);
+    set_fact(candidate, CANDIDATE_SHARED_BYTES, image->shared_bytes);
     if (image->registers > 0) {
-        set_fact(candidate, "registers", image->registers);
-        set_fact(candidate, "spill_bytes", image->spill_bytes);
-        set_fact(candidate, "occupancy_percent",
+        set_fact(candidate, CANDIDATE_REGISTERS, image->registers);
+        set_fact(candidate, CANDIDATE_SPILL_BYTES, image->spill_bytes);
+        set_fact(candidate, CANDIDATE_OCCUPANCY_PERCENT,
                  code_occupancy_percent(image, target->architecture));
     }
 }
@@ -39,11 +40,11 @@ static bool describe_image(BenchCandidate *candidate, Arena *arena, const Target
         programs += (int64_t)grid[0] * grid[1] * grid[2];
         code_bytes += image_step(&candidate->image, i)->binary_bytes;
     }
-    set_fact(candidate, "programs", programs);
+    set_fact(candidate, CANDIDATE_PROGRAMS, programs);
     if (target->kind == TARGET_CUDA)
         describe_gpu_code(candidate, target);
     else
-        set_fact(candidate, "code_bytes", (int64_t)code_bytes);
+        set_fact(candidate, CANDIDATE_CODE_BYTES, (int64_t)code_bytes);
     TRY(code_hash_launch(candidate->tuned, candidate->config, &candidate->image, &candidate->launch,
                          error));
     candidate->fingerprint = candidate->launch;
@@ -71,7 +72,7 @@ static bool take_product(BenchCandidate *candidate, Arena *arena, const Target *
     if (request->failure)
         return reject(candidate, arena, request->failure, error);
     if (request->product == PRODUCT_LISTING) {
-        json_object_set_new(candidate->facts, "instructions",
+        json_object_set_new(candidate->facts, candidate_field_key(CANDIDATE_INSTRUCTIONS),
                             code_count_instructions(request->build->listing));
         return true;
     }

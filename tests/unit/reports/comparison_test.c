@@ -1,6 +1,6 @@
 #include "base/random.h"
 #include "reports/comparison_output.h"
-#include "tests/unit/reports/fixture.h"
+#include "tests/unit/results/fixture.h"
 
 #include <math.h>
 
@@ -25,14 +25,14 @@ typedef struct {
 enum { SUITE = 8, MAX_PROCESSES = 20 };
 
 // Unpaired sides take turns, process by process. The head's first case is `slowdown` times slower.
-static SuiteComparison simulate(Arena *arena, Machine machine, double slowdown, Random *random) {
-    json_t *shape = fixture_json("{'shape': {}}");
-    Run *runs[2];
+static SuiteComparison simulate(RunStore *store, Machine machine, double slowdown, Random *random) {
+    Arena *arena = &store->arena;
+    Runs runs[2] = {0};
     double clocks[2 * MAX_PROCESSES] = {1};
     for (int i = 1; i < 2 * MAX_PROCESSES; i++)
         clocks[i] = clocks[i - 1] * exp(machine.drift * random_normal(random));
     for (int side = 0; side < 2; side++) {
-        runs[side] = ARENA_ARRAY(arena, Run, SUITE);
+
         for (int index = 0; index < SUITE; index++) {
             double *times = ARENA_ARRAY(arena, double, machine.processes);
             for (int i = 0; i < machine.processes; i++)
@@ -40,28 +40,27 @@ static SuiteComparison simulate(Arena *arena, Machine machine, double slowdown, 
                            clocks[2 * i + (machine.paired ? 0 : side)] *
                            exp(machine.noise * random_normal(random)) *
                            (random_uniform(random) < machine.outliers ? 1.3 : 1);
-            runs[side][index] = (Run){.json = shape,
-                                      .spec = arena_format(arena, "%d", index),
-                                      .device = "GPU",
-                                      .winner = shape,
-                                      .time_us = exp(ratio_pool(times, machine.processes).mean),
-                                      .process_us = times,
-                                      .process_count = machine.processes};
+            json_t *stored =
+                json_pack("{s:s, s:{s:f}}", "spec", arena_format(arena, "%d", index), "winner",
+                          "time_us", exp(ratio_pool(times, machine.processes).mean));
+            Run *run = run_read(store, stored);
+            json_decref(stored);
+            run->bench.processes = (ProcessTimes){times, machine.processes};
+            LIST_PUSH(arena, &runs[side], run);
         }
     }
     ComparisonOptions options = usual;
     options.paired = machine.paired;
-    return comparison_make(arena, (Runs){runs[0], SUITE, SUITE}, (Runs){runs[1], SUITE, SUITE},
-                           options);
+    return comparison_make(arena, runs[0], runs[1], options);
 }
 
 static int count_alarms(Machine machine, double slowdown, int trials) {
     Random random = {11};
     int alarms = 0;
     for (int trial = 0; trial < trials; trial++) {
-        Arena arena = {0};
-        alarms += simulate(&arena, machine, slowdown, &random).failed;
-        arena_release(&arena);
+        RunStore store = {0};
+        alarms += simulate(&store, machine, slowdown, &random).failed;
+        run_store_release(&store);
     }
     return alarms;
 }
@@ -81,7 +80,7 @@ TEST(comparing_finds_three_percent_through_drift_and_outliers) {
     assert_in_range(count_alarms((Machine){0.004, 0.03, 0.02, 12, true}, 1.03, 200), 190, 200);
 }
 
-TEST(comparison_tells_each_finding_apart) {
+TEST(comparison_tells_each_verdict_apart) {
     Runs base = FIXTURE_RUNS(fixture_run("slow", 100, ""), fixture_run("fast", 100, ""),
                              fixture_run("gone", 100, ""), fixture_run("broken", 100, ""),
                              fixture_run("unsure", 100, ""));
@@ -108,42 +107,41 @@ TEST(comparison_fails_on_inconclusive_only_when_strict) {
     options.strict = true;
     assert_true(comparison_make(arena, base, head, options).failed);
     options.threshold = 0.1;
-    assert_int_equal(comparison_make(arena, base, head, options).counts[FINDING_UNCHANGED], 1);
+    assert_int_equal(comparison_make(arena, base, head, options).counts[CASE_UNCHANGED], 1);
 }
 
 TEST(comparison_calls_a_result_unchanged_from_itself) {
     ComparedCase pair = compare_one(fixture_run("a", 100, ""), fixture_run("a", 100, ""));
-    assert_int_equal(pair.finding, FINDING_UNCHANGED);
+    assert_int_equal(pair.verdict, CASE_UNCHANGED);
 }
 
 TEST(comparison_ignores_a_tick_of_the_timer) {
     ComparedCase pair = compare_one(fixture_run("a", 1.504, ""), fixture_run("a", 1.568, ""));
-    assert_int_not_equal(pair.finding, FINDING_SLOWER);
+    assert_int_not_equal(pair.verdict, CASE_SLOWER);
 }
 
 TEST(comparison_blames_the_machine_the_config_or_the_code) {
     static const struct {
         const char *base, *head;
-        Finding finding;
+        CaseVerdict verdict;
         const char *cause;
     } rows[] = {
-        {"", "'device': {'name': 'other'}", FINDING_INCONCLUSIVE, "machine"},
-        {"'timing': {'cache': 'warm'}", "'timing': {'cache': 'cold'}", FINDING_INCONCLUSIVE,
+        {"", "'device': {'name': 'other'}", CASE_INCONCLUSIVE, "machine"},
+        {"'timing': {'cache': 'warm'}", "'timing': {'cache': 'cold'}", CASE_INCONCLUSIVE,
          "machine"},
-        {"'bench': {'fingerprint': 'f'}", "'bench': {'fingerprint': 'f'}", FINDING_INCONCLUSIVE,
+        {"'bench': {'fingerprint': 'f'}", "'bench': {'fingerprint': 'f'}", CASE_INCONCLUSIVE,
          "machine"},
-        {"'device': {'clock_mhz': 1980}", "'device': {'clock_mhz': 1400}", FINDING_SLOWER,
-         "machine"},
-        {"", "'bench': {'stale': ['source']}", FINDING_SLOWER, "code"},
-        {"", "'bench': {'retuned': {'config': {}, 'ratio': 1.0}}", FINDING_SLOWER, "config"},
-        {"", "'bench': {'stale': ['source'], 'retuned': {'config': {}, 'ratio': 1.2}}",
-         FINDING_SLOWER, "code"},
-        {"'bench': {'fingerprint': 'f'}", "'bench': {'fingerprint': 'g'}", FINDING_SLOWER, "code"},
+        {"'device': {'clock_mhz': 1980}", "'device': {'clock_mhz': 1400}", CASE_SLOWER, "machine"},
+        {"", "'bench': {'stale': ['source']}", CASE_SLOWER, "code"},
+        {"", "'bench': {'retuned': {'config': {}, 'ratio': 1.0}}", CASE_SLOWER, "config"},
+        {"", "'bench': {'stale': ['source'], 'retuned': {'config': {}, 'ratio': 1.2}}", CASE_SLOWER,
+         "code"},
+        {"'bench': {'fingerprint': 'f'}", "'bench': {'fingerprint': 'g'}", CASE_SLOWER, "code"},
     };
     for (int i = 0; i < COUNT_OF(rows); i++) {
         ComparedCase pair =
             compare_one(fixture_run("a", 100, rows[i].base), fixture_run("a", 120, rows[i].head));
-        assert_int_equal(pair.finding, rows[i].finding);
+        assert_int_equal(pair.verdict, rows[i].verdict);
         assert_string_equal(pair.cause, rows[i].cause);
     }
 }
@@ -165,7 +163,7 @@ TEST(comparison_matches_shapes_in_any_order_and_devices_by_name) {
                              fixture_run("a", 100, "'shape': {'m': 3, 'k': 2}"));
     Runs head = FIXTURE_RUNS(fixture_run("a", 100, "'shape': {'k': 2, 'm': 3}"),
                              fixture_run("a", 300, other));
-    assert_int_equal(comparison_make(arena, base, head, usual).counts[FINDING_UNCHANGED], 2);
+    assert_int_equal(comparison_make(arena, base, head, usual).counts[CASE_UNCHANGED], 2);
 }
 
 static const char *written(void (*write)(const SuiteComparison *, Text *), const char *spec) {
@@ -184,8 +182,9 @@ TEST(comparison_is_written_in_every_format) {
     assert_contains(written(comparison_write_csv, "a"), "a,n=1,GPU,slower,code,100,110,1.1,");
     assert_contains(written(comparison_write_junit, "a"), "tests=\"1\" failures=\"1\"");
     json_t *json = fixture_json("%s", written(comparison_write_json, "a"));
-    assert_true(json_is_false(field(json, "passed")));
-    assert_float_equal(field_number(json_array_get(field(json, "cases"), 0), "ratio"), 1.1, 1e-6);
+    assert_true(json_is_false(json_object_get(json, "passed")));
+    assert_float_equal(json_get_number(json_array_get(json_object_get(json, "cases"), 0), "ratio"),
+                       1.1, 1e-6);
 }
 
 TEST(comparison_keeps_names_as_text) {

@@ -2,11 +2,11 @@
 #include "reports/comparison_output.h"
 #include "reports/summary.h"
 #include "tests/unit/fuzz.h"
-#include "tests/unit/reports/fixture.h"
+#include "tests/unit/results/fixture.h"
 
 static void assert_json(Text text) {
     json_t *parsed = json_loads(text.data, 0, NULL);
-    assert_true(json_is_array(field(parsed, "cases")));
+    assert_true(json_is_array(json_object_get(parsed, "cases")));
     json_decref(parsed);
 }
 
@@ -54,11 +54,13 @@ TEST(fuzz_reports_write_whatever_results_they_accept) {
         Text mutated = fuzz_mutate(&fuzzer, &round, seed, words);
         json_t *document = json_loadb(text_string(&mutated), mutated.length, 0, NULL);
         Runs head = {0};
-        if (document && runs_read(&round, document, &head, error)) {
+        RunStore store = {0};
+        if (document && results_parse_checked(&store, document, &head, error)) {
             write_everything(&round, base, head);
             accepted++;
         }
         json_decref(document);
+        run_store_release(&store);
         arena_release(&round);
     }
     assert_true(accepted > 10);

@@ -1,6 +1,6 @@
 #include "reports/escape.h"
 #include "reports/summary.h"
-#include "tests/unit/reports/fixture.h"
+#include "tests/unit/results/fixture.h"
 
 static const char searched[] =
     "'flops': 2e9, 'tensor_bytes': 1e7, 'candidates': ["
@@ -52,7 +52,7 @@ TEST(summary_groups_devices_and_keeps_the_search_behind_a_later_bench) {
                                          fixture_run("b", 7, ""), fixture_run("a", 101, "")));
     assert_int_equal(summary.cases.count, 3);
     assert_int_equal(summary_device_end(&summary, 0), 2);
-    assert_float_equal(summary.cases.items[0].latest->time_us, 101, 0);
+    assert_float_equal(run_time_us(summary.cases.items[0].latest), 101, 0);
     assert_int_equal(summary.cases.items[0].timed.count, 4);
 }
 
@@ -72,22 +72,6 @@ TEST(summary_is_written_in_every_format) {
         rows[i].write(&summary, &text);
         assert_contains(text.data, rows[i].part);
     }
-}
-
-TEST(damaged_results_are_refused_by_key) {
-    static const char *const rows[][2] = {
-        {"'spec': 3", "runs[0]: spec: expected a string"},
-        {"'winner': {'time_us': 'fast'}", "runs[0]: winner: time_us"},
-        {"'candidates': [{'config': {}}]", "candidates[0]: status"},
-        {"'bench': {'processes': [{'time_us': -1}]}", "bench.processes[0]"}};
-    Runs runs = {0};
-    for (int i = 0; i < COUNT_OF(rows); i++) {
-        json_t *document = fixture_json("{'format': 1, 'runs': []}");
-        json_array_append(field(document, "runs"), fixture_run("a", 1, rows[i][0]));
-        assert_fails(runs_read(arena, document, &runs, error), ERROR_INPUT, rows[i][1]);
-    }
-    assert_fails(runs_read(arena, fixture_json("{'format': 2, 'runs': []}"), &runs, error),
-                 ERROR_INPUT, "format: expected the number 1, found 2");
 }
 
 TEST(escapes_keep_plain_names_and_mend_broken_bytes) {

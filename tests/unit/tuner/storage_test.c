@@ -1,6 +1,5 @@
 // The cache, journals and results files.
 #include "base/file.h"
-#include "results/results.h"
 #include "tests/unit/unit.h"
 #include "tuner/journal.h"
 
@@ -108,27 +107,4 @@ TEST(journal_refuses_a_newer_format) {
     journal_close(&journal);
     assert_ok(journal_open(&journal, arena, &cache, key(0), key(0), true, error));
     journal_close(&journal);
-}
-
-TEST(results_keep_other_runs_and_the_order_of_new_ones) {
-    const char *path = test_write(
-        "results.json", "{\"format\": 1, \"mine\": 7, \"runs\": ["
-                        "{\"spec\": \"a\", \"shape\": {\"M\": 1, \"N\": 2}, \"winner\": \"old\"},"
-                        "{\"spec\": \"b\", \"shape\": {\"M\": 1, \"N\": 2}, \"extra\": 8}]}");
-    json_t *runs = json_pack("[{s:s, s:{s:i}}, {s:s, s:{s:i, s:i}, s:s}]", "spec", "a", "shape",
-                             "M", 3, "spec", "a", "shape", "N", 2, "M", 1, "winner", "new");
-    assert_ok(results_merge(path, runs, error));
-    json_t *root = results_read(path, error);
-    assert_string_equal(
-        json_line(arena, root),
-        "{\"format\": 1, \"mine\": 7, \"runs\": ["
-        "{\"spec\": \"a\", \"shape\": {\"M\": 3}}, "
-        "{\"spec\": \"b\", \"shape\": {\"M\": 1, \"N\": 2}, \"extra\": 8}, "
-        "{\"spec\": \"a\", \"shape\": {\"N\": 2, \"M\": 1}, \"winner\": \"new\"}]}");
-    json_decref(root);
-    const char *newer = "{\"format\": 2, \"runs\": []}";
-    assert_fails(results_merge(test_write("newer.json", newer), runs, error), ERROR_INPUT,
-                 "format 2");
-    assert_string_equal(test_read(test_path("newer.json")), newer);
-    json_decref(runs);
 }

@@ -1,4 +1,4 @@
-#include "tests/unit/reports/fixture.h"
+#include "tests/unit/results/fixture.h"
 
 #include <stdio.h>
 
@@ -31,12 +31,22 @@ json_t *fixture_run(const char *spec, double time_us, const char *changes) {
     return run;
 }
 
+static void release_store(void *store) {
+    run_store_release(store);
+}
+
+RunStore *fixture_store(void) {
+    RunStore *store = ARENA_NEW(test_arena(), RunStore);
+    test_defer(release_store, store);
+    return store;
+}
+
 Runs fixture_runs(json_t *const *runs) {
     json_t *document = fixture_json("{'format': 1, 'runs': []}");
     for (; *runs; runs++)
-        json_array_append(field(document, "runs"), *runs);
+        json_array_append(json_object_get(document, "runs"), *runs);
     Runs read = {0};
     Error *error = &(Error){0};
-    assert_ok(runs_read(test_arena(), document, &read, error));
+    assert_ok(results_parse_checked(fixture_store(), document, &read, error));
     return read;
 }
