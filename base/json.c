@@ -1,33 +1,12 @@
 #include "base/json.h"
 
+#include "base/decode.h"
 #include "base/file.h"
 
 #include <ctype.h>
-#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-// Returns a copy in UTF-8, without a byte order mark.
-static char *decode(Arena *arena, const char *data, size_t *bytes) {
-    bool wide = *bytes >= 2 && (!memcmp(data, "\xff\xfe", 2) || !memcmp(data, "\xfe\xff", 2));
-    if (wide) {
-        size_t left = *bytes, room = 2 * *bytes;
-        char *in = (char *)data, *text = arena_allocate(arena, room + 1), *out = text;
-        iconv_t converter = iconv_open("UTF-8", "UTF-16");
-        if ((intptr_t)converter != -1) {
-            iconv(converter, &in, &left, &out, &room);
-            iconv_close(converter);
-        }
-        *bytes = (size_t)(out - text);
-        return text;
-    }
-    size_t mark = *bytes >= 3 && !memcmp(data, "\xef\xbb\xbf", 3) ? 3 : 0;
-    *bytes -= mark;
-    char *text = arena_allocate(arena, *bytes + 1);
-    memcpy(text, data + mark, *bytes);
-    return text;
-}
 
 static char *skip_string(char *at) {
     for (at++; *at && *at != '"' && *at != '\n'; at++)
@@ -78,7 +57,6 @@ static const char *syntax_hint(const char *complaint) {
         {"near '\xe2\x80", "; JSON strings take straight double quotes"},
         {"near 'NaN'", "; write it as an expression, such as \"float('nan')\""},
         {"near 'Infinity'", "; write it as an expression, such as \"float('inf')\""},
-        {"unable to decode", "; save the file as UTF-8"},
         {"too big", "; write it as an expression, in double quotes"},
     };
     for (int i = 0; i < COUNT_OF(hints); i++)
@@ -87,26 +65,39 @@ static const char *syntax_hint(const char *complaint) {
     return "";
 }
 
-json_t *json_parse_relaxed(const char *name, const char *data, size_t bytes, Error *error) {
+static json_t *parse(const char *name, const char *data, size_t bytes, Error *warning,
+                     Error *error) {
     Arena arena = {0};
-    char *text = decode(&arena, data, &bytes);
-    blank_extensions(text);
+    Decoded decoded = decode_text(&arena, name, data, bytes, NULL);
+    blank_extensions(decoded.text);
     json_error_t complaint;
-    json_t *value = json_loadb(text, bytes, JSON_REJECT_DUPLICATES, &complaint);
-    if (!value)
-        fail(error, ERROR_INPUT, "%s:%d:%d: invalid JSON: %s%s", name, complaint.line,
-             complaint.column, complaint.text, syntax_hint(complaint.text));
+    json_t *value = json_loadb(decoded.text, decoded.length, JSON_REJECT_DUPLICATES, &complaint);
+    if (warning)
+        *warning = decoded.flaw;
+    if (!value) {
+        fail(error, ERROR_INPUT, "invalid JSON: %s%s", complaint.text, syntax_hint(complaint.text));
+        fail_at(error, name, complaint.line, complaint.column);
+        decode_explain(&decoded, error);
+    }
     arena_release(&arena);
     return value;
 }
 
-json_t *json_read_relaxed(const char *path, size_t limit, Error *error) {
+json_t *json_read_with_warning(const char *path, size_t limit, Error *warning, Error *error) {
     Arena arena = {0};
     size_t bytes = 0;
     const char *data = file_read(&arena, path, limit, &bytes, error);
-    json_t *value = data ? json_parse_relaxed(path, data, bytes, error) : NULL;
+    json_t *value = data ? parse(path, data, bytes, warning, error) : NULL;
     arena_release(&arena);
     return value;
+}
+
+json_t *json_parse_relaxed(const char *name, const char *data, size_t bytes, Error *error) {
+    return parse(name, data, bytes, NULL, error);
+}
+
+json_t *json_read_relaxed(const char *path, size_t limit, Error *error) {
+    return json_read_with_warning(path, limit, NULL, error);
 }
 
 static void write_string(Text *out, const char *string) {

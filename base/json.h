@@ -11,6 +11,9 @@
 MUST_CHECK json_t *json_parse_relaxed(const char *name, const char *data, size_t bytes,
                                       Error *error);
 MUST_CHECK json_t *json_read_relaxed(const char *path, size_t limit, Error *error);
+// `warning` gets the flaw of the file's text, such as a comment that is not UTF-8: see decode.h.
+MUST_CHECK json_t *json_read_with_warning(const char *path, size_t limit, Error *warning,
+                                          Error *error);
 
 // Containers less than `open_depth` deep that hold other containers get a line per item; all else
 // stays on one line. Reals take the fewest digits that read back the same.

@@ -150,7 +150,7 @@ static int run_one(Invocation *invocation, const TuneSession *session, CompileCo
         isatty(STDOUT_FILENO))
         return command_usage_error(invocation, "a binary needs --out FILE");
     Error error;
-    Spec *spec = spec_load(invocation->operands.items[0], session->overrides, &error);
+    Spec *spec = specs_load_one(invocation->operands.items[0], session->overrides, &error);
     int target = session->target;
     Case *tuned =
         spec && specs_settle_target(spec, &target, &error) ? case_create(spec, 0, &error) : NULL;
@@ -165,9 +165,9 @@ static bool settle_by_specs(Invocation *invocation, TuneSession *session, Error 
     if (session->target != TARGET_UNSET || session->architecture)
         return true;
     Specs specs = {0};
-    bool loaded =
-        specs_load(invocation->arena, invocation->operands.items, invocation->operands.count,
-                   session->overrides, &(int){TARGET_CUDA}, &specs, error);
+    bool loaded = specs_load_quietly(invocation->arena, invocation->operands.items,
+                                     invocation->operands.count, session->overrides,
+                                     &(int){TARGET_CUDA}, &specs, error);
     bool all_need_gpu = loaded;
     for (int i = 0; i < specs.count; i++)
         all_need_gpu &= spec_needs_gpu(specs.items[i]);

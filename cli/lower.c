@@ -4,6 +4,7 @@
 #include "builder/toolchain.h"
 #include "checker/effects.h"
 #include "cli/commands.h"
+#include "cli/shared/specs.h"
 
 #include <stdio.h>
 
@@ -54,7 +55,7 @@ static int run(Invocation *invocation) {
                        .target = {.kind = architecture ? TARGET_CUDA : TARGET_CPU,
                                   .architecture = (int)architecture},
                        .written = json_object()};
-    Spec *spec = spec_load(invocation->operands.items[0], (SpecOverrides){0}, &error);
+    Spec *spec = specs_load_one(invocation->operands.items[0], (SpecOverrides){0}, &error);
     Case *tuned = spec ? case_create(spec, 0, &error) : NULL;
     bool ok = tuned && lower_all(&lowered, invocation->arena, tuned, &error);
     if (ok)

@@ -21,7 +21,7 @@ static int run(Invocation *invocation) {
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     Error error;
-    Spec *spec = spec_load(invocation->operands.items[0], overrides, &error);
+    Spec *spec = specs_load_one(invocation->operands.items[0], overrides, &error);
     Case *tuned =
         spec && specs_settle_target(spec, &target, &error) ? case_create(spec, 0, &error) : NULL;
     options.target_given = target != TARGET_UNSET;

@@ -1,5 +1,6 @@
 #include "spec/cuda_source.h"
 
+#include "base/decode.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -58,17 +59,21 @@ static char *blank_prose(Arena *arena, const char *text) {
 
 typedef struct {
     Arena *arena;
-    PathList folders, seen;
+    PathList folders;
     Text code;
-    Hash hash;
+    CudaSource *source;
 } Gathering;
 
-static const char *find_header(Gathering *gathering, const char *includer, const char *quoted) {
-    Arena *arena = gathering->arena;
+// `quoted` follows the word "include". NULL if it names no file.
+static const char *included_name(Arena *arena, const char *quoted) {
     quoted += strspn(quoted, " \t");
     if (*quoted != '"' && *quoted != '<')
         return NULL;
-    const char *name = arena_substring(arena, quoted + 1, strcspn(quoted + 1, "\">\n"));
+    return arena_substring(arena, quoted + 1, strcspn(quoted + 1, "\">\n"));
+}
+
+static const char *find_header(Gathering *gathering, const char *includer, const char *name) {
+    Arena *arena = gathering->arena;
     for (int i = -1; i < gathering->folders.count; i++) {
         const char *folder = i < 0 ? path_folder(arena, includer) : gathering->folders.items[i];
         const char *path = path_join(arena, folder, name);
@@ -78,18 +83,44 @@ static const char *find_header(Gathering *gathering, const char *includer, const
     return NULL;
 }
 
-static const char *gather(Gathering *gathering, const char *path, Error *error) {
-    const char *text = file_read(gathering->arena, path, MAX_SOURCE_BYTES, NULL, error);
+// `name` is what a header is included by, and NULL for the kernel's own file.
+static const char *read_text(Gathering *gathering, const char *path, const char *name,
+                             Error *error) {
+    Arena *arena = gathering->arena;
+    CudaSource *source = gathering->source;
+    size_t bytes = 0;
+    const char *data = file_read(arena, path, MAX_SOURCE_BYTES, &bytes, error);
+    if (!data)
+        return NULL;
+    Decoded decoded = decode_text(arena, path, data, bytes, NULL);
+    if (decoded.flaw.kind)
+        LIST_PUSH(arena, &source->warnings, arena_string(arena, decoded.flaw.message));
+    // NVRTC does not end a line at a lone carriage return.
+    if (!strchr(decoded.text, '\n'))
+        for (char *at = decoded.text; (at = strchr(at, '\r'));)
+            *at = '\n';
+    if (name && strcmp(decoded.text, data) != 0) {
+        LIST_PUSH(arena, &source->header_names, name);
+        LIST_PUSH(arena, &source->header_texts, decoded.text);
+    }
+    return decoded.text;
+}
+
+static const char *gather(Gathering *gathering, const char *path, const char *name, Error *error) {
+    CudaSource *source = gathering->source;
+    const char *text = read_text(gathering, path, name, error);
     if (!text)
         return NULL;
     const char *code = blank_prose(gathering->arena, text);
-    LIST_PUSH(gathering->arena, &gathering->seen, path);
-    gathering->hash = hash_string(gathering->hash, text);
+    LIST_PUSH(gathering->arena, &source->files, path);
+    source->hash = hash_string(source->hash, text);
     text_format(&gathering->code, "%s\n;", code);
     for (const char *at = code; (at = find_word(code, at, "include"));) {
         at += strlen("include");
-        const char *header = find_header(gathering, path, text + (at - code));
-        if (header && !path_list_has(gathering->seen, header) && !gather(gathering, header, error))
+        const char *included = included_name(gathering->arena, text + (at - code));
+        const char *header = included ? find_header(gathering, path, included) : NULL;
+        if (header && !path_list_has(source->files, header) &&
+            !gather(gathering, header, included, error))
             return NULL;
     }
     return text;
@@ -97,11 +128,11 @@ static const char *gather(Gathering *gathering, const char *path, Error *error) 
 
 bool cuda_source_read(Arena *arena, const char *path, PathList folders, CudaSource *source,
                       Error *error) {
-    Gathering gathering = {.arena = arena, .folders = folders, .code = {.arena = arena}};
-    const char *text = gather(&gathering, path, error);
-    *source =
-        (CudaSource){path, text, text_string(&gathering.code), gathering.seen, gathering.hash};
-    return text != NULL;
+    *source = (CudaSource){.path = path};
+    Gathering gathering = {arena, folders, {.arena = arena}, source};
+    source->text = gather(&gathering, path, NULL, error);
+    source->code = text_string(&gathering.code);
+    return source->text != NULL;
 }
 
 // Just past the opening bracket of the kernel's parameter list, or NULL.
@@ -140,8 +171,9 @@ bool cuda_source_parameters(Arena *arena, const CudaSource *source, const char *
     if (!at)
         return fail(error, ERROR_INPUT,
                     "%s declares no `__global__` function %s; if a macro hides it, list its "
-                    "parameters under `parameters`",
-                    path_name(source->path), function);
+                    "parameters under `parameters`%s%s",
+                    path_name(source->path), function, source->warnings.count ? "\n" : "",
+                    source->warnings.count ? source->warnings.items[0] : "");
     for (bool more = true; more; at++) {
         const char *name = "void";
         int words = 0;

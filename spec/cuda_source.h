@@ -7,9 +7,13 @@
 typedef struct {
     const char *path;
     const char *text;
-    const char *code; // of the file and the user's headers, with comments and strings blanked
-    PathList files;   // the file, and then those headers
-    Hash hash;        // of them all
+    const char *code;  // of the file and the user's headers, with comments and strings blanked
+    PathList files;    // the file, and then those headers
+    Hash hash;         // of them all
+    PathList warnings; // about their encodings
+    // The headers that a compiler cannot take as they are on disk, as with a byte order mark: the
+    // names that they are included by, and their texts.
+    PathList header_names, header_texts;
 } CudaSource;
 
 // Headers are looked for beside the file that names them, then in `folders`. One that is not found

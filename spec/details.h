@@ -43,6 +43,7 @@ struct SpecDetails {
     json_t *decorated_space; // the same, or NULL
     Arguments pins;
     LIST(Shape) shapes;
+    const char *warning; // about the encoding of its file, or NULL
     bool one_of_several; // its file has other shapes too
 };
 

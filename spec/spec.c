@@ -130,8 +130,12 @@ Spec *spec_load(const char *path, SpecOverrides overrides, Error *error) {
              path);
         return NULL;
     }
-    json_t *root = json_read_relaxed(path, MAX_SPEC_BYTES, error);
-    return root ? create(path, NULL, root, overrides, error) : NULL;
+    Error warning = {0};
+    json_t *root = json_read_with_warning(path, MAX_SPEC_BYTES, &warning, error);
+    Spec *spec = root ? create(path, NULL, root, overrides, error) : NULL;
+    if (spec && warning.kind)
+        spec->details->warning = arena_string(&spec->details->arena, warning.message);
+    return spec;
 }
 
 void spec_destroy(Spec *spec) {

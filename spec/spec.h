@@ -7,6 +7,7 @@
 #include "base/arena.h"
 #include "base/argument.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/hash.h"
 
 #include <jansson.h>
@@ -84,6 +85,9 @@ typedef struct {
 
 MUST_CHECK Spec *spec_load(const char *path, SpecOverrides overrides, Error *error);
 void spec_destroy(Spec *spec);
+// What the user should be told of the encodings of the spec and its kernels, each with a file and
+// line.
+PathList spec_warnings(const Spec *spec, Arena *arena);
 // Puts the spec's path before the message. Returns false.
 bool spec_fail_within(const Spec *spec, Error *error);
 Hash spec_hash_sources(const Spec *spec); // of its kernels' files

@@ -334,8 +334,10 @@ static bool nvrtc_build(void *compiler, Arena *arena, const Binding *binding, co
         return fail(error, ERROR_INPUT, "NVRTC can only --emit ptx, cubin or image");
     void *program = NULL;
     // Without its folder, the file gives the same binary wherever it lies.
-    const char *name = path_name(binding->cuda->kernel->source.path);
-    if (nvrtc->library.create(&program, complete_source(arena, binding->cuda), name, 0, NULL, NULL))
+    const CudaSource *source = &binding->cuda->kernel->source;
+    if (nvrtc->library.create(&program, complete_source(arena, binding->cuda),
+                              path_name(source->path), source->header_names.count,
+                              source->header_texts.items, source->header_names.items))
         return fail(error, ERROR_SYSTEM, "NVRTC cannot take the source");
     bool built = compile(nvrtc, program, arena, binding, target, options, image, error);
     nvrtc->library.destroy(&program);

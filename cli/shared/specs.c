@@ -1,5 +1,6 @@
 #include "cli/shared/specs.h"
 
+#include "base/decode.h"
 #include "base/file.h"
 #include "base/hash_map.h"
 #include "base/json.h"
@@ -24,7 +25,7 @@ static bool looks_like_spec(const char *path, bool nested) {
     Error ignored;
     json_t *root = json_read_relaxed(path, MAX_BYTES, &ignored);
     const json_t *steps = json_object_get(root, "steps");
-    const char *text = root ? NULL : file_read(&arena, path, MAX_BYTES, NULL, &ignored);
+    const char *text = root ? NULL : decode_file(&arena, path, MAX_BYTES, &ignored);
     bool is_spec =
         nested ? names_kernel(root) || names_kernel(json_array_get(steps, 0)) ||
                      (text && strstr(text, "\"kernel\"") && strstr(text, "\"grid\""))
@@ -74,6 +75,21 @@ static bool find_specs(Arena *arena, const char *operand, PathList *paths, Error
            fail(error, ERROR_INPUT, "%s: expected a spec, or a folder with .json specs", operand);
 }
 
+static void print_warnings(const Spec *spec) {
+    Arena arena = {0};
+    PathList warnings = spec_warnings(spec, &arena);
+    for (int i = 0; i < warnings.count; i++)
+        fprintf(stderr, "strop: warning: %s\n", warnings.items[i]);
+    arena_release(&arena);
+}
+
+Spec *specs_load_one(const char *path, SpecOverrides overrides, Error *error) {
+    Spec *spec = spec_load(path, overrides, error);
+    if (spec)
+        print_warnings(spec);
+    return spec;
+}
+
 bool specs_settle_target(const Spec *spec, int *target, Error *error) {
     if (!spec_needs_gpu(spec))
         return true;
@@ -113,8 +129,8 @@ static bool fit_target(const char *const *operands, int count, int *target, Spec
     return true;
 }
 
-bool specs_load(Arena *arena, const char *const *operands, int operand_count,
-                SpecOverrides overrides, int *target, Specs *specs, Error *error) {
+bool specs_load_quietly(Arena *arena, const char *const *operands, int operand_count,
+                        SpecOverrides overrides, int *target, Specs *specs, Error *error) {
     PathList paths = {0};
     HashMap seen = {0};
     for (int i = 0; i < operand_count; i++)
@@ -129,6 +145,14 @@ bool specs_load(Arena *arena, const char *const *operands, int operand_count,
         LIST_PUSH(arena, specs, spec);
     }
     return fit_target(operands, operand_count, target, specs, error);
+}
+
+bool specs_load(Arena *arena, const char *const *operands, int operand_count,
+                SpecOverrides overrides, int *target, Specs *specs, Error *error) {
+    TRY(specs_load_quietly(arena, operands, operand_count, overrides, target, specs, error));
+    for (int i = 0; i < specs->count; i++)
+        print_warnings(specs->items[i]);
+    return true;
 }
 
 void specs_destroy(Specs specs) {

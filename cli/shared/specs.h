@@ -5,6 +5,9 @@
 
 typedef LIST(Spec *) Specs;
 
+// As `spec_load`, and prints the spec's warnings.
+MUST_CHECK Spec *specs_load_one(const char *path, SpecOverrides overrides, Error *error);
+
 // `target` is a TargetKind or TARGET_UNSET. It becomes cuda if the spec needs that.
 MUST_CHECK bool specs_settle_target(const Spec *spec, int *target, Error *error);
 
@@ -12,4 +15,8 @@ MUST_CHECK bool specs_settle_target(const Spec *spec, int *target, Error *error)
 // them. Settles the target. Specs loaded before a failure are in `specs` too.
 MUST_CHECK bool specs_load(Arena *arena, const char *const *operands, int operand_count,
                            SpecOverrides overrides, int *target, Specs *specs, Error *error);
+// Without printing their warnings, for a command that will load them again.
+MUST_CHECK bool specs_load_quietly(Arena *arena, const char *const *operands, int operand_count,
+                                   SpecOverrides overrides, int *target, Specs *specs,
+                                   Error *error);
 void specs_destroy(Specs specs);

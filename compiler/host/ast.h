@@ -140,7 +140,8 @@ typedef struct {
     const char *path;
     const char *text; // UTF-8, with no byte order mark and "\n" ending every line
     size_t length;
-    bool is_expression; // of a spec, and not a file
+    const char *warning; // about its encoding, or NULL
+    bool is_expression;  // of a spec, and not a file
 } PySource;
 
 struct PyNode {

@@ -174,6 +174,10 @@ PyDecorated *py_decorated_open(const char *path, const char *name, const PyEnvir
     return decorated;
 }
 
+void py_decorated_warnings(const PyDecorated *decorated, Arena *arena, PyStrings *warnings) {
+    py_library_warnings(decorated->state->library, arena, warnings);
+}
+
 void py_decorated_close(PyDecorated *decorated) {
     if (!decorated)
         return;

@@ -6,8 +6,6 @@
 
 #include "compiler/host/signature.h"
 
-typedef LIST(const char *) PyStrings;
-
 typedef struct {
     const char *name;
     bool sees_config; // it lies inside the autotuner, so it runs after a config is chosen
@@ -30,6 +28,8 @@ void py_decorated_close(PyDecorated *decorated);
 
 // Whether a file that was read for the decorators holds this word.
 bool py_decorated_mentions(const PyDecorated *decorated, const char *word);
+// As `py_library_warnings`, for those files.
+void py_decorated_warnings(const PyDecorated *decorated, Arena *arena, PyStrings *warnings);
 
 typedef struct {
     LIST(Arguments) configs;

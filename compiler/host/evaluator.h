@@ -21,6 +21,11 @@ void py_library_destroy(PyLibrary *library);
 // Makes `text` importable as `name`. Both must outlive the library. It is parsed on first use.
 void py_library_add_module(PyLibrary *library, const char *name, const char *text);
 
+typedef LIST(const char *) PyStrings;
+
+// Appends what is doubtful about the encodings of the files that have been read.
+void py_library_warnings(const PyLibrary *library, Arena *arena, PyStrings *warnings);
+
 // What a module sees when it asks about its surroundings. All zero is a fine default.
 typedef struct {
     Arguments globals; // replace module-level names: "NAME" in any module, or "package.module.NAME"

@@ -33,7 +33,7 @@ typedef struct {
 
 typedef LIST(PyToken) PyTokens;
 
-// Decodes a file as Python does: byte order mark, coding line and any style of line end.
+// Decodes a file by its byte order mark or its coding line, and takes any style of line end.
 MUST_CHECK PySource *py_decode_source(Arena *arena, const char *path, const char *text,
                                       size_t length, Error *error);
 

@@ -84,6 +84,14 @@ const PyFile *py_library_file(PyLibrary *library, const char *path, Error *error
     return entry->file;
 }
 
+void py_library_warnings(const PyLibrary *library, Arena *arena, PyStrings *warnings) {
+    for (int i = 0; i < library->entries.count; i++) {
+        const PyFile *file = library->entries.items[i].file;
+        if (file && file->tree->source->warning)
+            LIST_PUSH(arena, warnings, arena_string(arena, file->tree->source->warning));
+    }
+}
+
 EMBED_TEXT(py_builtins_text, "compiler/host/stand_ins/builtins.py");
 EMBED_TEXT(py_triton_text, "compiler/host/stand_ins/triton.py");
 EMBED_TEXT(py_packages_text, "compiler/host/stand_ins/packages.py");

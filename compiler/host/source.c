@@ -1,17 +1,20 @@
 // From a file's bytes to clean UTF-8, and from literals to their values.
 #include "compiler/host/lexer.h"
 
+#include "base/decode.h"
+
 #include <ctype.h>
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 // The encoding that a comment in the first two lines names, or NULL.
-static const char *declared_encoding(Arena *arena, const char *text) {
-    for (int line = 0; line < 2; line++) {
+static const char *declared_encoding(Arena *arena, const char *bytes, size_t count, int *line) {
+    const char *text = arena_substring(arena, bytes, count);
+    text += strspn(text, "\xef\xbb\xbf");
+    for (*line = 1; *line <= 2; ++*line) {
         text += strspn(text, " \t\f");
-        size_t length = strcspn(text, "\n");
+        size_t length = strcspn(text, "\r\n");
         if (length && *text != '#')
             return NULL;
         const char *word = memmem(text, length, "coding", 6);
@@ -22,27 +25,29 @@ static const char *declared_encoding(Arena *arena, const char *text) {
                 size++;
             return size ? arena_substring(arena, name, size) : NULL;
         }
-        text += length + (text[length] != '\0');
+        text += length + (text[length] != '\0') + (strncmp(text + length, "\r\n", 2) == 0);
     }
     return NULL;
 }
 
-// Leaves the text alone if it cannot be converted: it may well be valid as it is.
-static void convert_to_utf8(Arena *arena, const char *encoding, PySource *source) {
-    bool is_latin = !strncasecmp(encoding, "latin", 5) && strchr("-_", encoding[5]);
-    iconv_t converter = iconv_open("UTF-8", is_latin ? "ISO-8859-1" : encoding);
-    if ((intptr_t)converter == -1)
-        return;
-    size_t remaining = source->length;
-    size_t room = 4 * remaining;
-    char *input = (char *)source->text;
-    char *converted = arena_allocate(arena, room + 1);
-    char *output = converted;
-    if (iconv(converter, &input, &remaining, &output, &room) != (size_t)-1) {
-        source->text = converted;
-        source->length = (size_t)(output - converted);
+// Python spells "latin-1" and "utf-8" in several ways, and allows endings such as "-unix".
+static Decoded decode_as_declared(Arena *arena, const char *path, const char *text, size_t length) {
+    int line = 0;
+    const char *name = declared_encoding(arena, text, length, &line), *encoding = name;
+    bool is_unicode = name && !strncasecmp(name, "utf", 3);
+    if (is_unicode) {
+        encoding = NULL;
+    } else if (name && !strncasecmp(name, "latin", 5) && strchr("-_", name[5])) {
+        long number = name[5] ? strtol(name + 6, NULL, 10) : 0;
+        encoding = arena_format(arena, "latin%ld", number ? number : 1);
     }
-    iconv_close(converter);
+    Decoded decoded = decode_text(arena, path, text, length, encoding);
+    // The line could not have been read if the file were in UTF-16.
+    if (is_unicode && !decoded.flaw.kind && name[3] && name[3 + strspn(name + 3, "-_")] != '8') {
+        fail(&decoded.flaw, ERROR_INPUT, "the file declares %s, but is read as UTF-8", name);
+        fail_at(&decoded.flaw, path, line, 0);
+    }
+    return decoded;
 }
 
 // 0 for a NUL or a malformed sequence.
@@ -56,13 +61,16 @@ static int character_bytes(const unsigned char *text) {
     return bytes;
 }
 
+// The lexer needs whole characters, so it cannot take every text that has a flaw.
 static bool check_characters(const PySource *source, Error *error) {
     int line = 1;
     for (size_t at = 0; at < source->length;) {
         int bytes = character_bytes((const unsigned char *)source->text + at);
-        if (!bytes)
-            return fail(error, ERROR_INPUT, "%s:%d: byte 0x%02x is not UTF-8 text", source->path,
-                        line, (unsigned char)source->text[at]);
+        if (!bytes) {
+            fail(error, ERROR_INPUT, "byte 0x%02x is not UTF-8 text",
+                 (unsigned char)source->text[at]);
+            return fail_at(error, source->path, line, 0);
+        }
         line += source->text[at] == '\n';
         at += (size_t)bytes;
     }
@@ -76,22 +84,30 @@ PySource *py_decode_source(Arena *arena, const char *path, const char *text, siz
              length, PY_MAX_SOURCE_BYTES);
         return NULL;
     }
-    size_t start = length >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
-    char *copy = arena_allocate(arena, length + 2);
+    Arena scratch = {0};
+    Decoded decoded = decode_as_declared(&scratch, path, text, length);
+    char *copy = arena_allocate(arena, decoded.length + 2);
     size_t used = 0;
-    for (size_t i = start; i < length; i++)
-        if (text[i] != '\r')
-            copy[used++] = text[i];
-        else if (i + 1 == length || text[i + 1] != '\n')
+    for (size_t i = 0; i < decoded.length; i++)
+        if (decoded.text[i] != '\r')
+            copy[used++] = decoded.text[i];
+        else if (decoded.text[i + 1] != '\n')
             copy[used++] = '\n';
     if (!used || copy[used - 1] != '\n')
         copy[used++] = '\n';
+    arena_release(&scratch);
     PySource *source = ARENA_NEW(arena, PySource);
     *source = (PySource){.path = arena_string(arena, path), .text = copy, .length = used};
-    const char *encoding = declared_encoding(arena, copy);
-    if (encoding && strncasecmp(encoding, "utf", 3) != 0)
-        convert_to_utf8(arena, encoding, source);
-    return check_characters(source, error) ? source : NULL;
+    if (!decoded.flaw.kind)
+        return source;
+    source->warning = arena_string(arena, decoded.flaw.message);
+    if (check_characters(source, error))
+        return source;
+    if (strcmp(error->cause, decoded.flaw.cause) == 0)
+        *error = decoded.flaw;
+    else
+        decode_explain(&decoded, error);
+    return NULL;
 }
 
 static int digit_value(char digit) {

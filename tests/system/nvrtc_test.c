@@ -26,6 +26,8 @@ static void check_verdicts(const char *expected) {
     assert_string_equal(tuning_text("runs.0.compiler.name"), "nvrtc");
     assert_contains(tuning_text("runs.0.candidates.1.reason"), "y[49] was not written");
     assert_contains(tuning_text("runs.0.candidates.3.reason"), "kernels.cu(9): error");
+    assert_string_equal(tuning_text("runs.0.candidates.3.cause"),
+                        "identifier \"undeclared\" is undefined");
 }
 
 static void check_launches(void) {

@@ -1,4 +1,5 @@
 // A folder for each failure, with all that it takes to see the failure again.
+#include "base/decode.h"
 #include "base/file.h"
 #include "tuner/coordinator/coordinator.h"
 
@@ -65,7 +66,7 @@ static const char *write_spec(Arena *arena, const Evaluation *evaluation, const 
 static const char *write_files(Arena *arena, const Evaluation *evaluation, Error *error) {
     const CaseTuning *tuning = evaluation->tuning;
     const char *source =
-        file_read(arena, tuning->tuned->spec->kernel_file, MAX_SOURCE_BYTES, NULL, error);
+        decode_file(arena, tuning->tuned->spec->kernel_file, MAX_SOURCE_BYTES, error);
     if (!source)
         return NULL;
     const char *spec = write_spec(arena, evaluation, source);

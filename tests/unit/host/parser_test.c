@@ -53,6 +53,10 @@ TEST(parser_takes_files_as_people_save_them) {
 
 TEST(parser_says_where_and_what) {
     assert_null(parse("if x:\n    é = (1 2)\n", error));
+    assert_string_equal(error->location.file, "m.py");
+    assert_int_equal(error->location.line, 2);
+    assert_int_equal(error->location.column, 12);
+    assert_lacks(error->cause, "m.py");
     assert_string_equal(error->message, "m.py:2:12: expected ')', found '2'\n"
                                         "    é = (1 2)\n"
                                         "           ^");
