@@ -197,7 +197,8 @@ static bool cover_config(const Reader *reader, Case *tuned, Arguments config, bo
     return ok;
 }
 
-// Of the points that agree on the tunables that tensors read, one stands for all.
+// Sizes the tensors for every config, visiting one config for each combination of the tunables that
+// tensors read.
 static bool cover_space(const Reader *reader, Case *tuned, TunableSet read, Arena *arena) {
     Points points = {0};
     HashMap covered = {0};

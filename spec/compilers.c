@@ -47,7 +47,7 @@ bool compilers_read(const Reader *reader, Spec *spec) {
         cuda_steps += spec->details->steps.items[i].cuda != NULL;
     if (cuda_steps && cuda_steps < spec->details->steps.count)
         return reader_fail(reader, "steps", "expected only Triton kernels, or only CUDA kernels");
-    // The flag may be meant for the other specs of the command.
+    // A CUDA spec ignores --compiler, which may be meant for the command's other specs.
     spec->compilers = cuda_steps ? 1U << COMPILER_NVRTC : 0;
     char *rest = cuda_steps ? NULL : arena_string(reader->arena, given ? given : "strop");
     for (const char *name; (name = strsep(&rest, ","));)

@@ -40,7 +40,7 @@ static bool is_decided(const Starter *starter, const char *name) {
     return false;
 }
 
-// NULL for a size.
+// NULL if the parameter looks like a size, which becomes a variable of the shape.
 static json_t *guess_scalar(const PyParameter *parameter) {
     const char *name = parameter->name;
     if (mentions(name, (const char *[]){"stride", NULL}))

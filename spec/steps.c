@@ -43,7 +43,7 @@ static bool read_step(const Reader *reader, Spec *spec, const char *key, const j
     return read_kernel(reader, spec, key, object);
 }
 
-// No one kernel's decorators speak for the whole, whose parameters are those of all.
+// A spec of several steps has the parameters of all their kernels, and none of their decorators.
 static PyDecorated *join_kernels(const Reader *reader, const SpecDetails *details) {
     PyDecorated *whole = ARENA_NEW(reader->arena, PyDecorated);
     LIST(PyParameter) parameters = {0};

@@ -207,7 +207,7 @@ static const char *complete_source(Arena *arena, const CudaCall *call) {
                         nvrtc_signature_text, call->defines, call->kernel->source.text, call->name);
 }
 
-// As a kernel must that needs sm_90a.
+// Whether the spec's options choose the architecture, as they must for a kernel that needs sm_90a.
 static bool names_architecture(PathList options) {
     for (int i = 0; i < options.count; i++)
         if (!strncmp(options.items[i], "-arch", 5) || !strncmp(options.items[i], "--gpu-arch", 10))
@@ -223,7 +223,7 @@ static PathList list_options(const Nvrtc *nvrtc, Arena *arena, const Binding *bi
         LIST_PUSH(arena, &options,
                   arena_format(arena, "--gpu-architecture=%s_%d", assembles ? "sm" : "compute",
                                target->architecture));
-    // Its own cache would start the driver in every worker.
+    // NVRTC's own cache would start the driver in every worker.
     if (nvrtc->library.version >= FIRST_WITH_CACHE)
         LIST_PUSH(arena, &options, "--no-cache");
     if (binding->options.max_registers)

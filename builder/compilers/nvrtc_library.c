@@ -15,7 +15,8 @@ static bool load_from(Arena *arena, const char *path, NvrtcLibrary *library) {
     TRY(library->get_version(&major, &minor) == 0 && dladdr((void *)library->create, &found));
     library->version = 1000 * major + 10 * minor;
     library->path = path_absolute(arena, found.dli_fname);
-    // It opens this by its bare name, which the loader finds in a wheel only if it is open already.
+    // NVRTC opens its builtins by their bare name, which the loader finds in a wheel only if they
+    // are open already.
     dlopen(arena_format(arena, "%s/libnvrtc-builtins.so.%d.%d", path_folder(arena, library->path),
                         major, minor),
            RTLD_NOW | RTLD_LOCAL);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-// Triton keeps a little of every compilation.
+// Triton leaks a little memory with every compilation, so its process is restarted after this many.
 enum { BUILDS_PER_PROCESS = 500 };
 
 typedef struct {

@@ -178,7 +178,7 @@ static Shadow cast(IrBuilder *builder, const IrOp *op, const Shadow *in) {
     return result;
 }
 
-// Nothing simple says how far bits move.
+// There is no simple bound on how far an error in an operand moves the result of a bit operation.
 static Shadow scramble(IrBuilder *builder, const IrOp *op, const Shadow *in) {
     IrValue *value = op->results[0];
     IrValue *bound = value->type.pointer ? NULL : joint_bound(builder, in, op->operand_count);

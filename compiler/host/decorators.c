@@ -3,7 +3,7 @@
 
 #include "compiler/host/runtime.h"
 
-// Every question leaves garbage behind, so past this the evaluator is made anew.
+// Each evaluation leaves garbage in the arena, so the evaluator is made anew after this much.
 enum { RENEWAL_BYTES = 32 << 20 };
 
 typedef struct PyDecoratedState {

@@ -14,7 +14,7 @@ PyValue *py_look_up(PyEvaluator *py, const PyFrame *frame, const char *name) {
     PyValue *value = find_in_scopes(frame->scope, name);
     if (!value && frame->module)
         NEED(py_module_find(py, frame->module, name, frame->position, &value));
-    // Laziness can call a function earlier in its module's life than Python would have.
+    // Names are evaluated on demand, so a function may run earlier in its module than in Python.
     if (!value && frame->in_function && frame->module && frame->position != MODULE_END)
         NEED(py_module_find(py, frame->module, name, MODULE_END, &value));
     return value ? value : py_builtin(py, name);

@@ -42,7 +42,7 @@ static Decoded decode_as_declared(Arena *arena, const char *path, const char *te
         encoding = arena_format(arena, "latin%ld", number ? number : 1);
     }
     Decoded decoded = decode_text(arena, path, text, length, encoding);
-    // The line could not have been read if the file were in UTF-16.
+    // A file in UTF-16 or UTF-32 could not have had a coding line in ASCII.
     if (is_unicode && !decoded.flaw.kind && name[3] && name[3 + strspn(name + 3, "-_")] != '8') {
         fail(&decoded.flaw, ERROR_INPUT, "the file declares %s, but is read as UTF-8", name);
         fail_at(&decoded.flaw, path, line, 0);

@@ -1,5 +1,5 @@
 // Lanes, and conversions between dtypes. Narrow floats are converted here bit by bit, and not by
-// base/dtype.c or the processor, so that the interpreter stays an independent witness.
+// base/dtype.c or the processor, so that the interpreter does not share their mistakes.
 #include "compiler/interpreter/lanes.h"
 
 #include <math.h>

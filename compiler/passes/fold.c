@@ -226,7 +226,7 @@ static IrValue *simplify_elementwise(IrBuilder *builder, IrOp *op) {
     uint64_t bits = 0;
     if (constants_evaluate(op, &bits))
         return ir_constant(builder, op->results[0]->type, bits);
-    // A hint speaks of its own shape's axes.
+    // A hint has a value for each axis of its operand, so it cannot move to another shape.
     if (op->code == IR_HINT)
         return NULL;
     IrValue *simpler = NULL;

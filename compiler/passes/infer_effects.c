@@ -17,7 +17,7 @@ static bool reads_any(const IrOp *op, const bool *derived) {
     return false;
 }
 
-// Returns whether that is news.
+// Returns whether anything changed.
 static bool derive(bool *derived, IrValue *const *values, int count) {
     bool changed = false;
     for (int i = 0; i < count; i++) {

@@ -49,7 +49,7 @@ static void relax(IrFunction *function) {
     }
 }
 
-// Widths show only in optimised IR, so the trials run on a copy.
+// Vector widths are known only in optimised IR, so each divisor is tried on a copy.
 bool pass_relax_divisors(IrFunction *function, Error *error) {
     bool any = false;
     for (int i = 0; i < function->body->argument_count; i++)
