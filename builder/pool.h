@@ -1,4 +1,4 @@
-// The compile workers: processes that last as long as the tune, unless a candidate kills one.
+// The compile workers: processes that last as long as the command, unless a candidate kills one.
 //
 // A job has two steps. The worker lowers a config and answers with the hash of its IR. Only if
 // nobody has that build yet is it told to go on; so equal IR is built once, whichever shapes and
@@ -39,8 +39,8 @@ typedef struct {
 typedef struct {
     Worker *workers;
     int count;
-    double timeout;
-    size_t memory_limit;
+    double timeout;      // 0 for none
+    size_t memory_limit; // likewise
     bool check_ir;
     const Target *target; // set before the first job
 } Pool;

@@ -11,12 +11,13 @@ bool build_service_open(BuildService *service, Arena *arena, BuildSettings setti
     int count = settings.jobs ? settings.jobs : process_core_count();
     count = count < MAX_WORKERS ? count : MAX_WORKERS;
     int megabytes = settings.megabytes ? settings.megabytes : DEFAULT_MEGABYTES;
+    double seconds = settings.timeout > 0 ? settings.timeout : DEFAULT_SECONDS;
     *service = (BuildService){
         .arena = arena,
         .pool = {.workers = ARENA_ARRAY(arena, Worker, count),
                  .count = count,
-                 .timeout = settings.timeout > 0 ? settings.timeout : DEFAULT_SECONDS,
-                 .memory_limit = (size_t)megabytes << 20,
+                 .timeout = settings.unlimited ? 0 : seconds,
+                 .memory_limit = settings.unlimited ? 0 : (size_t)megabytes << 20,
                  .check_ir = settings.check_ir},
         .jobs = ARENA_ARRAY(arena, BuildJob *, count),
         .totals.workers = count,

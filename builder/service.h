@@ -18,6 +18,7 @@ typedef struct {
     int jobs;       // workers
     double timeout; // of lowering one config, and again of building it
     int megabytes;  // of one worker
+    bool unlimited; // neither limit applies
     bool check_ir;  // after every pass, so nothing is read from the cache
 } BuildSettings;
 

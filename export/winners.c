@@ -3,17 +3,20 @@
 #include "base/json.h"
 #include "base/toolkit.h"
 #include "builder/compilers/cubin.h"
-#include "builder/toolchain.h"
+#include "builder/service.h"
 #include "export/recipe.h"
 
 #include <string.h>
 
 enum { FIRST_WITH_TENSOR_MAPS = 12000 };
 
+// A winner has been built before, perhaps under higher limits than the defaults.
+static const BuildSettings BUILD_SETTINGS = {.jobs = 1, .unlimited = true};
+
 // One run on its way into a bundle.
 typedef struct {
     Arena *arena;
-    Builder *builder;
+    BuildService *builds;
     const char *results_path;
     const Run *run;
     Arguments shape, config;
@@ -81,21 +84,31 @@ static bool target_of(const Export *export, Target *target, Error *error) {
     return true;
 }
 
-static bool rebuild(const Export *export, KernelImage *image, Error *error) {
-    Target target;
+// The image is in the export's arena, since the service's ends with the service.
+static bool build_winner(const Export *export, KernelImage *image, Error *error) {
+    Arena *arena = export->arena;
+    Target *target = ARENA_NEW(arena, Target);
+    TRY(target_of(export, target, error));
+    Toolchain toolchain = build_toolchain(arena, target);
+    build_service_set_target(export->builds, target, &toolchain);
+    BuildRequest request = {
+        .tuned = export->tuned,
+        .config = config_for_compiler(arena, export->config, run_compiler_kind(export->run))};
+    TRY(build_service_run(export->builds, &request, 1, error));
+    if (request.failure) {
+        *error = *request.failure;
+        return false;
+    }
     Arena scratch = {0};
-    KernelImage built;
     Text stored = {.arena = &scratch};
-    Arguments config =
-        config_for_compiler(&scratch, export->config, run_compiler_kind(export->run));
-    bool ok =
-        target_of(export, &target, error) && build_config(export->builder, &scratch, export->tuned,
-                                                          config, &target, NULL, &built, error);
-    if (ok)
-        image_encode(&built, &stored);
-    ok = ok && image_decode(export->arena, stored.data, stored.length, image, error);
+    image_encode(&request.build->image, &stored);
+    bool copied = image_decode(arena, stored.data, stored.length, image, error);
     arena_release(&scratch);
-    TRY(ok);
+    return copied;
+}
+
+static bool rebuild(const Export *export, KernelImage *image, Error *error) {
+    TRY(build_winner(export, image, error));
     const char *verified = export->run->winner->binary_hash;
     bool same = verified && strcmp(cubin_binary_hash(export->arena, image), verified) == 0;
     const RunCompiler *compiler = &export->run->compiler;
@@ -202,26 +215,31 @@ bool winners_rebuild(Arena *arena, const char *results_path, const Run *run, Ker
     const json_t *config = run_winning_config(run);
     if (!config)
         return fail(error, ERROR_INPUT, "%s: there is no winner", results_path);
-    Export export = {arena, builder_create(), results_path, .run = run};
+    BuildService builds;
+    TRY(build_service_open(&builds, arena, BUILD_SETTINGS, error));
+    Export export = {arena, &builds, results_path, .run = run};
     bool ok = literals_from_json(arena, run->shape, &export.shape, error) &&
               literals_from_json(arena, config, &export.config, error) &&
               open_case(&export, error) && rebuild(&export, image, error);
     case_destroy(export.tuned);
     spec_destroy(export.spec);
-    builder_destroy(export.builder);
+    build_service_close(&builds); // the tune has already warned of a cache that cannot be written
     return ok;
 }
 
 bool winners_collect(Arena *arena, const char *results_path, Runs runs, Bundle *bundle,
                      Warnings *warnings, Error *error) {
-    Builder *builder = builder_create();
+    BuildService builds;
+    TRY(build_service_open(&builds, arena, BUILD_SETTINGS, error));
     bool ok = true;
     for (int i = 0; ok && i < runs.count; i++) {
-        Export export = {arena, builder, results_path, .run = runs.items[i]};
+        Export export = {arena, &builds, results_path, .run = runs.items[i]};
         ok = collect_run(&export, bundle, warnings, error);
         case_destroy(export.tuned);
         spec_destroy(export.spec);
     }
-    builder_destroy(builder);
+    const char *warning = build_service_close(&builds);
+    if (warning)
+        LIST_PUSH(arena, warnings, warning);
     return ok || fail_within(error, "%s", results_path);
 }

@@ -1,7 +1,7 @@
 // From results to a bundle.
 //
-// Results hold no binaries, so each winner is built again from its spec. It is accepted only if it
-// is, bit for bit, the binary that was verified.
+// Results hold no binaries, so each winner is built again from its spec, through the cache. It is
+// accepted only if it is, bit for bit, the binary that was verified.
 #pragma once
 
 #include "launcher/bundle.h"

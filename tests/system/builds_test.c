@@ -1,4 +1,4 @@
-// `strop bench` and `strop compare` build as `strop tune` does: in workers, cached, with limits.
+// `strop bench`, `compare` and `export` build as `strop tune` does: in workers, and cached.
 #include "base/file.h"
 #include "base/toolkit.h"
 #include "tests/system/tuning.h"
@@ -109,4 +109,17 @@ TEST(compare_names_the_side_whose_compiler_crashed) {
     test_write("calls", "one\n");
     outcome = STROP("compare", "base.json", "head.json", "--static", "--jobs", "1");
     assert_contains(outcome.err, "its base was not built: the compiler was killed by SIGSEGV");
+}
+
+TEST(export_takes_its_winner_from_the_cache_or_builds_it_in_a_worker) {
+    tuning_use_emulator(90);
+    assert_status(STROP("tune", tuning_many(1), "--target", "cuda"), 0);
+    const char *built = RUN("ls", "-i", "cache/builds").out;
+    assert_status(STROP("export", "strop-results.json", "--format", "bundle", "--out", "warm"), 0);
+    assert_string_equal(RUN("ls", "-i", "cache/builds").out, built);
+
+    assert_status(RUN("rm", "-r", "cache"), 0);
+    assert_status(STROP("export", "strop-results.json", "--format", "bundle", "--out", "cold"), 0);
+    assert_contains(built, RUN("ls", "cache/builds").out);
+    assert_status(RUN("cmp", "warm", "cold"), 0);
 }
