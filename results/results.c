@@ -1,5 +1,6 @@
 #include "results/results.h"
 
+#include "base/decode.h"
 #include "base/file.h"
 #include "results/stored.h"
 
@@ -82,7 +83,7 @@ bool results_read_checked(RunStore *store, const char *path, Runs *runs, Error *
 bool results_are_in(const char *path) {
     Arena scratch = {0};
     Error ignored;
-    const char *text = file_read(&scratch, path, MAX_CHECKED_BYTES, NULL, &ignored);
+    const char *text = decode_file(&scratch, path, MAX_CHECKED_BYTES, &ignored);
     bool found = text && strstr(text, "\"runs\"") && strstr(text, "\"format\"");
     arena_release(&scratch);
     return found;

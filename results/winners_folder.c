@@ -1,5 +1,6 @@
 #include "results/winners_folder.h"
 
+#include "base/decode.h"
 #include "results/results.h"
 #include "results/stored.h"
 
@@ -22,7 +23,7 @@ static bool holds_results(const char *path) {
     Arena arena = {0};
     Error ignored;
     const char *text = path_has_suffix(path, ".json") && *path_name(path) != '.'
-                           ? file_read(&arena, path, MAX_BYTES, NULL, &ignored)
+                           ? decode_file(&arena, path, MAX_BYTES, &ignored)
                            : NULL;
     bool found = text && strstr(text, "\"runs\"");
     arena_release(&arena);

@@ -70,7 +70,7 @@ TEST(triton_candidates_get_their_verdicts_and_are_built_once) {
     assert_string_equal(json_line(arena, tuning_result("runs.0.winner.config")), "{\"B\": 64}");
     assert_contains(tuning_text("runs.0.candidates.3.reason"), "too wide");
     assert_contains(tuning_text("runs.0.candidates.3.cause"),
-                    "static_assert failed in tl.static_assert(");
+                    "static_assert failed in `tl.static_assert(");
     const char *folder = tuning_text("runs.0.candidates.1.reproducer");
     assert_contains(test_read(path_join(arena, folder, "spec.json")), "\"compiler\": \"triton\"");
     Outcome outcome =

@@ -6,9 +6,9 @@ exception then ends the call as soon as it has given what was asked for.
 
 import contextlib
 import importlib
+import inspect
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,18 +109,21 @@ class NoCache:
         return None
 
 
-def locate(problem: BaseException) -> dict[str, str | int]:
-    """Triton's error counts lines from its function's start, which only its generator knows."""
-    node: Any = getattr(problem, "node", None)
-    place: dict[str, str | int] = {}
-    for frame, _ in traceback.walk_tb(problem.__traceback__ if hasattr(node, "lineno") else None):
-        generator: Any = frame.f_locals.get("self")
-        if hasattr(generator, "begin_line") and hasattr(generator, "file_name"):
-            place = {"file": generator.file_name, "line": generator.begin_line + node.lineno}
-    return place
+def locate(kernel: Any, source: str, line: int) -> dict[str, str | int]:
+    """Triton's error has only a function's source, and counts lines from its `def`."""
+    functions, seen = [kernel], set()
+    for function in functions:
+        if function.src == source:
+            lines, first = inspect.getsourcelines(function.fn)
+            decorators = next(i for i, text in enumerate(lines) if text.lstrip().startswith("def "))
+            return {"file": inspect.getfile(function.fn), "line": first + decorators + line - 1}
+        if id(names := function.fn.__globals__) not in seen:
+            seen.add(id(names))
+            functions += [value for value in names.values() if isinstance(value, JITFunction)]
+    return {}
 
 
-def explain(problem: BaseException) -> RefusalError:
+def explain(problem: BaseException, kernel: Any) -> RefusalError:
     """Triton wraps an error once for each call that it passes through."""
     chain = [problem]
     while chain[-1].__cause__:
@@ -132,10 +135,11 @@ def explain(problem: BaseException) -> RefusalError:
     fields: dict[str, str | int] = {}
     for each in chain:
         line = getattr(getattr(each, "node", None), "lineno", 0)
-        for text in (getattr(each, "src", None) or "").splitlines()[max(line - 1, 0) : line]:
+        source = getattr(each, "src", None) or ""
+        for text in source.splitlines()[max(line - 1, 0) : line]:
             excerpt = f"\n    {text.strip()}"
             # Triton's words may name sizes, but the line of source is the same for every config.
-            fields = locate(each) | {"cause": f"{heading} in {text.strip()}"}
+            fields |= locate(kernel, source, line) | {"cause": f"{heading} in `{text.strip()}`"}
     kind = "pruned" if asserted else "compile"
     return RefusalError(kind, f"{heading}: {cause}{excerpt}", **fields)
 
@@ -234,5 +238,5 @@ class Session:
         except (RefusalError, MemoryError):
             raise
         except Exception as problem:
-            raise explain(problem) from None
+            raise explain(problem, self.kernel) from None
         raise RefusalError("missing", "this Triton compiles in a way that strop does not know")
