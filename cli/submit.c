@@ -231,12 +231,21 @@ static const char *find_usage_error(const Submission *submission) {
     return broken ? "expected sbatch's options on one line" : NULL;
 }
 
+// They are still parsed, so that `find_usage_error` can say what to do instead.
+static void hide_refused_flags(Flag *flags, int count) {
+    static const char *const refused[] = {"shard", "max-variants", "fresh"};
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < COUNT_OF(refused); k++)
+            if (strcmp(flags[i].name, refused[k]) == 0)
+                flags[i].help = NULL;
+}
+
 static int run(Invocation *invocation) {
     Submission submission = {.tuning = tune_flags_defaults(),
                              .tasks = DEFAULT_TASKS,
                              .work = "strop-jobs",
                              .sbatch = ""};
-    const Flag flags[] = {
+    Flag flags[] = {
         {"tasks", "N", "how many tasks share the cases (default: 8)", .count = &submission.tasks},
         {"sbatch", "OPTIONS", "for sbatch, such as '--partition=gpu --time=30'",
          .text = &submission.sbatch},
@@ -249,6 +258,7 @@ static int run(Invocation *invocation) {
         {"dry-run", NULL, "write the scripts, and submit nothing", .on = &submission.dry_run},
         TUNE_FLAGS(&submission.tuning), // of which --out is the merge's
     };
+    hide_refused_flags(flags, COUNT_OF(flags));
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     if (find_usage_error(&submission))
@@ -268,7 +278,7 @@ const Command submit_command = {
     .description =
         "Submits a job array that tunes a shard in each task, and a job that then merges them.\n"
         "The nodes must share this folder, strop and $STROP_CACHE, from which a task that is\n"
-        "preempted resumes. Takes the flags of 'strop tune'; the default target is cuda.",
+        "preempted resumes. Takes most flags of 'strop tune'; the default target is cuda.",
     .example = "strop submit configs --tasks 4 --sbatch '--partition=gpu' --out-dir configs/tuned",
     .min_operands = 1,
     .max_operands = -1,

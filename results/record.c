@@ -1,6 +1,7 @@
 #include "results/record.h"
 
 #include "base/file.h"
+#include "base/statistics.h"
 #include "results/stored.h"
 
 #include <math.h>
@@ -274,6 +275,21 @@ void run_set_variant_winner(Run *run, int max, const RunCandidate *winner,
 // NULL if it is not finite.
 static json_t *to_nanoseconds(double time_us) {
     return json_real(round(time_us * 1000) / 1000);
+}
+
+// Never 0, since comparisons take its logarithm.
+static json_t *measured_time(double time_us) {
+    return to_nanoseconds(fmax(time_us, 0.001));
+}
+
+json_t *run_process_to_json(double *samples_us, int count, RunHealth health) {
+    json_t *samples = json_array();
+    for (int i = 0; i < count; i++)
+        json_array_append_new(samples, measured_time(samples_us[i]));
+    double time_us = statistics_trimmed_mean(samples_us, count).mean;
+    return json_pack("{s:o, s:o*, s:s*, s:o}", "time_us", measured_time(time_us), "clock_mhz",
+                     health.known ? json_integer(health.clock_mhz) : NULL, "throttled",
+                     health.throttled, "samples_us", samples);
 }
 
 void run_set_benchmark(Run *run, const Benchmark *benchmark) {

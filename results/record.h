@@ -49,7 +49,7 @@ typedef struct {
     json_t *code;            // more members for its candidate, by `candidate_field_key`
     const Hash *fingerprint; // NULL if it was not built
     RunTexts stale;
-    json_t *processes;
+    json_t *processes; // a list of `run_process_to_json`
 } Benchmark;
 
 // The config is the only candidate, and the winner if it is ok.
@@ -65,5 +65,7 @@ json_t *run_health_to_json(RunHealth health); // NULL if it is not known
 RunHealth run_health_from_json(const json_t *stored);
 json_t *run_reference_to_json(const RunReference *reference);
 RunReference run_reference_from_json(const json_t *stored);
+// Records the samples in their order, and then sorts them to take their trimmed mean.
+json_t *run_process_to_json(double *samples_us, int count, RunHealth health);
 ProcessTimes run_processes_from_json(Arena *arena, const json_t *list);
 json_t *run_date(void); // now

@@ -44,6 +44,8 @@ static void print_help(const Invocation *invocation, const Flag *flags, int flag
     if (flag_count)
         puts("\nFlags:");
     for (const Flag *flag = flags; flag < flags + flag_count; flag++) {
+        if (!flag->help)
+            continue;
         const char *value = flag->choices ? flag->choices : flag->value;
         int width = printf("  --%s %s", flag->name, value ? value : "");
         if (width >= COLUMN) {

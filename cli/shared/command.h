@@ -37,7 +37,7 @@ struct Command {
 typedef struct {
     const char *name;  // without the dashes
     const char *value; // its name in the help, such as "FILE"; NULL for a switch or a choice
-    const char *help;
+    const char *help;  // NULL leaves the flag out of the help
     bool *on;
     const char **text;
     int *count;          // a whole number, at least 1

@@ -33,6 +33,14 @@ TEST(submit_asks_for_gpus_only_for_the_tasks) {
                     "#SBATCH -p big\n#SBATCH --comment='a -b'\n");
 }
 
+TEST(submit_help_lists_no_flag_that_it_refuses) {
+    const char *help = STROP("submit", "--help").out;
+    assert_contains(help, "--budget");
+    assert_lacks(help, "--shard");
+    assert_lacks(help, "--fresh");
+    assert_lacks(help, "--max-variants");
+}
+
 TEST(submit_refuses_mistakes_before_the_queue) {
     static const char *const flags[] = {"--shard=0/2", "--fresh",        "--max-variants=1",
                                         "--shape=m=4", "--out=add.json", "--budget=soon"};

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "tuner/journal.h"
-#include "tuner/run_header.h"
+#include "tuner/run_site.h"
 #include "tuner/search/race.h"
 #include "tuner/tune.h"
 

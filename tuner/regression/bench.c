@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/git.h"
 #include "tuner/regression/bench_case.h"
-#include "tuner/run_header.h"
+#include "tuner/run_site.h"
 
 enum { BASE, HEAD };
 enum { UNTUNED_ATTEMPTS = 50 }; // configs tried for one that fits, when nothing names a winner

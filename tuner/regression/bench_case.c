@@ -1,7 +1,7 @@
 #include "tuner/regression/bench_case.h"
 
 #include "base/statistics.h"
-#include "tuner/run_header.h"
+#include "tuner/run_site.h"
 
 #include <math.h>
 #include <string.h>

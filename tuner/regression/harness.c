@@ -1,6 +1,6 @@
 #include "tuner/regression/harness.h"
 
-#include "base/statistics.h"
+#include "tuner/run_site.h"
 
 #include <math.h>
 #include <poll.h>
@@ -228,22 +228,6 @@ static bool choose_samples(Harness *harness, TimedPair *pair, Error *error) {
     return true;
 }
 
-static double to_nanoseconds(double time_us) {
-    return fmax(round(time_us * 1000), 1) / 1000;
-}
-
-// The trimmed mean is as robust as the median, and finer than the timer's tick.
-static json_t *describe_process(const Harness *harness, double *times_us, int count) {
-    json_t *samples = json_array();
-    for (int i = 0; i < count; i++)
-        json_array_append_new(samples, json_real(to_nanoseconds(times_us[i])));
-    const DeviceHealth *health = harness_health(harness);
-    return json_pack("{s:f, s:o*, s:s*, s:o}", "time_us",
-                     to_nanoseconds(statistics_trimmed_mean(times_us, count).mean), "clock_mhz",
-                     health ? json_integer(health->clock_mhz) : NULL, "throttled",
-                     health ? health->throttled : NULL, "samples_us", samples);
-}
-
 bool harness_time(Harness *harness, TimedPair *pairs, int count, Error *error) {
     harness_rest(harness);
     for (TimedPair *pair = pairs; pair < pairs + count; pair++) {
@@ -255,8 +239,9 @@ bool harness_time(Harness *harness, TimedPair *pairs, int count, Error *error) {
         for (int side = 0; side < 2; side++)
             if (samples.counts[side] > warm_up)
                 json_array_append_new(pair->processes[side],
-                                      describe_process(harness, samples.times_us[side] + warm_up,
-                                                       samples.counts[side] - warm_up));
+                                      run_process_to_json(samples.times_us[side] + warm_up,
+                                                          samples.counts[side] - warm_up,
+                                                          run_health(harness_health(harness))));
     }
     harness->processes++;
     return true;

@@ -12,8 +12,8 @@ typedef struct Harness Harness;
 // One candidate, or a base and a head.
 typedef struct {
     BenchCandidate *sides[2]; // either may be NULL
-    json_t *processes[2]; // the caller's lists, which get {"time_us", "samples_us", ...} from each
-    int samples;          // for each side in one process; chosen in the first
+    json_t *processes[2];     // the caller's lists, which get an entry from each process
+    int samples;              // for each side in one process; chosen in the first
 } TimedPair;
 
 // Waits until the device is known.

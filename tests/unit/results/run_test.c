@@ -68,6 +68,13 @@ TEST(run_writes_only_what_is_known_of_a_candidate) {
     assert_ptr_equal(run->listed_winner, &run->candidates.items[1]);
 }
 
+TEST(run_keeps_the_samples_of_a_process_in_their_order) {
+    json_t *process = run_process_to_json((double[]){9, 2.0004, 0, 2, 2}, 5, (RunHealth){0});
+    const char *line = json_line(arena, process);
+    json_decref(process);
+    assert_string_equal(line, "{\"time_us\": 2.0, \"samples_us\": [9.0, 2.0, 0.001, 2.0, 2.0]}");
+}
+
 TEST(run_tally_prefers_the_counts_of_a_winners_file) {
     StatusCounts counted = run_tally(arena, read_changed("'candidates': [{'status': 'fault'}]"));
     assert_int_equal(counted.count, 2);

@@ -1,4 +1,4 @@
-#include "tuner/run_header.h"
+#include "tuner/run_site.h"
 
 #include "base/version.h"
 
