@@ -1,5 +1,6 @@
 #include "base/toolkit.h"
 
+#include "base/architecture.h"
 #include "base/clock.h"
 #include "base/process.h"
 
@@ -43,14 +44,6 @@ static const char *const library_names[] = {[TOOLKIT_CUPTI] = "cupti", [TOOLKIT_
 
 static const char *const usual_toolkits[] = {"/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda",
                                              "/usr/lib/cuda", "/usr/lib/nvidia-cuda-toolkit"};
-
-// The first CUDA that accepts our PTX for each architecture; the last entry at or below one
-// applies.
-static const struct {
-    int architecture;
-    int version;
-} first_versions[] = {{80, 11040},  {89, 12040},  {90, 12010},  {100, 12080},
-                      {103, 12090}, {110, 13000}, {120, 12080}, {121, 12090}};
 
 static const char *variable(const char *name) {
     const char *value = getenv(name);
@@ -156,11 +149,8 @@ static bool read_version(Arena *arena, const char *path, Ptxas *ptxas) {
 }
 
 int toolkit_version_needed(int architecture) {
-    int needed = 0;
-    for (int i = 0; i < COUNT_OF(first_versions); i++)
-        if (first_versions[i].architecture <= architecture)
-            needed = first_versions[i].version;
-    return needed;
+    const Architecture *known = architecture_find(architecture);
+    return known ? known->cuda_version : 0;
 }
 
 static const char *objection(Arena *arena, const Ptxas *ptxas, int driver_version,

@@ -1,6 +1,5 @@
 #include "builder/builder.h"
 
-#include "compiler/nvidia/assemble.h"
 #include "compiler/passes/passes.h"
 
 #include <string.h>
@@ -37,11 +36,6 @@ Compiler *builder_own_compiler(Builder *builder) {
     if (!builder->own)
         builder->own = compiler_create();
     return builder->own;
-}
-
-int target_shared_limit(const Target *target) {
-    const Architecture *known = architecture_find(target->architecture);
-    return known && !target->shared_limit ? known->shared_limit : target->shared_limit;
 }
 
 bool builder_release(Builder *builder, CompilerKind kind, const Target *target,

@@ -9,27 +9,67 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool parse_architecture(const char *name, const char *text, int *architecture,
+                               Error *error) {
+    char *end = NULL;
+    long number = strtol(text + (strncmp(text, "sm_", 3) == 0 ? 3 : 0), &end, 10);
+    *architecture = (int)number;
+    return (number >= OLDEST_ARCHITECTURE && number < 1000 && (!*end || strcmp(end, "a") == 0)) ||
+           fail(error, ERROR_INPUT, "%s: expected sm_80 or later, such as sm_90, found '%s'", name,
+                text);
+}
+
+bool build_parse_architecture(const char *text, int *architecture, Error *error) {
+    return parse_architecture("--arch", text, architecture, error);
+}
+
+static bool begin_gpu_target(Arena *arena, int architecture, Target *target, Error *error) {
+    static const char variable[] = "STROP_FEATURES_OF";
+    *target = (Target){.kind = TARGET_CUDA,
+                       .architecture = architecture,
+                       .tensor_maps = true,
+                       .libdevice = toolkit_find_libdevice(arena)};
+    const char *other = getenv(variable);
+    return !other || !*other || parse_architecture(variable, other, &target->features_of, error);
+}
+
 bool build_target(Arena *arena, TargetKind kind, int architecture, Target *target, Error *error) {
     *target = (Target){.kind = kind};
     if (kind != TARGET_CUDA)
         return true;
     Ptxas ptxas;
-    TRY(toolkit_find_ptxas(arena, 0, architecture, &ptxas, error));
-    *target = (Target){.kind = kind,
-                       .architecture = architecture,
-                       .tensor_maps = architecture >= 90,
-                       .ptxas = ptxas.path,
-                       .libdevice = toolkit_find_libdevice(arena)};
+    TRY(begin_gpu_target(arena, architecture, target, error) &&
+        toolkit_find_ptxas(arena, 0, architecture, &ptxas, error));
+    target->ptxas = ptxas.path;
     return true;
 }
 
-bool build_parse_architecture(const char *text, int *architecture, Error *error) {
-    char *end = NULL;
-    long number = strtol(text + (strncmp(text, "sm_", 3) == 0 ? 3 : 0), &end, 10);
-    *architecture = (int)number;
-    return (number >= 80 && number < 1000 && (!*end || strcmp(end, "a") == 0)) ||
-           fail(error, ERROR_INPUT, "--arch: expected sm_80 or later, such as sm_90, found '%s'",
-                text);
+bool build_target_for_gpu(Arena *arena, const DeviceProperties *gpu, int architecture,
+                          Target *target, Error *error) {
+    if (gpu->architecture < OLDEST_ARCHITECTURE)
+        return fail(error, ERROR_MISSING, "%s is sm_%d, and strop needs sm_%d or later", gpu->name,
+                    gpu->architecture, OLDEST_ARCHITECTURE);
+    if (architecture && !architecture_runs_on(architecture, gpu->architecture))
+        return fail(error, ERROR_MISSING, "code for sm_%d cannot run on %s, which is sm_%d",
+                    architecture, gpu->name, gpu->architecture);
+    TRY(begin_gpu_target(arena, architecture ? architecture : gpu->architecture, target, error));
+    target->driver_version = gpu->driver_version;
+    target->tensor_maps = gpu->tensor_maps;
+    // An older architecture keeps its own limit, so that the same configs are pruned as there.
+    if (target->architecture != gpu->architecture)
+        return true;
+    Ptxas ptxas;
+    TRY(toolkit_find_ptxas(arena, gpu->driver_version, gpu->architecture, &ptxas, error));
+    target->shared_limit = gpu->shared_limit;
+    target->ptxas = ptxas.path;
+    if (ptxas.path || gpu->driver_version >= toolkit_version_needed(gpu->architecture))
+        return true;
+    // The driver must compile, and is too old for this GPU's own PTX; the oldest runs anywhere.
+    target->architecture = OLDEST_ARCHITECTURE;
+    return gpu->driver_version >= toolkit_version_needed(OLDEST_ARCHITECTURE) ||
+           fail(error, ERROR_MISSING,
+                "no ptxas serves, and the driver is too old to compile strop's PTX: install driver "
+                "470 or later, or a CUDA 11 toolkit from 11.4 on");
 }
 
 const char *build_target_name(TargetKind kind) {
@@ -92,7 +132,7 @@ Toolchain build_toolchain(Arena *arena, const Target *target) {
         toolchain.assembler = target->ptxas ? name_assembler(arena, target->ptxas) : "driver";
         // A target made without a device must give the same key as the device's own.
         int64_t facts[] = {target->architecture, target_shared_limit(target),
-                           target->tensor_maps && target->architecture >= 90, libdevice.bytes};
+                           target_has(target, FEATURE_TMA), target->features_of, libdevice.bytes};
         hash = hash_string(hash_bytes(hash, facts, sizeof facts), toolchain.assembler);
     } else {
         hash = hash_string(hash, cpu_identity(arena));

@@ -4,10 +4,14 @@
 #include "base/hash.h"
 #include "base/wire.h"
 #include "builder/builder.h"
+#include "launcher/device.h"
 
 // A target for compiling without a device. For CUDA it finds ptxas and libdevice.
 MUST_CHECK bool build_target(Arena *arena, TargetKind kind, int architecture, Target *target,
                              Error *error);
+// The target of a GPU. `architecture`, unless it is 0, asks for an older one's PTX.
+MUST_CHECK bool build_target_for_gpu(Arena *arena, const DeviceProperties *gpu, int architecture,
+                                     Target *target, Error *error);
 // Takes "sm_90", "sm_90a" or "90".
 MUST_CHECK bool build_parse_architecture(const char *text, int *architecture, Error *error);
 const char *build_target_name(TargetKind kind);

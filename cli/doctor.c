@@ -66,7 +66,8 @@ static void show_features(const DeviceProperties *gpu, const Target *target) {
              ? "sm_%d"
              : "sm_%d, since this GPU's own needs a newer ptxas or driver",
          target->architecture);
-    show("tensor maps", "%s", target->tensor_maps ? "yes" : "no: tiles are loaded with cp.async");
+    show("tensor maps", "%s",
+         target_has(target, FEATURE_TMA) ? "yes" : "no: tiles are loaded with cp.async");
     show("guard pages", "%s",
          gpu->guard_pages ? "yes"
                           : "no: canaries find stray writes, but nothing finds stray reads");

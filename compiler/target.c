@@ -2,6 +2,20 @@
 
 #include <string.h>
 
+bool target_has(const Target *target, Feature feature) {
+    const Architecture *own = architecture_find(target->architecture);
+    const Architecture *other = architecture_find(target->features_of);
+    return own && (own->features & feature) && (!other || (other->features & feature)) &&
+           (feature != FEATURE_TMA || target->tensor_maps);
+}
+
+int target_shared_limit(const Target *target) {
+    const Architecture *own = architecture_find(target->architecture);
+    const Architecture *other = architecture_find(target->features_of);
+    int limit = own && !target->shared_limit ? own->shared_limit : target->shared_limit;
+    return other && other->shared_limit < limit ? other->shared_limit : limit;
+}
+
 static const char *const SCHEDULE_NAMES[] = {[SCHEDULE_AUTOMATIC] = "automatic",
                                              [SCHEDULE_COPIES] = "copies",
                                              [SCHEDULE_PRODUCER] = "producer",

@@ -1,6 +1,7 @@
 // What a kernel is built for, and how.
 #pragma once
 
+#include "base/architecture.h"
 #include "base/text.h"
 
 #include <stdbool.h>
@@ -11,12 +12,17 @@ typedef struct {
     TargetKind kind;
     // The rest is for CUDA.
     int architecture;      // 80, 86, 89, 90, 100, 120, ...
+    int features_of;       // if not 0: use only what this other architecture has too
     int shared_limit;      // bytes per program; 0 means the architecture's own limit
-    bool tensor_maps;      // the driver can encode them
+    bool tensor_maps;      // the driver encodes strop's
     int driver_version;    // 13000; 0 without a device
     const char *ptxas;     // NULL leaves PTX in the image, for the driver to compile
     const char *libdevice; // the path of libdevice.10.bc, or NULL
 } Target;
+
+// Whether code for the target may use a feature.
+bool target_has(const Target *target, Feature feature);
+int target_shared_limit(const Target *target);
 
 // STAGE_BINARY is a whole build. STAGE_ASSEMBLY is PTX, or the host's assembly.
 typedef enum { STAGE_BINARY, STAGE_IR, STAGE_MLIR, STAGE_LLVM, STAGE_ASSEMBLY } Stage;
@@ -29,8 +35,8 @@ typedef struct {
     double assembler;
 } BuildTimes;
 
-// How an sm_90 kernel's loops get their data. One that a kernel cannot have falls back to the one
-// before it.
+// How a kernel's loops get their data. One that a kernel or its target cannot have falls back to
+// the one before it.
 typedef enum {
     SCHEDULE_AUTOMATIC,
     SCHEDULE_COPIES,     // every thread prefetches with cp.async

@@ -76,8 +76,7 @@ static bool target_of(const Export *export, Target *target, Error *error) {
     bool native = architecture == device->architecture;
     *target = (Target){.kind = TARGET_CUDA,
                        .architecture = architecture,
-                       .tensor_maps =
-                           native && architecture >= 90 && driver_version >= FIRST_WITH_TENSOR_MAPS,
+                       .tensor_maps = native && driver_version >= FIRST_WITH_TENSOR_MAPS,
                        .driver_version = driver_version,
                        .ptxas = ptxas.path,
                        .libdevice = toolkit_find_libdevice(export->arena)};

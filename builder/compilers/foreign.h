@@ -24,6 +24,3 @@ typedef struct {
 } ForeignCompiler;
 
 extern const ForeignCompiler triton_compiler, nvrtc_compiler;
-
-// The bytes of shared memory that a block may have.
-int target_shared_limit(const Target *target);

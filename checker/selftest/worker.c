@@ -1,7 +1,7 @@
 // A process that tries one random kernel after another.
 #include "base/file.h"
 #include "base/process.h"
-#include "base/toolkit.h"
+#include "builder/toolchain.h"
 #include "checker/selftest/differential.h"
 #include "checker/selftest/generator.h"
 #include "checker/selftest/selftest.h"
@@ -32,32 +32,16 @@ const char *selftest_write_kernel(Arena *arena, const char *folder, uint64_t see
 static bool open_target(WorkerProcess *worker, Error *error) {
     const SelftestOptions *options = &worker->options;
     Target *target = &worker->target;
-    *target = (Target){
-        .kind = options->target, .architecture = options->architecture, .tensor_maps = true};
     if (!options->compile_only && options->target != TARGET_INTERPRETER) {
         DeviceOptions device = {.kind = options->target == TARGET_CUDA ? DEVICE_CUDA : DEVICE_CPU};
         worker->device = device_open(&device, error);
         TRY(worker->device);
     }
-    if (options->target != TARGET_CUDA)
-        return true;
-    DeviceProperties gpu = {.architecture = options->architecture > 0 ? options->architecture : 90};
-    if (worker->device) {
-        gpu = *device_properties(worker->device);
-        target->tensor_maps = gpu.tensor_maps;
-    }
-    if (target->architecture == 0)
-        target->architecture = gpu.architecture;
-    target->libdevice = toolkit_find_libdevice(&worker->arena);
-    // Code for an older architecture runs only as PTX.
-    if (target->architecture != gpu.architecture)
-        return true;
-    Ptxas ptxas;
-    TRY(toolkit_find_ptxas(&worker->arena, gpu.driver_version, target->architecture, &ptxas,
-                           error));
-    target->ptxas = ptxas.path;
-    target->shared_limit = gpu.shared_limit;
-    return true;
+    if (options->target == TARGET_CUDA && worker->device)
+        return build_target_for_gpu(&worker->arena, device_properties(worker->device),
+                                    options->architecture, target, error);
+    return build_target(&worker->arena, options->target,
+                        options->architecture > 0 ? options->architecture : 90, target, error);
 }
 
 static bool try_kernel(const WorkerProcess *worker, Differential *differential, Error *error) {

@@ -19,20 +19,6 @@
 
 enum { LARGEST_BINARY_BYTES = 1 << 28 };
 
-static const Architecture ARCHITECTURES[] = {
-    {80, "sm_80", 74, 166912},   {86, "sm_86", 74, 101376},   {87, "sm_87", 74, 166912},
-    {89, "sm_89", 84, 101376},   {90, "sm_90a", 81, 232448},  {100, "sm_100", 87, 232448},
-    {103, "sm_103", 88, 232448}, {110, "sm_110", 90, 232448}, {120, "sm_120", 87, 101376},
-    {121, "sm_121", 88, 101376},
-};
-
-const Architecture *architecture_find(int number) {
-    const Architecture *found = NULL;
-    for (int i = 0; i < COUNT_OF(ARCHITECTURES) && ARCHITECTURES[i].number <= number; i++)
-        found = &ARCHITECTURES[i];
-    return found;
-}
-
 static const char *first_libdevice_call(LLVMModuleRef module) {
     for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
          function = LLVMGetNextFunction(function)) {
@@ -93,6 +79,11 @@ static int number_before(const char *report, const char *phrase) {
     return digits ? (int)strtol(digits, NULL, 10) : 0;
 }
 
+static int number_after(const char *report, const char *phrase) {
+    const char *found = strstr(report, phrase);
+    return found ? (int)strtol(found + strlen(phrase), NULL, 10) : 0;
+}
+
 static bool run_ptxas(Arena *arena, const char *const *arguments, Outcome *outcome, Error *error) {
     // ptxas spends a sixth of its time in page faults, unless its heap grows in huge pages.
     static const char *const environment[] = {
@@ -115,9 +106,11 @@ bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target, Kernel
                    memfd_create("kernel.cubin", MFD_CLOEXEC)};
     const char *input = arena_format(arena, "/proc/%d/fd/%d", getpid(), files[0]);
     const char *output = arena_format(arena, "/proc/%d/fd/%d", getpid(), files[1]);
-    const char *arguments[] = {
-        target->ptxas, "-v", "--gpu-name", architecture_find(target->architecture)->name,
-        input,         "-o", output,       NULL};
+    const Architecture *architecture = architecture_find(target->architecture);
+    const char *gpu = architecture->number == target->architecture
+                          ? architecture->name
+                          : arena_format(arena, "sm_%d", target->architecture);
+    const char *arguments[] = {target->ptxas, "-v", "--gpu-name", gpu, input, "-o", output, NULL};
     Outcome outcome = {0};
     bool done =
         files[0] >= 0 && files[1] >= 0 && descriptor_write(files[0], ptx->data, ptx->length);
@@ -133,7 +126,7 @@ bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target, Kernel
     if (!image->binary_bytes)
         return fail(error, ERROR_SYSTEM, "%s reported success but wrote nothing", target->ptxas);
     image->binary_kind = BINARY_CUBIN;
-    image->registers = number_before(outcome.err, " registers, ");
+    image->registers = number_after(outcome.err, ": Used ");
     image->spill_bytes = number_before(outcome.err, " bytes spill stores");
     if (log)
         text_append(log, outcome.err);

@@ -62,8 +62,7 @@ static Plan make_plan(const Build *build, IrFunction *function, Schedule schedul
         .facts = (build->options->plain ? axis_facts_prove : axis_facts_compute)(arena, function),
         .values = ARENA_ARRAY(arena, ValuePlan, function->value_count),
         .thread_bits = LANE_BITS + bits_log2(build->options->num_warps),
-        .shared_limit = build->target->shared_limit ? build->target->shared_limit
-                                                    : build->architecture->shared_limit};
+        .shared_limit = target_shared_limit(build->target)};
     plan_values(&plan);
     plan_dots(&plan);
     plan_pipelines(&plan, schedule);
@@ -74,8 +73,8 @@ static Plan make_plan(const Build *build, IrFunction *function, Schedule schedul
 }
 
 static bool may_have_producer(const Build *build) {
-    return build->target->architecture == 90 && build->target->tensor_maps &&
-           !build->options->max_registers && build->options->num_warps <= MAX_WARPS_WITH_PRODUCER;
+    return target_has(build->target, FEATURE_TMA) && !build->options->max_registers &&
+           build->options->num_warps <= MAX_WARPS_WITH_PRODUCER;
 }
 
 // Planning costs far less than building, so the tuner is spared the schedules that change nothing.
@@ -89,7 +88,7 @@ static unsigned other_schedules(const Build *build, const Plan *chosen) {
     return (unsigned)chosen->has_producer << SCHEDULE_COPIES |
            (unsigned)(!chosen->has_producer || is_overlapped) << SCHEDULE_PRODUCER |
            1U << SCHEDULE_PERSISTENT |
-           (unsigned)(most.is_paired && most.has_wgmma) << SCHEDULE_PAIRED;
+           (unsigned)(most.is_paired && plan_prefers_producer(&most)) << SCHEDULE_PAIRED;
 }
 
 // The pipeline stages alone rule most oversized configs out, before any code is emitted.
@@ -109,6 +108,9 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     image->is_paired = plan->is_paired;
     image->schedules = other_schedules(build, plan);
     build->ptx_version = build->architecture->ptx_version;
+    const Architecture *other = architecture_find(build->target->features_of);
+    if (other && build->ptx_version < other->ptx_version)
+        build->ptx_version = other->ptx_version;
     if (plan->has_fp8_mma && build->ptx_version < FP8_MMA_PTX_VERSION)
         build->ptx_version = FP8_MMA_PTX_VERSION;
     return true;

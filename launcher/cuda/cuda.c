@@ -1,12 +1,13 @@
 #include "launcher/cuda/cuda.h"
 #include "launcher/cuda/counters.h"
 
+#include "base/architecture.h"
 #include "base/clock.h"
 #include "base/embed.h"
 
 EMBED_TEXT(utility_kernels_ptx, UTILITY_KERNELS_PTX);
 
-enum { UTILITY_THREADS = 256, UTILITY_PROGRAMS_PER_PROCESSOR = 32, OLDEST_ARCHITECTURE = 80 };
+enum { UTILITY_THREADS = 256, UTILITY_PROGRAMS_PER_PROCESSOR = 32 };
 
 // Most waits are short, and sleeping would double them.
 static const double spin_seconds = 5e-3, poll_seconds = 200e-6;

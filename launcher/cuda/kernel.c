@@ -1,5 +1,7 @@
 #include "launcher/cuda/kernel.h"
 
+#include "base/architecture.h"
+
 #include <inttypes.h>
 
 static int attribute(const Driver *driver, int ordinal, int which) {
@@ -23,7 +25,9 @@ bool cuda_describe(const Driver *driver, int ordinal, DeviceProperties *properti
     properties->register_limit = attribute(driver, ordinal, DRIVER_ATTRIBUTE_REGISTERS);
     for (int axis = 0; axis < 3; axis++)
         properties->grid_limit[axis] = attribute(driver, ordinal, DRIVER_ATTRIBUTE_GRID_X + axis);
-    properties->tensor_maps = driver->encode_tensor_map && properties->architecture >= 90;
+    const Architecture *architecture = architecture_find(properties->architecture);
+    properties->tensor_maps =
+        driver->encode_tensor_map && architecture && (architecture->features & FEATURE_TMA);
     // Two transfers a cycle.
     properties->bytes_per_second = 2e3 * attribute(driver, ordinal, DRIVER_ATTRIBUTE_MEMORY_KHZ) *
                                    attribute(driver, ordinal, DRIVER_ATTRIBUTE_BUS_BITS) / 8;

@@ -39,7 +39,7 @@ static void assert_all_ok(Outcome outcome) {
 }
 
 TEST(ptxas_takes_the_suite_without_spills_or_serialised_wgmma) {
-    static const char *const architectures[] = {"sm_80", "sm_89", "sm_90", "sm_120"};
+    static const char *const architectures[] = {"sm_80", "sm_89", "sm_90", "sm_100", "sm_120"};
     system_require_ptxas();
     for (int i = 0; i < COUNT_OF(SUITE); i++) {
         for (int j = 0; j < COUNT_OF(architectures); j++) {
@@ -174,6 +174,46 @@ TEST(emulated_hopper_code_agrees_with_the_interpreter) {
 
 TEST(emulated_ampere_code_agrees_with_the_interpreter) {
     check_emulated(80);
+}
+
+static const char *product_code(const char *architecture, const char *config) {
+    Outcome outcome = STROP("compile", test_root("configs/matmul.json"), "--config", config,
+                            "--arch", architecture, "--emit", "ptx");
+    assert_status(outcome, 0);
+    return outcome.out;
+}
+
+TEST(blackwell_gets_a_producer_with_mma_sync) {
+    static const char *const architectures[] = {"sm_100", "sm_103", "sm_110", "sm_120", "sm_130"};
+    for (int i = 0; i < COUNT_OF(architectures); i++) {
+        const char *code = product_code(architectures[i], SUITE[2].config);
+        assert_contains(code, "cp.async.bulk.tensor");
+        assert_contains(code, "mma.sync");
+        assert_null(strstr(code, "wgmma"));
+    }
+    assert_contains(product_code("sm_100", "strop_schedule=paired"), ".multicast::cluster");
+    assert_null(strstr(product_code("sm_120", "strop_schedule=paired"), "::cluster"));
+    assert_contains(product_code("sm_130", SUITE[2].config), ".target sm_90\n");
+}
+
+TEST(hopper_can_keep_to_the_features_of_another_architecture) {
+    test_set_environment("STROP_FEATURES_OF", "sm_120");
+    tuning_use_emulator(90);
+    const char *code = product_code("sm_90", SUITE[2].config);
+    assert_contains(code, ".target sm_90a");
+    assert_contains(code, "cp.async.bulk.tensor.4d.shared::cta");
+    assert_null(strstr(code, "wgmma"));
+    for (int i = 0; i < COUNT_OF(SUITE); i++)
+        if (strstr(SUITE[i].hopper, "wgmma"))
+            assert_all_ok(STROP("check", spec_of(&SUITE[i]), "--config", SUITE[i].config, "--shape",
+                                SUITE[i].small_shape, "--target", "cuda"));
+}
+
+TEST(code_for_one_architecture_alone_is_refused_on_a_later_one) {
+    tuning_use_emulator(100);
+    Outcome outcome = STROP("check", test_root("configs/convert.json"), "--arch", "sm_90");
+    assert_status(outcome, 3);
+    assert_contains(outcome.err, "code for sm_90 cannot run");
 }
 
 TEST(gpu_loops_agree_with_the_interpreter) {

@@ -78,22 +78,16 @@ json_t *code_count_instructions(const char *ptx) {
 
 int code_occupancy_percent(const KernelImage *image, int architecture) {
     enum { QUADRANTS = 4, QUADRANT_REGISTERS = 16384, RESERVED_SHARED = 1024 };
-    static const struct {
-        int architecture, warps, programs, shared_kilobytes;
-    } limits[] = {{80, 64, 32, 164}, {86, 48, 16, 100},  {87, 48, 16, 164}, {89, 48, 24, 100},
-                  {90, 64, 32, 228}, {100, 64, 32, 228}, {120, 48, 24, 100}};
-    for (int i = 0; i < COUNT_OF(limits); i++) {
-        if (limits[i].architecture != architecture || image->registers <= 0 || image->threads <= 0)
-            continue;
-        int warps = (image->threads + 31) / 32;
-        int by_registers = QUADRANTS * (QUADRANT_REGISTERS / roundup(32 * image->registers, 256));
-        int by_shared =
-            1024 * limits[i].shared_kilobytes / roundup(image->shared_bytes + RESERVED_SHARED, 128);
-        int programs =
-            MIN(MIN(limits[i].warps, by_registers) / warps, MIN(limits[i].programs, by_shared));
-        return (100 * programs * warps + limits[i].warps / 2) / limits[i].warps;
-    }
-    return 0;
+    const Architecture *limits = architecture_find(architecture);
+    if (!limits || limits->number != architecture || image->registers <= 0 || image->threads <= 0)
+        return 0;
+    int warps = (image->threads + 31) / 32;
+    int by_registers = QUADRANTS * (QUADRANT_REGISTERS / roundup(32 * image->registers, 256));
+    int by_shared = (limits->shared_limit + RESERVED_SHARED) /
+                    roundup(image->shared_bytes + RESERVED_SHARED, 128);
+    int programs =
+        MIN(MIN(limits->sm_warps, by_registers) / warps, MIN(limits->sm_blocks, by_shared));
+    return (100 * programs * warps + limits->sm_warps / 2) / limits->sm_warps;
 }
 
 static bool hash_storage(Arena *arena, const CaseStorage *storage, Hash *hash, Error *error) {

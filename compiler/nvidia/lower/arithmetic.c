@@ -194,7 +194,7 @@ static MlirValue cast_pair(const Pair *pair, Tile *tile) {
     DType to = tile->type.dtype;
     if (tile->value->op->attributes.toward_zero)
         return (MlirValue){0};
-    if (pair->lowering->plan->target->architecture >= 89 &&
+    if (target_has(pair->lowering->plan->target, FEATURE_FP8) &&
         (fp8_name(from) || (fp8_name(to) && dtype_is_float(from) && from != DTYPE_FP64)))
         return cast_fp8(pair, source, to);
     if (is_half(tile->type) && from == DTYPE_FP32) {

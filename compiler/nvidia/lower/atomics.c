@@ -94,7 +94,7 @@ static const char *operation_name(const Atomic *atomic) {
     if (kind == IR_ATOMIC_ADD && dtype == DTYPE_FP16)
         return "add.noftz.f16";
     if (kind == IR_ATOMIC_ADD && dtype == DTYPE_BF16 &&
-        atomic->lowering->plan->target->architecture >= 90)
+        target_has(atomic->lowering->plan->target, FEATURE_WIDE_ATOMICS))
         return "add.noftz.bf16";
     if (bits < 32)
         return NULL;
@@ -177,7 +177,7 @@ static bool lower_vectors(const Atomic *atomic) {
         dtype == DTYPE_FP32 ? "f32" : (dtype == DTYPE_FP16 ? "noftz.f16x2" : "noftz.bf16x2");
     if (atomic->old || atomic->values[1] || atomic->op->attributes.atomic != IR_ATOMIC_ADD ||
         !dtype_is_float(dtype) || dtype == DTYPE_FP64 || !accessor->vector.count ||
-        lowering->plan->target->architecture < 90)
+        !target_has(lowering->plan->target, FEATURE_WIDE_ATOMICS))
         return false;
     FOR_EACH_SUBSET (index, accessor->repeats) {
         MlirValue words[MAX_WORDS];

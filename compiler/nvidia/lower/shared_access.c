@@ -24,7 +24,7 @@ static const char *instruction(const Lowering *lowering, const char *verb,
 }
 
 static bool has_stmatrix(const Lowering *lowering) {
-    return lowering->plan->target->architecture >= 90;
+    return target_has(lowering->plan->target, FEATURE_STMATRIX);
 }
 
 // `round` is part of the tile's index, but not of the address.

@@ -122,6 +122,11 @@ void tma_consumer_release(Lowering *lowering, MlirValue empty_mbarrier) {
                is_paired ? "cluster" : "cta", ptx_input(&ptx, empty_mbarrier));
 }
 
+// Where TMA cannot reach the cluster, ptxas turns a copy that might into a slow call.
+static const char *destination_scope(const Lowering *lowering) {
+    return target_has(lowering->plan->target, FEATURE_MULTICAST) ? "cluster" : "cta";
+}
+
 // A box that lies wholly outside its map still touches memory, which need not be mapped. So it is
 // not fetched, and zeros are copied in its place.
 static void load_zeros(Lowering *lowering, MlirValue guard, MlirValue target, int bytes,
@@ -139,8 +144,8 @@ static void load_zeros(Lowering *lowering, MlirValue guard, MlirValue target, in
         3);
     ptx_finish(
         &ptx, NULL,
-        "%scp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], %d, [$2];",
-        ptx_guard(&ptx, guard), bytes);
+        "%scp.async.bulk.shared::%s.global.mbarrier::complete_tx::bytes [$0], [$1], %d, [$2];",
+        ptx_guard(&ptx, guard), destination_scope(lowering), bytes);
 }
 
 // `blocks`, unless it is null, is the multicast mask.
@@ -151,10 +156,10 @@ static void tma_load_box(Lowering *lowering, const MlirValue operands[3],
     const char *guard = ptx_guard(&ptx, wanted);
     const char *place = ptx_inputs(&ptx, coordinates, TMA_COORDINATES);
     ptx_finish(&ptx, NULL,
-               "%scp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes%s "
+               "%scp.async.bulk.tensor.4d.shared::%s.global.mbarrier::complete_tx::bytes%s "
                "[$0], [$1, %s], [$2]%s%s;",
-               guard, blocks.ptr ? ".multicast::cluster" : "", place, blocks.ptr ? ", " : "",
-               blocks.ptr ? ptx_input(&ptx, blocks) : "");
+               guard, destination_scope(lowering), blocks.ptr ? ".multicast::cluster" : "", place,
+               blocks.ptr ? ", " : "", blocks.ptr ? ptx_input(&ptx, blocks) : "");
 }
 
 typedef struct {

@@ -111,7 +111,7 @@ static bool fits(const DotPlan *dot, int row_bits) {
 }
 
 static bool allows_wgmma(const Plan *plan, const DotPlan *dot) {
-    return plan->target->architecture == 90 && !plan->options->plain &&
+    return target_has(plan->target, FEATURE_WGMMA) && !plan->options->plain &&
            plan->thread_bits >= WARPGROUP_BITS && dot->left.value->type.rank == 2;
 }
 

@@ -93,7 +93,8 @@ static int divide_registers(Plan *plan, int blocks_per_sm, int needed) {
     plan->threads = (warps + 1) * WARP_THREADS;
     plan->entry_registers = registers_for(blocks_per_sm * (warps + 1));
     plan->producer_registers = plan->consumer_registers = 0;
-    if (plan->entry_registers >= needed || warps < 4)
+    if (plan->entry_registers >= needed || warps < 4 ||
+        !target_has(plan->target, FEATURE_SETMAXNREG))
         return plan->entry_registers;
     int groups = warps / 4;
     int entry = registers_for(blocks_per_sm * (warps + 4));

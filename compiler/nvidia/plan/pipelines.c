@@ -213,9 +213,22 @@ static int stage_count(const Plan *plan, LoopPlan *loop, int stages) {
     return (int64_t)bytes * stages + STAGE_ALIGNMENT > plan->shared_limit ? stages - 1 : stages;
 }
 
+// Without wgmma, these are the dots that would have had it.
+bool plan_prefers_producer(const Plan *plan) {
+    if (target_has(plan->target, FEATURE_WGMMA) || plan->thread_bits < WARPGROUP_BITS)
+        return plan->has_wgmma;
+    IR_WALK (op, plan->function->body) {
+        const DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
+        if (dot && dot->kind == DOT_MMA &&
+            (1 << dot->rows.count >= WGMMA_ROWS || 1 << dot->columns.count >= WGMMA_ROWS))
+            return true;
+    }
+    return false;
+}
+
 void plan_pipelines(Plan *plan, Schedule schedule) {
     bool allow_producer =
-        schedule == SCHEDULE_AUTOMATIC ? plan->has_wgmma : schedule != SCHEDULE_COPIES;
+        schedule == SCHEDULE_AUTOMATIC ? plan_prefers_producer(plan) : schedule != SCHEDULE_COPIES;
     IR_WALK (op, plan->function->body) {
         int stages = op->attributes.stages ? op->attributes.stages : plan->options->num_stages;
         if (op->code != IR_FOR || stages < 2 || plan->options->plain || !is_innermost(op))
@@ -232,6 +245,7 @@ void plan_pipelines(Plan *plan, Schedule schedule) {
         LIST_PUSH(plan->arena, &plan->loops, loop);
     }
     plan->is_persistent = plan->has_producer && schedule >= SCHEDULE_PERSISTENT;
-    if (plan->is_persistent && schedule == SCHEDULE_PAIRED)
+    if (plan->is_persistent && schedule == SCHEDULE_PAIRED &&
+        target_has(plan->target, FEATURE_MULTICAST))
         plan_multicast(plan);
 }

@@ -211,6 +211,8 @@ void plan_dot_operands(Plan *plan);
 void plan_layouts(Plan *plan);
 void plan_occupancy(Plan *plan);
 
+// Whether the dots are large enough for a producer to be the default.
+bool plan_prefers_producer(const Plan *plan);
 // Marks what the producer warp must compute for the loops that have one. False if it cannot.
 bool plan_producer_slice(Plan *plan, const LoopPlan *loop);
 // Puts the blocks of a persistent kernel in clusters of two that multicast their common TMA tiles,
