@@ -63,6 +63,7 @@ static void check_tensor_map(Device *device, Error *error) {
         words[i] = (uint32_t)i + 1;
     KernelImage *image = image_of("tensor_map.ptx", "load_box", 3);
     image->threads = COUNT_OF(box);
+    image->parameters[0].pointer = image->parameters[1].pointer = true;
     image->parameters[2].dtype = DTYPE_INT32;
     image->tensor_map_count = 1;
     image->tensor_maps = &(TensorMap){.base = 1,
