@@ -22,6 +22,21 @@ bool interpreter_accepts(const IrFunction *function, Error *error) {
     return true;
 }
 
+bool interpreter_takes_slots(const IrFunction *function) {
+    Arena arena = {0};
+    const bool *follows = slice_from_atomics(&arena, function);
+    bool takes = false;
+    IR_WALK (op, function->body) {
+        if (op->code != IR_STORE)
+            continue;
+        const IrValue *mask = ir_memory_mask(op);
+        bool value = follows[op->operands[1]->id], place = follows[op->operands[0]->id];
+        takes |= value ? !place : place || (mask && follows[mask->id]);
+    }
+    arena_release(&arena);
+    return takes;
+}
+
 static bool describe_region(Region *region, int parameter, Error *error) {
     Extent extent = extent_of(region->tensor);
     if (extent.begin < 0 || (uint64_t)extent.end > region->storage.bytes)
@@ -32,7 +47,7 @@ static bool describe_region(Region *region, int parameter, Error *error) {
     return true;
 }
 
-static bool bind_arguments(Arena *arena, Run *run, const Origins *origins, Error *error) {
+static bool bind_arguments(Arena *arena, Run *run, Error *error) {
     const InterpreterLaunch *launch = run->launch;
     const IrFunction *function = launch->function;
     int count = function->body->argument_count;
@@ -40,7 +55,7 @@ static bool bind_arguments(Arena *arena, Run *run, const Origins *origins, Error
     run->regions = ARENA_ARRAY(arena, Region, count);
     run->values = ARENA_ARRAY(arena, uint64_t, count);
     for (int i = 0; i < count; i++) {
-        const Tensor *tensor = origins->tensors[i];
+        const Tensor *tensor = run->origins.tensors[i];
         if (!tensor)
             continue;
         run->regions[i] = (Region){.name = function->parameters[i].name,
@@ -59,16 +74,15 @@ static bool bind_arguments(Arena *arena, Run *run, const Origins *origins, Error
     return true;
 }
 
-static bool prepare(Arena *arena, const InterpreterLaunch *launch, Run *run, Origins *origins,
-                    Error *error) {
+bool run_prepare(Arena *arena, const InterpreterLaunch *launch, Run *run, Error *error) {
     const int *grid = launch->grid;
     *run = (Run){.launch = launch, .failed_position = INT64_MAX, .error = error};
     run->deadline = launch->timeout > 0 ? clock_now() + launch->timeout : 0;
     run->program_count =
         launch->programs ? launch->programs->count : (int64_t)grid[0] * grid[1] * grid[2];
     return interpreter_accepts(launch->function, error) &&
-           origins_find(arena, launch->function, launch->arguments, origins, error) &&
-           bind_arguments(arena, run, origins, error);
+           origins_find(arena, launch->function, launch->arguments, &run->origins, error) &&
+           bind_arguments(arena, run, error);
 }
 
 static int64_t program_at(const Run *run, int64_t position) {
@@ -106,17 +120,22 @@ static bool run_programs(Machine *machine, int64_t batch) {
             machine->program[0] = (int)(number % grid[0]);
             machine->program[1] = (int)(number / grid[0] % grid[1]);
             machine->program[2] = (int)(number / grid[0] / grid[1]);
+            machine->segment = machine->seen = 0;
             TRY(machine_run(machine, &run->plan.body));
+            if (run->turns)
+                run->finished++;
         }
     }
 }
 
 // Of the programs that fail, the earliest gives the error.
-static void run_thread(Run *run, int64_t batch) {
+void run_thread(Run *run, int64_t batch) {
     Arena arena = {0};
-    Machine machine = {.run = run, .frame = aligned_alloc(64, run->plan.frame_bytes + 64)};
+    size_t bytes = run->plan.frame_bytes, label_bytes = run->observer.has_labels ? bytes : 0;
+    Machine machine = {.run = run, .frame = aligned_alloc(64, bytes + label_bytes + 64)};
     bool done = false;
     if (machine.frame) {
+        memset(machine.frame + bytes, 0, label_bytes);
         machine_start(&arena, &machine);
         done = run_programs(&machine, batch);
     } else {
@@ -132,11 +151,16 @@ static void run_thread(Run *run, int64_t batch) {
     arena_release(&arena);
 }
 
-static bool execute(Arena *arena, Run *run, const bool *slice, WriteMode mode) {
+bool run_execute(Arena *arena, Run *run, const Slice *slice, WriteMode mode) {
     if (run->program_count <= 0)
         return true;
     run->mode = mode;
     run->plan = plan_create(arena, run->launch->function, slice);
+    if (run->launch->work_limit || run->observer.state ||
+        (!slice && interpreter_takes_slots(run->launch->function))) {
+        turns_run(arena, run);
+        return run->failed_position == INT64_MAX;
+    }
     int threads = run->launch->threads > 0 ? run->launch->threads : omp_get_max_threads();
     if (threads > run->program_count)
         threads = (int)run->program_count;
@@ -149,9 +173,8 @@ static bool execute(Arena *arena, Run *run, const bool *slice, WriteMode mode) {
 bool interpreter_run(const InterpreterLaunch *launch, Error *error) {
     Arena arena = {0};
     Run run;
-    Origins origins;
-    bool done = prepare(&arena, launch, &run, &origins, error) &&
-                execute(&arena, &run, NULL, WRITES_HAPPEN);
+    bool done =
+        run_prepare(&arena, launch, &run, error) && run_execute(&arena, &run, NULL, WRITES_HAPPEN);
     arena_release(&arena);
     return done;
 }
@@ -172,16 +195,19 @@ static void copy_written_storages(Arena *arena, Run *run, StorageSet written) {
     }
 }
 
+static const Slice *slice_writes(Arena *arena, const Run *run) {
+    return slice_addresses(arena, run->launch->function, &run->origins, 0, run->origins.written);
+}
+
 bool interpreter_mark_writes(const InterpreterLaunch *launch, Error *error) {
     Arena arena = {0};
     Run run;
-    Origins origins;
-    bool done = prepare(&arena, launch, &run, &origins, error);
+    bool done = run_prepare(&arena, launch, &run, error);
     if (done) {
-        const bool *slice = slice_addresses(&arena, launch->function, &origins);
+        const Slice *slice = slice_writes(&arena, &run);
         if (!slice)
-            copy_written_storages(&arena, &run, origins.written);
-        done = execute(&arena, &run, slice, slice ? WRITES_ARE_MARKED : WRITES_HAPPEN);
+            copy_written_storages(&arena, &run, run.origins.written);
+        done = run_execute(&arena, &run, slice, slice ? WRITES_ARE_MARKED : WRITES_HAPPEN);
     }
     arena_release(&arena);
     return done;
@@ -206,12 +232,11 @@ bool interpreter_find_writers(Arena *arena, const InterpreterLaunch *launch, Pro
                               Error *error) {
     Arena scratch = {0};
     Run run;
-    Origins origins;
-    bool done = prepare(&scratch, launch, &run, &origins, error);
-    const bool *slice = done ? slice_addresses(&scratch, launch->function, &origins) : NULL;
+    bool done = run_prepare(&scratch, launch, &run, error);
+    const Slice *slice = done ? slice_writes(&scratch, &run) : NULL;
     if (slice) {
         run.hits = ARENA_ARRAY(&scratch, bool, run.program_count);
-        done = execute(&scratch, &run, slice, WRITES_ARE_COMPARED);
+        done = run_execute(&scratch, &run, slice, WRITES_ARE_COMPARED);
     }
     if (done)
         *writers = list_hits(arena, &run);

@@ -34,7 +34,10 @@ typedef struct {
     const ProgramList *programs;        // NULL runs the whole grid
     double timeout;                     // in seconds; 0 for none
     int threads;                        // 0 for OpenMP's default
-    Text *printed;                      // receives device_print's lines; NULL drops them
+    // If not 0, the programs take turns, and end with ERROR_TIMEOUT after about so many operations
+    // on lanes. Unlike a timeout, this stops at the same place on every machine.
+    int64_t work_limit;
+    Text *printed; // receives device_print's lines; NULL drops them
 } InterpreterLaunch;
 
 // ERROR_INPUT, naming the other kinds of reference, if the function holds something that only a
@@ -44,6 +47,10 @@ MUST_CHECK bool interpreter_accepts(const IrFunction *function, Error *error);
 // ERROR_FAULT names the source line, the tensor and the index, or the failed assertion;
 // ERROR_TIMEOUT comes from inside an endless loop too. Programs start in the order given.
 MUST_CHECK bool interpreter_run(const InterpreterLaunch *launch, Error *error);
+
+// Whether the result of an atomic decides where a value goes, or what goes to a place, as when a
+// counter hands out slots. The programs of such a kernel take turns, so that every run is the same.
+bool interpreter_takes_slots(const IrFunction *function);
 
 // Sampling. These two run only what addresses and masks of writes depend on, which for a matrix
 // product leaves out the whole loop, and change no data. To check a sample of a large launch, mark

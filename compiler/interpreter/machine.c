@@ -11,34 +11,40 @@ bool machine_may_continue(Machine *machine, int work) {
     machine->work += work;
     if (machine->work < WORK_BETWEEN_CHECKS)
         return true;
+    Run *run = machine->run;
+    if (run->turns)
+        run->work += machine->work;
     machine->work = 0;
-    const Run *run = machine->run;
     if (__atomic_load_n(&run->failed_position, __ATOMIC_RELAXED) != INT64_MAX)
         return fail(&machine->error, ERROR_NONE, "another program failed");
+    if (run->launch->work_limit > 0 && run->work > run->launch->work_limit)
+        return fail(&machine->error, ERROR_TIMEOUT, "the interpreter passed its limit of work");
     if (run->deadline > 0 && clock_now() > run->deadline)
         return fail_because(&machine->error, ERROR_TIMEOUT, "the interpreter is too slow",
                             "the interpreter passed its deadline of %g s", run->launch->timeout);
     return true;
 }
 
-static void copy_values(const Machine *machine, IrValue *const *to, IrValue *const *from,
-                        int count) {
-    for (int i = 0; i < count; i++)
-        if (to[i] != from[i])
-            tile_copy(machine_tile(machine, to[i]), machine_tile(machine, from[i]));
+void machine_copy(const Machine *machine, IrValue *const *to, IrValue *const *from, int count) {
+    for (int i = 0; i < count; i++) {
+        if (to[i] == from[i])
+            continue;
+        tile_copy(machine_tile(machine, to[i]), machine_tile(machine, from[i]));
+        if (machine->run->observer.has_labels)
+            tile_copy(machine_labels(machine, to[i]), machine_labels(machine, from[i]));
+    }
 }
 
-// Hands what `body` yields to `arguments`, by way of the loop's results if one would be overwritten
-// before it is read.
-static void carry(const Machine *machine, const IrBlock *body, IrValue *const *arguments) {
+// It goes by way of the loop's results if an argument would be overwritten before it is read.
+void machine_carry(const Machine *machine, const IrBlock *body, IrValue *const *arguments) {
     const IrOp *loop = body->owner;
     IrValue *const *yielded = body->last->operands;
     bool crossed = false;
     for (int i = 0; i < loop->result_count; i++)
         crossed |= yielded[i]->block == body && yielded[i] != arguments[i];
     if (crossed)
-        copy_values(machine, loop->results, yielded, loop->result_count);
-    copy_values(machine, arguments, crossed ? loop->results : yielded, loop->result_count);
+        machine_copy(machine, loop->results, yielded, loop->result_count);
+    machine_copy(machine, arguments, crossed ? loop->results : yielded, loop->result_count);
 }
 
 static __int128 loop_bound(const Machine *machine, const IrValue *value) {
@@ -51,13 +57,13 @@ static bool run_for(Machine *machine, const Step *step) {
     const IrBlock *body = op->blocks[0];
     __int128 limit = loop_bound(machine, op->operands[1]);
     __int128 stride = loop_bound(machine, op->operands[2]);
-    copy_values(machine, body->arguments + 1, op->operands + 3, op->result_count);
+    machine_copy(machine, body->arguments + 1, op->operands + 3, op->result_count);
     for (__int128 index = loop_bound(machine, op->operands[0]); index < limit; index += stride) {
         tile_set_bits(machine_tile(machine, body->arguments[0]), 0, (uint64_t)index);
         TRY(machine_run(machine, &step->blocks[0]));
-        carry(machine, body, body->arguments + 1);
+        machine_carry(machine, body, body->arguments + 1);
     }
-    copy_values(machine, op->results, body->arguments + 1, op->result_count);
+    machine_copy(machine, op->results, body->arguments + 1, op->result_count);
     return true;
 }
 
@@ -65,16 +71,17 @@ static bool run_while(Machine *machine, const Step *step) {
     const IrOp *op = step->op;
     const IrBlock *test = op->blocks[0];
     const IrBlock *body = op->blocks[1];
-    copy_values(machine, test->arguments, op->operands, op->result_count);
+    machine_copy(machine, test->arguments, op->operands, op->result_count);
     for (;;) {
         TRY(machine_run(machine, &step->blocks[0]));
         if (!tile_bits(machine_tile(machine, test->last->operands[0]), 0))
             break;
-        copy_values(machine, body->arguments, test->arguments, op->result_count);
+        machine_copy(machine, body->arguments, test->arguments, op->result_count);
         TRY(machine_run(machine, &step->blocks[1]));
-        copy_values(machine, test->arguments, body->last->operands, op->result_count);
+        machine_copy(machine, test->arguments, body->last->operands, op->result_count);
+        TRY(!machine->run->turns || turns_offer(machine, op));
     }
-    copy_values(machine, op->results, test->arguments, op->result_count);
+    machine_copy(machine, op->results, test->arguments, op->result_count);
     return true;
 }
 
@@ -82,7 +89,7 @@ static bool run_if(Machine *machine, const Step *step) {
     const IrOp *op = step->op;
     int taken = tile_bits(machine_tile(machine, op->operands[0]), 0) ? 0 : 1;
     TRY(machine_run(machine, &step->blocks[taken]));
-    copy_values(machine, op->results, op->blocks[taken]->last->operands, op->result_count);
+    machine_copy(machine, op->results, op->blocks[taken]->last->operands, op->result_count);
     return true;
 }
 
@@ -183,7 +190,7 @@ static void compute(const Machine *machine, const Step *step, const Tile *out, c
     }
 }
 
-static bool run_step(Machine *machine, const Step *step) {
+bool machine_step(Machine *machine, const Step *step) {
     const IrOp *op = step->op;
     Tile *in = machine->operands;
     Tile *out = in + op->operand_count;
@@ -220,9 +227,11 @@ static bool run_step(Machine *machine, const Step *step) {
 }
 
 bool machine_run(Machine *machine, const Routine *routine) {
+    const Observer *observer = &machine->run->observer;
     for (int i = 0; i < routine->count; i++) {
-        machine->work += routine->items[i].work;
-        TRY(run_step(machine, &routine->items[i]));
+        const Step *step = &routine->items[i];
+        machine->work += step->work;
+        TRY(observer->step ? observer->step(machine, step) : machine_step(machine, step));
     }
     return machine_may_continue(machine, 1);
 }

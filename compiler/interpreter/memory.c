@@ -5,26 +5,20 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { BATCH = 256 };
+enum { BATCH = ACCESS_LANES };
 
 typedef struct {
     Machine *machine;
     const IrOp *op;
     int element_bytes;
     int first, count; // the lanes of this batch
+    bool touches;     // memory, rather than only finding the addresses
     const uint64_t *pointers;
     const uint32_t *mask;
     const Region *region; // of all active lanes; NULL if they differ, or none is active
     void *addresses[BATCH];
     uint64_t dummy;
 } Access;
-
-static const Region *region_of(const Run *run, uint64_t pointer) {
-    uint64_t parameter = (pointer >> POINTER_TAG_SHIFT) - 1;
-    if (parameter >= (uint64_t)run->launch->function->body->argument_count)
-        return NULL;
-    return run->regions[parameter].tensor ? &run->regions[parameter] : NULL;
-}
 
 static bool report_fault(const Access *access, const Region *region, uint64_t pointer) {
     Machine *machine = access->machine;
@@ -88,8 +82,7 @@ VECTORISED static bool translate_within(Access *access, const Region *region, in
         stray |= active & ((pointers[i] - low > last) | (pointers[i] & (size - 1)));
         addresses[i] = ((pointers[i] + shift) & active) | (dummy & ~active);
     }
-    bool touches = access->op->code == IR_LOAD || access->machine->run->mode == WRITES_HAPPEN;
-    if (stray == 0 && touches && region->storage.touch)
+    if (stray == 0 && access->touches && region->storage.touch)
         announce(access, region, first, count);
     return stray == 0;
 }
@@ -226,7 +219,8 @@ static uint64_t updated(IrAtomic atomic, uint64_t old, Tile value) {
 }
 
 static void update(const Access *access, Tile out, const Tile *in) {
-    for (int i = 0; i < access->count; i++) {
+    for (int lane = 0; lane < access->count; lane++) {
+        int i = access->machine->run->reverses_lanes ? access->count - 1 - lane : lane;
         void *address = access->addresses[i];
         Tile value = tile_part(in[1], access->first + i, 1);
         uint64_t old = 0;
@@ -251,11 +245,10 @@ static const Tile *mask_of(const IrOp *op, const Tile *in) {
 
 static void perform(const Access *access, const Tile *in) {
     const IrOp *op = access->op;
-    if (op->code != IR_LOAD) {
+    if (op->code != IR_LOAD)
         note_writes(access);
-        if (access->machine->run->mode != WRITES_HAPPEN)
-            return;
-    }
+    if (!access->touches)
+        return;
     if (op->code == IR_STORE) {
         store(access, tile_part(in[1], access->first, access->count));
         return;
@@ -271,6 +264,30 @@ static void perform(const Access *access, const Tile *in) {
                     tile_part(in[2], access->first, access->count));
 }
 
+static void read_bits(const Access *access, uint64_t *bits) {
+#define READ(Element, Wide)                 \
+    for (int i = 0; i < access->count; i++) \
+    bits[i] = *(const Element *)access->addresses[i]
+    BY_ELEMENT_SIZE(access->element_bytes, READ)
+#undef READ
+}
+
+static bool perform_observed(const Access *access, const Tile *in) {
+    uint64_t before[BATCH], after[BATCH];
+    bool changed[BATCH];
+    bool writes = access->touches && op_writes(access->op);
+    if (writes)
+        read_bits(access, before);
+    perform(access, in);
+    if (writes) {
+        read_bits(access, after);
+        EACH_LANE(i, access->count) changed[i] = before[i] != after[i];
+    }
+    return access->machine->run->observer.accessed(
+        access->machine, &(AccessedLanes){access->op, access->first, access->count,
+                                          access->pointers, access->mask, writes ? changed : NULL});
+}
+
 bool machine_access(Machine *machine, const IrOp *op, const Tile *in) {
     static const uint32_t ALL[BATCH] = {[0 ... BATCH - 1] = 1};
     const Tile *mask = mask_of(op, in);
@@ -279,12 +296,20 @@ bool machine_access(Machine *machine, const IrOp *op, const Tile *in) {
     access.op = op;
     access.element_bytes = dtype_bytes(op->operands[0]->type.dtype);
     access.dummy = 0;
-    for (access.first = 0; access.first < in->count; access.first += BATCH) {
+    const Run *run = machine->run;
+    access.touches =
+        op->code == IR_LOAD ? in[op->operand_count].count > 0 : run->mode == WRITES_HAPPEN;
+    bool backwards = run->reverses_lanes && op->code != IR_STORE && in->count > BATCH;
+    for (int done = 0; done < in->count; done += BATCH) {
+        access.first = backwards ? in->count - BATCH - done : done;
         access.count = in->count < BATCH ? in->count : BATCH;
         access.pointers = (const uint64_t *)in->data + access.first;
         access.mask = mask ? (const uint32_t *)mask->data + access.first : ALL;
         TRY(translate(&access));
-        perform(&access, in);
+        if (run->observer.accessed)
+            TRY(perform_observed(&access, in));
+        else
+            perform(&access, in);
     }
     return true;
 }

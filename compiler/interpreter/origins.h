@@ -30,6 +30,10 @@ static inline bool op_writes(const IrOp *op) {
     return op->code == IR_STORE || op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
 }
 
+static inline bool op_accesses(const IrOp *op) {
+    return op->code == IR_LOAD || op_writes(op);
+}
+
 // A value that a loop carries, or that a branch yields, under each of its names. Unused entries
 // are NULL.
 typedef struct {

@@ -6,7 +6,7 @@ enum { SMALLEST_PLACE = 64, SIZE_CLASSES = 48 };
 typedef struct {
     Arena *arena;
     Plan *plan;
-    const bool *needed;
+    const Slice *slice;
     const IrOp **last_use; // by value id: an operation of the block that defines the value
     LIST(size_t) vacant[SIZE_CLASSES];
 } Planner;
@@ -38,7 +38,7 @@ static void place_values(Planner *planner, IrValue *const *values, int count, in
         Place *place = &planner->plan->places[value->id];
         place->dtype = value->type.pointer ? DTYPE_UINT64 : value->type.dtype;
         place->lane = lane_of(place->dtype);
-        if (planner->needed && !planner->needed[value->id])
+        if (planner->slice && !planner->slice->needed[value->id])
             continue;
         place->count = ir_element_count(value->type) * lanes;
         place->offset = reserve(planner, (size_t)place->count * lane_bytes(place->lane));
@@ -94,6 +94,8 @@ static Step plan_step(Planner *planner, const IrOp *op, int lanes) {
     Step step = {.op = op, .work = 16, .combiner_lanes = 1};
     if (op->operand_count > 0)
         step.work += ir_element_count(op->operands[0]->type);
+    if (op->code == IR_DOT) // whose lanes come cheaper
+        step.work *= 1 + op->results[0]->type.shape[op->results[0]->type.rank - 1] / 16;
     if (op->operand_count + op->result_count > planner->plan->most_values)
         planner->plan->most_values = op->operand_count + op->result_count;
     if (op->code == IR_LIBRARY_CALL)
@@ -120,7 +122,7 @@ static Step plan_step(Planner *planner, const IrOp *op, int lanes) {
 static Routine plan_block(Planner *planner, const IrBlock *block, int lanes) {
     Routine routine = {0};
     for (const IrOp *op = block->first; op; op = op->next) {
-        if (op->code != IR_YIELD && (!planner->needed || slice_includes(planner->needed, op)))
+        if (op->code != IR_YIELD && (!planner->slice || slice_includes(planner->slice, op)))
             LIST_PUSH(planner->arena, &routine, plan_step(planner, op, lanes));
         release_operands(planner, op, op);
         for (int i = 0; i < op->result_count; i++)
@@ -129,9 +131,9 @@ static Routine plan_block(Planner *planner, const IrBlock *block, int lanes) {
     return routine;
 }
 
-Plan plan_create(Arena *arena, const IrFunction *function, const bool *needed) {
+Plan plan_create(Arena *arena, const IrFunction *function, const Slice *slice) {
     Plan plan = {.places = ARENA_ARRAY(arena, Place, function->value_count)};
-    Planner planner = {.arena = arena, .plan = &plan, .needed = needed};
+    Planner planner = {.arena = arena, .plan = &plan, .slice = slice};
     planner.last_use = ARENA_ARRAY(arena, const IrOp *, function->value_count);
     find_last_uses(&planner, function);
     place_values(&planner, function->body->arguments, function->body->argument_count, 1);

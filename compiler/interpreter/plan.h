@@ -4,7 +4,7 @@
 #pragma once
 
 #include "compiler/interpreter/lanes.h"
-#include "compiler/interpreter/origins.h"
+#include "compiler/interpreter/slice.h"
 
 // A combiner made of elementwise operations runs on this many pairs at once.
 enum { COMBINER_LANES = 512 };
@@ -35,11 +35,5 @@ typedef struct {
     int most_values; // operands and results of any one operation
 } Plan;
 
-// By value id: what the addresses and masks of writes depend on. NULL if that includes something
-// that the launch may itself write.
-const bool *slice_addresses(Arena *arena, const IrFunction *function, const Origins *origins);
-// Whether `op` writes, computes a needed value, or holds an operation that does.
-bool slice_includes(const bool *needed, const IrOp *op);
-
-// `needed` is NULL for everything, or a slice.
-Plan plan_create(Arena *arena, const IrFunction *function, const bool *needed);
+// `slice` is NULL for everything.
+Plan plan_create(Arena *arena, const IrFunction *function, const Slice *slice);

@@ -1,10 +1,4 @@
-// The part of a kernel that decides where it writes.
-#include "compiler/interpreter/plan.h"
-
-typedef struct {
-    bool *needed;
-    bool grew;
-} Slice;
+#include "compiler/interpreter/slice.h"
 
 static void need(Slice *slice, const IrValue *value) {
     if (value && !slice->needed[value->id])
@@ -18,12 +12,18 @@ static bool any_result_needed(const bool *needed, const IrOp *op) {
     return false;
 }
 
-bool slice_includes(const bool *needed, const IrOp *op) {
-    if (op_writes(op) || any_result_needed(needed, op))
+static bool is_root(const Slice *slice, const IrOp *op) {
+    if (op->code == IR_LOAD)
+        return slice->watched && slice->origins->of_value[op->operands[0]->id] & slice->watched;
+    return slice->origins && op_writes(op);
+}
+
+bool slice_includes(const Slice *slice, const IrOp *op) {
+    if (is_root(slice, op) || any_result_needed(slice->needed, op))
         return true;
     for (int i = 0; i < op->block_count; i++)
         IR_WALK (inner, op->blocks[i]) {
-            if (op_writes(inner))
+            if (is_root(slice, inner) || any_result_needed(slice->needed, inner))
                 return true;
         }
     return false;
@@ -66,16 +66,16 @@ static void need_whole(Slice *slice, const IrOp *op) {
 
 static void visit_backwards(Slice *slice, const IrBlock *block) {
     for (const IrOp *op = block->last; op; op = op->previous) {
-        if (!slice_includes(slice->needed, op))
+        if (!slice_includes(slice, op))
             continue;
         if (op_has_flow(op)) {
             need_control(slice, op);
             for (int i = 0; i < op->result_count; i++)
                 need_flow(slice, flow_of(op, i));
-        } else if (op_writes(op)) {
+        } else if (op_writes(op) ||
+                   (op->code == IR_LOAD && !any_result_needed(slice->needed, op))) {
             need(slice, op->operands[0]);
-            if (op->code != IR_COMPARE_AND_SWAP && op->operand_count > 2)
-                need(slice, op->operands[2]);
+            need(slice, ir_memory_mask(op));
         } else {
             need_whole(slice, op);
         }
@@ -84,17 +84,82 @@ static void visit_backwards(Slice *slice, const IrBlock *block) {
     }
 }
 
-const bool *slice_addresses(Arena *arena, const IrFunction *function, const Origins *origins) {
-    Slice slice = {ARENA_ARRAY(arena, bool, function->value_count), true};
-    while (slice.grew) {
-        slice.grew = false;
-        visit_backwards(&slice, function->body);
-    }
+static Slice *complete(Slice *slice, const IrFunction *function) {
+    do {
+        slice->grew = false;
+        visit_backwards(slice, function->body);
+    } while (slice->grew);
+    return slice;
+}
+
+static Slice *slice_create(Arena *arena, const IrFunction *function) {
+    Slice *slice = ARENA_NEW(arena, Slice);
+    slice->needed = ARENA_ARRAY(arena, bool, function->value_count);
+    return slice;
+}
+
+const Slice *slice_addresses(Arena *arena, const IrFunction *function, const Origins *origins,
+                             StorageSet watched, StorageSet unknown) {
+    Slice *slice = slice_create(arena, function);
+    slice->origins = origins;
+    slice->watched = watched;
+    complete(slice, function);
     IR_WALK (op, function->body) {
-        bool reads = op->code == IR_LOAD || op_writes(op);
-        if (reads && any_result_needed(slice.needed, op) &&
-            origins->of_value[op->operands[0]->id] & origins->written)
+        if (op_accesses(op) && any_result_needed(slice->needed, op) &&
+            origins->of_value[op->operands[0]->id] & unknown)
             return NULL;
     }
-    return slice.needed;
+    return slice;
+}
+
+const Slice *slice_retries(Arena *arena, const IrFunction *function) {
+    Slice *slice = slice_create(arena, function);
+    IR_WALK (op, function->body) {
+        if (op->code == IR_WHILE)
+            need_control(slice, op);
+    }
+    return complete(slice, function);
+}
+
+// ---- Forwards
+
+static bool spread(bool *marks, const IrValue *value, bool marked) {
+    if (!value || !marked || marks[value->id])
+        return false;
+    return marks[value->id] = true;
+}
+
+static bool any_marked(const bool *marks, IrValue *const *values, int count) {
+    for (int i = 0; i < count; i++)
+        if (marks[values[i]->id])
+            return true;
+    return false;
+}
+
+static bool spread_through(bool *marks, const IrOp *op) {
+    bool grew = false;
+    if (op->code == IR_FOR)
+        grew = spread(marks, op->blocks[0]->arguments[0], any_marked(marks, op->operands, 3));
+    for (int i = 0; i < op->result_count; i++) {
+        if (!op_has_flow(op)) {
+            grew |= spread(marks, op->results[i],
+                           op_writes(op) || any_marked(marks, op->operands, op->operand_count));
+            continue;
+        }
+        Flow flow = flow_of(op, i);
+        for (int name = 0; name < COUNT_OF(flow.names); name++)
+            grew |= spread(marks, flow.names[name], any_marked(marks, flow.sources, 2));
+    }
+    return grew;
+}
+
+const bool *slice_from_atomics(Arena *arena, const IrFunction *function) {
+    bool *marks = ARENA_ARRAY(arena, bool, function->value_count);
+    for (bool grew = true; grew;) {
+        grew = false;
+        IR_WALK (op, function->body) {
+            grew |= spread_through(marks, op);
+        }
+    }
+    return marks;
 }

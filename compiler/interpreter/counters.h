@@ -1,0 +1,20 @@
+// Traces which elements of memory depend on the result of an atomic, and on which counter's.
+#pragma once
+
+#include "compiler/interpreter/interpreter.h"
+
+// For one storage, and kept from one launch to the next.
+typedef struct {
+    int element_bytes;
+    // For each element: 0, or a number for the counter that decided its place or its value.
+    uint32_t *counters;
+    bool takes_slots; // a counter decided only the place or only the value of some element
+} CounterTrace;
+
+// Whether the result of an atomic reaches the address, the mask or the value of a write.
+bool interpreter_writes_follow_atomics(const IrFunction *function);
+
+// Runs the launch as `interpreter_run` does. `traces` is indexed by storage. With `reverses_lanes`,
+// the lanes of each atomic take effect from the last to the first.
+MUST_CHECK bool interpreter_trace_counters(const InterpreterLaunch *launch, bool reverses_lanes,
+                                           CounterTrace *traces, Error *error);

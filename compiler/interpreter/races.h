@@ -1,0 +1,42 @@
+// Finds two programs that touch one element, one of them changing it, with nothing to order them.
+//
+// | These                                                  | are                                  |
+// |--------------------------------------------------------|--------------------------------------|
+// | two atomics, or two stores of the same bits            | no race                              |
+// | an atomic that releases, then one that acquires on the | ordered, and so is all that precedes |
+// | same element and whose result is used                  | the first and follows the second     |
+// | a store to a flag, then a `while` loop that polls it   | ordered likewise                     |
+// | with an atomic or a volatile load                      |                                      |
+#pragma once
+
+#include "compiler/interpreter/interpreter.h"
+#include "compiler/interpreter/origins.h"
+
+typedef struct {
+    const IrOp *op;
+    int program[3];
+} RacingAccess;
+
+typedef struct {
+    bool found;
+    RacingAccess earlier, later;
+    int storage;
+    size_t byte;
+    bool synchronises; // the kernel has locks, flags or counters
+    bool lacks_fence;  // the kernel uses the result of a relaxed atomic, or one of the program's
+                       // scope
+    bool shares_sums;  // programs update one element with atomics whose order changes its bits
+    StorageSet written;
+    int64_t programs;  // that ran to their end
+    bool is_cut_short; // by the launch's limit of work or its timeout
+} RaceReport;
+
+// Runs only what addresses depend on, changes no data, and ignores values and ordering: what it
+// finds may be a race, and where it finds nothing there is none. It also sets `found`, with no
+// accesses, if addresses depend on what the launch writes or on the storages in `stale`.
+MUST_CHECK bool interpreter_suspect_race(const InterpreterLaunch *launch, StorageSet stale,
+                                         RaceReport *report, Error *error);
+
+// Runs the launch as `interpreter_run` does, up to the first race.
+MUST_CHECK bool interpreter_find_race(const InterpreterLaunch *launch, RaceReport *report,
+                                      Error *error);
