@@ -11,6 +11,7 @@ class Error(ctypes.Structure):
     _fields_ = (("kind", c_int), ("message", ctypes.c_char * 2044))
 
 
+MEMBERS = {"base": "base", "shape": "shape", "stride": "strides"}  # of a descriptor
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bridge_open": (c_void_p, POINTER(Error)),
     "bridge_load": (c_void_p, c_void_p, c_char_p, POINTER(Error)),
@@ -46,7 +47,9 @@ class Bridge:
             first, *positions = name.decode().split(".")
             value = arguments[first]
             for position in positions:
-                value = value[int(position)]
+                value = (
+                    getattr(value, MEMBERS[position]) if position in MEMBERS else value[int(position)]
+                )
             if isinstance(value, float):
                 self.library.bridge_set(kernel, index, 0, value)
             else:

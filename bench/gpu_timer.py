@@ -52,9 +52,11 @@ class GpuTimer:
             for call in calls:
                 self.launch(call, restore)
             torch.cuda.synchronize()
-        events = [e for e in trace.events() if e.device_type == torch.autograd.DeviceType.CUDA]
-        events.sort(key=lambda event: event.time_range.start)
-        return marked_spans((event.name, event.device_time) for event in events)
+        # The raw records, since `trace.events()` takes longer than the launches.
+        records = trace.profiler.kineto_results.events()
+        events = [e for e in records if e.device_type() == torch.autograd.DeviceType.CUDA]
+        events.sort(key=lambda event: event.start_ns())
+        return marked_spans((event.name(), event.duration_ns() / 1000) for event in events)
 
     def medians_us(
         self,

@@ -1,6 +1,6 @@
 """A spec's case as PyTorch tensors and a Triton kernel.
 
-It reads what the suite uses: plain JSON, contiguous tensors and random or zero fills.
+It reads what the benchmarks use: plain JSON, with one kernel to a spec.
 """
 
 import importlib
@@ -11,9 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 Config = dict[str, Any]
 
@@ -25,6 +27,7 @@ FLOAT_NAMES = {
     "fp32": "float32",
     "fp64": "float64",
 }
+OPTIONS = ("num_warps", "num_stages", "maxnreg")
 HELPERS = {"cdiv": triton.cdiv, "next_power_of_2": triton.next_power_of_2, "tl": tl}
 
 
@@ -45,9 +48,14 @@ class TorchCase:
         self.kernel = self.import_kernel()
         self.entries = self.spec["args"] | shape.get("args", {})
         self.values = dict(self.shape)
+        self.descriptors = {}
         for name, entry in self.entries.items():
-            is_tensor = isinstance(entry, dict)
-            self.values[name] = self.make_tensor(name, entry) if is_tensor else self.evaluate(entry)
+            if not isinstance(entry, dict):
+                self.values[name] = self.evaluate(entry)
+            elif "descriptor_of" in entry:
+                self.descriptors[name] = entry
+            else:
+                self.values[name] = self.make_tensor(entry)
         self.tensors = {n: v for n, v in self.values.items() if isinstance(v, torch.Tensor)}
 
     def __str__(self) -> str:
@@ -65,20 +73,31 @@ class TorchCase:
             return expression
         return eval(expression, HELPERS | self.values | (config or {}))
 
-    def make_tensor(self, name: str, entry: dict[str, Any]) -> torch.Tensor:
-        fill = entry.get("fill", "normal")
-        if set(entry) - {"dtype", "shape", "fill", "role"} or "file" in fill:
-            sys.exit(f"{self.path}: args.{name}: only contiguous, generated tensors are supported")
-        sides = [self.evaluate(side) for side in entry["shape"]]
-        dtype = getattr(torch, FLOAT_NAMES.get(entry["dtype"], entry["dtype"]))
-        if fill == "zeros":
-            return torch.zeros(sides, dtype=dtype, device=self.device)
+    def contents(self, fill: Any, count: int) -> torch.Tensor:
+        if fill in ("zeros", "ones"):
+            return torch.full([count], float(fill == "ones"), device=self.device)
         if fill == "normal":
-            return torch.randn(sides, device=self.device).to(dtype)
+            return torch.randn(count, device=self.device)
+        if "file" in fill:
+            return torch.from_numpy(np.load(self.path.parent / fill["file"])).to(self.device)
         low, high = (self.evaluate(limit) for limit in next(iter(fill.values())))
         if "integers" in fill:
-            return torch.randint(low, high, sides, device=self.device).to(dtype)
-        return torch.empty(sides, device=self.device).uniform_(low, high).to(dtype)
+            return torch.randint(low, high, [count], dtype=torch.int32, device=self.device)
+        return torch.empty(count, device=self.device).uniform_(low, high)
+
+    def make_tensor(self, entry: dict[str, Any]) -> torch.Tensor:
+        dtype = getattr(torch, FLOAT_NAMES.get(entry["dtype"], entry["dtype"]))
+        sides = [self.evaluate(side) for side in entry["shape"]]
+        strides = [self.evaluate(stride) for stride in entry.get("strides", ())]
+        strides = strides or list(torch.empty(sides, device="meta").stride())
+        if "view" in entry:
+            owner = self.values[entry["view"]["of"]]
+            return torch.as_strided(owner, sides, strides, entry["view"].get("offset", 0))
+        count = 1 + sum((side - 1) * stride for side, stride in zip(sides, strides, strict=True))
+        if self.device == "meta":
+            return torch.empty_strided(sides, strides, dtype=dtype, device="meta")
+        fill = entry.get("fill", "normal" if dtype.is_floating_point else {"integers": [0, 8]})
+        return self.contents(fill, count).to(dtype).as_strided(sides, strides)
 
     def configs(self) -> list[Config]:
         space = self.spec["space"]
@@ -92,13 +111,18 @@ class TorchCase:
     def grid(self, config: Config) -> tuple[int, ...]:
         return tuple(self.evaluate(side, config) for side in self.spec["grid"])
 
-    def arguments(self) -> dict[str, Any]:
-        return {name: self.values[name] for name in self.kernel.arg_names if name in self.values}
+    def arguments(self, config: Config) -> dict[str, Any]:
+        """With the launch's options, and without tunables that only expressions read."""
+        values = self.values | config
+        for name, entry in self.descriptors.items():
+            block = [self.evaluate(side, config) for side in entry["block"]]
+            values[name] = TensorDescriptor.from_tensor(values[entry["descriptor_of"]], block)
+        return {name: values[name] for name in (*self.kernel.arg_names, *OPTIONS) if name in values}
 
-    def precompile(self, config: Config) -> None:
+    def precompile(self, config: Config) -> Any:
         """Within triton.AsyncCompileMode, this only starts the compilation."""
-        self.kernel.warmup(**self.arguments(), **config, grid=(1,))
+        return self.kernel.warmup(**self.arguments(config), grid=(1,))
 
     def triton_call(self, config: Config) -> Callable[[], object]:
-        launch, arguments = self.kernel[self.grid(config)], self.arguments() | config
+        launch, arguments = self.kernel[self.grid(config)], self.arguments(config)
         return lambda: launch(**arguments)

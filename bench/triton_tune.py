@@ -41,7 +41,7 @@ def tune(case: TorchCase, threads: int) -> tuple[Config, float]:
         with ThreadPoolExecutor(threads) as pool, triton.AsyncCompileMode(pool):
             for config in configs:
                 case.precompile(config)
-    tuner[case.grid](**case.arguments())
+    tuner[case.grid](**case.arguments({}))
     torch.cuda.synchronize()
     return configs[candidates.index(tuner.best_config)], time.perf_counter() - start
 

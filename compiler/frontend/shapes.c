@@ -46,6 +46,8 @@ IrValue *lower_insert_axis(Lowering *self, IrValue *value, int axis) {
     if (self->failed)
         return NULL;
     IrType type = value->type;
+    if (!type.rank) // Triton lets `scalar[:, None]` pass
+        axis = 0;
     return insert_side(self, &type, axis, 1) ? lower_reshape(self, value, type) : NULL;
 }
 

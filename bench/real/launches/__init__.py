@@ -1,0 +1,1 @@
+"""The launches of each library, by name, in its `LAUNCHES`."""
