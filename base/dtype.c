@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/number.h"
 
+#include <math.h>
 #include <string.h>
 
 static const struct {
@@ -114,4 +115,16 @@ uint64_t dtype_from_integer(DType dtype, int64_t value) {
 
 bool dtype_is_fp8(DType dtype) {
     return dtype == DTYPE_FP8E4M3 || dtype == DTYPE_FP8E5M2;
+}
+
+bool dtype_holds(DType dtype, double value) {
+    if (!dtype_is_float(dtype)) {
+        double end = ldexp(1, dtype_bits(dtype) - dtype_is_signed(dtype));
+        return value == trunc(value) && value < end && value >= (dtype_is_signed(dtype) ? -end : 0);
+    }
+    if (!isfinite(value) || fabs(value) <= 448) // which even fp8 reaches
+        return true;
+    double stored = dtype_to_double(dtype, dtype_from_double(dtype, value));
+    return fabs(stored - value) <= ldexp(fabs(stored), -dtype_mantissa_bits(dtype) - 1) &&
+           isfinite(stored);
 }

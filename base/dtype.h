@@ -51,6 +51,8 @@ bool dtype_parse(const char *name, DType *dtype);
 double dtype_to_double(DType dtype, uint64_t bits);
 // Rounds to nearest even; fp8 saturates; integers truncate and saturate, NaN giving 0.
 uint64_t dtype_from_double(DType dtype, double value);
+// Whether the value is within the type's range, and for an integer type whole.
+bool dtype_holds(DType dtype, double value);
 // For integer types: extends by the type's signedness, and wraps to its width.
 int64_t dtype_to_integer(DType dtype, uint64_t bits);
 uint64_t dtype_from_integer(DType dtype, int64_t value);

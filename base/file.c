@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -67,14 +68,20 @@ static bool write_in_place(const char *path, const void *data, size_t bytes, boo
     return close(descriptor) == 0 && ok;
 }
 
+static const char *unfinished_prefix(Arena *arena, const char *path) {
+    return arena_format(arena, "%s/.%.200s.", path_folder(arena, path), path_name(path));
+}
+
 static bool replace(Arena *arena, const char *path, const void *data, size_t bytes, bool durably) {
     struct stat old;
     bool existed = stat(path, &old) == 0;
-    if (existed && !S_ISREG(old.st_mode))
+    if (existed && (!S_ISREG(old.st_mode) || old.st_nlink == 0))
         return write_in_place(path, data, bytes, false);
     path = path_absolute(arena, path);
-    const char *temporary = arena_format(arena, "%s/.%.200s.%d.tmp", path_folder(arena, path),
-                                         path_name(path), gettid());
+    unsigned long long unique = 0; // among all the machines that share the folder
+    TRY(getrandom(&unique, sizeof unique, 0) == sizeof unique);
+    const char *temporary =
+        arena_format(arena, "%s%016llx.tmp", unfinished_prefix(arena, path), unique);
     if (write_in_place(temporary, data, bytes, durably) &&
         (!existed || chmod(temporary, old.st_mode & ACCESSPERMS) == 0) &&
         rename(temporary, path) == 0)
@@ -107,6 +114,23 @@ bool file_write(const char *path, const void *data, size_t bytes, Error *error) 
 
 bool file_write_durably(const char *path, const void *data, size_t bytes, Error *error) {
     return write_file(path, data, bytes, true, error);
+}
+
+void file_remove_unfinished(const char *path) {
+    Arena arena = {0};
+    PathList entries = {0};
+    Error ignored;
+    const char *prefix = path_name(unfinished_prefix(&arena, path));
+    if (folder_list(&arena, path_folder(&arena, path), &entries, &ignored))
+        for (int i = 0; i < entries.count; i++) {
+            const char *name = path_name(entries.items[i]);
+            if (strncmp(name, prefix, strlen(prefix)) != 0)
+                continue;
+            name += strlen(prefix);
+            if (strcmp(name + strspn(name, "0123456789abcdef"), ".tmp") == 0)
+                unlink(entries.items[i]);
+        }
+    arena_release(&arena);
 }
 
 bool file_exists(const char *path) {

@@ -18,6 +18,8 @@ MUST_CHECK char *file_read(Arena *arena, const char *path, size_t limit, size_t 
 MUST_CHECK bool file_write(const char *path, const void *data, size_t bytes, Error *error);
 // Also waits for the disk, so that the file survives a power cut.
 MUST_CHECK bool file_write_durably(const char *path, const void *data, size_t bytes, Error *error);
+// Removes what writers of this file left beside it when they were killed. None may be at work.
+void file_remove_unfinished(const char *path);
 bool file_exists(const char *path); // of any kind
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -206,7 +207,35 @@ static void transfer(const Tensor *tensor, char *storage, DType dtype, char *fla
     }
 }
 
-bool npy_read_tensor(const char *path, const Tensor *tensor, void *storage, Error *error) {
+static bool fits(DType from, uint64_t bits, DType to, bool is_output) {
+    if (!dtype_is_float(from) && !dtype_is_float(to) && to != DTYPE_BOOL) {
+        int64_t value = dtype_to_integer(from, bits);
+        return dtype_to_integer(to, dtype_from_integer(to, value)) == value &&
+               (value >= 0 || dtype_is_signed(from) == dtype_is_signed(to));
+    }
+    double value = dtype_to_double(from, bits);
+    return dtype_holds(to, is_output ? trunc(value) : value);
+}
+
+static bool check_values(const char *path, const NpyArray *array, DType to, bool is_output,
+                         Error *error) {
+    DType from = array->dtype;
+    bool widens = dtype_is_float(to) && dtype_bits(to) > dtype_bits(from);
+    if (from == to || widens || (is_output && (dtype_is_float(to) || to == DTYPE_BOOL)))
+        return true;
+    size_t size = (size_t)dtype_bytes(from);
+    for (int64_t i = 0; i < array->count; i++) {
+        uint64_t bits = 0;
+        memcpy(&bits, (const char *)array->data + (size_t)i * size, size);
+        if (!fits(from, bits, to, is_output))
+            return fail(error, ERROR_INPUT, "%s: element %lld is %.17g, which %s does not hold",
+                        path, (long long)i, dtype_to_double(from, bits), dtype_name(to));
+    }
+    return true;
+}
+
+static bool read_tensor(const char *path, const Tensor *tensor, void *storage, bool is_output,
+                        Error *error) {
     Arena arena = {0};
     NpyArray array = {0};
     bool ok = npy_read(&arena, path, &array, error);
@@ -214,10 +243,19 @@ bool npy_read_tensor(const char *path, const Tensor *tensor, void *storage, Erro
         ok = fail(error, ERROR_INPUT, "%s: expected the shape %s, found %s", path,
                   format_shape(&arena, tensor->rank, tensor->shape),
                   format_shape(&arena, array.rank, array.shape));
+    ok = ok && check_values(path, &array, tensor->dtype, is_output, error);
     if (ok)
         transfer(tensor, storage, array.dtype, (char *)array.data, array.count, true);
     arena_release(&arena);
     return ok;
+}
+
+bool npy_read_tensor(const char *path, const Tensor *tensor, void *storage, Error *error) {
+    return read_tensor(path, tensor, storage, false, error);
+}
+
+bool npy_read_output(const char *path, const Tensor *tensor, void *storage, Error *error) {
+    return read_tensor(path, tensor, storage, true, error);
 }
 
 bool npy_write_tensor(const char *path, const Tensor *tensor, const void *storage, Error *error) {

@@ -19,8 +19,12 @@ MUST_CHECK bool npy_parse(Arena *arena, const void *data, size_t bytes, NpyArray
 MUST_CHECK bool npy_read(Arena *arena, const char *path, NpyArray *array, Error *error);
 
 // Reads a file into the elements of `tensor`, whose storage starts at `storage`, converting the
-// dtype. The shapes must agree, apart from sides of 1.
+// dtype. The shapes must agree, apart from sides of 1, and the dtype must hold every value: a float
+// may be rounded, but nothing wraps, saturates or loses its fraction.
 MUST_CHECK bool npy_read_tensor(const char *path, const Tensor *tensor, void *storage,
+                                Error *error);
+// The same for what a kernel is to compute, where floats overflow and truncate as they do in one.
+MUST_CHECK bool npy_read_output(const char *path, const Tensor *tensor, void *storage,
                                 Error *error);
 // Writes in C order, atomically. NumPy has no bf16 or fp8, so they are widened to float32.
 MUST_CHECK bool npy_write_tensor(const char *path, const Tensor *tensor, const void *storage,

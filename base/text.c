@@ -46,6 +46,16 @@ void text_append_quoted(Text *text, const char *word) {
     text_append(text, "'");
 }
 
+const char *shell_word(Arena *arena, const char *word) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+    if (*word && !word[strspn(word, plain)])
+        return word;
+    Text text = {.arena = arena};
+    text_append_quoted(&text, word);
+    return text.data;
+}
+
 const char *text_string(const Text *text) {
     return text->data ? text->data : "";
 }

@@ -16,5 +16,8 @@ void text_append_bytes(Text *text, const void *data, size_t bytes);
 void text_format(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void text_append_quoted(Text *text, const char *word); // as one word of the shell
 
+// For a command that people read: quoted only if the shell would take it apart.
+const char *shell_word(Arena *arena, const char *word);
+
 // Never NULL.
 const char *text_string(const Text *text);

@@ -74,9 +74,10 @@ static bool measure(Invocation *invocation, BenchCommand *command, Runs *runs, E
 }
 
 static int run(Invocation *invocation) {
-    BenchCommand command = {.settings = bench_flags_defaults(),
-                            .winners_path = "strop-results.json",
-                            .outputs.paths[OUTPUT_JSON] = "strop-bench.json"};
+    BenchCommand command = {
+        .settings = bench_flags_defaults(),
+        .winners_path = "strop-results.json",
+        .outputs = {.paths[OUTPUT_JSON] = "strop-bench.json", .is_benchmark = true}};
     const Flag flags[] = {
         {"winners", "RESULTS", "where the winners are recorded (default: strop-results.json)",
          .text = &command.winners_path},

@@ -1,6 +1,7 @@
 // Runs a program with python/strop/capture loaded into every Python that it starts.
 #include "base/embed.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/commands.h"
 
 #include <errno.h>
@@ -91,7 +92,7 @@ static bool record(const Invocation *invocation, Capture *capture, Error *error)
     return true;
 }
 
-static int conclude(const Capture *capture) {
+static int conclude(Arena *arena, const Capture *capture) {
     int status = capture->program_status;
     if (WIFSIGNALED(status))
         fprintf(stderr, "strop: the program was killed by signal %d\n", WTERMSIG(status));
@@ -99,7 +100,7 @@ static int conclude(const Capture *capture) {
         fprintf(stderr, "strop: the program exited with status %d\n", WEXITSTATUS(status));
     if (capture->spec_count)
         fprintf(stderr, "strop: wrote %d spec%s; next: strop tune %s\n", capture->spec_count,
-                capture->spec_count == 1 ? "" : "s", capture->out);
+                capture->spec_count == 1 ? "" : "s", shell_word(arena, capture->out));
     else
         fprintf(stderr, "strop: no Triton launch was captured (Python's -I, -E and -S flags also "
                         "switch capturing off)\n");
@@ -124,7 +125,7 @@ static int run(Invocation *invocation) {
         return command_fail(&error);
     bool done = record(invocation, &capture, &error);
     folder_remove(capture.work);
-    return done ? conclude(&capture) : command_fail(&error);
+    return done ? conclude(invocation->arena, &capture) : command_fail(&error);
 }
 
 const Command capture_command = {

@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "builder/toolchain.h"
 #include "cli/commands.h"
+#include "cli/shared/overwrite.h"
 #include "cli/shared/specs.h"
 #include "cli/shared/tune_session.h"
 
@@ -88,7 +89,8 @@ static bool write_product(const char *out, Emit emit, const KernelImage *image, 
     if (!out)
         return descriptor_write(STDOUT_FILENO, product->data, product->length) ||
                fail(error, ERROR_SYSTEM, "cannot write to standard output");
-    return folder_create(path_folder(product->arena, out), error) &&
+    return overwrite_check(out, FILE_OTHER, error) &&
+           folder_create(path_folder(product->arena, out), error) &&
            file_write(out, product->data, product->length, error);
 }
 

@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "cli/commands.h"
+#include "cli/shared/overwrite.h"
 #include "export/c_source.h"
 #include "export/formats.h"
 #include "results/results.h"
@@ -44,13 +45,13 @@ static bool collect(const ExportCommand *request, Bundle *bundle, Error *error) 
            (bundle->count || fail(error, ERROR_INPUT, "there is no winner on a GPU to export"));
 }
 
-static bool write_product(const ExportCommand *request, const char *path, const Text *text,
-                          Error *error) {
+static bool write_product(const ExportCommand *request, const char *path, FileKind kind,
+                          const Text *text, Error *error) {
     Arena *arena = request->arena;
     for (int i = 0; i < request->path_count; i++)
         if (strcmp(path_absolute(arena, path), path_absolute(arena, request->paths[i])) == 0)
             return fail(error, ERROR_INPUT, "--out: %s is one of the inputs", path);
-    TRY(folder_create(path_folder(arena, path), error) &&
+    TRY(overwrite_check(path, kind, error) && folder_create(path_folder(arena, path), error) &&
         file_write(path, text->data, text->length, error));
     printf("wrote %s\n", path);
     return true;
@@ -83,8 +84,10 @@ static bool export_c(const ExportCommand *request, Error *error) {
     TRY(collect(request, &bundle, error));
     c_source_write(&bundle, path_name(header_path), &header, &source);
     print_contents(&bundle);
-    return write_product(request, header_path, &header, error) &&
-           write_product(request, arena_format(arena, "%s.c", stem), &source, error);
+    const char *source_path = arena_format(arena, "%s.c", stem);
+    return overwrite_check(source_path, FILE_EXPORTED_C, error) &&
+           write_product(request, header_path, FILE_EXPORTED_C, &header, error) &&
+           write_product(request, source_path, FILE_EXPORTED_C, &source, error);
 }
 
 static bool export_bundle(const ExportCommand *request, Error *error) {
@@ -93,7 +96,8 @@ static bool export_bundle(const ExportCommand *request, Error *error) {
     TRY(collect(request, &bundle, error));
     bundle_encode(&bundle, &text);
     print_contents(&bundle);
-    return write_product(request, request->out ? request->out : "kernels.strop", &text, error);
+    return write_product(request, request->out ? request->out : "kernels.strop", FILE_BUNDLE, &text,
+                         error);
 }
 
 // With no `folder`, the one file goes to --out itself.
@@ -110,7 +114,7 @@ static bool export_format(const ExportCommand *request, bool (*convert)(FormatEx
     for (int i = 0; ok && i < export.files.count; i++) {
         const ExportedFile *file = &export.files.items[i];
         ok = write_product(request, is_folder ? path_join(request->arena, out, file->name) : out,
-                           &file->text, error);
+                           folder ? FILE_JSON : FILE_EXPORTED_PYTHON, &file->text, error);
     }
     return ok;
 }

@@ -18,7 +18,8 @@ static bool write_starter(Arena *arena, const char *path, const char *name, cons
         return true;
     }
     TRY(file_write(out, text.data, text.length, error));
-    printf("Wrote %s. Check what it marks as guessed, then run: strop tune %s\n", out, out);
+    printf("Wrote %s. Check what it marks as guessed, then run: strop tune %s\n", out,
+           shell_word(arena, out));
     return true;
 }
 

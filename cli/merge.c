@@ -28,6 +28,10 @@ static int write_merged(RunStore *store, const char *out, const char *out_dir,
     PathList written = {0};
     if (!write_runs(store, out, out_dir, merged, &written, &error))
         return command_fail(&error);
+    for (int i = 0; i < merged->runs.count; i++)
+        if (merged->runs.items[i]->kept_winner)
+            printf("%s: the recorded winner stays\n",
+                   run_name(&store->arena, merged->runs.items[i]));
     printf("merged %d runs", merged->runs.count);
     for (int i = 0; i < written.count; i++)
         printf(" %s %s", i ? "and" : "into", written.items[i]);

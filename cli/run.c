@@ -4,6 +4,24 @@
 
 #include <stdio.h>
 
+static bool spares_inputs(Arena *arena, const Case *tuned, const char *folder, Error *error) {
+    PathList inputs = {0};
+    Arguments references = tuned->spec->reference.files;
+    for (int i = 0; i < references.count; i++)
+        LIST_PUSH(arena, &inputs, path_absolute(arena, references.items[i].string));
+    for (int i = 0; i < tuned->storage_count; i++)
+        if (tuned->storages[i].file)
+            LIST_PUSH(arena, &inputs, path_absolute(arena, tuned->storages[i].file));
+    for (int i = 0; folder && i < tuned->tensor_count; i++) {
+        const char *path =
+            path_join(arena, folder, arena_format(arena, "%s.npy", tuned->tensors[i].name));
+        if (path_list_has(inputs, path_absolute(arena, path)))
+            return fail(error, ERROR_INPUT,
+                        "--save: %s is an input of the spec, and would be overwritten", path);
+    }
+    return true;
+}
+
 static int run(Invocation *invocation) {
     SpecOverrides overrides = {0};
     RunnerOptions options = {0};
@@ -27,7 +45,8 @@ static int run(Invocation *invocation) {
     options.target_given = target != TARGET_UNSET;
     options.target = options.target_given ? (TargetKind)target : TARGET_CPU;
     DeviceProperties device;
-    bool ran = tuned && run_once(tuned, &options, folder, &device, &error);
+    bool ran = tuned && spares_inputs(invocation->arena, tuned, folder, &error) &&
+               run_once(tuned, &options, folder, &device, &error);
     if (ran)
         printf("ran %s with %s on %s%s\n", spec->name,
                literals_format(invocation->arena, case_first(tuned, invocation->arena)),

@@ -25,7 +25,7 @@ typedef struct {
 } Export;
 
 static bool load_spec(Export *export, SpecOverrides overrides, Error *error) {
-    const char *path = export->run->spec_path;
+    const char *path = export->run->spec_file ? export->run->spec_file : export->run->spec_path;
     const char *beside =
         path_join(export->arena, path_folder(export->arena, export->results_path), path);
     spec_destroy(export->spec);

@@ -2,6 +2,7 @@
 
 #include "results/record.h"
 #include "results/results.h"
+#include "results/spec_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -95,9 +96,11 @@ bool merge_results(RunStore *store, const char *const *paths, int count, Merged 
     *merged = (Merged){0};
     HashMap seen = {0};
     Sources sources = {0};
+    SpecNames names = {.arena = arena};
     for (int i = 0; i < count; i++) {
         Runs runs = {0};
         TRY(results_read(store, paths[i], &runs, error));
+        spec_names_settle(&names, runs);
         for (int j = 0; j < runs.count; j++)
             take_run(arena, (Source){runs.items[j], paths[i], 0}, &seen, &sources, merged);
     }

@@ -161,7 +161,9 @@ Run *run_create(RunStore *store, const Case *tuned, const RunHeader *header) {
         device_to_json(&header->device), "compiler", compiler_to_json(&header->compilers[0]),
         "compilers", compilers, "tensor_bytes", bytes);
     arena_release(&arena);
-    return adopt(store, stored);
+    Run *run = adopt(store, stored);
+    run->spec_file = file_exists(spec->path) ? path_absolute(&store->arena, spec->path) : NULL;
+    return run;
 }
 
 Run *run_keep(const Run *earlier, const Run *current) {
@@ -170,7 +172,10 @@ Run *run_keep(const Run *earlier, const Run *current) {
     json_object_set_new(stored, "unchanged", json_true());
     json_object_del(stored, "shard");
     json_object_del(stored, "custom_shape");
-    return adopt(current->store, stored);
+    json_object_del(stored, "program");
+    Run *run = adopt(current->store, stored);
+    run->spec_file = current->spec_file;
+    return run;
 }
 
 // ---- A tune
@@ -186,13 +191,38 @@ void run_set_reference(Run *run, const RunReference *reference) {
     set(run, "reference", stored);
 }
 
-void run_set_timing(Run *run, const char *timer, bool warm_cache, const char *date,
-                    RunHealth health) {
+void run_set_timing(Run *run, RunTiming timing, const char *date, RunHealth health) {
     set_text(run->stored, "date", date);
     if (health.known)
         json_object_update_new(json_object_get(run->stored, "device"), run_health_to_json(health));
     set(run, "timing",
-        json_pack("{s:s, s:s}", "timer", timer, "cache", warm_cache ? "warm" : "cold"));
+        json_pack("{s:s, s:s, s:s}", "timer", timing.timer, "cache", timing.cache, "method",
+                  timing.method));
+}
+
+void run_set_spec(Run *run, const char *name) {
+    set(run, "spec", json_lossy_string(name));
+    run_find_keys(run);
+}
+
+void run_set_narrowed(Run *run, const char *pins) {
+    json_object_del(run->stored, "narrowed");
+    set_text(run->stored, "narrowed", pins);
+    run_refresh(run);
+}
+
+void run_set_program(Run *run, RunProgram program) {
+    set(run, "program",
+        json_pack("{s:I, s:o*}", "launches", (json_int_t)program.launches, "gpu_time_us",
+                  program.gpu_time_us > 0 ? rounded(program.gpu_time_us) : NULL));
+}
+
+void run_set_default(Run *run, json_t *config) {
+    json_t *stored = json_pack("{s:O}", "config", config);
+    for (int i = 0; i < run->candidates.count; i++)
+        if (json_equal(run->candidates.items[i].config, config))
+            stored_copy_members(stored, run->candidates.items[i].stored, "status time_us ");
+    set(run, "default", stored);
 }
 
 void run_set_search(Run *run, const char *strategy, uint64_t seed) {
@@ -315,6 +345,12 @@ void run_set_benchmark(Run *run, const Benchmark *benchmark) {
 
 void run_set_counters(Run *run, json_t *counters) {
     set_within(run, "bench", "counters", json_incref(counters));
+}
+
+void run_set_output_comparison(Run *run, const char *reason) {
+    json_t *output = json_pack("{s:b}", "compared", !reason);
+    set_text(output, "reason", reason);
+    set_within(run, "bench", "output", output);
 }
 
 void run_set_retuned(Run *run, Arguments config, double ratio) {

@@ -23,8 +23,12 @@ Run *run_keep(const Run *earlier, const Run *current);
 void run_set_compiler(Run *run, const RunCompiler *compiler);
 void run_set_reference(Run *run, const RunReference *reference); // NULL if nothing ran
 // A NULL `date` leaves it as it is.
-void run_set_timing(Run *run, const char *timer, bool warm_cache, const char *date,
-                    RunHealth health);
+void run_set_timing(Run *run, RunTiming timing, const char *date, RunHealth health);
+void run_set_spec(Run *run, const char *name);
+void run_set_narrowed(Run *run, const char *pins); // NULL removes it
+void run_set_program(Run *run, RunProgram program);
+// Names the kernel's own default among the candidates, so it comes after them.
+void run_set_default(Run *run, json_t *config);
 void run_set_search(Run *run, const char *strategy, uint64_t seed);
 void run_set_space(Run *run, double total, double excluded, int unvisited);
 void run_set_fingerprint(Run *run, Hash fingerprint, bool custom_shape);
@@ -55,6 +59,8 @@ typedef struct {
 // The config is the only candidate, and the winner if it is ok.
 void run_set_benchmark(Run *run, const Benchmark *benchmark);
 void run_set_counters(Run *run, json_t *counters);
+// `reason` is why the output was not compared with the base's; NULL if it was.
+void run_set_output_comparison(Run *run, const char *reason);
 void run_set_retuned(Run *run, Arguments config, double ratio);
 
 // Parts of a run that journals and benchmarks hold in the same form. The caller owns the JSON, and

@@ -25,8 +25,11 @@ bool results_is_kept(const char *path);
 // A whole file of these runs. `open_depth` is as for `json_write`.
 void results_write(Runs runs, int open_depth, Text *out);
 
-// Each run replaces the file's run of the same identity, or is appended. Other runs and unknown
-// fields stay. Atomic, and safe while other tuners do the same.
+// Why writers of this file cannot take turns; NULL if they can.
+const char *results_lock_problem(Arena *arena, const char *path);
+
+// Each run replaces the file's run of the same identity, by the rule of replace.h, or is appended.
+// Other runs and unknown fields stay. Atomic, and safe while other tuners do the same.
 MUST_CHECK bool results_merge(const char *path, Runs runs, Error *error);
 // The same for any change: the editor returns the runs that the file is to have.
 typedef Runs ResultsEditor(RunStore *store, Runs old, const void *context);

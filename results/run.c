@@ -64,11 +64,19 @@ static const RunCandidate *read_winner(Arena *arena, json_t *stored) {
     return arena_copy(arena, &winner, sizeof winner);
 }
 
+static const RunCandidate *read_default(Arena *arena, json_t *stored) {
+    if (!json_is_object(json_object_get(stored, "config")))
+        return NULL;
+    RunCandidate candidate = read_candidate(stored);
+    return arena_copy(arena, &candidate, sizeof candidate);
+}
+
 static void read_candidates(Arena *arena, Run *run) {
     const json_t *list = json_object_get(run->stored, "candidates");
     int count = (int)json_array_size(list);
     run->winner = read_winner(arena, json_object_get(run->stored, "winner"));
     run->listed_winner = NULL;
+    run->by_default = read_default(arena, json_object_get(run->stored, "default"));
     run->candidates = (RunCandidates){ARENA_ARRAY(arena, RunCandidate, count), count, count};
     for (int i = 0; i < count; i++) {
         RunCandidate *candidate = &run->candidates.items[i];
@@ -122,13 +130,16 @@ ProcessTimes run_processes_from_json(Arena *arena, const json_t *list) {
 
 static RunBench read_bench(Arena *arena, const json_t *stored, bool has_winner) {
     const json_t *retuned = json_object_get(stored, "retuned");
+    const json_t *output = json_object_get(stored, "output");
     const json_t *processes = has_winner ? json_object_get(stored, "processes") : NULL;
     return (RunBench){.fingerprint = text_or_null(stored, "fingerprint"),
                       .stale = read_texts(arena, json_object_get(stored, "stale")),
                       .processes = run_processes_from_json(arena, processes),
                       .retuned = retuned != NULL,
                       .retuned_config = json_object_get(retuned, "config"),
-                      .retuned_ratio = json_get_number(retuned, "ratio")};
+                      .retuned_ratio = json_get_number(retuned, "ratio"),
+                      .output_compared = json_is_true(json_object_get(output, "compared")),
+                      .output_reason = text_or_null(output, "reason")};
 }
 
 // What was measured, where and with what.
@@ -160,6 +171,8 @@ void run_refresh(Run *run) {
     read_header(arena, run);
     read_candidates(arena, run);
     run->reference = run_reference_from_json(json_object_get(stored, "reference"));
+    const char *method = text_or_null(timing, "method");
+    run->timing.method = method ? method : TIMING_SINGLE;
     run->timing.timer = json_get_string(timing, "timer");
     run->timing.cache = json_get_string(timing, "cache");
     run->unvisited = json_get_integer(json_object_get(stored, "space"), "unvisited");
@@ -172,6 +185,10 @@ void run_refresh(Run *run) {
     run->fingerprint = json_get_string(stored, "fingerprint");
     run->unchanged = json_object_get(stored, "unchanged") != NULL;
     run->custom_shape = json_object_get(stored, "custom_shape") != NULL;
+    run->narrowed = text_or_null(stored, "narrowed");
+    const json_t *program = json_object_get(stored, "program");
+    run->program = (RunProgram){json_get_integer(program, "launches"),
+                                json_get_number(program, "gpu_time_us")};
     run->variants = (RunVariants){variants != NULL, json_get_number(variants, "slowdown"),
                                   read_winner(arena, json_object_get(variants, "fastest"))};
     run->bench = read_bench(arena, json_object_get(stored, "bench"), run->winner != NULL);
@@ -266,6 +283,17 @@ const RunCandidate *run_fastest(const Run *run) {
     if (!run)
         return NULL;
     return run->variants.fastest ? run->variants.fastest : run->winner;
+}
+
+// What a run does not record is taken to agree.
+static bool agree(const char *left, const char *right) {
+    return !*left || !*right || strcmp(left, right) == 0;
+}
+
+bool runs_timed_alike(const Run *left, const Run *right) {
+    return agree(left->timing.method, right->timing.method) &&
+           agree(left->timing.timer, right->timing.timer) &&
+           agree(left->timing.cache, right->timing.cache);
 }
 
 bool run_is_on_gpu(const Run *run) {

@@ -95,7 +95,22 @@ typedef struct {
     bool retuned;            // the case was slower, and tuning it again gave:
     json_t *retuned_config;
     double retuned_ratio;
+    bool output_compared;      // with the base's
+    const char *output_reason; // why it was not, or NULL
 } RunBench;
+
+#define TIMING_SINGLE "single" // each launch alone
+#define TIMING_GRAPH "graph"   // back to back in a CUDA graph
+
+typedef struct {
+    const char *method, *timer, *cache;
+} RunTiming;
+
+// How a program uses the case. All 0 if that is not known.
+typedef struct {
+    int64_t launches;
+    double gpu_time_us; // of all that the program runs; may be 0
+} RunProgram;
 
 // How much two runs must have in common to match. Each asks for all that the one before does.
 typedef enum {
@@ -111,6 +126,7 @@ typedef struct {
     json_t *shape;
     const char *own_arguments; // a hash of the shape's own `args`; the key is "variant"
     const char *spec_path;
+    const char *spec_file; // its absolute path; NULL if this machine has no such file
     struct {
         const char *file, *function, *source_hash;
     } kernel;
@@ -120,9 +136,7 @@ typedef struct {
     RunCompiler compiler;        // the winner's
     LIST(RunCompiler) compilers; // all that were tried, if there were several
     RunReference reference;
-    struct {
-        const char *timer, *cache;
-    } timing;
+    RunTiming timing;
     int64_t unvisited; // points of the space
     double flops, bytes, tensor_bytes;
     RunTexts notes;
@@ -130,12 +144,17 @@ typedef struct {
     const char *fingerprint; // of all that decides the winner
     bool unchanged;          // an earlier run was kept
     bool custom_shape;       // --shape gave the shape
+    const char *narrowed;    // the tunables that --config pinned, or NULL
+    RunProgram program;
     RunVariants variants;
     RunBench bench;
     const RunCandidate *winner;        // NULL if there is none
     const RunCandidate *listed_winner; // its entry among the candidates, or NULL
+    const RunCandidate *by_default;    // the kernel's own default config, or NULL
     RunCandidates candidates;
 
+    bool from_file;          // rather than made by this process
+    const char *kept_winner; // after saving: the recorded config that it did not replace, or NULL
     Hash keys[MATCH_COUNT];
     json_t *stored;
     RunStore *store;
@@ -156,6 +175,8 @@ double run_time_us(const Run *run);
 // The winner, unless --max-variants made a slower config win.
 const RunCandidate *run_fastest(const Run *run);
 
+// Whether their times may be set against each other.
+bool runs_timed_alike(const Run *left, const Run *right);
 bool run_is_on_gpu(const Run *run);
 CompilerKind run_compiler_kind(const Run *run); // strop's own, if the name is unknown
 // The entry of `compilers` with that name, else `compiler`.

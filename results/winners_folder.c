@@ -1,7 +1,9 @@
 #include "results/winners_folder.h"
 
 #include "base/decode.h"
+#include "results/replace.h"
 #include "results/results.h"
+#include "results/spec_names.h"
 #include "results/stored.h"
 
 #include <ctype.h>
@@ -79,9 +81,9 @@ static json_t *count_verdicts(Arena *arena, const Run *run) {
 static Run *abridge(RunStore *store, const Run *whole, const char *spec_path) {
     const json_t *run = whole->stored;
     json_t *kept = json_object();
-    stored_copy_members(kept, run, "spec shape variant custom_shape ");
+    stored_copy_members(kept, run, "spec shape variant custom_shape narrowed ");
     copy_part(kept, run, "winner", "config time_us binary_hash ");
-    stored_copy_members(kept, run, "variants ");
+    stored_copy_members(kept, run, "default program variants ");
     json_object_set_new(kept, "verdicts", count_verdicts(&store->arena, whole));
     stored_copy_members(kept, run, "fingerprint ");
     json_object_set_new(kept, "spec_path", json_lossy_string(spec_path));
@@ -97,11 +99,14 @@ static Run *abridge(RunStore *store, const Run *whole, const char *spec_path) {
 }
 
 static void keep_earlier_time(Run *run, const Run *old) {
-    if (!json_equal(run_winning_config(run), run_winning_config(old)))
+    if (!json_equal(run_winning_config(run), run_winning_config(old)) ||
+        !runs_timed_alike(run, old))
         return;
     if (fabs(run_time_us(run) / run_time_us(old) - 1) <= TIME_SLACK) {
         stored_copy_members(run->winner->stored, old->winner->stored, "time_us ");
         stored_copy_members(run->listed_winner->stored, old->winner->stored, "time_us ");
+        if (run->by_default && old->by_default && strcmp(run->fingerprint, old->fingerprint) == 0)
+            stored_copy_members(run->stored, old->stored, "default ");
         run_refresh(run);
     }
 }
@@ -128,7 +133,7 @@ static Hash key_of(const char *text) {
 
 static Run *take_run(RunStore *store, const Update *update, const Run *run, Coverage *coverage) {
     Arena *arena = &store->arena;
-    const char *given = run->spec_path;
+    const char *given = run->spec_file ? run->spec_file : run->spec_path;
     char *path = hash_map_find(&coverage->paths, key_of(given));
     if (!path) {
         path = path_relative(arena, update->folder, given);
@@ -136,7 +141,7 @@ static Run *take_run(RunStore *store, const Update *update, const Run *run, Cove
     }
     Run *kept = abridge(store, run, path);
     hash_map_put(arena, &coverage->runs, kept->keys[MATCH_IDENTITY], kept);
-    if (update->whole && !run->custom_shape) {
+    if (update->whole && !run->custom_shape && !run->narrowed && run->winner) {
         hash_map_put(arena, &coverage->specs, run->keys[MATCH_SPEC], kept);
         hash_map_put(arena, &coverage->folders, key_of(path_folder(arena, path)), kept);
     }
@@ -167,10 +172,10 @@ static Runs sort_runs(Arena *arena, Runs runs) {
     Sorted *sorted = ARENA_ARRAY(arena, Sorted, runs.count);
     for (int i = 0; i < runs.count; i++) {
         Run *run = runs.items[i];
-        sorted[i] =
-            (Sorted){arena_format(arena, "%s %s %s %s", run->spec, json_line(arena, run->shape),
-                                  run->own_arguments, run->kernel.function),
-                     run};
+        sorted[i] = (Sorted){arena_format(arena, "%s %s %s %s %s %s", run->spec,
+                                          json_line(arena, run->shape), run->own_arguments,
+                                          run->kernel.function, run->target, run->device.name),
+                             run};
     }
     qsort(sorted, (size_t)runs.count, sizeof *sorted, by_key);
     Runs ordered = {0};
@@ -185,15 +190,23 @@ static Runs edit_runs(RunStore *store, Runs old, const void *context) {
     Arena *arena = &store->arena;
     Coverage coverage = {0};
     Runs runs = {0};
-    for (int i = 0; i < update->runs.count; i++)
-        LIST_PUSH(arena, &runs, take_run(store, update, update->runs.items[i], &coverage));
-    for (int i = 0; i < old.count; i++) {
-        Run *newer = hash_map_find(&coverage.runs, old.items[i]->keys[MATCH_IDENTITY]);
-        if (newer)
-            keep_earlier_time(newer, old.items[i]);
-        else if (!is_obsolete(arena, update, &coverage, old.items[i]))
-            LIST_PUSH(arena, &runs, old.items[i]);
+    SpecNames names = {.arena = arena};
+    spec_names_settle(&names, old);
+    spec_names_settle(&names, update->runs);
+    RunIndex recorded = run_index_make(arena, old, MATCH_IDENTITY);
+    for (int i = 0; i < update->runs.count; i++) {
+        Run *newer = update->runs.items[i], *earlier = run_index_last(&recorded, newer);
+        Run *kept = take_run(store, update, newer, &coverage);
+        if (earlier && !run_replaces(newer, earlier, true))
+            kept = earlier;
+        else if (earlier)
+            keep_earlier_time(kept, earlier);
+        LIST_PUSH(arena, &runs, kept);
     }
+    for (int i = 0; i < old.count; i++)
+        if (!hash_map_find(&coverage.runs, old.items[i]->keys[MATCH_IDENTITY]) &&
+            !is_obsolete(arena, update, &coverage, old.items[i]))
+            LIST_PUSH(arena, &runs, old.items[i]);
     return sort_runs(arena, runs);
 }
 

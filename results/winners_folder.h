@@ -11,8 +11,8 @@
 // Creates the folder, and appends the runs of all its files. Fails now if it could not be written.
 MUST_CHECK bool winners_folder_read(RunStore *store, const char *folder, Runs *runs, Error *error);
 
-// Each run replaces that of the same identity in its device's file, whose path is appended to
-// `written`. With `whole`, the runs are all the cases of their specs, so those that the specs no
-// longer list are removed.
+// Each run replaces that of the same identity, by the rule of replace.h, in its device's file,
+// whose path is appended to `written`. With `whole`, the runs are all the cases of their specs, so
+// those that the specs no longer list are removed.
 MUST_CHECK bool winners_folder_update(Arena *arena, const char *folder, Runs runs, bool whole,
                                       PathList *written, Error *error);

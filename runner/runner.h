@@ -24,7 +24,8 @@ typedef struct {
     int architecture; // if not 0: build PTX for this older architecture, for the driver to compile
     double timeout;   // seconds for one launch; 0 for the default, 10
     bool warm_cache;
-    int jobs; // references made at once; 0 for one per core
+    bool graph; // a sample is many launches in a CUDA graph, on rotating copies of the tensors
+    int jobs;   // references made at once; 0 for one per core
 } RunnerOptions;
 
 typedef enum {

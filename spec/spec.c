@@ -8,7 +8,7 @@
 enum { SPEC_FORMAT = 1 };
 
 static const char SPEC_KEYS[] =
-    "kernel, shapes, args, grid, space, where, reference, tolerance, "
+    "kernel, shapes, args, grid, space, where, default, launches, reference, tolerance, "
     "flops, bytes, globals, steps, compiler, description, format, " CUDA_STEP_KEYS;
 
 static bool read_format(const Reader *reader, const json_t *root) {
@@ -72,8 +72,21 @@ static bool read_kernel(const Reader *reader, Spec *spec) {
     return compilers_read(reader, spec);
 }
 
-static bool convert_problem(const Reader *reader, SpecDetails *details) {
-    json_t *converted = t1_to_spec(reader, details->root);
+static bool read_program(const Reader *reader, const json_t *root, Spec *spec) {
+    const json_t *launches = json_object_get(root, "launches");
+    const json_t *config = json_object_get(root, "default");
+    spec->launches = json_integer_value(launches);
+    if (launches && spec->launches < 1)
+        return reader_expected(reader, "launches", "a whole number, at least 1", launches);
+    return !config || reader_literals(reader, "default", config, &spec->default_config);
+}
+
+static bool convert_problem(const Reader *reader, Spec *spec) {
+    SpecDetails *details = spec->details;
+    const char *warning = NULL;
+    json_t *converted = t1_to_spec(reader, details->root, &warning);
+    if (warning)
+        details->warning = arena_format(reader->arena, "%s: %s", spec->path, warning);
     json_decref(details->root);
     details->root = converted;
     return converted != NULL;
@@ -82,11 +95,11 @@ static bool convert_problem(const Reader *reader, SpecDetails *details) {
 static bool read_spec(Spec *spec, Error *error) {
     SpecDetails *details = spec->details;
     Reader reader = {&details->arena, details->folder, error};
-    TRY(!t1_is_problem(details->root) || convert_problem(&reader, details));
+    TRY(!t1_is_problem(details->root) || convert_problem(&reader, spec));
     const json_t *root = details->root;
     TRY(read_format(&reader, root));
     TRY(read_kernel(&reader, spec));
-    TRY(shapes_read(&reader, spec));
+    TRY(shapes_read(&reader, spec) && read_program(&reader, root, spec));
     TRY(decorated_read_space(&reader, spec));
     return read_reference(&reader, json_object_get(root, "reference"), &spec->reference);
 }

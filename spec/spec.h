@@ -78,6 +78,8 @@ typedef struct {
     unsigned compilers;    // a bit for each that some config uses
     SpecReference reference;
     Space space;
+    Arguments default_config; // the tunables that `default` names
+    int64_t launches;         // of each listed shape in a program; 0 if the spec does not say
     int shape_count;
     SpecOverrides overrides;
     SpecDetails *details;

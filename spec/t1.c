@@ -17,6 +17,7 @@ typedef struct {
     json_t *spec;
     LIST(Argument) names; // what a size may read: ProblemSize, and each tunable's list of values
     int64_t shared_bytes;
+    const char **warning;
 } Conversion;
 
 bool t1_is_problem(const json_t *root) {
@@ -78,6 +79,63 @@ static bool convert_tunable(Conversion *conversion, const char *key, const json_
     return true;
 }
 
+// 1, 1.0 and True are one value to Python.
+static bool same_value(const Argument *left, const Argument *right) {
+    double numbers[2];
+    for (int i = 0; i < 2; i++) {
+        const Argument *value = i ? right : left;
+        if (value->kind != ARGUMENT_INTEGER && value->kind != ARGUMENT_BOOL &&
+            value->kind != ARGUMENT_FLOAT)
+            return literal_equal(left, right);
+        numbers[i] = value->kind == ARGUMENT_FLOAT ? value->real : (double)value->integer;
+    }
+    return numbers[0] == numbers[1];
+}
+
+// Why the Default values, with the first value of a tunable that has none, are no config of the
+// problem; NULL if they are one.
+static const char *find_flaw(const Conversion *conversion, const json_t *defaults) {
+    Arena *arena = conversion->reader->arena;
+    Error ignored;
+    Conversion trial = {.reader = &(Reader){arena, conversion->reader->folder, &ignored}};
+    for (int i = 0; i < conversion->names.count; i++) {
+        const Argument *values = &conversion->names.items[i];
+        const json_t *written = json_object_get(defaults, values->name);
+        Argument wanted = {0};
+        int at = 0;
+        if (written && reader_literal(trial.reader, "Default", written, &wanted))
+            while (at < values->item_count && !same_value(&values->items[at], &wanted))
+                at++;
+        if (at == values->item_count)
+            return arena_format(arena, "that of %s is not among its Values", values->name);
+        LIST_PUSH(arena, &trial.names, values->items[at]);
+        trial.names.items[i].name = values->name;
+    }
+    const json_t *conditions = json_object_get(conversion->spec, "where");
+    for (size_t i = 0; i < json_array_size(conditions); i++) {
+        const char *condition = json_string_value(json_array_get(conditions, i));
+        Argument holds = {0};
+        if (!evaluate(&trial, "Conditions", arena_format(arena, "bool(%s)", condition), &holds) ||
+            !holds.integer)
+            return arena_format(arena, "they break the condition `%s`", condition);
+    }
+    return NULL;
+}
+
+static void settle_defaults(Conversion *conversion) {
+    json_t *defaults = json_object_get(part(conversion, "reference"), "config");
+    const char *flaw = json_object_size(defaults) ? find_flaw(conversion, defaults) : NULL;
+    if (flaw) {
+        *conversion->warning = arena_format(
+            conversion->reader->arena,
+            "the Default values are no valid config (%s), so the first valid one stands for them",
+            flaw);
+        json_object_clear(defaults);
+    }
+    if (json_object_size(defaults))
+        json_object_set_new(conversion->spec, "default", json_copy(defaults));
+}
+
 static bool convert_space(Conversion *conversion, const json_t *space) {
     static const char key[] = "ConfigurationSpace.TuningParameters";
     const Reader *reader = conversion->reader;
@@ -93,6 +151,7 @@ static bool convert_space(Conversion *conversion, const json_t *space) {
                        json_array_get(conditions, i), "Expression", &condition));
         json_array_append_new(part(conversion, "where"), json_string(condition));
     }
+    settle_defaults(conversion);
     return true;
 }
 
@@ -287,8 +346,9 @@ static bool convert(Conversion *conversion, const json_t *problem) {
     return true;
 }
 
-json_t *t1_to_spec(const Reader *reader, const json_t *problem) {
+json_t *t1_to_spec(const Reader *reader, const json_t *problem, const char **warning) {
     Conversion conversion = {.reader = reader,
+                             .warning = warning,
                              .kernel = json_object_get(problem, "KernelSpecification")};
     conversion.shared_bytes = json_get_integer(conversion.kernel, "SharedMemory");
     conversion.spec = json_pack("{s:{}, s:[], s:[], s:[], s:[], s:{}, s:{}, s:[], s:{s:{}}, s:{}}",

@@ -208,6 +208,12 @@ static bool value_to_wide(const Reader *reader, const char *key, const Argument 
     return true;
 }
 
+static bool check_held(const Reader *reader, const char *key, DType dtype, double value) {
+    return dtype_holds(dtype, value) ||
+           reader_fail(reader, key, "expected a value that %s holds, found %g", dtype_name(dtype),
+                       value);
+}
+
 static bool make_integers(const Reader *reader, const char *key, const Argument *bounds,
                           CaseStorage *storage) {
     __int128 low = 0, high = 0;
@@ -221,6 +227,9 @@ static bool make_integers(const Reader *reader, const char *key, const Argument 
     if (low < least || high > least + count)
         return reader_fail(reader, key, "expected a range within [%.0f, %.0f], which %s holds",
                            (double)least, (double)(least + count), dtype_name(dtype));
+    TRY(!dtype_is_float(storage->dtype) ||
+        (check_held(reader, key, storage->dtype, (double)low) &&
+         check_held(reader, key, storage->dtype, (double)(high - 1))));
     storage->fill.kind = FILL_INTEGERS;
     storage->fill.first = (int64_t)low;
     storage->fill.span = (uint64_t)(high - low);
@@ -228,12 +237,17 @@ static bool make_integers(const Reader *reader, const char *key, const Argument 
 }
 
 static bool make_uniform(const Reader *reader, const char *key, const Argument *bounds,
-                         Fill *fill) {
+                         CaseStorage *storage) {
+    Fill *fill = &storage->fill;
     fill->kind = FILL_UNIFORM;
     TRY(value_to_number(reader, key, &bounds[0], &fill->low));
     TRY(value_to_number(reader, key, &bounds[1], &fill->high));
-    return (fill->low <= fill->high && isfinite(fill->high - fill->low)) ||
-           reader_fail(reader, key, "expected finite bounds with low <= high");
+    if (!(fill->low <= fill->high && isfinite(fill->high - fill->low)))
+        return reader_fail(reader, key, "expected finite bounds with low <= high");
+    bool whole = !dtype_is_float(storage->dtype);
+    return check_held(reader, key, storage->dtype, whole ? trunc(fill->low) : fill->low) &&
+           check_held(reader, key, storage->dtype,
+                      whole ? trunc(nextafter(fill->high, fill->low)) : fill->high);
 }
 
 static bool make_constant(const Reader *reader, const char *key, const Argument *value,
@@ -242,7 +256,7 @@ static bool make_constant(const Reader *reader, const char *key, const Argument 
     TRY(value_to_number(reader, key, value, &number));
     storage->fill = (Fill){.bits = dtype_from_double(storage->dtype, number)};
     if (dtype_is_float(storage->dtype))
-        return true;
+        return check_held(reader, key, storage->dtype, number);
     if (dtype_to_double(storage->dtype, storage->fill.bits) != number)
         return reader_fail(reader, key, "expected a value that %s holds, found %g",
                            dtype_name(storage->dtype), number);
@@ -269,7 +283,7 @@ static bool read_fill_object(const Reader *reader, CaseDetails *details, const c
     if (value.kind != ARGUMENT_TUPLE || value.item_count != 2)
         return reader_expected(reader, key, "[low, high]", json);
     return strcmp(kind, "integers") == 0 ? make_integers(reader, key, value.items, storage)
-                                         : make_uniform(reader, key, value.items, &storage->fill);
+                                         : make_uniform(reader, key, value.items, storage);
 }
 
 bool fill_read(const Reader *reader, CaseDetails *details, const TensorTemplate *tensor,

@@ -55,6 +55,13 @@ void run_site_set_compiler(const RunSite *site, Run *run, CompilerKind kind) {
     run_set_compiler(run, &compiler);
 }
 
+RunTiming run_timing(const RunnerOptions *options, const char *timer) {
+    const char *unflushed = options->graph ? "rotating" : "cold";
+    return (RunTiming){.method = options->graph ? TIMING_GRAPH : TIMING_SINGLE,
+                       .timer = timer,
+                       .cache = options->warm_cache ? "warm" : unflushed};
+}
+
 RunHealth run_health(const DeviceHealth *health) {
     if (!health)
         return (RunHealth){0};

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "builder/toolchain.h"
-#include "launcher/device.h"
 #include "results/record.h"
+#include "runner/runner.h"
 
 typedef struct {
     const Target *target;
@@ -17,4 +17,5 @@ Run *run_site_begin(const RunSite *site, RunStore *store, const Case *tuned, con
 // A run's compiler is that of its winner.
 void run_site_set_compiler(const RunSite *site, Run *run, CompilerKind kind);
 const char *run_device_name(Arena *arena, const RunSite *site);
+RunTiming run_timing(const RunnerOptions *options, const char *timer);
 RunHealth run_health(const DeviceHealth *health); // not known, for NULL

@@ -85,7 +85,10 @@ def main(request_path: str) -> None:
     if not isinstance(outputs, dict) or not outputs:
         sys.exit(f'{file}: expected {name} to return its outputs by name, as in {{"y": y}}')
     for key, value in outputs.items():
-        np.save(Path(request["outputs"], f"{key}.npy"), to_array(value, torch))
+        if key not in request["outputs"]:
+            sys.exit(f"output {key}: expected one of the tensors: {', '.join(request['outputs'])}")
+        with open(request["outputs"][key], "wb") as output:
+            np.save(output, to_array(value, torch))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ bool external_read_output(ExternalCall *call, const char *name, const char *path
         int storage = tensor->tensor.storage;
         call->is_output[storage] = true;
         void *data = host_storage_complete(&call->memory.storages[storage]);
-        return npy_read_tensor(path, &tensor->tensor, data, error) ||
+        return npy_read_output(path, &tensor->tensor, data, error) ||
                fail_within(error, "output %s", name);
     }
     return fail(error, ERROR_INPUT, "output %s: expected one of the tensors: %s", name,

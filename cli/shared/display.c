@@ -175,7 +175,8 @@ static void print_rejections(Arena *arena, const Run *run) {
                group->count > 1 ? "such as " : "", config_of(arena, group->first));
         print_indented(6, group->first->verdict.reason);
         if (group->first->reproducer)
-            printf("      to repeat it: sh %s/repeat.sh\n", group->first->reproducer);
+            printf("      to repeat it: sh %s\n",
+                   shell_word(arena, path_join(arena, group->first->reproducer, "repeat.sh")));
     }
 }
 
@@ -240,6 +241,24 @@ static void print_all_variants(Runs runs) {
     }
 }
 
+static void print_kept_winners(Runs runs) {
+    Arena arena = {0};
+    bool any = false, trial = false;
+    for (int i = 0; i < runs.count; i++) {
+        const Run *run = runs.items[i];
+        if (!run->kept_winner)
+            continue;
+        printf("%s: the recorded winner stays%s%s\n", run_name(&arena, run),
+               *run->kept_winner ? ": " : "", run->kept_winner);
+        any = true;
+        trial |= run->winner != NULL;
+    }
+    if (any)
+        puts(trial ? "A run with --config is a trial; --replace records its winner instead.\n"
+                   : "");
+    arena_release(&arena);
+}
+
 static void print_profile(const Display *display, const TuneProgress *progress) {
     const BuildTimes *parts = &progress->builds.parts;
     double rest =
@@ -273,6 +292,7 @@ void display_close(Display *display, const TuneOutcome *outcome, PathList writte
     for (int i = 0; i < outcome->runs.count; i++)
         print_run(display, outcome->runs.items[i]);
     print_all_variants(outcome->runs);
+    print_kept_winners(outcome->runs);
     if (profile)
         print_profile(display, progress);
     printf("%.1f s: %d compiled (%d cached)", progress->elapsed, progress->builds.compiled,

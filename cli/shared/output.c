@@ -1,6 +1,7 @@
 #include "cli/shared/output.h"
 
 #include "base/file.h"
+#include "results/results.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,8 +12,21 @@ static bool is_standard_output(const char *path) {
     return path && strcmp(path, "-") == 0;
 }
 
+// Neither need exist yet.
+static bool same_place(Arena *arena, const char *left, const char *right) {
+    const char *places[] = {left, right};
+    for (int i = 0; i < COUNT_OF(places); i++)
+        places[i] = path_absolute(
+            arena, path_join(arena, path_absolute(arena, path_folder(arena, places[i])),
+                             path_name(places[i])));
+    return strcmp(places[0], places[1]) == 0;
+}
+
 bool outputs_check(Arena *arena, const Outputs *outputs, const char *const *inputs, int input_count,
                    Error *error) {
+    const FileKind kinds[OUTPUT_COUNT] = {FILE_HTML, FILE_MARKDOWN, FILE_CSV,
+                                          outputs->is_benchmark ? FILE_BENCHMARK : FILE_REPORT,
+                                          FILE_JUNIT};
     for (int kind = 0; kind < OUTPUT_COUNT; kind++) {
         const char *path = outputs->paths[kind];
         if (!path || is_standard_output(path))
@@ -22,8 +36,12 @@ bool outputs_check(Arena *arena, const Outputs *outputs, const char *const *inpu
         if (access(file_exists(path) ? path : path_folder(arena, path), W_OK) != 0)
             return fail(error, ERROR_INPUT, "cannot write %s: %s", path, strerror(errno));
         for (int i = 0; i < input_count; i++)
-            if (strcmp(path_absolute(arena, path), path_absolute(arena, inputs[i])) == 0)
+            if (same_place(arena, path, inputs[i]))
                 return fail(error, ERROR_INPUT, "%s is an input, and would be overwritten", path);
+        for (int other = 0; other < kind && results_is_kept(path); other++)
+            if (outputs->paths[other] && same_place(arena, path, outputs->paths[other]))
+                return fail(error, ERROR_INPUT, "%s is named for two outputs", path);
+        TRY(overwrite_check(path, kinds[kind], error));
     }
     return true;
 }

@@ -1,14 +1,15 @@
 // The files that `report` and `compare` write when asked.
 #pragma once
 
-#include "base/error.h"
 #include "base/text.h"
+#include "cli/shared/overwrite.h"
 
 // In the order of the tables of writers that the commands keep.
 enum { OUTPUT_HTML, OUTPUT_MARKDOWN, OUTPUT_CSV, OUTPUT_JSON, OUTPUT_JUNIT, OUTPUT_COUNT };
 
 typedef struct {
     const char *paths[OUTPUT_COUNT]; // NULL if not wanted; "-" for standard output
+    bool is_benchmark;               // its JSON is a results file
 } Outputs;
 
 #define FLAGS_OUTPUT(outputs)                                                                \
@@ -19,7 +20,8 @@ typedef struct {
         "json", "FILE", "write JSON", .text = &(outputs)->paths[OUTPUT_JSON]                 \
     }
 
-// Finds, before any long work, a file that cannot be written or that is one of the inputs.
+// Finds, before any long work, a file that cannot be written, is of another kind, is one of the
+// inputs or is named twice.
 MUST_CHECK bool outputs_check(Arena *arena, const Outputs *outputs, const char *const *inputs,
                               int input_count, Error *error);
 MUST_CHECK bool output_write(const char *path, const Text *text, Error *error);

@@ -22,6 +22,8 @@ TuneFlags tune_flags_defaults(void);
         SESSION_RUNNER_FLAGS(&(tuning)->session),                                         \
         {"cache", NULL, "the state of the L2 cache at each timed launch (default: cold)", \
          .choice = &(tuning)->warm, .choices = "cold|warm"},                              \
+        {"replace", NULL, "let the winner under --config replace a recorded one",         \
+         .on = &(tuning)->session.replace},                                               \
         {"search", NULL, "default: exhaustive up to 1,000 configs, else model",           \
          .choice = &(tuning)->search, .choices = "exhaustive|random|model"},              \
         {"budget", "N|TIME", "for each case: candidates (200) or time (30s, 5m, 1h)",     \

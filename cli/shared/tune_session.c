@@ -5,7 +5,9 @@
 #include "builder/toolchain.h"
 #include "cli/shared/display.h"
 #include "cli/shared/specs.h"
+#include "results/record.h"
 #include "results/results.h"
+#include "results/spec_names.h"
 #include "results/winners_folder.h"
 
 #include <ctype.h>
@@ -111,6 +113,9 @@ static void on_finished(void *context, Run *run, const TuneTimeline *timeline, c
     if (error && watcher->reported_failure)
         display_say(&watcher->display, "strop: %s", error->message);
     watcher->reported_failure |= error != NULL;
+    if (run && (run->narrowed || watcher->session->overrides.config))
+        run_set_narrowed(run,
+                         watcher->session->replace ? NULL : watcher->session->overrides.config);
     if (run)
         display_case(&watcher->display, run, timeline);
     const char *out = watcher->session->out;
@@ -184,6 +189,19 @@ bool session_read_earlier_runs(const TuneSession *session, RunStore *store, Runs
     return !session->out_dir || winners_folder_read(store, session->out_dir, runs, error);
 }
 
+static void warn_without_locks(Arena *arena, const TuneSession *session) {
+    const char *paths[] = {session->out,
+                           session->out_dir ? path_join(arena, session->out_dir, "winners") : NULL};
+    for (int i = 0; i < COUNT_OF(paths); i++) {
+        const char *problem = paths[i] ? results_lock_problem(arena, paths[i]) : NULL;
+        if (problem)
+            fprintf(stderr,
+                    "strop: warning: cannot lock files in %s (%s), so tuners that write there at "
+                    "once may lose each other's runs\n",
+                    path_folder(arena, paths[i]), problem);
+    }
+}
+
 int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(const Run *run)) {
     Error error;
     Specs specs = {0};
@@ -194,6 +212,11 @@ int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(con
         session_settle(invocation->arena, session, &error) &&
         session_read_earlier_runs(session, &store, &session->options.earlier_runs, &error);
     session->options.store = &store;
+    SpecNames names = {.arena = invocation->arena};
+    spec_names_settle(&names, session->options.earlier_runs);
+    spec_names_assign(&names, specs.items, specs.count);
+    if (ready)
+        warn_without_locks(invocation->arena, session);
     int status = ready ? tune_and_report(invocation, session, specs, passes) : command_fail(&error);
     run_store_release(&store);
     specs_destroy(specs);

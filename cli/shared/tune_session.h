@@ -13,6 +13,7 @@ typedef struct {
     const char *devices;
     const char *out;     // NULL writes no results
     const char *out_dir; // of winners files, or NULL
+    bool replace;        // a run with --config counts as a whole tune
     bool profile;
 } TuneSession;
 

@@ -1,4 +1,5 @@
 // Connects a case to its search strategy.
+#include "spec/default_config.h"
 #include "tuner/coordinator/coordinator.h"
 
 #include <math.h>
@@ -6,6 +7,8 @@
 #include <string.h>
 
 enum { MAX_EXHAUSTIVE_POINTS = 1000 };
+// A smaller budget cannot spare a candidate for the default config.
+enum { FEWEST_WITH_DEFAULT = 10 };
 // Two model searches keep a device and the compilers busy. More would swap their tensors in and
 // out, and start before nearby cases have winners to start from.
 enum { MODELS_PER_DEVICE = 2 };
@@ -90,6 +93,21 @@ static void retrace(CaseTuning *tuning) {
             start_from(tuning, json_object_get(json_array_get(records, i), "config"));
 }
 
+static bool is_partial(const CaseTuning *tuning) {
+    return tuning->proposals.expected < tuning->points.count ||
+           tuning->proposals.options.budget_seconds > 0;
+}
+
+// Its time is what the winner's gain is told against.
+static void start_from_default(CaseTuning *tuning) {
+    int point = points_find_default(tuning->tuned, &tuning->points);
+    if (point < 0)
+        return;
+    json_t *config = literals_to_json(points_config(&tuning->points, point, &tuning->arena));
+    start_from(tuning, config);
+    json_decref(config);
+}
+
 // The search's clock starts with its first proposal, since cases wait their turn for workers.
 static void start_search(CaseTuning *tuning) {
     tuning->proposals.started = case_tuning_clock(tuning);
@@ -98,7 +116,11 @@ static void start_search(CaseTuning *tuning) {
     if (tuning->proposals.options.kind == SEARCH_MODEL) {
         retrace(tuning);
         neighbours_suggest(tuning, start_from);
+    } else if (tuning->incumbent && is_partial(tuning)) {
+        start_from(tuning, tuning->incumbent); // or a budget could cost the recorded winner
     }
+    if (is_partial(tuning) && tuning->proposals.expected >= FEWEST_WITH_DEFAULT)
+        start_from_default(tuning);
 }
 
 void proposals_begin(CaseTuning *tuning) {

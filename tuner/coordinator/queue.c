@@ -5,29 +5,9 @@
 
 #include <string.h>
 
-// Specs of one name in different folders must not replace each other's runs.
-static const char **unique_names(Arena *arena, Spec *const *specs, int count) {
-    const char **names = ARENA_ARRAY(arena, const char *, count);
-    const char **paths = ARENA_ARRAY(arena, const char *, count);
-    HashMap first_paths = {0}, shared = {0};
-    for (int i = 0; i < count; i++) {
-        Hash key = hash_string((Hash){0}, specs[i]->name);
-        const char *first = hash_map_find(&first_paths, key);
-        paths[i] = path_absolute(arena, specs[i]->path);
-        if (!first || strcmp(first, paths[i]) != 0)
-            hash_map_put(arena, first ? &shared : &first_paths, key, (void *)paths[i]);
-    }
-    for (int i = 0; i < count; i++)
-        names[i] = hash_map_find(&shared, hash_string((Hash){0}, specs[i]->name))
-                       ? path_join(arena, path_name(path_folder(arena, paths[i])), specs[i]->name)
-                       : specs[i]->name;
-    return names;
-}
-
 // Builds each case once, so that a mistake in the last spec shows before the first is tuned.
 bool queue_list(Coordinator *coordinator, Spec *const *specs, int count, Error *error) {
     const TuneOptions *options = &coordinator->options;
-    const char **names = unique_names(&coordinator->arena, specs, count);
     for (int i = 0; i < count; i++) {
         for (int shape = 0; shape < specs[i]->shape_count; shape++) {
             Case *tuned = case_create(specs[i], shape, error);
@@ -35,8 +15,9 @@ bool queue_list(Coordinator *coordinator, Spec *const *specs, int count, Error *
             case_destroy(tuned);
             int number = coordinator->case_total++;
             if (!options->shard_count || number % options->shard_count == options->shard)
-                LIST_PUSH(&coordinator->arena, &coordinator->queue,
-                          (QueuedCase){.spec = specs[i], .shape_index = shape, .name = names[i]});
+                LIST_PUSH(
+                    &coordinator->arena, &coordinator->queue,
+                    (QueuedCase){.spec = specs[i], .shape_index = shape, .name = specs[i]->name});
         }
     }
     coordinator->progress.cases = coordinator->queue.count;

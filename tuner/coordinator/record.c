@@ -1,5 +1,6 @@
 // A finished case as a run of the results file.
 #include "builder/compilers/cubin.h"
+#include "spec/default_config.h"
 #include "tuner/coordinator/coordinator.h"
 
 #include <stdlib.h>
@@ -60,6 +61,22 @@ static void record_candidates(CaseTuning *tuning) {
         json_decref(described.items[i].config);
 }
 
+// Under --config the space is not the spec's, and may lack its default.
+static void record_default(CaseTuning *tuning) {
+    const Spec *spec = tuning->tuned->spec;
+    if (!tuning->winner || spec->overrides.config)
+        return;
+    int point = points_find_default(tuning->tuned, &tuning->points);
+    if (point < 0) {
+        run_add_note(tuning->run,
+                     "the spec's `default` is no config of its space, so no gain is shown");
+        return;
+    }
+    json_t *config = literals_to_json(points_config(&tuning->points, point, &tuning->arena));
+    run_set_default(tuning->run, config);
+    json_decref(config);
+}
+
 static void record_reference(CaseTuning *tuning) {
     bool any_ran = false;
     for (int i = 0; i < tuning->candidates.count; i++)
@@ -84,7 +101,7 @@ static void record_timing(CaseTuning *tuning) {
     const json_t *conditions = tuning->timing.conditions;
     RunHealth health = run_health_from_json(json_object_get(conditions, "health"));
     const char *timer = json_get_string(conditions, "timer");
-    run_set_timing(tuning->run, timer, tuning->coordinator->options.runner.warm_cache,
+    run_set_timing(tuning->run, run_timing(&tuning->coordinator->options.runner, timer),
                    json_string_value(json_object_get(conditions, "date")), health);
     if (strcmp(timer, "events") == 0)
         case_tuning_note(tuning,
@@ -109,6 +126,8 @@ void record_place(const CaseTuning *tuning, Run *run) {
     const QueuedCase *queued = &tuning->coordinator->queue.items[tuning->number];
     if (options->keeps_unchanged)
         run_set_fingerprint(run, queued->fingerprint, queued->spec->overrides.shape != NULL);
+    if (queued->spec->launches && !queued->spec->overrides.shape)
+        run_set_program(run, (RunProgram){.launches = queued->spec->launches});
     if (tuning->runner && (options->devices || options->all_devices))
         run_set_device_index(run, devices_find(tuning)->index);
     if (options->shard_count)
@@ -141,4 +160,5 @@ void record_complete_run(CaseTuning *tuning) {
         run_site_set_compiler(&tuning->coordinator->site, run,
                               config_compiler(tuning->tuned->spec, tuning->winner->config));
     record_candidates(tuning);
+    record_default(tuning);
 }

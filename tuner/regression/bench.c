@@ -342,8 +342,7 @@ static void record_side(Bench *bench, int side) {
         }
         if (bench_case->candidate)
             run_site_set_compiler(&bench->site, bench_case->run, bench_case->candidate->compiler);
-        bench_case_record(bench_case, &bench->arena, bench->harness,
-                          bench->options.runner.warm_cache);
+        bench_case_record(bench_case, &bench->arena, bench->harness);
         LIST_PUSH(&bench->arena, &bench->runs[side], bench_case->run);
     }
 }

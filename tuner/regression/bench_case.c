@@ -86,24 +86,23 @@ static void record_work(BenchCase *bench_case, Arena *arena) {
         run_set_work(bench_case->run, steps.items[0].flops, steps.items[0].bytes);
 }
 
-static void record_conditions(BenchCase *bench_case, const Harness *harness, bool warm_cache) {
+static void record_conditions(BenchCase *bench_case, const Harness *harness) {
     RunReference reference = {.kind = bench_case->candidate->reference.kind, .resolution = NAN};
     if (reference.kind)
         run_set_reference(bench_case->run, &reference);
     if (json_array_size(bench_case->processes))
-        run_set_timing(bench_case->run, harness_timer(harness), warm_cache, NULL,
+        run_set_timing(bench_case->run, harness_timing(harness), NULL,
                        run_health(harness_health(harness)));
 }
 
-void bench_case_record(BenchCase *bench_case, Arena *arena, const Harness *harness,
-                       bool warm_cache) {
+void bench_case_record(BenchCase *bench_case, Arena *arena, const Harness *harness) {
     const BenchCandidate *candidate = bench_case->candidate;
     if (!candidate) { // its tune found no winner, and the candidates say why
         run_copy_candidates(bench_case->run, bench_case->source);
         return;
     }
     record_work(bench_case, arena);
-    record_conditions(bench_case, harness, warm_cache);
+    record_conditions(bench_case, harness);
     Benchmark benchmark = {.config = literals_to_json(candidate->config),
                            .verdict = {.status = candidate->status, .reason = candidate->reason},
                            .time = estimate_time(bench_case),

@@ -18,8 +18,7 @@ typedef struct BenchCase {
 Run *bench_case_find_source(const BenchCase *bench_case, const RunIndex *runs, bool needs_winner);
 
 // Completes the run from the candidate and its processes. `harness` is NULL if nothing was run.
-void bench_case_record(BenchCase *bench_case, Arena *arena, const Harness *harness,
-                       bool warm_cache);
+void bench_case_record(BenchCase *bench_case, Arena *arena, const Harness *harness);
 
 // The head's time over the base's, from processes that timed both; 0 if there are none.
 double bench_case_ratio(const json_t *base_processes, const json_t *head_processes);

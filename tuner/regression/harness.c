@@ -16,6 +16,7 @@ static const double flush_us = 50;
 
 struct Harness {
     Arena arena;
+    RunnerOptions options;
     Runner *runner;
     const DeviceProperties *device;
     const Target *target;
@@ -42,6 +43,7 @@ Harness *harness_start(const RunnerOptions *options, Error *error) {
     Arena arena = {0};
     Harness *harness = ARENA_NEW(&arena, Harness);
     harness->arena = arena;
+    harness->options = *options;
     harness->runner = runner_start(options, error);
     RunnerEvent event;
     if (!harness->runner || !await_event(harness, &event, error)) {
@@ -69,8 +71,8 @@ const Target *harness_target(const Harness *harness) {
     return harness->target;
 }
 
-const char *harness_timer(const Harness *harness) {
-    return harness->timer;
+RunTiming harness_timing(const Harness *harness) {
+    return run_timing(&harness->options, harness->timer);
 }
 
 const DeviceHealth *harness_health(const Harness *harness) {

@@ -5,6 +5,7 @@
 // both.
 #pragma once
 
+#include "results/run.h"
 #include "tuner/regression/candidate.h"
 
 typedef struct Harness Harness;
@@ -21,8 +22,8 @@ MUST_CHECK Harness *harness_start(const RunnerOptions *options, Error *error);
 void harness_stop(Harness *harness); // accepts NULL
 const DeviceProperties *harness_device(const Harness *harness);
 const Target *harness_target(const Harness *harness);
-// Of the latest timing: NULL before any, and the health also where it is unknown.
-const char *harness_timer(const Harness *harness);
+// Of the latest timing. The health is NULL where it is unknown.
+RunTiming harness_timing(const Harness *harness);
 const DeviceHealth *harness_health(const Harness *harness);
 
 // Ends the device's process, to leave the device to others; the next use starts another.
