@@ -43,13 +43,61 @@ static void forward_words(const Invocation *invocation, const Flag *flags, Words
     }
 }
 
-static bool asks_for_gpus(const char *option) {
-    static const char *const starts[] = {"--gres",         "--gpu",         "-G",
-                                         "--cpus-per-gpu", "--mem-per-gpu", "--ntasks-per-gpu"};
-    for (int i = 0; i < COUNT_OF(starts); i++)
-        if (strncmp(option, starts[i], strlen(starts[i])) == 0)
-            return true;
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+// The list after --gres, without an opening quote; NULL for another option.
+static const char *resources_of(const char *option) {
+    size_t length = strlen("--gres");
+    bool is_list = starts_with(option, "--gres=") || starts_with(option, "--gres ");
+    return is_list ? option + length + strspn(option + length, "= '\"") : NULL;
+}
+
+// Shards and MPS shares are parts of a GPU, and "none" is the user's own decision.
+static bool lists_gpus(const char *resources) {
+    static const char *const names[] = {"gpu", "shard", "mps", "none"};
+    for (const char *item = resources; item;
+         item = strchr(item, ',') ? strchr(item, ',') + 1 : NULL) {
+        const char *name = starts_with(item, "gres/") || starts_with(item, "gres:")
+                               ? item + strlen("gres/")
+                               : item;
+        for (int i = 0; i < COUNT_OF(names); i++)
+            if (starts_with(name, names[i]) && strchr(":=, '\"", name[strlen(names[i])]))
+                return true;
+    }
     return false;
+}
+
+static bool counts_gpus(const char *option) {
+    return starts_with(option, "--gpus") || starts_with(option, "-G") ||
+           (starts_with(option, "--tres-per-task") && strstr(option, "gpu"));
+}
+
+// A job without GPUs cannot have these.
+static bool concerns_gpus(const char *option) {
+    static const char *const starts[] = {
+        "--gres", "--gpu", "--cpus-per-gpu", "--mem-per-gpu", "--ntasks-per-gpu", "--tres-bind"};
+    for (int i = 0; i < COUNT_OF(starts); i++)
+        if (starts_with(option, starts[i]))
+            return true;
+    return counts_gpus(option);
+}
+
+// sbatch keeps only the last --gres, so the GPUs join the user's own list if there is one.
+static void request_gpus(Arena *arena, int count, Words given, Words *own) {
+    const char **list = NULL;
+    for (int i = 0; i < given.count; i++) {
+        if (counts_gpus(given.items[i]))
+            return;
+        list = resources_of(given.items[i]) ? &given.items[i] : list;
+    }
+    const char *resources = list ? resources_of(*list) : NULL;
+    if (!list)
+        LIST_PUSH(arena, own, arena_format(arena, "--gres=gpu:%d", count));
+    else if (!lists_gpus(resources))
+        *list =
+            arena_format(arena, "%.*sgpu:%d,%s", (int)(resources - *list), *list, count, resources);
 }
 
 // An option ends where the next begins, so each keeps its value.
@@ -69,19 +117,17 @@ static void plan_options(Arena *arena, Submission *submission) {
     const TuneOptions *options = &submission->tuning.session.options;
     SlurmPlan *plan = &submission->plan;
     Words given = split_options(arena, submission->sbatch);
-    bool on_gpu = options->runner.target == TARGET_CUDA, has_gpus = false;
-    for (int i = 0; i < given.count; i++) {
-        has_gpus |= asks_for_gpus(given.items[i]);
-        if (!asks_for_gpus(given.items[i]))
+    bool on_gpu = options->runner.target == TARGET_CUDA;
+    for (int i = 0; i < given.count; i++)
+        if (!concerns_gpus(given.items[i]))
             LIST_PUSH(arena, &plan->merge_options, given.items[i]);
-    }
     // Slurm gives a task one core unless asked, and compiling would then starve the GPU.
     int gpus = options->device_count ? options->device_count : 1;
     int cores = options->builds.jobs ? options->builds.jobs : on_gpu ? DEFAULT_GPU_CORES * gpus : 0;
     if (cores && !strstr(submission->sbatch, "--cpus-per-gpu"))
         LIST_PUSH(arena, &plan->task_options, arena_format(arena, "--cpus-per-task=%d", cores));
-    if (on_gpu && !has_gpus)
-        LIST_PUSH(arena, &plan->task_options, arena_format(arena, "--gres=gpu:%d", gpus));
+    if (on_gpu)
+        request_gpus(arena, gpus, given, &plan->task_options);
     for (int i = 0; i < given.count; i++)
         LIST_PUSH(arena, &plan->task_options, given.items[i]);
     LIST_PUSH(arena, &plan->merge_options, "--cpus-per-task=1");
@@ -178,7 +224,7 @@ static int count_without_winner(Arena *arena, const char *folder) {
     return count;
 }
 
-static int await_merge(Arena *arena, const char *folder, const char *job) {
+static int await_merge(Arena *arena, const char *folder, const SlurmJob *job) {
     Error error;
     fflush(stdout);
     if (!slurm_wait(job, &error))
@@ -202,17 +248,19 @@ static int send(Arena *arena, const Submission *submission) {
         printf("wrote %s\nwrote %s\n", scripts.tasks, scripts.merge);
         return EXIT_OK;
     }
-    const char *array = slurm_submit(arena, scripts.tasks, NULL, &error);
-    const char *merge = array ? slurm_submit(arena, scripts.merge, array, &error) : NULL;
+    const SlurmJob *array = slurm_submit(arena, scripts.tasks, NULL, &error);
+    const SlurmJob *merge = array ? slurm_submit(arena, scripts.merge, array, &error) : NULL;
     if (array && !merge) {
         slurm_cancel(arena, array);
         fail_within(&error, "the merge was refused (see --merge-sbatch), so job %s is cancelled",
-                    array);
+                    array->number);
     }
     if (!merge)
         return command_fail(&error);
-    printf("job %s tunes in %d %s, and job %s merges; the logs are in %s\n", array,
-           plan->task_count, plan->task_count == 1 ? "task" : "tasks", merge, plan->folder);
+    printf("job %s tunes in %d %s, and job %s merges; the logs are in %s\n", array->number,
+           plan->task_count, plan->task_count == 1 ? "task" : "tasks", merge->number, plan->folder);
+    if (array->cluster)
+        printf("they are on the cluster %s\n", array->cluster);
     return submission->wait ? await_merge(arena, plan->folder, merge) : EXIT_OK;
 }
 

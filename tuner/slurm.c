@@ -117,53 +117,68 @@ static bool call(Arena *arena, const char *const *arguments, Outcome *outcome, E
                 length - (length && outcome->err[length - 1] == '\n'), outcome->err);
 }
 
-// The number may be followed by a cluster's name, and a site's filter may say things before it.
-static const char *find_job_number(Arena *arena, const char *output) {
-    const char *number = NULL;
+// The last line that is "NUMBER" or "NUMBER;CLUSTER". A site's filter may say things before it, and
+// squeue heads another cluster's jobs with its name.
+static const SlurmJob *find_job(Arena *arena, const char *output) {
+    SlurmJob *job = NULL;
     for (const char *line = output; *line; line += *line == '\n') {
-        size_t digits = strspn(line, "0123456789");
-        if (digits && strchr(";\n", line[digits]))
-            number = arena_substring(arena, line, digits);
-        line += strcspn(line, "\n");
+        size_t digits = strspn(line, "0123456789"), length = strcspn(line, "\n");
+        if (digits && strchr(";\n", line[digits])) {
+            job = ARENA_NEW(arena, SlurmJob);
+            job->number = arena_substring(arena, line, digits);
+            if (length > digits + 1)
+                job->cluster = arena_substring(arena, line + digits + 1, length - digits - 1);
+        }
+        line += length;
     }
-    return number;
+    return job;
 }
 
-const char *slurm_submit(Arena *arena, const char *script, const char *after, Error *error) {
-    const char *arguments[] = {"sbatch", "--parsable", script, NULL, NULL};
-    if (after) {
-        arguments[2] = arena_format(arena, "--dependency=afterany:%s", after);
-        arguments[3] = script;
-    }
+// NULL, which ends a list of arguments, for the local cluster.
+static const char *cluster_option(Arena *arena, const SlurmJob *job) {
+    return job->cluster ? arena_format(arena, "--clusters=%s", job->cluster) : NULL;
+}
+
+const SlurmJob *slurm_submit(Arena *arena, const char *script, const SlurmJob *after,
+                             Error *error) {
+    const char *arguments[6] = {"sbatch", "--parsable"};
+    int count = 2;
+    if (after)
+        arguments[count++] = arena_format(arena, "--dependency=afterany:%s", after->number);
+    if (after && after->cluster)
+        arguments[count++] = cluster_option(arena, after);
+    arguments[count] = script;
     Outcome outcome = {0};
     if (!call(arena, arguments, &outcome, error))
         return NULL;
-    const char *job = find_job_number(arena, outcome.out);
+    const SlurmJob *job = find_job(arena, outcome.out);
     if (!job)
         fail(error, ERROR_SYSTEM, "expected a job's number from sbatch, found '%s'", outcome.out);
     return job;
 }
 
-void slurm_cancel(Arena *arena, const char *job) {
+void slurm_cancel(Arena *arena, const SlurmJob *job) {
     Outcome outcome;
     Error ignored;
-    call(arena, (const char *[]){"scancel", job, NULL}, &outcome, &ignored);
+    call(arena, (const char *[]){"scancel", job->number, cluster_option(arena, job), NULL},
+         &outcome, &ignored);
 }
 
 // A job that ended a while ago is unknown, which squeue calls an error.
-static bool look(const char *job, bool *queued, Error *error) {
+static bool look(const SlurmJob *job, bool *queued, Error *error) {
     Arena arena = {0};
     Outcome outcome = {.out = "", .err = ""};
+    const char *arguments[] = {"squeue", "--noheader", "--format=%i",
+                               "--jobs", job->number,  cluster_option(&arena, job),
+                               NULL};
     bool answered =
-        call(&arena, (const char *[]){"squeue", "--noheader", "--format=%i", "--jobs", job, NULL},
-             &outcome, error) ||
-        strstr(outcome.err, "Invalid job id");
-    *queued = !answered || *outcome.out;
+        call(&arena, arguments, &outcome, error) || strstr(outcome.err, "Invalid job id");
+    *queued = !answered || find_job(&arena, outcome.out);
     arena_release(&arena);
     return answered;
 }
 
-bool slurm_wait(const char *job, Error *error) {
+bool slurm_wait(const SlurmJob *job, Error *error) {
     double pause = FIRST_PAUSE_SECONDS;
     int failures = 0;
     for (bool queued = true; queued;) {

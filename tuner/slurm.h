@@ -24,13 +24,17 @@ typedef struct {
 MUST_CHECK bool slurm_write(Arena *arena, const SlurmPlan *plan, SlurmScripts *scripts,
                             Error *error);
 
-// Returns the job's number. It starts when the job `after` has ended in any way, unless that is
-// NULL.
-MUST_CHECK const char *slurm_submit(Arena *arena, const char *script, const char *after,
-                                    Error *error);
-void slurm_cancel(Arena *arena, const char *job);
+typedef struct {
+    const char *number;
+    const char *cluster; // NULL for the local one
+} SlurmJob;
+
+// Unless `after` is NULL, the job goes to its cluster, and starts when it has ended in any way.
+MUST_CHECK const SlurmJob *slurm_submit(Arena *arena, const char *script, const SlurmJob *after,
+                                        Error *error);
+void slurm_cancel(Arena *arena, const SlurmJob *job);
 // Returns once the job has left the queue.
-MUST_CHECK bool slurm_wait(const char *job, Error *error);
+MUST_CHECK bool slurm_wait(const SlurmJob *job, Error *error);
 
 void slurm_list_shards(Arena *arena, const char *folder, PathList *paths);
 const char *slurm_merge_log(Arena *arena, const char *folder);

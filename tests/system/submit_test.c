@@ -33,6 +33,48 @@ TEST(submit_asks_for_gpus_only_for_the_tasks) {
                     "#SBATCH -p big\n#SBATCH --comment='a -b'\n");
 }
 
+TEST(submit_keeps_its_gpu_unless_the_options_ask_for_one) {
+    static const char *const cases[][2] = {
+        {"--gres=tmpfs:10G", "--gres=gpu:1,tmpfs:10G"},
+        {"--gres 'gpufs:1,tmpfs:10G'", "--gres 'gpu:1,gpufs:1,tmpfs:10G'"},
+        {"--mem-per-gpu=8G", "--gres=gpu:1\n#SBATCH --mem-per-gpu=8G"},
+        {"--gpu-bind=closest", "--gres=gpu:1\n#SBATCH --gpu-bind=closest"},
+        {"--gres-flags=enforce-binding", "--gres=gpu:1\n#SBATCH --gres-flags=enforce-binding"},
+        {"--gres=tmpfs:10G,gpu:h100:2", "--gres=tmpfs:10G,gpu:h100:2"},
+        {"--gres=tmpfs:10G -G1", "--gres=tmpfs:10G\n#SBATCH -G1"},
+        {"--tres-per-task=gres/gpu:1", "--tres-per-task=gres/gpu:1"},
+    };
+    write_spec();
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        assert_status(STROP("submit", "add.json", "--dry-run", "--sbatch", cases[i][0]), 0);
+        const char *folder = test_path(arena_format(arena, "strop-jobs/%d", i + 1));
+        assert_contains(test_read(path_join(arena, folder, "tasks.sh")),
+                        arena_format(arena, "--cpus-per-task=8\n#SBATCH %s\n\n", cases[i][1]));
+        assert_contains(test_read(path_join(arena, folder, "merge.sh")),
+                        "merge.log'\n#SBATCH --cpus-per-task=1\n\n");
+    }
+}
+
+static void write_command(const char *name, const char *body) {
+    const char *script =
+        arena_format(test_arena(), "#!/bin/sh\necho %s \"$@\" >>calls\n%s\n", name, body);
+    assert_status(RUN("chmod", "+x", test_write(path_join(test_arena(), "bin", name), script)), 0);
+}
+
+TEST(submit_follows_its_jobs_to_another_cluster) {
+    write_command("sbatch", "echo '41;west'");
+    write_command("squeue", "echo 'CLUSTER: west'; echo 0 >strop-jobs/1/merge.status");
+    write_command("scancel", "");
+    test_set_environment("PATH", arena_format(arena, "%s:/usr/bin:/bin", test_path("bin")));
+    assert_status(STROP("submit", write_spec(), "--wait", "--sbatch=--clusters=east,west"), 0);
+    write_command("sbatch", "case $* in *merge.sh) exit 1; esac; echo '42;west'");
+    assert_status(STROP("submit", "add.json", "--sbatch=--clusters=east,west"), 3);
+    const char *calls = test_read(test_path("calls"));
+    assert_contains(calls, "--dependency=afterany:41 --clusters=west ");
+    assert_contains(calls, "--jobs 41 --clusters=west\n");
+    assert_contains(calls, "scancel 42 --clusters=west\n");
+}
+
 TEST(submit_help_lists_no_flag_that_it_refuses) {
     const char *help = STROP("submit", "--help").out;
     assert_contains(help, "--budget");
