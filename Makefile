@@ -186,7 +186,7 @@ test-install: wheel ## install the wheel and the git URL into fresh environments
 
 TRITONS ?= 3.2.0 3.4.0 3.6.0 newest
 
-test-peers: $(BUILD)/system-tests ## run the tests that need PyTorch, vLLM or Triton, for each of TRITONS
+test-peers: $(BUILD)/system-tests ## run the tests that need PyTorch, vLLM, SGLang or Triton, for each of TRITONS
 	@scripts/test-peers $(BUILD) $(TRITONS)
 
 INSTALLED := bin/strop include/strop.h lib/$(SONAME) lib/libstrop.so lib/pkgconfig/strop.pc

@@ -84,7 +84,8 @@ static void transfer_launch(Stream *stream, void *record) {
     stream->damaged |= !maps_name_parameters(image);
 }
 
-static void transfer_foreign(Stream *stream, void *record) {
+// What follows `later` in the stored form.
+static void transfer_rest(Stream *stream, void *record) {
     enum { MAX_SIDE = 1024 };
     KernelImage *image = record;
     TRANSFER_LIST(image->passed, image->passed_count, transfer_passed);
@@ -93,19 +94,20 @@ static void transfer_foreign(Stream *stream, void *record) {
     TRANSFER(image->blocks_per_program, 0, MAX_SIDE);
     TRANSFER(image->workspace_bytes, 0, INT32_MAX);
     TRANSFER_LIST(image->variables, image->variable_count, transfer_variable);
+    transfer_string(stream, &image->assembler_warning);
     stream->damaged |= !passes_what_it_has(image);
 }
 
 static void transfer_later(Stream *stream, void *record) {
     transfer_launch(stream, record);
-    transfer_foreign(stream, record);
+    transfer_rest(stream, record);
 }
 
 void image_transfer(Stream *stream, void *record) {
     KernelImage *image = record;
     transfer_launch(stream, image);
     TRANSFER_LIST(image->later, image->later_count, transfer_later);
-    transfer_foreign(stream, image);
+    transfer_rest(stream, image);
 }
 
 LaunchLayout image_launch_layout(const KernelImage *image) {
@@ -126,6 +128,25 @@ LaunchLayout image_launch_layout(const KernelImage *image) {
 
 const KernelImage *image_step(const KernelImage *image, int step) {
     return step ? &image->later[step - 1] : image;
+}
+
+const char *image_assembler_warning(const KernelImage *image) {
+    for (int i = 0; i <= image->later_count; i++) {
+        const char *warning = image_step(image, i)->assembler_warning;
+        if (warning && *warning)
+            return warning;
+    }
+    return NULL;
+}
+
+bool image_maps_all_memory(const KernelImage *image) {
+    for (int i = 0; i <= image->later_count; i++) {
+        const KernelImage *step = image_step(image, i);
+        for (int k = 0; k < step->tensor_map_count; k++)
+            if (step->tensor_maps[k].base < 0)
+                return true;
+    }
+    return false;
 }
 
 const KernelImage *image_heaviest_step(const KernelImage *image) {

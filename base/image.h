@@ -47,6 +47,7 @@ typedef struct KernelImage {
     size_t scratch_bytes; // host only: working memory per thread, aligned to 64 bytes
     int registers;        // per thread; 0 when unknown
     int spill_bytes;
+    const char *assembler_warning; // of lost performance, in ptxas's words; NULL or "" for none
     // Launched as a 1D grid of at most as many blocks as the SMs hold at once. The grid's three
     // sides are passed as 32-bit parameters after the tensor maps.
     bool is_persistent;
@@ -71,6 +72,11 @@ const KernelImage *image_step(const KernelImage *image, int step);
 LaunchLayout image_launch_layout(const KernelImage *image);
 // The step with the most registers, whose figures stand for the operation.
 const KernelImage *image_heaviest_step(const KernelImage *image);
+
+// Of the first step that has one; else NULL.
+const char *image_assembler_warning(const KernelImage *image);
+// Whether any step has a tensor map that spans all memory, which a driver may refuse.
+bool image_maps_all_memory(const KernelImage *image);
 
 // The entry point of a host object. Runs one program; `values` holds each parameter's bits or
 // address. Returns 0, or 1 after a failed device_assert.

@@ -165,31 +165,46 @@ static const char *objection(Arena *arena, const Ptxas *ptxas, int driver_versio
     return NULL;
 }
 
-bool toolkit_find_ptxas(Arena *arena, int driver_version, int architecture, Ptxas *ptxas,
-                        Error *error) {
+static bool is_better(const Ptxas *ptxas, const Ptxas *best, const char *release) {
+    if (!best->path || (release && strcmp(best->release, release) == 0))
+        return !best->path;
+    return (release && strcmp(ptxas->release, release) == 0) ||
+           strverscmp(ptxas->release, best->release) > 0;
+}
+
+bool toolkit_find_ptxas_release(Arena *arena, int driver_version, int architecture,
+                                const char *release, Ptxas *ptxas, Error *error) {
     *ptxas = (Ptxas){.release = ""};
     if (is_switched_off(&ptxas_part))
         return true;
-    PathList paths = {0};
+    PathList paths = {0}, rejected = {0};
     add_variable(arena, ptxas_part.variable, &paths);
     add_variable(arena, "TRITON_PTXAS_PATH", &paths);
     add_installed(arena, &ptxas_part, &paths);
     for (int i = 0; i < paths.count; i++) {
         const char *path = paths.items[i];
-        Ptxas found = {.path = process_find_program(arena, path), .rejected = ptxas->rejected};
+        bool is_chosen = i == 0 && variable(ptxas_part.variable);
+        Ptxas found = {.path = process_find_program(arena, path)};
         bool runs = read_version(arena, path, &found);
-        if (!runs && i == 0 && variable(ptxas_part.variable))
+        if (!runs && is_chosen)
             return fail(error, ERROR_MISSING, "STROP_PTXAS names %s, which does not run as ptxas",
                         path);
         const char *reason =
             runs ? objection(arena, &found, driver_version, architecture) : "does not run as ptxas";
-        if (!reason) {
+        if (reason)
+            LIST_PUSH(arena, &rejected, arena_format(arena, "%s %s", path, reason));
+        else if (is_better(&found, ptxas, release))
             *ptxas = found;
-            return true;
-        }
-        LIST_PUSH(arena, &ptxas->rejected, arena_format(arena, "%s %s", path, reason));
+        if (is_chosen && !reason)
+            break;
     }
+    ptxas->rejected = rejected;
     return true;
+}
+
+bool toolkit_find_ptxas(Arena *arena, int driver_version, int architecture, Ptxas *ptxas,
+                        Error *error) {
+    return toolkit_find_ptxas_release(arena, driver_version, architecture, NULL, ptxas, error);
 }
 
 const char *toolkit_find_libdevice(Arena *arena) {

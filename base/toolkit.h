@@ -12,14 +12,17 @@ typedef struct {
     const char *path;    // NULL if none serves, and the driver must compile PTX
     int version;         // of CUDA
     const char *release; // "13.0.88", for cache keys
-    PathList rejected;   // a sentence for each one passed over
+    PathList rejected;   // a sentence for each one that cannot serve
 } Ptxas;
 
-// The first ptxas that knows the architecture (90) and whose cubins the driver can load. Either may
-// be 0 for "any". Runs `ptxas --version`, so call it once and hand the path to workers. Fails only
-// if STROP_PTXAS names something that does not run.
+// Of those that know the architecture (90) and whose cubins the driver can load: STROP_PTXAS, else
+// the newest. Either number may be 0 for "any". Runs each `ptxas --version`, so call it once and
+// hand the path to workers. Fails only if STROP_PTXAS names something that does not run.
 MUST_CHECK bool toolkit_find_ptxas(Arena *arena, int driver_version, int architecture, Ptxas *ptxas,
                                    Error *error);
+// The same, but this release ("13.0.88") goes before a newer one.
+MUST_CHECK bool toolkit_find_ptxas_release(Arena *arena, int driver_version, int architecture,
+                                           const char *release, Ptxas *ptxas, Error *error);
 
 // The oldest ptxas or driver that can compile strop's PTX for an architecture.
 int toolkit_version_needed(int architecture);

@@ -54,7 +54,7 @@ bool build_target_for_gpu(Arena *arena, const DeviceProperties *gpu, int archite
                     architecture, gpu->name, gpu->architecture);
     TRY(begin_gpu_target(arena, architecture ? architecture : gpu->architecture, target, error));
     target->driver_version = gpu->driver_version;
-    target->tensor_maps = gpu->tensor_maps;
+    target->tensor_maps = gpu->all_memory_maps;
     // An older architecture keeps its own limit, so that the same configs are pruned as there.
     if (target->architecture != gpu->architecture)
         return true;
@@ -70,6 +70,44 @@ bool build_target_for_gpu(Arena *arena, const DeviceProperties *gpu, int archite
            fail(error, ERROR_MISSING,
                 "no ptxas serves, and the driver is too old to compile strop's PTX: install driver "
                 "470 or later, or a CUDA 11 toolkit from 11.4 on");
+}
+
+bool target_lacks_tensor_maps(const Target *target) {
+    const Architecture *own = architecture_find(target->architecture);
+    return own && (own->features & FEATURE_TMA) && !target->tensor_maps;
+}
+
+TargetNotes target_notes(Arena *arena, const Target *target, const DeviceProperties *gpu) {
+    TargetNotes notes = {0};
+    const Architecture *own = gpu ? architecture_find(gpu->architecture) : NULL;
+    if (!own)
+        return notes;
+    if (target->architecture != gpu->architecture)
+        LIST_PUSH(arena, &notes,
+                  arena_format(arena, "this sm_%d GPU runs code for sm_%d, which may be slower",
+                               gpu->architecture, target->architecture));
+    if (target->features_of)
+        LIST_PUSH(arena, &notes,
+                  arena_format(arena, "STROP_FEATURES_OF keeps the code to what sm_%d has too",
+                               target->features_of));
+    if (target_lacks_tensor_maps(target))
+        LIST_PUSH(
+            arena, &notes,
+            "the driver does not make strop's tensor maps, so tiles are loaded with cp.async, "
+            "which is slower than TMA");
+    if (own->unused_instructions)
+        LIST_PUSH(arena, &notes,
+                  arena_format(arena,
+                               "on sm_%d strop's dots use mma.sync, not %s, so Triton's may be "
+                               "faster",
+                               gpu->architecture, own->unused_instructions));
+    if (!own->has_run || own->number != gpu->architecture)
+        LIST_PUSH(arena, &notes,
+                  arena_format(arena,
+                               "strop has never been tested on an sm_%d GPU; 'strop doctor --test' "
+                               "checks this one",
+                               gpu->architecture));
+    return notes;
 }
 
 const char *build_target_name(TargetKind kind) {

@@ -12,6 +12,11 @@ MUST_CHECK bool build_target(Arena *arena, TargetKind kind, int architecture, Ta
 // The target of a GPU. `architecture`, unless it is 0, asks for an older one's PTX.
 MUST_CHECK bool build_target_for_gpu(Arena *arena, const DeviceProperties *gpu, int architecture,
                                      Target *target, Error *error);
+// Whether the architecture has TMA, and the driver keeps strop from using it.
+bool target_lacks_tensor_maps(const Target *target);
+// A sentence for each way in which this GPU gets less from strop than it could. `gpu` may be NULL.
+typedef LIST(const char *) TargetNotes;
+TargetNotes target_notes(Arena *arena, const Target *target, const DeviceProperties *gpu);
 // Takes "sm_90", "sm_90a" or "90".
 MUST_CHECK bool build_parse_architecture(const char *text, int *architecture, Error *error);
 const char *build_target_name(TargetKind kind);

@@ -58,7 +58,9 @@ static bool choose_target(Arena *arena, const TuneSession *session, Emit emit, T
         return fail(error, ERROR_INPUT, "--emit object needs --target cpu");
     if (kind == TARGET_INTERPRETER && emit != EMIT_IR && emit != EMIT_NOTHING)
         return fail(error, ERROR_INPUT, "--target interpreter can only --emit ir");
-    TRY(build_target(arena, (TargetKind)kind, architecture, target, error));
+    TRY(gpu.architecture >= OLDEST_ARCHITECTURE
+            ? build_target_for_gpu(arena, &gpu, 0, target, error)
+            : build_target(arena, (TargetKind)kind, architecture, target, error));
     return emit != EMIT_CUBIN || target->ptxas ||
            fail(error, ERROR_MISSING,
                 "--emit cubin needs a ptxas that knows sm_%d: install the CUDA toolkit, or set "
@@ -135,6 +137,8 @@ static bool compile_one(Arena *arena, const TuneSession *session, const Case *tu
                       arena_format(arena, "compiled %s(%s)", steps.items[i].call.function,
                                    literals_format(arena, config)),
                       target, image_step(&image, i));
+    if (ok && image_assembler_warning(&image))
+        fprintf(stderr, "strop: warning: ptxas: %s\n", image_assembler_warning(&image));
     if (!ok && error->kind == ERROR_PRUNED)
         fail_within(error, "pruned");
     ok = ok && (emit == EMIT_NOTHING || write_product(session->out, emit, &image, &product, error));

@@ -5,13 +5,17 @@
 #include "base/version.h"
 #include "builder/builder.h"
 #include "builder/cache.h"
+#include "builder/toolchain.h"
 #include "cli/commands.h"
+#include "cli/shared/gpu_test.h"
 #include "runner/site.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { FIRST_FAST_PTXAS = 12050 };
 
 __attribute__((format(printf, 2, 3))) static void show(const char *topic, const char *format, ...) {
     printf("%-12s ", topic);
@@ -31,6 +35,8 @@ static bool show_assembler(Arena *arena, const DeviceProperties *gpu, Error *err
         show("ptxas", "none: the driver compiles PTX, one candidate at a time; set STROP_PTXAS");
     else
         show("ptxas", "none: 'strop compile' can emit PTX, but no cubin; set STROP_PTXAS");
+    if (ptxas.path && ptxas.version < FIRST_FAST_PTXAS)
+        show("", "before CUDA 12.5 it serialises some wgmma; pip install nvidia-cuda-nvcc-cu12");
     for (int i = 0; i < ptxas.rejected.count; i++)
         show("", "passed over: %s", ptxas.rejected.items[i]);
     const char *libdevice = toolkit_find_libdevice(arena);
@@ -60,14 +66,22 @@ static void show_measuring(Device *device) {
         show("", "shared with %d other processes: times will be unsteady", health.other_processes);
 }
 
-static void show_features(const DeviceProperties *gpu, const Target *target) {
+static void show_features(Arena *arena, const DeviceProperties *gpu, const Target *target) {
     show("code",
          target->architecture == gpu->architecture
              ? "sm_%d"
              : "sm_%d, since this GPU's own needs a newer ptxas or driver",
          target->architecture);
+    show("dots", "%s%s", target_has(target, FEATURE_WGMMA) ? "wgmma and mma.sync" : "mma.sync",
+         target_has(target, FEATURE_FP8) ? "" : "; fp8 is widened to fp16");
     show("tensor maps", "%s",
-         target_has(target, FEATURE_TMA) ? "yes" : "no: tiles are loaded with cp.async");
+         !target_has(target, FEATURE_TMA) ? "no: tiles are loaded with cp.async"
+         : target_has(target, FEATURE_MULTICAST)
+             ? "yes: a producer warp loads tiles by TMA, with multicast"
+             : "yes: a producer warp loads tiles by TMA");
+    TargetNotes notes = target_notes(arena, target, gpu);
+    for (int i = 0; i < notes.count; i++)
+        show("note", "%s", notes.items[i]);
     show("guard pages", "%s",
          gpu->guard_pages ? "yes"
                           : "no: canaries find stray writes, but nothing finds stray reads");
@@ -83,7 +97,7 @@ static bool examine_gpu(Arena *arena, DeviceProperties *gpu, Error *error) {
          gpu->processors, (double)gpu->memory_bytes / (1 << 30));
     show("driver", "CUDA %d.%d", gpu->driver_version / 1000, gpu->driver_version % 1000 / 10);
     TRY(usable);
-    show_features(gpu, &target);
+    show_features(arena, gpu, &target);
     DeviceOptions device_options = site_device_options(&options, TARGET_CUDA);
     Device *device = device_open(&device_options, error);
     TRY(device);
@@ -142,24 +156,34 @@ static bool examine(Arena *arena, int target, Error *error) {
 
 static int run(Invocation *invocation) {
     int target = TARGET_UNSET;
+    bool test = false;
     const Flag flags[] = {
         {"target", NULL, "exit with status 3 unless this target works", .choice = &target,
          .choices = "cpu|cuda|interpreter"},
+        {"test", NULL, "also run strop's code on the GPU, for about a minute", .on = &test},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     Error error;
-    bool done = examine(invocation->arena, target, &error);
+    if (test && target != TARGET_UNSET && target != TARGET_CUDA)
+        return command_usage_error(invocation,
+                                   "--test is for GPUs; 'strop selftest' has the others");
+    int failures = 0;
+    bool done = examine(invocation->arena, test ? TARGET_CUDA : target, &error) &&
+                (!test || gpu_test_run(invocation->arena, &failures, &error));
     fflush(stdout);
-    return done ? EXIT_OK : command_fail(&error);
+    return !done ? command_fail(&error) : failures ? EXIT_VERDICT : EXIT_OK;
 }
 
 const Command doctor_command = {
     .name = "doctor",
     .operands = "",
     .summary = "show what this machine has, and what follows from it",
-    .description = "Looks for the GPU, its driver, ptxas, libdevice, CUPTI and NVML, as the other\n"
-                   "commands do, and says what is lost without each.",
+    .description =
+        "Looks for the GPU, its driver, ptxas, libdevice, CUPTI and NVML, as the other\n"
+        "commands do, and says what is lost without each. --test then checks each schedule and\n"
+        "random kernels against the interpreter, and exits with 1 if any disagrees. Its\n"
+        "output is a report that you can send on.",
     .example = "strop doctor --target cuda",
     .run = run,
 };

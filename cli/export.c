@@ -60,8 +60,10 @@ static bool write_product(const ExportCommand *request, const char *path, FileKi
 static void print_contents(const Bundle *bundle) {
     for (int i = 0; i < bundle->count; i++) {
         const BundleKernel *kernel = &bundle->items[i];
-        printf("%s: %d winner%s; shape", kernel->name, kernel->winners.count,
-               kernel->winners.count == 1 ? "" : "s");
+        int count = 0;
+        for (int k = 0; k < kernel->winners.count; k++)
+            count += !kernel->winners.items[k].is_fallback;
+        printf("%s: %d winner%s; shape", kernel->name, count, count == 1 ? "" : "s");
         for (int k = 0; k < kernel->variables.count; k++)
             printf(" %s", kernel->variables.items[k]);
         printf("; tensors");
@@ -127,30 +129,35 @@ static bool export_vllm(const ExportCommand *request, Error *error) {
     return export_format(request, vllm_export, "strop-vllm", error);
 }
 
+static bool export_sglang(const ExportCommand *request, Error *error) {
+    return export_format(request, sglang_export, "strop-sglang", error);
+}
+
 static bool export_t4(const ExportCommand *request, Error *error) {
     return export_format(request, t4_export, "strop-t4", error);
 }
 
 // In the same order.
-#define FORMAT_CHOICES "c|bundle|triton|vllm|t4"
+#define FORMAT_CHOICES "c|bundle|triton|vllm|sglang|t4"
 static bool (*const exporters[])(const ExportCommand *, Error *) = {
-    export_c, export_bundle, export_triton, export_vllm, export_t4};
+    export_c, export_bundle, export_triton, export_vllm, export_sglang, export_t4};
 
 static int run(Invocation *invocation) {
     int format = -1;
     const char *out = NULL, *keys = NULL, *spec = NULL;
     const Flag flags[] = {
         {"format", NULL, "what to write", .choice = &format, .choices = FORMAT_CHOICES},
-        {"out", "PATH", "the file to write; for vllm and t4, the folder", .text = &out},
+        {"out", "PATH", "the file to write; for vllm, sglang and t4, the folder", .text = &out},
         {"spec", "NAME", "export only the runs of this spec", .text = &spec},
-        {"keys", "E=8,dtype=fp16", "for vllm: what names a table, beyond the shape", .text = &keys},
+        {"keys", "E=8,dtype=fp16", "for vllm and sglang: what names a table, beyond the shape",
+         .text = &keys},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     if (format < 0)
         return command_usage_error(invocation, "expected --format " FORMAT_CHOICES);
-    if (keys && exporters[format] != export_vllm)
-        return command_usage_error(invocation, "--keys needs --format vllm");
+    if (keys && exporters[format] != export_vllm && exporters[format] != export_sglang)
+        return command_usage_error(invocation, "--keys needs --format vllm or sglang");
     RunStore store = {0};
     ExportCommand request = {invocation->arena,
                              &store,
@@ -177,8 +184,9 @@ const Command export_command = {
         "c is a header and a source, binaries embedded, that need only the CUDA driver.\n"
         "bundle is a file for libstrop to open. Both hold the very binaries that were\n"
         "verified, so run it where the specs are, with the same strop and ptxas. Needs no GPU.\n"
-        "triton is a Python module of triton.Config lists, vllm a folder of vLLM's tables, and\n"
-        "t4 a folder of every candidate's result, as Kernel Tuner writes them.",
+        "triton is a Python module of triton.Config lists, vllm and sglang a folder of that\n"
+        "engine's tables, and t4 a folder of every candidate's result, as Kernel Tuner writes "
+        "them.",
     .example = "strop export strop-results.json --format c --out matmul.c",
     .min_operands = 1,
     .max_operands = -1,

@@ -11,15 +11,16 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Runs runs;
-    const char *keys; // for vLLM: "E=8,N=inner,dtype=fp16", or NULL
+    const char *keys; // for vLLM and SGLang: "E=8,N=inner,dtype=fp16", or NULL
     LIST(ExportedFile) files;
     Warnings warnings;
 } FormatExport;
 
 // One Python module of `triton.Config` lists.
 MUST_CHECK bool triton_export(FormatExport *export, Error *error);
-// A table from token counts to configs for each layer, under the name that vLLM looks for.
+// A table from token counts to configs for each layer, under the name that the engine looks for.
 MUST_CHECK bool vllm_export(FormatExport *export, Error *error);
+MUST_CHECK bool sglang_export(FormatExport *export, Error *error);
 // A file for each run, with all of its candidates.
 MUST_CHECK bool t4_export(FormatExport *export, Error *error);
 

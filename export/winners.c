@@ -19,6 +19,7 @@ typedef struct {
     BuildService *builds;
     const char *results_path;
     const Run *run;
+    const RunCandidate *verified; // its winner, or its fallback
     Arguments shape, config;
     Spec *spec;
     Case *tuned;
@@ -63,20 +64,30 @@ static bool open_case(Export *export, Error *error) {
     return (export->tuned = case_create(export->spec, 0, error));
 }
 
+// With several compilers, each config names its own.
+static const RunCompiler *compiler_of(const Export *export) {
+    return run_find_compiler(export->run,
+                             json_get_string(export->verified->config, COMPILER_TUNABLE));
+}
+
 static bool target_of(const Export *export, Target *target, Error *error) {
     if (!run_is_on_gpu(export->run))
         return build_target(export->arena, TARGET_CPU, 0, target, error);
-    const RunCompiler *compiler = &export->run->compiler;
+    const RunCompiler *compiler = compiler_of(export);
     const RunDevice *device = &export->run->device;
     int architecture = compiler->architecture;
     int driver_version = device->driver_version;
     Ptxas ptxas = {0};
+    const char *release = strrchr(compiler->assembler, ' '); // "ptxas 13.0.88"
     if (strcmp(compiler->assembler, "driver") != 0)
-        TRY(toolkit_find_ptxas(export->arena, driver_version, architecture, &ptxas, error));
+        TRY(toolkit_find_ptxas_release(export->arena, driver_version, architecture,
+                                       release ? release + 1 : NULL, &ptxas, error));
     bool native = architecture == device->architecture;
     *target = (Target){.kind = TARGET_CUDA,
                        .architecture = architecture,
-                       .tensor_maps = native && driver_version >= FIRST_WITH_TENSOR_MAPS,
+                       .features_of = compiler->features_of,
+                       .tensor_maps = native && driver_version >= FIRST_WITH_TENSOR_MAPS &&
+                                      !compiler->lacks_tensor_maps,
                        .driver_version = driver_version,
                        .ptxas = ptxas.path,
                        .libdevice = toolkit_find_libdevice(export->arena)};
@@ -108,10 +119,10 @@ static bool build_winner(const Export *export, KernelImage *image, Error *error)
 
 static bool rebuild(const Export *export, KernelImage *image, Error *error) {
     TRY(build_winner(export, image, error));
-    const char *verified = export->run->winner->binary_hash;
+    const char *verified = export->verified->binary_hash;
     bool same = verified && strcmp(cubin_binary_hash(export->arena, image), verified) == 0;
-    const RunCompiler *compiler = &export->run->compiler;
-    bool own = run_compiler_kind(export->run) == COMPILER_STROP;
+    const RunCompiler *compiler = compiler_of(export);
+    bool own = strcmp(compiler->name, compiler_kind_name(COMPILER_STROP)) == 0;
     return same || !run_is_on_gpu(export->run) ||
            fail(
                error, ERROR_INPUT,
@@ -155,7 +166,7 @@ static bool read_shape(const Export *export, const BundleKernel *kernel, Winner 
     }
     if (integers)
         return fail(error, ERROR_INPUT, "its integer variables differ from an earlier run's");
-    for (int i = 0; i < kernel->winners.count; i++) {
+    for (int i = 0; i < kernel->winners.count && !winner->is_fallback; i++) {
         const Winner *other = &kernel->winners.items[i];
         if (strcmp(other->device, winner->device) == 0 &&
             memcmp(other->shape, winner->shape, (size_t)count * sizeof(int64_t)) == 0)
@@ -172,7 +183,8 @@ static bool add_winner(Export *export, Bundle *bundle, Error *error) {
     BundleKernel *kernel = kernel_of(export, bundle);
     Winner winner = {.config = literals_format(arena, export->config),
                      .device = arena_string(arena, device->name),
-                     .architecture = device->architecture};
+                     .architecture = device->architecture,
+                     .is_fallback = export->verified != export->run->winner};
     TRY(read_shape(export, kernel, &winner, error) && rebuild(export, &winner.image, error));
     if (winner.image.workspace_bytes || winner.image.variable_count)
         return fail(error, ERROR_INPUT, "the kernel needs %s, which an export cannot provide",
@@ -180,6 +192,24 @@ static bool add_winner(Export *export, Bundle *bundle, Error *error) {
                                                  : "its `variables` filled");
     TRY(recipe_make(arena, export->tuned, export->config, kernel, &winner, error));
     LIST_PUSH(arena, &kernel->winners, winner);
+    return true;
+}
+
+static bool add_fallback(Export *export, const char *title, Bundle *bundle, Warnings *warnings,
+                         Error *error) {
+    const BundleKernel *kernel = kernel_of(export, bundle);
+    if (!image_maps_all_memory(&kernel->winners.items[kernel->winners.count - 1].image))
+        return true;
+    export->verified = export->run->fallback;
+    if (export->verified)
+        return literals_from_json(export->arena, export->verified->config, &export->config,
+                                  error) &&
+               add_winner(export, bundle, error);
+    LIST_PUSH(export->arena, warnings,
+              arena_format(export->arena,
+                           "warning: %s will not load where the driver refuses strop's tensor "
+                           "maps: the tune verified no config without them",
+                           title));
     return true;
 }
 
@@ -206,7 +236,10 @@ static bool collect_run(Export *export, Bundle *bundle, Warnings *warnings, Erro
         reason = "it has steps, and an export launches one kernel";
     if (reason)
         LIST_PUSH(arena, warnings, arena_format(arena, "%s is left out: %s", title, reason));
-    return reason || add_winner(export, bundle, error) || fail_within(error, "%s", title);
+    return reason ||
+           (add_winner(export, bundle, error) &&
+            add_fallback(export, title, bundle, warnings, error)) ||
+           fail_within(error, "%s", title);
 }
 
 bool winners_rebuild(Arena *arena, const char *results_path, const Run *run, KernelImage *image,
@@ -216,7 +249,7 @@ bool winners_rebuild(Arena *arena, const char *results_path, const Run *run, Ker
         return fail(error, ERROR_INPUT, "%s: there is no winner", results_path);
     BuildService builds;
     TRY(build_service_open(&builds, arena, BUILD_SETTINGS, error));
-    Export export = {arena, &builds, results_path, .run = run};
+    Export export = {arena, &builds, results_path, .run = run, .verified = run->winner};
     bool ok = literals_from_json(arena, run->shape, &export.shape, error) &&
               literals_from_json(arena, config, &export.config, error) &&
               open_case(&export, error) && rebuild(&export, image, error);
@@ -232,7 +265,8 @@ bool winners_collect(Arena *arena, const char *results_path, Runs runs, Bundle *
     TRY(build_service_open(&builds, arena, BUILD_SETTINGS, error));
     bool ok = true;
     for (int i = 0; ok && i < runs.count; i++) {
-        Export export = {arena, &builds, results_path, .run = runs.items[i]};
+        Export export = {arena, &builds, results_path, .run = runs.items[i],
+                         .verified = runs.items[i]->winner};
         ok = collect_run(&export, bundle, warnings, error);
         case_destroy(export.tuned);
         spec_destroy(export.spec);

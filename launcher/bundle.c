@@ -26,6 +26,7 @@ static void transfer_winner(Stream *stream, void *record) {
     for (int axis = 0; axis < 3; axis++)
         TRANSFER(winner->grid[axis], 0, winner->formula.count - 1);
     TRANSFER_LIST(winner->sources, winner->source_count, transfer_source);
+    TRANSFER(winner->is_fallback, 0, 1);
 }
 
 static void transfer_tensor(Stream *stream, void *record) {

@@ -25,6 +25,8 @@ typedef struct {
     int grid[3]; // terms
     Source *sources;
     int source_count; // one for each of the image's parameters
+    // It stands in for the winner before it, where the driver refuses that one's tensor maps.
+    bool is_fallback;
 } Winner;
 
 typedef struct {

@@ -38,6 +38,7 @@ typedef struct {
     int register_limit; // per program
     int grid_limit[3];
     bool tensor_maps;
+    bool all_memory_maps;    // the driver also makes those that span all memory
     double bytes_per_second; // the memory's rated peak
     char bus[32];            // the PCI address
 } DeviceProperties;

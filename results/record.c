@@ -98,10 +98,12 @@ static json_t *device_to_json(const RunDevice *device) {
 static json_t *compiler_to_json(const RunCompiler *compiler) {
     if (compiler->stored)
         return json_incref(compiler->stored);
-    return json_pack("{s:s, s:s*, s:s*, s:s*, s:o*}", "name", compiler->name, "version",
-                     compiler->version, "identity", compiler->identity, "assembler",
-                     compiler->assembler, "architecture",
-                     compiler->architecture ? json_integer(compiler->architecture) : NULL);
+    return json_pack(
+        "{s:s, s:s*, s:s*, s:s*, s:o*, s:o*, s:o*}", "name", compiler->name, "version",
+        compiler->version, "identity", compiler->identity, "assembler", compiler->assembler,
+        "architecture", compiler->architecture ? json_integer(compiler->architecture) : NULL,
+        "features_of", compiler->features_of ? json_integer(compiler->features_of) : NULL,
+        "tensor_maps", compiler->lacks_tensor_maps ? json_false() : NULL);
 }
 
 static json_t *candidate_to_json(const RunCandidate *candidate) {
@@ -279,6 +281,10 @@ void run_set_candidates(Run *run, const RunCandidate *winner, RunCandidates cand
         json_array_append_new(list, candidate_to_json(&candidates.items[i]));
     json_object_set_new(run->stored, "winner", winner_to_json(winner));
     set(run, "candidates", list);
+}
+
+void run_set_fallback(Run *run, const RunCandidate *fallback) {
+    set(run, "fallback", winner_to_json(fallback));
 }
 
 void run_copy_candidates(Run *run, const Run *source) {

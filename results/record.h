@@ -39,6 +39,7 @@ void run_add_note(Run *run, const char *note);
 
 // Of a winner, which may be NULL, only the config, the time and the binary's hash are written.
 void run_set_candidates(Run *run, const RunCandidate *winner, RunCandidates candidates);
+void run_set_fallback(Run *run, const RunCandidate *fallback); // written as a winner is
 // Leaves no winner, and the candidates of `source` to say why.
 void run_copy_candidates(Run *run, const Run *source);
 // For --max-variants `max`. Both are another run's candidates, and either may be NULL.

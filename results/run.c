@@ -75,6 +75,7 @@ static void read_candidates(Arena *arena, Run *run) {
     const json_t *list = json_object_get(run->stored, "candidates");
     int count = (int)json_array_size(list);
     run->winner = read_winner(arena, json_object_get(run->stored, "winner"));
+    run->fallback = read_winner(arena, json_object_get(run->stored, "fallback"));
     run->listed_winner = NULL;
     run->by_default = read_default(arena, json_object_get(run->stored, "default"));
     run->candidates = (RunCandidates){ARENA_ARRAY(arena, RunCandidate, count), count, count};
@@ -110,6 +111,8 @@ static RunCompiler read_compiler(json_t *stored) {
                          .identity = json_get_string(stored, "identity"),
                          .assembler = json_get_string(stored, "assembler"),
                          .architecture = small_integer(stored, "architecture"),
+                         .features_of = small_integer(stored, "features_of"),
+                         .lacks_tensor_maps = json_is_false(json_object_get(stored, "tensor_maps")),
                          .stored = stored};
 }
 

@@ -59,7 +59,9 @@ typedef struct {
 
 typedef struct {
     const char *name, *version, *identity, *assembler;
-    int architecture; // 0 off the GPU
+    int architecture;       // 0 off the GPU
+    int features_of;        // STROP_FEATURES_OF, or 0
+    bool lacks_tensor_maps; // though the architecture has them
     json_t *stored;
 } RunCompiler;
 
@@ -151,6 +153,8 @@ typedef struct {
     const RunCandidate *winner;        // NULL if there is none
     const RunCandidate *listed_winner; // its entry among the candidates, or NULL
     const RunCandidate *by_default;    // the kernel's own default config, or NULL
+    // If the winner has tensor maps that a driver may refuse: the fastest ok config without them.
+    const RunCandidate *fallback;
     RunCandidates candidates;
 
     bool from_file;          // rather than made by this process

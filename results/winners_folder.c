@@ -84,6 +84,8 @@ static Run *abridge(RunStore *store, const Run *whole, const char *spec_path) {
     stored_copy_members(kept, run, "spec shape variant custom_shape narrowed ");
     copy_part(kept, run, "winner", "config time_us binary_hash ");
     stored_copy_members(kept, run, "default program variants ");
+    if (whole->fallback)
+        copy_part(kept, run, "fallback", "config binary_hash ");
     json_object_set_new(kept, "verdicts", count_verdicts(&store->arena, whole));
     stored_copy_members(kept, run, "fingerprint ");
     json_object_set_new(kept, "spec_path", json_lossy_string(spec_path));

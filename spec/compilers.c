@@ -26,6 +26,12 @@ bool spec_needs_gpu(const Spec *spec) {
     return spec->compilers != 1U << COMPILER_STROP;
 }
 
+bool spec_leaves_compiler_open(const Spec *spec) {
+    return spec->compilers == 1U << COMPILER_STROP && !spec->overrides.compiler &&
+           !json_object_get(spec->details->root, "compiler") &&
+           space_find(&spec->space, COMPILER_TUNABLE) < 0;
+}
+
 bool compilers_add(const Reader *reader, const char *key, const char *name, unsigned *compilers) {
     CompilerKind kind;
     if (!compiler_kind_parse(name, &kind) || kind == COMPILER_NVRTC)

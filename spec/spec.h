@@ -94,6 +94,8 @@ PathList spec_warnings(const Spec *spec, Arena *arena);
 bool spec_fail_within(const Spec *spec, Error *error);
 Hash spec_hash_sources(const Spec *spec); // of its kernels' files
 bool spec_uses(const Spec *spec, CompilerKind kind);
+// Neither the spec nor the command names one.
+bool spec_leaves_compiler_open(const Spec *spec);
 bool spec_needs_gpu(const Spec *spec);
 Arguments spec_shape(const Spec *spec, int index);
 // The same variables in the order of the file's first shape, whatever --shape says; others last.

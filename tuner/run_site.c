@@ -35,7 +35,9 @@ static RunCompiler describe_compiler(const RunSite *site, CompilerKind kind) {
                          .identity = release.identity,
                          // Triton and NVRTC bring their own ptxas.
                          .assembler = own || !target->ptxas ? toolchain->assembler : NULL,
-                         .architecture = target->kind == TARGET_CUDA ? target->architecture : 0};
+                         .architecture = target->kind == TARGET_CUDA ? target->architecture : 0,
+                         .features_of = target->features_of,
+                         .lacks_tensor_maps = target_lacks_tensor_maps(target)};
 }
 
 Run *run_site_begin(const RunSite *site, RunStore *store, const Case *tuned, const char *name,
@@ -47,7 +49,11 @@ Run *run_site_begin(const RunSite *site, RunStore *store, const Case *tuned, con
     for (CompilerKind kind = 0; kind < COMPILER_COUNT; kind++)
         if (spec_uses(tuned->spec, kind))
             header.compilers[header.compiler_count++] = describe_compiler(site, kind);
-    return run_create(store, tuned, &header);
+    Run *run = run_create(store, tuned, &header);
+    TargetNotes notes = target_notes(&store->arena, site->target, site->device);
+    for (int i = 0; i < notes.count && spec_uses(tuned->spec, COMPILER_STROP); i++)
+        run_add_note(run, notes.items[i]);
+    return run;
 }
 
 void run_site_set_compiler(const RunSite *site, Run *run, CompilerKind kind) {

@@ -84,6 +84,16 @@ static int number_after(const char *report, const char *phrase) {
     return found ? (int)strtol(found + strlen(phrase), NULL, 10) : 0;
 }
 
+// "(C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized due to ..."
+static const char *find_warning(Arena *arena, const char *report) {
+    static const char phrase[] = "Potential Performance Loss: ";
+    const char *found = strstr(report, phrase);
+    if (!found)
+        return NULL;
+    found += strlen(phrase);
+    return arena_substring(arena, found, strcspn(found, "\n"));
+}
+
 static bool run_ptxas(Arena *arena, const char *const *arguments, Outcome *outcome, Error *error) {
     // ptxas spends a sixth of its time in page faults, unless its heap grows in huge pages.
     static const char *const environment[] = {
@@ -128,6 +138,7 @@ bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target, Kernel
     image->binary_kind = BINARY_CUBIN;
     image->registers = number_after(outcome.err, ": Used ");
     image->spill_bytes = number_before(outcome.err, " bytes spill stores");
+    image->assembler_warning = find_warning(arena, outcome.err);
     if (log)
         text_append(log, outcome.err);
     return true;

@@ -13,6 +13,7 @@
     X(STATUS_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                       \
     X(STATUS_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                       \
     X(STATUS_INVALID_IMAGE, CUDA_ERROR_INVALID_IMAGE, 200)                                     \
+    X(STATUS_NO_CONTEXT, CUDA_ERROR_INVALID_CONTEXT, 201)                                      \
     X(STATUS_WRONG_ARCHITECTURE, CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                            \
     X(STATUS_INVALID_PTX, CUDA_ERROR_INVALID_PTX, 218)                                         \
     X(STATUS_NO_PTX_COMPILER, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)                          \

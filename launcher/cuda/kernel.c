@@ -3,10 +3,26 @@
 #include "base/architecture.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 static int attribute(const Driver *driver, int ordinal, int which) {
     int value = 0;
     return driver->get_attribute(&value, which, ordinal) == 0 ? value : 0;
+}
+
+// A context takes as long to make as the driver to start, and compiling waits for this answer. So
+// only a driver that is too new to be known gets one here; the device needs it soon anyway.
+static bool makes_all_memory_maps(const Driver *driver, int ordinal) {
+    const char *setting = getenv("STROP_TENSOR_MAPS");
+    TRY(!setting || strcmp(setting, "none") != 0);
+    CudaStatus status = launch_probe_all_memory_maps(driver);
+    if (status != DRIVER_STATUS_NO_CONTEXT)
+        return !status;
+    CudaHandle context;
+    return driver->version <= LAST_AFFECTED_DRIVER ||
+           (!driver->retain_context(&context, ordinal) && !driver->set_context(context) &&
+            !launch_probe_all_memory_maps(driver));
 }
 
 bool cuda_describe(const Driver *driver, int ordinal, DeviceProperties *properties, Error *error) {
@@ -28,6 +44,7 @@ bool cuda_describe(const Driver *driver, int ordinal, DeviceProperties *properti
     const Architecture *architecture = architecture_find(properties->architecture);
     properties->tensor_maps =
         driver->encode_tensor_map && architecture && (architecture->features & FEATURE_TMA);
+    properties->all_memory_maps = properties->tensor_maps && makes_all_memory_maps(driver, ordinal);
     // Two transfers a cycle.
     properties->bytes_per_second = 2e3 * attribute(driver, ordinal, DRIVER_ATTRIBUTE_MEMORY_KHZ) *
                                    attribute(driver, ordinal, DRIVER_ATTRIBUTE_BUS_BITS) / 8;
@@ -86,6 +103,9 @@ static bool check_image(const DeviceProperties *properties, const KernelImage *i
     if (image->tensor_map_count && !properties->tensor_maps)
         return fail(error, ERROR_MISSING,
                     "the kernel uses tensor maps, which need sm_90 and driver 525 (CUDA 12.0)");
+    if (image_maps_all_memory(image) && !properties->all_memory_maps)
+        return fail(error, ERROR_MISSING,
+                    "the kernel uses tensor maps that this driver refuses: tune it here");
     if (image->parameter_count > LAUNCH_MAX_PARAMETERS ||
         image->passed_count > LAUNCH_MAX_PARAMETERS ||
         image->tensor_map_count > LAUNCH_MAX_TENSOR_MAPS)

@@ -2,12 +2,11 @@
 
 #include "launcher/cuda/driver.h"
 
-enum {
-    DEFAULT_SHARED_BYTES = 48 << 10,
-    TMA_ALIGNMENT = 16,
-    SMALL_TENSOR_BYTES = 128 << 10,
-    LAST_AFFECTED_DRIVER = 13010
-};
+enum { DEFAULT_SHARED_BYTES = 48 << 10, TMA_ALIGNMENT = 16, SMALL_TENSOR_BYTES = 128 << 10 };
+
+// In a tensor map's second word. It is only valid for a large allocation, which drivers up to
+// LAST_AFFECTED_DRIVER overlook.
+static const uint64_t LARGE_TENSOR_BIT = 1ULL << 21;
 
 static bool refuse(LaunchFailure *failure, LaunchCause cause, int64_t value) {
     failure->cause = cause;
@@ -64,41 +63,79 @@ static int swizzle_of(const TensorMap *map) {
                                       : DRIVER_MAP_SWIZZLE_NONE;
 }
 
-bool launch_encode_tensor_map(const struct Driver *driver, const TensorMap *map,
-                              const uint64_t *values, CudaTensorMap *encoded,
-                              LaunchFailure *failure) {
+// As the driver returns it. `span` gets the bytes from the first element to the end of the last.
+static bool encode(const struct Driver *driver, const TensorMap *map, const uint64_t *values,
+                   CudaTensorMap *encoded, double *span, LaunchFailure *failure) {
     uint64_t extents[MAX_TENSOR_MAP_RANK], strides[MAX_TENSOR_MAP_RANK];
     uint32_t box[MAX_TENSOR_MAP_RANK], steps[MAX_TENSOR_MAP_RANK];
-    double span = map->element_bytes; // bytes from the first element to the end of the last
+    *span = map->element_bytes;
     for (int axis = 0; axis < map->rank; axis++) {
         int64_t extent = evaluate(map->extents[axis], values);
         int64_t stride = axis ? evaluate(map->strides[axis], values) : map->element_bytes;
         if (extent < 1 || extent > 1LL << 32)
             return refuse(failure, LAUNCH_BAD_EXTENT, extent);
-        // Nothing steps along an axis of one element, so its stride is free.
-        if (axis && extent == 1)
-            stride = TMA_ALIGNMENT;
+        // Nothing steps along an axis of one element, so it can have the stride that cuda.h asks
+        // for: one that includes the axis before it.
+        if (axis && extent == 1) {
+            double included = (double)extents[axis - 1] * (double)strides[axis - 1];
+            stride = included < (double)(1LL << 39) ? (int64_t)included : 1LL << 39;
+            stride = (stride / TMA_ALIGNMENT + (stride % TMA_ALIGNMENT || !stride)) * TMA_ALIGNMENT;
+        }
         if (axis && (stride < 0 || stride >= 1LL << 40 || stride % TMA_ALIGNMENT))
             return refuse(failure, LAUNCH_BAD_STRIDE, stride);
         extents[axis] = (uint64_t)extent;
         strides[axis] = (uint64_t)stride;
         box[axis] = (uint32_t)map->box[axis];
         steps[axis] = 1;
-        span += (double)(extent - 1) * (double)stride;
+        *span += (double)(extent - 1) * (double)stride;
     }
     uint64_t base = map->base < 0 ? (uint64_t)TENSOR_MAP_ORIGIN : values[map->base];
     if (base % TMA_ALIGNMENT)
         return refuse(failure, LAUNCH_BAD_ADDRESS, (int64_t)base);
-    if (!LAUNCH_CALL(encode_tensor_map, encoded, data_type_of(map), (uint32_t)map->rank,
-                     (void *)base, extents, strides + 1, box, steps, 0, swizzle_of(map),
-                     DRIVER_MAP_PROMOTE_128, 0))
+    return LAUNCH_CALL(encode_tensor_map, encoded, data_type_of(map), (uint32_t)map->rank,
+                       (void *)base, extents, strides + 1, box, steps, 0, swizzle_of(map),
+                       DRIVER_MAP_PROMOTE_128, 0);
+}
+
+bool launch_encode_tensor_map(const struct Driver *driver, const TensorMap *map,
+                              const uint64_t *values, CudaTensorMap *encoded,
+                              LaunchFailure *failure) {
+    double span = 0;
+    if (!encode(driver, map, values, encoded, &span, failure))
         return false;
-    // This bit is only valid for a large allocation, which some drivers overlook. A map of all
-    // memory says nothing about the allocations that it reaches.
+    // A map of all memory says nothing about the allocations that it reaches.
     if (map->base < 0 ||
         (driver->version <= LAST_AFFECTED_DRIVER && span < (double)SMALL_TENSOR_BYTES))
-        encoded->words[1] &= ~(1ULL << 21);
+        encoded->words[1] &= ~LARGE_TENSOR_BIT;
     return true;
+}
+
+CudaStatus launch_probe_all_memory_maps(const struct Driver *driver) {
+    // Rows far apart, then steps of 16 bytes and of 32 GiB, as the compiler makes them.
+    const TensorMap all_memory = {-1,
+                                  2,
+                                  4,
+                                  {{64, -1}, {64, -1}, {1LL << 31, -1}, {1 << 22, -1}},
+                                  {{0, -1}, {8192, -1}, {16, -1}, {16LL << 31, -1}},
+                                  {64, 64, 1, 1},
+                                  128,
+                                  0};
+    TensorMap small = all_memory;
+    small.rank = 2;
+    small.strides[1].factor = 128;
+    CudaTensorMap encoded;
+    LaunchFailure failure;
+    double span = 0;
+    if (!driver->encode_tensor_map)
+        return DRIVER_STATUS_NOT_SUPPORTED;
+    if (!encode(driver, &all_memory, NULL, &encoded, &span, &failure))
+        return (CudaStatus)failure.value;
+    if (driver->version <= LAST_AFFECTED_DRIVER || !(encoded.words[1] & LARGE_TENSOR_BIT))
+        return 0;
+    // The bit may be cleared only if it still means what it did: a small tensor's map lacks it.
+    if (!encode(driver, &small, NULL, &encoded, &span, &failure))
+        return (CudaStatus)failure.value;
+    return encoded.words[1] & LARGE_TENSOR_BIT ? DRIVER_STATUS_NOT_SUPPORTED : 0;
 }
 
 bool launch_enqueue(const struct Driver *driver, const Launchable *kernel, const uint64_t *values,

@@ -24,6 +24,7 @@ typedef struct {
 
 // Our name, cuda.h's name, value.
 #define LAUNCH_CONSTANTS(X)                                                        \
+    X(STATUS_NOT_SUPPORTED, CUDA_ERROR_NOT_SUPPORTED, 801)                         \
     X(FUNCTION_STATIC_SHARED, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)              \
     X(FUNCTION_DYNAMIC_SHARED, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
     X(MAP_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                 \
@@ -55,6 +56,9 @@ enum {
 
 // Has `int version`, and a pointer to each of those functions.
 struct Driver;
+
+// The last whose tensor maps strop knows without asking; see LARGE_TENSOR_BIT.
+enum { LAST_AFFECTED_DRIVER = 13010 };
 
 // Parameters may take 4 KiB in all.
 enum { LAUNCH_MAX_PARAMETERS = 512, LAUNCH_MAX_TENSOR_MAPS = 32 };
@@ -90,6 +94,9 @@ LAUNCH_LINKAGE bool launch_configure(const struct Driver *driver, int sm_count, 
 LAUNCH_LINKAGE bool launch_encode_tensor_map(const struct Driver *driver, const TensorMap *map,
                                              const uint64_t *values, CudaTensorMap *encoded,
                                              LaunchFailure *failure);
+// Success if the driver makes tensor maps that span all memory. It need not: their axes overlap,
+// where cuda.h asks that each stride include the axis before it. It may want a current context.
+LAUNCH_LINKAGE CudaStatus launch_probe_all_memory_maps(const struct Driver *driver);
 // Queues a grid of at least one program. It neither allocates nor waits.
 LAUNCH_LINKAGE bool launch_enqueue(const struct Driver *driver, const Launchable *kernel,
                                    const uint64_t *values, const int64_t grid[3], CudaHandle stream,

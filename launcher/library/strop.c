@@ -69,6 +69,10 @@ static bool load_winner(StropKernel *kernel, const DeviceProperties *gpu, const 
     return false;
 }
 
+static bool has_fallback(const BundleKernel *bundled, int index) {
+    return index + 1 < bundled->winners.count && bundled->winners.items[index + 1].is_fallback;
+}
+
 static bool load_winners(StropKernel *kernel, Error *error) {
     const BundleKernel *bundled = kernel->bundled;
     DeviceProperties gpu = {0};
@@ -80,7 +84,8 @@ static bool load_winners(StropKernel *kernel, Error *error) {
     for (int pass = 0; pass < 2 && !kernel->ready.count; pass++)
         for (int i = 0; i < bundled->winners.count; i++) {
             const Winner *winner = &bundled->winners.items[i];
-            if (winner->architecture == gpu.architecture &&
+            bool is_wanted = gpu.all_memory_maps ? !winner->is_fallback : !has_fallback(bundled, i);
+            if (is_wanted && winner->architecture == gpu.architecture &&
                 (pass > 0 || strcmp(winner->device, gpu.name) == 0))
                 TRY(load_winner(kernel, &gpu, winner, error));
         }

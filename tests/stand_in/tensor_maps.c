@@ -9,6 +9,10 @@ EXPORTED cuTensorMapEncodeTiled(CudaTensorMap *map, int type, uint32_t rank, voi
                                 const uint64_t *extents, const uint64_t *strides,
                                 const uint32_t *box, const uint32_t *steps, int interleave,
                                 int swizzle, int promotion, int fill) {
+    MAY_FAIL();
+    for (uint32_t axis = 2; axis < rank && setting("STRICT_MAPS", 0); axis++)
+        if (strides[axis - 1] < strides[axis - 2] * extents[axis - 1])
+            return DRIVER_STATUS_INVALID_VALUE;
     static const unsigned element_bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
     EmulatedMap emulated = {.address = (uintptr_t)address,
                             .swizzle_bytes = swizzle ? 16U << swizzle : 0};
@@ -18,6 +22,9 @@ EXPORTED cuTensorMapEncodeTiled(CudaTensorMap *map, int type, uint32_t rank, voi
         emulated.box[axis] = box[axis];
     }
     memset(map, 0xff, sizeof *map);
+    if (setting("CLEARS_SMALL_MAPS", setting("VERSION", 0) > LAST_AFFECTED_DRIVER) && rank == 2 &&
+        extents[1] * strides[0] < 128 << 10)
+        map->words[1] &= ~(1ULL << 21);
     if (setting("EMULATE", 0))
         memcpy(map, &emulated, sizeof emulated);
     note("tensor map of type %d, swizzle %d:", type, swizzle);

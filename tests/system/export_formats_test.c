@@ -23,8 +23,8 @@ static void write_runs(const char *first, const char *second) {
 
 TEST(vllm_tables_have_the_names_that_vllm_looks_for) {
     static const char *const cases[][3] = {
-        {"NVIDIA H100 80GB HBM3", "E=8,N=inner,dtype=int4_w4a16,block_shape=[0,128]",
-         "E=8,N=256,device_name=NVIDIA_H100_80GB_HBM3,dtype=int4_w4a16.json"},
+        {"NVIDIA  PG509/210", "E=8,N=inner,dtype=fp8_w8a8,down=true",
+         "E=8,N=256,device_name=NVIDIA_PG509_210,dtype=fp8_w8a8_down.json"},
         {"NVIDIA H200 NVL", "E=8,N=14336,dtype=bf16", "E=8,N=14336,device_name=NVIDIA_H200.json"},
         {"NVIDIA GH200", "N=inner,K=512,dtype=fp8_w8a8,block_shape=[128,128]",
          "N=256,K=512,device_name=NVIDIA_GH200,dtype=fp8_w8a8,block_shape=[128,128].json"},
@@ -59,6 +59,18 @@ TEST(vllm_export_guesses_nothing) {
         assert_contains(outcome.err, cases[i][1]);
     }
     assert_false(file_exists(test_path("strop-vllm")));
+}
+
+TEST(serving_tables_warn_of_what_the_engine_would_not_use) {
+    write_runs(run_of("triton", "A", "'M': 1", 16), run_of("triton", "A", "'M': 2", 32));
+    assert_string_equal(EXPORT("vllm", "--keys", "E=8,N=64,dtype=fp16").err, "");
+    assert_contains(EXPORT("vllm", "--keys", "E=8,N=64,dtype=int8_w8a8").err, "different folders");
+    assert_contains(EXPORT("vllm", "--keys", "K=8,N=64,dtype=int8_w8a8,block_shape=[8,8]").err,
+                    "vLLM reads no table for a dense product in int8_w8a8");
+    assert_status(RUN("sed", "-i", "s/num_warps/UNROLL/", "results.json"), 0);
+    Outcome outcome = EXPORT("sglang", "--keys", "E=8,N=64,dtype=fp16,triton=3.5.1");
+    assert_contains(outcome.err, "the tunable UNROLL");
+    assert_contains(outcome.out, "strop-sglang/configs/triton_3_5_1/E=8,N=64,device_name=A.json");
 }
 
 TEST(export_for_triton_warns_of_another_compiler) {

@@ -65,7 +65,8 @@ static const char *launch_both(const char *shapes, const char *verdicts) {
                 arena_format(test_arena(), "%s %s", i ? "./library" : "./generated", shapes));
         assert_status(outcome, 0);
         assert_string_equal(outcome.out, verdicts);
-        logs[i] = RUN("sh", "-c", "grep -E '^(launch|tensor map)' driver.log").out;
+        logs[i] =
+            RUN("sh", "-c", "sed '/^load/,$!d' driver.log | grep -E '^(launch|tensor map)'").out;
     }
     assert_string_equal(logs[0], logs[1]);
     return logs[0];
@@ -133,6 +134,31 @@ TEST(export_builds_tensor_maps_at_each_shape) {
     assert_contains(log, " by 1056]");
     assert_contains(log, "launch 8x1x1");
     assert_contains(log, "launch 6x1x1");
+    assert_contains(STROP("export", "results.json", "--format", "c").err, "will not load where");
+    test_set_environment("STAND_IN_STRICT_MAPS", "1");
+    assert_status(RUN(test_path("generated")), 1);
+    assert_contains(RUN(test_path("library")).err, "tensor maps that this driver refuses");
+}
+
+TEST(export_falls_back_where_the_driver_refuses_tensor_maps) {
+    tuning_use_emulator(90);
+    test_write("sample.json",
+               RUN("sed", arena_format(arena, "s|\\.\\./kernels|%s|", test_root("kernels")),
+                   test_root("configs/matmul.json"))
+                   .out);
+    assert_status(STROP("tune", "sample.json", "--shape", "M=64,N=64,K=128", "--config",
+                        "BM=64,BN=64,BK=64,num_warps=4,num_stages=3", "--out", "results.json"),
+                  0);
+    assert_contains(json_string_value(system_json_at(system_json("results.json"),
+                                                     "runs.0.fallback.config.strop_schedule")),
+                    "copies");
+    build_programs();
+    test_set_environment("STAND_IN_EMULATE", "0");
+    assert_contains(launch_both("exact 64 64 128", "ok "), "launch 1x1x1 of 160 threads");
+    test_set_environment("STAND_IN_STRICT_MAPS", "1");
+    const char *log = launch_both("exact 64 64 128", "ok ");
+    assert_contains(log, "launch 1x1x1 of 128 threads");
+    assert_lacks(log, "tensor map");
 }
 
 // Only an export with tensor maps may need the driver's function for them.

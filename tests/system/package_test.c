@@ -20,10 +20,11 @@ TEST(triton_loads_exported_configs) {
     run_python_tests("test_exports.py", "import triton", "TritonExportTest");
 }
 
-TEST(vllm_loads_an_exported_table) {
-    run_python_tests("test_vllm.py",
-                     "import importlib.util; assert importlib.util.find_spec('vllm')",
-                     "VllmLoaderTest");
+TEST(vllm_and_sglang_launch_with_exported_tables) {
+    run_python_tests("test_serving.py",
+                     "from importlib.util import find_spec; assert find_spec('vllm') and "
+                     "find_spec('sglang') and find_spec('torch')",
+                     NULL);
 }
 
 TEST(autotune_launches_on_the_cpu) {

@@ -1,6 +1,6 @@
 // Drivers and toolkits of different ages, through the command and a stand-in driver.
 #include "base/toolkit.h"
-#include "tests/system/system.h"
+#include "tests/system/tuning.h"
 #include "tests/unit/launcher/device_checks.h"
 
 // The stand-in runs no kernel, so only one that changes nothing comes out right.
@@ -70,6 +70,56 @@ TEST(skew_each_architecture_loads_on_its_oldest_driver) {
     }
 }
 
+TEST(skew_a_driver_that_refuses_tensor_maps_gets_copies) {
+    tuning_use_emulator(90);
+    test_set_environment("STAND_IN_STRICT_MAPS", "1");
+    Outcome outcome = STROP("tune", test_root("configs/matmul.json"), "--shape", "M=64,N=64,K=128",
+                            "--config", "BM=64,BN=64,BK=64,num_warps=4,num_stages=3");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "note: the driver does not make strop's tensor maps");
+    assert_true(json_is_false(tuning_result("runs.0.compiler.tensor_maps")));
+    assert_status(STROP("export", "strop-results.json", "--format", "bundle"), 0);
+    assert_contains(STROP("doctor").out, "tiles are loaded with cp.async");
+}
+
+TEST(skew_warnings_of_ptxas_reach_the_user) {
+    system_require_ptxas();
+    Ptxas real;
+    assert_ok(toolkit_find_ptxas(arena, 0, 90, &real, error));
+    const char *script = test_write(
+        "ptxas", arena_format(arena,
+                              "#!/bin/sh\n[ $1 = --version ] || echo >&2 'ptxas info    : (C7510) "
+                              "Potential Performance Loss: all is serialized\n"
+                              "ptxas info    : Used 77 registers'\nexec %s \"$@\" 2>/dev/null\n",
+                              real.path));
+    assert_status(RUN("chmod", "+x", script), 0);
+    use_stand_in(99000, 90);
+    test_set_environment("STROP_PTXAS", script);
+    json_t *run = tune_idle_kernel();
+    assert_string_equal(text_at(run, "notes.0"),
+                        "ptxas warns that the winner loses speed: all is serialized");
+    assert_int_equal(json_integer_value(system_json_at(run, "candidates.0.registers")), 77);
+    assert_contains(STROP("compile", "idle.json").err, "warning: ptxas: all is serialized\n");
+}
+
+TEST(triton_competes_by_default_where_strop_lacks_the_best_instructions) {
+    system_require_python("import triton");
+    use_stand_in(99000, 100);
+    json_t *run = tune_idle_kernel();
+    assert_string_equal(text_at(run, "compilers.1.name"), "triton");
+    assert_int_equal(json_array_size(system_json_at(run, "candidates")), 6);
+    assert_contains(text_at(run, "notes.0"), "not tcgen05.mma");
+    assert_contains(text_at(run, "notes.1"), "never been tested on an sm_100 GPU");
+    assert_lacks(STROP("tune", "idle.json", "--compiler", "strop").out, "strop_compiler");
+    test_set_environment("STROP_PYTHON", "false");
+    assert_null(system_json_at(tune_idle_kernel(), "compilers"));
+}
+
+TEST(doctor_test_needs_a_gpu) {
+    test_set_environment("STROP_DRIVER", test_path("absent.so"));
+    assert_status(STROP("doctor", "--test"), 3);
+}
+
 TEST(doctor_without_a_driver_offers_the_cpu) {
     test_set_environment("STROP_DRIVER", test_path("absent.so"));
     Outcome outcome = STROP("doctor");
@@ -89,4 +139,11 @@ TEST(gpu_doctor_finds_everything) {
     assert_status(outcome, 0);
     assert_contains(outcome.out, "guard pages  yes");
     assert_contains(outcome.out, "Kernels run on the GPU");
+}
+
+TEST(gpu_doctor_test_passes) {
+    system_require_gpu();
+    Outcome outcome = STROP("doctor", "--test");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "TFLOP/s");
 }

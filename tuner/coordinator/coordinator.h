@@ -180,7 +180,8 @@ struct Coordinator {
     TuneProgress progress;
     BuildService builds;
     LIST(DeviceRunner) devices;
-    RunSite site; // `target` is NULL until every runner has started
+    bool wants_triton; // the tune is given up, to begin again with Triton as a second compiler
+    RunSite site;      // `target` is NULL until every runner has started
     Hash device_key;
     LIST(QueuedCase) queue;
     CaseTuningKind first_kind; // of the cases still to start
@@ -269,6 +270,7 @@ void schedules_conclude(CaseTuning *tuning); // after the race
 // record.c and reproducer.c: what a case leaves behind.
 void record_complete_run(CaseTuning *tuning);
 void record_place(const CaseTuning *tuning, Run *run); // adds its shard, GPU and fingerprint
+void record_winner_code(CaseTuning *tuning);
 RunTime record_time(const RaceStanding *standing);
 // Returns its folder; NULL if that could not be written.
 const char *reproducer_write(const Evaluation *evaluation);

@@ -10,11 +10,24 @@ static const double PROGRESS_SECONDS = 0.2;
 
 // ---- Starting
 
+static bool wants_triton(Coordinator *coordinator, const Target *target) {
+    const Architecture *architecture = architecture_find(target->architecture);
+    TRY(coordinator->options.depth == TUNE_TIME && architecture &&
+        architecture->unused_instructions);
+    bool is_open = false;
+    for (int i = 0; i < coordinator->queue.count; i++)
+        is_open |= spec_leaves_compiler_open(coordinator->queue.items[i].spec);
+    return is_open && toolchain_include(&coordinator->arena, &coordinator->site.toolchain,
+                                        1U << COMPILER_TRITON, target, &(Error){0});
+}
+
 static bool take_site(Coordinator *coordinator, const Target *target,
                       const DeviceProperties *device, Error *error) {
     const TuneObserver *observer = &coordinator->options.observer;
     Arena *arena = &coordinator->arena;
     coordinator->site = (RunSite){target, device, build_toolchain(arena, target)};
+    coordinator->wants_triton = wants_triton(coordinator, target);
+    TRY(!coordinator->wants_triton);
     for (int i = 0; i < coordinator->queue.count; i++)
         TRY(toolchain_include(arena, &coordinator->site.toolchain,
                               coordinator->queue.items[i].spec->compilers, target, error));
@@ -217,6 +230,31 @@ static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
     arena_release(&coordinator->arena);
 }
 
+// The GPU is known only once the tune has begun, so it begins again with larger spaces.
+static bool tune_with_triton(Spec *const *specs, int spec_count, const TuneOptions *options,
+                             TuneOutcome *outcome, Error *error) {
+    if (options->observer.warned)
+        options->observer.warned(options->observer.context,
+                                 "strop lacks this GPU's fastest tensor instructions, so Triton's "
+                                 "builds compete too; --compiler strop tunes sooner without them");
+    Spec *widened[spec_count];
+    int count = 0;
+    for (; count < spec_count; count++) {
+        SpecOverrides overrides = specs[count]->overrides;
+        overrides.compiler = "strop,triton";
+        widened[count] = spec_leaves_compiler_open(specs[count])
+                             ? spec_load(specs[count]->path, overrides, error)
+                             : specs[count];
+        if (!widened[count])
+            break;
+    }
+    bool ok = count == spec_count && tune(widened, spec_count, options, outcome, error);
+    for (int i = 0; i < count; i++)
+        if (widened[i] != specs[i])
+            spec_destroy(widened[i]);
+    return ok;
+}
+
 bool tune(Spec *const *specs, int spec_count, const TuneOptions *options, TuneOutcome *outcome,
           Error *error) {
     Coordinator coordinator = {.options = *options, .start = clock_now()};
@@ -230,5 +268,6 @@ bool tune(Spec *const *specs, int spec_count, const TuneOptions *options, TuneOu
         ok = false;
     }
     stop(&coordinator, outcome);
-    return ok;
+    return coordinator.wants_triton ? tune_with_triton(specs, spec_count, options, outcome, error)
+                                    : ok;
 }

@@ -154,6 +154,7 @@ void record_complete_run(CaseTuning *tuning) {
     record_search(tuning);
     record_place(tuning, run);
     record_work(tuning);
+    record_winner_code(tuning);
     for (size_t i = 0; i < json_array_size(tuning->notes); i++)
         run_add_note(run, json_string_value(json_array_get(tuning->notes, i)));
     if (tuning->winner)

@@ -18,20 +18,30 @@ static Ptxas find(int driver_version, int architecture) {
     return ptxas;
 }
 
-TEST(toolkit_takes_the_first_ptxas_that_serves) {
-    const char *own = fake_ptxas("own", "13.0.1"), *triton = fake_ptxas("triton", "12.1.2");
-    const char *toolkit = fake_ptxas("cuda/bin/ptxas", "12.8.3");
-    test_set_environment("STROP_PTXAS", own);
+// The machine's own toolkits are older than these.
+TEST(toolkit_takes_the_newest_ptxas_that_serves) {
+    const char *triton = fake_ptxas("triton", "90.9.2");
+    const char *toolkit = fake_ptxas("cuda/bin/ptxas", "91.0.3");
+    const char *wheel = fake_ptxas("site/nvidia/cuda_nvcc/bin/ptxas", "90.10.1");
+    test_set_environment("STROP_PTXAS", NULL);
     test_set_environment("TRITON_PTXAS_PATH", triton);
     test_set_environment("CUDA_HOME", test_path("cuda"));
-    assert_string_equal(find(13000, 90).path, own);
-    assert_string_equal(find(12000, 90).path, triton);
-    Ptxas ptxas = find(12040, 120);
-    assert_string_equal(ptxas.path, toolkit);
-    assert_string_equal(ptxas.release, "12.8.3");
-    assert_contains(ptxas.rejected.items[0], "a CUDA 12.4 driver cannot load");
-    assert_contains(ptxas.rejected.items[1], "sm_120 needs 12.8");
+    test_set_environment("PYTHONPATH", test_path("site"));
+    assert_string_equal(find(91000, 90).path, toolkit);
+    Ptxas ptxas = find(90000, 90);
+    assert_string_equal(ptxas.path, wheel);
+    assert_string_equal(ptxas.release, "90.10.1");
+    assert_contains(ptxas.rejected.items[0], "a CUDA 90.0 driver cannot load");
     assert_null(find(10020, 80).path);
+    assert_ok(toolkit_find_ptxas_release(arena, 91000, 90, "90.9.2", &ptxas, error));
+    assert_string_equal(ptxas.path, triton);
+
+    const char *own = fake_ptxas("own", "12.1.2");
+    test_set_environment("STROP_PTXAS", own);
+    assert_string_equal(find(91000, 90).path, own);
+    ptxas = find(91000, 120);
+    assert_string_equal(ptxas.path, toolkit);
+    assert_contains(ptxas.rejected.items[0], "sm_120 needs 12.8");
 
     test_set_environment("STROP_PTXAS", "none");
     assert_null(find(13000, 90).path);

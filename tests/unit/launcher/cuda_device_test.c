@@ -42,6 +42,7 @@ TEST(cuda_device_keeps_canaries_without_virtual_memory) {
 TEST(cuda_device_survives_running_out_of_memory) {
     Device *device = open_stand_in(13000, 90);
     test_set_environment("STAND_IN_cuMemCreate", "2");
+    test_write("driver.log", "");
     assert_fails(device_allocate(device, 100, GUARD_END, error), ERROR_MISSING, "out of memory");
     assert_string_equal(stand_in_log(), "reserve\nfree addresses\n");
     assert_ok(device_allocate(device, 100, GUARD_NONE, error));
@@ -140,6 +141,38 @@ TEST(tensor_maps_follow_the_parameters) {
     assert_true(
         launch_encode_tensor_map(&driver, described, (uint64_t[]){4096, 700, 104}, &map, &failure));
     assert_int_equal(~map.words[1], 0);
+}
+
+TEST(an_axis_of_one_element_gets_a_stride_within_the_contract) {
+    Driver driver;
+    CudaTensorMap map;
+    use_stand_in(13000, 90);
+    assert_ok(driver_load(&driver, error));
+    assert_true(launch_encode_tensor_map(&driver, image_with_map(arena)->tensor_maps,
+                                         (uint64_t[]){4096, 1, 3}, &map, &(LaunchFailure){0}));
+    assert_contains(stand_in_log(), "[64 of 100 by 0] [8 of 1 by 208]");
+}
+
+static bool makes_all_memory_maps(int version, const char *setting, const char *value) {
+    DeviceProperties gpu;
+    Error *error = &(Error){0};
+    use_stand_in(version, 90);
+    test_set_environment(setting, value);
+    assert_ok(device_probe(&(DeviceOptions){.kind = DEVICE_CUDA}, &gpu, error));
+    test_set_environment(setting, NULL);
+    assert_true(gpu.tensor_maps);
+    return gpu.all_memory_maps;
+}
+
+TEST(the_driver_is_asked_for_maps_of_all_memory) {
+    assert_true(makes_all_memory_maps(13010, "STAND_IN_STRICT_MAPS", "0"));
+    assert_false(makes_all_memory_maps(13010, "STAND_IN_STRICT_MAPS", "1"));
+    assert_false(makes_all_memory_maps(13010, "STROP_TENSOR_MAPS", "none"));
+    assert_true(makes_all_memory_maps(13020, "STAND_IN_CLEARS_SMALL_MAPS", "1"));
+    assert_false(makes_all_memory_maps(13020, "STAND_IN_CLEARS_SMALL_MAPS", "0"));
+    // For want of a context.
+    assert_true(makes_all_memory_maps(13010, "STAND_IN_cuTensorMapEncodeTiled", "201"));
+    assert_false(makes_all_memory_maps(13020, "STAND_IN_cuTensorMapEncodeTiled", "201"));
 }
 
 TEST(launches_name_what_a_tensor_map_cannot_take) {
