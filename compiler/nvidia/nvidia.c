@@ -18,6 +18,7 @@ typedef struct {
     const BuildOptions *options;
     const Architecture *architecture;
     KernelImage *image;
+    Remarks given_up; // why more ambitious plans were not kept
     int ptx_version;
     BuildTimes times;
     double lap_start;
@@ -52,21 +53,25 @@ static bool check_tile_sizes(const Plan *plan, Error *error) {
     return true;
 }
 
-static Plan make_plan(const Build *build, IrFunction *function, Schedule schedule) {
+static Plan make_plan(const Build *build, IrFunction *function, PlanRequest request) {
     Arena *arena = function->arena;
     Plan plan = {
         .arena = arena,
         .function = function,
         .target = build->target,
         .options = build->options,
+        .request = request,
+        .remarks = ARENA_NEW(arena, Remarks),
         .facts = (build->options->plain ? axis_facts_prove : axis_facts_compute)(arena, function),
         .values = ARENA_ARRAY(arena, ValuePlan, function->value_count),
         .thread_bits = LANE_BITS + bits_log2(build->options->num_warps),
         .shared_limit = target_shared_limit(build->target)};
     plan_values(&plan);
     plan_dots(&plan);
-    plan_pipelines(&plan, schedule);
+    plan_pipelines(&plan);
+    plan_stages(&plan);
     plan_dot_operands(&plan);
+    plan_turns(&plan);
     plan_layouts(&plan);
     plan_occupancy(&plan);
     return plan;
@@ -81,13 +86,14 @@ static bool may_have_producer(const Build *build) {
 static unsigned other_schedules(const Build *build, const Plan *chosen) {
     if (!chosen->loops.count || !may_have_producer(build))
         return 0;
-    Plan most = make_plan(build, build->function, SCHEDULE_PAIRED);
+    Plan most = make_plan(build, build->function,
+ (PlanRequest){SCHEDULE_PAIRED, chosen->request.only_operands});
     if (!most.has_producer || most.lacks_registers)
         return 0;
     bool is_overlapped = chosen->function != build->function;
     return (unsigned)chosen->has_producer << SCHEDULE_COPIES |
            (unsigned)(!chosen->has_producer || is_overlapped) << SCHEDULE_PRODUCER |
-           1U << SCHEDULE_PERSISTENT |
+           (unsigned)most.is_persistent << SCHEDULE_PERSISTENT |
            (unsigned)(most.is_paired && plan_prefers_producer(&most)) << SCHEDULE_PAIRED;
 }
 
@@ -95,8 +101,10 @@ static unsigned other_schedules(const Build *build, const Plan *chosen) {
 static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *error) {
     KernelImage *image = build->image;
     image->shared_bytes = plan->pipeline_bytes;
+    ScheduledKernel kernel = schedule_build(plan);
+    TRY(!build->options->check_ir || schedule_check(&kernel, error));
     if (image->shared_bytes <= plan->shared_limit)
-        TRY(gpu_lower_kernel(plan, emitter, image->entry, &image->shared_bytes, error));
+        TRY(gpu_lower_kernel(&kernel, emitter, image->entry, &image->shared_bytes, error));
     if (image->shared_bytes > plan->shared_limit)
         return fail_because(error, ERROR_PRUNED, "too much shared memory",
                             "needs %d bytes of shared memory, and the limit is %d",
@@ -116,23 +124,47 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     return true;
 }
 
-// Overlapping dots and having a producer both take registers, and are given up in that order.
-static Plan choose_plan(const Build *build, Schedule schedule) {
-    Plan plan = make_plan(build, build->function, schedule);
-    if (plan.lacks_registers)
-        return make_plan(build, build->function, SCHEDULE_COPIES);
-    IrFunction *rewritten = schedule == SCHEDULE_PRODUCER ? NULL : plan_overlap(&plan);
-    if (!rewritten)
-        return plan;
-    Plan overlapped = make_plan(build, rewritten, schedule);
-    return overlapped.lacks_registers || !overlapped.has_producer ? plan : overlapped;
+static void give_up(Build *build, const char *what, const char *why) {
+    Arena *arena = build->function->arena;
+    LIST_PUSH(arena, &build->given_up, ((Remark){NULL, arena_format(arena, "%s: %s", what, why)}));
 }
 
-// Each simpler schedule keeps less in shared memory at once, so it is tried before giving up.
+// Asks for less than `plan` has. False if it has nothing to give up.
+static bool ask_for_less(Build *build, const Plan *plan, bool for_registers, PlanRequest *request) {
+    const char *why = for_registers ? "too few registers" : "too little shared memory";
+    if (plan->has_extras) {
+        give_up(build, "only the dots' operands in inner loops are prefetched", why);
+        request->only_operands = true;
+    } else if (plan->is_persistent && !for_registers) {
+        give_up(build, "not persistent", why);
+        request->schedule = SCHEDULE_PRODUCER;
+    } else if (plan->has_producer) {
+        give_up(build, "no producer", why);
+        request->schedule = SCHEDULE_COPIES;
+    }
+    return plan->has_extras || plan->has_producer;
+}
+
+// Overlapping dots and having a producer both take registers, and are given up in that order.
+static Plan choose_plan(Build *build, PlanRequest *request) {
+    Plan plan = make_plan(build, build->function, *request);
+    while (plan.lacks_registers && ask_for_less(build, &plan, true, request))
+        plan = make_plan(build, build->function, *request);
+    IrFunction *rewritten = request->schedule == SCHEDULE_PRODUCER ? NULL : plan_overlap(&plan);
+    if (!rewritten)
+        return plan;
+    Plan overlapped = make_plan(build, rewritten, *request);
+    if (!overlapped.lacks_registers && overlapped.has_producer)
+        return overlapped;
+    plan_remark(&plan, NULL, "dots are not overlapped with each other: too few registers");
+    return plan;
+}
+
+// Each simpler plan keeps less in shared memory at once, so it is tried before giving up.
 static Emitter *emit_kernel(Build *build, Error *error) {
-    for (Schedule schedule = may_have_producer(build) ? build->options->schedule : SCHEDULE_COPIES;
-         ;) {
-        Plan plan = choose_plan(build, schedule);
+    PlanRequest request = {.schedule = may_have_producer(build) ? build->options->schedule : SCHEDULE_COPIES};
+    for (;;) {
+        Plan plan = choose_plan(build, &request);
         if (!passes_finished("plan", plan.function, build->options, error) ||
             !check_tile_sizes(&plan, error))
             return NULL;
@@ -140,9 +172,8 @@ static Emitter *emit_kernel(Build *build, Error *error) {
         if (emit_plan(build, &plan, emitter, error))
             return emitter;
         emitter_destroy(emitter);
-        if (error->kind != ERROR_PRUNED || !plan.has_producer)
+        if (error->kind != ERROR_PRUNED || !ask_for_less(build, &plan, false, &request))
             return NULL;
-        schedule = plan.is_persistent ? SCHEDULE_PRODUCER : SCHEDULE_COPIES;
     }
 }
 

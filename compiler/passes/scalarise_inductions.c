@@ -1,9 +1,12 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
-// If `value` is some tile plus or minus a splat, returns that tile and sets `amount`.
+// If `value` is some tile plus or minus a splat, returns that tile and sets `amount`. A hint is a
+// step without an amount.
 static IrValue *before_step(IrValue *value, IrValue **amount) {
     IrOp *op = value->op;
+    if (op && op->code == IR_HINT)
+        return rewrite_resolve(op->operands[0]);
     if (!op || (op->code != IR_POINTER_ADD && op->code != IR_ADD && op->code != IR_SUBTRACT))
         return NULL;
     rewrite_resolve_operands(op);
@@ -48,7 +51,8 @@ static void scalarise(IrFunction *function, IrOp *loop, int index) {
         IrValue *amount = NULL;
         IrOpcode code = yielded->op->code == IR_SUBTRACT ? IR_SUBTRACT : IR_ADD;
         yielded = before_step(yielded, &amount);
-        next = ir_binary(&inside, code, next, ir_cast(&inside, amount, type.dtype));
+        if (amount)
+            next = ir_binary(&inside, code, next, ir_cast(&inside, amount, type.dtype));
     }
     ir_add_operand(function, body->last, next);
 

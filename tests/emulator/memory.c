@@ -219,22 +219,6 @@ static Step step_bulk_copy(Warp *warp, const Instruction *instruction, int lane)
     return STEP_DONE;
 }
 
-static Step step_copy(Warp *warp, const Instruction *instruction, uint32_t lanes) {
-    if (HAS(instruction, bulk) && instruction->operand_count > 1)
-        return lanes & (lanes - 1) ? refuse(warp, instruction, "several lanes are here")
-                                   : (HAS(instruction, tensor) ? step_box_copy : step_bulk_copy)(
-                                         warp, instruction, __builtin_ctz(lanes));
-    if (HAS(instruction, wait_group) && HAS(instruction, bulk))
-        land(&warp->bulk_stores, 0, 0);
-    else if (HAS(instruction, wait_group))
-        land(&warp->copies, 0, warp->copy_groups - 1 - (int)instruction->operands[0].value);
-    else if (HAS(instruction, commit_group))
-        warp->copy_groups += !HAS(instruction, bulk);
-    else
-        return step_small_copy(warp, instruction, lanes);
-    return STEP_DONE;
-}
-
 // NULL, with the error set, if there is none there.
 static Mbarrier *find_mbarrier(const Warp *warp, const Instruction *instruction, uint32_t address) {
     int rank = (int)(address >> RANK_SHIFT);
@@ -247,6 +231,47 @@ static Mbarrier *find_mbarrier(const Warp *warp, const Instruction *instruction,
     }
     const uint8_t *place = shared_bytes(block->warps, instruction, address, 8);
     return place ? &block->mbarriers[(place - block->shared) / 8] : NULL;
+}
+
+// The warp's copies so far land when something waits at the mbarrier, and only then do its lanes
+// count as arrived.
+static Step step_copy_arrival(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    Block *block = warp->block;
+    int address = (int)operand_read(warp, &instruction->operands[0], __builtin_ctz(lanes));
+    Mbarrier *mbarrier = find_mbarrier(warp, instruction, (uint32_t)address);
+    if (!mbarrier)
+        return STEP_FAILED;
+    if (lanes != warp->alive || !strstr(instruction->opcode, ".noinc"))
+        return refuse(warp, instruction, "only whole warps that were counted are emulated");
+    for (int i = 0; i < warp->copies.count; i++) {
+        Transfer transfer = warp->copies.items[i];
+        transfer.group = address;
+        mbarrier->bytes += transfer.bytes;
+        LIST_PUSH(&block->arena, &block->bulk_loads, transfer);
+    }
+    warp->copies.count = 0;
+    mbarrier->pending -= __builtin_popcount(lanes);
+    return mbarrier->pending < 0 ? refuse(warp, instruction, "too many arrivals") : STEP_DONE;
+}
+
+static Step step_copy(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    if (HAS(instruction, bulk) && instruction->operand_count > 1)
+        return lanes & (lanes - 1) ? refuse(warp, instruction, "several lanes are here")
+                                   : (HAS(instruction, tensor) ? step_box_copy : step_bulk_copy)(
+                                         warp, instruction, __builtin_ctz(lanes));
+    if (HAS(instruction, arrive))
+        return step_copy_arrival(warp, instruction, lanes);
+    if (strstr(instruction->opcode, ".wait_all"))
+        land(&warp->copies, 0, warp->copy_groups);
+    else if (HAS(instruction, wait_group) && HAS(instruction, bulk))
+        land(&warp->bulk_stores, 0, 0);
+    else if (HAS(instruction, wait_group))
+        land(&warp->copies, 0, warp->copy_groups - 1 - (int)instruction->operands[0].value);
+    else if (HAS(instruction, commit_group))
+        warp->copy_groups += !HAS(instruction, bulk);
+    else
+        return step_small_copy(warp, instruction, lanes);
+    return STEP_DONE;
 }
 
 static Step step_mbarrier(Warp *warp, const Instruction *instruction, uint32_t lanes) {
@@ -264,7 +289,7 @@ static Step step_mbarrier(Warp *warp, const Instruction *instruction, uint32_t l
             mbarrier->bytes -= land(&warp->block->bulk_loads, address, address);
         else if (--mbarrier->pending < 0)
             return refuse(warp, instruction, "one arrival too many");
-        mbarrier->bytes += HAS(instruction, expect_tx) ? (int)operands[1].value : 0;
+        mbarrier->bytes += HAS(instruction, expect_tx) ? (int)operand_read(warp, &operands[1], lane) : 0;
         if (!mbarrier->pending && !mbarrier->bytes)
             *mbarrier = (Mbarrier){mbarrier->expected, mbarrier->expected, 0, !mbarrier->phase};
         if (waits && mbarrier->phase == (int)(operand_read(warp, &operands[1], lane) & 1))

@@ -1,11 +1,17 @@
-// Walks blocks, and lowers loops and branches. Conditions are scalars, so all threads of a program
+// Walks the steps, and lowers loops and branches. Conditions are scalars, so all threads of a program
 // take the same path, and a barrier may stand anywhere.
 #include "compiler/nvidia/lower/instructions.h"
+#include "compiler/passes/rewrite.h"
 
 void lowering_refuse(Lowering *lowering, const IrOp *op, ErrorKind kind, const char *why) {
     if (!lowering->failed)
         ir_fail_at(lowering->error, kind, op->location, NULL, "%s", why);
     lowering->failed = true;
+}
+
+void lowering_note(const Lowering *lowering, const char *text) {
+    if (lowering->step)
+        LIST_PUSH(lowering->arena, &lowering->step->notes, text);
 }
 
 void scope_open(Lowering *lowering) {
@@ -79,46 +85,43 @@ static Tile *bind_values(Lowering *lowering, const IrOp *op, IrValue *const *val
 
 // Binds a loop's carried values, one of which may still be in flight.
 static void bind_carried(Lowering *lowering, const IrOp *op, IrValue *const *values,
-                         const MlirValue *flat, const LoopPlan *loop, Pipeline *pipeline) {
-    int running = pipeline && loop->in_flight_dot ? loop->in_flight_index : -1;
+                         const MlirValue *flat, const LoopPlan *loop) {
+    int running = loop && loop->in_flight_dot ? loop->in_flight_index : -1;
     Tile *tile = bind_values(lowering, op, values, flat, running);
     if (tile) {
-        pipeline_resume_wgmma(lowering, pipeline, tile);
+        pipeline_resume_wgmma(lowering, loop, tile);
         value_define(lowering, values[running], tile);
     }
 }
 
-static void finish_op(Lowering *lowering, const IrOp *op) {
-    if (lowering->is_producer)
-        return;
-    pipeline_after_op(lowering, op);
-    for (int i = lowering->staged.count - 1; i >= 0; i--) {
-        Staged *staged = &lowering->staged.items[i];
-        if (plan_of(lowering->plan, staged->value)->last_use != op)
-            continue;
-        wgmma_wait_groups(lowering, 0);
-        shared_free(lowering, staged->span);
-        *staged = lowering->staged.items[--lowering->staged.count];
-    }
-    tma_pipeline_after_op(lowering, op);
-}
+static void lower_step(Lowering *lowering, Step *step);
 
-// Lowers one of `op`'s blocks in a scope of its own, and returns what it yields.
-static Flat lower_region(Lowering *lowering, const IrOp *op, const IrBlock *block,
-                         const IrOp *in_flight_dot) {
-    gpu_lower_block(lowering, block);
+static Flat lower_yield(Lowering *lowering, const IrOp *yield, const IrOp *in_flight_dot) {
     if (lowering->wgmma_groups.count && !in_flight_dot)
         scheduling_fence(lowering);
     wgmma_wait_groups(lowering, in_flight_dot ? 1 : 0);
-    Flat yielded = flatten(lowering, op, block->last->operands,
-                           in_flight_dot ? in_flight_dot->results[0] : NULL);
-    finish_op(lowering, block->last);
+    return flatten(lowering, yield->parent->owner, yield->operands,
+                   in_flight_dot ? in_flight_dot->results[0] : NULL);
+}
+
+// Lowers one of a loop's or a branch's blocks, and returns what it yields.
+static Flat lower_region(Lowering *lowering, Step *owner, int block) {
+    const Steps *steps = &owner->blocks[block];
+    const IrOp *yield = owner->op->blocks[block]->last;
+    Flat yielded = {0};
+    for (int i = 0; i < steps->count && !lowering->failed; i++) {
+        Step *step = lowering->step = steps->items[i];
+        if (step->kind == STEP_COMPUTE && step->op == yield)
+            yielded = lower_yield(lowering, yield, owner->loop ? owner->loop->in_flight_dot : NULL);
+        else
+            lower_step(lowering, step);
+    }
     // The next iteration, or the code after the loop, waits for a wgmma that is still in flight.
-    for (int i = 0;
-         lowering->wgmma_groups.count && i < lowering->wgmma_groups.items[0].releases.count; i++)
-        lowering_refuse(lowering, op, ERROR_INTERNAL,
-                        "a slot is still in use when its iteration ends");
+    if (lowering->wgmma_groups.count && lowering->wgmma_groups.items[0].releases.count)
+        lowering_refuse(lowering, owner->op, ERROR_INTERNAL,
+                        "a stage is still in use when its iteration ends");
     lowering->wgmma_groups.count = 0;
+    lowering->step = owner;
     return yielded;
 }
 
@@ -129,17 +132,16 @@ MlirValue loop_continues(const Lowering *lowering, const IrOp *loop) {
         scalar_of(lowering, index), scalar_of(lowering, loop->operands[1]));
 }
 
-static void lower_for(Lowering *lowering, const IrOp *op) {
+static void lower_for(Lowering *lowering, Step *step) {
     Emitter *emitter = lowering->emitter;
+    const IrOp *op = step->op;
     const IrBlock *body = op->blocks[0];
-    const LoopPlan *plan =
-        lowering->is_producer ? NULL : plan_of(lowering->plan, body->arguments[0])->loop;
     Flat initial = flatten(lowering, op, op->operands + 3, NULL);
     int index = initial.count;
     LIST_PUSH(lowering->arena, &initial, scalar_of(lowering, op->operands[0]));
-    if (!lowering->is_producer)
-        hoist_conversions(lowering, op);
-    Pipeline *pipeline = plan ? pipeline_begin(lowering, plan) : NULL;
+    hoist_invariants(lowering, op, &step->blocks[0]);
+    if (step->loop)
+        pipeline_begin(lowering, step->loop);
     LastBarrier last_barrier = lowering->last_barrier;
     hazards_enter_loop(lowering, op);
 
@@ -148,27 +150,22 @@ static void lower_for(Lowering *lowering, const IrOp *op) {
     value_define_scalar(lowering, body->arguments[0], carried[index]);
     emit_loop_test(emitter, loop, loop_continues(lowering, op));
     scope_open(lowering);
-    if (pipeline)
-        pipeline_begin_iteration(lowering, pipeline);
-    bind_carried(lowering, op, body->arguments + 1, carried, plan, pipeline);
-    Flat next = lower_region(lowering, op, body, plan ? plan->in_flight_dot : NULL);
+    bind_carried(lowering, op, body->arguments + 1, carried, step->loop);
+    Flat next = lower_region(lowering, step, 0);
     if (lowering->failed)
         return;
-    if (pipeline)
-        pipeline_end_iteration(lowering, pipeline);
     LIST_PUSH(lowering->arena, &next,
               int_add(lowering, carried[index], scalar_of(lowering, op->operands[2])));
     scope_close(lowering);
     emit_loop_end(emitter, loop, next.items);
 
     lowering->last_barrier = last_barrier;
-    bind_carried(lowering, op, op->results, carried, plan, pipeline);
+    bind_carried(lowering, op, op->results, carried, step->loop);
     wgmma_wait_groups(lowering, 0);
-    if (pipeline)
-        pipeline_end(lowering, pipeline);
 }
 
-static void lower_while(Lowering *lowering, const IrOp *op) {
+static void lower_while(Lowering *lowering, Step *step) {
+    const IrOp *op = step->op;
     Emitter *emitter = lowering->emitter;
     Flat initial = flatten(lowering, op, op->operands, NULL);
     LastBarrier last_barrier = lowering->last_barrier;
@@ -177,14 +174,13 @@ static void lower_while(Lowering *lowering, const IrOp *op) {
     EmitLoop *loop = emit_loop_begin(emitter, initial.items, initial.count, carried);
     scope_open(lowering);
     bind_values(lowering, op, op->blocks[0]->arguments, carried, -1);
-    gpu_lower_block(lowering, op->blocks[0]);
+    gpu_lower_steps(lowering, &step->blocks[0]);
     if (lowering->failed)
         return;
-    finish_op(lowering, op->blocks[0]->last);
     wgmma_wait_groups(lowering, 0);
     emit_loop_test(emitter, loop, scalar_of(lowering, op->blocks[0]->last->operands[0]));
     bind_values(lowering, op, op->blocks[1]->arguments, carried, -1);
-    Flat next = lower_region(lowering, op, op->blocks[1], NULL);
+    Flat next = lower_region(lowering, step, 1);
     if (lowering->failed)
         return;
     scope_close(lowering);
@@ -193,13 +189,14 @@ static void lower_while(Lowering *lowering, const IrOp *op) {
     bind_values(lowering, op, op->results, carried, -1);
 }
 
-static void lower_if(Lowering *lowering, const IrOp *op) {
+static void lower_if(Lowering *lowering, Step *step) {
+    const IrOp *op = step->op;
     LastBarrier last_barrier = lowering->last_barrier;
     EmitBranch *branch = emit_if(lowering->emitter, scalar_of(lowering, op->operands[0]));
     MlirValue *results = NULL;
     for (int arm = 0; arm < 2; arm++) {
         scope_open(lowering);
-        Flat yielded = lower_region(lowering, op, op->blocks[arm], NULL);
+        Flat yielded = lower_region(lowering, step, arm);
         if (lowering->failed)
             return;
         scope_close(lowering);
@@ -213,16 +210,6 @@ static void lower_if(Lowering *lowering, const IrOp *op) {
     bind_values(lowering, op, op->results, results, -1);
 }
 
-static void lower_control(Lowering *lowering, const IrOp *op) {
-    wgmma_wait_groups(lowering, 0);
-    if (op->code == IR_FOR)
-        lower_for(lowering, op);
-    else if (op->code == IR_WHILE)
-        lower_while(lowering, op);
-    else
-        lower_if(lowering, op);
-}
-
 static void lower_leaf(Lowering *lowering, const IrOp *op) {
     const IrValue *result = op->results[0];
     DType dtype = result->type.pointer ? DTYPE_INT64 : result->type.dtype;
@@ -233,13 +220,6 @@ static void lower_leaf(Lowering *lowering, const IrOp *op) {
         value_define_scalar(
             lowering, result,
             (op->code == IR_PROGRAM_ID ? lowering->program : lowering->grid)[op->attributes.axis]);
-}
-
-static void lower_any_load(Lowering *lowering, const IrOp *op) {
-    if (plan_of(lowering->plan, op->results[0])->pipelined_load)
-        pipeline_load(lowering, op);
-    else
-        gpu_lower_load(lowering, op);
 }
 
 static void lower_barrier(Lowering *lowering, const IrOp *op) {
@@ -255,53 +235,81 @@ void gpu_lower_op(Lowering *lowering, const IrOp *op) {
         [IR_GATHER] = gpu_lower_gather,
         [IR_HISTOGRAM] = gpu_lower_histogram,
         [IR_ASSEMBLY] = gpu_lower_assembly,
-        [IR_LOAD] = lower_any_load,
+        [IR_LOAD] = gpu_lower_load,
         [IR_STORE] = gpu_lower_store,
         [IR_ATOMIC] = gpu_lower_atomic,
         [IR_COMPARE_AND_SWAP] = gpu_lower_atomic,
         [IR_DOT] = gpu_lower_dot,
         [IR_REDUCE] = gpu_lower_reduce,
         [IR_SCAN] = gpu_lower_scan,
-        [IR_FOR] = lower_control,
-        [IR_WHILE] = lower_control,
-        [IR_IF] = lower_control,
         [IR_BARRIER] = lower_barrier,
         [IR_ASSERT] = gpu_lower_assert,
         [IR_PRINT] = gpu_lower_print,
     };
+    // The producer computes the elements of a tile where it needs them.
+    if (lowering->is_producer && op->results[0]->type.rank > 0)
+        return;
     (lowerers[op->code] ? lowerers[op->code] : gpu_lower_computed)(lowering, op);
 }
 
-static bool is_producers(const Lowering *lowering, const IrOp *op) {
-    if (op->code == IR_FOR)
-        return is_wanted(lowering, op->blocks[0]->arguments[0]);
-    for (int i = 0; i < op->result_count; i++)
-        if (is_wanted(lowering, op->results[i]))
-            return true;
-    for (int arm = 0; op->code == IR_IF && arm < 2; arm++)
-        for (const IrOp *inner = op->blocks[arm]->first; inner; inner = inner->next)
-            if (is_producers(lowering, inner))
-                return true;
-    return false;
-}
-
-// The producer fills a stage at the group's last load, by when all its addresses are known.
-static void lower_in_producer(Lowering *lowering, const IrOp *op) {
-    const LoadGroup *group =
-        op->code == IR_LOAD ? plan_of(lowering->plan, op->results[0])->load_group : NULL;
-    if (is_producers(lowering, op))
-        gpu_lower_op(lowering, op);
-    else if (group && group->has_producer && group->loads.items[group->loads.count - 1]->op == op)
-        tma_producer_fill(lowering, group);
-}
-
 void gpu_lower_block(Lowering *lowering, const IrBlock *block) {
-    for (const IrOp *op = block->first; op && op->code != IR_YIELD && !lowering->failed;
-         op = op->next) {
-        if (lowering->is_producer)
-            lower_in_producer(lowering, op);
-        else
+    for (const IrOp *op = block->first; op != block->last && !lowering->failed; op = op->next) {
+        if (!rewrite_has_slots(op)) {
             gpu_lower_op(lowering, op);
-        finish_op(lowering, op);
+            continue;
+        }
+        Step *outer = lowering->step;
+        lower_step(lowering, schedule_plain_step(lowering->plan, op));
+        lowering->step = outer;
     }
+}
+
+static void lower_free(Lowering *lowering, const Step *step) {
+    if (step->value)
+        wgmma_wait_groups(lowering, 0);
+    shared_free(lowering, step->value ? lowering->bindings[step->value->id].span
+                                      : lowering->stage_buffers[step->buffer->index].span);
+}
+
+static void lower_computation(Lowering *lowering, Step *step) {
+    const IrOp *op = step->op;
+    if (rewrite_has_slots(op))
+        wgmma_wait_groups(lowering, 0);
+    if (op->code == IR_FOR)
+        lower_for(lowering, step);
+    else if (op->code == IR_WHILE)
+        lower_while(lowering, step);
+    else if (op->code == IR_IF)
+        lower_if(lowering, step);
+    else if (op->code != IR_YIELD)
+        gpu_lower_op(lowering, op);
+}
+
+static void lower_step(Lowering *lowering, Step *step) {
+    static void (*const lowerers[])(Lowering *, const Step *) = {
+        [STEP_MEET] = roles_meet,          [STEP_ACQUIRE] = producer_acquire,
+        [STEP_TMA_LOAD] = producer_tma_load, [STEP_COPY] = producer_copy,
+        [STEP_COMMIT] = producer_commit,   [STEP_WAIT] = pipeline_wait,
+        [STEP_RELEASE] = pipeline_release, [STEP_READ] = pipeline_read,
+        [STEP_FILL] = cp_async_fill,       [STEP_WAIT_COPIES] = cp_async_wait,
+        [STEP_REFILL] = cp_async_refill,   [STEP_DRAIN] = cp_async_drain,
+        [STEP_FREE] = lower_free,
+    };
+    lowering->step = step;
+    if (step->kind == STEP_COMPUTE)
+        lower_computation(lowering, step);
+    else if (step->kind == STEP_TAKE_TURN)
+        turn_take(lowering);
+    else if (step->kind == STEP_PASS_TURN)
+        turn_pass(lowering);
+    else if (step->kind == STEP_TMA_STORE)
+        tma_store(lowering, lowering->plan->tma_store);
+    else
+        lowerers[step->kind](lowering, step);
+}
+
+void gpu_lower_steps(Lowering *lowering, const Steps *steps) {
+    for (int i = 0; i < steps->count && !lowering->failed; i++)
+        lower_step(lowering, steps->items[i]);
+    lowering->step = NULL;
 }

@@ -6,33 +6,32 @@
 #include "compiler/mlir/elementwise.h"
 #include "compiler/nvidia/lower/instructions.h"
 
-struct CpAsyncLoop {
+typedef struct CpAsyncLoop {
     const LoopPlan *loop;
-    const Span *stage_buffers;
-    MlirValue stage;      // a variable
+    MlirValue stage;      // variables: the next to be filled,
+    MlirValue read_stage; // and the next to be read
     MlirValue *variables; // the index, then each of `prefetch_carried`
-};
+} CpAsyncLoop;
+
+static MlirValue stage_address(Lowering *lowering, const LoadGroup *group, MlirValue stage) {
+    return int_add(lowering, shared_address(lowering, lowering->load_groups[group->index].span.begin),
+                   int_op_constant(lowering, "llvm.mul", stage, group->buffer->stage_bytes));
+}
 
 static IrValue *copied_argument(const LoopPlan *loop, int i) {
     return loop->op->blocks[0]->arguments[i ? 1 + loop->prefetch_carried.items[i - 1] : 0];
 }
 
-static void copy_tile(Lowering *lowering, const PipelinedLoad *load, MlirValue stage_address) {
-    MemoryShape shape = memory_shape(lowering->plan, load->op);
-    // Small tiles keep whole vectors, and leave some threads idle.
-    LinearMap order = memory_order(load->op->operands[0]->type, shape.inner, shape.live);
-    int thread_bits = lowering->plan->thread_bits;
-    while (order.count < bits_log2(shape.width) + thread_bits)
-        linear_push(&order, 0);
-    Layout layout = layout_blocked(&order, shape.width, thread_bits);
-    Accessor accessor = accessor_create(lowering, load->op, &layout);
+void cp_async_tile(Lowering *lowering, const PipelinedLoad *load, const Layout *layout,
+                   MlirValue stage_address) {
+    Accessor accessor = accessor_create(lowering, load->op, layout);
     int bytes = accessor.bytes;
     SharedTile shared = {&load->shared, int_add_constant(lowering, stage_address, load->offset)};
     FOR_EACH_SUBSET (index, accessor.repeats) {
         MlirValue size = accessor_wanted_bytes(lowering, &accessor, index, false);
         Ptx ptx = {.lowering = lowering};
-        const char *guard = ptx_guard(&ptx, thread_is_owner(lowering, &layout));
-        const char *target = shared_operand(&ptx, shared, &layout.threads, index);
+        const char *guard = ptx_guard(&ptx, thread_is_owner(lowering, layout));
+        const char *target = shared_operand(&ptx, shared, &layout->threads, index);
         const char *source = ptx_input(&ptx, accessor_address(lowering, &accessor, index));
         ptx_finish(&ptx, NULL, "%scp.async.%s.shared.global %s, [%s], %d%s%s;", guard,
                    bytes == CHUNK_BYTES ? "cg" : "ca", target, source, bytes, size.ptr ? ", " : "",
@@ -46,11 +45,11 @@ static void copy_iteration(Lowering *lowering, const CpAsyncLoop *cp_async, Mlir
         gpu_lower_op(lowering, loop->prefetch_ops.items[i]);
     for (int i = 0; i < loop->load_groups.count; i++) {
         const LoadGroup *group = loop->load_groups.items[i];
-        MlirValue address =
-            int_add(lowering, shared_address(lowering, cp_async->stage_buffers[i].begin),
-                    int_op_constant(lowering, "llvm.mul", stage, group->buffer->stage_bytes));
-        for (int j = 0; j < group->loads.count; j++)
-            copy_tile(lowering, group->loads.items[j], address);
+        for (int j = 0; j < group->loads.count; j++) {
+            const PipelinedLoad *load = group->loads.items[j];
+            Layout layout = copy_layout(lowering->plan, load, lowering->plan->thread_bits);
+            cp_async_tile(lowering, load, &layout, stage_address(lowering, group, stage));
+        }
     }
     for (int i = 0; i <= loop->prefetch_carried.count; i++) {
         MlirValue next =
@@ -63,7 +62,7 @@ static void copy_iteration(Lowering *lowering, const CpAsyncLoop *cp_async, Mlir
 }
 
 // Past the end of the loop a group is still committed, empty, so that counting them stays simple.
-void cp_async_issue(Lowering *lowering, CpAsyncLoop *cp_async) {
+static void issue(Lowering *lowering, const CpAsyncLoop *cp_async) {
     Emitter *emitter = lowering->emitter;
     const LoopPlan *loop = cp_async->loop;
     Binding *outer = lowering->bindings;
@@ -77,7 +76,7 @@ void cp_async_issue(Lowering *lowering, CpAsyncLoop *cp_async) {
     }
     MlirValue stage = variable_get(lowering, cp_async->stage);
     variable_set(lowering, cp_async->stage,
-                 pipeline_next_stage(lowering, stage, loop->load_groups.items[0]->buffer->stages));
+                 pipeline_next_stage(lowering, stage, loop->stages));
     EmitBranch *branch = emit_if(emitter, loop_continues(lowering, loop->op));
     scope_open(lowering);
     copy_iteration(lowering, cp_async, stage);
@@ -88,11 +87,20 @@ void cp_async_issue(Lowering *lowering, CpAsyncLoop *cp_async) {
     lowering->last_barrier = last_barrier;
 }
 
-CpAsyncLoop *cp_async_begin(Lowering *lowering, const LoopPlan *loop, const Span *stage_buffers) {
+void cp_async_fill(Lowering *lowering, const Step *step) {
     Emitter *emitter = lowering->emitter;
-    CpAsyncLoop *cp_async = ARENA_NEW(lowering->arena, CpAsyncLoop);
+    const LoopPlan *loop = step->loop;
+    wgmma_wait_groups(lowering, 0);
+    hoist_copies(lowering, loop);
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const LoadGroup *group = loop->load_groups.items[i];
+        lowering->load_groups[group->index].span =
+            shared_allocate(lowering, loop->stages * group->buffer->stage_bytes, STAGE_ALIGNMENT);
+    }
+    CpAsyncLoop *cp_async = lowering->cp_async[loop->index] = ARENA_NEW(lowering->arena, CpAsyncLoop);
     *cp_async =
-        (CpAsyncLoop){loop, stage_buffers, variable_create(lowering, int_constant(lowering, 0)),
+        (CpAsyncLoop){loop, variable_create(lowering, int_constant(lowering, 0)),
+                      variable_create(lowering, int_constant(lowering, 0)),
                       ARENA_ARRAY(lowering->arena, MlirValue, 1 + loop->prefetch_carried.count)};
     for (int i = 0; i <= loop->prefetch_carried.count; i++) {
         const IrValue *initial =
@@ -107,8 +115,36 @@ CpAsyncLoop *cp_async_begin(Lowering *lowering, const LoopPlan *loop, const Span
     emit_loop_test(emitter, prologue,
                    int_compare_constant(lowering, LLVMIntULT,
                                         variable_get(lowering, cp_async->stage),
-                                        loop->load_groups.items[0]->buffer->stages - 1));
-    cp_async_issue(lowering, cp_async);
+                                        loop->stages - 1));
+    issue(lowering, cp_async);
     emit_loop_end(emitter, prologue, NULL);
-    return cp_async;
+}
+
+void cp_async_wait(Lowering *lowering, const Step *step) {
+    const LoopPlan *loop = step->loop;
+    MlirValue variable = lowering->cp_async[loop->index]->read_stage;
+    ptx_statement(lowering,
+                  arena_format(lowering->arena, "cp.async.wait_group %d;", loop->stages - 2));
+    if (lowering->plan->has_wgmma)
+        ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+    consumer_barrier(lowering);
+    MlirValue stage = variable_get(lowering, variable);
+    variable_set(lowering, variable, pipeline_next_stage(lowering, stage, loop->stages));
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const LoadGroup *group = loop->load_groups.items[i];
+        lowering->load_groups[group->index].stage.address = stage_address(lowering, group, stage);
+    }
+}
+
+// After a wgmma that stays in flight, all threads must first have waited for the one before.
+void cp_async_refill(Lowering *lowering, const Step *step) {
+    if (step->loop->in_flight_dot)
+        consumer_barrier(lowering);
+    issue(lowering, lowering->cp_async[step->loop->index]);
+}
+
+void cp_async_drain(Lowering *lowering, const Step *step) {
+    ptx_statement(lowering, "cp.async.wait_group 0;");
+    for (int i = 0; i < step->loop->load_groups.count; i++)
+        shared_free(lowering, lowering->load_groups[step->loop->load_groups.items[i]->index].span);
 }

@@ -98,6 +98,19 @@ static Tile *aligned_load(Lowering *lowering, const IrOp *op, const Layout *layo
     return once ? tile_convert(lowering, tile, layout) : tile;
 }
 
+void global_read_element(Lowering *lowering, Tile *tile, uint32_t index) {
+    const IrOp *op = tile->value->op;
+    bool is_masked = ir_memory_mask(op);
+    const LinearMap one = {0};
+    MlirValue words[MAX_WORDS], others[MAX_WORDS];
+    if (is_masked)
+        words_from_tile(lowering, tile->operands[2], index, &one, others);
+    MlirValue guard = is_masked ? tile_get(lowering, tile->operands[1], index) : (MlirValue){0};
+    global_read(lowering, op, stored_bytes(tile->type), tile_get(lowering, tile->operands[0], index),
+                guard, is_masked ? others : NULL, words);
+    words_to_tile(lowering, words, tile, index, &one);
+}
+
 void gpu_lower_load(Lowering *lowering, const IrOp *op) {
     const IrValue *result = op->results[0];
     Layout layout = memory_layout(lowering->plan, op, &plan_of(lowering->plan, result)->layout);
@@ -127,10 +140,6 @@ static void aligned_store(Lowering *lowering, const IrOp *op, Tile *tile, const 
 }
 
 void gpu_lower_store(Lowering *lowering, const IrOp *op) {
-    if (lowering->plan->tma_store && lowering->plan->tma_store->op == op) {
-        tma_store(lowering, lowering->plan->tma_store);
-        return;
-    }
     Layout layout = writing_layout(lowering->plan, op);
     Tile *tile = tile_of(lowering, op->operands[1], &layout);
     Rows rows;

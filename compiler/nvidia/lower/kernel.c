@@ -93,7 +93,8 @@ static void find_thread(Lowering *lowering) {
 
 static void lower_program(Lowering *lowering) {
     scope_open(lowering);
-    gpu_lower_block(lowering, lowering->plan->function->body);
+    const ScheduledKernel *kernel = lowering->kernel;
+    gpu_lower_steps(lowering, lowering->is_producer ? &kernel->producer : &kernel->consumers);
     wgmma_wait_groups(lowering, 0);
     scope_close(lowering);
 }
@@ -137,37 +138,37 @@ static void set_registers(Lowering *lowering, const char *direction, int count) 
 
 static void lower_producer(Lowering *lowering) {
     const Plan *plan = lowering->plan;
-    Emitter *emitter = lowering->emitter;
     Lowering producer = *lowering;
     producer.is_producer = true;
     producer.bindings = bindings_copy(lowering);
     set_registers(&producer, "dec", plan->producer_registers);
-    EmitBranch *first_warp =
-        emit_if(emitter, int_compare_constant(lowering, LLVMIntEQ, lowering->warp_thread,
-                                              1 << plan->thread_bits));
-    EmitBranch *one_lane = emit_if(emitter, elect_lane(&producer));
+    Leader leader = producer_begin_leader(&producer);
     for (int i = 0; i < plan->tensor_maps.count; i++) {
         Ptx ptx = {.lowering = &producer};
         ptx_finish(&ptx, NULL, "prefetch.tensormap [%s];",
                    ptx_input(&ptx, lowering->tensor_maps[i]));
     }
+    if (plan->producer_copies)
+        producer_end_leader(&producer, leader);
     lower_programs(&producer);
-    emit_end_if(emitter, one_lane, NULL, 0, NULL);
-    emit_end_if(emitter, first_warp, NULL, 0, NULL);
+    if (plan->producer_copies)
+        ptx_statement(&producer, "cp.async.wait_all;");
+    else
+        producer_end_leader(&producer, leader);
 }
 
 static void lower_warp_specialised(Lowering *lowering) {
     const Plan *plan = lowering->plan;
-    tma_pipeline_create(lowering);
+    mbarriers_create(lowering);
     EmitBranch *roles =
         emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntUGE, lowering->warp_thread,
                                                         1 << plan->thread_bits));
     lower_producer(lowering);
     emit_else(lowering->emitter, roles, NULL, 0);
     set_registers(lowering, "inc", plan->consumer_registers);
-
+    turns_begin(lowering);
     lower_programs(lowering);
-
+    turns_end(lowering);
     if (plan->tma_store)
         ptx_statement(lowering, "cp.async.bulk.wait_group.read 0;");
     // A block's mbarriers must outlast the peer's last arrival at them. The producer's threads
@@ -178,9 +179,13 @@ static void lower_warp_specialised(Lowering *lowering) {
         emit_end_if(lowering->emitter, roles, NULL, 0, NULL);
 }
 
-bool gpu_lower_kernel(const Plan *plan, Emitter *emitter, const char *name, int *shared_bytes,
-                      Error *error) {
+bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const char *name,
+                      int *shared_bytes, Error *error) {
+    const Plan *plan = kernel->plan;
     Lowering lowering = {.arena = plan->arena,
+                         .kernel = kernel,
+                         .load_groups = ARENA_ARRAY(plan->arena, LoadGroupState, plan->load_group_count),
+                         .cp_async = ARENA_ARRAY(plan->arena, struct CpAsyncLoop *, plan->loops.count),
                          .plan = plan,
                          .emitter = emitter,
                          .error = error,

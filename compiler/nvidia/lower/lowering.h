@@ -1,4 +1,4 @@
-// Turns planned tile IR into the scalar code of one thread.
+// Turns the scheduled IR into the scalar code of one thread.
 //
 // A tile is an array of SSA values in the compiler, asked for by layout and then by element. Lazy
 // values compute an element when it is first asked for, so a vector access costs one address and
@@ -6,10 +6,10 @@
 #pragma once
 
 #include "compiler/mlir/emitter.h"
-#include "compiler/nvidia/plan/plan.h"
+#include "compiler/nvidia/schedule/schedule.h"
 
 // The hardware's named barriers. Number 0 is for all threads.
-enum { BARRIER_CONSUMERS = 1, BARRIER_WARPGROUPS = 2 };
+enum { BARRIER_CONSUMERS = 1, BARRIER_WARPGROUPS = 2, BARRIER_TURNS = 6 };
 
 // A region of emitted code. What was computed in it is usable until it closes.
 typedef struct Scope {
@@ -45,17 +45,18 @@ typedef struct Tile {
 } Tile;
 
 typedef struct {
+    int begin;
+    int end;
+} Span;
+
+typedef struct {
     MlirValue scalar;
     Tile *home;
     Tile *copies;  // in other layouts
     uint32_t dead; // index bits that the value does not depend on
     SharedTile shared;
+    Span span; // of that copy, unless it is a pipeline stage
 } Binding;
-
-typedef struct {
-    int begin;
-    int end;
-} Span;
 
 typedef struct {
     const IrOp *op;
@@ -68,11 +69,6 @@ typedef struct {
     int freed;
     int accesses;
 } LastBarrier;
-
-typedef struct {
-    const IrValue *value;
-    Span span;
-} Staged;
 
 // Releases a pipeline stage to the producer, unless `mbarrier` is zero.
 typedef struct {
@@ -94,9 +90,26 @@ typedef struct {
     MlirValue parity;
 } StageBufferState;
 
+// The stage that a load group has in this iteration.
+typedef struct {
+    MlirValue number;
+    MlirValue address;
+    MlirValue full; // mbarriers, with a producer
+    MlirValue empty;
+    MlirValue parity;
+} PipelineStage;
+
+typedef struct {
+    PipelineStage stage;
+    MlirValue held; // a variable: the empty mbarrier of the stage that a wgmma still reads, or zero
+    Span span;      // of all its stages, without a producer
+} LoadGroupState;
+
 typedef struct Lowering {
     Arena *arena;
+    const ScheduledKernel *kernel;
     const Plan *plan;
+    Step *step; // being lowered
     Emitter *emitter;
     Error *error;
     bool failed;
@@ -118,26 +131,32 @@ typedef struct Lowering {
     LIST(Span) freed;
     LIST(GlobalAccess) accesses;
     LastBarrier last_barrier;
-    LIST(Staged) staged;
 
     StageBufferState *stage_buffers;
-    MlirValue epilogue_buffer; // for the plan's TMA store
+    LoadGroupState *load_groups;
+    struct CpAsyncLoop **cp_async; // by loop
+    MlirValue epilogue_buffer;     // for the plan's TMA store
+    int meeting_mbarrier;          // its offset
+    MlirValue meeting_parity;      // a variable
+    bool has_turn;
 
     LIST(WgmmaGroup) wgmma_groups;
-    struct Pipeline *pipeline; // of the loop being emitted
 } Lowering;
 
 // kernel.c
-MUST_CHECK bool gpu_lower_kernel(const Plan *plan, Emitter *emitter, const char *name,
+MUST_CHECK bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const char *name,
                                  int *shared_bytes, Error *error);
 
 // Binds the program ids, given the program's place in the grid.
 void select_program(Lowering *lowering, MlirValue number);
 
 // control.c
-// Lowers all but the block's yield.
+void gpu_lower_steps(Lowering *lowering, const Steps *steps);
+// Lowers all but the yield of a block that has no steps: that of a reduction or a scan.
 void gpu_lower_block(Lowering *lowering, const IrBlock *block);
-void gpu_lower_op(Lowering *lowering, const IrOp *op);
+void gpu_lower_op(Lowering *lowering, const IrOp *op); // not a loop or a branch
+// Records, on the step, something that the schedule did not ask for.
+void lowering_note(const Lowering *lowering, const char *text);
 void lowering_refuse(Lowering *lowering, const IrOp *op, ErrorKind kind, const char *why);
 // Whether a for loop runs with its index as now bound.
 MlirValue loop_continues(const Lowering *lowering, const IrOp *loop);
@@ -149,6 +168,7 @@ Binding *bindings_copy(const Lowering *lowering); // for lowering the same opera
 Tile *tile_create(Lowering *lowering, IrType type, const Layout *layout);
 // `index` has only the layout's register bits; the thread supplies the rest.
 MlirValue tile_get(Lowering *lowering, Tile *tile, uint32_t index);
+void tile_hold(Lowering *lowering, Tile *tile); // computes every element now
 MlirValue *tile_slot(const Tile *tile, uint32_t index);
 Tile *tile_of(Lowering *lowering, const IrValue *value, const Layout *layout);
 MlirValue scalar_of(const Lowering *lowering, const IrValue *value);
@@ -160,8 +180,13 @@ Layout layout_of(const Lowering *lowering, const IrValue *value);
 void value_define(Lowering *lowering, const IrValue *value, Tile *tile);
 void value_define_scalar(Lowering *lowering, const IrValue *value, MlirValue scalar);
 void gpu_lower_computed(Lowering *lowering, const IrOp *op);
-// Converts now, outside `loop`, whatever its body would otherwise convert in every iteration.
-void hoist_conversions(Lowering *lowering, const IrOp *loop);
+
+// hoist.c
+// Does now, outside a loop, the conversions, divisions and loads that its body would otherwise repeat.
+void hoist_invariants(Lowering *lowering, const IrOp *loop, const Steps *body);
+void hoist_copies(Lowering *lowering, const LoopPlan *loop); // for a loop without a producer
+// Issues the loads that the producer needs for the addresses of a stage.
+void hoist_address_loads(Lowering *lowering, const LoadGroup *group);
 
 // arithmetic.c
 MlirValue gpu_lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands);
@@ -232,6 +257,8 @@ void global_read(Lowering *lowering, const IrOp *op, int bytes, MlirValue addres
                  const MlirValue *others, MlirValue *words);
 void global_write(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
                   const MlirValue *words);
+// One element of a tile that the producer loads for itself.
+void global_read_element(Lowering *lowering, Tile *tile, uint32_t index);
 void gpu_lower_load(Lowering *lowering, const IrOp *op);
 void gpu_lower_store(Lowering *lowering, const IrOp *op);
 
@@ -276,29 +303,46 @@ void gpu_lower_wgmma(Lowering *lowering, const IrOp *op);
 void wgmma_wait_groups(Lowering *lowering, int kept);
 void wgmma_wait_for(Lowering *lowering, const Tile *tile);
 
-// pipeline.c: what the consumers of a pipelined loop do at each point
-typedef struct Pipeline Pipeline;
-Pipeline *pipeline_begin(Lowering *lowering, const LoopPlan *loop);
-void pipeline_begin_iteration(Lowering *lowering, Pipeline *pipeline);
-void pipeline_load(Lowering *lowering, const IrOp *op);
-void pipeline_after_op(Lowering *lowering, const IrOp *op);
-void pipeline_end_iteration(Lowering *lowering, Pipeline *pipeline);
-void pipeline_end(Lowering *lowering, Pipeline *pipeline);
+// pipeline.c: what the consumers do with a producer's stages, and with each other
+void pipeline_begin(Lowering *lowering, const LoopPlan *loop);
+void pipeline_wait(Lowering *lowering, const Step *step);
+void pipeline_read(Lowering *lowering, const Step *step);
+void pipeline_release(Lowering *lowering, const Step *step);
 // The wgmma group that the previous iteration left in flight, which writes `result`.
-void pipeline_resume_wgmma(Lowering *lowering, Pipeline *pipeline, Tile *result);
+void pipeline_resume_wgmma(Lowering *lowering, const LoopPlan *loop, Tile *result);
+void turns_begin(Lowering *lowering);
+void turn_take(Lowering *lowering);
+void turn_pass(Lowering *lowering); // if this warpgroup has it
+void turns_end(Lowering *lowering);
 
 // cp_async.c: stages that every thread fills with cp.async
-typedef struct CpAsyncLoop CpAsyncLoop;
-CpAsyncLoop *cp_async_begin(Lowering *lowering, const LoopPlan *loop, const Span *stage_buffers);
-void cp_async_issue(Lowering *lowering, CpAsyncLoop *cp_async);
+void cp_async_fill(Lowering *lowering, const Step *step);
+void cp_async_wait(Lowering *lowering, const Step *step);
+void cp_async_refill(Lowering *lowering, const Step *step);
+void cp_async_drain(Lowering *lowering, const Step *step);
+void cp_async_tile(Lowering *lowering, const PipelinedLoad *load, const Layout *layout,
+                   MlirValue stage_address);
 
-// tma_pipeline.c: stages that the producer warp fills by TMA
-void tma_pipeline_create(Lowering *lowering);
-// Waits until the next stage is full, and returns its address and the mbarrier that releases it.
-MlirValue tma_consumer_wait(Lowering *lowering, const LoadGroup *group, MlirValue *empty_mbarrier);
-void tma_consumer_release(Lowering *lowering, MlirValue empty_mbarrier);
-void tma_producer_fill(Lowering *lowering, const LoadGroup *group);
-void tma_pipeline_after_op(Lowering *lowering, const IrOp *op);
+// mbarriers.c
+void mbarriers_create(Lowering *lowering); // with the producer's stages
+// Moves on to the group's next stage.
+const PipelineStage *stage_take(Lowering *lowering, const LoadGroup *group);
+void mbarrier_wait(Lowering *lowering, MlirValue mbarrier, MlirValue parity);
+void stage_release(Lowering *lowering, MlirValue empty_mbarrier);
+void roles_meet(Lowering *lowering, const Step *step);
+
+// producer.c: how the producer fills a stage
+// Only one of the producer's threads runs what lies between these two.
+typedef struct {
+    EmitBranch *warp;
+    EmitBranch *lane;
+} Leader;
+Leader producer_begin_leader(Lowering *lowering);
+void producer_end_leader(Lowering *lowering, Leader leader);
+void producer_acquire(Lowering *lowering, const Step *step);
+void producer_tma_load(Lowering *lowering, const Step *step);
+void producer_copy(Lowering *lowering, const Step *step);
+void producer_commit(Lowering *lowering, const Step *step);
 
 // multicast.c: clusters of two blocks
 void cluster_barrier(Lowering *lowering); // for all threads of both
@@ -320,5 +364,6 @@ enum { TMA_COORDINATES = 4 };
 MlirValue tma_coordinates(Lowering *lowering, const IrOp *op, const TmaTile *tma, MlirValue index,
                           MlirValue coordinates[TMA_COORDINATES]);
 MlirValue tma_tile_is_unmasked(Lowering *lowering, const TmaTile *tma); // nothing is masked off
+MlirValue tma_guards_hold(Lowering *lowering, const TmaTile *tma);      // null if there are none
 uint32_t tma_panel_bits(const SharedLayout *shared); // the index bits that number the panels
 void tma_store(Lowering *lowering, const TmaStore *store);

@@ -12,7 +12,8 @@ enum { SMALL_BUFFER_BYTES = 2048, LARGEST_TEMPORARY_BYTES = 32768 };
 
 void consumer_barrier(Lowering *lowering) {
     int threads = 1 << lowering->plan->thread_bits;
-
+    turn_pass(lowering); // or the other warpgroup would never come
+    lowering_note(lowering, "barrier");
     if (threads == WARP_THREADS)
         warp_barrier(lowering);
     else if (lowering->plan->has_producer)

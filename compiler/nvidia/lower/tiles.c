@@ -54,6 +54,8 @@ static void compute_element(Lowering *lowering, Tile *tile, uint32_t index) {
     uint32_t pair = tile->layout.pair & tile->layout.registers;
     if (is_view(op->code)) {
         *tile_slot(tile, index) = view_element(lowering, tile, index);
+    } else if (op->code == IR_LOAD) {
+        global_read_element(lowering, tile, index);
     } else if (!pair || !gpu_lower_pair(lowering, tile, index & ~pair, index | pair)) {
         MlirValue operands[COUNT_OF(tile->operands)];
         for (int i = 0; i < op->operand_count; i++)
@@ -76,6 +78,12 @@ MlirValue tile_get(Lowering *lowering, Tile *tile, uint32_t index) {
     else
         compute_element(lowering, tile, index);
     return *slot;
+}
+
+void tile_hold(Lowering *lowering, Tile *tile) {
+    FOR_EACH_SUBSET (index, tile->layout.registers)
+        tile_get(lowering, tile, index);
+    tile->source = TILE_HELD;
 }
 
 // The index bits that `value` consists of: all of a range, or the low bits of an aligned run that
@@ -137,12 +145,14 @@ Tile *tile_of(Lowering *lowering, const IrValue *value, const Layout *layout) {
         return tile;
     }
     Layout wanted = layout_restrict(layout, ~binding->dead);
+    if (lowering->is_producer && value->op->code == IR_LOAD)
+        wanted = layout_restrict(&wanted, memory_shape(lowering->plan, value->op).live);
     if (binding->home && layout_provides(&binding->home->layout, &wanted))
         return binding->home;
     Tile *tile = find_copy(lowering, binding, &wanted);
     if (tile)
         return tile;
-    if (plan_of(lowering->plan, value)->lazy)
+    if (plan_of(lowering->plan, value)->lazy || lowering->is_producer)
         tile = computed_tile(lowering, value, &wanted);
     else if (binding->shared.layout)
         tile = shared_reader(lowering, binding->shared, value->type, &wanted);
@@ -180,11 +190,8 @@ void value_define(Lowering *lowering, const IrValue *value, Tile *tile) {
     *binding = (Binding){.home = tile, .dead = dead};
     if (value->type.rank == 0)
         binding->scalar = tile_get(lowering, tile, 0);
-    if (planned->shared) {
-        Staged staged = {.value = value};
-        binding->shared = shared_stage(lowering, value, planned->shared, &staged.span);
-        LIST_PUSH(lowering->arena, &lowering->staged, staged);
-    }
+    if (planned->shared)
+        binding->shared = shared_stage(lowering, value, planned->shared, &binding->span);
 }
 
 void gpu_lower_computed(Lowering *lowering, const IrOp *op) {
@@ -200,29 +207,8 @@ void gpu_lower_computed(Lowering *lowering, const IrOp *op) {
         if (planned->lazy)
             continue;
         Tile *tile = computed_tile(lowering, op->results[i], &planned->layout);
-        if (!planned->deferred) {
-            FOR_EACH_SUBSET (index, tile->layout.registers)
-                tile_get(lowering, tile, index);
-            tile->source = TILE_HELD;
-        }
+        if (!planned->deferred)
+            tile_hold(lowering, tile);
         value_define(lowering, op->results[i], tile);
-    }
-}
-
-static void hoist(Lowering *lowering, const IrOp *loop, const IrValue *value,
-                  const Layout *layout) {
-    if (value->type.rank > 0 && !ir_is_inside(value, loop))
-        tile_of(lowering, value, layout);
-}
-
-void hoist_conversions(Lowering *lowering, const IrOp *loop) {
-    IR_WALK (op, loop->blocks[loop->block_count - 1]) {
-        const ValuePlan *result = op->result_count ? plan_of(lowering->plan, op->results[0]) : NULL;
-        if (op->code == IR_DOT && result->dot->left.in_registers)
-            hoist(lowering, loop, result->dot->left.value, &result->dot->left.layout);
-        if (op->code == IR_DOT && result->dot->right.in_registers)
-            hoist(lowering, loop, result->dot->right.value, &result->dot->right.layout);
-        for (int i = 0; ir_is_elementwise(op->code) && !result->lazy && i < op->operand_count; i++)
-            hoist(lowering, loop, op->operands[i], &result->layout);
     }
 }

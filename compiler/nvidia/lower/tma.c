@@ -46,6 +46,20 @@ MlirValue tma_tile_is_unmasked(Lowering *lowering, const TmaTile *tma) {
                                 0);
 }
 
+MlirValue tma_guards_hold(Lowering *lowering, const TmaTile *tma) {
+    MlirValue all = {0};
+    for (int i = 0; i < tma->guards.count; i++) {
+        const Guard *guard = &tma->guards.items[i];
+        MlirValue low = guard->low ? origin_of(lowering, guard->low) : int_constant(lowering, 0);
+        all = predicate_and(
+            lowering, all,
+            emit_compare_integers(lowering->emitter, guard->inclusive ? LLVMIntSLE : LLVMIntSLT,
+                                  int_add_constant(lowering, int_widen(lowering, low), guard->span),
+                                  int_widen(lowering, origin_of(lowering, guard->high))));
+    }
+    return all;
+}
+
 static MlirValue coordinate(const Lowering *lowering, MlirValue index, uint32_t bits) {
     LinearMap scattered = linear_from_bits(bits);
     LinearMap gathered = linear_transpose(&scattered);
@@ -125,7 +139,8 @@ static void tma_store_boxes(Lowering *lowering, const TmaStore *store, MlirValue
 }
 
 // The warpgroup's first thread issues the TMA stores, and before the buffer is filled again, waits
-// until they have read it.
+// until they have read it. A store that repeats may hit the same place again, so it waits until the
+// previous one is written.
 void tma_store(Lowering *lowering, const TmaStore *store) {
     Tile *tile = tile_of(lowering, store->op->operands[1], &store->layout);
     Layout in_box = layout_restrict(&store->layout, store->shared.inner | store->shared.outer);
@@ -140,7 +155,8 @@ void tma_store(Lowering *lowering, const TmaStore *store) {
         lowering, LLVMIntEQ,
         int_op_constant(lowering, "llvm.and", lowering->thread, bits_below(WARPGROUP_BITS)), 0);
     FOR_EACH_SUBSET (round, store->rounds) {
-        ptx_statement(lowering, "cp.async.bulk.wait_group.read 0;");
+        ptx_statement(lowering, store->repeats && !round ? "cp.async.bulk.wait_group 0;"
+                                                         : "cp.async.bulk.wait_group.read 0;");
         warpgroup_barrier(lowering, warpgroup);
         FOR_EACH_SUBSET (box, store->boxes)
             shared_write(lowering,

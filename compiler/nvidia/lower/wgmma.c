@@ -34,7 +34,7 @@ typedef struct {
 
 static void release_all(Lowering *lowering, const WgmmaGroup *wgmma_group) {
     for (int i = 0; i < wgmma_group->releases.count; i++)
-        tma_consumer_release(lowering, wgmma_group->releases.items[i].mbarrier);
+        stage_release(lowering, wgmma_group->releases.items[i].mbarrier);
 }
 
 // Makes `values` operands of the statement, so that LLVM cannot move their uses across it.
@@ -50,6 +50,7 @@ void wgmma_wait_groups(Lowering *lowering, int kept) {
         return;
     ptx_statement(lowering,
                   arena_format(lowering->arena, "wgmma.wait_group.sync.aligned %d;", kept));
+    lowering_note(lowering, arena_format(lowering->arena, "wgmma_wait %d", kept));
     for (int i = 0; i < retired; i++) {
         Tile *result = lowering->wgmma_groups.items[i].result;
         if (result) {

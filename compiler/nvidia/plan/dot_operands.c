@@ -41,10 +41,10 @@ static bool outlasts_iteration(const Plan *plan, const IrOp *dot, const DotOpera
         return operand_root(operand->value)->op != NULL;
     if (!operand->root)
         return false;
-    const LoadGroup *group = plan_of(plan, operand->root)->load_group;
-    if (!group)
-        return block_of(operand->root) != dot->parent;
-    return block_of(operand->root) == dot->parent && group->last_use == dot;
+    const ValuePlan *root = plan_of(plan, operand->root);
+    return block_of(operand->root) != dot->parent ||
+           (root->pipelined_load && !root->pipelined_load->is_vector &&
+            root->load_group->last_use == dot);
 }
 
 // The loop's last dot can stay in flight if nothing but the next iteration reads its result.
@@ -52,7 +52,7 @@ static void find_running_dot(Plan *plan, LoopPlan *loop) {
     const IrBlock *body = loop->op->blocks[0];
     IrOp *last = NULL;
     for (IrOp *op = body->first; op; op = op->next)
-        if (op->code == IR_DOT || op->code == IR_IF)
+        if (op->code == IR_DOT || op->code == IR_IF || is_loop(op))
             last = op;
     if (!last || last->code != IR_DOT)
         return;

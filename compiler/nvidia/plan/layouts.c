@@ -47,7 +47,8 @@ static void assign(Spread *spread, const IrValue *value, const Layout *layout) {
 
 static void demand_once(Spread *spread, const IrValue *value, const Layout *layout) {
     if (!plan_of(spread->plan, value)->lazy) {
-        if (!plan_of(spread->plan, value)->pipelined_load)
+        const PipelinedLoad *load = plan_of(spread->plan, value)->pipelined_load;
+        if (!load || load->is_vector)
             assign(spread, value, layout);
         return;
     }

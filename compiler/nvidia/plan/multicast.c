@@ -47,6 +47,9 @@ static bool spread(const MulticastSearch *search, const IrOp *op) {
 static bool steers_producer(const Plan *plan, const IrOp *op) {
     if (op->code == IR_FOR)
         return plan_of(plan, op->blocks[0]->arguments[0])->in_producer;
+    if (op->code == IR_YIELD && op->parent->owner->code == IR_WHILE)
+        return op->parent == op->parent->owner->blocks[0] &&
+               plan_of(plan, op->operands[0])->in_producer;
     return op->code == IR_IF && plan_of(plan, op->operands[0])->in_producer;
 }
 
@@ -58,8 +61,11 @@ static bool runs_in_step(const MulticastSearch *search) {
             changed |= spread(search, op);
     }
     IR_WALK (op, body)
-        TRY(!steers_producer(search->plan, op) ||
-            !any_varies(search, op->operands, op->code == IR_FOR ? 3 : 1));
+        if (steers_producer(search->plan, op) &&
+            any_varies(search, op->operands, op->code == IR_FOR ? 3 : 1))
+            return plan_remark(search->plan, NULL,
+                               "not paired: programs may take different paths at line %d",
+                               op->location.line);
     return true;
 }
 
@@ -82,7 +88,7 @@ static bool find_keys(const MulticastSearch *search, PipelinedLoad *load, const 
     search->seen[value->id] = true;
     const IrOp *op = value->op ? value->op : value->block->owner;
     if (op->block_count) {
-        Slot slot = rewrite_slot(op, value->index - !value->op);
+        Slot slot = rewrite_slot(op, value->index - (op->code == IR_FOR && !value->op));
         return find_keys(search, load, *slot.sources[0]) &&
                find_keys(search, load, *slot.sources[1]);
     }
@@ -111,7 +117,7 @@ void plan_multicast(Plan *plan) {
         return;
     IR_WALK (op, plan->function->body) {
         const ValuePlan *value = op->code == IR_LOAD ? plan_of(plan, op->results[0]) : NULL;
-        if (value && value->pipelined_load && value->load_group->has_producer &&
+        if (value && value->pipelined_load && value->pipelined_load->by_tma &&
             may_multicast(&search, value->pipelined_load)) {
             value->pipelined_load->may_multicast = true;
             plan->is_paired = true;

@@ -2,11 +2,14 @@
 // registers.
 #include "compiler/nvidia/plan/plan.h"
 
+#include <stdlib.h>
+
 enum {
     REGISTERS_PER_SCHEDULER = 512, // for each lane; an SM has four schedulers
     MAX_REGISTERS = 240,
     MIN_REGISTERS = 24,
-    PRODUCER_REGISTERS = 40, // enough never to spill
+    PRODUCER_REGISTERS = 40, // enough never to spill, without addresses of rows to keep
+    MAX_PRODUCER_REGISTERS = 104,
     REGISTERS_FOR_SCALARS = 30,
     RESERVED_SHARED_PER_BLOCK = 1024, // by the CUDA driver
     MAX_BLOCKS_PER_SM = 4,
@@ -14,7 +17,8 @@ enum {
 
 static int registers_of(const Plan *plan, const IrValue *value) {
     const ValuePlan *planned = plan_of(plan, value);
-    if (planned->lazy || planned->deferred || planned->shared || value->type.rank == 0)
+    if (planned->lazy || planned->deferred || planned->shared || planned->only_for_producer ||
+        value->type.rank == 0)
         return 0;
     return (bits_span(planned->layout.registers) * stored_bytes(value->type) + 3) / 4;
 }
@@ -30,8 +34,7 @@ static int fragment_registers(const Plan *plan, const IrOp *op) {
 
 // A wgmma that stays in flight holds its fragments all through the next iteration.
 static int in_flight_registers(const Plan *plan, const IrOp *op) {
-    const LoopPlan *loop =
-        op->code == IR_FOR ? plan_of(plan, op->blocks[0]->arguments[0])->loop : NULL;
+    const LoopPlan *loop = loop_plan_of(plan, op);
     bool continues = loop && loop->in_flight_dot && !loop->in_flight_dot->operands[2]->op;
     return loop && loop->in_flight_dot && !continues ? fragment_registers(plan, loop->in_flight_dot)
                                                      : 0;
@@ -85,22 +88,44 @@ static int registers_for(int warps) {
     return registers < MAX_REGISTERS ? registers : MAX_REGISTERS;
 }
 
-// Returns the registers of a consumer thread. One extra warp is the cheaper producer. A whole
-// warpgroup can give its registers to the consumers by setmaxnreg, which is worth it when they are
-// `needed`.
+// A thread that copies rows keeps the address of each.
+static int producer_needs(const Plan *plan) {
+    int most = 0;
+    for (int i = 0; plan->producer_copies && i < plan->loops.count; i++) {
+        const LoopPlan *loop = plan->loops.items[i];
+        int rows = 0;
+        for (int j = 0; loop->has_producer && j < loop->load_groups.count; j++) {
+            const LoadGroup *group = loop->load_groups.items[j];
+            for (int k = 0; k < group->loads.count; k++) {
+                const PipelinedLoad *load = group->loads.items[k];
+                Layout layout = copy_layout(plan, load, WARPGROUP_BITS);
+                rows += load->by_tma ? 0 : bits_span(layout.registers & load->shared.outer);
+            }
+        }
+        most = rows > most ? rows : most;
+    }
+    int registers = PRODUCER_REGISTERS + (2 * most + 7) / 8 * 8;
+    return registers < MAX_PRODUCER_REGISTERS ? registers : MAX_PRODUCER_REGISTERS;
+}
+
+// Returns the registers of a consumer thread. One extra warp is the cheaper producer, if it copies
+// no rows. A whole warpgroup can give its registers to the consumers by setmaxnreg, which is worth
+// it when they are `needed`.
 static int divide_registers(Plan *plan, int blocks_per_sm, int needed) {
     int warps = 1 << (plan->thread_bits - LANE_BITS);
-    plan->threads = (warps + 1) * WARP_THREADS;
-    plan->entry_registers = registers_for(blocks_per_sm * (warps + 1));
+    int producer_warps = plan->producer_copies ? 4 : 1;
+    plan->threads = (warps + producer_warps) * WARP_THREADS;
+    plan->entry_registers = registers_for(blocks_per_sm * (warps + producer_warps));
     plan->producer_registers = plan->consumer_registers = 0;
     if (plan->entry_registers >= needed || warps < 4 ||
         !target_has(plan->target, FEATURE_SETMAXNREG))
         return plan->entry_registers;
     int groups = warps / 4;
     int entry = registers_for(blocks_per_sm * (warps + 4));
-    int consumer = (entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8;
-    if (consumer < needed)
-        consumer = (entry * (groups + 1) - MIN_REGISTERS) / groups / 8 * 8;
+    int producer = producer_needs(plan);
+    int consumer = (entry * (groups + 1) - producer) / groups / 8 * 8;
+    if (consumer < needed && (!plan->producer_copies || getenv("X_SQUEEZE")))
+        consumer = (entry * (groups + 1) - producer + PRODUCER_REGISTERS - MIN_REGISTERS) / groups / 8 * 8;
     consumer = consumer < MAX_REGISTERS ? consumer : MAX_REGISTERS;
     if (consumer <= plan->entry_registers)
         return plan->entry_registers;

@@ -1,14 +1,14 @@
-// Software pipelining: finds the loads that a loop can prefetch, and gives them stages in shared
-// memory.
+// Software pipelining: finds the loads that a loop can prefetch, and who fetches each of them.
 #include "compiler/nvidia/plan/plan.h"
 
-enum { MIN_CP_ASYNC_BYTES = 4, WGMMA_ROWS = 64 };
+enum { MIN_CP_ASYNC_BYTES = 4, WGMMA_ROWS = 64, LARGEST_VECTOR_BYTES = 2048 };
 
-static bool is_innermost(const IrOp *loop) {
-    IR_WALK (op, loop->blocks[0])
-        if (op->code == IR_FOR || op->code == IR_WHILE || op->code == IR_BARRIER)
-            return false;
-    return true;
+const LoopPlan *loop_plan_of(const Plan *plan, const IrOp *op) {
+    return op->code == IR_FOR ? plan_of(plan, op->blocks[0]->arguments[0])->loop : NULL;
+}
+
+bool is_copied(const PipelinedLoad *load) {
+    return !load->by_tma || load->tma.guards.count;
 }
 
 static bool is_loop_invariant_memory(const Plan *plan, const IrOp *loop, const IrOp *load) {
@@ -53,11 +53,19 @@ static bool *new_marks(const Plan *plan) {
 // cp.async fills with zero, and moves at least four bytes.
 static bool can_prefetch(const Plan *plan, const IrOp *loop, const IrOp *load) {
     MemoryShape shape = memory_shape(plan, load);
-    IrType type = load->results[0]->type;
-    return type.rank > 0 && shape.width * shape.element_bytes >= MIN_CP_ASYNC_BYTES &&
-           (!ir_memory_mask(load) || is_zero(load->operands[2])) &&
-           is_loop_invariant_memory(plan, loop, load) &&
-           mark_address(plan, loop, load, new_marks(plan));
+    if (load->results[0]->type.rank == 0)
+        return false;
+    if (shape.width * shape.element_bytes < MIN_CP_ASYNC_BYTES)
+        return plan_remark(plan, load, "not prefetched: it is narrower than %d bytes",
+                           MIN_CP_ASYNC_BYTES);
+    if (ir_memory_mask(load) && !is_zero(load->operands[2]))
+        return plan_remark(plan, load, "not prefetched: its `other` is not zero");
+    if (!is_loop_invariant_memory(plan, loop, load))
+        return plan_remark(plan, load, "not prefetched: the loop also writes this tensor");
+    return mark_address(plan, loop, load, new_marks(plan)) ||
+           plan_remark(plan, load,
+                       "not prefetched: its address depends on a carried tile, a dot, a branch or "
+                       "memory that the loop writes");
 }
 
 static void mark_feeding(IrOp **feeds, const IrValue *value, IrOp *dot) {
@@ -71,12 +79,6 @@ static void mark_feeding(IrOp **feeds, const IrValue *value, IrOp *dot) {
         mark_feeding(feeds, op->operands[i], dot);
 }
 
-static bool comes_before(const IrOp *first, const IrOp *second) {
-    while (first && first != second)
-        first = first->next;
-    return first != NULL;
-}
-
 static LoadGroup *group_for(Plan *plan, LoopPlan *loop, IrOp *dot) {
     for (int i = 0; i < loop->load_groups.count; i++)
         if (loop->load_groups.items[i]->dot == dot)
@@ -87,15 +89,18 @@ static LoadGroup *group_for(Plan *plan, LoopPlan *loop, IrOp *dot) {
     return group;
 }
 
-static void add_load(Plan *plan, LoadGroup *group, IrOp *op) {
-    ValuePlan *value = plan_of(plan, op->results[0]);
-    PipelinedLoad *load = ARENA_NEW(plan->arena, PipelinedLoad);
-    *load = (PipelinedLoad){.op = op, .shared = memory_panels(plan, op)};
+static PipelinedLoad *load_create(const Plan *plan, IrOp *op) {
+    PipelinedLoad load = {.op = op, .shared = memory_panels(plan, op)};
+    return arena_copy(plan->arena, &load, sizeof load);
+}
+
+static void add_load(Plan *plan, LoadGroup *group, PipelinedLoad *load) {
+    ValuePlan *value = plan_of(plan, load->op->results[0]);
     value->pipelined_load = load;
     value->load_group = group;
-    value->shared = &load->shared;
+    value->shared = load->is_vector ? NULL : &load->shared;
     LIST_PUSH(plan->arena, &group->loads, load);
-    IrOp *last_use = value->last_use ? value->last_use : op;
+    IrOp *last_use = value->last_use && !load->is_vector ? value->last_use : load->op;
     if (!group->last_use || comes_before(group->last_use, last_use))
         group->last_use = last_use;
 }
@@ -123,94 +128,11 @@ static void find_loads(Plan *plan, LoopPlan *loop) {
         if (prefetch_ops)
             LIST_PUSH(plan->arena, &loop->prefetch_ops, op);
         else if (op->code == IR_LOAD && chosen[op->results[0]->id])
-            add_load(plan, group_for(plan, loop, feeds[op->results[0]->id]), op);
+            add_load(plan, group_for(plan, loop, feeds[op->results[0]->id]), load_create(plan, op));
     }
     for (int i = 1; i < body->argument_count; i++)
         if (addresses[body->arguments[i]->id])
             LIST_PUSH(plan->arena, &loop->prefetch_carried, i - 1);
-}
-
-static int round_up(int value, int alignment) {
-    return (value + alignment - 1) / alignment * alignment;
-}
-
-static int lay_out_stage(LoadGroup *group) {
-    int bytes = 0;
-    int widest = CHUNK_BYTES;
-    for (int i = 0; i < group->loads.count; i++) {
-        PipelinedLoad *load = group->loads.items[i];
-        int alignment = shared_alignment(&load->shared);
-        load->offset = round_up(bytes, alignment);
-        bytes = load->offset + load->shared.bytes;
-        widest = alignment > widest ? alignment : widest;
-    }
-    return round_up(bytes, widest);
-}
-
-static bool uses_buffer(const LoopPlan *loop, const StageBuffer *buffer) {
-    for (int i = 0; i < loop->load_groups.count; i++)
-        if (loop->load_groups.items[i]->buffer == buffer)
-            return true;
-    return false;
-}
-
-// A producer runs on from one loop into the next, so its buffers all exist at once.
-static StageBuffer *producer_buffer(Plan *plan, const LoopPlan *loop, StageBuffer wanted) {
-    for (int i = 0; i < plan->stage_buffers.count; i++) {
-        StageBuffer *buffer = plan->stage_buffers.items[i];
-        if (buffer->stages == wanted.stages && buffer->stage_bytes == wanted.stage_bytes &&
-            !uses_buffer(loop, buffer))
-            return buffer;
-    }
-    wanted.index = plan->stage_buffers.count;
-    StageBuffer *buffer = arena_copy(plan->arena, &wanted, sizeof wanted);
-    LIST_PUSH(plan->arena, &plan->stage_buffers, buffer);
-    return buffer;
-}
-
-static void assign_buffers(Plan *plan, LoopPlan *loop, int stages) {
-    int bytes = 0;
-    for (int i = 0; i < loop->load_groups.count; i++) {
-        LoadGroup *group = loop->load_groups.items[i];
-        StageBuffer buffer = {.stages = stages, .stage_bytes = lay_out_stage(group)};
-        group->buffer = loop->has_producer ? producer_buffer(plan, loop, buffer)
-                                           : arena_copy(plan->arena, &buffer, sizeof buffer);
-        group->buffer->last_use = ancestor_in(loop->op, plan->function->body);
-        group->has_producer = loop->has_producer;
-        bytes += stages * buffer.stage_bytes;
-    }
-    plan->pipeline_bytes = bytes > plan->pipeline_bytes ? bytes : plan->pipeline_bytes;
-}
-
-static bool find_tma_tiles(Plan *plan, LoopPlan *loop) {
-    int maps = plan->tensor_maps.count;
-    bool found = true;
-    for (int i = 0; i < loop->load_groups.count; i++) {
-        const LoadGroup *group = loop->load_groups.items[i];
-        for (int j = 0; found && j < group->loads.count; j++) {
-            PipelinedLoad *load = group->loads.items[j];
-            found = !(plan_of(plan, load->op->operands[0])->roots & plan->written_roots) &&
-                    plan_tma_tile(plan, load->op, load->shared.inner, load->shared.outer,
-                                  &load->shared, &load->tma);
-        }
-    }
-    found = found && plan_producer_slice(plan, loop);
-    plan->tensor_maps.count = found ? plan->tensor_maps.count : maps;
-    return found;
-}
-
-// Where Triton would not use wgmma, it keeps one of the stages in registers. A config that fits
-// there should fit here too, so such a loop can do with one stage less.
-static int stage_count(const Plan *plan, LoopPlan *loop, int stages) {
-    int bytes = 0;
-    for (int i = 0; i < loop->load_groups.count; i++) {
-        const IrOp *dot = loop->load_groups.items[i]->dot;
-        if (dot && plan_of(plan, dot->results[0])->dot->kind == DOT_WGMMA &&
-            dot->results[0]->type.shape[0] >= WGMMA_ROWS)
-            return stages;
-        bytes += lay_out_stage(loop->load_groups.items[i]);
-    }
-    return (int64_t)bytes * stages + STAGE_ALIGNMENT > plan->shared_limit ? stages - 1 : stages;
 }
 
 // Without wgmma, these are the dots that would have had it.
@@ -226,25 +148,125 @@ bool plan_prefers_producer(const Plan *plan) {
     return false;
 }
 
-void plan_pipelines(Plan *plan, Schedule schedule) {
-    bool allow_producer =
-        schedule == SCHEDULE_AUTOMATIC ? plan_prefers_producer(plan) : schedule != SCHEDULE_COPIES;
-    IR_WALK (op, plan->function->body) {
-        int stages = op->attributes.stages ? op->attributes.stages : plan->options->num_stages;
-        if (op->code != IR_FOR || stages < 2 || plan->options->plain || !is_innermost(op))
+static bool needs_warpgroup(const PipelinedLoad *load) {
+    bool often = !load->by_tma;
+    for (int i = 0; i < load->tma.guards.count; i++)
+        often |= load->tma.guards.items[i].fails_often;
+    return often;
+}
+
+// Gives the loads to the producer, each by TMA if it can be, or else none of them.
+static bool give_to_producer(Plan *plan, PipelinedLoad *const *loads, int count) {
+    int maps = plan->tensor_maps.count;
+    bool copies = false;
+    for (int i = 0; i < count; i++) {
+        PipelinedLoad *load = loads[i];
+        load->by_tma = plan_tma_tile(plan, load->op, load->shared.inner, load->shared.outer,
+                                     &load->shared, &load->tma);
+        copies |= needs_warpgroup(load);
+    }
+    bool given = copies && plan->thread_bits < WARPGROUP_BITS
+                     ? plan_remark(plan, loads[0]->op->parent->owner,
+                                   "no producer: one that copies rows needs num_warps of 4 or more")
+                     : plan_producer_slice(plan, loads, count);
+    plan->producer_copies |= given && copies;
+    plan->tensor_maps.count = given ? plan->tensor_maps.count : maps;
+    for (int i = 0; i < count; i++)
+        loads[i]->by_tma &= given;
+    return given;
+}
+
+static bool find_producer(Plan *plan, const LoopPlan *loop) {
+    LIST(PipelinedLoad *) loads = {0};
+    for (int i = 0; i < loop->load_groups.count; i++)
+        for (int j = 0; j < loop->load_groups.items[i]->loads.count; j++)
+            LIST_PUSH(plan->arena, &loads, loop->load_groups.items[i]->loads.items[j]);
+    return give_to_producer(plan, loads.items, loads.count);
+}
+
+// A vector travels in the first stage that is still in use where it is loaded.
+static void add_vectors(Plan *plan, LoopPlan *loop) {
+    for (IrOp *op = loop->op->blocks[0]->first; op; op = op->next) {
+        const ValuePlan *value = op->code == IR_LOAD ? plan_of(plan, op->results[0]) : NULL;
+        if (!value || value->pipelined_load || value->in_producer)
             continue;
-        LoopPlan *loop = ARENA_NEW(plan->arena, LoopPlan);
-        loop->op = op;
+        PipelinedLoad *load = load_create(plan, op);
+        load->is_vector = true;
+        if (load->shared.bytes > LARGEST_VECTOR_BYTES) {
+            plan_remark(plan, op, "not prefetched: it feeds no dot, and has over %d bytes",
+                        LARGEST_VECTOR_BYTES);
+            continue;
+        }
+        if (!can_prefetch(plan, loop->op, op) || !give_to_producer(plan, &load, 1))
+            continue;
+        int i = 0;
+        while (i + 1 < loop->load_groups.count &&
+               !comes_before(op, loop->load_groups.items[i]->last_use))
+            i++;
+        add_load(plan, loop->load_groups.items[i], load);
+        plan->has_extras = true;
+    }
+}
+
+static bool may_pipeline(const Plan *plan, const IrOp *loop, bool *is_outer) {
+    const IrOp *wait = first_wait(loop->blocks[0]);
+    if (wait)
+        return plan_remark(plan, loop, "not pipelined: line %d may wait for other programs",
+                           wait->location.line);
+    IR_WALK (op, loop->blocks[0]) {
+        if (op->code == IR_BARRIER)
+            return plan_remark(plan, loop, "not pipelined: line %d is a barrier", op->location.line);
+        *is_outer |= is_loop(op);
+    }
+    return !*is_outer || !plan->request.only_operands;
+}
+
+// Inner loops go first, as they matter most.
+static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer) {
+    for (IrOp *op = block->first; op; op = op->next) {
+        for (int i = 0; i < op->block_count; i++)
+            pipeline_block(plan, op->blocks[i], allow_producer);
+        LoopPlan found = {
+            .index = plan->loops.count,
+            .op = op,
+            .stages = op->attributes.stages ? op->attributes.stages : plan->options->num_stages};
+        bool is_outer = false;
+        if (op->code != IR_FOR || found.stages < 2 || !may_pipeline(plan, op, &is_outer))
+            continue;
+        LoopPlan *loop = arena_copy(plan->arena, &found, sizeof found);
         find_loads(plan, loop);
         if (!loop->load_groups.count)
             continue;
-        loop->has_producer = allow_producer && find_tma_tiles(plan, loop);
+        loop->has_producer = allow_producer && find_producer(plan, loop);
+        if (loop->has_producer && !plan->request.only_operands)
+            add_vectors(plan, loop);
+        for (int i = 0; i < loop->load_groups.count; i++) {
+            loop->load_groups.items[i]->index = plan->load_group_count++;
+            loop->load_groups.items[i]->has_producer = loop->has_producer;
+        }
         plan->has_producer |= loop->has_producer;
-        assign_buffers(plan, loop, stages > 2 ? stage_count(plan, loop, stages) : stages);
+        plan->has_extras |= is_outer;
         plan_of(plan, op->blocks[0]->arguments[0])->loop = loop;
         LIST_PUSH(plan->arena, &plan->loops, loop);
     }
-    plan->is_persistent = plan->has_producer && schedule >= SCHEDULE_PERSISTENT;
+}
+
+// A program that waits for another would wait for ever if its own block were to run that one later.
+static bool may_persist(const Plan *plan) {
+    const IrOp *wait = first_wait(plan->function->body);
+    return !wait || plan_remark(plan, NULL, "not persistent: line %d may wait for other programs",
+                                wait->location.line);
+}
+
+void plan_pipelines(Plan *plan) {
+    Schedule schedule = plan->request.schedule;
+    if (plan->options->plain)
+        return;
+    pipeline_block(plan, plan->function->body,
+                   schedule == SCHEDULE_AUTOMATIC ? plan_prefers_producer(plan)
+                                                  : schedule != SCHEDULE_COPIES);
+    plan_consumer_slice(plan);
+    plan->is_persistent = plan->has_producer && schedule >= SCHEDULE_PERSISTENT && may_persist(plan);
     if (plan->is_persistent && schedule == SCHEDULE_PAIRED &&
         target_has(plan->target, FEATURE_MULTICAST))
         plan_multicast(plan);

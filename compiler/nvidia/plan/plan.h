@@ -1,5 +1,5 @@
 // What the NVIDIA back end decides before it emits code: layouts, dot instructions, software
-// pipelines, TMA tiles and registers. Shared memory offsets, barriers and waits are left to lower/.
+// pipelines, TMA tiles and registers. schedule/ turns that into steps for each role of warps.
 //
 // The plan lives in side tables and leaves the IR alone. Lowering is right for any choice of
 // layouts, converting wherever two disagree; the plan only makes that rare.
@@ -46,6 +46,17 @@ typedef struct {
 // rest.
 enum { TMA_LOW_ADDRESS_BITS = 31 };
 
+// A run-time condition: `low < high`, or `<=`, all over a tile. It is tested at element 0, from
+// which `low - high` grows by at most `span`. A NULL `low` stands for zero.
+typedef struct {
+    IrValue *low;
+    IrValue *high;
+    bool inclusive;
+    int64_t span;
+    bool fails_often; // as at a tensor's edge, and not just for unusual arguments
+} Guard;
+typedef LIST(Guard) Guards;
+
 // A pointer tile that TMA (the tensor memory accelerator) can move: an origin and a row stride,
 // with its mask as upper bounds. One TMA instruction moves one box of it, as the tensor map says.
 typedef struct {
@@ -54,6 +65,7 @@ typedef struct {
     LaunchTerm row_stride; // in bytes
     LIST(Bound) bounds;
     LIST(IrValue *) conditions; // mask terms that are the same for the whole tile
+    Guards guards;              // it is such a tile only where these hold
     int tensor_map;
 } TmaTile;
 
@@ -65,6 +77,7 @@ typedef struct {
     SharedLayout shared; // of one box
     uint32_t boxes;      // the index bits that number the boxes of one round
     uint32_t rounds;
+    bool repeats; // within one program
     TmaTile tma;
 } TmaStore;
 
@@ -73,6 +86,9 @@ typedef struct {
     IrOp *op;
     SharedLayout shared;
     int offset; // within the stage
+    // It feeds no dot, but is small, as scales are. It goes to registers as soon as it arrives.
+    bool is_vector;
+    bool by_tma; // otherwise, and where a guard fails, it is copied by cp.async
     TmaTile tma;
     bool may_multicast; // to the cluster's other block, if these are the same in both:
     LIST(const IrValue *) keys;
@@ -86,11 +102,14 @@ typedef struct {
     int index;
     int stages;
     int stage_bytes;
-    IrOp *last_use; // in the function's body
+    int tile_bytes;  // of a stage, before its vectors
+    bool has_copies; // every thread of the producer fills it, and arrives
+    IrOp *last_use;  // in the function's body
 } StageBuffer;
 
 // The loads of one loop that share a stage, and so arrive and are released together.
 typedef struct {
+    int index; // in the kernel
     LIST(PipelinedLoad *) loads;
     StageBuffer *buffer;
     bool has_producer;
@@ -99,16 +118,20 @@ typedef struct {
 } LoadGroup;
 
 typedef struct {
+    int index;
     IrOp *op;
+    int stages;
     LIST(LoadGroup *) load_groups;
-    // A producer warp fills the stages by TMA. Otherwise every thread issues cp.async for a later
-    // iteration, after running `prefetch_ops` on its own copies of the carried values
-    // `prefetch_carried`.
+    // A producer fills the stages. Otherwise every thread issues cp.async for a later iteration,
+    // after running `prefetch_ops` on its own copies of the carried values `prefetch_carried`.
     bool has_producer;
     LIST(IrOp *) prefetch_ops;
     LIST(int) prefetch_carried;
     IrOp *in_flight_dot; // a wgmma that is not waited for when an iteration ends, or NULL
     int in_flight_index; // which carried value it yields
+    // The dots from the first to the last of these are issued by one warpgroup at a time.
+    IrOp *turn_first;
+    IrOp *turn_last;
 } LoopPlan;
 
 typedef enum { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
@@ -157,6 +180,7 @@ typedef struct {
     IrOp *last_use; // in the value's own block, counting uses through lazy values
     uint64_t roots; // the parameters that a pointer may come from, by index modulo 64
     bool in_producer;
+    bool only_for_producer;     // the consumers have no use for it
     bool for_peer;              // the producer also computes it for the cluster's other block
     const SharedLayout *shared; // a copy is kept in shared memory
     PipelinedLoad *pipelined_load;
@@ -165,11 +189,26 @@ typedef struct {
     LoopPlan *loop; // on a loop's index
 } ValuePlan;
 
+// Why an operation, or with NULL the kernel, did not get a faster form.
+typedef struct {
+    const IrOp *op;
+    const char *text;
+} Remark;
+typedef LIST(Remark) Remarks;
+
+// The most that a plan may use. Where registers or shared memory run out, less is asked for.
+typedef struct {
+    Schedule schedule;
+    bool only_operands; // prefetch no vectors, and nothing in a loop around a pipelined one
+} PlanRequest;
+
 typedef struct {
     Arena *arena;
     IrFunction *function;
     const Target *target;
     const BuildOptions *options;
+    PlanRequest request;
+    Remarks *remarks;
     const AxisFacts *facts;
     ValuePlan *values;
     int thread_bits; // log2 of the consumers' threads, which are all but the producer's
@@ -177,7 +216,11 @@ typedef struct {
     bool has_wgmma;
     bool has_fp8_mma;
     bool has_producer;
+    bool producer_copies; // so it is a whole warpgroup, and not one thread
+    bool has_extras;      // what `only_operands` would leave out
+    bool takes_turns;
     LIST(LoopPlan *) loops;
+    int load_group_count;
     LIST(StageBuffer *) stage_buffers;
     LIST(TensorMap) tensor_maps;
     bool is_persistent;
@@ -197,6 +240,10 @@ static inline ValuePlan *plan_of(const Plan *plan, const IrValue *value) {
     return &plan->values[value->id];
 }
 
+// Returns false, like `fail`.
+bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
 // Rewrites operations that the architecture lacks into ones that it has.
 void plan_legalise(IrFunction *function, const Target *target);
 
@@ -206,15 +253,27 @@ IrFunction *plan_overlap(const Plan *plan);
 // The steps, in order.
 void plan_values(Plan *plan);
 void plan_dots(Plan *plan);
-void plan_pipelines(Plan *plan, Schedule schedule);
+void plan_pipelines(Plan *plan);
+void plan_stages(Plan *plan);
 void plan_dot_operands(Plan *plan);
+void plan_turns(Plan *plan);
 void plan_layouts(Plan *plan);
 void plan_occupancy(Plan *plan);
 
 // Whether the dots are large enough for a producer to be the default.
 bool plan_prefers_producer(const Plan *plan);
-// Marks what the producer warp must compute for the loops that have one. False if it cannot.
-bool plan_producer_slice(Plan *plan, const LoopPlan *loop);
+// Marks what the producer must compute in order to fetch these loads. False if it cannot.
+bool plan_producer_slice(Plan *plan, PipelinedLoad *const *loads, int count);
+// Marks what the consumers need not compute, once every slice is known.
+void plan_consumer_slice(Plan *plan);
+// Whether `op` may be how a program learns that others have written something, or holds such an
+// operation. No later load may then run before it.
+bool waits_for_others(const IrOp *op);
+const IrOp *first_wait(const IrBlock *block); // or NULL
+const LoopPlan *loop_plan_of(const Plan *plan, const IrOp *op); // NULL unless it is pipelined
+bool is_copied(const PipelinedLoad *load);                      // by cp.async, at least sometimes
+// The layout in which 2^`thread_bits` threads copy a load by cp.async.
+Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits);
 // Puts the blocks of a persistent kernel in clusters of two that multicast their common TMA tiles,
 // if their producers run in step.
 void plan_multicast(Plan *plan);
@@ -228,6 +287,8 @@ void plan_tma_store(Plan *plan, int budget);
 int tma_store_bytes(const Plan *plan, const TmaStore *store);
 
 bool touches_memory(const IrOp *op);
+bool is_loop(const IrOp *op);
+bool comes_before(const IrOp *first, const IrOp *second); // in one block; or they are the same
 
 MemoryShape memory_shape(const Plan *plan, const IrOp *op);
 SharedLayout memory_panels(const Plan *plan, const IrOp *op);
@@ -253,7 +314,7 @@ bool natural_layout(const Plan *plan, const IrValue *value, Layout *layout);
 int stored_bytes(IrType type);
 // The index bits that a value is known not to depend on.
 uint32_t constant_bits(const Plan *plan, const IrValue *value);
-// Sees through hints and matrix transposes.
+// Sees through hints, matrix transposes, and sides of length 1 that come or go.
 IrValue *operand_root(IrValue *value);
 // From the index of `value` to that of its root.
 LinearMap root_map(IrValue *value);

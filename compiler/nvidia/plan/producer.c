@@ -1,94 +1,109 @@
-// The part of a kernel that a producer warp repeats: the loops and branches around its loads, and
-// the scalars that their addresses come from.
+// Divides a kernel between its roles. The producer repeats the loops and branches around its loads,
+// and whatever their addresses come from. The consumers keep the rest.
 //
-// The producer is one thread that runs far ahead of the consumers. So it can use no tile that they
-// hold, and no memory that the kernel writes.
+// The producer runs far ahead of the consumers. So it can use no tile that they hold, and no memory
+// that the kernel writes. It computes each element of a tile afresh, loading it if need be.
 #include "compiler/nvidia/plan/plan.h"
+#include "compiler/passes/rewrite.h"
 
 typedef struct {
     Plan *plan;
     LIST(const IrValue *) marked;
+    const IrOp *obstacle;
 } Slice;
 
 static bool need(Slice *slice, const IrValue *value);
 
-// A loop is in the slice when its index is. A branch is when its condition is and it has work.
 static bool need_control(Slice *slice, const IrOp *op) {
     if (!op)
         return true;
     if (op->code == IR_FOR)
         return need(slice, op->blocks[0]->arguments[0]);
-    return op->code == IR_IF && need(slice, op->operands[0]) &&
-           need_control(slice, op->parent->owner);
+    const IrOp *test = op->code == IR_WHILE ? op->blocks[0]->last : op;
+    return need(slice, test->operands[0]) && need_control(slice, op->parent->owner);
 }
 
-static bool need_carried(Slice *slice, const IrOp *loop, int index) {
-    const IrBlock *body = loop->blocks[0];
-    return need(slice, loop->operands[3 + index]) && need(slice, body->arguments[1 + index]) &&
-           need(slice, body->last->operands[index]) && need(slice, loop->results[index]) &&
-           need_control(slice, loop);
+static bool need_slot(Slice *slice, const IrOp *op, int index) {
+    Slot slot = rewrite_slot(op, index);
+    for (int i = 0; i < slot.receiver_count; i++)
+        TRY(need(slice, slot.receivers[i]));
+    return need(slice, *slot.sources[0]) && need(slice, *slot.sources[1]) &&
+           need_control(slice, op);
 }
 
 static bool need_operands(Slice *slice, const IrOp *op, int count) {
     for (int i = 0; i < count; i++)
-        if (!need(slice, op->operands[i]))
-            return false;
+        TRY(need(slice, op->operands[i]));
     return need_control(slice, op->parent->owner);
 }
 
-static bool need_argument(Slice *slice, const IrValue *value) {
-    const IrOp *loop = value->block->owner;
-    if (!loop || loop->code != IR_FOR)
-        return !loop;
-    return value->index ? need_carried(slice, loop, value->index - 1)
-                        : need_operands(slice, loop, 3);
+static bool reads_constant_memory(const Plan *plan, const IrOp *load) {
+    return !waits_for_others(load) &&
+           !(plan_of(plan, load->operands[0])->roots & plan->written_roots);
+}
+
+static bool is_repeatable(const Plan *plan, const IrOp *op, const IrValue *value) {
+    if (rewrite_has_slots(op))
+        return value->type.rank == 0;
+    if (op->code == IR_LOAD)
+        return reads_constant_memory(plan, op);
+    return ir_is_elementwise(op->code) || is_view(op->code) || op->code == IR_RANGE ||
+           op->code == IR_CONSTANT || op->code == IR_PROGRAM_ID || op->code == IR_NUM_PROGRAMS;
 }
 
 static bool need(Slice *slice, const IrValue *value) {
     ValuePlan *planned = plan_of(slice->plan, value);
-    if (planned->in_producer)
+    const IrOp *op = value->op ? value->op : value->block->owner;
+    if (planned->in_producer || !op)
         return true;
-    if (value->type.rank > 0 && !planned->lazy)
+    if (!is_repeatable(slice->plan, op, value)) {
+        slice->obstacle = op;
         return false;
+    }
     planned->in_producer = true;
     LIST_PUSH(slice->plan->arena, &slice->marked, value);
-    const IrOp *op = value->op;
-    if (!op)
-        return need_argument(slice, value);
-    if (op->code == IR_FOR)
-        return need_carried(slice, op, value->index);
-    if (op->code == IR_IF)
-        return need_control(slice, op) &&
-               need(slice, op->blocks[0]->last->operands[value->index]) &&
-               need(slice, op->blocks[1]->last->operands[value->index]);
-    bool repeatable =
-        op->code == IR_LOAD
-            ? !op->attributes.is_volatile &&
-                  !(plan_of(slice->plan, op->operands[0])->roots & slice->plan->written_roots)
-            : ir_is_pure(op) && op->code != IR_ASSEMBLY;
-    return repeatable && !op->block_count && need_operands(slice, op, op->operand_count);
+    if (!rewrite_has_slots(op))
+        return need_operands(slice, op, op->operand_count);
+    int index = value->index - (op->code == IR_FOR && !value->op);
+    return index < 0 ? need_operands(slice, op, 3) : need_slot(slice, op, index);
 }
 
-// A kernel that waits for other programs must not read before it has waited.
-static bool may_wait_for_others(const IrFunction *function) {
-    IR_WALK (op, function->body)
-        if (op->code == IR_COMPARE_AND_SWAP || op->attributes.is_volatile ||
-            (op->code == IR_ATOMIC && op->parent->owner && op->parent->owner->code == IR_WHILE))
-            return true;
-    return false;
-}
-
-bool plan_producer_slice(Plan *plan, const LoopPlan *loop) {
+bool plan_producer_slice(Plan *plan, PipelinedLoad *const *loads, int count) {
     Slice slice = {.plan = plan};
-    bool possible = !may_wait_for_others(plan->function) && need_control(&slice, loop->op);
-    for (int i = 0; i < loop->load_groups.count; i++) {
-        const LoadGroup *group = loop->load_groups.items[i];
-        for (int j = 0; possible && j < group->loads.count; j++) {
-            const IrOp *load = group->loads.items[j]->op;
-            possible = need_operands(&slice, load, ir_memory_mask(load) ? 2 : 1);
-        }
+    for (int i = 0; i < count; i++) {
+        const IrOp *load = loads[i]->op;
+        bool is_constant = reads_constant_memory(plan, load);
+        if (is_constant && need_operands(&slice, load, ir_memory_mask(load) ? 2 : 1))
+            continue;
+        for (int j = 0; j < slice.marked.count; j++)
+            plan_of(plan, slice.marked.items[j])->in_producer = false;
+        if (!is_constant)
+            return plan_remark(plan, load, "no producer: the kernel also writes this tensor");
+        return plan_remark(plan, load,
+                           "no producer: this load depends on the %s on line %d, which only the "
+                           "consumers can run",
+                           ir_opcode_name(slice.obstacle->code), slice.obstacle->location.line);
     }
-    for (int i = 0; !possible && i < slice.marked.count; i++)
-        plan_of(plan, slice.marked.items[i])->in_producer = false;
-    return possible;
+    return true;
+}
+
+// Users come after what they use, and whatever a loop carries is kept, so one sweep backwards does.
+void plan_consumer_slice(Plan *plan) {
+    LIST(const IrOp *) ops = {0};
+    IR_WALK (op, plan->function->body)
+        LIST_PUSH(plan->arena, &ops, op);
+    bool *used = ARENA_ARRAY(plan->arena, bool, plan->function->value_count);
+    for (int i = ops.count - 1; i >= 0; i--) {
+        const IrOp *op = ops.items[i];
+        ValuePlan *result =
+            op->result_count == 1 && !op->block_count ? plan_of(plan, op->results[0]) : NULL;
+        if (result && result->load_group && result->load_group->has_producer)
+            continue;
+        if (result && result->in_producer && !used[op->results[0]->id]) {
+            result->only_for_producer = true;
+            continue;
+        }
+        for (int j = 0; j < op->operand_count; j++)
+            used[op->operands[j]->id] = true;
+    }
 }

@@ -1,18 +1,33 @@
-// Finds the store that a persistent kernel does by TMA, so that the next program overlaps the
-// epilogue of this one.
+// Finds the store that a block with many tiles to compute does by TMA, so that the next tile overlaps
+// the epilogue of this one. The tiles are the programs of a persistent kernel, or the iterations of
+// a loop around the pipelined one.
 #include "compiler/nvidia/plan/plan.h"
 
 enum { MAX_TMA_BOX_BITS = 8 };
+
+// Whether one run of the program can reach only one of the two.
+static bool are_exclusive(const IrOp *first, const IrOp *second) {
+    const IrOp *branch = NULL;
+    for (const IrBlock *block = first->parent; block->owner; block = block->owner->parent) {
+        const IrOp *owner = block->owner;
+        TRY(!branch || !is_loop(owner));
+        if (owner->code == IR_IF && ancestor_in((IrOp *)second, owner->blocks[block == owner->blocks[0]]))
+            branch = owner;
+    }
+    return branch != NULL;
+}
 
 // Nothing waits for a TMA store to complete, so no other access may touch that memory, and no
 // atomic may tell other programs that it is written.
 static bool is_only_access(const Plan *plan, const IrOp *store) {
     uint64_t roots = plan_of(plan, store->operands[0])->roots;
     IR_WALK (op, plan->function->body) {
-        if (op == store || !touches_memory(op))
-            continue;
-        TRY(op->code == IR_LOAD || op->code == IR_STORE);
-        TRY(!(plan_of(plan, op->operands[0])->roots & roots));
+        bool may_signal = op->code == IR_BARRIER || op->attributes.is_volatile ||
+                          op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
+        bool may_overlap = touches_memory(op) && (plan_of(plan, op->operands[0])->roots & roots);
+        if (op != store && (may_signal || may_overlap) && !are_exclusive(op, store))
+            return plan_remark(plan, store, "no TMA: it might have to finish before the %s on line %d",
+                               ir_opcode_name(op->code), op->location.line);
     }
     return true;
 }
@@ -35,7 +50,8 @@ static bool plan_store(Plan *plan, const IrOp *op, int budget, TmaStore *store) 
     TRY(store->shared.swizzle_bytes && !(store->boxes & ~store->layout.registers));
     store->rounds = 0;
     while (tma_store_bytes(plan, store) > budget) {
-        TRY(store->boxes);
+        if (!store->boxes)
+            return plan_remark(plan, op, "no TMA: the stages leave no shared memory for it");
         store->rounds |= bits_highest(store->boxes, 1);
         store->boxes &= ~store->rounds;
     }
@@ -46,11 +62,27 @@ int tma_store_bytes(const Plan *plan, const TmaStore *store) {
     return store->shared.bytes * bits_span(store->boxes) << (plan->thread_bits - WARPGROUP_BITS);
 }
 
+static bool holds_producer_loop(const Plan *plan, const IrOp *outer) {
+    for (int i = 0; i < plan->loops.count; i++) {
+        const LoopPlan *loop = plan->loops.items[i];
+        if (loop->has_producer && ancestor_in(loop->op, outer->blocks[outer->block_count - 1]))
+            return true;
+    }
+    return false;
+}
+
 void plan_tma_store(Plan *plan, int budget) {
-    if (!plan->is_persistent || plan->thread_bits < WARPGROUP_BITS)
+    if (plan->thread_bits < WARPGROUP_BITS)
         return;
-    TmaStore store = {0};
-    for (const IrOp *op = plan->function->body->first; op && !plan->tma_store; op = op->next)
-        if (op->code == IR_STORE && plan_store(plan, op, budget, &store))
+    IR_WALK (op, plan->function->body) {
+        const IrOp *loop = op->parent->owner;
+        while (loop && !is_loop(loop))
+            loop = loop->parent->owner;
+        TmaStore store = {.repeats = loop != NULL};
+        if (op->code == IR_STORE && (loop ? holds_producer_loop(plan, loop) : plan->is_persistent) &&
+            plan_store(plan, op, budget, &store)) {
             plan->tma_store = arena_copy(plan->arena, &store, sizeof store);
+            return;
+        }
+    }
 }

@@ -31,9 +31,33 @@ uint32_t constant_bits(const Plan *plan, const IrValue *value) {
     return bits;
 }
 
+bool is_loop(const IrOp *op) {
+    return op->code == IR_FOR || op->code == IR_WHILE;
+}
+
+bool comes_before(const IrOp *first, const IrOp *second) {
+    while (first && first != second)
+        first = first->next;
+    return first != NULL;
+}
+
+// The index bits at which each side ends, which sides of length 1 do not change.
+static uint32_t side_ends(IrType type) {
+    uint32_t ends = 0;
+    for (int axis = 0; axis < type.rank; axis++)
+        ends |= bits_highest(axis_bits(type, axis), 1);
+    return ends;
+}
+
+static bool keeps_matrix(const IrOp *op) {
+    IrType type = op->results[0]->type;
+    if (op->code == IR_RESHAPE)
+        return op->operands[0]->type.rank && side_ends(type) == side_ends(op->operands[0]->type);
+    return op->code == IR_HINT || (op->code == IR_PERMUTE && bits_count(side_ends(type)) <= 2);
+}
+
 IrValue *operand_root(IrValue *value) {
-    while (value->op &&
-           (value->op->code == IR_HINT || (value->op->code == IR_PERMUTE && value->type.rank == 2)))
+    while (value->op && keeps_matrix(value->op))
         value = value->op->operands[0];
     return value;
 }

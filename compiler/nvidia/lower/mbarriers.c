@@ -1,0 +1,128 @@
+// The mbarriers through which the producer and the consumers hand pipeline stages to each other.
+//
+// Each stage has two. `full` completes when the producer's bytes have landed, and `empty`
+// when every consumer warp has arrived. Each side keeps its own position, which runs on from one
+// loop, and one program, to the next. With multicast either block's producer may fill the stage of
+// both, so `empty` counts the warps of both.
+#include "compiler/nvidia/lower/instructions.h"
+
+enum { MBARRIER_BYTES = 8 };
+
+static void initialise(Lowering *lowering, int offset, int arrivals) {
+    Ptx ptx = {.lowering = lowering};
+    ptx_finish(&ptx, NULL, "mbarrier.init.shared::cta.b64 [%s], %d;",
+               ptx_input(&ptx, shared_address(lowering, offset)), arrivals);
+}
+
+static void initialise_mbarriers(Lowering *lowering) {
+    const Plan *plan = lowering->plan;
+    int readers = (plan->is_paired ? 2 : 1) << (plan->thread_bits - LANE_BITS);
+    EmitBranch *branch =
+        emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntEQ, lowering->thread, 0));
+    for (int i = 0; i < plan->stage_buffers.count; i++) {
+        const StageBuffer *buffer = plan->stage_buffers.items[i];
+        int writers = 1 + (buffer->has_copies ? 1 << WARPGROUP_BITS : 0);
+        for (int j = 0; j < 2 * buffer->stages; j++)
+            initialise(lowering, lowering->stage_buffers[i].mbarriers + j * MBARRIER_BYTES,
+                       j < buffer->stages ? writers : readers);
+    }
+    if (lowering->kernel->has_meetings)
+        initialise(lowering, lowering->meeting_mbarrier,
+                   (1 << plan->thread_bits) + (plan->producer_copies ? 1 << WARPGROUP_BITS : 1));
+    ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+    if (plan->is_paired)
+        ptx_statement(lowering, "fence.mbarrier_init.release.cluster;");
+    emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
+    if (plan->is_paired)
+        cluster_barrier(lowering);
+    else
+        ptx_statement(lowering, "bar.sync 0;");
+}
+
+void mbarriers_create(Lowering *lowering) {
+    const Plan *plan = lowering->plan;
+    lowering->stage_buffers =
+        ARENA_ARRAY(lowering->arena, StageBufferState, plan->stage_buffers.count);
+    for (int i = 0; i < plan->stage_buffers.count; i++) {
+        const StageBuffer *buffer = plan->stage_buffers.items[i];
+        lowering->stage_buffers[i] =
+            (StageBufferState){.span = shared_allocate(
+                                   lowering, buffer->stages * buffer->stage_bytes, STAGE_ALIGNMENT),
+                               .stage = variable_create(lowering, int_constant(lowering, 0)),
+                               .parity = variable_create(lowering, int_constant(lowering, 0))};
+    }
+    if (plan->tma_store)
+        lowering->epilogue_buffer = shared_address(
+            lowering,
+            shared_allocate(lowering, tma_store_bytes(plan, plan->tma_store), STAGE_ALIGNMENT)
+                .begin);
+    for (int i = 0; i < plan->stage_buffers.count; i++)
+        lowering->stage_buffers[i].mbarriers =
+            shared_allocate(lowering, 2 * plan->stage_buffers.items[i]->stages * MBARRIER_BYTES,
+                            MBARRIER_BYTES)
+                .begin;
+    if (lowering->kernel->has_meetings) {
+        lowering->meeting_mbarrier = shared_allocate(lowering, MBARRIER_BYTES, MBARRIER_BYTES).begin;
+        lowering->meeting_parity = variable_create(lowering, int_constant(lowering, 0));
+    }
+    initialise_mbarriers(lowering);
+}
+
+const PipelineStage *stage_take(Lowering *lowering, const LoadGroup *group) {
+    const StageBuffer *buffer = group->buffer;
+    const StageBufferState *state = &lowering->stage_buffers[buffer->index];
+    MlirValue number = variable_get(lowering, state->stage);
+    PipelineStage stage = {.number = number, .parity = variable_get(lowering, state->parity)};
+    stage.address = int_add(lowering, shared_address(lowering, state->span.begin),
+                            int_op_constant(lowering, "llvm.mul", number, buffer->stage_bytes));
+    stage.full = int_add(lowering, shared_address(lowering, state->mbarriers),
+                         int_op_constant(lowering, "llvm.mul", number, MBARRIER_BYTES));
+    stage.empty = int_add_constant(lowering, stage.full, (int64_t)buffer->stages * MBARRIER_BYTES);
+    MlirValue wraps = int_compare_constant(lowering, LLVMIntEQ,
+                                           int_add_constant(lowering, number, 1), buffer->stages);
+    MlirValue flip = emit_convert(lowering->emitter, "llvm.zext", wraps, word_type(lowering));
+    variable_set(lowering, state->stage, pipeline_next_stage(lowering, number, buffer->stages));
+    variable_set(lowering, state->parity,
+                 emit_binary(lowering->emitter, "llvm.xor", stage.parity, flip));
+    lowering->load_groups[group->index].stage = stage;
+    return &lowering->load_groups[group->index].stage;
+}
+
+void mbarrier_wait(Lowering *lowering, MlirValue mbarrier, MlirValue parity) {
+    Ptx ptx = {.lowering = lowering};
+    ptx_inputs(&ptx, (MlirValue[]){mbarrier, parity}, 2);
+    ptx_finish(&ptx, NULL,
+               "{ .reg .pred done; retry: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
+               "@!done bra retry; }");
+}
+
+// What a consumer has seen of other programs, the producer then sees too, and so does TMA.
+void roles_meet(Lowering *lowering, const Step *step) {
+    (void)step;
+    wgmma_wait_groups(lowering, 0);
+    MlirValue mbarrier = shared_address(lowering, lowering->meeting_mbarrier);
+    MlirValue parity = variable_get(lowering, lowering->meeting_parity);
+    Ptx ptx = {.lowering = lowering};
+    ptx_finish(&ptx, NULL, "mbarrier.arrive.shared::cta.b64 _, [%s];", ptx_input(&ptx, mbarrier));
+    mbarrier_wait(lowering, mbarrier, parity);
+    variable_set(lowering, lowering->meeting_parity,
+                 int_op_constant(lowering, "llvm.xor", parity, 1));
+    if (lowering->is_producer)
+        ptx_statement(lowering, "fence.proxy.async;");
+}
+
+void stage_release(Lowering *lowering, MlirValue empty_mbarrier) {
+    MlirValue lane = int_op_constant(lowering, "llvm.and", lowering->thread, WARP_THREADS - 1);
+    bool is_paired = lowering->plan->is_paired;
+    MlirValue arrives =
+        predicate_and(lowering, int_compare_constant(lowering, LLVMIntULT, lane, is_paired ? 2 : 1),
+                      int_compare_constant(lowering, LLVMIntNE, empty_mbarrier, 0));
+    if (is_paired)
+        empty_mbarrier = cluster_mbarrier_of_lane(lowering, empty_mbarrier, lane);
+    warp_barrier(lowering);
+    Ptx ptx = {.lowering = lowering};
+    const char *guard = ptx_guard(&ptx, arrives);
+    ptx_finish(&ptx, NULL, "%smbarrier.arrive.shared::%s.b64 _, [%s];", guard,
+               is_paired ? "cluster" : "cta", ptx_input(&ptx, empty_mbarrier));
+}
+

@@ -1,0 +1,235 @@
+// How the producer fills a pipeline stage: tiles by TMA, which one thread issues, and anything else by
+// cp.async, which takes a warpgroup.
+//
+// A tile with guards goes by TMA where they hold and is copied where they do not. That is rare, or
+// happens only at a tensor's edge, so it is a short loop that keeps nothing in registers.
+#include "compiler/nvidia/lower/instructions.h"
+
+// Where TMA cannot reach the cluster, ptxas turns a copy that might into a slow call.
+static const char *destination_scope(const Lowering *lowering) {
+    return target_has(lowering->plan->target, FEATURE_MULTICAST) ? "cluster" : "cta";
+}
+
+// A box that lies wholly outside its map still touches memory, which need not be mapped. So it is
+// not fetched, and zeros are copied in its place.
+static void load_zeros(Lowering *lowering, MlirValue guard, MlirValue target, int bytes,
+                       MlirValue mbarrier) {
+    Emitter *emitter = lowering->emitter;
+    MlirValue zeros =
+        emit_global(emitter, arena_format(lowering->arena, "zeros_%d", bytes), 1, LINE_BYTES,
+                    arena_allocate(lowering->arena, (size_t)bytes), (size_t)bytes);
+    Ptx ptx = {.lowering = lowering};
+    ptx_inputs(
+        &ptx,
+        (MlirValue[]){target,
+                      emit_convert(emitter, "llvm.ptrtoint", zeros, emit_integer_type(emitter, 64)),
+                      mbarrier},
+        3);
+    ptx_finish(
+        &ptx, NULL,
+        "%scp.async.bulk.shared::%s.global.mbarrier::complete_tx::bytes [$0], [$1], %d, [$2];",
+        ptx_guard(&ptx, guard), destination_scope(lowering), bytes);
+}
+
+// `blocks`, unless it is null, is the multicast mask.
+static void tma_load_box(Lowering *lowering, const MlirValue operands[3],
+                         const MlirValue *coordinates, MlirValue wanted, MlirValue blocks) {
+    Ptx ptx = {.lowering = lowering};
+    ptx_inputs(&ptx, operands, 3);
+    const char *guard = ptx_guard(&ptx, wanted);
+    const char *place = ptx_inputs(&ptx, coordinates, TMA_COORDINATES);
+    ptx_finish(&ptx, NULL,
+               "%scp.async.bulk.tensor.4d.shared::%s.global.mbarrier::complete_tx::bytes%s "
+               "[$0], [$1, %s], [$2]%s%s;",
+               guard, destination_scope(lowering), blocks.ptr ? ".multicast::cluster" : "", place,
+               blocks.ptr ? ", " : "", blocks.ptr ? ptx_input(&ptx, blocks) : "");
+}
+
+typedef struct {
+    const PipelinedLoad *load;
+    const PipelineStage *stage;
+    Multicast multicast;
+} TmaLoad;
+
+// `number` counts the panels, and may be known only at run time.
+static void tma_load_panel(Lowering *lowering, const TmaLoad *fetch, const TmaTile *tma,
+                           MlirValue number) {
+    const PipelinedLoad *load = fetch->load;
+    uint32_t panels = tma_panel_bits(&load->shared);
+    LinearMap indices = linear_from_bits(panels);
+    LinearMap offsets = linear_compose(&load->shared.offsets, &indices);
+    MlirValue coordinates[TMA_COORDINATES];
+    MlirValue has_elements = tma_coordinates(
+        lowering, load->op, tma, int_apply_map(lowering, &indices, number), coordinates);
+    MlirValue target =
+        int_add(lowering, int_add_constant(lowering, fetch->stage->address, load->offset),
+                int_apply_map(lowering, &offsets, number));
+    MlirValue operands[] = {target, lowering->tensor_maps[tma->tensor_map], fetch->stage->full};
+    tma_load_box(lowering, operands, coordinates,
+                 predicate_and(lowering, has_elements,
+                               multicast_issues(lowering, &fetch->multicast, number)),
+                 fetch->multicast.blocks);
+    if (has_elements.ptr)
+        load_zeros(lowering, int_op_constant(lowering, "llvm.xor", has_elements, 1), target,
+                   load->shared.bytes / bits_span(panels), fetch->stage->full);
+}
+
+static void tma_load_unmasked_panels(Lowering *lowering, const TmaLoad *fetch, int count) {
+    TmaTile unmasked = fetch->load->tma;
+    unmasked.bounds.count = unmasked.conditions.count = 0;
+    scope_open(lowering);
+    for (int i = 0; i < count; i++)
+        tma_load_panel(lowering, fetch, &unmasked, int_constant(lowering, i));
+    scope_close(lowering);
+}
+
+// In a loop, so that what each panel needs is not kept in the producer's few registers.
+static void tma_load_masked_panels(Lowering *lowering, const TmaLoad *fetch, int count) {
+    MlirValue first = int_constant(lowering, 0), number;
+    EmitLoop *loop = emit_loop_begin(lowering->emitter, &first, 1, &number);
+    emit_loop_test(lowering->emitter, loop,
+                   int_compare_constant(lowering, LLVMIntULT, number, count));
+    scope_open(lowering);
+    ptx_statement(lowering, ".pragma \"nounroll\";");
+    tma_load_panel(lowering, fetch, &fetch->load->tma, number);
+    scope_close(lowering);
+    MlirValue next = int_add_constant(lowering, number, 1);
+    emit_loop_end(lowering->emitter, loop, &next);
+}
+
+// One thread has to keep up with the tensor cores, so a tile with nothing masked off takes a fast
+// path.
+static void tma_load_tile(Lowering *lowering, const PipelinedLoad *load,
+                          const PipelineStage *stage) {
+    uint32_t panels = tma_panel_bits(&load->shared);
+    TmaLoad fetch = {.load = load, .stage = stage};
+    if (load->may_multicast)
+        fetch.multicast = multicast_of(lowering, load, stage->number);
+    if (!panels) {
+        tma_load_panel(lowering, &fetch, &load->tma, int_constant(lowering, 0));
+    } else if (!load->tma.bounds.count && !load->tma.conditions.count) {
+        tma_load_unmasked_panels(lowering, &fetch, bits_span(panels));
+    } else {
+        EmitBranch *branch = emit_if(lowering->emitter, tma_tile_is_unmasked(lowering, &load->tma));
+        tma_load_unmasked_panels(lowering, &fetch, bits_span(panels));
+        emit_else(lowering->emitter, branch, NULL, 0);
+        tma_load_masked_panels(lowering, &fetch, bits_span(panels));
+        emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
+    }
+}
+
+Leader producer_begin_leader(Lowering *lowering) {
+    Leader leader = {.warp = emit_if(lowering->emitter,
+                             int_compare_constant(lowering, LLVMIntEQ, lowering->warp_thread,
+                                                  1 << lowering->plan->thread_bits))};
+    leader.lane = emit_if(lowering->emitter, elect_lane(lowering));
+    scope_open(lowering);
+    return leader;
+}
+
+void producer_end_leader(Lowering *lowering, Leader leader) {
+    scope_close(lowering);
+    emit_end_if(lowering->emitter, leader.lane, NULL, 0, NULL);
+    emit_end_if(lowering->emitter, leader.warp, NULL, 0, NULL);
+}
+
+// These two do nothing where the producer is one thread anyway.
+static Leader begin_alone(Lowering *lowering) {
+    return lowering->plan->producer_copies ? producer_begin_leader(lowering) : (Leader){0};
+}
+
+static void end_alone(Lowering *lowering, Leader leader) {
+    if (leader.warp)
+        producer_end_leader(lowering, leader);
+}
+
+static const PipelineStage *stage_of(const Lowering *lowering, const Step *step) {
+    return &lowering->load_groups[step->group->index].stage;
+}
+
+// On the first pass through the stages, the wait for the previous phase returns at once. A thread
+// that will not arrive must not wait: it could fall two phases behind.
+void producer_acquire(Lowering *lowering, const Step *step) {
+    hoist_address_loads(lowering, step->group);
+    const PipelineStage *stage = stage_take(lowering, step->group);
+    Leader leader = step->group->buffer->has_copies ? (Leader){0} : begin_alone(lowering);
+    mbarrier_wait(lowering, stage->empty, int_op_constant(lowering, "llvm.xor", stage->parity, 1));
+    end_alone(lowering, leader);
+}
+
+void producer_tma_load(Lowering *lowering, const Step *step) {
+    Leader leader = begin_alone(lowering);
+    MlirValue holds = tma_guards_hold(lowering, &step->load->tma);
+    EmitBranch *branch = holds.ptr ? emit_if(lowering->emitter, holds) : NULL;
+    scope_open(lowering);
+    tma_load_tile(lowering, step->load, stage_of(lowering, step));
+    scope_close(lowering);
+    if (branch)
+        emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
+    end_alone(lowering, leader);
+}
+
+// Each thread plays several of the threads of a layout that gives each a single vector.
+static void copy_in_loop(Lowering *lowering, const PipelinedLoad *load, MlirValue address,
+                         int thread_bits) {
+    int bits = bits_count(load->shared.inner | load->shared.outer) -
+               bits_log2(memory_shape(lowering->plan, load->op).width);
+    bits = bits > thread_bits ? bits : thread_bits;
+    Layout layout = copy_layout(lowering->plan, load, bits);
+    MlirValue thread = lowering->thread;
+    MlirValue first = int_op_constant(lowering, "llvm.and", thread, bits_below(thread_bits));
+    EmitLoop *loop = emit_loop_begin(lowering->emitter, &first, 1, &lowering->thread);
+    emit_loop_test(lowering->emitter, loop,
+                   int_compare_constant(lowering, LLVMIntULT, lowering->thread, 1 << bits));
+    scope_open(lowering);
+    ptx_statement(lowering, ".pragma \"nounroll\";");
+    cp_async_tile(lowering, load, &layout, address);
+    scope_close(lowering);
+    MlirValue next = int_add_constant(lowering, lowering->thread, 1 << thread_bits);
+    emit_loop_end(lowering->emitter, loop, &next);
+    lowering->thread = thread;
+}
+
+void producer_copy(Lowering *lowering, const Step *step) {
+    const PipelinedLoad *load = step->load;
+    MlirValue address = stage_of(lowering, step)->address;
+    if (!load->by_tma) {
+        Layout layout = copy_layout(lowering->plan, load, WARPGROUP_BITS);
+        cp_async_tile(lowering, load, &layout, address);
+        return;
+    }
+    bool is_warpgroup = step->group->buffer->has_copies;
+    EmitBranch *branch =
+        emit_if(lowering->emitter,
+                int_op_constant(lowering, "llvm.xor", tma_guards_hold(lowering, &load->tma), 1));
+    copy_in_loop(lowering, load, address, is_warpgroup ? WARPGROUP_BITS : 0);
+    if (!is_warpgroup) {
+        ptx_statement(lowering, "cp.async.wait_all;");
+        ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+    }
+    emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
+}
+
+void producer_commit(Lowering *lowering, const Step *step) {
+    const LoadGroup *group = step->group;
+    MlirValue full = stage_of(lowering, step)->full;
+    if (group->buffer->has_copies) {
+        Ptx ptx = {.lowering = lowering};
+        ptx_finish(&ptx, NULL, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%s];",
+                   ptx_input(&ptx, full));
+    }
+    Leader leader = begin_alone(lowering);
+    MlirValue total = int_constant(lowering, 0);
+    for (int i = 0; i < group->loads.count; i++) {
+        const PipelinedLoad *load = group->loads.items[i];
+        MlirValue bytes = int_constant(lowering, load->by_tma ? load->shared.bytes : 0);
+        if (load->by_tma && load->tma.guards.count)
+            bytes = emit_select(lowering->emitter, tma_guards_hold(lowering, &load->tma), bytes,
+                                int_constant(lowering, 0));
+        total = int_add(lowering, total, bytes);
+    }
+    Ptx ptx = {.lowering = lowering};
+    ptx_inputs(&ptx, (MlirValue[]){full, total}, 2);
+    ptx_finish(&ptx, NULL, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;");
+    end_alone(lowering, leader);
+}

@@ -1,0 +1,15 @@
+// The reasons that `strop explain` gives. Each is recorded where the decision is made.
+#include "compiler/nvidia/plan/plan.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...) {
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    LIST_PUSH(plan->arena, plan->remarks, ((Remark){op, arena_string(plan->arena, text)}));
+    return false;
+}

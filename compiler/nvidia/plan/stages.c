@@ -1,0 +1,107 @@
+// Gives the loads of each pipelined loop their stages in shared memory.
+#include "compiler/nvidia/plan/plan.h"
+
+enum { WGMMA_ROWS = 64 };
+
+static int round_up(int value, int alignment) {
+    return (value + alignment - 1) / alignment * alignment;
+}
+
+// Sets the offsets of the group's loads, whose vectors come last.
+static StageBuffer lay_out_stage(const Plan *plan, const LoadGroup *group) {
+    StageBuffer buffer = {0};
+    int widest = CHUNK_BYTES;
+    for (int i = 0; i < group->loads.count; i++) {
+        PipelinedLoad *load = group->loads.items[i];
+        int alignment = shared_alignment(&load->shared);
+        load->offset = round_up(buffer.stage_bytes, alignment);
+        buffer.stage_bytes = load->offset + load->shared.bytes;
+        buffer.tile_bytes = load->is_vector && !load->by_tma ? buffer.tile_bytes : buffer.stage_bytes;
+        buffer.has_copies |= plan->producer_copies && is_copied(load);
+        widest = alignment > widest ? alignment : widest;
+    }
+    buffer.stage_bytes = round_up(buffer.stage_bytes, widest);
+    return buffer;
+}
+
+static bool are_nested(const IrOp *first, const IrOp *second) {
+    return ir_is_inside(first->blocks[0]->arguments[0], second) ||
+           ir_is_inside(second->blocks[0]->arguments[0], first);
+}
+
+// Whether that loop, or one that runs during it or around it, uses the buffer.
+static bool is_busy(const Plan *plan, const LoopPlan *loop, const StageBuffer *buffer) {
+    for (int i = 0; i < plan->loops.count; i++) {
+        const LoopPlan *other = plan->loops.items[i];
+        for (int j = 0; j < other->load_groups.count; j++)
+            if (other->load_groups.items[j]->buffer == buffer && are_nested(loop->op, other->op))
+                return true;
+    }
+    return false;
+}
+
+// A producer runs on from one loop into the next, so its buffers all exist at once.
+static StageBuffer *producer_buffer(Plan *plan, const LoopPlan *loop, StageBuffer wanted) {
+    for (int i = 0; i < plan->stage_buffers.count; i++) {
+        StageBuffer *buffer = plan->stage_buffers.items[i];
+        if (buffer->stages == wanted.stages && buffer->stage_bytes == wanted.stage_bytes &&
+            buffer->tile_bytes == wanted.tile_bytes && buffer->has_copies == wanted.has_copies &&
+            !is_busy(plan, loop, buffer))
+            return buffer;
+    }
+    wanted.index = plan->stage_buffers.count;
+    StageBuffer *buffer = arena_copy(plan->arena, &wanted, sizeof wanted);
+    LIST_PUSH(plan->arena, &plan->stage_buffers, buffer);
+    return buffer;
+}
+
+// Where Triton would not use wgmma, it keeps one of the stages in registers. A config that fits
+// there should fit here too, so such a loop can do with one stage less.
+static bool needs_fewer_stages(const Plan *plan, const LoopPlan *loop) {
+    int bytes = 0;
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const IrOp *dot = loop->load_groups.items[i]->dot;
+        TRY(!dot || plan_of(plan, dot->results[0])->dot->kind != DOT_WGMMA ||
+            dot->results[0]->type.shape[0] < WGMMA_ROWS);
+        bytes += lay_out_stage(plan, loop->load_groups.items[i]).stage_bytes;
+    }
+    return loop->stages > 2 && (int64_t)bytes * loop->stages + STAGE_ALIGNMENT > plan->shared_limit;
+}
+
+static void assign_buffers(Plan *plan, LoopPlan *loop) {
+    if (needs_fewer_stages(plan, loop))
+        plan_remark(plan, loop->op, "one stage less: %d do not fit in shared memory", loop->stages--);
+    int bytes = 0;
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        LoadGroup *group = loop->load_groups.items[i];
+        StageBuffer buffer = lay_out_stage(plan, group);
+        buffer.stages = loop->stages;
+        group->buffer = loop->has_producer ? producer_buffer(plan, loop, buffer)
+                                           : arena_copy(plan->arena, &buffer, sizeof buffer);
+        group->buffer->last_use = ancestor_in(loop->op, plan->function->body);
+        bytes += buffer.stages * buffer.stage_bytes;
+    }
+    plan->pipeline_bytes = bytes > plan->pipeline_bytes ? bytes : plan->pipeline_bytes;
+}
+
+void plan_stages(Plan *plan) {
+    for (int i = 0; i < plan->loops.count; i++)
+        assign_buffers(plan, plan->loops.items[i]);
+}
+
+// The producer has few registers, so a thread takes several chunks of a long row, whose addresses
+// differ by constants, rather than more rows. Small tiles keep whole vectors, and leave some threads
+// idle.
+Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits) {
+    MemoryShape shape = memory_shape(plan, load->op);
+    LinearMap order = memory_order(load->op->operands[0]->type, shape.inner, shape.live);
+    if (plan_of(plan, load->op->results[0])->load_group->has_producer) {
+        order = linear_from_bits(
+            bits_lowest(load->shared.inner, bits_log2(LINE_BYTES / shape.element_bytes)));
+        linear_push_bits(&order, load->shared.outer);
+        linear_push_bits(&order, shape.live & ~linear_support(&order));
+    }
+    while (order.count < bits_log2(shape.width) + thread_bits)
+        linear_push(&order, 0);
+    return layout_blocked(&order, shape.width, thread_bits);
+}

@@ -1,0 +1,304 @@
+#include "compiler/nvidia/plan/strides.h"
+
+#include "compiler/passes/rewrite.h"
+
+enum { MAX_EXPRESSION_DEPTH = 24, SIGN_DEPTH = 4 };
+
+LaunchTerm term_number(int64_t value) {
+    return (LaunchTerm){.factor = value, .parameter = -1};
+}
+
+bool same_term(LaunchTerm left, LaunchTerm right) {
+    return left.factor == right.factor && (!left.factor || left.parameter == right.parameter);
+}
+
+static bool add_term(LaunchTerm *sum, LaunchTerm term, int64_t scale) {
+    if (sum->factor && term.factor && sum->parameter != term.parameter)
+        return false;
+    sum->parameter = sum->factor ? sum->parameter : term.parameter;
+    return !__builtin_mul_overflow(term.factor, scale, &term.factor) &&
+           !__builtin_add_overflow(sum->factor, term.factor, &sum->factor);
+}
+
+static bool multiply_term(LaunchTerm *product, LaunchTerm term) {
+    if (!product->factor)
+        return true;
+    if (product->parameter >= 0 && term.parameter >= 0)
+        return false;
+    product->parameter = product->parameter >= 0 ? product->parameter : term.parameter;
+    return !__builtin_mul_overflow(product->factor, term.factor, &product->factor);
+}
+
+static bool is_wide_integer(IrType type) {
+    return !type.pointer && dtype_is_signed(type.dtype) && dtype_bits(type.dtype) >= 32;
+}
+
+// A value that is the same everywhere and known at launch.
+static bool launch_term(const IrValue *value, LaunchTerm *term) {
+    const IrOp *op = value->op;
+    LaunchTerm other;
+    if (!is_wide_integer(value->type))
+        return false;
+    if (!op) {
+        *term = (LaunchTerm){.factor = 1, .parameter = value->index};
+        return !value->block->owner;
+    }
+    switch (op->code) {
+    case IR_CONSTANT:
+        *term = term_number(dtype_to_integer(value->type.dtype, op->attributes.bits));
+        return true;
+    case IR_MULTIPLY:
+        return launch_term(op->operands[0], term) && launch_term(op->operands[1], &other) &&
+               multiply_term(term, other);
+    case IR_JOIN:
+        return false;
+    default:
+        return (is_view(op->code) || op->code == IR_CAST) && launch_term(op->operands[0], term);
+    }
+}
+
+Strides strides_through(const Strides *operand, const LinearMap *map) {
+    Strides strides = {0};
+    for (int i = 0; i < map->count; i++)
+        if (map->columns[i])
+            strides.steps[i] = operand->steps[bits_log2(map->columns[i])];
+    return strides;
+}
+
+bool strides_are_zero(const Strides *strides) {
+    for (int i = 0; i < LINEAR_MAX_BITS; i++)
+        if (strides->steps[i].factor)
+            return false;
+    return true;
+}
+
+static bool add_strides(Strides *sum, const Strides *other, int64_t scale) {
+    for (int i = 0; i < LINEAR_MAX_BITS; i++)
+        TRY(add_term(&sum->steps[i], other->steps[i], scale));
+    return true;
+}
+
+static bool scale_strides(Strides *strides, LaunchTerm factor) {
+    for (int i = 0; i < LINEAR_MAX_BITS; i++)
+        TRY(multiply_term(&strides->steps[i], factor));
+    return true;
+}
+
+// A step survives a right shift if it is a multiple of the divisor, and vanishes if the result is
+// known to be constant there.
+static bool shift_strides(const Plan *plan, const IrValue *value, int64_t divisor,
+                          Strides *strides) {
+    uint32_t constant = constant_bits(plan, value);
+    for (int i = 0; i < LINEAR_MAX_BITS; i++) {
+        LaunchTerm *step = &strides->steps[i];
+        if (!(constant >> i & 1) && step->factor % divisor)
+            return false;
+        step->factor = constant >> i & 1 ? 0 : step->factor / divisor;
+    }
+    return true;
+}
+
+static bool combine(const Plan *plan, const IrOp *op, Strides *left, const Strides *right) {
+    LaunchTerm term;
+    bool by_constant = op->operand_count == 2 && launch_term(op->operands[1], &term) &&
+                       term.parameter < 0 && term.factor >= 0 && term.factor < 31;
+    switch (op->code) {
+    case IR_ADD:
+    case IR_SUBTRACT:
+        return add_strides(left, right, op->code == IR_ADD ? 1 : -1);
+    case IR_POINTER_ADD:
+        return add_strides(left, right, dtype_bytes(op->results[0]->type.dtype));
+    case IR_MULTIPLY:
+        if (launch_term(op->operands[1], &term))
+            return scale_strides(left, term);
+        *left = *right;
+        return launch_term(op->operands[0], &term) && scale_strides(left, term);
+    case IR_SHIFT_LEFT:
+        return by_constant && scale_strides(left, term_number(1LL << term.factor));
+    case IR_SHIFT_RIGHT:
+        return by_constant && shift_strides(plan, op->results[0], 1LL << term.factor, left);
+    default:
+        return op->code == IR_CAST;
+    }
+}
+
+bool bound_of(const IrOp *compare, Bound *bound) {
+    IrPredicate predicate = compare->attributes.predicate;
+    bool reversed = predicate == IR_GREATER || predicate == IR_GREATER_EQUAL;
+    *bound = (Bound){.low = compare->operands[reversed],
+                     .high = compare->operands[!reversed],
+                     .inclusive = predicate == IR_LESS_EQUAL || predicate == IR_GREATER_EQUAL};
+    return predicate != IR_EQUAL && predicate != IR_NOT_EQUAL && is_wide_integer(bound->low->type);
+}
+
+// Guards
+
+// The most that any element exceeds the first by; false unless that is a constant.
+static bool find_span(const Strides *strides, int64_t *span) {
+    *span = 0;
+    for (int i = 0; i < LINEAR_MAX_BITS; i++) {
+        LaunchTerm step = strides->steps[i];
+        TRY(!step.factor || (step.parameter < 0 && step.factor <= INT32_MAX));
+        *span += step.factor > 0 ? step.factor : 0;
+    }
+    return true;
+}
+
+static void add_guard(const StrideSearch *search, Guard guard) {
+    for (int i = 0; i < search->guards->count; i++) {
+        const Guard *known = &search->guards->items[i];
+        if (known->low == guard.low && known->high == guard.high &&
+            known->inclusive == guard.inclusive && known->span == guard.span)
+            return;
+    }
+    LIST_PUSH(search->plan->arena, search->guards, guard);
+}
+
+// Whether the source takes a constant off this index, as a halo or a shifted window does.
+static bool steps_back(const IrValue *index, int depth) {
+    const IrOp *op = index->op;
+    int64_t constant = 0;
+    if (rewrite_integer_constant(index, &constant))
+        return constant < 0;
+    TRY(op && depth < SIGN_DEPTH + index->type.rank * 2);
+    if (op->code == IR_SUBTRACT)
+        return rewrite_integer_constant(op->operands[1], &constant);
+    for (int i = 0; (op->code == IR_ADD || is_view(op->code)) && i < op->operand_count; i++)
+        if (steps_back(op->operands[i], depth + 1))
+            return true;
+    return false;
+}
+
+bool find_difference(StrideSearch *search, const Bound *bound, Strides *strides) {
+    Strides high;
+    return find_strides(search, bound->low, strides) && find_strides(search, bound->high, &high) &&
+           add_strides(strides, &high, -1);
+}
+
+static bool guard_bound(StrideSearch *search, Bound bound) {
+    Strides difference;
+    Guard guard = {.low = bound.low,
+                   .high = bound.high,
+                   .inclusive = bound.inclusive,
+                   .fails_often = !is_zero(bound.low) || steps_back(bound.high, 0)};
+    TRY(search->guards && find_difference(search, &bound, &difference) &&
+        find_span(&difference, &guard.span));
+    add_guard(search, guard);
+    return true;
+}
+
+bool guard_condition(StrideSearch *search, const IrValue *condition) {
+    const IrOp *op = condition->op;
+    Bound bound;
+    TRY(can_follow(search, condition));
+    if (op->code == IR_COMPARE)
+        return bound_of(op, &bound) && guard_bound(search, bound);
+    TRY(op->code == IR_AND || is_view(op->code));
+    for (int i = 0; i < op->operand_count; i++)
+        TRY(guard_condition(search, op->operands[i]));
+    return true;
+}
+
+// Whether each axis is known to count up from end to end, or to stay the same.
+static bool is_one_run(const Plan *plan, const IrValue *value) {
+    const AxisFacts *facts = &plan->facts[value->id];
+    for (int axis = 0; axis < value->type.rank; axis++)
+        TRY(facts->contiguity[axis] == value->type.shape[axis] ||
+            facts->constancy[axis] == value->type.shape[axis]);
+    return true;
+}
+
+// `x % n`, and `x & (n - 1)` for a power of two, grow as x does until they wrap.
+static bool guard_wrap(const StrideSearch *search, const IrOp *op, const Strides *dividend) {
+    IrValue *result = op->results[0];
+    Guard guard = {.low = result,
+                   .high = op->operands[1],
+                   .inclusive = op->code == IR_AND,
+                   .fails_often = !is_one_run(search->plan, result)};
+    int64_t divisor = 0;
+    bool is_known = rewrite_integer_constant(op->operands[1], &divisor);
+    for (int i = 0; i < LINEAR_MAX_BITS; i++)
+        TRY(dividend->steps[i].factor >= 0);
+    TRY(find_span(dividend, &guard.span) && (!is_known || guard.span - guard.inclusive < divisor));
+    if (op->code == IR_AND) {
+        TRY(is_known && !((uint64_t)divisor & ((uint64_t)divisor + 1)));
+        if (!guard.fails_often)
+            return true;
+    }
+    TRY(search->guards);
+    if (op->code == IR_REMAINDER)
+        add_guard(search, (Guard){.high = op->operands[0], .inclusive = true});
+    add_guard(search, guard);
+    return true;
+}
+
+// An index that is kept within a tensor is the index itself, except at the edge.
+static bool follow_clamp(StrideSearch *search, const IrOp *op, Strides *left, const Strides *right) {
+    bool swapped = strides_are_zero(left);
+    TRY(swapped || strides_are_zero(right));
+    *left = swapped ? *right : *left;
+    bool first_is_low = (op->code == IR_MINIMUM) != swapped;
+    return guard_bound(search, (Bound){.low = op->operands[!first_is_low],
+                                       .high = op->operands[first_is_low],
+                                       .inclusive = true});
+}
+
+static bool follow_select(StrideSearch *search, const IrOp *op, Strides *strides) {
+    Strides other;
+    bool is_even = constant_bits(search->plan, op->operands[0]) == index_bits(op->operands[0]->type);
+    TRY(find_strides(search, op->operands[1], strides));
+    if (is_even)
+        return find_strides(search, op->operands[2], &other) && add_strides(&other, strides, -1) &&
+               strides_are_zero(&other);
+    return guard_condition(search, op->operands[0]);
+}
+
+bool can_follow(const StrideSearch *search, const IrValue *value) {
+    const IrOp *op = value->op;
+    return op && value->type.rank > 0 && op->code != IR_JOIN && op->code != IR_SPLIT &&
+           (plan_of(search->plan, value)->lazy ||
+            (search->guards && (ir_is_elementwise(op->code) || is_view(op->code))));
+}
+
+static bool follow(StrideSearch *search, const IrValue *value, Strides *strides) {
+    const IrOp *op = value->op;
+    if (op->code == IR_RANGE) {
+        for (int i = 0; i < bits_count(index_bits(value->type)); i++)
+            strides->steps[i] = term_number(1LL << i);
+        return true;
+    }
+    if (op->code == IR_SELECT)
+        return follow_select(search, op, strides);
+    TRY(op->operand_count <= 2 && find_strides(search, op->operands[0], strides));
+    if (is_view(op->code)) {
+        LinearMap map = view_map(op);
+        *strides = strides_through(strides, &map);
+        return true;
+    }
+    Strides right = {0};
+    TRY(op->operand_count == 1 || find_strides(search, op->operands[1], &right));
+    if (strides_are_zero(strides) && strides_are_zero(&right))
+        return true;
+    TRY(value->type.pointer || is_wide_integer(value->type));
+    if (op->code == IR_REMAINDER || op->code == IR_AND)
+        return strides_are_zero(&right) && guard_wrap(search, op, strides);
+    if (op->code == IR_MINIMUM || op->code == IR_MAXIMUM)
+        return follow_clamp(search, op, strides, &right);
+    return combine(search->plan, op, strides, &right);
+}
+
+bool find_strides(StrideSearch *search, const IrValue *value, Strides *strides) {
+    *strides = (Strides){0};
+    if (value->type.rank == 0 ||
+        (search->guards && constant_bits(search->plan, value) == index_bits(value->type)))
+        return true;
+    bool found = false;
+    if (can_follow(search, value) && search->depth < MAX_EXPRESSION_DEPTH) {
+        search->depth++;
+        found = follow(search, value, strides);
+        search->depth--;
+    }
+    if (!found && !search->obstacle)
+        search->obstacle = value->op ? value->op : value->block->owner;
+    return found;
+}

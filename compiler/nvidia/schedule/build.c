@@ -1,0 +1,260 @@
+// Places the steps of each role, as the plan has decided.
+#include "compiler/nvidia/schedule/schedule.h"
+#include "compiler/passes/rewrite.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    const Plan *plan;
+    ScheduledKernel *kernel;
+    LIST(const IrValue *) in_shared; // values whose copies in shared memory are not yet freed
+} Builder;
+
+static void add(const Builder *builder, Steps *steps, Step step) {
+    Arena *arena = builder->plan->arena;
+    LIST_PUSH(arena, steps, (Step *)arena_copy(arena, &step, sizeof step));
+}
+
+static const LoadGroup *group_of(const Plan *plan, const IrOp *op) {
+    return op->code == IR_LOAD ? plan_of(plan, op->results[0])->load_group : NULL;
+}
+
+// Whether `op` is the first of the group's loads in the program, or the last.
+static bool is_outermost(const LoadGroup *group, const IrOp *op, bool last) {
+    for (int i = 0; i < group->loads.count; i++) {
+        const IrOp *other = group->loads.items[i]->op;
+        TRY(last ? comes_before(other, op) : comes_before(op, other));
+    }
+    return true;
+}
+
+// Meetings
+
+// Whether the producer reads global memory at `op`, or within it.
+static bool producer_reads(const Plan *plan, const IrOp *op) {
+    for (int i = 0; i < op->block_count; i++)
+        for (const IrOp *inner = op->blocks[i]->first; inner; inner = inner->next)
+            if (producer_reads(plan, inner))
+                return true;
+    const LoadGroup *group = group_of(plan, op);
+    return op->code == IR_LOAD &&
+           (plan_of(plan, op->results[0])->in_producer || (group && group->has_producer));
+}
+
+static bool producer_reads_after(const Plan *plan, const IrOp *op) {
+    for (; op; op = op->parent->owner) {
+        for (const IrOp *later = op->next; later; later = later->next)
+            if (producer_reads(plan, later))
+                return true;
+        const IrOp *owner = op->parent->owner;
+        if (owner && is_loop(owner) && producer_reads(plan, owner))
+            return true;
+    }
+    return false;
+}
+
+// The roles meet after a wait, in the innermost block around it that the producer reads in or from.
+static void add_meeting(const Builder *builder, Steps *steps, const IrOp *op) {
+    const Plan *plan = builder->plan;
+    const IrOp *owner = op->parent->owner;
+    if (!plan->has_producer || !waits_for_others(op) || producer_reads(plan, op) ||
+        (owner && !producer_reads(plan, owner)) || !producer_reads_after(plan, op))
+        return;
+    add(builder, steps, (Step){.kind = STEP_MEET, .op = op});
+    builder->kernel->has_meetings = true;
+}
+
+// The producer
+
+static void add_loads(const Builder *builder, Steps *steps, const LoadGroup *group, StepKind kind) {
+    for (int i = 0; i < group->loads.count; i++) {
+        const PipelinedLoad *load = group->loads.items[i];
+        if (kind == STEP_COPY ? is_copied(load) : load->by_tma)
+            add(builder, steps, (Step){.kind = kind, .op = load->op, .group = group, .load = load});
+    }
+}
+
+// A warpgroup's copies arrive when they land. One thread has to finish its own before it commits,
+// which also tells the stage how many bytes TMA will bring.
+static void add_fill(const Builder *builder, Steps *steps, const LoadGroup *group) {
+    add(builder, steps, (Step){.kind = STEP_ACQUIRE, .group = group});
+    if (group->buffer->has_copies) {
+        add_loads(builder, steps, group, STEP_TMA_LOAD);
+        add_loads(builder, steps, group, STEP_COPY);
+        add(builder, steps, (Step){.kind = STEP_COMMIT, .group = group});
+    } else {
+        add_loads(builder, steps, group, STEP_COPY);
+        add(builder, steps, (Step){.kind = STEP_COMMIT, .group = group});
+        add_loads(builder, steps, group, STEP_TMA_LOAD);
+    }
+}
+
+// A stage is filled at the group's last load, by when all its addresses are known.
+static Steps producer_steps(const Builder *builder, const IrBlock *block) {
+    const Plan *plan = builder->plan;
+    Steps steps = {0};
+    for (const IrOp *op = block->first; op; op = op->next) {
+        bool wanted = op->code == IR_YIELD || (op->block_count && producer_reads(plan, op));
+        for (int i = 0; i < op->result_count; i++)
+            wanted |= plan_of(plan, op->results[i])->in_producer;
+        Step step = {.kind = STEP_COMPUTE, .op = op};
+        for (int i = 0; wanted && i < op->block_count; i++)
+            step.blocks[i] = producer_steps(builder, op->blocks[i]);
+        if (wanted)
+            add(builder, &steps, step);
+        const LoadGroup *group = group_of(plan, op);
+        if (group && group->has_producer && is_outermost(group, op, true))
+            add_fill(builder, &steps, group);
+        add_meeting(builder, &steps, op);
+    }
+    return steps;
+}
+
+// The consumers
+
+bool dot_reads_group(const Plan *plan, const IrOp *dot, const LoadGroup *group) {
+    const DotPlan *planned = plan_of(plan, dot->results[0])->dot;
+    return (planned->left.root && plan_of(plan, planned->left.root)->load_group == group) ||
+           (planned->right.root && plan_of(plan, planned->right.root)->load_group == group);
+}
+
+bool is_released_late(const Plan *plan, const LoopPlan *loop, const LoadGroup *group) {
+    return loop->has_producer && loop->in_flight_dot &&
+           dot_reads_group(plan, loop->in_flight_dot, group);
+}
+
+// Arriving at an mbarrier does not wait for the thread's own reads of shared memory, and the next
+// TMA load could overtake them. Only reads that a wgmma has already consumed are sure to be over.
+static bool may_still_be_loading(const Plan *plan, const LoadGroup *group) {
+    for (int i = 0; i < group->loads.count; i++) {
+        const PipelinedLoad *load = group->loads.items[i];
+        if (load->is_vector && !load->by_tma)
+            continue;
+        const IrOp *op = load->op;
+        while (op->code != IR_DOT) {
+            const ValuePlan *result = op->result_count == 1 ? plan_of(plan, op->results[0]) : NULL;
+            if (!result || result->use_count != 1)
+                return true;
+            op = result->user;
+        }
+        if (op != group->last_use || plan_of(plan, op->results[0])->dot->kind != DOT_WGMMA)
+            return true;
+    }
+    return false;
+}
+
+// cp.async writes through the generic proxy, and wgmma reads through the asynchronous one.
+static bool copies_for_wgmma(const Plan *plan, const LoadGroup *group) {
+    for (int i = 0; group->buffer->has_copies && i < group->loads.count; i++)
+        if (is_copied(group->loads.items[i]) && !group->loads.items[i]->is_vector)
+            return plan->has_wgmma && !getenv("X_NO_FENCE");
+    return false;
+}
+
+static Steps consumer_steps(Builder *builder, const IrBlock *block);
+
+static void add_read(const Builder *builder, Steps *steps, const IrOp *op, const LoadGroup *group) {
+    if (group->has_producer && is_outermost(group, op, false))
+        add(builder, steps,
+            (Step){.kind = STEP_WAIT,
+                   .group = group,
+                   .is_fenced = copies_for_wgmma(builder->plan, group)});
+    add(builder, steps,
+        (Step){.kind = STEP_READ,
+               .op = op,
+               .group = group,
+               .load = plan_of(builder->plan, op->results[0])->pipelined_load});
+}
+
+static void add_operation(Builder *builder, Steps *steps, const IrOp *op) {
+    const Plan *plan = builder->plan;
+    const LoopPlan *loop = loop_plan_of(plan, op);
+    bool is_tma_store = plan->tma_store && plan->tma_store->op == op;
+    Step step = {.kind = is_tma_store ? STEP_TMA_STORE : STEP_COMPUTE, .op = op, .loop = loop};
+    if (op->result_count && plan_of(plan, op->results[0])->only_for_producer)
+        return;
+    for (int i = 0; rewrite_has_slots(op) && i < op->block_count; i++)
+        step.blocks[i] = consumer_steps(builder, op->blocks[i]);
+    if (loop && !loop->has_producer)
+        add(builder, steps, (Step){.kind = STEP_FILL, .op = op, .loop = loop});
+    add(builder, steps, step);
+    if (loop && !loop->has_producer)
+        add(builder, steps, (Step){.kind = STEP_DRAIN, .op = op, .loop = loop});
+}
+
+static void add_releases(const Builder *builder, Steps *steps, const LoopPlan *loop,
+                         const IrOp *op) {
+    for (int i = 0; loop->has_producer && i < loop->load_groups.count; i++) {
+        const LoadGroup *group = loop->load_groups.items[i];
+        if (group->last_use == op)
+            add(builder, steps,
+                (Step){.kind = STEP_RELEASE,
+                       .group = group,
+                       .is_fenced = may_still_be_loading(builder->plan, group),
+                       .is_late = is_released_late(builder->plan, loop, group)});
+    }
+}
+
+static void add_frees(Builder *builder, Steps *steps, const IrOp *op) {
+    const Plan *plan = builder->plan;
+    for (int i = 0; i < op->result_count; i++) {
+        const ValuePlan *result = plan_of(plan, op->results[i]);
+        if (result->shared && (!result->pipelined_load || result->pipelined_load->is_vector))
+            LIST_PUSH(plan->arena, &builder->in_shared, op->results[i]);
+    }
+    for (int i = builder->in_shared.count - 1; i >= 0; i--) {
+        const IrValue **value = &builder->in_shared.items[i];
+        if (plan_of(plan, *value)->last_use != op)
+            continue;
+        add(builder, steps, (Step){.kind = STEP_FREE, .value = *value});
+        *value = builder->in_shared.items[--builder->in_shared.count];
+    }
+    for (int i = 0; !plan->is_persistent && i < plan->stage_buffers.count; i++)
+        if (plan->stage_buffers.items[i]->last_use == op)
+            add(builder, steps, (Step){.kind = STEP_FREE, .buffer = plan->stage_buffers.items[i]});
+}
+
+// The barrier that publishes an iteration's copies also says that all threads are done with the
+// previous stage. That can then be refilled, unless a wgmma is still reading it.
+static Steps consumer_steps(Builder *builder, const IrBlock *block) {
+    const Plan *plan = builder->plan;
+    const LoopPlan *loop = block->owner ? loop_plan_of(plan, block->owner) : NULL;
+    Steps steps = {0};
+    bool copies = loop && !loop->has_producer;
+    if (copies)
+        add(builder, &steps, (Step){.kind = STEP_WAIT_COPIES, .loop = loop});
+    if (copies && !loop->in_flight_dot)
+        add(builder, &steps, (Step){.kind = STEP_REFILL, .loop = loop});
+    for (const IrOp *op = block->first; op; op = op->next) {
+        if (loop && loop->turn_first == op)
+            add(builder, &steps, (Step){.kind = STEP_TAKE_TURN});
+        if (group_of(plan, op))
+            add_read(builder, &steps, op, group_of(plan, op));
+        else
+            add_operation(builder, &steps, op);
+        if (loop && loop->turn_last == op)
+            add(builder, &steps, (Step){.kind = STEP_PASS_TURN});
+        if (loop)
+            add_releases(builder, &steps, loop, op);
+        add_frees(builder, &steps, op);
+        add_meeting(builder, &steps, op);
+    }
+    if (copies && loop->in_flight_dot)
+        add(builder, &steps, (Step){.kind = STEP_REFILL, .loop = loop});
+    return steps;
+}
+
+Step *schedule_plain_step(const Plan *plan, const IrOp *op) {
+    Steps steps = {0};
+    add_operation(&(Builder){.plan = plan, .kernel = &(ScheduledKernel){0}}, &steps, op);
+    return steps.items[0];
+}
+
+ScheduledKernel schedule_build(const Plan *plan) {
+    ScheduledKernel kernel = {.plan = plan};
+    Builder builder = {.plan = plan, .kernel = &kernel};
+    if (plan->has_producer)
+        kernel.producer = producer_steps(&builder, plan->function->body);
+    kernel.consumers = consumer_steps(&builder, plan->function->body);
+    return kernel;
+}

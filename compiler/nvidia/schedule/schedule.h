@@ -1,0 +1,95 @@
+// The scheduled IR: what each role of warps does, step by step.
+//
+// A step is either an operation of the tile IR, whose values now have layouts, or a part of the
+// protocol by which data moves through pipeline stages:
+//
+//     producer                        consumers
+//       for {                           for {
+//         acquire group0                  wait group0
+//         tma_load b                      read a
+//         copy a                          read b
+//         commit group0                   dot
+//       }                                 release group0
+//                                       }
+//
+// Lowering translates the steps in order. It adds only what depends on single elements: waits for a
+// wgmma's results, and the scratch buffers and barriers of conversions. It notes those on the steps.
+#pragma once
+
+#include "compiler/nvidia/plan/plan.h"
+
+#define STEP_KINDS(X)                                                                             \
+    /* `op`. A loop or a branch has steps of its own in `blocks`. */                              \
+    X(COMPUTE, "compute")                                                                         \
+    /* Both roles wait for each other, after `op`, which may have waited for other programs. */   \
+    X(MEET, "meet")                                                                               \
+    /* The producer waits until the next stage of `group` is empty, fills it with each `load`,    \
+       and says so. */                                                                            \
+    X(ACQUIRE, "acquire")                                                                         \
+    X(TMA_LOAD, "tma_load")                                                                       \
+    X(COPY, "copy")                                                                               \
+    X(COMMIT, "commit")                                                                           \
+    /* The consumers wait until it is full, and give it back once its last reader has finished. */\
+    X(WAIT, "wait")                                                                               \
+    X(RELEASE, "release")                                                                         \
+    /* The result of `load` is its place in the stage, or for a vector is read from there. */     \
+    X(READ, "read")                                                                               \
+    /* Without a producer, the consumers copy the first stages of `loop`, wait for one and refill \
+       one in each iteration, and at the end wait for the rest. */                                \
+    X(FILL, "fill")                                                                               \
+    X(WAIT_COPIES, "wait_copies")                                                                 \
+    X(REFILL, "refill")                                                                           \
+    X(DRAIN, "drain")                                                                             \
+    /* One warpgroup at a time is between these two. */                                           \
+    X(TAKE_TURN, "take_turn")                                                                     \
+    X(PASS_TURN, "pass_turn")                                                                     \
+    /* The store `op`, through the epilogue's buffer. */                                          \
+    X(TMA_STORE, "tma_store")                                                                     \
+    /* The shared memory of `value`'s copy, or of `buffer`, may be used for something else. */    \
+    X(FREE, "free")
+
+typedef enum {
+#define X(name, spelling) STEP_##name,
+    STEP_KINDS(X)
+#undef X
+} StepKind;
+
+typedef LIST(struct Step *) Steps;
+
+typedef struct Step {
+    StepKind kind;
+    const IrOp *op;
+    Steps blocks[2];
+    const LoopPlan *loop; // also of a pipelined loop's COMPUTE, among the consumers
+    const LoadGroup *group;
+    const PipelinedLoad *load;
+    const IrValue *value;
+    const StageBuffer *buffer;
+    bool is_fenced; // a WAIT or RELEASE between accesses of the generic and the asynchronous proxy
+    bool is_late;   // a RELEASE that the next iteration makes, when the wgmma in flight is done
+    LIST(const char *) notes; // what lowering added
+} Step;
+
+typedef struct {
+    const Plan *plan;
+    Steps producer; // empty if there is none
+    Steps consumers;
+    bool has_meetings;
+} ScheduledKernel;
+
+ScheduledKernel schedule_build(const Plan *plan);
+// The step of a loop or a branch within the block of a reduction or a scan.
+Step *schedule_plain_step(const Plan *plan, const IrOp *op);
+// Checks that the two roles keep to one protocol. A failure is ERROR_INTERNAL.
+MUST_CHECK bool schedule_check(const ScheduledKernel *kernel, Error *error);
+void schedule_print(const ScheduledKernel *kernel, Text *out);
+// For each access, dot and loop, by file and line: how it was compiled, and why not better.
+// `earlier` holds the reasons for which more ambitious plans were given up.
+void schedule_explain(const ScheduledKernel *kernel, const Remarks *earlier, Text *out);
+
+// Whether the wgmma `dot` reads a stage of `group` from shared memory.
+bool dot_reads_group(const Plan *plan, const IrOp *dot, const LoadGroup *group);
+// Whether a later iteration releases the group's stage.
+bool is_released_late(const Plan *plan, const LoopPlan *loop, const LoadGroup *group);
+// The arguments that an access may reach: "a", or "k|v".
+const char *tensor_name(const Plan *plan, const IrOp *access);
