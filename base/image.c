@@ -10,9 +10,14 @@ static void transfer_parameter(Stream *stream, void *record) {
     TRANSFER(parameter->effects, 0, UINT32_MAX);
 }
 
+// The two parameters share a number, which without the second is just the first.
 static void transfer_term(Stream *stream, LaunchTerm *term) {
+    enum { SECOND = 1 << 16 };
+    int both = term->parameter + term->second * SECOND;
     term->factor = transfer_integer(stream, term->factor);
-    TRANSFER(term->parameter, -1, INT32_MAX);
+    TRANSFER(both, -1, INT32_MAX);
+    term->parameter = both % SECOND;
+    term->second = both / SECOND;
 }
 
 static void transfer_tensor_map(Stream *stream, void *record) {
@@ -60,7 +65,8 @@ static bool maps_name_parameters(const KernelImage *image) {
         const TensorMap *map = &image->tensor_maps[i];
         TRY(map->base < count);
         for (int axis = 0; axis < map->rank; axis++)
-            TRY(map->extents[axis].parameter < count && map->strides[axis].parameter < count);
+            TRY(map->extents[axis].parameter < count && map->strides[axis].parameter < count &&
+ map->extents[axis].second <= count && map->strides[axis].second <= count);
     }
     return true;
 }

@@ -8,6 +8,7 @@
 typedef struct {
     int64_t factor;
     int parameter;
+    int second; // unless it is 0, parameter `second - 1` is a factor too
 } LaunchTerm;
 
 enum { MAX_TENSOR_MAP_RANK = 5 };

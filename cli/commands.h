@@ -9,6 +9,7 @@
     X(check) \
     X(run) \
     X(compile) \
+    X(explain) \
     X(scan) \
     X(init) \
     X(bench) \

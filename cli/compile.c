@@ -8,9 +8,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define EMIT_CHOICES "ir|mlir|llvm|ptx|cubin|asm|object|image"
+#define EMIT_CHOICES "ir|schedule|mlir|llvm|ptx|cubin|asm|object|image"
 typedef enum {
     EMIT_IR,
+    EMIT_SCHEDULE,
     EMIT_MLIR,
     EMIT_LLVM,
     EMIT_PTX,
@@ -29,7 +30,8 @@ typedef struct {
 
 static Stage stage_of(Emit emit) {
     static const Stage stages[EMIT_NOTHING + 1] = {[EMIT_IR] = STAGE_IR,
-                                                   [EMIT_MLIR] = STAGE_MLIR,
+                                                   [EMIT_SCHEDULE] = STAGE_SCHEDULE,
+[EMIT_MLIR] = STAGE_MLIR,
                                                    [EMIT_LLVM] = STAGE_LLVM,
                                                    [EMIT_PTX] = STAGE_ASSEMBLY,
                                                    [EMIT_ASSEMBLY] = STAGE_ASSEMBLY};
@@ -41,7 +43,7 @@ static bool choose_target(Arena *arena, const TuneSession *session, Emit emit, T
     int architecture = 0;
     if (session->architecture)
         TRY(build_parse_architecture(session->architecture, &architecture, error));
-    bool needs_cuda = architecture || emit == EMIT_PTX || emit == EMIT_CUBIN;
+    bool needs_cuda = architecture || emit == EMIT_SCHEDULE || emit == EMIT_PTX || emit == EMIT_CUBIN;
     bool needs_cpu = emit == EMIT_OBJECT;
     int kind = session->target;
     if (kind == TARGET_UNSET && (needs_cuda || needs_cpu))
@@ -53,7 +55,7 @@ static bool choose_target(Arena *arena, const TuneSession *session, Emit emit, T
         kind = found || kind == TARGET_CUDA ? TARGET_CUDA : TARGET_CPU;
     }
     if (needs_cuda && kind != TARGET_CUDA)
-        return fail(error, ERROR_INPUT, "--arch, --emit ptx and --emit cubin need --target cuda");
+        return fail(error, ERROR_INPUT, "--arch and --emit schedule, ptx or cubin need --target cuda");
     if (needs_cpu && kind != TARGET_CPU)
         return fail(error, ERROR_INPUT, "--emit object needs --target cpu");
     if (kind == TARGET_INTERPRETER && emit != EMIT_IR && emit != EMIT_NOTHING)

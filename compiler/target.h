@@ -25,7 +25,7 @@ bool target_has(const Target *target, Feature feature);
 int target_shared_limit(const Target *target);
 
 // STAGE_BINARY is a whole build. STAGE_ASSEMBLY is PTX, or the host's assembly.
-typedef enum { STAGE_BINARY, STAGE_IR, STAGE_MLIR, STAGE_LLVM, STAGE_ASSEMBLY } Stage;
+typedef enum { STAGE_BINARY, STAGE_IR, STAGE_SCHEDULE, STAGE_MLIR, STAGE_LLVM, STAGE_ASSEMBLY } Stage;
 
 // Seconds spent in each part of a build.
 typedef struct {
@@ -62,5 +62,6 @@ typedef struct {
     Stage stop_after;
     Text *emitted;
     Text *assembler_log; // if set, receives what ptxas reports
+    Text *explanation;   // if set, receives how the NVIDIA back end compiled each line
     BuildTimes *times;   // if set, is added to
 } BuildOptions;

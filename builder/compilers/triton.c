@@ -217,6 +217,8 @@ static bool triton_build(void *compiler, Arena *arena, const Binding *binding, c
                                          [STAGE_MLIR] = "ttgir",
                                          [STAGE_LLVM] = "llir",
                                          [STAGE_ASSEMBLY] = "ptx"};
+    if (options->stop_after == STAGE_SCHEDULE)
+        return fail(error, ERROR_INPUT, "only strop's own compiler can --emit schedule");
     bool whole = options->stop_after == STAGE_BINARY;
     const char *stage = stages[whole && !target->ptxas ? STAGE_ASSEMBLY : options->stop_after];
     Text product = {0};

@@ -1,24 +1,19 @@
 // The IR as text. Values are numbered in order of appearance and every attribute is shown, so the
 // text can serve as a cache key.
-#include "compiler/ir/ir.h"
+#include "compiler/ir/print.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-typedef struct {
-    Text *out;
-    int *numbers; // by value id; 0 until defined, then the printed number plus one
-    int count;
-} Printer;
-
-static void print_use(Printer *printer, const IrValue *value) {
+void ir_print_use(IrPrinter *printer, const IrValue *value) {
     text_format(printer->out, "%%%d", printer->numbers[value->id] - 1);
 }
 
-static void print_definitions(Printer *printer, IrValue *const *values, int count) {
+void ir_print_definitions(IrPrinter *printer, IrValue *const *values, int count) {
     for (int i = 0; i < count; i++) {
-        printer->numbers[values[i]->id] = ++printer->count;
-        text_format(printer->out, "%s%%%d: ", i ? ", " : "", printer->count - 1);
+        int *number = &printer->numbers[values[i]->id];
+        *number = *number ? *number : ++printer->count;
+        text_format(printer->out, "%s%%%d: ", i ? ", " : "", *number - 1);
         ir_print_type(values[i]->type, printer->out);
     }
 }
@@ -129,26 +124,31 @@ static void print_options(const IrAttributes *attributes, Text *out) {
     print_string(attributes->constraints, out);
 }
 
-static void print_operations(Printer *printer, const IrBlock *block, int depth);
+static void print_operations(IrPrinter *printer, const IrBlock *block, int depth);
 
-static void print_operation(Printer *printer, const IrOp *op, int depth) {
+void ir_print_head(IrPrinter *printer, const IrOp *op) {
     Text *out = printer->out;
-    text_format(out, "%*s", 2 * depth, "");
-    print_definitions(printer, op->results, op->result_count);
+    ir_print_definitions(printer, op->results, op->result_count);
     if (op->result_count)
         text_append(out, " = ");
     text_append(out, ir_opcode_name(op->code));
     print_variant(op, out);
     for (int i = 0; i < op->operand_count; i++) {
         text_append(out, i ? ", " : " ");
-        print_use(printer, op->operands[i]);
+        ir_print_use(printer, op->operands[i]);
     }
     print_options(&op->attributes, out);
+}
+
+static void print_operation(IrPrinter *printer, const IrOp *op, int depth) {
+    Text *out = printer->out;
+    text_format(out, "%*s", 2 * depth, "");
+    ir_print_head(printer, op);
     for (int i = 0; i < op->block_count; i++) {
         const IrBlock *block = op->blocks[i];
         if (block->argument_count) {
             text_append(out, " (");
-            print_definitions(printer, block->arguments, block->argument_count);
+            ir_print_definitions(printer, block->arguments, block->argument_count);
             text_append(out, ")");
         }
         text_append(out, " {\n");
@@ -158,7 +158,7 @@ static void print_operation(Printer *printer, const IrOp *op, int depth) {
     text_append(out, "\n");
 }
 
-static void print_operations(Printer *printer, const IrBlock *block, int depth) {
+static void print_operations(IrPrinter *printer, const IrBlock *block, int depth) {
     for (const IrOp *op = block->first; op; op = op->next)
         print_operation(printer, op, depth);
 }
@@ -173,16 +173,21 @@ static void print_parameter(const Parameter *parameter, Text *out) {
                 parameter->effects & EFFECT_ATOMIC ? " atomic" : "");
 }
 
-void ir_print(const IrFunction *function, Text *out) {
-    Arena scratch = {0};
-    Printer printer = {out, ARENA_ARRAY(&scratch, int, function->value_count), 0};
+void ir_print_signature(IrPrinter *printer, const IrFunction *function) {
+    Text *out = printer->out;
     text_format(out, "kernel %s(\n", function->name);
     for (int i = 0; i < function->body->argument_count; i++) {
         text_append(out, "  ");
-        print_definitions(&printer, &function->body->arguments[i], 1);
+        ir_print_definitions(printer, &function->body->arguments[i], 1);
         print_parameter(&function->parameters[i], out);
     }
     text_append(out, ") {\n");
+}
+
+void ir_print(const IrFunction *function, Text *out) {
+    Arena scratch = {0};
+    IrPrinter printer = {out, ARENA_ARRAY(&scratch, int, function->value_count), 0};
+    ir_print_signature(&printer, function);
     print_operations(&printer, function->body, 1);
     text_append(out, "}\n");
     arena_release(&scratch);

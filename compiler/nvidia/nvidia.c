@@ -109,6 +109,10 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
         return fail_because(error, ERROR_PRUNED, "too much shared memory",
                             "needs %d bytes of shared memory, and the limit is %d",
                             image->shared_bytes, plan->shared_limit);
+    if (build->options->stop_after == STAGE_SCHEDULE)
+        schedule_print(&kernel, build->options->emitted);
+    if (build->options->explanation)
+        schedule_explain(&kernel, &build->given_up, build->options->explanation);
     image->threads = plan->threads;
     image->tensor_maps = plan->tensor_maps.items;
     image->tensor_map_count = plan->tensor_maps.count;
@@ -205,6 +209,8 @@ static bool generate(Build *build, LLVMModuleRef module, Error *error) {
 }
 
 static bool translate(Build *build, Emitter *emitter, Error *error) {
+    if (build->options->stop_after == STAGE_SCHEDULE)
+        return true;
     if (build->options->stop_after == STAGE_MLIR) {
         emitter_print(emitter, build->options->emitted);
         return true;

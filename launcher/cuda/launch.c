@@ -47,6 +47,8 @@ bool launch_configure(const struct Driver *driver, int sm_count, Launchable *ker
 
 static int64_t evaluate(LaunchTerm term, const uint64_t *values) {
     int64_t value = term.parameter < 0 ? 1 : (int64_t)values[term.parameter];
+    if (term.second && __builtin_mul_overflow(value, (int64_t)values[term.second - 1], &value))
+        return INT64_MAX;
     return __builtin_mul_overflow(value, term.factor, &value) ? INT64_MAX : value;
 }
 

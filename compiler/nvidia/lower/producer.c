@@ -130,6 +130,8 @@ Leader producer_begin_leader(Lowering *lowering) {
 void producer_end_leader(Lowering *lowering, Leader leader) {
     scope_close(lowering);
     emit_end_if(lowering->emitter, leader.lane, NULL, 0, NULL);
+    if (lowering->plan->producer_copies)
+        warp_barrier(lowering);
     emit_end_if(lowering->emitter, leader.warp, NULL, 0, NULL);
 }
 

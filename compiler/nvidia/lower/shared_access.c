@@ -85,7 +85,7 @@ Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to) {
                                       shared_budget(lowering), has_stmatrix(lowering));
     void (*synchronise)(Lowering *) =
         layout_same_warps(&tile->layout, to) ? warp_barrier : consumer_barrier;
-    lowering_note(lowering, arena_format(lowering->arena, "convert through %d shared bytes",
+    lowering_note(lowering, arena_format(lowering->arena, NOTE_CONVERSION " through %d shared bytes",
                                          plan.shared.bytes));
     Span span = shared_allocate(lowering, plan.shared.bytes, CHUNK_BYTES);
     SharedTile shared = {&plan.shared, shared_address(lowering, span.begin)};

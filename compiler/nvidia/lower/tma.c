@@ -76,9 +76,9 @@ MlirValue tma_coordinates(Lowering *lowering, const IrOp *op, const TmaTile *tma
     coordinates[1] = excess(lowering, tma, false, row, map->box[1]);
 
     MlirValue stride = emit_constant(emitter, DTYPE_INT64, 1, (uint64_t)tma->row_stride.factor);
-    if (tma->row_stride.parameter >= 0) {
-        const IrValue *parameter =
-            lowering->plan->function->body->arguments[tma->row_stride.parameter];
+    const int parameters[] = {tma->row_stride.parameter, tma->row_stride.second - 1};
+    for (int i = 0; i < COUNT_OF(parameters) && parameters[i] >= 0; i++) {
+        const IrValue *parameter = lowering->plan->function->body->arguments[parameters[i]];
         stride = emit_binary(emitter, "llvm.mul", stride,
                              int_widen(lowering, scalar_of(lowering, parameter)));
     }

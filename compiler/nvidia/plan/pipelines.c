@@ -11,6 +11,14 @@ bool is_copied(const PipelinedLoad *load) {
     return !load->by_tma || load->tma.guards.count;
 }
 
+static bool holds_loop(const IrOp *op) {
+    for (int i = 0; i < op->block_count; i++)
+        IR_WALK (inner, op->blocks[i])
+            if (is_loop(inner))
+                return true;
+    return is_loop(op);
+}
+
 static bool is_loop_invariant_memory(const Plan *plan, const IrOp *loop, const IrOp *load) {
     uint64_t roots = plan_of(plan, load->operands[0])->roots;
     IR_WALK (op, loop->blocks[0])
@@ -79,9 +87,19 @@ static void mark_feeding(IrOp **feeds, const IrValue *value, IrOp *dot) {
         mark_feeding(feeds, op->operands[i], dot);
 }
 
-static LoadGroup *group_for(Plan *plan, LoopPlan *loop, IrOp *dot) {
+// The consumers wait for a stage at its first load, and the producer fills it at its last. A loop
+// between the two may need stages of its own, which neither would get to.
+static bool may_join(const LoadGroup *group, const IrOp *load) {
+    const IrOp *member = group->loads.items[0]->op;
+    bool follows = comes_before(member, load);
+    for (const IrOp *op = follows ? member : load; op != (follows ? load : member); op = op->next)
+        TRY(!holds_loop(op));
+    return true;
+}
+
+static LoadGroup *group_for(Plan *plan, LoopPlan *loop, IrOp *dot, const IrOp *load) {
     for (int i = 0; i < loop->load_groups.count; i++)
-        if (loop->load_groups.items[i]->dot == dot)
+        if (loop->load_groups.items[i]->dot == dot && may_join(loop->load_groups.items[i], load))
             return loop->load_groups.items[i];
     LoadGroup *group = ARENA_NEW(plan->arena, LoadGroup);
     group->dot = dot;
@@ -128,7 +146,7 @@ static void find_loads(Plan *plan, LoopPlan *loop) {
         if (prefetch_ops)
             LIST_PUSH(plan->arena, &loop->prefetch_ops, op);
         else if (op->code == IR_LOAD && chosen[op->results[0]->id])
-            add_load(plan, group_for(plan, loop, feeds[op->results[0]->id]), load_create(plan, op));
+            add_load(plan, group_for(plan, loop, feeds[op->results[0]->id], op), load_create(plan, op));
     }
     for (int i = 1; i < body->argument_count; i++)
         if (addresses[body->arguments[i]->id])
@@ -184,7 +202,16 @@ static bool find_producer(Plan *plan, const LoopPlan *loop) {
     return give_to_producer(plan, loads.items, loads.count);
 }
 
-// A vector travels in the first stage that is still in use where it is loaded.
+// A vector travels in the first stage that is still in use where it is loaded, or else in the last.
+static LoadGroup *group_for_vector(const LoopPlan *loop, const IrOp *load) {
+    LoadGroup *found = NULL;
+    for (int i = 0; i < loop->load_groups.count; i++)
+        if (may_join(loop->load_groups.items[i], load) &&
+            !(found && comes_before(load, found->last_use)))
+            found = loop->load_groups.items[i];
+    return found;
+}
+
 static void add_vectors(Plan *plan, LoopPlan *loop) {
     for (IrOp *op = loop->op->blocks[0]->first; op; op = op->next) {
         const ValuePlan *value = op->code == IR_LOAD ? plan_of(plan, op->results[0]) : NULL;
@@ -197,13 +224,10 @@ static void add_vectors(Plan *plan, LoopPlan *loop) {
                         LARGEST_VECTOR_BYTES);
             continue;
         }
-        if (!can_prefetch(plan, loop->op, op) || !give_to_producer(plan, &load, 1))
+        LoadGroup *group = group_for_vector(loop, op);
+        if (!group || !can_prefetch(plan, loop->op, op) || !give_to_producer(plan, &load, 1))
             continue;
-        int i = 0;
-        while (i + 1 < loop->load_groups.count &&
-               !comes_before(op, loop->load_groups.items[i]->last_use))
-            i++;
-        add_load(plan, loop->load_groups.items[i], load);
+        add_load(plan, group, load);
         plan->has_extras = true;
     }
 }

@@ -8,25 +8,38 @@ LaunchTerm term_number(int64_t value) {
     return (LaunchTerm){.factor = value, .parameter = -1};
 }
 
+static bool same_parameters(LaunchTerm left, LaunchTerm right) {
+    return left.parameter == right.parameter && left.second == right.second;
+}
+
 bool same_term(LaunchTerm left, LaunchTerm right) {
-    return left.factor == right.factor && (!left.factor || left.parameter == right.parameter);
+    return left.factor == right.factor && (!left.factor || same_parameters(left, right));
 }
 
 static bool add_term(LaunchTerm *sum, LaunchTerm term, int64_t scale) {
-    if (sum->factor && term.factor && sum->parameter != term.parameter)
-        return false;
-    sum->parameter = sum->factor ? sum->parameter : term.parameter;
+    TRY(!sum->factor || !term.factor || same_parameters(*sum, term));
+    if (!sum->factor)
+        *sum = (LaunchTerm){.parameter = term.parameter, .second = term.second};
     return !__builtin_mul_overflow(term.factor, scale, &term.factor) &&
            !__builtin_add_overflow(sum->factor, term.factor, &sum->factor);
 }
 
-static bool multiply_term(LaunchTerm *product, LaunchTerm term) {
-    if (!product->factor)
+// The lower parameter goes first, so that equal products look the same.
+static bool multiply_by_parameter(LaunchTerm *product, int parameter) {
+    int known = product->parameter;
+    if (parameter < 0)
         return true;
-    if (product->parameter >= 0 && term.parameter >= 0)
-        return false;
-    product->parameter = product->parameter >= 0 ? product->parameter : term.parameter;
-    return !__builtin_mul_overflow(product->factor, term.factor, &product->factor);
+    TRY(!product->second);
+    product->parameter = known >= 0 && known < parameter ? known : parameter;
+    product->second = known < 0 ? 0 : 1 + known + parameter - product->parameter;
+    return true;
+}
+
+static bool multiply_term(LaunchTerm *product, LaunchTerm term) {
+    return !product->factor ||
+           (multiply_by_parameter(product, term.parameter) &&
+            multiply_by_parameter(product, term.second - 1) &&
+            !__builtin_mul_overflow(product->factor, term.factor, &product->factor));
 }
 
 static bool is_wide_integer(IrType type) {

@@ -106,6 +106,10 @@ static bool fits_box(const Plan *plan, const IrOp *op, const SharedLayout *share
            plan_remark(plan, op, "no TMA: it has over %d rows", MAX_TMA_BOX_SIDE);
 }
 
+static bool may_be_negative(const Plan *plan, int parameter) {
+    return parameter >= 0 && !plan->function->parameters[parameter].non_negative;
+}
+
 bool plan_tma_tile(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
                    const SharedLayout *shared, TmaTile *tma) {
     const IrValue *pointers = op->operands[0];
@@ -120,8 +124,8 @@ bool plan_tma_tile(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
     if (!doubles(&strides, inner, term_number(shared->element_bytes)) ||
         !doubles(&strides, outer, stride))
         return plan_remark(plan, op, "no TMA: its rows do not have one stride");
-    if (stride.factor <= 0 ||
-        (stride.parameter >= 0 && !plan->function->parameters[stride.parameter].non_negative))
+    if (stride.factor <= 0 || may_be_negative(plan, stride.parameter) ||
+        may_be_negative(plan, stride.second - 1))
         return plan_remark(plan, op, "no TMA: its row stride may be negative");
     tma->row_stride = stride;
     LinearMap identity = linear_from_bits(index_bits(pointers->type));

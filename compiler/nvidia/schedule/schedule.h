@@ -54,6 +54,9 @@ typedef enum {
 #undef X
 } StepKind;
 
+// How the note of a layout conversion starts.
+#define NOTE_CONVERSION "changes layout"
+
 typedef LIST(struct Step *) Steps;
 
 typedef struct Step {
@@ -91,5 +94,7 @@ void schedule_explain(const ScheduledKernel *kernel, const Remarks *earlier, Tex
 bool dot_reads_group(const Plan *plan, const IrOp *dot, const LoadGroup *group);
 // Whether a later iteration releases the group's stage.
 bool is_released_late(const Plan *plan, const LoopPlan *loop, const LoadGroup *group);
+const char *dot_instruction(const Plan *plan, const IrOp *dot);
+bool stays_in_flight(const Plan *plan, const IrOp *dot); // into the next iteration
 // The arguments that an access may reach: "a", or "k|v".
 const char *tensor_name(const Plan *plan, const IrOp *access);

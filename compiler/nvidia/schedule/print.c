@@ -1,0 +1,172 @@
+// The scheduled IR as text. A tile is followed by where it lies: `lazy`, one of the layouts that are
+// listed at the end, or shared memory. What lowering added to a step follows a semicolon.
+#include "compiler/ir/print.h"
+#include "compiler/nvidia/schedule/schedule.h"
+
+typedef struct {
+    const Plan *plan;
+    IrPrinter ir;
+    Text *out;
+    bool is_producer;
+    LIST(const Layout *) layouts;
+} Printer;
+
+const char *tensor_name(const Plan *plan, const IrOp *access) {
+    uint64_t roots = plan_of(plan, access->operands[0])->roots;
+    if (roots == UINT64_MAX)
+        return "memory";
+    Text text = {.arena = plan->arena};
+    for (int i = 0; i < plan->function->body->argument_count; i++)
+        if (plan->function->parameters[i].pointer && roots >> i % 64 & 1)
+            text_format(&text, "%s%s", text.length ? "|" : "", plan->function->parameters[i].name);
+    return text_string(&text);
+}
+
+static int layout_number(Printer *printer, const Layout *layout) {
+    for (int i = 0; i < printer->layouts.count; i++)
+        if (layout_provides(printer->layouts.items[i], layout) &&
+            layout_provides(layout, printer->layouts.items[i]))
+            return i;
+    LIST_PUSH(printer->plan->arena, &printer->layouts, layout);
+    return printer->layouts.count - 1;
+}
+
+static void print_places(Printer *printer, const IrOp *op) {
+    for (int i = 0; i < op->result_count; i++) {
+        const ValuePlan *planned = plan_of(printer->plan, op->results[i]);
+        if (op->results[i]->type.rank == 0)
+            continue;
+        if (planned->lazy || printer->is_producer)
+            text_append(printer->out, " #lazy");
+        else if (!planned->shared || !planned->pipelined_load)
+            text_format(printer->out, " #layout%d", layout_number(printer, &planned->layout));
+        if (planned->shared && !printer->is_producer)
+            text_format(printer->out, " #shared%d", planned->shared->swizzle_bytes);
+    }
+}
+
+static void print_steps(Printer *printer, const Steps *steps, int depth);
+
+static void print_computation(Printer *printer, const Step *step, int depth) {
+    const IrOp *op = step->op;
+    ir_print_head(&printer->ir, op);
+    print_places(printer, op);
+    if (op->code == IR_DOT)
+        text_format(printer->out, " %s%s", dot_instruction(printer->plan, op),
+                    stays_in_flight(printer->plan, op) ? " in_flight" : "");
+    const IrOp *combiner = ir_plain_combiner(op);
+    if (combiner)
+        text_format(printer->out, " by %s", ir_opcode_name(combiner->code));
+    for (int i = 0; i < op->block_count && step->blocks[i].count; i++) {
+        const IrBlock *block = op->blocks[i];
+        if (block->argument_count) {
+            text_append(printer->out, " (");
+            ir_print_definitions(&printer->ir, block->arguments, block->argument_count);
+            text_append(printer->out, ")");
+        }
+        text_append(printer->out, " {\n");
+        print_steps(printer, &step->blocks[i], depth + 1);
+        text_format(printer->out, "%*s}", 2 * depth, "");
+    }
+}
+
+static void print_protocol(Printer *printer, const Step *step) {
+    static const char *const names[] = {
+#define X(name, spelling) spelling,
+        STEP_KINDS(X)
+#undef X
+    };
+    Text *out = printer->out;
+    if (step->kind == STEP_READ) {
+        ir_print_definitions(&printer->ir, step->op->results, 1);
+        text_append(out, " = ");
+    }
+    text_append(out, names[step->kind]);
+    if (step->load || step->kind == STEP_TMA_STORE)
+        text_format(out, " %s", tensor_name(printer->plan, step->op));
+    if (step->group)
+        text_format(out, " group%d", step->group->index);
+    if (step->load)
+        text_format(out, "+%d", step->load->offset);
+    if (step->kind == STEP_READ)
+        print_places(printer, step->op);
+    else if (step->load && step->load->by_tma && step->load->tma.guards.count)
+        text_append(out, step->kind == STEP_COPY ? " unless guards hold" : " if guards hold");
+    if (step->buffer)
+        text_format(out, " buffer%d", step->buffer->index);
+    if (step->value || step->kind == STEP_TMA_STORE) {
+        text_append(out, " ");
+        ir_print_use(&printer->ir, step->value ? step->value : step->op->operands[1]);
+    }
+    text_format(out, "%s%s", step->is_fenced ? " fenced" : "", step->is_late ? " late" : "");
+}
+
+static void print_steps(Printer *printer, const Steps *steps, int depth) {
+    for (int i = 0; i < steps->count; i++) {
+        const Step *step = steps->items[i];
+        text_format(printer->out, "%*s", 2 * depth, "");
+        if (step->kind == STEP_COMPUTE)
+            print_computation(printer, step, depth);
+        else
+            print_protocol(printer, step);
+        for (int j = 0; j < step->notes.count; j++)
+            text_format(printer->out, "%s %s", j ? "," : " ;", step->notes.items[j]);
+        text_append(printer->out, "\n");
+    }
+}
+
+static void print_role(Printer *printer, const char *name, int threads, int registers,
+                       const Steps *steps) {
+    text_format(printer->out, "  %s threads=%d", name, threads);
+    if (registers)
+        text_format(printer->out, " registers=%d", registers);
+    text_append(printer->out, " {\n");
+    print_steps(printer, steps, 2);
+    text_append(printer->out, "  }\n");
+}
+
+static void print_buffers(const Plan *plan, Text *out) {
+    for (int i = 0; i < plan->loops.count; i++) {
+        const LoopPlan *loop = plan->loops.items[i];
+        for (int j = 0; j < loop->load_groups.count; j++) {
+            const LoadGroup *group = loop->load_groups.items[j];
+            text_format(out, "  group%d stages=%d bytes=%d", group->index, group->buffer->stages,
+                        group->buffer->stage_bytes);
+            if (group->has_producer)
+                text_format(out, " in buffer%d", group->buffer->index);
+            text_append(out, "\n");
+        }
+    }
+    if (plan->is_persistent)
+        text_format(out, "  persistent%s\n", plan->is_paired ? " paired" : "");
+}
+
+// As bits of the row-major index: what each bit of the thread's number adds, and what registers do.
+static void print_layouts(const Printer *printer) {
+    for (int i = 0; i < printer->layouts.count; i++) {
+        const Layout *layout = printer->layouts.items[i];
+        text_format(printer->out, "#layout%d threads=[", i);
+        for (int bit = 0; bit < layout->threads.count; bit++)
+            text_format(printer->out, "%s%u", bit ? ", " : "", layout->threads.columns[bit]);
+        text_format(printer->out, "] registers=0x%x\n", layout->registers);
+    }
+}
+
+void schedule_print(const ScheduledKernel *kernel, Text *out) {
+    const Plan *plan = kernel->plan;
+    Printer printer = {
+        .plan = plan,
+        .ir = {.out = out, .numbers = ARENA_ARRAY(plan->arena, int, plan->function->value_count)},
+        .out = out,
+        .is_producer = true};
+    ir_print_signature(&printer.ir, plan->function);
+    print_buffers(plan, out);
+    if (plan->has_producer)
+        print_role(&printer, "producer", plan->producer_copies ? 1 << WARPGROUP_BITS : 1,
+                   plan->producer_registers, &kernel->producer);
+    printer.is_producer = false;
+    print_role(&printer, "consumers", 1 << plan->thread_bits, plan->consumer_registers,
+               &kernel->consumers);
+    text_append(out, "}\n");
+    print_layouts(&printer);
+}

@@ -1,0 +1,83 @@
+"""Loops that need each part of the protocol between the producer and the consumers."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def scaled(a, b, row_scales, col_scales, c, M, K, group, BM: tl.constexpr, BN: tl.constexpr):
+    """Every slice of the depth has scales of its own: strided by row, and repeated along columns."""
+    rows, cols = (tl.program_id(0) * BM + tl.arange(0, BM)) % M, tl.arange(0, BN)
+    depth = tl.arange(0, 32)
+    total = tl.zeros((BM, BN), tl.float32)
+    for s in range(K // 32):
+        left = tl.load(a + rows[:, None] * K + (s * 32 + depth)[None, :])
+        right = tl.load(b + cols[None, :] * K + (s * 32 + depth)[:, None])
+        by_row = tl.load(row_scales + rows * (K // 32) + s)
+        by_col = tl.load(col_scales + cols // group * (K // 32) + s)
+        total += tl.dot(left, right) * by_row[:, None] * by_col[None, :]
+    rows = tl.program_id(0) * BM + tl.arange(0, BM)
+    tl.store(c + rows[:, None] * BN + cols[None, :], total, (rows < M)[:, None])
+
+
+@triton.jit
+def halo(x, w, y, M, back, FIXED: tl.constexpr, BM: tl.constexpr, D: tl.constexpr):
+    """A convolution along the rows, whose windows start before the tensor."""
+    rows = tl.make_tensor_descriptor(x, [M, D], [D, 1], [BM, D])
+    taps = tl.make_tensor_descriptor(w, [3 * D, D], [D, 1], [D, D])
+    first = tl.program_id(0) * BM
+    total = tl.zeros((BM, D), tl.float32)
+    for tap in range(3):
+        total += tl.dot(rows.load([first + tap - (2 if FIXED else back), 0]), taps.load([tap * D, 0]))
+    tl.make_tensor_descriptor(y, [M, D], [D, 1], [BM, D]).store([first, 0], total.to(tl.float16))
+
+
+@triton.jit
+def paged(q, k, v, o, table, length, PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """Attention over keys in pages, which may be smaller than a tile or larger."""
+    d = tl.arange(0, 32)
+    at = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None] * 32 + d[None, :]
+    query = tl.load(q + at)
+    out, mass = tl.zeros((BM, 32), tl.float32), tl.zeros((BM,), tl.float32)
+    for start in range(0, length, BN):
+        keys = start + tl.arange(0, BN)
+        slots = tl.load(table + keys // PAGE).to(tl.int64) * PAGE + keys % PAGE
+        key = tl.load(k + slots[None, :] * 32 + d[:, None], (keys < length)[None, :], 0.0)
+        value = tl.load(v + slots[:, None] * 32 + d[None, :], (keys < length)[:, None], 0.0)
+        weight = tl.where((keys < length)[None, :], tl.exp2(tl.dot(query, key) * 0.1), 0.0)
+        mass += tl.sum(weight, 1)
+        out = tl.dot(weight.to(tl.float16), value, out)
+    tl.store(o + at, out / mass[:, None])
+
+
+@triton.jit
+def nested(a, b, c, steps, inner, B: tl.constexpr):
+    """Both the outer loop and the inner one have a dot, on tiles of one size."""
+    at = tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
+    total = tl.zeros((B, B), tl.float32)
+    for i in range(steps):
+        left = tl.load(a + i * B * B + at)
+        for j in range(inner):
+            total += tl.dot(tl.load(b + j * B * B + at), tl.load(a + j * B * B + at))
+        total += tl.dot(left, tl.load(b + i * B * B + at))
+    tl.store(c + at, total)
+
+
+@triton.jit
+def after_flag(a, b, c, flag, rounds, steps, WAIT: tl.constexpr, B: tl.constexpr):
+    """Reads its operands only once a flag is set, in each round. WAIT spells the wait."""
+    at = tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
+    total = tl.zeros((B, B), tl.float32)
+    for _ in range(rounds):
+        seen = 0
+        while seen == 0:
+            if WAIT == "atomic_under_if":
+                if steps > 0:
+                    seen = tl.atomic_add(flag, 0)
+            elif WAIT == "volatile":
+                seen = tl.load(flag, volatile=True)
+            else:
+                seen = tl.load(flag)
+        for i in range(steps):
+            total += tl.dot(tl.load(a + i * B * B + at), tl.load(b + i * B * B + at))
+    tl.store(c + at, total)
