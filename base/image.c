@@ -66,7 +66,7 @@ static bool maps_name_parameters(const KernelImage *image) {
         TRY(map->base < count);
         for (int axis = 0; axis < map->rank; axis++)
             TRY(map->extents[axis].parameter < count && map->strides[axis].parameter < count &&
- map->extents[axis].second <= count && map->strides[axis].second <= count);
+                map->extents[axis].second <= count && map->strides[axis].second <= count);
     }
     return true;
 }

@@ -29,12 +29,10 @@ typedef struct {
 } CompileCommand;
 
 static Stage stage_of(Emit emit) {
-    static const Stage stages[EMIT_NOTHING + 1] = {[EMIT_IR] = STAGE_IR,
-                                                   [EMIT_SCHEDULE] = STAGE_SCHEDULE,
-[EMIT_MLIR] = STAGE_MLIR,
-                                                   [EMIT_LLVM] = STAGE_LLVM,
-                                                   [EMIT_PTX] = STAGE_ASSEMBLY,
-                                                   [EMIT_ASSEMBLY] = STAGE_ASSEMBLY};
+    static const Stage stages[EMIT_NOTHING + 1] = {
+        [EMIT_IR] = STAGE_IR,        [EMIT_SCHEDULE] = STAGE_SCHEDULE,
+        [EMIT_MLIR] = STAGE_MLIR,    [EMIT_LLVM] = STAGE_LLVM,
+        [EMIT_PTX] = STAGE_ASSEMBLY, [EMIT_ASSEMBLY] = STAGE_ASSEMBLY};
     return stages[emit];
 }
 
@@ -43,7 +41,8 @@ static bool choose_target(Arena *arena, const TuneSession *session, Emit emit, T
     int architecture = 0;
     if (session->architecture)
         TRY(build_parse_architecture(session->architecture, &architecture, error));
-    bool needs_cuda = architecture || emit == EMIT_SCHEDULE || emit == EMIT_PTX || emit == EMIT_CUBIN;
+    bool needs_cuda =
+        architecture || emit == EMIT_SCHEDULE || emit == EMIT_PTX || emit == EMIT_CUBIN;
     bool needs_cpu = emit == EMIT_OBJECT;
     int kind = session->target;
     if (kind == TARGET_UNSET && (needs_cuda || needs_cpu))
@@ -55,7 +54,8 @@ static bool choose_target(Arena *arena, const TuneSession *session, Emit emit, T
         kind = found || kind == TARGET_CUDA ? TARGET_CUDA : TARGET_CPU;
     }
     if (needs_cuda && kind != TARGET_CUDA)
-        return fail(error, ERROR_INPUT, "--arch and --emit schedule, ptx or cubin need --target cuda");
+        return fail(error, ERROR_INPUT,
+                    "--arch and --emit schedule, ptx or cubin need --target cuda");
     if (needs_cpu && kind != TARGET_CPU)
         return fail(error, ERROR_INPUT, "--emit object needs --target cpu");
     if (kind == TARGET_INTERPRETER && emit != EMIT_IR && emit != EMIT_NOTHING)

@@ -21,7 +21,8 @@ static void print_resources(const Target *target, const KernelImage *image, cons
         const KernelImage *kernel = image_step(image, step);
         printf("%d bytes of shared memory", kernel->shared_bytes);
         if (target->ptxas)
-            printf(", %d registers at entry, %d bytes spilled", kernel->registers, kernel->spill_bytes);
+            printf(", %d registers at entry, %d bytes spilled", kernel->registers,
+                   kernel->spill_bytes);
         puts(target->ptxas ? "" : "; registers are unknown without ptxas");
     }
     static const char warning[] = "Potential Performance Loss: ";
@@ -42,7 +43,8 @@ static bool explain(Arena *arena, const Case *tuned, const Target *target, Error
     if (!built)
         return error->kind == ERROR_PRUNED && fail_within(error, "pruned");
     if (!explanation.length)
-        return fail(error, ERROR_INPUT, "%s: only what strop's own compiler builds can be explained",
+        return fail(error, ERROR_INPUT,
+                    "%s: only what strop's own compiler builds can be explained",
                     tuned->spec->path);
     printf("%s for sm_%d\n%s", config.count ? literals_format(arena, config) : "the only config",
            target->architecture, explanation.data);

@@ -25,7 +25,14 @@ bool target_has(const Target *target, Feature feature);
 int target_shared_limit(const Target *target);
 
 // STAGE_BINARY is a whole build. STAGE_ASSEMBLY is PTX, or the host's assembly.
-typedef enum { STAGE_BINARY, STAGE_IR, STAGE_SCHEDULE, STAGE_MLIR, STAGE_LLVM, STAGE_ASSEMBLY } Stage;
+typedef enum {
+    STAGE_BINARY,
+    STAGE_IR,
+    STAGE_SCHEDULE,
+    STAGE_MLIR,
+    STAGE_LLVM,
+    STAGE_ASSEMBLY
+} Stage;
 
 // Seconds spent in each part of a build.
 typedef struct {

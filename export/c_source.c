@@ -152,8 +152,9 @@ static void write_prepare(const Winner *winner, const char *name, Text *out) {
 
 static void write_launch_terms(const LaunchTerm *terms, int rank, Text *out) {
     for (int axis = 0; axis < rank; axis++)
-        text_format(out, "%s{%s, %d, %d}", axis ? ", " : "{", literal(out->arena, terms[axis].factor),
-                    terms[axis].parameter, terms[axis].second);
+        text_format(out, "%s{%s, %d, %d}", axis ? ", " : "{",
+                    literal(out->arena, terms[axis].factor), terms[axis].parameter,
+                    terms[axis].second);
     text_append(out, "}, ");
 }
 

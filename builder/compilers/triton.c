@@ -154,8 +154,8 @@ static bool read_parameters(Arena *arena, const json_t *list, KernelImage *image
 
 static void read_terms(const json_t *list, LaunchTerm *terms) {
     for (size_t axis = 0; axis < json_array_size(list) && axis < MAX_TENSOR_MAP_RANK; axis++)
-        terms[axis] =
-            (LaunchTerm){item(json_array_get(list, axis), 0), item(json_array_get(list, axis), 1)};
+        terms[axis] = (LaunchTerm){item(json_array_get(list, axis), 0),
+                                   item(json_array_get(list, axis), 1), 0};
 }
 
 static void read_maps(Arena *arena, const json_t *list, KernelImage *image) {

@@ -87,7 +87,7 @@ static unsigned other_schedules(const Build *build, const Plan *chosen) {
     if (!chosen->loops.count || !may_have_producer(build))
         return 0;
     Plan most = make_plan(build, build->function,
- (PlanRequest){SCHEDULE_PAIRED, chosen->request.only_operands});
+                          (PlanRequest){SCHEDULE_PAIRED, chosen->request.only_operands});
     if (!most.has_producer || most.lacks_registers)
         return 0;
     bool is_overlapped = chosen->function != build->function;
@@ -166,7 +166,8 @@ static Plan choose_plan(Build *build, PlanRequest *request) {
 
 // Each simpler plan keeps less in shared memory at once, so it is tried before giving up.
 static Emitter *emit_kernel(Build *build, Error *error) {
-    PlanRequest request = {.schedule = may_have_producer(build) ? build->options->schedule : SCHEDULE_COPIES};
+    PlanRequest request = {.schedule = may_have_producer(build) ? build->options->schedule
+                                                                : SCHEDULE_COPIES};
     for (;;) {
         Plan plan = choose_plan(build, &request);
         if (!passes_finished("plan", plan.function, build->options, error) ||

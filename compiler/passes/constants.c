@@ -89,6 +89,11 @@ static bool evaluate_cast(const IrOp *op, uint64_t bits, uint64_t *result) {
         return true;
     }
     double value = dtype_to_double(from, bits);
+    // Such as `other=0.0` in a load of integers. Every type holds these.
+    if (!dtype_is_float(to) && to != DTYPE_BOOL && value >= 0 && value <= INT8_MAX) {
+        *result = (uint64_t)value;
+        return true;
+    }
     bool exact = dtype_is_float(from) || fabs(value) < 0x1p53;
     if (!exact || isnan(value) || op->attributes.toward_zero || !dtype_is_float(to))
         return false;

@@ -289,7 +289,8 @@ static Step step_mbarrier(Warp *warp, const Instruction *instruction, uint32_t l
             mbarrier->bytes -= land(&warp->block->bulk_loads, address, address);
         else if (--mbarrier->pending < 0)
             return refuse(warp, instruction, "one arrival too many");
-        mbarrier->bytes += HAS(instruction, expect_tx) ? (int)operand_read(warp, &operands[1], lane) : 0;
+        mbarrier->bytes +=
+            HAS(instruction, expect_tx) ? (int)operand_read(warp, &operands[1], lane) : 0;
         if (!mbarrier->pending && !mbarrier->bytes)
             *mbarrier = (Mbarrier){mbarrier->expected, mbarrier->expected, 0, !mbarrier->phase};
         if (waits && mbarrier->phase == (int)(operand_read(warp, &operands[1], lane) & 1))

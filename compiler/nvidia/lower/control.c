@@ -1,5 +1,5 @@
-// Walks the steps, and lowers loops and branches. Conditions are scalars, so all threads of a program
-// take the same path, and a barrier may stand anywhere.
+// Walks the steps, and lowers loops and branches. Conditions are scalars, so all threads of a
+// program take the same path, and a barrier may stand anywhere.
 #include "compiler/nvidia/lower/instructions.h"
 #include "compiler/passes/rewrite.h"
 
@@ -287,12 +287,18 @@ static void lower_computation(Lowering *lowering, Step *step) {
 
 static void lower_step(Lowering *lowering, Step *step) {
     static void (*const lowerers[])(Lowering *, const Step *) = {
-        [STEP_MEET] = roles_meet,          [STEP_ACQUIRE] = producer_acquire,
-        [STEP_TMA_LOAD] = producer_tma_load, [STEP_COPY] = producer_copy,
-        [STEP_COMMIT] = producer_commit,   [STEP_WAIT] = pipeline_wait,
-        [STEP_RELEASE] = pipeline_release, [STEP_READ] = pipeline_read,
-        [STEP_FILL] = cp_async_fill,       [STEP_WAIT_COPIES] = cp_async_wait,
-        [STEP_REFILL] = cp_async_refill,   [STEP_DRAIN] = cp_async_drain,
+        [STEP_MEET] = roles_meet,
+        [STEP_ACQUIRE] = producer_acquire,
+        [STEP_TMA_LOAD] = producer_tma_load,
+        [STEP_COPY] = producer_copy,
+        [STEP_COMMIT] = producer_commit,
+        [STEP_WAIT] = pipeline_wait,
+        [STEP_RELEASE] = pipeline_release,
+        [STEP_READ] = pipeline_read,
+        [STEP_FILL] = cp_async_fill,
+        [STEP_WAIT_COPIES] = cp_async_wait,
+        [STEP_REFILL] = cp_async_refill,
+        [STEP_DRAIN] = cp_async_drain,
         [STEP_FREE] = lower_free,
     };
     lowering->step = step;

@@ -14,7 +14,8 @@ typedef struct CpAsyncLoop {
 } CpAsyncLoop;
 
 static MlirValue stage_address(Lowering *lowering, const LoadGroup *group, MlirValue stage) {
-    return int_add(lowering, shared_address(lowering, lowering->load_groups[group->index].span.begin),
+    return int_add(lowering,
+                   shared_address(lowering, lowering->load_groups[group->index].span.begin),
                    int_op_constant(lowering, "llvm.mul", stage, group->buffer->stage_bytes));
 }
 
@@ -75,8 +76,7 @@ static void issue(Lowering *lowering, const CpAsyncLoop *cp_async) {
                                       cp_async->variables[i], 8));
     }
     MlirValue stage = variable_get(lowering, cp_async->stage);
-    variable_set(lowering, cp_async->stage,
-                 pipeline_next_stage(lowering, stage, loop->stages));
+    variable_set(lowering, cp_async->stage, pipeline_next_stage(lowering, stage, loop->stages));
     EmitBranch *branch = emit_if(emitter, loop_continues(lowering, loop->op));
     scope_open(lowering);
     copy_iteration(lowering, cp_async, stage);
@@ -97,7 +97,8 @@ void cp_async_fill(Lowering *lowering, const Step *step) {
         lowering->load_groups[group->index].span =
             shared_allocate(lowering, loop->stages * group->buffer->stage_bytes, STAGE_ALIGNMENT);
     }
-    CpAsyncLoop *cp_async = lowering->cp_async[loop->index] = ARENA_NEW(lowering->arena, CpAsyncLoop);
+    CpAsyncLoop *cp_async = lowering->cp_async[loop->index] =
+        ARENA_NEW(lowering->arena, CpAsyncLoop);
     *cp_async =
         (CpAsyncLoop){loop, variable_create(lowering, int_constant(lowering, 0)),
                       variable_create(lowering, int_constant(lowering, 0)),
@@ -114,8 +115,7 @@ void cp_async_fill(Lowering *lowering, const Step *step) {
     hazards_enter_loop(lowering, NULL);
     emit_loop_test(emitter, prologue,
                    int_compare_constant(lowering, LLVMIntULT,
-                                        variable_get(lowering, cp_async->stage),
-                                        loop->stages - 1));
+                                        variable_get(lowering, cp_async->stage), loop->stages - 1));
     issue(lowering, cp_async);
     emit_loop_end(emitter, prologue, NULL);
 }

@@ -106,8 +106,9 @@ void global_read_element(Lowering *lowering, Tile *tile, uint32_t index) {
     if (is_masked)
         words_from_tile(lowering, tile->operands[2], index, &one, others);
     MlirValue guard = is_masked ? tile_get(lowering, tile->operands[1], index) : (MlirValue){0};
-    global_read(lowering, op, stored_bytes(tile->type), tile_get(lowering, tile->operands[0], index),
-                guard, is_masked ? others : NULL, words);
+    global_read(lowering, op, stored_bytes(tile->type),
+                tile_get(lowering, tile->operands[0], index), guard, is_masked ? others : NULL,
+                words);
     words_to_tile(lowering, words, tile, index, &one);
 }
 

@@ -182,15 +182,15 @@ static void lower_warp_specialised(Lowering *lowering) {
 bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const char *name,
                       int *shared_bytes, Error *error) {
     const Plan *plan = kernel->plan;
-    Lowering lowering = {.arena = plan->arena,
-                         .kernel = kernel,
-                         .load_groups = ARENA_ARRAY(plan->arena, LoadGroupState, plan->load_group_count),
-                         .cp_async = ARENA_ARRAY(plan->arena, struct CpAsyncLoop *, plan->loops.count),
-                         .plan = plan,
-                         .emitter = emitter,
-                         .error = error,
-                         .bindings =
-                             ARENA_ARRAY(plan->arena, Binding, plan->function->value_count)};
+    Lowering lowering = {
+        .arena = plan->arena,
+        .kernel = kernel,
+        .load_groups = ARENA_ARRAY(plan->arena, LoadGroupState, plan->load_group_count),
+        .cp_async = ARENA_ARRAY(plan->arena, struct CpAsyncLoop *, plan->loops.count),
+        .plan = plan,
+        .emitter = emitter,
+        .error = error,
+        .bindings = ARENA_ARRAY(plan->arena, Binding, plan->function->value_count)};
     begin_function(&lowering, name);
     find_thread(&lowering);
     if (plan->has_producer)

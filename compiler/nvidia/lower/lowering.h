@@ -182,7 +182,8 @@ void value_define_scalar(Lowering *lowering, const IrValue *value, MlirValue sca
 void gpu_lower_computed(Lowering *lowering, const IrOp *op);
 
 // hoist.c
-// Does now, outside a loop, the conversions, divisions and loads that its body would otherwise repeat.
+// Does now, outside a loop, the conversions, divisions and loads that its body would otherwise
+// repeat.
 void hoist_invariants(Lowering *lowering, const IrOp *loop, const Steps *body);
 void hoist_copies(Lowering *lowering, const LoopPlan *loop); // for a loop without a producer
 // Issues the loads that the producer needs for the addresses of a stage.

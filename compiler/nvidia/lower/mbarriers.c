@@ -62,7 +62,8 @@ void mbarriers_create(Lowering *lowering) {
                             MBARRIER_BYTES)
                 .begin;
     if (lowering->kernel->has_meetings) {
-        lowering->meeting_mbarrier = shared_allocate(lowering, MBARRIER_BYTES, MBARRIER_BYTES).begin;
+        lowering->meeting_mbarrier =
+            shared_allocate(lowering, MBARRIER_BYTES, MBARRIER_BYTES).begin;
         lowering->meeting_parity = variable_create(lowering, int_constant(lowering, 0));
     }
     initialise_mbarriers(lowering);
@@ -125,4 +126,3 @@ void stage_release(Lowering *lowering, MlirValue empty_mbarrier) {
     ptx_finish(&ptx, NULL, "%smbarrier.arrive.shared::%s.b64 _, [%s];", guard,
                is_paired ? "cluster" : "cta", ptx_input(&ptx, empty_mbarrier));
 }
-

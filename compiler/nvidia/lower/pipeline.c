@@ -12,9 +12,10 @@ void pipeline_resume_wgmma(Lowering *lowering, const LoopPlan *loop, Tile *resul
     for (int i = 0; i < loop->load_groups.count; i++) {
         const LoadGroup *group = loop->load_groups.items[i];
         if (is_released_late(lowering->plan, loop, group))
-            LIST_PUSH(lowering->arena, &wgmma_group.releases,
-                      ((StageRelease){
-                          group, variable_get(lowering, lowering->load_groups[group->index].held)}));
+            LIST_PUSH(
+                lowering->arena, &wgmma_group.releases,
+                ((StageRelease){group,
+                                variable_get(lowering, lowering->load_groups[group->index].held)}));
     }
     result->in_flight = true;
     LIST_PUSH(lowering->arena, &lowering->wgmma_groups, wgmma_group);
@@ -67,8 +68,9 @@ void pipeline_release(Lowering *lowering, const Step *step) {
         stage_release(lowering, state->stage.empty);
 }
 
-// Turns. Each warpgroup waits at a named barrier of its own, at which the other arrives. There is one
-// turn for the whole kernel: the first warpgroup is given it at the start, and takes it at the end.
+// Turns. Each warpgroup waits at a named barrier of its own, at which the other arrives. There is
+// one turn for the whole kernel: the first warpgroup is given it at the start, and takes it at the
+// end.
 
 static MlirValue own_warpgroup(const Lowering *lowering) {
     return int_op_constant(lowering, "llvm.lshr", lowering->warp_thread, WARPGROUP_BITS);

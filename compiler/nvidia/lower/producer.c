@@ -1,5 +1,5 @@
-// How the producer fills a pipeline stage: tiles by TMA, which one thread issues, and anything else by
-// cp.async, which takes a warpgroup.
+// How the producer fills a pipeline stage: tiles by TMA, which one thread issues, and anything else
+// by cp.async, which takes a warpgroup.
 //
 // A tile with guards goes by TMA where they hold and is copied where they do not. That is rare, or
 // happens only at a tensor's edge, so it is a short loop that keeps nothing in registers.
@@ -119,9 +119,10 @@ static void tma_load_tile(Lowering *lowering, const PipelinedLoad *load,
 }
 
 Leader producer_begin_leader(Lowering *lowering) {
-    Leader leader = {.warp = emit_if(lowering->emitter,
-                             int_compare_constant(lowering, LLVMIntEQ, lowering->warp_thread,
-                                                  1 << lowering->plan->thread_bits))};
+    Leader leader = {.warp =
+                         emit_if(lowering->emitter,
+                                 int_compare_constant(lowering, LLVMIntEQ, lowering->warp_thread,
+                                                      1 << lowering->plan->thread_bits))};
     leader.lane = emit_if(lowering->emitter, elect_lane(lowering));
     scope_open(lowering);
     return leader;

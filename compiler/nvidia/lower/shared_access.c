@@ -85,8 +85,9 @@ Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to) {
                                       shared_budget(lowering), has_stmatrix(lowering));
     void (*synchronise)(Lowering *) =
         layout_same_warps(&tile->layout, to) ? warp_barrier : consumer_barrier;
-    lowering_note(lowering, arena_format(lowering->arena, NOTE_CONVERSION " through %d shared bytes",
-                                         plan.shared.bytes));
+    lowering_note(lowering,
+                  arena_format(lowering->arena, NOTE_CONVERSION " through %d shared bytes",
+                               plan.shared.bytes));
     Span span = shared_allocate(lowering, plan.shared.bytes, CHUNK_BYTES);
     SharedTile shared = {&plan.shared, shared_address(lowering, span.begin)};
     Tile *converted = tile_create(lowering, tile->type, to);
@@ -107,7 +108,8 @@ SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLa
                         Span *span) {
     Layout held = layout_of(lowering, value);
     Tile *tile = tile_of(lowering, value, &held);
-    lowering_note(lowering, arena_format(lowering->arena, "store to %d shared bytes", layout->bytes));
+    lowering_note(lowering,
+                  arena_format(lowering->arena, "store to %d shared bytes", layout->bytes));
     *span = shared_allocate(lowering, layout->bytes, shared_alignment(layout));
     SharedTile shared = {layout, shared_address(lowering, span->begin)};
     shared_write(lowering, shared, tile, &held, 0);

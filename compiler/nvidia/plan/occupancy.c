@@ -2,8 +2,6 @@
 // registers.
 #include "compiler/nvidia/plan/plan.h"
 
-#include <stdlib.h>
-
 enum {
     REGISTERS_PER_SCHEDULER = 512, // for each lane; an SM has four schedulers
     MAX_REGISTERS = 240,
@@ -124,8 +122,8 @@ static int divide_registers(Plan *plan, int blocks_per_sm, int needed) {
     int entry = registers_for(blocks_per_sm * (warps + 4));
     int producer = producer_needs(plan);
     int consumer = (entry * (groups + 1) - producer) / groups / 8 * 8;
-    if (consumer < needed && (!plan->producer_copies || getenv("X_SQUEEZE")))
-        consumer = (entry * (groups + 1) - producer + PRODUCER_REGISTERS - MIN_REGISTERS) / groups / 8 * 8;
+    if (consumer < needed && !plan->producer_copies)
+        consumer = (entry * (groups + 1) - MIN_REGISTERS) / groups / 8 * 8;
     consumer = consumer < MAX_REGISTERS ? consumer : MAX_REGISTERS;
     if (consumer <= plan->entry_registers)
         return plan->entry_registers;

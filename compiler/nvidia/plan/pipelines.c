@@ -146,7 +146,8 @@ static void find_loads(Plan *plan, LoopPlan *loop) {
         if (prefetch_ops)
             LIST_PUSH(plan->arena, &loop->prefetch_ops, op);
         else if (op->code == IR_LOAD && chosen[op->results[0]->id])
-            add_load(plan, group_for(plan, loop, feeds[op->results[0]->id], op), load_create(plan, op));
+            add_load(plan, group_for(plan, loop, feeds[op->results[0]->id], op),
+                     load_create(plan, op));
     }
     for (int i = 1; i < body->argument_count; i++)
         if (addresses[body->arguments[i]->id])
@@ -239,7 +240,8 @@ static bool may_pipeline(const Plan *plan, const IrOp *loop, bool *is_outer) {
                            wait->location.line);
     IR_WALK (op, loop->blocks[0]) {
         if (op->code == IR_BARRIER)
-            return plan_remark(plan, loop, "not pipelined: line %d is a barrier", op->location.line);
+            return plan_remark(plan, loop, "not pipelined: line %d is a barrier",
+                               op->location.line);
         *is_outer |= is_loop(op);
     }
     return !*is_outer || !plan->request.only_operands;
@@ -250,10 +252,10 @@ static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer
     for (IrOp *op = block->first; op; op = op->next) {
         for (int i = 0; i < op->block_count; i++)
             pipeline_block(plan, op->blocks[i], allow_producer);
-        LoopPlan found = {
-            .index = plan->loops.count,
-            .op = op,
-            .stages = op->attributes.stages ? op->attributes.stages : plan->options->num_stages};
+        LoopPlan found = {.index = plan->loops.count,
+                          .op = op,
+                          .stages = op->attributes.stages ? op->attributes.stages
+                                                          : plan->options->num_stages};
         bool is_outer = false;
         if (op->code != IR_FOR || found.stages < 2 || !may_pipeline(plan, op, &is_outer))
             continue;
@@ -290,7 +292,8 @@ void plan_pipelines(Plan *plan) {
                    schedule == SCHEDULE_AUTOMATIC ? plan_prefers_producer(plan)
                                                   : schedule != SCHEDULE_COPIES);
     plan_consumer_slice(plan);
-    plan->is_persistent = plan->has_producer && schedule >= SCHEDULE_PERSISTENT && may_persist(plan);
+    plan->is_persistent =
+        plan->has_producer && schedule >= SCHEDULE_PERSISTENT && may_persist(plan);
     if (plan->is_persistent && schedule == SCHEDULE_PAIRED &&
         target_has(plan->target, FEATURE_MULTICAST))
         plan_multicast(plan);

@@ -269,7 +269,7 @@ void plan_consumer_slice(Plan *plan);
 // Whether `op` may be how a program learns that others have written something, or holds such an
 // operation. No later load may then run before it.
 bool waits_for_others(const IrOp *op);
-const IrOp *first_wait(const IrBlock *block); // or NULL
+const IrOp *first_wait(const IrBlock *block);                   // or NULL
 const LoopPlan *loop_plan_of(const Plan *plan, const IrOp *op); // NULL unless it is pipelined
 bool is_copied(const PipelinedLoad *load);                      // by cp.async, at least sometimes
 // The layout in which 2^`thread_bits` threads copy a load by cp.async.

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...) {
     char text[256];
@@ -10,6 +11,8 @@ bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    for (int i = 0; i < plan->remarks->count; i++)
+        TRY(plan->remarks->items[i].op != op || strcmp(plan->remarks->items[i].text, text) != 0);
     LIST_PUSH(plan->arena, plan->remarks, ((Remark){op, arena_string(plan->arena, text)}));
     return false;
 }

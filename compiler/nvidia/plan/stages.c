@@ -16,7 +16,8 @@ static StageBuffer lay_out_stage(const Plan *plan, const LoadGroup *group) {
         int alignment = shared_alignment(&load->shared);
         load->offset = round_up(buffer.stage_bytes, alignment);
         buffer.stage_bytes = load->offset + load->shared.bytes;
-        buffer.tile_bytes = load->is_vector && !load->by_tma ? buffer.tile_bytes : buffer.stage_bytes;
+        buffer.tile_bytes =
+            load->is_vector && !load->by_tma ? buffer.tile_bytes : buffer.stage_bytes;
         buffer.has_copies |= plan->producer_copies && is_copied(load);
         widest = alignment > widest ? alignment : widest;
     }
@@ -70,7 +71,8 @@ static bool needs_fewer_stages(const Plan *plan, const LoopPlan *loop) {
 
 static void assign_buffers(Plan *plan, LoopPlan *loop) {
     if (needs_fewer_stages(plan, loop))
-        plan_remark(plan, loop->op, "one stage less: %d do not fit in shared memory", loop->stages--);
+        plan_remark(plan, loop->op, "one stage less: %d do not fit in shared memory",
+                    loop->stages--);
     int bytes = 0;
     for (int i = 0; i < loop->load_groups.count; i++) {
         LoadGroup *group = loop->load_groups.items[i];
@@ -90,8 +92,8 @@ void plan_stages(Plan *plan) {
 }
 
 // The producer has few registers, so a thread takes several chunks of a long row, whose addresses
-// differ by constants, rather than more rows. Small tiles keep whole vectors, and leave some threads
-// idle.
+// differ by constants, rather than more rows. Small tiles keep whole vectors, and leave some
+// threads idle.
 Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits) {
     MemoryShape shape = memory_shape(plan, load->op);
     LinearMap order = memory_order(load->op->operands[0]->type, shape.inner, shape.live);

@@ -246,7 +246,8 @@ static bool guard_wrap(const StrideSearch *search, const IrOp *op, const Strides
 }
 
 // An index that is kept within a tensor is the index itself, except at the edge.
-static bool follow_clamp(StrideSearch *search, const IrOp *op, Strides *left, const Strides *right) {
+static bool follow_clamp(StrideSearch *search, const IrOp *op, Strides *left,
+                         const Strides *right) {
     bool swapped = strides_are_zero(left);
     TRY(swapped || strides_are_zero(right));
     *left = swapped ? *right : *left;
@@ -258,7 +259,8 @@ static bool follow_clamp(StrideSearch *search, const IrOp *op, Strides *left, co
 
 static bool follow_select(StrideSearch *search, const IrOp *op, Strides *strides) {
     Strides other;
-    bool is_even = constant_bits(search->plan, op->operands[0]) == index_bits(op->operands[0]->type);
+    bool is_even =
+        constant_bits(search->plan, op->operands[0]) == index_bits(op->operands[0]->type);
     TRY(find_strides(search, op->operands[1], strides));
     if (is_even)
         return find_strides(search, op->operands[2], &other) && add_strides(&other, strides, -1) &&

@@ -72,8 +72,8 @@ static int add_tensor_map(Plan *plan, const SharedLayout *shared, LaunchTerm row
     TensorMap map = {.base = -1,
                      .element_bytes = shared->element_bytes,
                      .rank = 4,
-                     .extents = {term_number(width), term_number(rows), term_number(1LL << TMA_LOW_ADDRESS_BITS),
-                                 term_number(1 << 22)},
+                     .extents = {term_number(width), term_number(rows),
+                                 term_number(1LL << TMA_LOW_ADDRESS_BITS), term_number(1 << 22)},
                      .strides = {term_number(0), row_stride, term_number(CHUNK_BYTES),
                                  term_number((int64_t)CHUNK_BYTES << TMA_LOW_ADDRESS_BITS)},
                      .box = {width, rows, 1, 1},
@@ -91,7 +91,8 @@ static bool explain_obstacle(const Plan *plan, const IrOp *op, const IrOp *obsta
     if (obstacle->code == IR_MULTIPLY)
         return plan_remark(plan, op, "no TMA: the stride on line %d is not known at launch",
                            obstacle->location.line);
-    return plan_remark(plan, op, "no TMA: its addresses are not evenly spaced after the %s on line %d",
+    return plan_remark(plan, op,
+                       "no TMA: its addresses are not evenly spaced after the %s on line %d",
                        ir_opcode_name(obstacle->code), obstacle->location.line);
 }
 

@@ -1,6 +1,6 @@
-// Finds the store that a block with many tiles to compute does by TMA, so that the next tile overlaps
-// the epilogue of this one. The tiles are the programs of a persistent kernel, or the iterations of
-// a loop around the pipelined one.
+// Finds the store that a block with many tiles to compute does by TMA, so that the next tile
+// overlaps the epilogue of this one. The tiles are the programs of a persistent kernel, or the
+// iterations of a loop around the pipelined one.
 #include "compiler/nvidia/plan/plan.h"
 
 enum { MAX_TMA_BOX_BITS = 8 };
@@ -11,7 +11,8 @@ static bool are_exclusive(const IrOp *first, const IrOp *second) {
     for (const IrBlock *block = first->parent; block->owner; block = block->owner->parent) {
         const IrOp *owner = block->owner;
         TRY(!branch || !is_loop(owner));
-        if (owner->code == IR_IF && ancestor_in((IrOp *)second, owner->blocks[block == owner->blocks[0]]))
+        if (owner->code == IR_IF &&
+            ancestor_in((IrOp *)second, owner->blocks[block == owner->blocks[0]]))
             branch = owner;
     }
     return branch != NULL;
@@ -26,7 +27,8 @@ static bool is_only_access(const Plan *plan, const IrOp *store) {
                           op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
         bool may_overlap = touches_memory(op) && (plan_of(plan, op->operands[0])->roots & roots);
         if (op != store && (may_signal || may_overlap) && !are_exclusive(op, store))
-            return plan_remark(plan, store, "no TMA: it might have to finish before the %s on line %d",
+            return plan_remark(plan, store,
+                               "no TMA: it might have to finish before the %s on line %d",
                                ir_opcode_name(op->code), op->location.line);
     }
     return true;
@@ -79,7 +81,8 @@ void plan_tma_store(Plan *plan, int budget) {
         while (loop && !is_loop(loop))
             loop = loop->parent->owner;
         TmaStore store = {.repeats = loop != NULL};
-        if (op->code == IR_STORE && (loop ? holds_producer_loop(plan, loop) : plan->is_persistent) &&
+        if (op->code == IR_STORE &&
+            (loop ? holds_producer_loop(plan, loop) : plan->is_persistent) &&
             plan_store(plan, op, budget, &store)) {
             plan->tma_store = arena_copy(plan->arena, &store, sizeof store);
             return;

@@ -7,8 +7,6 @@
 #include "compiler/nvidia/plan/plan.h"
 #include "compiler/passes/rewrite.h"
 
-#include <stdlib.h>
-
 static bool is_wgmma(const Plan *plan, const IrOp *op) {
     return op->code == IR_DOT && plan_of(plan, op->results[0])->dot->kind == DOT_WGMMA;
 }
@@ -36,7 +34,7 @@ static void find_turn(Plan *plan, LoopPlan *loop) {
         first = first ? first : op;
         last = op;
     }
-    if (op->code == IR_YIELD || getenv("X_NO_TURNS"))
+    if (op->code == IR_YIELD)
         return;
     loop->turn_first = first;
     loop->turn_last = last;

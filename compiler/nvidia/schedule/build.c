@@ -2,8 +2,6 @@
 #include "compiler/nvidia/schedule/schedule.h"
 #include "compiler/passes/rewrite.h"
 
-#include <stdlib.h>
-
 typedef struct {
     const Plan *plan;
     ScheduledKernel *kernel;
@@ -147,7 +145,7 @@ static bool may_still_be_loading(const Plan *plan, const LoadGroup *group) {
 static bool copies_for_wgmma(const Plan *plan, const LoadGroup *group) {
     for (int i = 0; group->buffer->has_copies && i < group->loads.count; i++)
         if (is_copied(group->loads.items[i]) && !group->loads.items[i]->is_vector)
-            return plan->has_wgmma && !getenv("X_NO_FENCE");
+            return plan->has_wgmma;
     return false;
 }
 

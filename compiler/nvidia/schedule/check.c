@@ -1,8 +1,8 @@
 // Checks the protocol of the steps, without running them.
 //
-// Each role takes one stage of a group in every iteration and gives it up in that iteration. If both
-// also do so within the same loops and branches, and meet at the same points, neither can wait for
-// something that the other never does.
+// Each role takes one stage of a group in every iteration and gives it up in that iteration. If
+// both also do so within the same loops and branches, and meet at the same points, neither can wait
+// for something that the other never does.
 #include "compiler/nvidia/schedule/schedule.h"
 
 #include <string.h>

@@ -58,8 +58,10 @@ static void explain_prefetched(const Plan *plan, const PipelinedLoad *load, Text
     text_format(text, "prefetched by the producer with TMA%s\n",
                 load->may_multicast ? ", multicast where the paired block wants it too" : "");
     if (load->tma.guards.count)
-        text_format(text, "    a tile whose indices wrap, are clamped or start below zero is copied by %s\n",
-                    group->buffer->has_copies ? "cp.async" : "one thread, slowly");
+        text_format(
+            text,
+            "    a tile whose indices wrap, are clamped or start below zero is copied by %s\n",
+            group->buffer->has_copies ? "cp.async" : "one thread, slowly");
 }
 
 static void explain_direct(const Plan *plan, const IrOp *op, Text *text) {
@@ -155,9 +157,9 @@ static void add_remarks(const Remarks *remarks, const IrOp *op, Text *text) {
 }
 
 static void say(Explainer *explainer, const IrOp *op, const Text *text) {
-    const char *entry = arena_format(explainer->plan->arena, "%s:%d: %s",
-                                     op->location.file ? op->location.file : "?", op->location.line,
-                                     text->data);
+    const char *entry =
+        arena_format(explainer->plan->arena, "%s:%d: %s",
+                     op->location.file ? op->location.file : "?", op->location.line, text->data);
     for (int i = 0; i < explainer->said.count; i++)
         if (!strcmp(explainer->said.items[i], entry))
             return;
@@ -170,7 +172,8 @@ static void explain_step(Explainer *explainer, const Step *step) {
     const IrOp *op = step->op;
     Text text = {.arena = plan->arena};
     if (step->kind == STEP_MEET)
-        text_append(&text, "may wait for other programs: the producer fetches nothing ahead of it\n");
+        text_append(&text,
+                    "may wait for other programs: the producer fetches nothing ahead of it\n");
     else if (touches_memory(op))
         explain_access(plan, step, &text);
     else if (op->code == IR_DOT)
@@ -196,7 +199,8 @@ static void explain_steps(Explainer *explainer, const Steps *steps, bool is_prod
         const Step *step = steps->items[i];
         bool is_own = step->kind == STEP_COMPUTE && step->op->code == IR_LOAD &&
                       plan_of(explainer->plan, step->op->results[0])->only_for_producer;
-        if (is_producer ? is_own : step->op != NULL && step->kind != STEP_FILL && step->kind != STEP_DRAIN)
+        if (is_producer ? is_own
+                        : step->op != NULL && step->kind != STEP_FILL && step->kind != STEP_DRAIN)
             explain_step(explainer, step);
         for (int j = 0; j < COUNT_OF(step->blocks); j++)
             explain_steps(explainer, &step->blocks[j], is_producer);

@@ -1,5 +1,5 @@
-// The scheduled IR as text. A tile is followed by where it lies: `lazy`, one of the layouts that are
-// listed at the end, or shared memory. What lowering added to a step follows a semicolon.
+// The scheduled IR as text. A tile is followed by where it lies: `lazy`, one of the layouts that
+// are listed at the end, or shared memory. What lowering added to a step follows a semicolon.
 #include "compiler/ir/print.h"
 #include "compiler/nvidia/schedule/schedule.h"
 

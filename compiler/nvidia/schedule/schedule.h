@@ -13,39 +13,40 @@
 //                                       }
 //
 // Lowering translates the steps in order. It adds only what depends on single elements: waits for a
-// wgmma's results, and the scratch buffers and barriers of conversions. It notes those on the steps.
+// wgmma's results, and the scratch buffers and barriers of conversions. It notes those on the
+// steps.
 #pragma once
 
 #include "compiler/nvidia/plan/plan.h"
 
-#define STEP_KINDS(X)                                                                             \
-    /* `op`. A loop or a branch has steps of its own in `blocks`. */                              \
-    X(COMPUTE, "compute")                                                                         \
-    /* Both roles wait for each other, after `op`, which may have waited for other programs. */   \
-    X(MEET, "meet")                                                                               \
-    /* The producer waits until the next stage of `group` is empty, fills it with each `load`,    \
-       and says so. */                                                                            \
-    X(ACQUIRE, "acquire")                                                                         \
-    X(TMA_LOAD, "tma_load")                                                                       \
-    X(COPY, "copy")                                                                               \
-    X(COMMIT, "commit")                                                                           \
-    /* The consumers wait until it is full, and give it back once its last reader has finished. */\
-    X(WAIT, "wait")                                                                               \
-    X(RELEASE, "release")                                                                         \
-    /* The result of `load` is its place in the stage, or for a vector is read from there. */     \
-    X(READ, "read")                                                                               \
-    /* Without a producer, the consumers copy the first stages of `loop`, wait for one and refill \
-       one in each iteration, and at the end wait for the rest. */                                \
-    X(FILL, "fill")                                                                               \
-    X(WAIT_COPIES, "wait_copies")                                                                 \
-    X(REFILL, "refill")                                                                           \
-    X(DRAIN, "drain")                                                                             \
-    /* One warpgroup at a time is between these two. */                                           \
-    X(TAKE_TURN, "take_turn")                                                                     \
-    X(PASS_TURN, "pass_turn")                                                                     \
-    /* The store `op`, through the epilogue's buffer. */                                          \
-    X(TMA_STORE, "tma_store")                                                                     \
-    /* The shared memory of `value`'s copy, or of `buffer`, may be used for something else. */    \
+#define STEP_KINDS(X)                                                                              \
+    /* `op`. A loop or a branch has steps of its own in `blocks`. */                               \
+    X(COMPUTE, "compute")                                                                          \
+    /* Both roles wait for each other, after `op`, which may have waited for other programs. */    \
+    X(MEET, "meet")                                                                                \
+    /* The producer waits until the next stage of `group` is empty, fills it with each `load`,     \
+       and says so. */                                                                             \
+    X(ACQUIRE, "acquire")                                                                          \
+    X(TMA_LOAD, "tma_load")                                                                        \
+    X(COPY, "copy")                                                                                \
+    X(COMMIT, "commit")                                                                            \
+    /* The consumers wait until it is full, and give it back once its last reader has finished. */ \
+    X(WAIT, "wait")                                                                                \
+    X(RELEASE, "release")                                                                          \
+    /* The result of `load` is its place in the stage, or for a vector is read from there. */      \
+    X(READ, "read")                                                                                \
+    /* Without a producer, the consumers copy the first stages of `loop`, wait for one and refill  \
+       one in each iteration, and at the end wait for the rest. */                                 \
+    X(FILL, "fill")                                                                                \
+    X(WAIT_COPIES, "wait_copies")                                                                  \
+    X(REFILL, "refill")                                                                            \
+    X(DRAIN, "drain")                                                                              \
+    /* One warpgroup at a time is between these two. */                                            \
+    X(TAKE_TURN, "take_turn")                                                                      \
+    X(PASS_TURN, "pass_turn")                                                                      \
+    /* The store `op`, through the epilogue's buffer. */                                           \
+    X(TMA_STORE, "tma_store")                                                                      \
+    /* The shared memory of `value`'s copy, or of `buffer`, may be used for something else. */     \
     X(FREE, "free")
 
 typedef enum {

@@ -12,8 +12,8 @@ static Parameter parameters[] = {
 static Text encoded_sample(Arena *arena) {
     TensorMap map = {.element_bytes = 2,
                      .rank = 2,
-                     .extents = {{64, -1}, {1, 2}},
-                     .strides = {{0, 0}, {2, 1}},
+                     .extents = {{64, -1, 0}, {1, 2, 0}},
+                     .strides = {{0, 0, 0}, {2, 1, 3}},
                      .box = {64, 8},
                      .swizzle_bytes = 128};
     KernelImage image = {.entry = "k",

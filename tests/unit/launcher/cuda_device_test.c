@@ -106,8 +106,8 @@ static KernelImage *image_with_map(Arena *arena) {
                                      {.name = "stride", .dtype = DTYPE_INT32}};
     static TensorMap map = {.element_bytes = 2,
                             .rank = 2,
-                            .extents = {{100, -1}, {1, 1}},
-                            .strides = {{0, -1}, {2, 2}},
+                            .extents = {{100, -1, 0}, {1, 1, 0}},
+                            .strides = {{0, -1, 0}, {2, 2, 0}},
                             .box = {64, 8},
                             .swizzle_bytes = 128};
     KernelImage *image = arena_copy(arena, &plain, sizeof plain);
