@@ -20,6 +20,7 @@ typedef struct {
     Hash launch; // of the grid and the run-time arguments
     double flops, bytes;
     double programs; // in the largest grid
+    char note[512];  // of the front end's; empty if it has none
     // After building.
     BuildTimes times;
 } WorkerAnswer;

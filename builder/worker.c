@@ -4,6 +4,7 @@
 #include "builder/pool.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -93,6 +94,8 @@ static bool lower_step(WorkerProcess *worker, int step, WorkerAnswer *answer, Te
     if (!builder_draft(worker->builder, &worker->arena, binding, &worker->target, draft, ir, error))
         return error->kind == ERROR_INPUT && case_fail_within(worker->tuned, error);
     answer->build = hash_combine(answer->build, draft->key);
+    if (draft->function && draft->function->note)
+        (void)snprintf(answer->note, sizeof answer->note, "%s", draft->function->note);
     answer->flops = binding->flops;
     answer->bytes = binding->bytes;
     answer->programs =

@@ -19,7 +19,11 @@ typedef struct {
 static void scan_module(Scanner *scanner, Arena *arena, PyEvaluator *py, const char *path,
                         PyKernels kernels, Error *error) {
     for (const PyKernel *kernel = kernels.items; kernels.count--; kernel++) {
-        Problems problems = scan_kernel(py, arena, kernel->value->function, error);
+        Problems problems = {0};
+        if (kernel->value)
+            problems = scan_kernel(py, arena, kernel->value->function, error);
+        else
+            LIST_PUSH(arena, &problems, kernel->problem);
         scanner->kernels++;
         scanner->supported += !problems.count;
         if (problems.count || !scanner->quiet)
@@ -80,15 +84,20 @@ static bool scan_operands(Scanner *scanner, const Invocation *invocation, Error 
 static int run(Invocation *invocation) {
     Scanner scanner = {0};
     const char *globals = "";
+    const char *triton = NULL;
     const Flag flags[] = {
         {"quiet", NULL, "list only the kernels that are unsupported", .on = &scanner.quiet},
         {"globals", "NAME=1,...", "replace module-level names, as in a spec", .text = &globals},
+        {"triton", "VERSION", "allow only the names of this release, as in a spec", .text = &triton},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     Error error;
     if (!literals_parse(invocation->arena, globals, &scanner.environment.globals, &error))
         return command_usage_error(invocation, "--globals: %s", error.message);
+    if (triton && !triton_release_parse(triton, &scanner.environment.triton))
+        return command_usage_error(invocation, "--triton: expected a version such as 3.9, found '%s'",
+                                   triton);
     scanner.library = py_library_create();
     frontend_add_prelude(scanner.library);
     bool done = scan_operands(&scanner, invocation, &error);

@@ -4,6 +4,7 @@
 // only once.
 #pragma once
 
+#include "compiler/host/releases.h"
 #include "compiler/ir/ir.h"
 #include "compiler/target.h"
 
@@ -13,8 +14,9 @@ typedef struct Compiler Compiler;
 typedef struct {
     const char *file;
     const char *function;
-    Arguments arguments; // by parameter name; entries that name no parameter are ignored
+    Arguments arguments; // by parameter name; other entries are options of the launch, or ignored
     Arguments globals;   // override module-level names
+    TritonRelease triton;
 } KernelCall;
 
 Compiler *compiler_create(void);

@@ -1,6 +1,7 @@
 // Building a case: its names, its arguments, and the memory behind them.
 #include "base/hash_map.h"
 #include "base/npy.h"
+#include "compiler/frontend/frontend.h"
 #include "spec/details.h"
 
 #include <string.h>
@@ -149,7 +150,8 @@ static bool check_used(const Reader *reader, const Case *tuned) {
     const Spec *spec = tuned->spec;
     for (int i = details->first_tunable; i < details->scope.count; i++) {
         const char *name = details->scope.items[i].name;
-        if (details->slots.items[i].used || find_parameter(spec, name) >= 0)
+        if (details->slots.items[i].used || find_parameter(spec, name) >= 0 ||
+            (frontend_is_option(name) && spec->compiler != COMPILER_NVRTC))
             continue;
         Text names = {.arena = reader->arena};
         for (int j = 0; j < spec->details->signature.count; j++)

@@ -1,4 +1,5 @@
-// Which compilers a spec is tuned with.
+// Which compilers a spec is tuned with, and which release of Triton it is read as.
+#include "compiler/host/installed.h"
 #include "spec/details.h"
 
 #include <string.h>
@@ -38,6 +39,30 @@ bool compilers_add(const Reader *reader, const char *key, const char *name, unsi
         return reader_unknown(reader, key, "compiler of Triton kernels", name, "strop, triton");
     *compilers |= 1U << kind;
     return true;
+}
+
+// Triton's code is held against strop's reading of the same source, so the two must agree.
+void compilers_take_installed_release(Spec *spec) {
+    TritonRelease installed = py_installed_triton();
+    spec->triton = installed ? installed : spec->triton;
+}
+
+bool compilers_read_release(const Reader *reader, Spec *spec) {
+    const json_t *version = json_object_get(spec->details->root, "triton");
+    if (version && !(json_is_string(version) &&
+                     triton_release_parse(json_string_value(version), &spec->triton)))
+        return reader_expected(reader, "triton", "a version in quotes, such as \"3.9\"", version);
+    spec->details->named_triton = spec->triton;
+    const char *compiler = spec->overrides.compiler
+                               ? spec->overrides.compiler
+                               : json_get_string(spec->details->root, "compiler");
+    if (strstr(compiler, NAMES[COMPILER_TRITON]))
+        compilers_take_installed_release(spec);
+    return true;
+}
+
+PyEnvironment spec_environment(const Spec *spec) {
+    return (PyEnvironment){.globals = spec->globals, .triton = spec->triton};
 }
 
 bool compilers_read(const Reader *reader, Spec *spec) {

@@ -86,7 +86,7 @@ void decorated_check_globals(Case *tuned) {
         return;
     Arena scratch = {0};
     Error error;
-    PyEnvironment environment = {.globals = spec->globals};
+    PyEnvironment environment = spec_environment(spec);
     PyLibrary *library = py_library_create();
     frontend_add_prelude(library);
     PyEvaluator *py = py_evaluator_create(library, &scratch, &environment, &error);

@@ -44,6 +44,7 @@ struct SpecDetails {
     Arguments pins;
     LIST(Shape) shapes;
     const char *warning; // about the encoding of its file, or NULL
+    TritonRelease named_triton;
     bool one_of_several; // its file has other shapes too
 };
 
@@ -51,6 +52,9 @@ struct SpecDetails {
 json_t *case_own_root(const Case *tuned);
 
 MUST_CHECK bool steps_read(const Reader *reader, Spec *spec);
+MUST_CHECK bool compilers_read_release(const Reader *reader, Spec *spec);
+void compilers_take_installed_release(Spec *spec);
+PyEnvironment spec_environment(const Spec *spec);
 MUST_CHECK bool compilers_read(const Reader *reader, Spec *spec);
 MUST_CHECK bool compilers_add(const Reader *reader, const char *key, const char *name,
                               unsigned *compilers);

@@ -66,6 +66,8 @@ static Hash hash_reference(Hash hash, const Case *tuned) {
 Hash case_hash(const Case *tuned) {
     const CaseDetails *details = tuned->details;
     Hash hash = hash_string((Hash){0}, tuned->spec->kernel_function);
+    if (tuned->spec->triton > TRITON_OLDEST)
+        hash = hash_integer(hash, tuned->spec->triton);
     for (int i = 0; i < details->scope.count; i++)
         if (!details->slots.items[i].reads)
             hash = hash_argument(hash, &details->scope.items[i]);

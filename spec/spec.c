@@ -9,7 +9,7 @@ enum { SPEC_FORMAT = 1 };
 
 static const char SPEC_KEYS[] =
     "kernel, shapes, args, grid, space, where, default, launches, reference, tolerance, "
-    "flops, bytes, globals, steps, compiler, description, format, " CUDA_STEP_KEYS;
+    "flops, bytes, globals, steps, compiler, triton, description, format, " CUDA_STEP_KEYS;
 
 static bool read_format(const Reader *reader, const json_t *root) {
     const json_t *format = json_object_get(root, "format");
@@ -67,7 +67,7 @@ static bool read_kernel(const Reader *reader, Spec *spec) {
     SpecDetails *details = spec->details;
     const json_t *globals = json_object_get(details->root, "globals");
     TRY(!globals || reader_literals(reader, "globals", globals, &spec->globals));
-    TRY(steps_read(reader, spec));
+    TRY(compilers_read_release(reader, spec) && steps_read(reader, spec));
     details->signature = details->decorated->signature;
     return compilers_read(reader, spec);
 }
@@ -101,6 +101,8 @@ static bool read_spec(Spec *spec, Error *error) {
     TRY(read_kernel(&reader, spec));
     TRY(shapes_read(&reader, spec) && read_program(&reader, root, spec));
     TRY(decorated_read_space(&reader, spec));
+    if (spec_uses(spec, COMPILER_TRITON)) // perhaps only as a value of the space
+        compilers_take_installed_release(spec);
     return read_reference(&reader, json_object_get(root, "reference"), &spec->reference);
 }
 

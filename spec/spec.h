@@ -74,6 +74,7 @@ typedef struct {
     const char *kernel_file; // with steps, of the first that is timed
     const char *kernel_function;
     Arguments globals;     // override the kernel's module-level names
+    int triton;            // the TritonRelease whose meanings its kernels have
     CompilerKind compiler; // of a config that names none
     unsigned compilers;    // a bit for each that some config uses
     SpecReference reference;

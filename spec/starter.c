@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "compiler/host/decorators.h"
+#include "compiler/host/installed.h"
 #include "compiler/scan/scan.h"
 
 #include <string.h>
@@ -15,6 +16,7 @@ typedef struct {
     json_t *shape, *args, *space;
     const char *size;  // the first variable of the shape that is no constexpr
     const char *block; // the first tunable that is named like a block
+    TritonRelease triton; // that is installed
 } Starter;
 
 static bool mentions(const char *name, const char *const *words) {
@@ -129,6 +131,9 @@ static void write_spec(Starter *starter, const char *kernel, Text *out) {
         starter->block ? arena_format(starter->arena, "cdiv(%s, %s)", size, starter->block) : size;
     text_append(out, "{\n");
     write_key(out, NULL, "kernel", json_lossy_string(kernel), 0);
+    if (starter->triton)
+        write_key(out, "The release whose meanings the kernel has.", "triton",
+              json_string(triton_release_name(starter->arena, starter->triton)), 0);
     write_key(out, "Each entry is tuned on its own. Put in the sizes that you run.", "shapes",
               json_pack("[o]", starter->shape), 1);
     write_key(out, "Guessed. Check each dtype and shape; write a stride as \"x.stride(0)\".",
@@ -139,9 +144,10 @@ static void write_spec(Starter *starter, const char *kernel, Text *out) {
     text_append(out, "}\n");
 }
 
-static const bool *find_pointers(Arena *arena, const char *path, const char *name, Error *error) {
+static const bool *find_pointers(Arena *arena, const char *path, const char *name,
+                                 const PyEnvironment *environment, Error *error) {
     PyLibrary *library = py_library_create();
-    PyValue *kernel = py_find_kernel(py_evaluator_create(library, arena, NULL, error), path, name);
+    PyValue *kernel = py_find_kernel(py_evaluator_create(library, arena, environment, error), path, name);
     const bool *pointers = kernel ? scan_pointers(arena, kernel->function) : NULL;
     py_library_destroy(library);
     return pointers;
@@ -149,11 +155,13 @@ static const bool *find_pointers(Arena *arena, const char *path, const char *nam
 
 bool starter_write(const char *path, const char *shown, const char *name, Text *out, Error *error) {
     Arena *arena = out->arena;
-    const bool *pointers = find_pointers(arena, path, name, error);
-    PyDecorated *decorated = pointers ? py_decorated_open(path, name, NULL, error) : NULL;
+    PyEnvironment environment = {.triton = py_installed_triton()};
+    const bool *pointers = find_pointers(arena, path, name, &environment, error);
+    PyDecorated *decorated = pointers ? py_decorated_open(path, name, &environment, error) : NULL;
     TRY(decorated);
     Starter starter = {.arena = arena,
                        .decorated = decorated,
+                       .triton = environment.triton,
                        .shape = json_object(),
                        .args = json_object(),
                        .space = json_object()};

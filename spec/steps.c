@@ -1,5 +1,6 @@
 // The launches of an operation. A spec with `kernel` and `grid` is one step without arguments of
 // its own.
+#include "compiler/frontend/frontend.h"
 #include "spec/details.h"
 
 #include <string.h>
@@ -12,7 +13,7 @@ static bool read_triton_kernel(const Reader *reader, const Spec *spec, Step *ste
                         &step->function));
     TRY(cuda_refuse_keys(reader, step->key, step->json));
     PyEnvironment *environment = ARENA_NEW(reader->arena, PyEnvironment);
-    environment->globals = spec->globals;
+    *environment = spec_environment(spec);
     step->decorated = py_decorated_open(step->file, step->function, environment, reader->error);
     return step->decorated || fail_within(reader->error, "%s", kernel_key);
 }
@@ -94,7 +95,7 @@ static bool takes(const Step *step, const char *name) {
     for (int i = 0; i < signature->count; i++)
         if (strcmp(signature->parameters[i].name, name) == 0)
             return true;
-    return arguments_find(space_launch_options(), name) != NULL;
+    return arguments_find(space_launch_options(), name) || frontend_is_option(name);
 }
 
 static bool read_argument(const Reader *reader, CaseDetails *details, const Step *step,

@@ -1,4 +1,4 @@
-// Files of a spec that were read although their bytes are not clean text.
+// What is doubtful about a spec: files whose bytes are not clean text, and its release of Triton.
 #include "compiler/frontend/frontend.h"
 #include "compiler/scan/scan.h"
 #include "spec/details.h"
@@ -10,8 +10,8 @@ static void add_python_warnings(Arena *arena, const Spec *spec, const Step *step
     Error error;
     PyLibrary *library = py_library_create();
     frontend_add_prelude(library);
-    PyEvaluator *py =
-        py_evaluator_create(library, &scratch, &(PyEnvironment){.globals = spec->globals}, &error);
+    PyEnvironment environment = spec_environment(spec);
+    PyEvaluator *py = py_evaluator_create(library, &scratch, &environment, &error);
     const PyValue *kernel = py_find_kernel(py, step->file, step->function);
     if (kernel)
         scan_kernel(py, &scratch, kernel->function, &error);
@@ -21,8 +21,26 @@ static void add_python_warnings(Arena *arena, const Spec *spec, const Step *step
     arena_release(&scratch);
 }
 
+static void add_release_warnings(Arena *arena, const Spec *spec, PyStrings *warnings) {
+    TritonRelease named = spec->details->named_triton, used = spec->triton;
+    if (named && named != used)
+        LIST_PUSH(arena, warnings,
+                  arena_format(arena,
+                               "%s names Triton %s, but is compiled by the installed Triton %s and "
+                               "has its meanings",
+                               spec->path, triton_release_name(arena, named),
+                               triton_release_name(arena, used)));
+    if (used > TRITON_NEWEST || (named && used < TRITON_OLDEST))
+        LIST_PUSH(arena, warnings,
+                  arena_format(arena, "strop does not know Triton %s; kernels mean what they do in %s",
+                               triton_release_name(arena, used),
+                               triton_release_name(arena, used > TRITON_NEWEST ? TRITON_NEWEST
+                                                                               : TRITON_OLDEST)));
+}
+
 PathList spec_warnings(const Spec *spec, Arena *arena) {
     PyStrings all = {0};
+    add_release_warnings(arena, spec, &all);
     if (spec->details->warning)
         LIST_PUSH(arena, &all, spec->details->warning);
     for (int i = 0; i < spec->details->steps.count; i++) {

@@ -2,6 +2,7 @@
 #include "builder/compilers/cubin.h"
 #include "builder/compilers/foreign.h"
 #include "builder/compilers/triton_process.h"
+#include "compiler/frontend/frontend.h"
 
 #include <string.h>
 
@@ -97,21 +98,32 @@ static Hash hash_globals(Arena *arena, const Binding *binding) {
     return hash_string((Hash){0}, literals_format(arena, binding->call.globals));
 }
 
+static json_t *options_to_json(Arena *arena, const Binding *binding) {
+    const BuildOptions *options = &binding->options;
+    json_t *object = json_pack(
+        "{s:i, s:i, s:i, s:o}", "num_warps", options->num_warps, "num_stages", options->num_stages,
+        "num_ctas", binding->num_ctas, "maxnreg",
+        options->max_registers ? json_integer(options->max_registers) : json_null());
+    Arguments given = binding->call.arguments;
+    for (const Argument *option = given.items; option < given.items + given.count; option++)
+        if (frontend_is_option(option->name) && option->kind != ARGUMENT_NONE &&
+            !arguments_find(binding->taken, option->name))
+            json_object_set_new(object, option->name, argument_to_json(arena, option));
+    return object;
+}
+
 // Without a `stage`, the answer only has the key.
 static json_t *ask(Triton *triton, Arena *arena, const Binding *binding, const Target *target,
                    const char *stage, Text *product, Error *error) {
     const KernelCall *call = &binding->call;
-    const BuildOptions *options = &binding->options;
     Hash setting = hash_integer(hash_globals(arena, binding), target->architecture);
     if (!enter_setting(triton, hash_string(setting, path_folder(arena, call->file)), error))
         return NULL;
     json_t *request = json_pack(
-        "{s:o, s:s, s:o, s:o, s:{s:i, s:i, s:i, s:o}, s:i, s:i, s:s?}", "file",
+        "{s:o, s:s, s:o, s:o, s:o, s:i, s:i, s:s?}", "file",
         json_lossy_string(call->file), "function", call->function, "globals",
         arguments_to_json(arena, call->globals), "arguments",
-        arguments_to_json(arena, binding->taken), "options", "num_warps", options->num_warps,
-        "num_stages", options->num_stages, "num_ctas", binding->num_ctas, "maxnreg",
-        options->max_registers ? json_integer(options->max_registers) : json_null(), "architecture",
+        arguments_to_json(arena, binding->taken), "options", options_to_json(arena, binding), "architecture",
         target->architecture, "shared_limit", target_shared_limit(target), "stage", stage);
     json_t *answer = triton_process_ask(&triton->process, request, arena, product, error);
     json_decref(request);

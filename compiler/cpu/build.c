@@ -127,6 +127,7 @@ bool cpu_build_for(EmitContext *context, IrFunction *function, const MachineTarg
     TRY(machine);
     double started = clock_now();
     Emitter *emitter = emitter_create(context, function->arena);
+    emitter_set_unfused(emitter, function->options.is_unfused);
     image->scratch_bytes = emit_entry(emitter, function, processor->features);
     Text object = {.arena = function->arena};
     bool compiled = compile_entry(emitter, machine, options, started, &object, error);

@@ -38,7 +38,7 @@ static bool is_in_library(const char *name) {
 }
 
 bool builtin_exists(PyEvaluator *py, const char *name) {
-    return find_builtin(name) || is_in_library(name) || find_in_prelude(py, name);
+    return find_builtin(name) || is_in_library(name) || strcmp(name, "aggregate_replace") == 0 || find_in_prelude(py, name);
 }
 
 typedef struct {
@@ -128,6 +128,9 @@ PyValue *lower_inline(Lowering *self, PyFunction *function, PyValue *const *argu
 }
 
 static PyValue *call_function(Lowering *self, PyFunction *function, PyCall call) {
+    if (function->module == prelude_module(self->py) && call.count && call.names &&
+        call.names[call.count - 1] && strcmp(call.names[call.count - 1], "_semantic") == 0)
+        call.count--;
     PyValue **arguments = py_bind_call(self->py, function, call);
     return arguments ? lower_inline(self, function, arguments) : lower_evaluated(self, NULL);
 }
@@ -143,6 +146,8 @@ PyValue *lower_builtin(Lowering *self, const char *name, PyCall call) {
         PyValue *result = builtin->lower(self, &invocation);
         return self->failed ? NULL : result;
     }
+    if (strcmp(name, "aggregate_replace") == 0)
+        return lower_replace(self, call);
     if (is_in_library(name))
         return lower_library_call(self, after_prefix(name, LIBDEVICE_PREFIX), call);
     PyFunction *function = find_in_prelude(self->py, name);
@@ -152,6 +157,13 @@ PyValue *lower_builtin(Lowering *self, const char *name, PyCall call) {
 
 // NULL if `type` is not one of Triton's classes of values.
 static PyValue *is_instance(Lowering *self, PyValue *value, const PyValue *type) {
+    if (value_is(value, &aggregate_class) && type->kind == PY_CLASS) {
+        const PyValue *class = value->foreign;
+        bool matches = class == type;
+        for (int i = 0; i < class->items.count; i++)
+            matches |= class->items.items[i] == type;
+        return py_bool(self->py, matches);
+    }
     const char *name = type->kind == PY_EXTERNAL ? after_prefix(type->string, TRITON_PREFIX) : NULL;
     if (!name)
         return NULL;
@@ -235,7 +247,7 @@ static const char *python_builtin_name(Lowering *self, PyValue *callee) {
     if (callee->kind == PY_NATIVE)
         return callee->inner ? "" : callee->string;
     const char *name = callee->kind == PY_FUNCTION ? callee->function->node->name : NULL;
-    if (!name || callee->function->is_jit)
+    if (!name || callee->function->is_jit || callee->function->module == prelude_module(self->py))
         return "";
     const PyValue *builtin = py_global(self->py, prelude_module(self->py), name);
     return builtin && builtin->kind == PY_FUNCTION && builtin->function == callee->function ? name
@@ -251,17 +263,39 @@ static bool is_device_code(const PyFunction *function) {
     return function->is_jit;
 }
 
+static PyValue *call_method(Lowering *self, const PyValue *method, PyCall call) {
+    PyCall longer = {ARENA_ARRAY(self->arena, PyValue *, call.count + 1),
+                     ARENA_ARRAY(self->arena, const char *, call.count + 1), call.count + 1};
+    longer.values[0] = method->items.items[1];
+    for (int i = 0; i < call.count; i++) {
+        longer.values[i + 1] = call.values[i];
+        longer.names[i + 1] = call.names ? call.names[i] : NULL;
+    }
+    return lower_call(self, method->items.items[0], longer);
+}
+
 PyValue *lower_call(Lowering *self, PyValue *callee, PyCall call) {
     if (self->failed)
         return NULL;
+    if (callee->kind == PY_METHOD)
+        return call_method(self, callee, call);
     if (callee->kind == PY_EXTERNAL)
         return call_triton(self, callee, call);
+    if (value_is_aggregate_class(callee))
+        return lower_aggregate(self, callee, call);
+    if (value_is(callee, &aggregate_class))
+        return lower_call(self, lower_attribute(self, callee, "__call__"), call);
     if (callee->kind == PY_UNKNOWN)
         return lower_fail_because(self, "a value cannot be called", "cannot call %s",
                                   value_describe(self, callee));
     bool has_tensors = false;
     for (int i = 0; i < call.count; i++)
         has_tensors |= value_is_run_time(call.values[i]);
+    // An aggregate's __init__ may build tensors, whatever it is given.
+    if (callee->kind == PY_FUNCTION && callee->function->node->kind == NODE_FUNCTION &&
+        call.count && call.values[0]->kind == PY_INSTANCE &&
+        value_is_aggregate_class(call.values[0]->inner))
+        return call_function(self, callee->function, call);
     const char *name = python_builtin_name(self, callee);
     if (callee->kind == PY_FUNCTION && callee->function->node->kind == NODE_FUNCTION && !name[0] &&
         (has_tensors || is_device_code(callee->function)))
@@ -283,6 +317,8 @@ bool frontend_supports_keyword(PyEvaluator *py, const char *name, const char *ke
         int count = read_parameters(builtin->parameters, parameters);
         return find_parameter(parameters, count, keyword) >= 0 || strcmp(keyword, "_semantic") == 0;
     }
+    if (strcmp(name, "aggregate_replace") == 0 || strcmp(keyword, "_semantic") == 0)
+        return true;
     const PyFunction *function = find_in_prelude(py, name);
     for (int i = 0; function && i < function->node->items.count; i++)
         if (strcmp(function->node->items.items[i]->name, keyword) == 0)

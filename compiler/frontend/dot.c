@@ -1,8 +1,6 @@
 // tl.dot.
 #include "compiler/frontend/builtins.h"
 
-#include <stdlib.h>
-
 enum { LEFT, RIGHT, ACCUMULATOR, INPUT_PRECISION, ALLOW_TF32, IMPRECISE_TERMS, OUT_DTYPE };
 
 static IrPrecision read_precision(Lowering *self, const Invocation *call) {
@@ -14,8 +12,8 @@ static IrPrecision read_precision(Lowering *self, const Invocation *call) {
     PyValue *name = call->at[INPUT_PRECISION];
     if (name && call->at[ALLOW_TF32])
         lower_fail(self, "give input_precision or allow_tf32, not both");
-    const char *setting = getenv("TRITON_F32_DEFAULT");
-    if (!name && setting && setting[0])
+    const char *setting = lower_environment(self, "TRITON_F32_DEFAULT");
+    if (!name && setting)
         name = py_string(self->py, setting);
     if (!name)
         return lower_flag(self, call->at[ALLOW_TF32], true) ? IR_PRECISION_TF32 : IR_PRECISION_IEEE;
@@ -81,12 +79,25 @@ static IrValue *factor(Lowering *self, PyValue *value) {
     return lower_tensor(self, value);
 }
 
+// At most `terms` fp8 products may be summed coarsely, so the accumulator stays out of their sum.
+static IrValue *limit_imprecision(Lowering *self, IrValue *const *operands, int terms) {
+    IrType type = operands[ACCUMULATOR]->type, left = operands[LEFT]->type;
+    IrValue *fresh[] = {operands[LEFT], operands[RIGHT], ir_constant(&self->builder, type, 0)};
+    IrValue *product = ir_build_value(&self->builder, IR_DOT, type, fresh, 3);
+    product->op->attributes.precise = terms < left.shape[left.rank - 1];
+    return ir_binary(&self->builder, IR_ADD, operands[ACCUMULATOR], product);
+}
+
 static PyValue *dot(Lowering *self, const Invocation *call) {
     IrValue *operands[3] = {factor(self, call->at[LEFT]), factor(self, call->at[RIGHT])};
     IrPrecision precision = read_precision(self, call);
     IrType type = {0};
+    PyValue *requested = call->at[OUT_DTYPE];
+    const IrValue *given = value_tensor(call->at[ACCUMULATOR]);
+    if (!requested && given && given->type.dtype == DTYPE_FP16)
+        requested = py_dtype(self->py, DTYPE_FP16, 0);
     if (self->failed ||
-        !result_type(self, operands[LEFT]->type, operands[RIGHT]->type, call->at[OUT_DTYPE], &type))
+        !result_type(self, operands[LEFT]->type, operands[RIGHT]->type, requested, &type))
         return NULL;
     operands[ACCUMULATOR] = call->at[ACCUMULATOR] ? lower_tensor(self, call->at[ACCUMULATOR])
                                                   : ir_constant(&self->builder, type, 0);
@@ -98,6 +109,10 @@ static PyValue *dot(Lowering *self, const Invocation *call) {
                                   type_describe(self, operands[ACCUMULATOR]->type));
     for (int i = 0; i < 3; i++)
         operands[i] = with_one_batch_axis(self, operands[i]);
+    if (call->at[IMPRECISE_TERMS] && dtype_is_fp8(operands[LEFT]->type.dtype)) {
+        int terms = lower_integer(self, call->at[IMPRECISE_TERMS], "max_num_imprecise_acc");
+        return value_of(self, lower_reshape(self, limit_imprecision(self, operands, terms), type));
+    }
     IrValue *result =
         ir_build_value(&self->builder, IR_DOT, operands[ACCUMULATOR]->type, operands, 3);
     if (operands[LEFT]->type.dtype == DTYPE_FP32)

@@ -67,7 +67,10 @@ static PyValue *where(Lowering *self, const Invocation *call) {
 }
 
 static PyValue *arithmetic(Lowering *self, const Invocation *call) {
-    return value_of(self, lower_tensor_binary(self, call->variant, call->at[0], call->at[1]));
+    IrValue *result = lower_tensor_binary(self, call->variant, call->at[0], call->at[1]);
+    if (lower_flag(self, call->at[2], true))
+        lower_check_overflow(self, result);
+    return value_of(self, result);
 }
 
 static PyValue *logical(Lowering *self, const Invocation *call) {
@@ -82,19 +85,37 @@ static PyValue *logical(Lowering *self, const Invocation *call) {
     return value_of(self, lower_arithmetic(self, call->variant, both[0], both[1]));
 }
 
-// Promotes all operands together; numbers are not weak.
-static bool promote_all(Lowering *self, PyValue *const *operands, int count, IrValue **promoted) {
-    promoted[0] = lower_tensor(self, operands[0]);
-    for (int i = 1; i < count; i++) {
-        IrValue *both[2];
-        TRY(lower_promote(self, value_of(self, promoted[0]), lower_decay(self, operands[i]), false,
-                          both));
-        for (int k = 1; k < i; k++)
-            promoted[k] = lower_cast(self, promoted[k], both[0]->type.dtype);
-        promoted[0] = both[0];
+static PyValue *widen_bfloat(Lowering *self, PyValue *value) {
+    IrValue *tensor = value_tensor(value);
+    if (!tensor || tensor->type.dtype != DTYPE_BF16 || lower_meets_change(self, CHANGE_BFLOAT_STAYS))
+        return value;
+    return value_of(self, lower_cast(self, tensor, DTYPE_FP32));
+}
+
+// Brings two or three operands to one type and shape.
+static bool promote_all(Lowering *self, PyValue *const *given, int count, IrValue **promoted) {
+    TRY(!self->failed);
+    bool is_weak = lower_numbers_are_weak(self, given, count, true);
+    PyValue *operands[3] = {0};
+    for (int i = 0; i < count; i++)
+        operands[i] = is_weak ? given[i] : lower_decay(self, given[i]);
+    if (count == 2)
+        return lower_promote(self, operands[0], operands[1], false, promoted);
+    // The tensors settle on a type before the numbers are asked.
+    PyValue *widest = NULL;
+    IrValue *both[2];
+    for (int i = 0; i < 2 * count; i++) {
+        PyValue *operand = operands[i % count];
+        if (value_is_number(operand) != (i >= count))
+            continue;
+        TRY(!widest || lower_promote(self, widest, operand, false, both));
+        widest = widest ? value_of(self, both[0]) : lower_decay(self, operand);
+    }
+    for (int i = 0; i < count; i++) {
+        TRY(lower_promote(self, widest, operands[i], false, both));
         promoted[i] = both[1];
     }
-    return lower_broadcast(self, promoted, count);
+    return true;
 }
 
 static bool propagates_nan(Lowering *self, PyValue *option) {
@@ -107,21 +128,28 @@ static bool propagates_nan(Lowering *self, PyValue *option) {
     return strcmp(name, "PropagateNan.ALL") == 0;
 }
 
-static PyValue *extremum(Lowering *self, const Invocation *call) {
-    PyValue *operands[2];
-    for (int i = 0; i < 2; i++) {
-        IrValue *value = lower_tensor(self, call->at[i]);
-        if (value && value->type.dtype == DTYPE_BF16)
-            value = lower_cast(self, value, DTYPE_FP32);
-        operands[i] = value_of(self, value);
-    }
-    bool propagate_nan = propagates_nan(self, call->at[2]);
-    IrValue *both[2];
-    if (!promote_all(self, operands, 2, both))
-        return NULL;
-    IrValue *result = lower_arithmetic(self, call->variant, both[0], both[1]);
+static IrValue *choose_extreme(Lowering *self, IrOpcode code, IrValue *left, IrValue *right,
+                               bool propagate_nan) {
+    IrValue *result = lower_arithmetic(self, code, left, right);
     IrOp *op = result->op->code == IR_CAST ? result->op->operands[0]->op : result->op; // fp8
     op->attributes.propagate_nan = propagate_nan && dtype_is_float(result->type.dtype);
+    return result;
+}
+
+// tl.minimum, tl.maximum, and with no variant tl.clamp.
+static PyValue *extremum(Lowering *self, const Invocation *call) {
+    int count = call->variant ? 2 : 3;
+    PyValue *given[3];
+    for (int i = 0; i < count; i++)
+        given[i] = widen_bfloat(self, call->at[i]);
+    bool propagate_nan = propagates_nan(self, call->at[count]);
+    IrValue *operands[3];
+    if (!promote_all(self, given, count, operands))
+        return NULL;
+    IrValue *result = choose_extreme(self, call->variant ? call->variant : IR_MAXIMUM, operands[0],
+                                     operands[1], propagate_nan);
+    if (count == 3)
+        result = choose_extreme(self, IR_MINIMUM, result, operands[2], propagate_nan);
     return value_of(self, result);
 }
 
@@ -167,6 +195,13 @@ static PyValue *special_arithmetic(Lowering *self, const Invocation *call) {
     IrValue *operands[3];
     if (!promote_all(self, call->at, count, operands))
         return NULL;
+    DType common = operands[0]->type.dtype;
+    if (code == IR_DIVIDE && dtype_is_float(common) && dtype_bits(common) < 32 &&
+        lower_meets_change(self, CHANGE_WIDE_DIVISION)) {
+        lower_promote(self, call->at[0], call->at[1], true, operands);
+        if (self->failed)
+            return NULL;
+    }
     IrType type = operands[0]->type;
     bool wants_integers = code == IR_MULTIPLY_HIGH;
     if (dtype_is_float(type.dtype) == wants_integers ||
@@ -277,6 +312,7 @@ static PyValue *inline_assembly(Lowering *self, const Invocation *call) {
 const Builtin elementwise_builtins[] = {
     {"cast", "input dtype fp_downcast_rounding? bitcast?", cast, 0},
     {"to_tensor", "x", to_tensor, 0},
+    {"map_elementwise", "scalar_fn *args pack?", lower_map, 0},
     {"where", "condition x y", where, 0},
     {"add", "x y sanitize_overflow?", arithmetic, PY_OP_ADD},
     {"sub", "x y sanitize_overflow?", arithmetic, PY_OP_SUBTRACT},
@@ -285,12 +321,13 @@ const Builtin elementwise_builtins[] = {
     {"logical_or", "self other", logical, IR_OR},
     {"minimum", "x y propagate_nan?", extremum, IR_MINIMUM},
     {"maximum", "x y propagate_nan?", extremum, IR_MAXIMUM},
+    {"clamp", "x min max propagate_nan?", extremum, 0},
     {"abs", "x", absolute, 0},
 #define X(name, spelling) {spelling, "x", math, IR_MATH_##name},
     IR_MATH_FUNCTIONS(X)
 #undef X
         {"sqrt_rn", "x", math, IR_MATH_SQRT},
-    {"fdiv", "x y ieee_rounding?", special_arithmetic, IR_DIVIDE},
+    {"fdiv", "x y ieee_rounding? approx?", special_arithmetic, IR_DIVIDE},
     {"div_rn", "x y", special_arithmetic, IR_DIVIDE},
     {"fma", "x y z", special_arithmetic, IR_FMA},
     {"umulhi", "x y", special_arithmetic, IR_MULTIPLY_HIGH},

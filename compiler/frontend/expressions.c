@@ -64,21 +64,36 @@ static PyValue *lower_tuple(Lowering *self, const PyNode *node) {
     return py_sequence(self->py, PY_TUPLE, values.items, values.count);
 }
 
-static PyValue *lower_comprehension(Lowering *self, const PyNode *node) {
-    const PyNode *clause = node->items.items[0];
-    if (node->items.count != 1 || clause->items.count != 0)
-        return lower_fail(self, "a comprehension in a kernel has one `for` and no `if`");
+static bool run_clauses(Lowering *self, const PyNode *node, int index, PyValues *values) {
+    if (index == node->items.count)
+        return append_items(self, node->value, values);
+    const PyNode *clause = node->items.items[index];
     PyValues items = {0};
+    TRY(iterate(self, lower_expression(self, clause->value), &items));
+    for (int i = 0; i < items.count; i++) {
+        bool passes = lower_assign(self, clause->target, py_unwrap(items.items[i]));
+        for (int k = 0; passes && k < clause->items.count; k++)
+            passes = lower_flag(self, lower_expression(self, clause->items.items[k]), false);
+        TRY(!self->failed && (!passes || run_clauses(self, node, index + 1, values)));
+    }
+    return true;
+}
+
+static PyValue *lower_comprehension(Lowering *self, const PyNode *node) {
+    enum { MAX_CLAUSES = 16 };
+    if (node->items.count > MAX_CLAUSES)
+        return lower_fail(self, "a comprehension has at most %d `for` clauses", MAX_CLAUSES);
     PyValues values = {0};
-    if (!iterate(self, lower_expression(self, clause->value), &items))
-        return NULL;
     Locals outer = locals_copy(self->arena, &self->frame->locals);
-    for (int i = 0; i < items.count; i++)
-        if (!lower_assign(self, clause->target, py_unwrap(items.items[i])) ||
-            !append_items(self, node->value, &values))
-            return NULL;
+    if (!run_clauses(self, node, 0, &values))
+        return NULL;
     self->frame->locals = outer;
     return py_sequence(self->py, PY_TUPLE, values.items, values.count);
+}
+
+static PyValue *lower_named(Lowering *self, const PyNode *node) {
+    PyValue *value = lower_stored(self, node->target, lower_expression(self, node->value));
+    return lower_assign(self, node->target, value) ? value : NULL;
 }
 
 static PyValue *lower_dict(Lowering *self, const PyNode *node) {
@@ -116,15 +131,22 @@ static PyValue *lower_subscript(Lowering *self, const PyNode *node) {
     PyValue *index = lower_expression(self, node->right);
     if (self->failed)
         return NULL;
-    IrValue *tensor = value_tensor(value);
+    if (value_is(value, &aggregate_class))
+        return lower_call(self, lower_attribute(self, value, "__getitem__"),
+                          (PyCall){.values = &index, .count = 1});
+    // An argument specialised to 1 is a number here, and should still act as a tensor.
+    IrValue *tensor = value_is_number(value) ? lower_tensor(self, value) : value_tensor(value);
+    if (self->failed)
+        return NULL;
     if (!tensor && value_tensor(index))
         lower_integer(self, index, "an index");
     if (!tensor)
         return lower_evaluated(self, py_subscript(self->py, value, index));
     PyValues indices = lower_items(self, index);
+    bool is_scalar = tensor->type.rank == 0; // which has no axis for a `:` to stand for
     for (int axis = 0; axis < indices.count; axis++) {
         if (indices.items[axis]->kind == PY_NONE)
-            tensor = lower_insert_axis(self, tensor, axis);
+            tensor = lower_insert_axis(self, tensor, is_scalar ? 0 : axis);
         else if (!is_whole_slice(indices.items[axis]))
             return lower_fail(self, "a tile can be indexed only by `:` and None");
     }
@@ -134,10 +156,6 @@ static PyValue *lower_subscript(Lowering *self, const PyNode *node) {
 static PyValue *lower_call_node(Lowering *self, const PyNode *node) {
     PyValue *callee = lower_expression(self, node->value);
     PyValues values = {0};
-    if (callee && callee->kind == PY_METHOD) {
-        LIST_PUSH(self->arena, &values, callee->items.items[1]);
-        callee = callee->items.items[0];
-    }
     for (int i = 0; i < node->items.count; i++)
         if (node->items.items[i]->kind != NODE_KEYWORD)
             append_items(self, node->items.items[i], &values);
@@ -163,37 +181,42 @@ static PyValue *lower_binary_node(Lowering *self, const PyNode *node) {
     return lower_binary(self, node->op, left, lower_expression(self, node->right));
 }
 
-// Only a constant ends the evaluation early. The run-time operands are combined bit by bit.
-static PyValue *lower_boolean(Lowering *self, const PyNode *node) {
-    bool is_or = node->op == PY_OP_OR;
-    PyValue *combined = NULL;
-    PyValue *value = NULL;
-    for (int i = 0; i < node->items.count && !self->failed; i++) {
-        value = lower_expression(self, node->items.items[i]);
-        if (!value_tensor(value)) {
-            if (lower_flag(self, value, false) == is_or)
-                return value;
-        } else if (combined) {
-            PyCall call = {.values = (PyValue *[]){combined, value}, .count = 2};
-            combined = lower_builtin(self, is_or ? "logical_or" : "logical_and", call);
-        } else {
-            combined = value;
-        }
+// Takes one more operand of `and` or `or`. Only a constant ends the evaluation early, which the
+// result tells. The run-time operands are combined bit by bit.
+static bool join_operand(Lowering *self, bool is_or, PyValue *operand, PyValue **combined) {
+    bool is_pending = value_tensor(*combined) || value_is(*combined, &aggregate_class);
+    if (!value_tensor(operand) && !value_is(operand, &aggregate_class)) {
+        bool decides = lower_flag(self, operand, false) == is_or;
+        *combined = decides || !is_pending ? operand : *combined;
+        return decides;
     }
-    return combined ? combined : value;
+    PyCall call = {.values = &operand, .count = 1};
+    const char *method = is_or ? "logical_or" : "logical_and";
+    *combined =
+        is_pending ? lower_call(self, lower_attribute(self, *combined, method), call) : operand;
+    return false;
+}
+
+static PyValue *lower_boolean(Lowering *self, const PyNode *node) {
+    PyValue *combined = NULL;
+    for (int i = 0; i < node->items.count && !self->failed; i++)
+        if (join_operand(self, node->op == PY_OP_OR, lower_expression(self, node->items.items[i]),
+                         &combined))
+            break;
+    return combined;
 }
 
 static PyValue *lower_comparison_chain(Lowering *self, const PyNode *node) {
     PyValue *left = lower_expression(self, node->items.items[0]->left);
-    for (int i = 0; i < node->items.count; i++) {
+    PyValue *combined = NULL;
+    for (int i = 0; i < node->items.count && !self->failed; i++) {
         PyValue *right = lower_expression(self, node->items.items[i]->right);
-        if (value_tensor(left) || value_tensor(right))
-            return lower_fail(self, "a chained comparison needs compile-time operands; use `&`");
-        if (!lower_flag(self, lower_binary(self, node->items.items[i]->op, left, right), false))
-            return py_bool(self->py, false);
+        if (join_operand(self, false, lower_binary(self, node->items.items[i]->op, left, right),
+                         &combined))
+            break;
         left = right;
     }
-    return py_bool(self->py, true);
+    return combined;
 }
 
 static PyValue *lower_format_string(Lowering *self, const PyNode *node) {
@@ -241,6 +264,7 @@ static PyValue *(*const handlers[NODE_MODULE])(Lowering *self, const PyNode *nod
     [NODE_LIST] = lower_tuple,
     [NODE_DICT] = lower_dict,
     [NODE_LIST_COMPREHENSION] = lower_comprehension,
+    [NODE_NAMED] = lower_named,
 };
 
 bool expression_is_supported(PyNodeKind kind) {

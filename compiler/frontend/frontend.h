@@ -1,4 +1,4 @@
-// The frontend: a @triton.jit function and its arguments to tile IR, with Triton 3.6's semantics.
+// The frontend: a @triton.jit function and its arguments to tile IR, with Triton's semantics.
 #pragma once
 
 #include "compiler/host/evaluator.h"
@@ -18,6 +18,10 @@ void frontend_add_prelude(PyLibrary *library);
 MUST_CHECK IrFunction *frontend_lower(PyLibrary *library, Arena *arena, const char *file,
                                       const char *name, Arguments arguments,
                                       const PyEnvironment *environment, Error *error);
+
+// Whether an argument of this name, if it is no parameter, is one of Triton's options of a launch
+// that bear on what the kernel does.
+bool frontend_is_option(const char *name);
 
 // What can be lowered, for tools that read a kernel without its arguments. `name` is the string of
 // a PY_EXTERNAL, such as "triton.language.load". `py`'s library must have the prelude.

@@ -1,9 +1,6 @@
 // The kernel itself: its arguments become parameters or constants, as Triton specialises them.
 #include "compiler/frontend/builtins.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 static int divisor_of(uint64_t value) {
     return 1 << __builtin_ctzll(value | LARGEST_DIVISOR);
 }
@@ -87,6 +84,8 @@ static PyValue *descriptor_parameter(Lowering *self, const PyParameter *declared
 
 static PyValue *run_time_argument(Lowering *self, const PyParameter *declared, const char *path,
                                   const Argument *argument) {
+    if (argument->is_constexpr)
+        return py_from_argument(self->py, argument);
     switch (argument->kind) {
     case ARGUMENT_BOOL:
     case ARGUMENT_INTEGER:
@@ -137,26 +136,10 @@ static PyValue *kernel_argument(Lowering *self, PyFunction *kernel, const PyPara
     return py_from_argument(self->py, argument);
 }
 
-// As in Triton, assertions are checked under TRITON_DEBUG=1 or @triton.jit(debug=True).
-static bool is_debugged(const PyNode *kernel) {
-    for (int i = 0; i < kernel->extra.count; i++) {
-        const PyNodes *options = &kernel->extra.items[i]->items;
-        for (int k = 0; k < options->count; k++) {
-            const PyNode *option = options->items[k];
-            if (option->kind == NODE_KEYWORD && option->name &&
-                strcmp(option->name, "debug") == 0 && option->value->kind == NODE_BOOL &&
-                option->value->integer)
-                return true;
-        }
-    }
-    const char *setting = getenv("TRITON_DEBUG");
-    return setting && strcmp(setting, "1") == 0;
-}
-
 static bool lower_kernel(Lowering *self, PyFunction *kernel, Arguments arguments) {
     const PyNodes *nodes = &kernel->node->items;
     lower_enter(self, kernel->node);
-    self->debug = is_debugged(kernel->node);
+    TRY(lower_read_options(self, kernel, arguments));
     const PyParameter *declared = py_parameters(self->py, kernel);
     if (!declared)
         return lower_evaluated(self, NULL);

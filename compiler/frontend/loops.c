@@ -62,16 +62,18 @@ static void note_target(Lowering *self, Loop *loop, const PyNode *target) {
         note_target(self, loop, target->items.items[i]);
 }
 
-static void note_assignments(Lowering *self, Loop *loop, PyNodes body) {
-    for (int i = 0; i < body.count; i++) {
-        const PyNode *node = body.items[i];
-        for (int t = 0; node->kind == NODE_ASSIGN && t < node->items.count; t++)
-            note_target(self, loop, node->items.items[t]);
-        if (node->target)
-            note_target(self, loop, node->target);
-        note_assignments(self, loop, node->body);
-        note_assignments(self, loop, node->otherwise);
-    }
+typedef struct {
+    Lowering *self;
+    Loop *loop;
+} Search;
+
+static bool note_assignments(const PyNode *node, void *context) {
+    const Search *search = context;
+    for (int i = 0; node->kind == NODE_ASSIGN && i < node->items.count; i++)
+        note_target(search->self, search->loop, node->items.items[i]);
+    if (node->target && node->kind != NODE_GENERATOR_CLAUSE)
+        note_target(search->self, search->loop, node->target);
+    return py_visit_children(node, note_assignments, context);
 }
 
 // Makes the locals those from before the loop, with `tensors` in place of the carried ones.
@@ -175,7 +177,8 @@ static bool lower_loop(Lowering *self, Loop *loop) {
     loop->before = self->frame->locals;
     if (loop->node->target && loop->node->target->kind == NODE_NAME)
         locals_remove(&loop->before, loop->node->target->name);
-    note_assignments(self, loop, loop->node->body);
+    for (int i = 0; i < loop->node->body.count; i++)
+        note_assignments(loop->node->body.items[i], &(Search){self, loop});
     self->frame->loop_depth++;
     for (bool again = true; again;) {
         again = false;

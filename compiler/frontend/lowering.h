@@ -46,6 +46,7 @@ typedef struct Frame {
     Locals locals;
     PyValue *result; // set by `return`: the statements after it are skipped
     int loop_depth;  // of run-time loops
+    Locals declared_constant; // by `name: tl.constexpr`, and not yet assigned
     LIST(OpenBranch) open_branches;
 } Frame;
 
@@ -65,7 +66,9 @@ typedef struct {
     LIST(SourceCopy) sources;
     int statement_count;
     int recursion;
+    int warps;
     bool debug; // assertions are checked
+    bool checks_overflow;
     bool failed;
     Error *error;
     Error python_error;
@@ -92,6 +95,14 @@ PyValue *locals_find(const Locals *locals, const char *name);
 void locals_set(Arena *arena, Locals *locals, const char *name, PyValue *value);
 void locals_remove(Locals *locals, const char *name);
 Locals locals_copy(Arena *arena, const Locals *locals);
+
+// options.c
+
+bool lower_read_options(Lowering *self, PyFunction *kernel, Arguments arguments);
+const char *lower_environment(Lowering *self, const char *name); // NULL if it is not set
+bool lower_release_has(const Lowering *self, TritonChange change);
+// The same, for code whose result depends on the answer: with no release named, the user is told.
+bool lower_meets_change(Lowering *self, TritonChange change);
 
 // values.c: run-time values among Python's
 
@@ -150,6 +161,9 @@ IrValue *lower_cast(Lowering *self, IrValue *value, DType dtype);
 IrValue *lower_convert(Lowering *self, IrValue *value, IrType element); // pointers too
 // Brings two operands to one type and shape. Python numbers are weak.
 bool lower_promote(Lowering *self, PyValue *left, PyValue *right, bool divides, IrValue *both[2]);
+// For comparisons, `minimum` and their kin, where that depends on the release. `gives_value` is
+// false if the result is a bool.
+bool lower_numbers_are_weak(Lowering *self, PyValue *const *operands, int count, bool gives_value);
 // An elementwise operation on operands of one type and shape.
 IrValue *lower_arithmetic(Lowering *self, IrOpcode code, IrValue *left, IrValue *right);
 IrValue *lower_compare(Lowering *self, IrPredicate predicate, IrValue *left, IrValue *right);
@@ -157,11 +171,14 @@ IrValue *lower_pointer_add(Lowering *self, IrValue *pointer, IrValue *offset);
 // Python's operators, on constants or tensors. `lower_tensor_binary` never folds.
 PyValue *lower_binary(Lowering *self, PyOperator op, PyValue *left, PyValue *right);
 IrValue *lower_tensor_binary(Lowering *self, PyOperator op, PyValue *left, PyValue *right);
+// Under `debug`, asserts that the sum, difference or product of narrow integers did not wrap.
+void lower_check_overflow(Lowering *self, IrValue *result);
 PyValue *lower_unary(Lowering *self, PyOperator op, PyValue *operand);
 
 // members.c: attributes
 
 extern const PyForeignType tensor_class;
+extern const PyForeignType constant_type_class; // `inner` is the constant
 extern const PyForeignType tile_type_class;     // `foreign` is an IrType
 extern const PyForeignType block_pointer_class; // `items` are the WINDOW_ fields
 extern const PyForeignType descriptor_class;    // likewise
@@ -183,11 +200,22 @@ enum {
 bool value_is(const PyValue *value, const PyForeignType *type);
 PyValue *lower_attribute(Lowering *self, PyValue *value, const char *name);
 
+// aggregates.c: instances of the classes under @triton.aggregate
+
+extern const PyForeignType aggregate_class; // `foreign` is its class, and `items` are its fields
+bool value_is_aggregate_class(const PyValue *value);
+PyValue *lower_aggregate(Lowering *self, PyValue *class, PyCall call);
+PyValue *lower_aggregate_member(Lowering *self, PyValue *aggregate, const char *name);
+// NULL, and no failure, unless an operand is an aggregate with a method for the operator. `right`
+// is NULL for a unary one.
+PyValue *lower_overloaded(Lowering *self, PyOperator op, PyValue *left, PyValue *right);
+
 // expressions.c, calls.c
 
 PyValue *lower_expression(Lowering *self, const PyNode *node);
 bool expression_is_supported(PyNodeKind kind);
 IrValue *lower_condition(Lowering *self, PyValue *value); // a bool scalar
+PyValue *lower_stored(Lowering *self, const PyNode *target, PyValue *value); // as assignment has it
 PyValue *lower_call(Lowering *self, PyValue *callee, PyCall call);
 // Lowers a function's body in place, given a value for each parameter.
 PyValue *lower_inline(Lowering *self, PyFunction *function, PyValue *const *arguments);

@@ -59,6 +59,9 @@ static const PyForeignType block_pointer_type_class = {
     "block pointer's type", block_pointer_type_attribute, .equal = tile_type_equal};
 
 static PyValue *block_pointer_attribute(PyEvaluator *py, PyValue *self, const char *name) {
+    if (is(name, "dtype") &&
+        py_triton_release(py) >= triton_change_release(CHANGE_PLAIN_BLOCK_POINTERS))
+        return py_dtype(py, ((const IrType *)self->foreign)->dtype, 1);
     if (is(name, "dtype") || is(name, "type"))
         return py_foreign(py, &block_pointer_type_class, self->foreign);
     return missing(py, self, name);
@@ -83,6 +86,11 @@ static PyValue *fp8e4b15_attribute(PyEvaluator *py, PyValue *self, const char *n
     return tensor_attribute(py, self->items.items[0], name);
 }
 
+static PyValue *constant_type_attribute(PyEvaluator *py, PyValue *self, const char *name) {
+    return is(name, "value") ? self->inner : missing(py, self, name);
+}
+
+const PyForeignType constant_type_class = {"constexpr_type", .attribute = constant_type_attribute};
 const PyForeignType fp8e4b15_class = {"float8e4b15 tile", .attribute = fp8e4b15_attribute};
 const PyForeignType tensor_class = {"tensor", .attribute = tensor_attribute};
 const PyForeignType tile_type_class = {"tile type", tile_type_attribute, .equal = tile_type_equal};
@@ -127,6 +135,8 @@ PyValue *lower_attribute(Lowering *self, PyValue *value, const char *name) {
         PyCall call = {.values = &value, .count = 1};
         return lower_builtin(self, "trans", call);
     }
+    if (value_is(value, &aggregate_class))
+        return lower_aggregate_member(self, value, name);
     if (value->kind == PY_FOREIGN && value_is_run_time(value)) {
         PyValue *field = value->foreign_type->attribute(self->py, value, name);
         return field ? field : bound_method(self, value, name);
@@ -136,6 +146,12 @@ PyValue *lower_attribute(Lowering *self, PyValue *value, const char *name) {
             return py_unwrap(value->items.items[i]);
     PyValue *field = py_attribute(self->py, value, name);
     if (!field && is(name, "value")) // of what Triton would hold as a tl.constexpr
+        return value;
+    if (!field && is(name, "type") && !value_is_sequence(value)) {
+        field = py_foreign(self->py, &constant_type_class, NULL);
+        field->inner = value;
+    }
+    if (!field && is(name, "values") && value_is_sequence(value))
         return value;
     return lower_evaluated(self, field);
 }

@@ -55,6 +55,10 @@ static IrOp *lower_write(Lowering *self, IrOpcode code, Access access) {
 }
 
 IrOp *lower_store(Lowering *self, Access access) {
+    if (!self->failed && access.pointers->type.dtype == DTYPE_BOOL &&
+        (dtype_is_float(access.values->type.dtype) || dtype_bits(access.values->type.dtype) > 8) &&
+        lower_meets_change(self, CHANGE_BOOL_STORES))
+        access.values = lower_cast(self, access.values, DTYPE_BOOL);
     return lower_write(self, IR_STORE, access);
 }
 
@@ -91,7 +95,7 @@ static Access plain_access(Lowering *self, PyValue *pointers, PyValue *mask, PyV
 static PyValue *load(Lowering *self, const Invocation *call) {
     enum { POINTER, MASK, OTHER, BOUNDARY_CHECK, PADDING, CACHE, EVICTION, VOLATILE };
     static const char *const caches[] = {
-        [IR_CACHE_CA] = ".ca", [IR_CACHE_CG] = ".cg", [IR_CACHE_CV] = ".cv"};
+        [IR_CACHE_CA] = ".ca", [IR_CACHE_CG] = ".cg", [IR_CACHE_CS] = ".cs", [IR_CACHE_CV] = ".cv"};
     PyValue *const *at = call->at;
     Access access = {0};
     if (value_is(at[POINTER], &block_pointer_class)) {
@@ -129,7 +133,8 @@ static PyValue *store(Lowering *self, const Invocation *call) {
             return lower_fail(self, "a block pointer takes boundary_check, not a mask");
         access = block_pointer_access(self, at[POINTER], at[BOUNDARY_CHECK]);
         access.values = lower_tensor(self, at[VALUE]);
-        if (access.values && access.values->type.dtype != access.pointers->type.dtype)
+        if (access.values && access.values->type.dtype != access.pointers->type.dtype &&
+            !lower_release_has(self, CHANGE_PLAIN_BLOCK_POINTERS))
             return lower_fail_because(
                 self, "a store through a block pointer needs a cast",
                 "cannot store %s through a block pointer to %s; cast it first",

@@ -1,5 +1,7 @@
 // Type promotion, casts and Python's operators on tensors.
-#include "compiler/frontend/lowering.h"
+#include "compiler/frontend/builtins.h"
+
+#include <math.h>
 
 IrValue *lower_cast(Lowering *self, IrValue *value, DType dtype) {
     return lower_convert(self, value, ir_scalar_type(dtype));
@@ -67,7 +69,8 @@ static bool common_dtype(Lowering *self, const DType types[2], const bool weak[2
             return lower_fail(self, "cannot divide %s by %s: cast them to the same signedness",
                               dtype_name(types[0]), dtype_name(types[1]));
     }
-    if (divides && (*common == DTYPE_FP16 || *common == DTYPE_BF16))
+    if (divides && (*common == DTYPE_FP16 || *common == DTYPE_BF16 ||
+                    (dtype_is_fp8(*common) && lower_meets_change(self, CHANGE_WIDE_DIVISION))))
         *common = DTYPE_FP32;
     return true;
 }
@@ -109,6 +112,28 @@ bool lower_promote(Lowering *self, PyValue *left, PyValue *right, bool divides, 
     for (int i = 0; i < 2; i++)
         both[i] = convert_operand(self, operands[i], common);
     return lower_broadcast(self, both, 2);
+}
+
+static bool holds_exactly(DType dtype, double value) {
+    return dtype_to_double(dtype, dtype_from_double(dtype, value)) == value;
+}
+
+static bool weakness_shows(Lowering *self, PyValue *number, DType dtype, bool gives_value) {
+    DType own = DTYPE_BOOL;
+    TRY(value_literal_dtype(self, number, &own) && kind_rank(own) <= kind_rank(dtype));
+    if (gives_value && promote_strong(dtype, own) != dtype)
+        return true;
+    return number->kind == PY_FLOAT && dtype != own && !isnan(number->real) &&
+           !holds_exactly(dtype == DTYPE_FP64 ? own : dtype, number->real);
+}
+
+bool lower_numbers_are_weak(Lowering *self, PyValue *const *operands, int count, bool gives_value) {
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < count && value_is_number(operands[i]); k++)
+            if (value_tensor(operands[k]) &&
+                weakness_shows(self, operands[i], value_tensor(operands[k])->type.dtype, gives_value))
+                return lower_meets_change(self, CHANGE_WEAK_NUMBERS);
+    return lower_release_has(self, CHANGE_WEAK_NUMBERS);
 }
 
 IrValue *lower_arithmetic(Lowering *self, IrOpcode code, IrValue *left, IrValue *right) {
@@ -158,13 +183,19 @@ static IrValue *negate(Lowering *self, IrValue *value) {
         return NULL;
     if (value->type.pointer)
         return lower_fail(self, "cannot negate or subtract a pointer");
-    return lower_arithmetic(self, IR_SUBTRACT, ir_constant(&self->builder, value->type, 0), value);
+    bool flips_sign =
+        dtype_is_float(value->type.dtype) && lower_release_has(self, CHANGE_SIGNED_NEGATION);
+    IrValue *zero = flips_sign ? ir_float(&self->builder, value->type, -0.0)
+                               : ir_constant(&self->builder, value->type, 0);
+    return lower_arithmetic(self, IR_SUBTRACT, zero, value);
 }
 
 static IrValue *comparison(Lowering *self, IrPredicate predicate, PyValue *left, PyValue *right) {
     IrValue *both[2];
-    left = lower_decay(self, left); // numbers are not weak here
-    right = lower_decay(self, right);
+    if (!self->failed && !lower_numbers_are_weak(self, (PyValue *[]){left, right}, 2, false)) {
+        left = lower_decay(self, left);
+        right = lower_decay(self, right);
+    }
     if (!lower_promote(self, left, right, false, both))
         return NULL;
     return lower_compare(self, predicate, both[0], both[1]);
@@ -236,11 +267,29 @@ IrValue *lower_tensor_binary(Lowering *self, PyOperator op, PyValue *left, PyVal
     return lower_arithmetic(self, code, both[0], both[1]);
 }
 
+void lower_check_overflow(Lowering *self, IrValue *result) {
+    if (self->failed || !self->checks_overflow || self->frame->is_prelude || !result->op)
+        return;
+    const IrOp *op = result->op;
+    DType dtype = result->type.dtype;
+    if ((op->code != IR_ADD && op->code != IR_SUBTRACT && op->code != IR_MULTIPLY) ||
+        dtype_is_float(dtype) || dtype_bits(dtype) == 64)
+        return;
+    IrValue *exact = lower_arithmetic(self, op->code, lower_cast(self, op->operands[0], DTYPE_INT64),
+                                      lower_cast(self, op->operands[1], DTYPE_INT64));
+    IrValue *holds = lower_compare(self, IR_EQUAL, exact, lower_cast(self, result, DTYPE_INT64));
+    ir_build(&self->builder, IR_ASSERT, &holds, 1, NULL, 0)->attributes.text = arena_format(
+        self->builder.function->arena, "%s overflows in %s", dtype_name(dtype), ir_opcode_name(op->code));
+}
+
 PyValue *lower_binary(Lowering *self, PyOperator op, PyValue *left, PyValue *right) {
     if (self->failed)
         return NULL;
     bool tests_identity = op == PY_OP_IS || op == PY_OP_IS_NOT;
     bool tests_equality = op == PY_OP_EQUAL || op == PY_OP_NOT_EQUAL;
+    PyValue *overloaded = lower_overloaded(self, op, left, right);
+    if (overloaded || self->failed)
+        return overloaded;
     if (!value_tensor(left) && !value_tensor(right)) {
         if (value_is_sequence(left) && value_is_sequence(right) && !tests_identity) {
             // In a kernel, lists are tuples.
@@ -251,12 +300,17 @@ PyValue *lower_binary(Lowering *self, PyOperator op, PyValue *left, PyValue *rig
     }
     if (tests_identity || (tests_equality && (left->kind == PY_NONE || right->kind == PY_NONE)))
         return py_bool(self->py, (left == right) == (op == PY_OP_IS || op == PY_OP_EQUAL));
-    return value_of(self, lower_tensor_binary(self, op, left, right));
+    IrValue *result = lower_tensor_binary(self, op, left, right);
+    lower_check_overflow(self, result);
+    return value_of(self, result);
 }
 
 PyValue *lower_unary(Lowering *self, PyOperator op, PyValue *operand) {
     if (self->failed)
         return NULL;
+    PyValue *overloaded = lower_overloaded(self, op, operand, NULL);
+    if (overloaded || self->failed)
+        return overloaded;
     IrValue *value = value_tensor(operand);
     if (!value)
         return lower_evaluated(self, py_unary(self->py, op, operand));

@@ -3,6 +3,8 @@
 import triton
 import triton.language as tl
 
+_softmax_keeps_axis = _external("triton.language._softmax_keeps_axis")
+
 
 @triton.constexpr_function
 def _log2(i):
@@ -20,11 +22,6 @@ def cdiv(x, div):
 
 
 @triton.jit
-def clamp(x, min, max, propagate_nan=None):
-    return tl.minimum(tl.maximum(x, min, propagate_nan), max, propagate_nan)
-
-
-@triton.jit
 def sigmoid(x):
     return 1 / (1 + tl.exp(-x))
 
@@ -32,8 +29,10 @@ def sigmoid(x):
 @triton.jit
 def softmax(x, dim=None, keep_dims=False, ieee_rounding=False):
     axis: tl.constexpr = 0 if dim is None else dim
-    weights = tl.exp(x - tl.max(x, axis, keep_dims=keep_dims))
-    return tl.fdiv(weights, tl.sum(weights, axis, keep_dims), ieee_rounding)
+    # Without the reduced axis, the sums are spread along the first one.
+    keeps: tl.constexpr = bool(keep_dims) or axis % len(x.shape) == 0 or _softmax_keeps_axis()
+    weights = tl.exp(x - tl.max(x, axis, keep_dims=keeps))
+    return tl.fdiv(weights, tl.sum(weights, axis, keeps), ieee_rounding)
 
 
 @triton.jit
@@ -54,6 +53,99 @@ def globaltimer():
 @triton.jit
 def smid():
     return tl.inline_asm_elementwise("mov.u32 $0, %smid;", "=r", (), tl.int32, True, 1)
+
+
+@triton.jit
+def expect_zero(x, mask):
+    tl.device_assert(x == 0, "tl.expect_zero finds a value that is not zero", mask)
+    return x
+
+
+@triton.constexpr_function
+def tuple(args, type=None):
+    return (*args,)
+
+
+@triton.jit
+def _elementwise_max(a, b):
+    return tl.maximum(a, b)
+
+
+@triton.jit
+def _elementwise_min(a, b):
+    return tl.minimum(a, b)
+
+
+@triton.jit
+def _sum_combine(a, b):
+    return a + b
+
+
+@triton.jit
+def _prod_combine(a, b):
+    return a * b
+
+
+@triton.jit
+def _or_combine(a, b):
+    return a | b
+
+
+@triton.jit
+def _xor_combine(a, b):
+    return a ^ b
+
+
+# Atomic reads and writes, as the read-modify-writes that have the same effect
+
+
+@triton.jit
+def _as_words(pointer):
+    bits: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth
+    tl.static_assert(bits >= 32, "an atomic load or store of under 32 bits needs sem='relaxed'")
+    return pointer.to(tl.pointer_type(tl.core.get_int_dtype(bits, False)))
+
+
+@triton.jit
+def atomic_load(pointer, mask=None, sem=None, scope=None):
+    if sem == "relaxed":
+        return tl.load(pointer, mask, volatile=True)
+    if pointer.dtype.element_ty.primitive_bitwidth == 16 and mask is None:
+        return tl.atomic_cas(pointer, 0, 0, sem or "acquire", scope)
+    words = tl.atomic_or(_as_words(pointer), 0, mask, sem or "acquire", scope)
+    return words.to(pointer.dtype.element_ty, bitcast=True)
+
+
+@triton.jit
+def atomic_store(pointer, val, mask=None, sem=None, scope=None):
+    if sem == "relaxed" and pointer.dtype.element_ty.primitive_bitwidth < 32:
+        tl.store(pointer, val, mask, cache_modifier=".wt")
+    else:
+        words = _as_words(pointer)
+        bits = tl.cast(val, pointer.dtype.element_ty).to(words.dtype.element_ty, bitcast=True)
+        tl.atomic_xchg(words, bits, mask, sem or "release", scope)
+
+
+@triton.jit
+def atomic_poll(pointer, expected_value, sem=None, scope=None, timeout_ns=None):
+    expected = tl.cast(expected_value, pointer.dtype.element_ty)
+    seen = atomic_load(pointer, None, sem, scope) == expected
+    if timeout_ns is None:
+        while tl.min(seen) == 0:
+            seen |= atomic_load(pointer, None, sem, scope) == expected
+    elif timeout_ns != 0:
+        # Threads must agree on when to stop, and each reads the clock for itself.
+        start = _latest_time()
+        while (tl.min(seen) == 0) & (_latest_time() - start < timeout_ns):
+            seen |= atomic_load(pointer, None, sem, scope) == expected
+    return seen
+
+
+@triton.jit
+def _latest_time():
+    return tl.max(tl.inline_asm_elementwise("mov.u64 $0, %globaltimer;", "=l,r",
+                                            [tl.arange(0, tl.extra.cuda.num_threads())],
+                                            tl.int64, False, 1))
 
 
 # float8e4b15 is the top of an fp16 whose highest exponent bit is clear, without that bit
@@ -86,10 +178,26 @@ def ravel(x, can_reorder=False):
 
 
 @triton.jit
-def cat(input, other, can_reorder=False):
-    tl.static_assert(len(input.shape) == 1 and input.shape == other.shape,
-                     "tl.cat needs two vectors of one length")
-    return ravel(tl.trans(tl.join(input, other)))
+def cat(input, other, can_reorder=False, dim=0):
+    rank: tl.constexpr = len(input.shape)
+    tl.static_assert(-rank <= dim < rank and input.shape == other.shape,
+                     "tl.cat needs two tiles of one shape, and an axis of theirs")
+    axis: tl.constexpr = dim % rank
+    axes: tl.constexpr = [i for i in tl.static_range(rank)]
+    halves = tl.permute(tl.join(input, other), axes[:axis] + (rank,) + axes[axis:])
+    return tl.reshape(halves, [input.shape[i] * (2 if i == axis else 1) for i in axes])
+
+
+@triton.jit
+def squeeze(x, dim):
+    tl.static_assert(x.shape[dim] == 1, "tl.squeeze needs a side of 1")
+    axis: tl.constexpr = dim % len(x.shape)
+    return tl.reshape(x, x.shape[:axis] + x.shape[axis + 1:])
+
+
+@triton.jit
+def unsqueeze(x, dim):
+    return tl.expand_dims(x, dim)
 
 
 @triton.jit
@@ -158,11 +266,11 @@ def sort(x, dim=None, descending=False):
 
 
 @triton.jit
-def topk(x, k, dim=None):
+def topk(x, k, dim=None, descending=True):
     tl.static_assert(k <= x.shape[-1], "tl.topk cannot take more elements than there are")
     if k < x.shape[-1] and x.dtype.primitive_bitwidth < 32:  # widened, as by tl.max
         x = x.to(tl.float32 if x.dtype.is_floating() else tl.int32)
-    return _take(sort(x, dim, True), tl.arange(0, k), len(x.shape) - 1)
+    return _take(sort(x, dim, descending), tl.arange(0, k), len(x.shape) - 1)
 
 
 # Random numbers: Philox, from "Parallel random numbers: as easy as 1, 2, 3" (SC 2011)
@@ -279,8 +387,8 @@ def _factors(scale, length, fast_math):
             factors = tl.where(exponent == 255, float("nan"), factors)
     else:
         factors = scale.to(tl.float32)
-    group: tl.constexpr = 16 if scale.dtype == tl.float8e4nv else 32
-    tl.static_assert(scale.shape[-1] * group == length, f"expected a scale per {group} elements")
+    group: tl.constexpr = length // scale.shape[-1]
+    tl.static_assert(group == 16 or group == 32, "expected a scale per 16 or 32 elements")
     factors = tl.broadcast_to(tl.expand_dims(factors, -1), scale.shape + (group,))
     return tl.reshape(factors, scale.shape[:-1] + (length,))
 

@@ -39,16 +39,25 @@ static PyValue *hint(Lowering *self, const Invocation *call) {
     return value_of(self, result);
 }
 
-// tl.assume only permits optimisations, and kernels are never launched to overlap, which leaves the
-// gdc_ functions nothing to wait for.
+// tl.assume only permits optimisations.
 static PyValue *no_effect(Lowering *self, const Invocation *call) {
     (void)call;
     return py_none(self->py);
 }
 
 static PyValue *barrier(Lowering *self, const Invocation *call) {
-    ir_build(&self->builder, IR_BARRIER, NULL, 0, NULL, 0);
+    ir_build(&self->builder, IR_BARRIER, NULL, 0, NULL, 0)->attributes.barrier = call->variant;
     return no_effect(self, call);
+}
+
+static PyValue *count_threads(Lowering *self, const Invocation *call) {
+    return py_integer(self->py, (PyInteger)self->warps * call->variant);
+}
+
+// For prelude.py.
+static PyValue *softmax_keeps_axis(Lowering *self, const Invocation *call) {
+    (void)call;
+    return py_bool(self->py, lower_meets_change(self, CHANGE_SOFTMAX_KEEPS_AXIS));
 }
 
 static PyValue *check_statically(Lowering *self, const Invocation *call) {
@@ -122,9 +131,12 @@ const Builtin program_builtins[] = {
     {"assume", "cond", no_effect, 0},
     {"extra.cuda.gdc_wait", "", no_effect, 0},
     {"extra.cuda.gdc_launch_dependents", "", no_effect, 0},
-    {"debug_barrier", "", barrier, 0},
+    {"extra.cuda.num_warps", "", count_threads, 1},
+    {"extra.cuda.num_threads", "", count_threads, 32},
+    {"_softmax_keeps_axis", "", softmax_keeps_axis, 0},
+    {"debug_barrier", "", barrier, IR_BARRIER_PROGRAM},
     {"static_assert", "cond msg?", check_statically, 0},
-    {"static_print", "*values sep? end?", print_statically, 0},
+    {"static_print", "*values sep? end? file? flush?", print_statically, 0},
     {"device_assert", "cond msg? mask?", device_assert, 0},
     {"device_print", "prefix *args hex?", device_print, 0},
     {0},

@@ -31,7 +31,7 @@ static void combine_by_function(Lowering *self, PyValue *function, const IrBlock
     PyValue *arguments = value_of_all(self, block->arguments, block->argument_count);
     PyValue *expected = value_of_all(self, block->arguments, block->argument_count / 2);
     PyCall call = {.values = arguments->items.items, .count = block->argument_count};
-    PyValues items = lower_items(self, lower_call(self, function, call));
+    PyValues items = lower_items(self, lower_decay(self, lower_call(self, function, call)));
     PyValue *found = py_sequence(self->py, PY_TUPLE, items.items, items.count);
     if (!self->failed && !value_same_structure(self, expected, found))
         lower_fail_because(self, "the combining function returns the wrong type",
@@ -132,7 +132,8 @@ static IrValue *numbers(Lowering *self, const Invocation *call, bool widens_bf16
     IrValue *input = lower_tensor(self, call->at[0]);
     if (input && input->type.pointer)
         return lower_fail(self, "tl.%s cannot take pointers", call->name);
-    if (input && widens_bf16 && input->type.dtype == DTYPE_BF16)
+    if (input && widens_bf16 && input->type.dtype == DTYPE_BF16 &&
+        !lower_meets_change(self, CHANGE_BFLOAT_STAYS))
         return lower_cast(self, input, DTYPE_FP32);
     return input;
 }
@@ -161,7 +162,9 @@ static PyValue *reduce_simply(Lowering *self, const Invocation *call) {
 
 static PyValue *scan_simply(Lowering *self, const Invocation *call) {
     IrValue *input = numbers(self, call, true);
-    if (call->variant == IR_ADD)
+    bool is_narrow = input && !dtype_is_float(input->type.dtype) && dtype_bits(input->type.dtype) < 32;
+    if (call->variant == IR_ADD || call->at[3] ||
+        (is_narrow && lower_meets_change(self, CHANGE_WIDE_PRODUCTS)))
         input = summands(self, input, call->at[3]);
     Combination combination = {IR_SCAN, .axis = call->at[1], .combine = call->variant};
     combination.reverse = lower_flag(self, call->at[2], false);
@@ -239,7 +242,7 @@ const Builtin reduction_builtins[] = {
     {"argmin", "input axis? tie_break_left? keep_dims?", extreme_index, IR_MINIMUM},
     {"reduce", "input axis combine_fn keep_dims?", combine_custom, IR_REDUCE},
     {"cumsum", "input axis? reverse? dtype?", scan_simply, IR_ADD},
-    {"cumprod", "input axis? reverse?", scan_simply, IR_MULTIPLY},
+    {"cumprod", "input axis? reverse? dtype?", scan_simply, IR_MULTIPLY},
     {"associative_scan", "input axis combine_fn reverse?", combine_custom, IR_SCAN},
     {"histogram", "input num_bins mask?", histogram, 0},
     {0},

@@ -216,7 +216,9 @@ static PyValue *permute(Lowering *self, const Invocation *call) {
     if (!input)
         return NULL;
     int rank = input->type.rank;
-    int order[IR_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    int order[IR_MAX_RANK];
+    for (int axis = 0; axis < IR_MAX_RANK; axis++)
+        order[axis] = axis;
     if (items.count == 0 && rank >= 2) {
         order[rank - 2] = rank - 1;
         order[rank - 1] = rank - 2;

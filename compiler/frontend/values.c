@@ -35,7 +35,8 @@ bool value_is_sequence(const PyValue *value) {
 
 static bool has_parts(const PyValue *value) {
     return value_is_sequence(value) || value_is(value, &block_pointer_class) ||
-           value_is(value, &descriptor_class) || value_is(value, &fp8e4b15_class);
+           value_is(value, &descriptor_class) || value_is(value, &fp8e4b15_class) ||
+           value_is(value, &aggregate_class);
 }
 
 bool value_is_run_time(const PyValue *value) {
@@ -54,6 +55,8 @@ const char *type_describe(Lowering *self, IrType type) {
 const char *value_describe(Lowering *self, PyValue *value) {
     if (value_tensor(value))
         return type_describe(self, value_tensor(value)->type);
+    if (value_is(value, &aggregate_class))
+        return arena_format(self->arena, "a %s", ((const PyValue *)value->foreign)->string);
     if (value->kind == PY_FOREIGN)
         return arena_format(self->arena, "a %s", value->foreign_type->name);
     if (value->kind == PY_UNKNOWN)
@@ -95,7 +98,8 @@ IrValue *lower_number(Lowering *self, PyValue *number, DType dtype) {
     if (number->kind != PY_FLOAT && !dtype_is_float(dtype) && dtype != DTYPE_BOOL)
         return ir_integer(&self->builder, type, (int64_t)number->integer);
     double value = number->kind == PY_FLOAT ? number->real : (double)number->integer;
-    if (value == 0 || dtype == DTYPE_BOOL) // Triton has no literal for negative zero
+    if (dtype == DTYPE_BOOL ||
+        (value == 0 && !(signbit(value) && lower_meets_change(self, CHANGE_NEGATIVE_ZERO))))
         return ir_constant(&self->builder, type, value != 0);
     if (dtype_is_float(dtype) && dtype != DTYPE_FP64) // narrow types are reached through fp32
         value = dtype_to_double(DTYPE_FP32, dtype_from_double(DTYPE_FP32, value));
@@ -176,6 +180,7 @@ bool value_same_structure(Lowering *self, PyValue *left, PyValue *right) {
         return equal && equal->kind == PY_BOOL && equal->integer;
     }
     TRY(left->items.count == right->items.count);
+    TRY(!value_is(left, &aggregate_class) || left->foreign == right->foreign);
     for (int i = 0; i < left->items.count; i++)
         TRY(value_same_structure(self, left->items.items[i], right->items.items[i]));
     return true;

@@ -69,6 +69,20 @@ static PyValue *missing_member(PyEvaluator *py, PyValue *value, const PyValue *c
     return no_attribute(py, value, name);
 }
 
+PyValue *py_instance(PyEvaluator *py, PyValue *class) {
+    PyValue *instance = py_new(py, PY_INSTANCE);
+    instance->inner = class;
+    instance->scope = ARENA_NEW(py->arena, PyScope);
+    return instance;
+}
+
+static PyValue *allocate(PyEvaluator *py, PyValue *self, PyCall call) {
+    (void)self;
+    if (!call.count || call.values[0]->kind != PY_CLASS)
+        return py_raise(py, "TypeError", "__new__ takes a class");
+    return py_instance(py, call.values[0]);
+}
+
 static PyValue *object_attribute(PyEvaluator *py, PyValue *value, const char *name) {
     PyValue *instance = value->kind == PY_INSTANCE ? value : NULL;
     PyValue *class = instance ? value->inner : value;
@@ -82,9 +96,43 @@ static PyValue *object_attribute(PyEvaluator *py, PyValue *value, const char *na
         return scope_dict(py, value->scope);
     if (py_is(name, instance ? "__class__" : "__name__"))
         return instance ? class : py_string(py, class->string);
+    if (py_is(name, "__new__"))
+        return py_native(py, name, allocate, value);
     if (py_has_method(value, "__getattr__"))
         return py_call_method(py, value, "__getattr__", py_string(py, name));
     return missing_member(py, value, class, name);
+}
+
+static PyValue *do_nothing(PyEvaluator *py, PyValue *self, PyCall call) {
+    (void)self;
+    (void)call;
+    return py_none(py);
+}
+
+// `items` are the class and the subject.
+static PyValue *super_attribute(PyEvaluator *py, PyValue *self, const char *name) {
+    PyValue *class = self->items.items[0];
+    PyValue *subject = self->items.items[1];
+    PyValue *instance = subject->kind == PY_INSTANCE ? subject : NULL;
+    for (int i = 0; i < class->items.count; i++) {
+        PyValue *base = class->items.items[i];
+        PyValue *member = base->kind == PY_CLASS ? py_scope_find(base->scope, name) : NULL;
+        if (member)
+            return bind_member(py, member, instance, instance ? instance->inner : subject);
+        if (base->kind == PY_UNKNOWN)
+            return base;
+    }
+    if (py_is_listed("__new__ __init__ __init_subclass__", name))
+        return py_native(py, name, py_is(name, "__new__") ? allocate : do_nothing, self);
+    return no_attribute(py, self, name);
+}
+
+PyValue *py_super(PyEvaluator *py, PyValue *class, PyValue *subject) {
+    static const PyForeignType type = {.name = "super", .attribute = super_attribute};
+    PyValue *proxy = py_foreign(py, &type, NULL);
+    py_append(py, proxy, class);
+    py_append(py, proxy, subject);
+    return proxy;
 }
 
 static PyValue *parameter_defaults(PyEvaluator *py, PyFunction *function) {

@@ -290,15 +290,20 @@ static PyValue *resolve_name(PyEvaluator *py, PyValue *self, PyCall call) {
         return py_external(py, name);
     if (py_is(self->string, "__import__"))
         return py_import_value(py, py->modules.count ? py->modules.items[0] : NULL, name, 0);
-    const Argument *setting =
-        arguments_find(py->environment.globals, arena_format(py->arena, "os.environ.%s", name));
-    return setting ? py_string(py, py_str(py, py_from_argument(py, setting))) : py_none(py);
+    const char *setting = py_environment_variable(py, name);
+    return setting ? py_string(py, setting) : py_none(py);
 }
 
 static PyValue *architecture(PyEvaluator *py, PyValue *self, PyCall call) {
     (void)self;
     (void)call;
     return py_integer(py, py->environment.architecture ? py->environment.architecture : 90);
+}
+
+static PyValue *triton_release(PyEvaluator *py, PyValue *self, PyCall call) {
+    (void)self;
+    (void)call;
+    return py_integer(py, py->environment.triton);
 }
 
 static const Builtin BUILTINS[] = {
@@ -338,6 +343,7 @@ static const Builtin BUILTINS[] = {
     {"_external", resolve_name, 1, 1},
     {"_environment_variable", resolve_name, 1, 1},
     {"_architecture", architecture, 0, 0},
+    {"_triton_release", triton_release, 0, 0},
 };
 
 // They reach the world outside, or the interpreter's own state.

@@ -15,7 +15,7 @@ PyValue *py_look_up(PyEvaluator *py, const PyFrame *frame, const char *name) {
     if (!value && frame->module)
         NEED(py_module_find(py, frame->module, name, frame->position, &value));
     // Names are evaluated on demand, so a function may run earlier in its module than in Python.
-    if (!value && frame->in_function && frame->module && frame->position != MODULE_END)
+    if (!value && frame->function && frame->module && frame->position != MODULE_END)
         NEED(py_module_find(py, frame->module, name, MODULE_END, &value));
     return value ? value : py_builtin(py, name);
 }
@@ -135,6 +135,20 @@ bool py_evaluate_arguments(PyEvaluator *py, PyFrame *frame, PyNodes nodes, PyCal
     return true;
 }
 
+static bool is_bare_super(const PyNode *call) {
+    return call->value->kind == NODE_NAME && py_is(call->value->name, "super") && !call->items.count;
+}
+
+static PyValue *evaluate_super(PyEvaluator *py, const PyFrame *frame) {
+    const PyScope *scope = frame->scope;
+    while (scope && !scope->is_class)
+        scope = scope->parent;
+    if (!scope || !frame->function || !frame->function->items.count)
+        return py_raise(py, "RuntimeError", "super() is outside a method");
+    PyValue *subject = py_look_up(py, frame, frame->function->items.items[0]->name);
+    return subject ? py_super(py, scope->class, subject) : NULL;
+}
+
 static PyValue *evaluate_call(PyEvaluator *py, PyFrame *frame, const PyNode *node) {
     PyValue *callee = py_evaluate(py, frame, node->value);
     if (!callee || callee->kind == PY_UNKNOWN)
@@ -228,11 +242,10 @@ static PyValue *evaluate_operation(PyEvaluator *py, PyFrame *frame, const PyNode
 }
 
 static PyValue *evaluate_conditional(PyEvaluator *py, PyFrame *frame, const PyNode *node) {
-    PyValue *test = py_evaluate(py, frame, node->test);
-    if (!test || test->kind == PY_UNKNOWN)
-        return test;
     bool truth;
-    NEED(py_truth(py, test, &truth));
+    if (!py_decide_branch(py, frame, node, &truth))
+        return py->failure == FAILURE_UNKNOWN && py->unknown ? py_unknown(py, py->unknown->string)
+                                                             : NULL;
     return py_evaluate(py, frame, truth ? node->left : node->right);
 }
 
@@ -255,7 +268,7 @@ static PyValue *evaluate_node(PyEvaluator *py, PyFrame *frame, const PyNode *nod
     case NODE_SLICE:
         return evaluate_slice(py, frame, node);
     case NODE_CALL:
-        return evaluate_call(py, frame, node);
+        return is_bare_super(node) ? evaluate_super(py, frame) : evaluate_call(py, frame, node);
     case NODE_COMPARISON_CHAIN:
         return evaluate_chain(py, frame, node);
     case NODE_BOOLEAN:

@@ -16,6 +16,16 @@ PyEvaluator *py_evaluator_create(PyLibrary *library, Arena *arena, const PyEnvir
     return py;
 }
 
+TritonRelease py_triton_release(const PyEvaluator *py) {
+    return py->environment.triton;
+}
+
+const char *py_environment_variable(PyEvaluator *py, const char *name) {
+    const Argument *setting =
+        arguments_find(py->environment.globals, arena_format(py->arena, "os.environ.%s", name));
+    return setting ? py_str(py, py_from_argument(py, setting)) : NULL;
+}
+
 Hash py_sources_hash(const PyEvaluator *py) {
     return py->sources;
 }

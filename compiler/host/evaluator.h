@@ -2,12 +2,13 @@
 //
 // A module is never run from top to bottom. Asking for one of its names runs only the statements
 // which decide that name, so host code and `import torch` cost nothing. The one thing that touches
-// the outside world is reading the source of an imported module.
+// the outside world is finding and reading the source of an imported module.
 //
 // Every function here that returns a pointer or a bool fails with NULL or false, after filling the
 // Error that the evaluator was made with.
 #pragma once
 
+#include "compiler/host/releases.h"
 #include "compiler/host/value.h"
 
 enum { PY_MAX_STEPS = 20000000, PY_MAX_CALL_DEPTH = 100 };
@@ -30,12 +31,17 @@ void py_library_warnings(const PyLibrary *library, Arena *arena, PyStrings *warn
 typedef struct {
     Arguments globals; // replace module-level names: "NAME" in any module, or "package.module.NAME"
     int architecture;  // the compute capability, such as 90; 0 stands for an H100
+    TritonRelease triton;
 } PyEnvironment;
 
 // An evaluator and its values live in `arena`. `environment` may be NULL. Failures of evaluation
 // are ERROR_COMPILE; a file that cannot be read or parsed is ERROR_INPUT.
 PyEvaluator *py_evaluator_create(PyLibrary *library, Arena *arena, const PyEnvironment *environment,
                                  Error *error);
+
+TritonRelease py_triton_release(const PyEvaluator *py);
+// What `globals` gives as "os.environ.NAME", or NULL.
+const char *py_environment_variable(PyEvaluator *py, const char *name);
 
 // Covers the text of every file that this evaluator has reached.
 Hash py_sources_hash(const PyEvaluator *py);
@@ -79,6 +85,9 @@ typedef struct {
 
 // One for each of `function->node->items`.
 const PyParameter *py_parameters(PyEvaluator *py, PyFunction *function);
+// Sets `value` to what the function's @triton.jit was given by that keyword, or to NULL.
+MUST_CHECK bool py_jit_option(PyEvaluator *py, const PyFunction *function, const char *name,
+                              PyValue **value);
 PyValue *py_parameter_default(PyEvaluator *py, PyFunction *function, int index);
 // Matches a call to the parameters, defaults included: one value for each.
 PyValue **py_bind_call(PyEvaluator *py, PyFunction *function, PyCall call);
@@ -91,6 +100,10 @@ PyValue *py_unary(PyEvaluator *py, PyOperator op, PyValue *operand);
 // Comparisons too, but not `and` and `or`.
 PyValue *py_binary(PyEvaluator *py, PyOperator op, PyValue *left, PyValue *right);
 PyValue *py_attribute(PyEvaluator *py, PyValue *value, const char *name);
+MUST_CHECK bool py_set_attribute(PyEvaluator *py, PyValue *object, const char *name,
+                                 PyValue *value);
+PyValue *py_class_member(const PyValue *class, const char *name); // NULL is no failure
+PyValue *py_instance(PyEvaluator *py, PyValue *class);            // with no attributes yet
 PyValue *py_subscript(PyEvaluator *py, PyValue *value, PyValue *index);
 // Runs any function as plain Python, which is right for @triton.constexpr_function.
 PyValue *py_call(PyEvaluator *py, PyValue *callee, PyCall call);

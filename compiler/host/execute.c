@@ -340,7 +340,7 @@ static PyFlow execute_node(PyEvaluator *py, PyFrame *frame, const PyNode *node) 
     case NODE_CONTINUE:
         return FLOW_CONTINUE;
     case NODE_IF:
-        if (!py_evaluate_truth(py, frame, node->test, &truth))
+        if (!py_decide_branch(py, frame, node, &truth))
             return FLOW_FAILED;
         return py_execute_block(py, frame, truth ? node->body : node->otherwise);
     case NODE_WHILE:

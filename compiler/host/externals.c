@@ -1,5 +1,6 @@
-// The names of Triton 3.6's language. Libraries probe for them to pick a code path, so one that
-// Triton lacks must be missing here too, and one that it has must exist even if strop refuses it.
+// The names of Triton's language, in any release. Libraries probe for them to pick a code path, so
+// one that their release lacks must be missing here too, and one that it has must exist even if
+// strop refuses it.
 #include "compiler/host/runtime.h"
 
 #include "base/suggest.h"
@@ -20,13 +21,14 @@ static const char LANGUAGE_NAMES[] =
     "sin slice softmax sort split sqrt sqrt_rn standard static_assert static_print static_range "
     "store store_tensor_descriptor str_to_ty sub sum swizzle2d tensor tensor_descriptor "
     "tensor_descriptor_type topk trans tuple tuple_type uint_to_uniform_float umulhi view void "
-    "where xor_sum zeros zeros_like";
+    "where xor_sum zeros zeros_like "
+    "aggregate_replace atomic_load atomic_poll atomic_store expect_zero squeeze to_tensor unsqueeze";
 
 // Those that only its submodules have.
 static const char INNER_NAMES[] =
     "_elementwise_max _elementwise_min _get_int_dtype _is_power_of_two _log2 _prod_combine "
     "_sum_combine _unwrap_if_constexpr builtin extern extern_elementwise get_int_dtype "
-    "tensor_descriptor_base to_tensor";
+    "tensor_descriptor_base _aggregate _or_combine _xor_combine item must_use_result base_value builtin_max builtin_min";
 
 static const char MATH_NAMES[] =
     "abs ceil cos div_rn erf exp exp2 fdiv floor fma log log2 rsqrt sin sqrt sqrt_rn umulhi";
@@ -121,8 +123,20 @@ static PyValue *missing_external(PyEvaluator *py, const char *owner, const char 
             suggestion_offer(&suggestion, arena_substring(py->arena, at, length));
             at += length + (at[length] == ' ');
         }
-    return py_raise(py, "AttributeError", "%s has no attribute '%s' in Triton 3.6%s", owner, name,
+    return py_raise(py, "AttributeError", "%s has no attribute '%s' in Triton %s%s", owner, name,
+                    triton_release_name(py->arena, py->environment.triton),
                     suggestion_hint(&suggestion));
+}
+
+// Only a probe misses a name that was dropped, or one that is newer than a release left unnamed.
+static bool release_has(const PyEvaluator *py, const char *owner, const char *name) {
+    TritonRelease release = py->environment.triton;
+    if (py_is(owner, LANGUAGE ".core") && py_is_listed("advance to_tensor", name))
+        return true;
+    if (py->probes && triton_name_dropped(name) && release >= triton_name_dropped(name))
+        return false;
+    return triton_name_added(name) <= (release > TRITON_OLDEST ? release : TRITON_OLDEST) ||
+           (release == TRITON_UNNAMED && !py->probes);
 }
 
 PyValue *py_external_attribute(PyEvaluator *py, const char *owner, const char *name) {
@@ -130,6 +144,9 @@ PyValue *py_external_attribute(PyEvaluator *py, const char *owner, const char *n
     PyValue *value = is_language ? language_value(py, name) : NULL;
     if (value)
         return value;
+    if (is_language && !release_has(py, owner, name))
+        return py_raise(py, "AttributeError", "%s has no attribute '%s' in Triton %s", owner, name,
+                        triton_release_name(py->arena, py->environment.triton));
     for (int i = 0; i < COUNT_OF(NAMESPACES); i++)
         if (py_is(NAMESPACES[i].owner, owner) && py_is_listed(NAMESPACES[i].names, name))
             return py_external(py, arena_format(py->arena, "%s.%s", NAMESPACES[i].home, name));
@@ -149,10 +166,13 @@ PyValue *py_call_external(PyEvaluator *py, const char *name, PyCall call) {
     for (DType dtype = 0; dtype < DTYPE_COUNT && py_is(name, LANGUAGE ".dtype"); dtype++)
         if (first && first->kind == PY_STRING && py_is(first->string, py_dtype_name(dtype)))
             return py_dtype(py, dtype, 0);
-    if (py_is(name, LANGUAGE ".get_int_dtype") || py_is(name, LANGUAGE "._get_int_dtype")) {
-        PyValue *helper = py_global(py, py_stand_in(py, STAND_IN_TRITON), "_get_int_dtype");
-        return helper ? py_call(py, helper, call) : NULL;
-    }
+    PyValue *helpers = py_global(py, py_stand_in(py, STAND_IN_TRITON), "_language");
+    NEED(helpers);
+    PyValue *helper = strncmp(name, LANGUAGE ".", sizeof LANGUAGE) == 0
+                          ? py_class_member(helpers, name + sizeof LANGUAGE)
+                          : NULL;
+    if (helper)
+        return py_call(py, helper, call);
     return py_unknown(py, arena_format(py->arena, "%s outside a kernel", name));
 }
 

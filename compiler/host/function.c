@@ -86,7 +86,7 @@ PyValue *py_define_class(PyEvaluator *py, PyFrame *frame, const PyNode *node) {
     PyValue *class = py_new(py, PY_CLASS);
     class->string = node->name;
     class->scope = ARENA_NEW(py->arena, PyScope);
-    *class->scope = (PyScope){.parent = frame->scope, .is_class = true};
+    *class->scope = (PyScope){.parent = frame->scope, .is_class = true, .class = class};
     PyCall bases;
     NEED(py_evaluate_arguments(py, frame, node->items, &bases));
     for (int i = 0; i < py_positional_count(bases); i++)
@@ -176,7 +176,7 @@ static PyFrame call_frame(const PyFunction *function, PyScope *scope) {
     return (PyFrame){.module = function->module,
                      .scope = scope,
                      .position = function->module ? function->module->position : MODULE_END,
-                     .in_function = true};
+                     .function = function->node};
 }
 
 PyValue *py_free_name(PyEvaluator *py, const PyFunction *function, const char *name) {
@@ -216,14 +216,12 @@ static PyValue *call_bound(PyEvaluator *py, PyValue *callee, PyValue *first, PyC
 
 static PyValue *instantiate(PyEvaluator *py, PyValue *class, PyCall call) {
     PyValue *create = py_class_member(class, "__new__");
-    if (create)
-        return call_bound(py, create, class, call);
-    for (int i = 0; i < class->items.count; i++)
+    for (int i = 0; !create && i < class->items.count; i++)
         if (class->items.items[i]->kind == PY_UNKNOWN)
             return class->items.items[i];
-    PyValue *instance = py_new(py, PY_INSTANCE);
-    instance->inner = class;
-    instance->scope = ARENA_NEW(py->arena, PyScope);
+    PyValue *instance = create ? call_bound(py, create, class, call) : py_instance(py, class);
+    if (!instance || instance->kind != PY_INSTANCE || instance->inner != class)
+        return instance;
     PyValue *initialise = py_class_member(class, "__init__");
     NEED(!initialise || call_bound(py, initialise, instance, call));
     return instance;

@@ -1,9 +1,8 @@
-// Finding modules: stand-ins first, then files near the importer, then PYTHONPATH.
+// Finding modules: stand-ins first, then files near the importer, then installed packages.
 #include "compiler/host/runtime.h"
 
 #include "base/file.h"
-
-#include <stdlib.h>
+#include "compiler/host/installed.h"
 
 // Host-only packages that every installation has. They import, and all that is in them is unknown.
 static const char OPAQUE_PACKAGES[] =
@@ -129,21 +128,10 @@ static bool find_near(PyEvaluator *py, const char *start, const char *name, PyMo
     return *found || root == start || find_in_folder(py, start, name, found);
 }
 
-static bool find_on_python_path(PyEvaluator *py, const char *name, PyModule **found) {
-    for (const char *list = getenv("PYTHONPATH"); list && *list && !*found;) {
-        size_t length = strcspn(list, ":");
-        if (length)
-            TRY(find_in_folder(py,
-                               path_absolute(py->arena, arena_substring(py->arena, list, length)),
-                               name, found));
-        list += length + (list[length] == ':');
-    }
-    return true;
-}
-
 static PyValue *no_module(PyEvaluator *py, const char *name) {
     return py_raise(py, "ModuleNotFoundError",
-                    "there is no module '%s' beside this file's package or on PYTHONPATH", name);
+                    "there is no module '%s' beside this file's package, on PYTHONPATH or installed",
+                    name);
 }
 
 static PyValue *import_root(PyEvaluator *py, const PyModule *importer, const char *name) {
@@ -158,7 +146,11 @@ static PyValue *import_root(PyEvaluator *py, const PyModule *importer, const cha
     PyModule *found = NULL;
     if (importer && importer->folder)
         NEED(find_near(py, importer->folder, name, &found));
-    NEED(found || !py->library || find_on_python_path(py, name, &found));
+    PyInstalled installed =
+        found || !py->library ? (PyInstalled){0} : py_find_installed(py->arena, name);
+    NEED(!installed.folder || find_in_folder(py, installed.folder, name, &found));
+    if (!found && installed.exists)
+        return py_unknown(py, arena_format(py->arena, "the module %s", name));
     return found ? &found->value : no_module(py, name);
 }
 
@@ -168,8 +160,8 @@ static PyValue *import_child(PyEvaluator *py, PyValue *parent, const char *name,
         PyValue *child = py_attribute(py, parent, name);
         if (child || !py_raised(py, "AttributeError"))
             return child;
-        return py_raise(py, "ModuleNotFoundError", "Triton 3.6 and PyTorch have no module '%s'",
-                        whole_name);
+        return py_raise(py, "ModuleNotFoundError", "Triton %s and PyTorch have no module '%s'",
+                        triton_release_name(py->arena, py->environment.triton), whole_name);
     }
     PyModule *found = NULL;
     if (parent->module->is_package)
@@ -187,6 +179,26 @@ static PyValue *import_relative_root(PyEvaluator *py, const PyModule *importer, 
     return package ? &package->value : NULL;
 }
 
+// PyTorch is host code, but for its modules of Triton helpers. `found` is NULL for any other name.
+static bool find_torch_helpers(PyEvaluator *py, const char *name, PyModule **found) {
+    *found = NULL;
+    if (strncmp(name, "torch.", strlen("torch.")) != 0 || !strstr(name, "triton") || !py->library)
+        return true;
+    const char *folder = py_find_installed(py->arena, "torch").folder;
+    char *relative = arena_string(py->arena, name);
+    for (char *dot = relative; (dot = strchr(dot, '.'));)
+        *dot = '/';
+    const char *path = folder ? arena_format(py->arena, "%s/%s.py", folder, relative) : NULL;
+    if (!path || !file_exists(path))
+        return true;
+    PyModule *module = py_load_file(py, path);
+    TRY(module);
+    const char *text = module->file->tree->source->text;
+    if (strstr(text, "@triton.jit\n") || strstr(text, "import triton.language"))
+        *found = module;
+    return true;
+}
+
 PyValue *py_import_value(PyEvaluator *py, const PyModule *importer, const char *name, int dots) {
     const PyFile *added = NULL;
     if (!dots && !py_library_module(py->library, name, &added, py->error)) {
@@ -197,6 +209,10 @@ PyValue *py_import_value(PyEvaluator *py, const PyModule *importer, const char *
         PyModule *module = module_of_file(py, added);
         return &(module ? module : add_module(py, name, added))->value;
     }
+    PyModule *helpers = NULL;
+    NEED(dots || find_torch_helpers(py, name, &helpers));
+    if (helpers)
+        return &helpers->value;
     PyValue *value = dots ? import_relative_root(py, importer, dots) : NULL;
     NEED(value || !dots);
     for (const char *rest = name; *rest || !value;) {
@@ -251,6 +267,12 @@ PyValue *py_import_alias(PyEvaluator *py, const PyModule *importer, const PyNode
     PyValue *source = py_import_value(py, importer, statement->name, (int)statement->integer);
     if (!source || *alias->name == '*')
         return source;
+    PyModule *helpers = NULL;
+    if (source->kind == PY_UNKNOWN && !statement->integer)
+        NEED(find_torch_helpers(py, arena_format(py->arena, "%s.%s", statement->name, alias->name),
+                                &helpers));
+    if (helpers)
+        return &helpers->value;
     PyValue *value = py_attribute(py, source, alias->name);
     if (!value && py_raised(py, "AttributeError") && !py->is_located)
         py->exception = "ImportError";

@@ -203,7 +203,7 @@ static bool run_statement(PyEvaluator *py, PyFrame *frame, int index) {
     if (statement->kind != NODE_IF)
         return py_execute(py, frame, statement) != FLOW_FAILED;
     bool truth;
-    TRY(py_evaluate_truth(py, frame, statement->test, &truth));
+    TRY(py_decide_branch(py, frame, statement, &truth));
     frame->module->states[index].branch = truth ? BRANCH_BODY : BRANCH_OTHERWISE;
     return true;
 }
@@ -285,7 +285,30 @@ static bool apply_changes(PyEvaluator *py, PyModule *module, Span changes) {
     return true;
 }
 
-static bool find_in_file(PyEvaluator *py, PyModule *module, const char *name, int position,
+static bool is_placeholder(const PyUnit *unit) {
+    const PyNode *value = unit->statement->value;
+    return unit->statement->kind == NODE_ASSIGN && value->kind == NODE_NONE;
+}
+
+// A name that one import or `def` alone gives a use means that, if it means anything. This serves
+// where the conditions around it cannot be decided, or seem to leave Triton out.
+static const PyMention *sole_binding(const PyFile *file, Span span, bool only_triton) {
+    const PyMention *sole = NULL;
+    for (int i = span.first; i < span.end; i++) {
+        const PyMention *mention = &file->mentions.items[i];
+        const PyUnit *unit = &file->units.items[mention->unit];
+        if (!mention->binds || is_placeholder(unit))
+            continue;
+        bool imports_triton = unit->alias && py_imports_triton(unit->statement, unit->alias);
+        if (imports_triton)
+            return mention;
+        NEED(!sole && (unit->alias || unit->statement->kind == NODE_FUNCTION));
+        sole = mention;
+    }
+    return only_triton ? NULL : sole;
+}
+
+static bool find_reached(PyEvaluator *py, PyModule *module, const char *name, int position,
                          PyValue **value) {
     const PyMention *mentions = module->file->mentions.items;
     Span own = mentions_before(module->file, name, position);
@@ -301,6 +324,20 @@ static bool find_in_file(PyEvaluator *py, PyModule *module, const char *name, in
             TRY(find_in_unit(py, module, latest, name, value));
     }
     return !*value || !can_change(*value) || apply_changes(py, module, (Span){own.end, end});
+}
+
+static bool find_in_file(PyEvaluator *py, PyModule *module, const char *name, int position,
+                         PyValue **value) {
+    bool decided = find_reached(py, module, name, position, value);
+    if (decided ? *value && (*value)->kind != PY_NONE : *value || py->failure != FAILURE_UNKNOWN)
+        return decided;
+    const PyMention *sole =
+        sole_binding(module->file, mentions_before(module->file, name, position), decided);
+    if (!sole)
+        return decided;
+    TRY(run_unit(py, module, sole->unit));
+    *value = py_scope_find(&module->states[sole->unit].scope, name);
+    return true;
 }
 
 // "NAME" replaces that name in every module, and "module.NAME" in one.

@@ -23,6 +23,8 @@ struct PyScope {
     PyScope *parent;
     LIST(PyBinding) bindings;
     bool is_class; // hidden from the functions defined in it
+    PyValue *class;
+    const PyNode *of_function; // that is not run, but holds a kernel
 };
 
 // A file's top level, cut into units that can run apart. See module.c.
@@ -100,7 +102,7 @@ typedef struct {
     PyModule *module;
     PyScope *scope;
     int position; // module-level names are read as they stand before this unit
-    bool in_function;
+    const PyNode *function; // that is being run; NULL at the top of a module
     PyValue *result;
     PyValue *yielded;     // a list, since generators run to their end at once
     PyNodes declarations; // `global` and `nonlocal`
@@ -144,14 +146,13 @@ MUST_CHECK bool py_delete_item(PyEvaluator *py, PyValue *container, PyValue *ind
 PyValue *py_combine_containers(PyEvaluator *py, PyOperator op, PyValue *left, PyValue *right);
 
 // attribute.c
-PyValue *py_class_member(const PyValue *class, const char *name); // NULL is no failure
+// What `super()` gives in a method of `class`, whose first argument is `subject`.
+PyValue *py_super(PyEvaluator *py, PyValue *class, PyValue *subject);
 // Calls a special method of an instance, if it has one.
 bool py_has_method(const PyValue *value, const char *name);
 PyValue *py_call_method(PyEvaluator *py, PyValue *value, const char *name, PyValue *argument);
 // The method or property that builtins.py gives to a type written in C.
 PyValue *py_builtin_member(PyEvaluator *py, PyValue *value, const char *type, const char *name);
-MUST_CHECK bool py_set_attribute(PyEvaluator *py, PyValue *object, const char *name,
-                                 PyValue *value);
 
 // evaluate.c, execute.c, function.c
 PyValue *py_evaluate(PyEvaluator *py, PyFrame *frame, const PyNode *node);
@@ -170,6 +171,11 @@ const PyNode *py_jit_decorator(PyEvaluator *py, const PyFunction *function); // 
 PyValue *py_call_with(PyEvaluator *py, PyValue *callee, PyValue *argument);
 PyValue *py_call_keyword(PyCall call, const char *name); // NULL is no failure
 int py_positional_count(PyCall call);
+
+// shims.c
+bool py_imports_triton(const PyNode *statement, const PyNode *alias);
+// The truth of the test of an `if` or a conditional expression.
+MUST_CHECK bool py_decide_branch(PyEvaluator *py, PyFrame *frame, const PyNode *branch, bool *truth);
 
 // library.c, module.c, import.c
 const PyFile *py_library_file(PyLibrary *library, const char *path, Error *error);

@@ -1,7 +1,6 @@
-// Finding kernels, and reading their parameters.
+// Reading a kernel's parameters.
 #include "compiler/host/signature.h"
 
-#include "base/suggest.h"
 #include "compiler/host/runtime.h"
 
 bool py_is_constexpr_annotation(PyEvaluator *py, const PyFunction *function, const PyNode *node) {
@@ -44,15 +43,19 @@ static bool is_listed(PyEvaluator *py, PyValue *list, const char *name, int inde
            py_contains(py, list, py_integer(py, index), listed);
 }
 
-static bool read_jit_option(PyEvaluator *py, PyFrame *frame, const PyNode *jit, const char *name,
-                            PyValue **value) {
+bool py_jit_option(PyEvaluator *py, const PyFunction *function, const char *name, PyValue **value) {
+    PyFrame frame = py_definition_frame(function);
+    const PyNode *jit = py_jit_decorator(py, function);
     *value = NULL;
-    for (int i = 0; jit && jit->kind == NODE_CALL && i < jit->items.count; i++) {
+    for (int i = 0; jit && jit->kind == NODE_CALL && i < jit->items.count && !*value; i++) {
         const PyNode *keyword = jit->items.items[i];
-        if (keyword->kind == NODE_KEYWORD && keyword->name && py_is(keyword->name, name)) {
-            *value = py_evaluate(py, frame, keyword->value);
-            return *value != NULL;
-        }
+        if (keyword->kind != NODE_KEYWORD || (keyword->name && !py_is(keyword->name, name)))
+            continue;
+        PyValue *given = py_evaluate(py, &frame, keyword->value);
+        bool is_there = true;
+        TRY(given && (keyword->name || py_contains(py, given, py_string(py, name), &is_there)));
+        if (is_there)
+            TRY(*value = keyword->name ? given : py_subscript(py, given, py_string(py, name)));
     }
     return true;
 }
@@ -60,11 +63,10 @@ static bool read_jit_option(PyEvaluator *py, PyFrame *frame, const PyNode *jit, 
 const PyParameter *py_parameters(PyEvaluator *py, PyFunction *function) {
     PyNodes nodes = function->node->items;
     PyFrame frame = py_definition_frame(function);
-    const PyNode *jit = py_jit_decorator(py, function);
     PyValue *by_value;
     PyValue *by_alignment;
-    NEED(read_jit_option(py, &frame, jit, "do_not_specialize", &by_value));
-    NEED(read_jit_option(py, &frame, jit, "do_not_specialize_on_alignment", &by_alignment));
+    NEED(py_jit_option(py, function, "do_not_specialize", &by_value));
+    NEED(py_jit_option(py, function, "do_not_specialize_on_alignment", &by_alignment));
     PyParameter *parameters = ARENA_ARRAY(py->arena, PyParameter, nodes.count);
     for (int i = 0; i < nodes.count; i++) {
         const PyNode *node = nodes.items[i];
@@ -79,74 +81,6 @@ const PyParameter *py_parameters(PyEvaluator *py, PyFunction *function) {
             is_listed(py, by_alignment, node->name, i, &parameter->do_not_specialize_on_alignment));
     }
     return parameters;
-}
-
-typedef struct {
-    PyEvaluator *py;
-    PyFrame frame;
-    const char *prefix;
-    PyKernels *kernels;
-} Search;
-
-static bool search_node(const PyNode *node, void *context) {
-    Search *search = context;
-    if (node->kind != NODE_FUNCTION && node->kind != NODE_CLASS)
-        return (node->kind < NODE_MODULE) || py_visit_children(node, search_node, context);
-    PyEvaluator *py = search->py;
-    const char *name = arena_format(py->arena, "%s%s", search->prefix, node->name);
-    PyFunction probe = {.node = node, .module = search->frame.module, .position = MODULE_END};
-    if (node->kind == NODE_FUNCTION && py_jit_decorator(py, &probe)) {
-        PyValue *function = py_define_function(py, &search->frame, node);
-        LIST_PUSH(py->arena, search->kernels, (PyKernel){name, function});
-        return true;
-    }
-    Search inner = *search;
-    inner.prefix = arena_format(py->arena, "%s.", name);
-    return py_visit_children(node, search_node, &inner);
-}
-
-PyKernels py_list_kernels(PyEvaluator *py, PyModule *module) {
-    PyKernels kernels = {0};
-    PyFrame frame = {
-        .module = module, .scope = ARENA_NEW(py->arena, PyScope), .position = MODULE_END};
-    py_visit_children(module->file->tree, search_node, &(Search){py, frame, "", &kernels});
-    return kernels;
-}
-
-static PyValue *find_nested_kernel(PyEvaluator *py, PyModule *module, const char *name,
-                                   Suggestion *suggestion) {
-    PyKernels kernels = py_list_kernels(py, module);
-    for (int i = 0; i < kernels.count; i++) {
-        PyKernel kernel = kernels.items[i];
-        if (py_is(kernel.name, name) || py_is(kernel.value->function->node->name, name))
-            return kernel.value;
-        suggestion_offer(suggestion, kernel.name);
-    }
-    return NULL;
-}
-
-PyValue *py_find_kernel(PyEvaluator *py, const char *path, const char *name) {
-    PyModule *module = py_load_file(py, path);
-    NEED(module);
-    PyValue *value;
-    if (!py_module_find(py, module, name, MODULE_END, &value)) {
-        py->error->kind = ERROR_INPUT;
-        return NULL;
-    }
-    if (value && value->kind == PY_FUNCTION && value->function->is_jit)
-        return value;
-    Suggestion suggestion = {.typed = name};
-    PyValue *nested = find_nested_kernel(py, module, name, &suggestion);
-    if (nested)
-        return nested;
-    if (value)
-        py_raise(py, "TypeError", "%s: '%s' is not a @triton.jit function", path, name);
-    else
-        py_raise(py, "NameError", "%s: there is no kernel '%s'%s", path, name,
-                 suggestion_hint(&suggestion));
-    py->error->kind = ERROR_INPUT;
-    py->is_located = true;
-    return NULL;
 }
 
 static bool read_signature(PyEvaluator *py, PyFunction *function, PySignature *signature) {

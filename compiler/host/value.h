@@ -41,7 +41,7 @@ typedef enum {
     //   triton.language.extra.libdevice.tanh   (also for .extra.cuda.libdevice)
     //   triton.language.extra.cuda.gdc_wait
     //   triton.language.PropagateNan.ALL, triton.language.float8e4b15
-    // Exactly the names that Triton 3.6 has exist. The evaluator can call tl.constexpr and
+    // Exactly the names that Triton has exist. The evaluator can call tl.constexpr and
     // tl.pointer_type.
     PY_EXTERNAL,
     PY_NATIVE,   // string ("min", "range", "float"), native, inner? (what a method is bound to)

@@ -212,6 +212,7 @@ IrOp *ir_clone(IrBuilder *builder, const IrOp *op, IrValue **map) {
 
 IrFunction *ir_function_clone(Arena *arena, const IrFunction *function) {
     IrFunction *copy = ir_function_create(arena, function->name);
+    copy->options = function->options;
     IrValue **map = ARENA_ARRAY(arena, IrValue *, function->value_count);
     for (int i = 0; i < function->body->argument_count; i++)
         map[function->body->arguments[i]->id] = ir_add_parameter(copy, function->parameters[i]);

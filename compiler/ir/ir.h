@@ -12,7 +12,7 @@
 #include "base/image.h"
 #include "compiler/ir/opcodes.h"
 
-enum { IR_MAX_RANK = 8, IR_MAX_ELEMENTS = 1 << 20 };
+enum { IR_MAX_RANK = 16, IR_MAX_ELEMENTS = 1 << 20 };
 
 // Rank 0 is a scalar. Sides past `rank` are zero.
 typedef struct {
@@ -53,6 +53,7 @@ typedef struct {
     IrScope scope;
     IrPrecision precision;
     IrHint hint;
+    IrBarrier barrier;
     IrCache cache;
     IrEviction eviction;
     int amounts[IR_MAX_RANK];
@@ -91,9 +92,18 @@ struct IrBlock {
     IrOp *owner; // NULL for the function's body, which has no terminator
 };
 
+// What a launch asks of the whole kernel.
+typedef struct {
+    bool is_unfused;     // every multiply and add rounds by itself
+    bool is_dependent;   // may start before the kernel ahead of it in its stream has ended
+    bool is_cooperative; // all programs run at once
+} IrOptions;
+
 typedef struct {
     Arena *arena;
     const char *name;
+    IrOptions options;
+    const char *note; // what the user should be told of how the source was read, or NULL
     Parameter *parameters; // one for each argument of `body`
     IrBlock *body;
     int value_count;

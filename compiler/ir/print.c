@@ -61,6 +61,7 @@ static void print_variant(const IrOp *op, Text *out) {
                                           "or",  "xor",     "exchange"};
     static const char *const precisions[] = {"ieee", "tf32", "tf32x3"};
     static const char *const hints[] = {"multiple_of", "contiguous", "constant"};
+    static const char *const barriers[] = {"", " dependency", " dependents"};
     const IrAttributes *attributes = &op->attributes;
     int rank = op->result_count ? op->results[0]->type.rank : 0;
     switch (op->code) {
@@ -88,6 +89,9 @@ static void print_variant(const IrOp *op, Text *out) {
         break;
     case IR_ATOMIC:
         text_format(out, " %s", atomics[attributes->atomic]);
+        break;
+    case IR_BARRIER:
+        text_append(out, barriers[attributes->barrier]);
         break;
     case IR_DOT:
         text_format(out, " %s", precisions[attributes->precision]);
@@ -181,7 +185,10 @@ void ir_print_signature(IrPrinter *printer, const IrFunction *function) {
         ir_print_definitions(printer, &function->body->arguments[i], 1);
         print_parameter(&function->parameters[i], out);
     }
-    text_append(out, ") {\n");
+    IrOptions options = function->options;
+    text_format(out, ")%s%s%s {\n", options.is_unfused ? " unfused" : "",
+                options.is_dependent ? " dependent" : "",
+                options.is_cooperative ? " cooperative" : "");
 }
 
 void ir_print(const IrFunction *function, Text *out) {

@@ -12,6 +12,10 @@ Emitter *emitter_create(EmitContext *context, Arena *arena) {
     return emitter;
 }
 
+void emitter_set_unfused(Emitter *emitter, bool is_unfused) {
+    emitter->is_unfused = is_unfused;
+}
+
 void emitter_destroy(Emitter *emitter) {
     if (emitter)
         mlirModuleDestroy(emitter->module);

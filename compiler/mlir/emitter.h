@@ -26,6 +26,8 @@ MUST_CHECK Machine *emit_context_machine(EmitContext *context, const MachineTarg
                                          Error *error);
 
 Emitter *emitter_create(EmitContext *context, Arena *arena);
+// Keeps LLVM and ptxas from contracting a multiply and an add.
+void emitter_set_unfused(Emitter *emitter, bool is_unfused);
 void emitter_destroy(Emitter *emitter);
 MlirContext emitter_context(const Emitter *emitter);
 Arena *emitter_arena(const Emitter *emitter);

@@ -70,6 +70,7 @@ struct Emitter {
     LIST(const char *) symbols;
     unsigned dialects_used; // bits index the table in context.c
     bool has_assembly;
+    bool is_unfused;
 };
 
 MlirStringRef emitter_string(const char *text);

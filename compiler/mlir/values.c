@@ -217,7 +217,7 @@ MlirValue emit_binary(Emitter *emitter, const char *name, MlirValue left, MlirVa
                              .type = mlirValueGetType(left),
                              .operands = {left, right}};
     if (binary >= FADD) {
-        if (binary < BINARY_COUNT)
+        if (binary < BINARY_COUNT && !emitter->is_unfused)
             expression.attribute =
                 emitter_named(emitter, NAME_FAST_MATH, emitter->context->contract);
         return emitter_intern(emitter, expression);

@@ -174,6 +174,7 @@ static Emitter *emit_kernel(Build *build, Error *error) {
             !check_tile_sizes(&plan, error))
             return NULL;
         Emitter *emitter = emitter_create(build->context, build->function->arena);
+        emitter_set_unfused(emitter, build->function->options.is_unfused);
         if (emit_plan(build, &plan, emitter, error))
             return emitter;
         emitter_destroy(emitter);

@@ -12,6 +12,9 @@ static bool merge(IrFunction *function, IrOp *sum, int side, int *uses) {
     IrOp *dot = rewrite_made_by(product, IR_DOT);
     if (!dot || dot->parent != sum->parent || uses[product->id] != 1 || !starts_from_zero(dot))
         return false;
+    // Tensor cores add fp8 products to an accumulator coarsely, so `acc += dot` asks for fp32.
+    if (dtype_is_fp8(dot->operands[0]->type.dtype))
+        return false;
     IrBuilder builder = ir_builder_before(function, sum);
     ir_move(&builder, dot);
     dot->operands[2] = sum->operands[1 - side];

@@ -39,6 +39,8 @@ static bool has_no_locals(const PyNode *node, void *context) {
     for (int i = 0; node->kind == NODE_NAME && i < scan->locals.count; i++)
         if (strcmp(scan->locals.items[i], node->name) == 0)
             return false;
+    if (node->kind == NODE_NAME && py_is_enclosing_variable(scan->function, node->name))
+        return false;
     return py_visit_children(node, has_no_locals, context);
 }
 
@@ -104,7 +106,7 @@ static void check_keywords(Scan *scan, const PyNode *call, const char *function)
 
 static void check_external_call(Scan *scan, const PyNode *call, const char *name) {
     static const char *const evaluated[] = {"constexpr", "pointer_type", "dtype", "get_int_dtype",
-                                            "_get_int_dtype"};
+                                            "_get_int_dtype", "_unwrap_if_constexpr"};
     const char *last = strrchr(name, '.');
     for (int i = 0; last && i < COUNT_OF(evaluated); i++)
         if (strcmp(last + 1, evaluated[i]) == 0)

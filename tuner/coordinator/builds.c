@@ -94,6 +94,8 @@ static bool take_lowering(BuildJob *build_job, const WorkerAnswer *answer) {
     }
     if (tuning->kind == TUNING_AUDIT && !audit_take_lowering(tuning, candidate, answer))
         return false;
+    if (answer->note[0])
+        case_tuning_note(tuning, "%s", answer->note);
     Evaluation *known = build ? hash_map_find(&tuning->evaluations_by_key, key) : NULL;
     Evaluation *evaluation = known ? known : add_evaluation(tuning, candidate->config);
     candidate->evaluation = evaluation;

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +22,9 @@ void case_tuning_note(CaseTuning *tuning, const char *format, ...) {
     va_start(values, format);
     vsnprintf(note, sizeof note, format, values);
     va_end(values);
+    for (size_t i = 0; i < json_array_size(tuning->notes); i++)
+        if (strcmp(json_string_value(json_array_get(tuning->notes, i)), note) == 0)
+            return;
     json_array_append_new(tuning->notes, json_lossy_string(note));
 }
 

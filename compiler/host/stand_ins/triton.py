@@ -1,15 +1,14 @@
-"""The host side of Triton 3.6, on an NVIDIA GPU. strop's own evaluator runs this file."""
+"""The host side of Triton, on an NVIDIA GPU. strop's own evaluator runs this file."""
 
 import torch
 from tuning import Autotune as autotune
 from tuning import Heuristics as heuristics
 
-__version__ = "3.6.0"
+__version__ = "{}.{}.0".format(*divmod(_triton_release() or 306, 100))
 language = _external("triton.language")
 cdiv = _cdiv
 next_power_of_2 = _next_power_of_2
 
-backends = _unknown("triton.backends")
 compile = _unknown("triton.compile")
 compiler = _unknown("triton.compiler")
 errors = _unknown("triton.errors")
@@ -71,12 +70,52 @@ class _target:
 class _target_info:
     current_target = lambda: _target
     is_cuda = lambda: True
-    is_hip = is_hip_cdna3 = is_hip_cdna4 = lambda: False
+    is_hip = is_hip_cdna3 = is_hip_cdna4 = is_hip_gfx1250 = lambda: False
     cuda_capability_geq = lambda major, minor=0: _architecture() >= major * 10 + minor
 
 
-def _get_int_dtype(bitwidth: int, signed: bool) -> Any:
-    return getattr(language, f"{'' if signed or bitwidth == 1 else 'u'}int{bitwidth}")
+class _language:
+    """The functions of triton.language that host code can call."""
+
+    def get_int_dtype(bitwidth: int, signed: bool) -> Any:
+        return getattr(language, f"{'' if signed or bitwidth == 1 else 'u'}int{bitwidth}")
+
+    def _aggregate(cls: type) -> type:
+        """The front end knows an aggregate by its `_aggregate_fields`."""
+        own = list(vars(cls).get("__annotations__", ()))
+        inherited = list(getattr(cls, "_aggregate_fields", ()))
+        cls._aggregate_fields = names = tuple(inherited + [n for n in own if n not in inherited])
+
+        def initialise(self: Any, *args: Any, **kwargs: Any) -> None:
+            if len(args) > len(names) or [name for name in kwargs if name not in names[len(args) :]]:
+                raise TypeError(f"{cls.__name__} takes {', '.join(names)}")
+            for name, value in zip(names, args) + kwargs.items():
+                setattr(self, name, value)
+
+        if "__init__" not in vars(cls):
+            cls.__init__ = initialise
+        return cls
+
+    _get_int_dtype = get_int_dtype
+    _unwrap_if_constexpr = lambda x: x.value if isinstance(x, language.constexpr) else x
+    _log2 = lambda value: max(int(value).bit_length() - 1, 0)
+    builtin = extern = constexpr_function
+    must_use_result = must_use_result
+
+
+if not 0 < _triton_release() < 308:
+    aggregate = _language._aggregate
+
+
+class _nvidia:
+    class driver:
+        _absent = ""
+        is_active = lambda: True
+
+
+class backends:
+    _absent = ""
+    backends = {"nvidia": _nvidia}
 
 
 def _device_properties(device: int) -> dict:
@@ -92,6 +131,10 @@ def _device_properties(device: int) -> dict:
 class runtime:
     _absent = ""
     Config, autotune, heuristics = Config, autotune, heuristics
+
+    class jit:
+        _absent = ""
+        jit, constexpr_function = jit, constexpr_function
 
     class autotuner:
         _absent = ""

@@ -6,7 +6,10 @@ tuples of constants, whose strings are made by `str` because C relies on them.
 
 import copy
 
-LAUNCH_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+LAUNCH_OPTIONS = (
+    *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz"),
+    *("debug", "sanitize_overflow", "launch_pdl", "launch_cooperative_grid"),
+)
 
 
 class Wrapper:

@@ -25,7 +25,8 @@ void plan_legalise(IrFunction *function, const Target *target) {
         IrOp *dot = dots.items[i];
         IrBuilder builder = ir_builder_before(function, dot);
         for (int side = 0; side < 2; side++)
-            if (dtype_is_fp8(dot->operands[side]->type.dtype) && !target_has(target, FEATURE_FP8))
+            if (dtype_is_fp8(dot->operands[side]->type.dtype) &&
+                (dot->attributes.precise || !target_has(target, FEATURE_FP8)))
                 dot->operands[side] = ir_cast(&builder, dot->operands[side], DTYPE_FP16);
         widen_accumulator(function, dot);
     }

@@ -15,7 +15,10 @@ from . import formulas
 from .formulas import Config
 from .memory import is_descriptor
 
-OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+OPTIONS = (
+    *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz"),
+    *("debug", "sanitize_overflow", "launch_pdl", "launch_cooperative_grid"),
+)
 
 
 @dataclass

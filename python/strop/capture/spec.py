@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import triton
 
 from . import formulas
 from .formulas import UnsupportedError
@@ -82,7 +83,8 @@ class Draft:
             return [{k: formulas.literal(v) for k, v in row.items()} for row in self.rows]
         # With no autotuner, only the number of warps is known to be free.
         launched = self.variants[0].arguments
-        space = {name: [launched[name]] for name in OPTIONS if launched.get(name) is not None}
+        options = [n for n in OPTIONS if n != "debug" or n not in self.launch.call.callee.arg_names]
+        space = {name: [launched[name]] for name in options if launched.get(name) is not None}
         if "num_warps" not in self.launch.call.callee.arg_names:
             warps = launched.get("num_warps") or 4
             space["num_warps"] = [n for n in (warps, warps // 2, warps * 2) if 1 <= n <= MAX_WARPS]
@@ -143,6 +145,7 @@ class Draft:
         spec = {
             "description": "; ".join(["captured from a launch", *self.launch.notes]),
             "kernel": f"{path}:{function.__qualname__.replace('<locals>.', '')}",
+            "triton": triton.__version__,
             "globals": dict(constants(function, set())),
             "shapes": [self.shape] if self.shape else None,
             "args": {**owners, **self.args},

@@ -116,7 +116,7 @@ class Autotuner:
         if len(named) != len(args) + len(kwargs):
             raise TypeError(f"{self.__name__} got too many arguments, or one of them twice")
         for name in kwargs:
-            if name not in self.arg_names:
+            if name not in self.arg_names and name not in OPTIONS:
                 raise TypeError(f"{self.__name__} has no parameter {name!r}")
         return named
 
@@ -125,7 +125,7 @@ class Autotuner:
     ) -> tuple[Form, Shortcut]:
         named = self.name_arguments(args, kwargs)
         traits = [
-            (EXACT if name in self.keys else self.traits[name])[type(value)]
+            (EXACT if name in self.keys else self.traits.get(name, EXACT))[type(value)]
             for name, value in named.items()
         ]
         form = Form(named, tuple(kwargs), traits)
@@ -162,7 +162,7 @@ class Autotuner:
         return self.binary_traits(winner, arguments)
 
     def binary_traits(self, winner: Winner, arguments: dict[str, Any]) -> Hashable:
-        options = [arguments[name] for name, _ in self.heuristics if name in OPTIONS]
+        options = [(n, arguments[n]) for n in OPTIONS if n in arguments and n not in self.traits]
         try:
             found = [traits.of(arguments[name]) for name, traits in self.traits.items()]
         except NotPlainError:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
+import triton
 
 from .. import command
 from ..capture import formulas
@@ -79,6 +80,7 @@ class Request:
             inspect.getsource(function),
             list(constants(function, set())),
             self.device.model,
+            triton.__version__,
         )
 
     def launch(self, configs: Sequence[Any], named: dict[str, Any]) -> ChosenLaunch:

@@ -1,0 +1,73 @@
+// Recognises the code that libraries put around Triton so that they also import without it.
+//
+// Such a shim probes the machine, which strop cannot always follow. But a kernel exists only where
+// the probe succeeded, so that outcome may be taken for granted.
+#include "compiler/host/runtime.h"
+
+bool py_imports_triton(const PyNode *statement, const PyNode *alias) {
+    if (statement->kind == NODE_IMPORT)
+        return py_is_listed("triton triton.language", alias->name);
+    return statement->kind == NODE_IMPORT_FROM && !statement->integer &&
+           py_is(statement->name, "triton") && py_is_listed("jit language", alias->name);
+}
+
+static bool lacks_triton(const PyNode *node, void *context) {
+    if (node->kind == NODE_FUNCTION || node->kind == NODE_CLASS)
+        return true;
+    for (int i = 0; i < node->items.count; i++) {
+        const PyNode *item = node->items.items[i];
+        // As in importlib.import_module("triton").
+        if (py_imports_triton(node, item) ||
+            (node->kind == NODE_CALL && node->value->name && strstr(node->value->name, "import") &&
+             item->kind == NODE_STRING && py_is_listed("triton triton.language", item->name)))
+            return false;
+    }
+    return py_visit_children(node, lacks_triton, context);
+}
+
+static bool has_triton(const PyNode *const *nodes, int count) {
+    for (int i = 0; i < count; i++)
+        if (!lacks_triton(nodes[i], NULL))
+            return true;
+    return false;
+}
+
+static bool has_placeholder(PyNodes block) {
+    for (int i = 0; i < block.count; i++)
+        for (int k = 0; block.items[i]->kind == NODE_ASSIGN && k < block.items[i]->items.count; k++) {
+            const PyNode *target = block.items[i]->items.items[k];
+            if (target->kind == NODE_NAME && py_is_listed("triton tl", target->name))
+                return true;
+        }
+    return false;
+}
+
+static bool leaves(PyNodes block) {
+    PyNodeKind last = block.count ? block.items[block.count - 1]->kind : NODE_PASS;
+    return last == NODE_RETURN || last == NODE_RAISE;
+}
+
+bool py_decide_branch(PyEvaluator *py, PyFrame *frame, const PyNode *branch, bool *truth) {
+    bool is_statement = branch->kind == NODE_IF;
+    PyNodes arms[] = {branch->otherwise, branch->body};
+    bool imports[2];
+    for (int i = 0; i < 2; i++)
+        imports[i] = is_statement ? has_triton(arms[i].items, arms[i].count)
+                                  : has_triton(i ? &branch->left : &branch->right, 1);
+    bool is_shim = imports[0] != imports[1];
+    *truth = imports[1];
+    if ((is_shim && has_placeholder(arms[!*truth])) ||
+        py_evaluate_truth(py, frame, branch->test, truth))
+        return true;
+    TRY(py->failure == FAILURE_UNKNOWN);
+    if (is_shim) {
+        *truth = imports[1];
+        return true;
+    }
+    // `if not usable(): return None`, before the import; or `if not usable(): triton = None`.
+    *truth = false;
+    return is_statement && !imports[1] && !arms[0].count &&
+           (has_placeholder(arms[1]) ||
+            (leaves(arms[1]) && frame->function &&
+             has_triton(frame->function->body.items, frame->function->body.count)));
+}
