@@ -30,8 +30,8 @@ typedef enum {
 typedef struct Argument {
     const char *name; // NULL inside a tuple
     ArgumentKind kind;
-    int64_t integer;  // BOOL, INTEGER
-    bool is_unsigned; // INTEGER: 2^63 or more, with `integer` holding its bits
+    int64_t integer;   // BOOL, INTEGER
+    bool is_unsigned;  // INTEGER: 2^63 or more, with `integer` holding its bits
     bool is_constexpr; // an item of a tuple that is compiled in
     double real;
     const char *string;

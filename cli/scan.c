@@ -88,7 +88,8 @@ static int run(Invocation *invocation) {
     const Flag flags[] = {
         {"quiet", NULL, "list only the kernels that are unsupported", .on = &scanner.quiet},
         {"globals", "NAME=1,...", "replace module-level names, as in a spec", .text = &globals},
-        {"triton", "VERSION", "allow only the names of this release, as in a spec", .text = &triton},
+        {"triton", "VERSION", "allow only the names of this release, as in a spec",
+         .text = &triton},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
@@ -96,8 +97,8 @@ static int run(Invocation *invocation) {
     if (!literals_parse(invocation->arena, globals, &scanner.environment.globals, &error))
         return command_usage_error(invocation, "--globals: %s", error.message);
     if (triton && !triton_release_parse(triton, &scanner.environment.triton))
-        return command_usage_error(invocation, "--triton: expected a version such as 3.9, found '%s'",
-                                   triton);
+        return command_usage_error(invocation,
+                                   "--triton: expected a version such as 3.9, found '%s'", triton);
     scanner.library = py_library_create();
     frontend_add_prelude(scanner.library);
     bool done = scan_operands(&scanner, invocation, &error);

@@ -109,9 +109,11 @@ static bool bind_step(const Reader *reader, const Case *tuned, int index, Argume
                       Binding *binding) {
     const Step *step = &tuned->spec->details->steps.items[index];
     const CaseDetails *details = tuned->details;
-    *binding = (Binding){
-        .call = {.file = step->file, .function = step->function, .globals = tuned->spec->globals, .triton = tuned->spec->triton},
-        .setup = step->setup};
+    *binding = (Binding){.call = {.file = step->file,
+                                  .function = step->function,
+                                  .globals = tuned->spec->globals,
+                                  .triton = tuned->spec->triton},
+                         .setup = step->setup};
     TRY(steps_bind(reader, &details->steps[index], shared, &binding->call.arguments));
     binding->taken =
         taken_arguments(reader->arena, &step->decorated->signature, binding->call.arguments);

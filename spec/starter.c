@@ -14,8 +14,8 @@ typedef struct {
     const PyDecorated *decorated;
     PyPlan plan;
     json_t *shape, *args, *space;
-    const char *size;  // the first variable of the shape that is no constexpr
-    const char *block; // the first tunable that is named like a block
+    const char *size;     // the first variable of the shape that is no constexpr
+    const char *block;    // the first tunable that is named like a block
     TritonRelease triton; // that is installed
 } Starter;
 
@@ -133,7 +133,7 @@ static void write_spec(Starter *starter, const char *kernel, Text *out) {
     write_key(out, NULL, "kernel", json_lossy_string(kernel), 0);
     if (starter->triton)
         write_key(out, "The release whose meanings the kernel has.", "triton",
-              json_string(triton_release_name(starter->arena, starter->triton)), 0);
+                  json_string(triton_release_name(starter->arena, starter->triton)), 0);
     write_key(out, "Each entry is tuned on its own. Put in the sizes that you run.", "shapes",
               json_pack("[o]", starter->shape), 1);
     write_key(out, "Guessed. Check each dtype and shape; write a stride as \"x.stride(0)\".",
@@ -147,7 +147,8 @@ static void write_spec(Starter *starter, const char *kernel, Text *out) {
 static const bool *find_pointers(Arena *arena, const char *path, const char *name,
                                  const PyEnvironment *environment, Error *error) {
     PyLibrary *library = py_library_create();
-    PyValue *kernel = py_find_kernel(py_evaluator_create(library, arena, environment, error), path, name);
+    PyValue *kernel =
+        py_find_kernel(py_evaluator_create(library, arena, environment, error), path, name);
     const bool *pointers = kernel ? scan_pointers(arena, kernel->function) : NULL;
     py_library_destroy(library);
     return pointers;

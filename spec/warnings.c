@@ -32,7 +32,8 @@ static void add_release_warnings(Arena *arena, const Spec *spec, PyStrings *warn
                                triton_release_name(arena, used)));
     if (used > TRITON_NEWEST || (named && used < TRITON_OLDEST))
         LIST_PUSH(arena, warnings,
-                  arena_format(arena, "strop does not know Triton %s; kernels mean what they do in %s",
+                  arena_format(arena,
+                               "strop does not know Triton %s; kernels mean what they do in %s",
                                triton_release_name(arena, used),
                                triton_release_name(arena, used > TRITON_NEWEST ? TRITON_NEWEST
                                                                                : TRITON_OLDEST)));

@@ -94,7 +94,9 @@ static Arguments make_arguments(Arena *arena, Block block) {
 static bool prepare_launch(Bench *bench, Block block, Launch *launch, Error *error) {
     Arena *arena = &bench->arena;
     Target target = {.kind = TARGET_CPU};
-    KernelCall call = {.file = "kernels/dense.py", .function = "matmul", .arguments = make_arguments(arena, block)};
+    KernelCall call = {.file = "kernels/dense.py",
+                       .function = "matmul",
+                       .arguments = make_arguments(arena, block)};
     IrFunction *function = compiler_lower(bench->compiler, arena, &call, &target, error);
     KernelImage *image = ARENA_NEW(arena, KernelImage);
     BuildOptions options = {.num_warps = 4, .num_stages = 3};

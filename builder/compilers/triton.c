@@ -100,10 +100,10 @@ static Hash hash_globals(Arena *arena, const Binding *binding) {
 
 static json_t *options_to_json(Arena *arena, const Binding *binding) {
     const BuildOptions *options = &binding->options;
-    json_t *object = json_pack(
-        "{s:i, s:i, s:i, s:o}", "num_warps", options->num_warps, "num_stages", options->num_stages,
-        "num_ctas", binding->num_ctas, "maxnreg",
-        options->max_registers ? json_integer(options->max_registers) : json_null());
+    json_t *object =
+        json_pack("{s:i, s:i, s:i, s:o}", "num_warps", options->num_warps, "num_stages",
+                  options->num_stages, "num_ctas", binding->num_ctas, "maxnreg",
+                  options->max_registers ? json_integer(options->max_registers) : json_null());
     Arguments given = binding->call.arguments;
     for (const Argument *option = given.items; option < given.items + given.count; option++)
         if (frontend_is_option(option->name) && option->kind != ARGUMENT_NONE &&
@@ -120,11 +120,11 @@ static json_t *ask(Triton *triton, Arena *arena, const Binding *binding, const T
     if (!enter_setting(triton, hash_string(setting, path_folder(arena, call->file)), error))
         return NULL;
     json_t *request = json_pack(
-        "{s:o, s:s, s:o, s:o, s:o, s:i, s:i, s:s?}", "file",
-        json_lossy_string(call->file), "function", call->function, "globals",
-        arguments_to_json(arena, call->globals), "arguments",
-        arguments_to_json(arena, binding->taken), "options", options_to_json(arena, binding), "architecture",
-        target->architecture, "shared_limit", target_shared_limit(target), "stage", stage);
+        "{s:o, s:s, s:o, s:o, s:o, s:i, s:i, s:s?}", "file", json_lossy_string(call->file),
+        "function", call->function, "globals", arguments_to_json(arena, call->globals), "arguments",
+        arguments_to_json(arena, binding->taken), "options", options_to_json(arena, binding),
+        "architecture", target->architecture, "shared_limit", target_shared_limit(target), "stage",
+        stage);
     json_t *answer = triton_process_ask(&triton->process, request, arena, product, error);
     json_decref(request);
     return answer;

@@ -31,7 +31,8 @@ static bool is_declared(const PyValue *member, const char *kind) {
         return strcmp(member->inner->string, kind) == 0;
     const PyNodes *decorators = member->kind == PY_FUNCTION ? &member->function->node->extra : NULL;
     for (int i = 0; decorators && i < decorators->count; i++)
-        if (decorators->items[i]->kind == NODE_NAME && strcmp(decorators->items[i]->name, kind) == 0)
+        if (decorators->items[i]->kind == NODE_NAME &&
+            strcmp(decorators->items[i]->name, kind) == 0)
             return true;
     return false;
 }
@@ -92,7 +93,8 @@ PyValue *lower_replace(Lowering *self, PyCall call) {
     for (int i = 1; i < call.count; i++) {
         int field = call.names && call.names[i] ? find_field(class, call.names[i]) : -1;
         if (field < 0)
-            return lower_fail(self, "tl.aggregate_replace takes fields of %s, by name", class->string);
+            return lower_fail(self, "tl.aggregate_replace takes fields of %s, by name",
+                              class->string);
         fields.values[field] = call.values[i];
     }
     return lower_aggregate(self, class, fields);

@@ -39,7 +39,7 @@ bool builtin_exists(PyEvaluator *py, const char *name);
 PyValue *lower_builtin(Lowering *self, const char *name, PyCall call);
 PyValue *lower_library_call(Lowering *self, const char *name, PyCall call);
 PyValue *lower_map(Lowering *self, const Invocation *call); // tl.map_elementwise
-PyValue *lower_replace(Lowering *self, PyCall call);         // tl.aggregate_replace
+PyValue *lower_replace(Lowering *self, PyCall call);        // tl.aggregate_replace
 PyModule *prelude_module(PyEvaluator *py);
 
 // The operands of a load, store or atomic. `mask` and `values` may be NULL.

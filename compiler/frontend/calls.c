@@ -38,7 +38,8 @@ static bool is_in_library(const char *name) {
 }
 
 bool builtin_exists(PyEvaluator *py, const char *name) {
-    return find_builtin(name) || is_in_library(name) || strcmp(name, "aggregate_replace") == 0 || find_in_prelude(py, name);
+    return find_builtin(name) || is_in_library(name) || strcmp(name, "aggregate_replace") == 0 ||
+           find_in_prelude(py, name);
 }
 
 typedef struct {

@@ -87,7 +87,8 @@ static PyValue *logical(Lowering *self, const Invocation *call) {
 
 static PyValue *widen_bfloat(Lowering *self, PyValue *value) {
     IrValue *tensor = value_tensor(value);
-    if (!tensor || tensor->type.dtype != DTYPE_BF16 || lower_meets_change(self, CHANGE_BFLOAT_STAYS))
+    if (!tensor || tensor->type.dtype != DTYPE_BF16 ||
+        lower_meets_change(self, CHANGE_BFLOAT_STAYS))
         return value;
     return value_of(self, lower_cast(self, tensor, DTYPE_FP32));
 }

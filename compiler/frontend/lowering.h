@@ -44,8 +44,8 @@ typedef struct Frame {
     int depth;
     bool is_prelude;
     Locals locals;
-    PyValue *result; // set by `return`: the statements after it are skipped
-    int loop_depth;  // of run-time loops
+    PyValue *result;          // set by `return`: the statements after it are skipped
+    int loop_depth;           // of run-time loops
     Locals declared_constant; // by `name: tl.constexpr`, and not yet assigned
     LIST(OpenBranch) open_branches;
 } Frame;
@@ -214,7 +214,7 @@ PyValue *lower_overloaded(Lowering *self, PyOperator op, PyValue *left, PyValue 
 
 PyValue *lower_expression(Lowering *self, const PyNode *node);
 bool expression_is_supported(PyNodeKind kind);
-IrValue *lower_condition(Lowering *self, PyValue *value); // a bool scalar
+IrValue *lower_condition(Lowering *self, PyValue *value);                    // a bool scalar
 PyValue *lower_stored(Lowering *self, const PyNode *target, PyValue *value); // as assignment has it
 PyValue *lower_call(Lowering *self, PyValue *callee, PyCall call);
 // Lowers a function's body in place, given a value for each parameter.

@@ -130,8 +130,9 @@ static bool map_block(Mapping *map, const IrBlock *block, IrValue *active) {
         for (int i = 0; i < op->result_count; i++)
             is_scalar &= op->results[i]->type.rank == 0;
         if (!is_scalar || (ir_opcode_traits(op->code) & IR_TRAIT_EFFECT && op->code != IR_ASSERT))
-            return lower_fail(map->self, "the function of tl.map_elementwise works on scalars and "
-                                         "writes no memory, but line %d has `%s`",
+            return lower_fail(map->self,
+                              "the function of tl.map_elementwise works on scalars and "
+                              "writes no memory, but line %d has `%s`",
                               op->location.line, ir_opcode_name(op->code));
         if (op->code == IR_HINT)
             map->tiles[op->results[0]->id] = tile_of(map, op->operands[0]);

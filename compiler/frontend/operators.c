@@ -131,7 +131,8 @@ bool lower_numbers_are_weak(Lowering *self, PyValue *const *operands, int count,
     for (int i = 0; i < count; i++)
         for (int k = 0; k < count && value_is_number(operands[i]); k++)
             if (value_tensor(operands[k]) &&
-                weakness_shows(self, operands[i], value_tensor(operands[k])->type.dtype, gives_value))
+                weakness_shows(self, operands[i], value_tensor(operands[k])->type.dtype,
+                               gives_value))
                 return lower_meets_change(self, CHANGE_WEAK_NUMBERS);
     return lower_release_has(self, CHANGE_WEAK_NUMBERS);
 }
@@ -275,11 +276,13 @@ void lower_check_overflow(Lowering *self, IrValue *result) {
     if ((op->code != IR_ADD && op->code != IR_SUBTRACT && op->code != IR_MULTIPLY) ||
         dtype_is_float(dtype) || dtype_bits(dtype) == 64)
         return;
-    IrValue *exact = lower_arithmetic(self, op->code, lower_cast(self, op->operands[0], DTYPE_INT64),
-                                      lower_cast(self, op->operands[1], DTYPE_INT64));
+    IrValue *exact =
+        lower_arithmetic(self, op->code, lower_cast(self, op->operands[0], DTYPE_INT64),
+                         lower_cast(self, op->operands[1], DTYPE_INT64));
     IrValue *holds = lower_compare(self, IR_EQUAL, exact, lower_cast(self, result, DTYPE_INT64));
-    ir_build(&self->builder, IR_ASSERT, &holds, 1, NULL, 0)->attributes.text = arena_format(
-        self->builder.function->arena, "%s overflows in %s", dtype_name(dtype), ir_opcode_name(op->code));
+    ir_build(&self->builder, IR_ASSERT, &holds, 1, NULL, 0)->attributes.text =
+        arena_format(self->builder.function->arena, "%s overflows in %s", dtype_name(dtype),
+                     ir_opcode_name(op->code));
 }
 
 PyValue *lower_binary(Lowering *self, PyOperator op, PyValue *left, PyValue *right) {

@@ -8,8 +8,9 @@
 #include <strings.h>
 
 // The last only permits flushing denormals in libdevice, which strop never does.
-static const char *const OPTIONS[] = {"debug",      "sanitize_overflow",       "enable_fp_fusion",
-                                      "launch_pdl", "launch_cooperative_grid", "enable_reflect_ftz"};
+static const char *const OPTIONS[] = {
+    "debug",      "sanitize_overflow",       "enable_fp_fusion",
+    "launch_pdl", "launch_cooperative_grid", "enable_reflect_ftz"};
 
 bool frontend_is_option(const char *name) {
     for (int i = 0; i < COUNT_OF(OPTIONS); i++)

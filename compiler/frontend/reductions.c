@@ -162,7 +162,8 @@ static PyValue *reduce_simply(Lowering *self, const Invocation *call) {
 
 static PyValue *scan_simply(Lowering *self, const Invocation *call) {
     IrValue *input = numbers(self, call, true);
-    bool is_narrow = input && !dtype_is_float(input->type.dtype) && dtype_bits(input->type.dtype) < 32;
+    bool is_narrow =
+        input && !dtype_is_float(input->type.dtype) && dtype_bits(input->type.dtype) < 32;
     if (call->variant == IR_ADD || call->at[3] ||
         (is_narrow && lower_meets_change(self, CHANGE_WIDE_PRODUCTS)))
         input = summands(self, input, call->at[3]);

@@ -51,7 +51,8 @@ PyValue *lower_stored(Lowering *self, const PyNode *target, PyValue *value) {
 static bool lower_assignment(Lowering *self, const PyNode *node) {
     PyValue *value = lower_expression(self, node->value);
     for (int i = 0; i < node->items.count; i++)
-        TRY(lower_assign(self, node->items.items[i], lower_stored(self, node->items.items[i], value)));
+        TRY(lower_assign(self, node->items.items[i],
+                         lower_stored(self, node->items.items[i], value)));
     return true;
 }
 
@@ -62,7 +63,8 @@ static bool lower_augmented_assignment(Lowering *self, const PyNode *node) {
 }
 
 static bool lower_annotated_assignment(Lowering *self, const PyNode *node) {
-    bool is_constant = py_is_constexpr_annotation(self->py, self->frame->function, node->annotation);
+    bool is_constant =
+        py_is_constexpr_annotation(self->py, self->frame->function, node->annotation);
     if (!node->value && is_constant && node->target->kind == NODE_NAME)
         locals_set(self->arena, &self->frame->declared_constant, node->target->name,
                    py_none(self->py));

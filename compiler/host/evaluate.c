@@ -136,7 +136,8 @@ bool py_evaluate_arguments(PyEvaluator *py, PyFrame *frame, PyNodes nodes, PyCal
 }
 
 static bool is_bare_super(const PyNode *call) {
-    return call->value->kind == NODE_NAME && py_is(call->value->name, "super") && !call->items.count;
+    return call->value->kind == NODE_NAME && py_is(call->value->name, "super") &&
+           !call->items.count;
 }
 
 static PyValue *evaluate_super(PyEvaluator *py, const PyFrame *frame) {

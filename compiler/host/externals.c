@@ -22,13 +22,15 @@ static const char LANGUAGE_NAMES[] =
     "store store_tensor_descriptor str_to_ty sub sum swizzle2d tensor tensor_descriptor "
     "tensor_descriptor_type topk trans tuple tuple_type uint_to_uniform_float umulhi view void "
     "where xor_sum zeros zeros_like "
-    "aggregate_replace atomic_load atomic_poll atomic_store expect_zero squeeze to_tensor unsqueeze";
+    "aggregate_replace atomic_load atomic_poll atomic_store expect_zero squeeze to_tensor "
+    "unsqueeze";
 
 // Those that only its submodules have.
 static const char INNER_NAMES[] =
     "_elementwise_max _elementwise_min _get_int_dtype _is_power_of_two _log2 _prod_combine "
     "_sum_combine _unwrap_if_constexpr builtin extern extern_elementwise get_int_dtype "
-    "tensor_descriptor_base _aggregate _or_combine _xor_combine item must_use_result base_value builtin_max builtin_min";
+    "tensor_descriptor_base _aggregate _or_combine _xor_combine item must_use_result base_value "
+    "builtin_max builtin_min";
 
 static const char MATH_NAMES[] =
     "abs ceil cos div_rn erf exp exp2 fdiv floor fma log log2 rsqrt sin sqrt sqrt_rn umulhi";

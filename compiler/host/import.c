@@ -129,9 +129,9 @@ static bool find_near(PyEvaluator *py, const char *start, const char *name, PyMo
 }
 
 static PyValue *no_module(PyEvaluator *py, const char *name) {
-    return py_raise(py, "ModuleNotFoundError",
-                    "there is no module '%s' beside this file's package, on PYTHONPATH or installed",
-                    name);
+    return py_raise(
+        py, "ModuleNotFoundError",
+        "there is no module '%s' beside this file's package, on PYTHONPATH or installed", name);
 }
 
 static PyValue *import_root(PyEvaluator *py, const PyModule *importer, const char *name) {

@@ -29,7 +29,8 @@ static const char *find_on_python_path(Arena *arena, const char *name) {
         size_t length = strcspn(list, ":");
         const char *folder = path_absolute(arena, arena_substring(arena, list, length));
         const char *package = path_join(arena, folder, name);
-        if (length && (folder_exists(package) || file_exists(arena_format(arena, "%s.py", package))))
+        if (length &&
+            (folder_exists(package) || file_exists(arena_format(arena, "%s.py", package))))
             return folder;
         list += length + (list[length] == ':');
     }

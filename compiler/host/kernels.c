@@ -27,7 +27,8 @@ static const PyNode *apparent_jit(const PyNode *function) {
         const PyNode *owner = callee->kind == NODE_ATTRIBUTE ? callee->value : NULL;
         if (!callee->name || !strstr(callee->name, "jit"))
             continue;
-        if ((owner && owner->name && (strstr(owner->name, "triton") || py_is(owner->name, "gluon"))) ||
+        if ((owner && owner->name &&
+             (strstr(owner->name, "triton") || py_is(owner->name, "gluon"))) ||
             strstr(callee->name, "triton") || !never_says_tl(function, NULL))
             return callee;
     }
@@ -44,7 +45,8 @@ static bool holds_no_jit(const PyNode *node, void *context) {
 
 static const char *why_not_jit(PyEvaluator *py, PyFrame *frame, const PyNode *callee) {
     const PyValue *value = py_evaluate(py, frame, callee);
-    if (callee->kind == NODE_ATTRIBUTE && callee->value->name && py_is(callee->value->name, "gluon"))
+    if (callee->kind == NODE_ATTRIBUTE && callee->value->name &&
+        py_is(callee->value->name, "gluon"))
         py_raise(py, "TypeError", "this is Gluon, which strop does not compile");
     else if (value && value->kind == PY_UNKNOWN)
         py_needs_unknown(py, value);

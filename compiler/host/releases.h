@@ -6,6 +6,8 @@
 
 #include "base/arena.h"
 
+#include <stdbool.h>
+
 // 100 times the major number plus the minor one. One outside the known range has the meanings of
 // the nearest known release.
 typedef int TritonRelease;
@@ -17,19 +19,19 @@ enum {
 };
 
 // name, the first release that has it, what holds from then on
-#define TRITON_CHANGES(X)                                                                        \
-    X(CONSTANT_RESULTS, 307, "a number that a helper returns stays a constant")                  \
-    X(DECLARED_CONSTANTS, 308, "`name: tl.constexpr` makes the next assignment a constant")      \
-    X(SIGNED_NEGATION, 308, "negating 0.0 gives -0.0")                                           \
-    X(PLAIN_BLOCK_POINTERS, 308, "a block pointer has its base's dtype, and a store converts")   \
-    X(NEGATIVE_ZERO, 309, "the literal -0.0 keeps its sign")                                     \
-    X(WEAK_NUMBERS, 309,                                                                         \
-      "a number takes the tensor's type in comparisons, minimum, maximum, clamp, fma and fdiv")  \
-    X(BFLOAT_STAYS, 309,                                                                         \
-      "minimum, maximum, clamp, scans and reductions with indices do not widen bf16")            \
-    X(WIDE_DIVISION, 309, "fp8 divides in fp32, as does every small float in tl.fdiv")                                                 \
-    X(WIDE_PRODUCTS, 309, "tl.cumprod widens small integers")                                    \
-    X(SOFTMAX_KEEPS_AXIS, 309, "tl.softmax normalises along `dim`, whatever `keep_dims` says")   \
+#define TRITON_CHANGES(X)                                                                       \
+    X(CONSTANT_RESULTS, 307, "a number that a helper returns stays a constant")                 \
+    X(DECLARED_CONSTANTS, 308, "`name: tl.constexpr` makes the next assignment a constant")     \
+    X(SIGNED_NEGATION, 308, "negating 0.0 gives -0.0")                                          \
+    X(PLAIN_BLOCK_POINTERS, 308, "a block pointer has its base's dtype, and a store converts")  \
+    X(NEGATIVE_ZERO, 309, "the literal -0.0 keeps its sign")                                    \
+    X(WEAK_NUMBERS, 309,                                                                        \
+      "a number takes the tensor's type in comparisons, minimum, maximum, clamp, fma and fdiv") \
+    X(BFLOAT_STAYS, 309,                                                                        \
+      "minimum, maximum, clamp, scans and reductions with indices do not widen bf16")           \
+    X(WIDE_DIVISION, 309, "fp8 divides in fp32, as does every small float in tl.fdiv")          \
+    X(WIDE_PRODUCTS, 309, "tl.cumprod widens small integers")                                   \
+    X(SOFTMAX_KEEPS_AXIS, 309, "tl.softmax normalises along `dim`, whatever `keep_dims` says")  \
     X(BOOL_STORES, 309, "a value stored as a bool is tested for zero, not first cut to 8 bits")
 
 typedef enum {

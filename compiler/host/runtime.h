@@ -101,7 +101,7 @@ typedef enum { FLOW_FAILED, FLOW_NEXT, FLOW_BREAK, FLOW_CONTINUE, FLOW_RETURN } 
 typedef struct {
     PyModule *module;
     PyScope *scope;
-    int position; // module-level names are read as they stand before this unit
+    int position;           // module-level names are read as they stand before this unit
     const PyNode *function; // that is being run; NULL at the top of a module
     PyValue *result;
     PyValue *yielded;     // a list, since generators run to their end at once
@@ -175,7 +175,8 @@ int py_positional_count(PyCall call);
 // shims.c
 bool py_imports_triton(const PyNode *statement, const PyNode *alias);
 // The truth of the test of an `if` or a conditional expression.
-MUST_CHECK bool py_decide_branch(PyEvaluator *py, PyFrame *frame, const PyNode *branch, bool *truth);
+MUST_CHECK bool py_decide_branch(PyEvaluator *py, PyFrame *frame, const PyNode *branch,
+                                 bool *truth);
 
 // library.c, module.c, import.c
 const PyFile *py_library_file(PyLibrary *library, const char *path, Error *error);

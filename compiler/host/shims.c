@@ -34,7 +34,8 @@ static bool has_triton(const PyNode *const *nodes, int count) {
 
 static bool has_placeholder(PyNodes block) {
     for (int i = 0; i < block.count; i++)
-        for (int k = 0; block.items[i]->kind == NODE_ASSIGN && k < block.items[i]->items.count; k++) {
+        for (int k = 0; block.items[i]->kind == NODE_ASSIGN && k < block.items[i]->items.count;
+             k++) {
             const PyNode *target = block.items[i]->items.items[k];
             if (target->kind == NODE_NAME && py_is_listed("triton tl", target->name))
                 return true;

@@ -231,8 +231,7 @@ static bool items_to_argument(PyEvaluator *py, Arena *arena, PyValues values, Ar
     *argument = (Argument){.kind = ARGUMENT_TUPLE, .items = items, .item_count = values.count};
     TRY(py_enter(py));
     bool ok = true;
-    for (int i = 0; ok && i < values.count; i++)
-    {
+    for (int i = 0; ok && i < values.count; i++) {
         ok = py_to_argument(py, arena, values.items[i], &items[i]);
         items[i].is_constexpr = values.items[i]->kind == PY_CONSTEXPR;
     }

@@ -103,7 +103,7 @@ typedef struct {
     Arena *arena;
     const char *name;
     IrOptions options;
-    const char *note; // what the user should be told of how the source was read, or NULL
+    const char *note;      // what the user should be told of how the source was read, or NULL
     Parameter *parameters; // one for each argument of `body`
     IrBlock *body;
     int value_count;

@@ -34,7 +34,7 @@ enum {
     X(HISTOGRAM, "histogram", 0)                                                                  \
     /* Arithmetic takes any type but fp8 and pointers. DIVIDE and REMAINDER truncate, and give    \
        an unspecified integer, with no trap, for a divisor of 0. An fp32 DIVIDE may be off by     \
-       2 ulp unless `precise`. A float multiply and add may fuse, unless `is_unfused`. */                              \
+       2 ulp unless `precise`. A float multiply and add may fuse, unless `is_unfused`. */         \
     X(ADD, "add", IR_TRAIT_ELEMENTWISE | IR_TRAIT_COMMUTES)                                       \
     X(SUBTRACT, "subtract", IR_TRAIT_ELEMENTWISE)                                                 \
     X(MULTIPLY, "multiply", IR_TRAIT_ELEMENTWISE | IR_TRAIT_COMMUTES)                             \
@@ -85,7 +85,8 @@ enum {
     /* (pointers, expected, new): the old values; compares bits. With `memory_order`, `scope`. */ \
     X(COMPARE_AND_SWAP, "compare_and_swap", IR_TRAIT_READS | IR_TRAIT_EFFECT)                     \
     /* (a, b, c): a @ b + c, of rank 2 or, batched, 3. a and b have one dtype, or are both fp8.   \
-       `precision` applies to fp32 operands. Hardware may sum fp8 products coarsely, unless `precise`. */                                                   \
+       `precision` applies to fp32 operands. Hardware may sum fp8 products coarsely, unless       \
+       `precise`. */                                                                              \
     X(DOT, "dot", 0)                                                                              \
     /* N tiles combined along `axis`, which the results lack. The block maps 2N scalars (all      \
        left, then all right) to N, and is associative and commutative. */                         \

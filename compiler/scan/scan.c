@@ -105,7 +105,8 @@ static void check_keywords(Scan *scan, const PyNode *call, const char *function)
 }
 
 static void check_external_call(Scan *scan, const PyNode *call, const char *name) {
-    static const char *const evaluated[] = {"constexpr", "pointer_type", "dtype", "get_int_dtype",
+    static const char *const evaluated[] = {"constexpr",      "pointer_type",
+                                            "dtype",          "get_int_dtype",
                                             "_get_int_dtype", "_unwrap_if_constexpr"};
     const char *last = strrchr(name, '.');
     for (int i = 0; last && i < COUNT_OF(evaluated); i++)

@@ -189,7 +189,7 @@ def float_offset(p, q, n, N: tl.constexpr):
 
 @triton.jit
 def unknown_cache_modifier(p, q, n, N: tl.constexpr):
-    tl.load(p, cache_modifier=".wb")  # error: one of '.ca', '.cg', '.cv'
+    tl.load(p, cache_modifier=".wb")  # error: one of '.ca', '.cg', '.cs', '.cv'
 
 
 @triton.jit
@@ -255,7 +255,7 @@ def dot_into_bf16(p, q, n, N: tl.constexpr):
 @triton.jit
 def dot_accumulator_differs(p, q, n, N: tl.constexpr):
     a = tl.zeros((N, N), tl.float16)
-    tl.dot(a, a, a)  # error: the accumulator must be fp32[16, 16]
+    tl.dot(a, a, a, out_dtype=tl.float32)  # error: the accumulator must be fp32[16, 16]
 
 
 @triton.jit
@@ -311,4 +311,4 @@ def fp8_of_another_vendor(p, q, n, N: tl.constexpr):
 
 @triton.jit
 def function_left_out(p, q, n, N: tl.constexpr):
-    tl.map_elementwise(widening, n)  # error: map_elementwise is not supported
+    tl.map_elementwise(tl.store, p, n)  # error: writes no memory

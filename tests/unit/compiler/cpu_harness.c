@@ -38,8 +38,11 @@ void harness_lower(Harness *harness, const char *body) {
         line += length + (line[length] != 0);
     }
     Error error[1] = {0};
-    KernelCall call = {
-        test_write("kernel.py", source.data), "kernel", {harness->arguments, 3}, {0}};
+    KernelCall call = {test_write("kernel.py", source.data),
+                       "kernel",
+                       {harness->arguments, 3},
+                       {0},
+                       TRITON_UNNAMED};
     Compiler *compiler = compiler_create();
     IrFunction *function =
         compiler_lower(compiler, harness->arena, &call, &(Target){.kind = TARGET_CPU}, error);

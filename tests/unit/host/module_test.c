@@ -59,7 +59,8 @@ TEST(module_asks_stand_ins_about_its_surroundings) {
         "triton.runtime.driver.active.get_current_target().arch, sys.version_info >= (3, 9),"
         "torch.finfo(torch.float16).max, os.environ.get('FAST'))\n");
     Argument fast = {.name = "os.environ.FAST", .kind = ARGUMENT_INTEGER, .integer = 1};
-    const char *found = value_of_x(path, &(PyEnvironment){{&fast, 1}, 86}, error);
+    const char *found =
+        value_of_x(path, &(PyEnvironment){.globals = {&fast, 1}, .architecture = 86}, error);
     assert_ok(found);
     assert_string_equal(found, "((8, 6), None, False, False, True, 86, True, 65504.0, '1')");
 }
