@@ -137,7 +137,7 @@ static void give_up(Build *build, const char *what, const char *why) {
 static bool ask_for_less(Build *build, const Plan *plan, bool for_registers, PlanRequest *request) {
     const char *why = for_registers ? "too few registers" : "too little shared memory";
     if (plan->has_extras) {
-        give_up(build, "only the dots' operands in inner loops are prefetched", why);
+        give_up(build, "no vectors, outer loops or extra stages are prefetched", why);
         request->only_operands = true;
     } else if (plan->is_persistent && !for_registers) {
         give_up(build, "not persistent", why);

@@ -253,7 +253,11 @@ static DotPlan plan_dot(const Plan *plan, const IrOp *op) {
     }
     const IrValue *root = operand_root(dot.left.value);
     bool computed_here = block_of(root) == op->parent && !(root->op && root->op->code == IR_LOAD);
-    dot.left.in_registers = dot.kind == DOT_MMA || computed_here;
+    // A dot's result can be transposed only through shared memory, from where wgmma can read it.
+    LinearMap to_root = root_map(dot.left.value);
+    bool is_transposed = linear_apply(&to_root, 1) != 1 && comes_from_dot(root, 0) &&
+                         dtype_bits(root->type.dtype) == 16;
+    dot.left.in_registers = dot.kind == DOT_MMA || (computed_here && !is_transposed);
     dot.right.in_registers = dot.kind == DOT_MMA;
     spread_warps(plan, chained, &dot);
     if (!chained) {

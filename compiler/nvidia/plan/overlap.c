@@ -43,9 +43,7 @@ static bool is_short(const IrOp *loop) {
 static bool trace_body(Overlap *overlap) {
     const IrBlock *body = overlap->loop->blocks[0];
     for (IrOp *op = body->first; op; op = op->next) {
-        TRY(op == body->last ||
-            (op->code == IR_LOAD ? !op->attributes.is_volatile : ir_is_pure(op)));
-        TRY(op->code != IR_FOR && op->code != IR_WHILE && op->code != IR_IF);
+        TRY(!rewrite_has_slots(op) && op->code != IR_BARRIER);
         if (op->code == IR_DOT) {
             overlap->early = overlap->late;
             overlap->late = op;
@@ -192,20 +190,34 @@ static bool overlap_loop(IrFunction *function, IrOp *loop) {
     return true;
 }
 
+// A delayed load passes the stores of its iteration.
+static bool loads_may_pass_stores(const Plan *plan, const IrOp *loop) {
+    uint64_t read = 0, written = 0;
+    IR_WALK (op, loop->blocks[0])
+        if (touches_memory(op))
+            *(op->code == IR_LOAD ? &read : &written) |= plan_of(plan, op->operands[0])->roots;
+    return !(read & written) ||
+           plan_remark(plan, loop, "its last dot is not delayed: the loop reads what it writes");
+}
+
 IrFunction *plan_overlap(const Plan *plan) {
     IrFunction *copy = ir_function_clone(plan->arena, plan->function);
+    LIST(IrOp *) delayed = {0};
     LIST(IrOp *) loops = {0};
     IrOp *twin = copy->body->first;
     IR_WALK (op, plan->function->body) {
-        const LoopPlan *loop =
-            op->code == IR_FOR ? plan_of(plan, op->blocks[0]->arguments[0])->loop : NULL;
-        if (loop && loop->has_producer && loop->in_flight_dot)
+        const LoopPlan *loop = loop_plan_of(plan, op);
+        if (loop && loop->has_producer && plan->has_wgmma)
             LIST_PUSH(plan->arena, &loops, twin);
+        if (loop && loop->has_producer && loop->in_flight_dot && loads_may_pass_stores(plan, op))
+            LIST_PUSH(plan->arena, &delayed, twin);
         twin = ir_walk_next(twin, copy->body);
     }
     bool changed = false;
     for (int i = 0; i < loops.count; i++)
-        changed |= overlap_loop(copy, loops.items[i]);
+        changed |= issue_dots_early(copy, loops.items[i]);
+    for (int i = 0; i < delayed.count; i++)
+        changed |= overlap_loop(copy, delayed.items[i]);
     if (!changed)
         return NULL;
     pass_remove_dead_code(copy);

@@ -135,7 +135,7 @@ static void find_loads(Plan *plan, LoopPlan *loop) {
     bool *chosen = new_marks(plan);
     for (IrOp *op = body->last; op; op = op->previous) {
         int id = op->code == IR_LOAD ? op->results[0]->id : -1;
-        if (id >= 0 && !addresses[id] && (feeds[id] || loop->op->attributes.stages) &&
+        if (id >= 0 && !addresses[id] && (feeds[id] || loop->op->attributes.stages > 1) &&
             can_prefetch(plan, loop->op, op))
             chosen[id] = mark_address(plan, loop->op, op, addresses);
     }
@@ -247,19 +247,42 @@ static bool may_pipeline(const Plan *plan, const IrOp *loop, bool *is_outer) {
     return !*is_outer || !plan->request.only_operands;
 }
 
+// One stage may be all that fits under Triton, or may keep loads behind stores that alias them. So
+// a second is given only as an extra, and only where nothing is written before the loop ends.
+static bool may_add_stage(const Plan *plan, const IrOp *loop) {
+    const IrOp *outermost = loop;
+    for (const IrOp *op = loop; op; op = op->parent->owner)
+        outermost = is_loop(op) ? op : outermost;
+    TRY(plan->has_wgmma && !plan->request.only_operands);
+    bool has_begun = false;
+    IR_WALK (op, plan->function->body) {
+        if (has_begun && !ancestor_in(op, outermost->blocks[outermost->block_count - 1]) &&
+            !ancestor_in(op, outermost->blocks[0]))
+            break;
+        has_begun |= op == outermost;
+        TRY(!touches_memory(op) || op->code == IR_LOAD);
+    }
+    return true;
+}
+
 // Inner loops go first, as they matter most.
 static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer) {
     for (IrOp *op = block->first; op; op = op->next) {
         for (int i = 0; i < op->block_count; i++)
             pipeline_block(plan, op->blocks[i], allow_producer);
-        LoopPlan found = {.index = plan->loops.count,
-                          .op = op,
-                          .stages = op->attributes.stages ? op->attributes.stages
-                                                          : plan->options->num_stages};
-        bool is_outer = false;
-        if (op->code != IR_FOR || found.stages < 2 || !may_pipeline(plan, op, &is_outer))
+        if (op->code != IR_FOR)
             continue;
-        LoopPlan *loop = arena_copy(plan->arena, &found, sizeof found);
+        int stages = op->attributes.stages ? op->attributes.stages : plan->options->num_stages;
+        bool is_extra = stages < 2;
+        if (is_extra && !(allow_producer && may_add_stage(plan, op))) {
+            plan_remark(plan, op, "not pipelined: num_stages is %d", stages);
+            continue;
+        }
+        bool is_outer = false;
+        if (!may_pipeline(plan, op, &is_outer))
+            continue;
+        LoopPlan *loop = ARENA_NEW(plan->arena, LoopPlan);
+        *loop = (LoopPlan){.index = plan->loops.count, .op = op, .stages = is_extra ? 2 : stages};
         find_loads(plan, loop);
         if (!loop->load_groups.count)
             continue;
@@ -271,7 +294,7 @@ static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer
             loop->load_groups.items[i]->has_producer = loop->has_producer;
         }
         plan->has_producer |= loop->has_producer;
-        plan->has_extras |= is_outer;
+        plan->has_extras |= is_outer || is_extra;
         plan_of(plan, op->blocks[0]->arguments[0])->loop = loop;
         LIST_PUSH(plan->arena, &plan->loops, loop);
     }

@@ -199,7 +199,7 @@ typedef LIST(Remark) Remarks;
 // The most that a plan may use. Where registers or shared memory run out, less is asked for.
 typedef struct {
     Schedule schedule;
-    bool only_operands; // prefetch no vectors, and nothing in a loop around a pipelined one
+    bool only_operands; // prefetch no vectors, nothing in outer loops, and only as num_stages asks
 } PlanRequest;
 
 typedef struct {
@@ -249,8 +249,10 @@ void plan_legalise(IrFunction *function, const Target *target);
 
 // A copy of the function whose chained dots overlap the work between them; NULL if none can.
 IrFunction *plan_overlap(const Plan *plan);
+// Moves one dot of the loop up to its first, if it can run before that one's result is used.
+bool issue_dots_early(IrFunction *function, IrOp *loop);
 
-// The steps, in order.
+// The stages of planning, in order.
 void plan_values(Plan *plan);
 void plan_dots(Plan *plan);
 void plan_pipelines(Plan *plan);
