@@ -11,6 +11,7 @@
 // two of at most one iteration, so that their loads are prefetched like any others.
 #include "compiler/nvidia/plan/plan.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
 
 enum { FEWEST_ITERATIONS = 3 };
 
