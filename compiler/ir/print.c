@@ -6,7 +6,10 @@
 #include <math.h>
 
 void ir_print_use(IrPrinter *printer, const IrValue *value) {
-    text_format(printer->out, "%%%d", printer->numbers[value->id] - 1);
+    if (printer->numbers[value->id])
+        text_format(printer->out, "%%%d", printer->numbers[value->id] - 1);
+    else
+        text_append(printer->out, "%_");
 }
 
 void ir_print_definitions(IrPrinter *printer, IrValue *const *values, int count) {

@@ -9,7 +9,7 @@ typedef struct {
     int count;
 } IrPrinter;
 
-// A value keeps the number that it was first printed with.
+// A value keeps the number that it was first defined with. One that was left out is `%_`.
 void ir_print_use(IrPrinter *printer, const IrValue *value);
 void ir_print_definitions(IrPrinter *printer, IrValue *const *values, int count);
 // Its results, name, operands and attributes, without its blocks.

@@ -111,6 +111,9 @@ typedef struct {
     int bytes;
     int group; // for a bulk load, the address of its mbarrier
     int zeros; // how many of the bytes, at the end, are not read
+    bool is_watched;
+    uint8_t
+        seen[16]; // the source of a load when it started, since it may be read at any time after
 } Transfer;
 typedef LIST(Transfer) Transfers;
 

@@ -107,16 +107,23 @@ static int land(Transfers *transfers, int first, int last) {
             transfers->items[kept++] = transfer;
             continue;
         }
-        memset(transfer.target, 0, (size_t)transfer.bytes);
-        if (transfer.source)
-            memcpy(transfer.target, transfer.source, (size_t)(transfer.bytes - transfer.zeros));
+        size_t read = transfer.source ? (size_t)(transfer.bytes - transfer.zeros) : 0;
+        bool is_stale =
+            read && transfer.is_watched && memcmp(transfer.seen, transfer.source, read) != 0;
+        memset(transfer.target, is_stale ? 0xff : 0, (size_t)transfer.bytes);
+        if (read && !is_stale)
+            memcpy(transfer.target, transfer.source, read);
         bytes += transfer.bytes;
     }
     transfers->count = kept;
     return bytes;
 }
 
+// The target holds NaNs until the load lands, and for good if its source changes meanwhile.
 static void start_load(Block *block, Transfers *transfers, Transfer transfer) {
+    transfer.is_watched = transfer.source != NULL;
+    if (transfer.source)
+        memcpy(transfer.seen, transfer.source, (size_t)(transfer.bytes - transfer.zeros));
     memset(transfer.target, 0xff, (size_t)transfer.bytes);
     LIST_PUSH(&block->arena, transfers, transfer);
 }

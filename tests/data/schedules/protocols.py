@@ -64,11 +64,14 @@ def nested(a, b, c, steps, inner, B: tl.constexpr):
 
 
 @triton.jit
-def after_flag(a, b, c, flag, rounds, steps, WAIT: tl.constexpr, B: tl.constexpr):
-    """Reads its operands only once a flag is set, in each round. WAIT spells the wait."""
+def after_flag(a, also_a, b, c, flag, rounds, steps, WAIT: tl.constexpr, B: tl.constexpr):
+    """Reads its operands only once a flag is set, in each round. WAIT spells the wait.
+
+    It writes `a` under another name, in place of the other program that would."""
     at = tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
     total = tl.zeros((B, B), tl.float32)
-    for _ in range(rounds):
+    for done in range(rounds):
+        tl.store(also_a + at, tl.load(b + at) + done)
         seen = 0
         while seen == 0:
             if WAIT == "atomic_under_if":
@@ -81,3 +84,20 @@ def after_flag(a, b, c, flag, rounds, steps, WAIT: tl.constexpr, B: tl.constexpr
         for i in range(steps):
             total += tl.dot(tl.load(a + i * B * B + at), tl.load(b + i * B * B + at))
     tl.store(c + at, total)
+
+
+@triton.jit
+def backward(q, k, v, g, dq, dk, shifts, steps, BN: tl.constexpr, D: tl.constexpr):
+    """As attention's backward pass: two independent dots, an atomic, and a dot that can wait."""
+    d = tl.arange(0, D)[None, :]
+    held = tl.arange(0, BN)[:, None] * D + d
+    key, value = tl.load(k + held), tl.load(v + held)
+    total = tl.zeros((BN, D), tl.float32)
+    for i in range(steps):
+        rows = i * 64 + tl.arange(0, 64)
+        at = rows[:, None] * D + d
+        weight = tl.exp2(tl.dot(key, tl.load(q + at).T) * 0.1 - tl.load(shifts + rows)[None, :])
+        change = (weight * tl.dot(value, tl.load(g + at).T)).to(tl.float16)
+        tl.atomic_add(dq + at, tl.dot(change.T, key), sem="relaxed")
+        total = tl.dot(change, tl.load(q + at), total)
+    tl.store(dk + held, total)

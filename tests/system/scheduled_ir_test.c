@@ -1,0 +1,168 @@
+// The scheduled IR and `strop explain`: what each spelling of a loop becomes, and that each
+// protocol between the producer and the consumers gives right results.
+//
+// A file in tests/data/schedules/expected holds the outline of one schedule. To write them anew,
+// run these tests with STROP_WRITE_EXPECTED=1, and read the difference.
+#include "base/file.h"
+#include "base/text.h"
+#include "tests/system/tuning.h"
+
+#include <ctype.h>
+
+static const char *data(const char *name) {
+    return test_root(arena_format(test_arena(), "tests/data/schedules/%s", name));
+}
+
+static const char *spelling(const char *form) {
+    return arena_format(test_arena(), "FORM=%s,M=100,N=48,K=112", form);
+}
+
+static bool starts_with(const char *text, const char *start) {
+    return !strncmp(text, start, strlen(start));
+}
+
+// Keeps roles, loops, dots and the protocol, without the numbers of values and what lowering added.
+static void outline_line(char *line, Text *out) {
+    int indent = (int)strspn(line, " ");
+    char *step = strstr(line, " = ") ? strstr(line, " = ") + strlen(" = ") : line + indent;
+    if (strstr(step, " ;"))
+        *strstr(step, " ;") = '\0';
+    bool is_computed = line[indent] == '%' && !starts_with(step, "read ");
+    if (starts_with(step, "dot "))
+        text_format(out, "%*sdot%s\n", indent, "", strstr(step, "in_flight") ? " in_flight" : "");
+    else if (starts_with(step, "for ") || starts_with(step, "while") || starts_with(step, "if "))
+        text_format(out, "%*s%.*s {\n", indent, "", (int)strcspn(step, " "), step);
+    else if (*step == '}')
+        text_format(out, "%*s}%s\n", indent, "", strchr(step, '{') ? " {" : "");
+    else if (indent && !is_computed && !starts_with(step, "yield") &&
+             !starts_with(step, "free %")) {
+        int length = (int)strcspn(step, "%#");
+        while (isspace(step[length - 1]))
+            length--;
+        text_format(out, "%*s%.*s\n", indent, "", length, step);
+    }
+}
+
+static const char *outline(const char *spec, const char *shape, const char *config) {
+    Outcome outcome = STROP("compile", spec, "--shape", shape, "--config", config, "--arch",
+                            "sm_90", "--emit", "schedule", "--check-ir");
+    assert_status(outcome, 0);
+    Text text = {.arena = test_arena()};
+    char *rest = arena_string(test_arena(), strstr(outcome.out, "\n) {\n"));
+    while (rest)
+        outline_line(strsep(&rest, "\n"), &text);
+    return text.data;
+}
+
+static const char *outline_of_spelling(const char *form) {
+    return outline(data("spellings.json"), spelling(form), "strop_schedule=automatic");
+}
+
+// The lines of the consumers' pipelined loop, without their indentation.
+static const char *pipelined_loop(const char *schedule) {
+    const char *first = strstr(strstr(schedule, "consumers"), "wait group");
+    assert_non_null(first);
+    const char *last = strstr(first, "release");
+    Text text = {.arena = test_arena()};
+    for (const char *line = first; line <= last; line += strspn(line, "\n ")) {
+        size_t length = strcspn(line, "\n");
+        bool is_fenced = starts_with(line + length - strlen(" fenced"), " fenced");
+        text_format(&text, "%.*s\n", (int)(length - (is_fenced ? strlen(" fenced") : 0)), line);
+        line += length;
+    }
+    return text.data;
+}
+
+TEST(every_spelling_of_a_product_keeps_the_producer_and_tma) {
+    static const char *const forms[] = {"wrapped",        "clamped",  "selected", "gathered",
+                                        "derived",        "hinted",   "locked",   "descriptors",
+                                        "block_pointers", "resident", "while",    "inner_loop"};
+    const char *plain = pipelined_loop(outline_of_spelling("plain"));
+    assert_contains(plain, "dot in_flight");
+    for (int i = 0; i < COUNT_OF(forms); i++) {
+        const char *schedule = outline_of_spelling(forms[i]);
+        assert_contains(schedule, strcmp(forms[i], "gathered") ? "tma_load a" : "copy a");
+        assert_contains(schedule, "tma_load b");
+        assert_string_equal(pipelined_loop(schedule), plain);
+    }
+}
+
+TEST(schedules_have_their_expected_outlines) {
+    static const char *const cases[][4] = {
+        {"plain", "spellings", "FORM=plain,M=100,N=48,K=112", "strop_schedule=paired"},
+        {"copies", "spellings", "FORM=plain,M=100,N=48,K=112", "strop_schedule=copies"},
+        {"wrapped", "spellings", "FORM=wrapped,M=100,N=48,K=112", "BM=64"},
+        {"descriptors", "spellings", "FORM=descriptors,M=100,N=48,K=112", "BM=64"},
+        {"resident", "spellings", "FORM=resident,M=100,N=48,K=112", "BM=64"},
+        {"scaled", "scaled", "M=200,K=160,group=16,BN=32", "BM=128,num_warps=8"},
+        {"paged", "paged", "length=150,PAGE=16", "BM=128,num_warps=8"},
+        {"nested", "nested", "steps=3,inner=3,B=64", "num_stages=2"},
+        {"backward", "backward", "steps=3", "num_warps=8"},
+        {"after_flag", "after_flag", "WAIT=atomic_under_if,rounds=2,steps=2,B=64", "num_stages=3"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *found =
+            outline(data(arena_format(arena, "%s.json", cases[i][1])), cases[i][2], cases[i][3]);
+        const char *path = data(arena_format(arena, "expected/%s.txt", cases[i][0]));
+        if (getenv("STROP_WRITE_EXPECTED"))
+            assert_ok(file_write(path, found, strlen(found), error));
+        assert_string_equal(found, test_read(path));
+    }
+}
+
+TEST(the_producer_fetches_nothing_ahead_of_a_wait_however_it_is_spelt) {
+    static const char *const waits[] = {"atomic_under_if", "volatile", "plain"};
+    for (int i = 0; i < COUNT_OF(waits); i++) {
+        const char *schedule =
+            outline(data("after_flag.json"),
+                    arena_format(arena, "WAIT=%s,rounds=2,steps=2,B=64", waits[i]), "num_stages=3");
+        const char *meeting = strstr(schedule, "meet");
+        assert_true(meeting && meeting < strstr(schedule, "acquire"));
+    }
+    assert_lacks(outline_of_spelling("locked"), "meet"); // nothing is fetched after that lock
+}
+
+TEST(explain_gives_each_line_its_form_and_what_kept_it_from_a_faster_one) {
+    Outcome outcome = STROP("explain", data("spellings.json"), "--shape", spelling("gathered"),
+                            "--arch", "sm_90");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "spellings.py:30: for loop: 3 stages, filled by a producer");
+    assert_contains(outcome.out,
+                    "spellings.py:40: load a, fp16[64, 32]: prefetched by the producer "
+                    "with cp.async, 16 bytes at a time\n"
+                    "    no TMA: its addresses are gathered\n");
+    assert_contains(outcome.out, "load b, fp16[32, 32]: prefetched by the producer with TMA\n");
+    assert_contains(outcome.out, "spellings.py:40: dot, fp32[64, 32]: wgmma");
+
+    outcome = STROP("explain", data("spellings.json"), "--shape", "FORM=plain,M=100,N=48,K=111",
+                    "--config", "num_warps=2", "--arch", "sm_90");
+    assert_contains(outcome.out, "aligned chunks of 16 bytes, shifted into place");
+    assert_contains(outcome.out, "no wgmma: it needs num_warps of 4 or more");
+
+    outcome = STROP("explain", data("spellings.json"), "--shape", spelling("locked"), "--config",
+                    "strop_schedule=persistent", "--arch", "sm_90");
+    assert_contains(outcome.out, "not persistent: line 74 may wait for other programs");
+}
+
+TEST(explain_says_why_a_config_cannot_be_built) {
+    Outcome outcome = STROP("explain", test_root("configs/matmul.json"), "--config",
+                            "BM=128,BN=256,BK=128,num_warps=8", "--arch", "sm_90");
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "bytes of shared memory, and the limit is");
+}
+
+static void check_protocols(void) {
+    Outcome outcome = STROP("check", data(""), "--target", "cuda", "--timeout", "60");
+    assert_status(outcome, 0);
+    assert_lacks(outcome.out, "pruned");
+}
+
+TEST(emulated_protocols_agree_with_the_interpreter) {
+    tuning_use_emulator(90);
+    check_protocols();
+}
+
+TEST(gpu_protocols_agree_with_the_interpreter) {
+    system_require_gpu();
+    check_protocols();
+}
