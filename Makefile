@@ -14,7 +14,7 @@ MAKEFLAGS += --no-print-directory --no-builtin-rules
 .PHONY: all help setup demo test programs sanitize bench dist install uninstall format \
 	wheel wheel-programs test-install test-slurm test-peers check-format lint lint-python clean
 
-all: $(BUILD)/strop ## build the command
+all: $(BUILD)/strop $(BUILD)/libstrop-python.so ## build the command
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -189,19 +189,22 @@ TRITONS ?= 3.2.0 3.4.0 3.6.0 newest
 test-peers: $(BUILD)/system-tests ## run the tests that need PyTorch, vLLM, SGLang or Triton, for each of TRITONS
 	@scripts/test-peers $(BUILD) $(TRITONS)
 
-INSTALLED := bin/strop include/strop.h lib/$(SONAME) lib/libstrop.so lib/pkgconfig/strop.pc
+INSTALLED := bin/strop include/strop.h lib/$(SONAME) lib/libstrop.so lib/pkgconfig/strop.pc lib/strop
 ROOT = $(DESTDIR)$(PREFIX)
 
-install: $(BUILD)/strop $(BUILD)/libstrop.so ## install the command and the library (PREFIX, DESTDIR)
+install: $(BUILD)/strop $(BUILD)/libstrop.so $(BUILD)/libstrop-python.so ## install the command and the library (PREFIX, DESTDIR)
 	install -Ds $(BUILD)/strop '$(ROOT)/bin/strop'
 	install -Dsm 644 $(BUILD)/libstrop.so '$(ROOT)/lib/$(SONAME)'
 	ln -sf $(SONAME) '$(ROOT)/lib/libstrop.so'
 	install -Dm 644 launcher/library/strop.h '$(ROOT)/include/strop.h'
 	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|' launcher/library/strop.pc.in > $(BUILD)/strop.pc
 	install -Dm 644 $(BUILD)/strop.pc '$(ROOT)/lib/pkgconfig/strop.pc'
+	find python/strop -name '*.py' -exec install -Dm 644 {} '$(ROOT)/lib/strop/{}' ';'
+	install -Dsm 644 $(BUILD)/libstrop-python.so '$(ROOT)/lib/strop/build/libstrop-python.so'
+	ln -sf ../../../bin/strop '$(ROOT)/lib/strop/build/strop'
 
 uninstall: ## remove them
-	rm -f $(patsubst %,'$(ROOT)/%',$(INSTALLED))
+	rm -rf $(patsubst %,'$(ROOT)/%',$(INSTALLED))
 
 clean: ## remove what was built, but not the wheels
 	rm -rf $(filter-out $(BUILD)/wheels,$(wildcard $(BUILD)/*))

@@ -16,7 +16,7 @@ import strop
 import torch
 import triton
 import triton.language as tl
-from strop.jit import native, tuning
+from strop.live import native, request
 
 LAUNCHES, ROUNDS = 500, 41
 
@@ -31,7 +31,7 @@ def count(a, b, c, M, N, K, a_row, b_row, c_row, BLOCK: tl.constexpr):  # noqa: 
 def use_stand_in() -> None:
     path = str(strop.command.program("stand-in.so"))
     os.environ.update(STROP_DRIVER=path, STROP_CUPTI=path, STROP_NVML=path, STROP_PTXAS="none")
-    tuning.device_of = lambda place: native.Device("cuda", 0, 90, "stand-in", int)
+    request.device_of = lambda place: native.Device(0, 90, "stand-in", int)
 
 
 def microseconds(kernel: Any, tensors: list[torch.Tensor], wait: Callable[[], Any]) -> float:

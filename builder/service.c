@@ -45,6 +45,31 @@ const char *build_service_close(BuildService *service) {
                         service->cache.trouble.message);
 }
 
+void build_service_borrow_workers(BuildService *service, KeptWorkers *kept) {
+    if (!kept->pool.workers)
+        kept->pool = (Pool){.workers = ARENA_ARRAY(&kept->arena, Worker, service->pool.count),
+                            .count = service->pool.count};
+    for (int i = 0; i < kept->pool.count; i++)
+        kept->pool.workers[i].case_number = -1;
+    service->pool.workers = kept->pool.workers;
+    service->pool.count =
+        kept->pool.count < service->pool.count ? kept->pool.count : service->pool.count;
+    service->toolchain = kept->toolchain;
+}
+
+void build_service_return_workers(BuildService *service, KeptWorkers *kept) {
+    if (build_service_busy_count(service))
+        pool_stop(&service->pool);
+    kept->toolchain = service->toolchain;
+    service->pool.count = 0;
+}
+
+void kept_workers_stop(KeptWorkers *kept) {
+    pool_stop(&kept->pool);
+    arena_release(&kept->arena);
+    *kept = (KeptWorkers){0};
+}
+
 // ---- Builds
 
 static Build *use_build(BuildService *service, Hash key) {

@@ -94,6 +94,18 @@ void build_service_set_target(BuildService *service, const Target *target,
 // the arena, if the cache could not be written; else NULL. Safe on a zeroed service.
 const char *build_service_close(BuildService *service);
 
+// Workers that outlive one service after another, all of the same settings. Zeroed means none.
+typedef struct {
+    Arena arena;
+    Pool pool;
+    Hash toolchain;
+} KeptWorkers;
+
+// Right after opening the service, and right before closing it.
+void build_service_borrow_workers(BuildService *service, KeptWorkers *kept);
+void build_service_return_workers(BuildService *service, KeptWorkers *kept);
+void kept_workers_stop(KeptWorkers *kept);
+
 int build_service_busy_count(const BuildService *service);
 bool build_service_has_room(const BuildService *service);
 // Only if there is room. Fails only if no worker can be started.

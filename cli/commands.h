@@ -16,12 +16,13 @@
     X(compare) \
     X(merge) \
     X(submit) \
+    X(exec) \
     X(capture) \
     X(report) \
     X(export) \
     X(doctor) \
-    X(image) \
-    X(lower) \
+    X(conclude) \
+    X(resident) \
     X(worker) \
     X(runner) \
     X(reference) \

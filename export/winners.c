@@ -71,8 +71,6 @@ static const RunCompiler *compiler_of(const Export *export) {
 }
 
 static bool target_of(const Export *export, Target *target, Error *error) {
-    if (!run_is_on_gpu(export->run))
-        return build_target(export->arena, TARGET_CPU, 0, target, error);
     const RunCompiler *compiler = compiler_of(export);
     const RunDevice *device = &export->run->device;
     int architecture = compiler->architecture;
@@ -240,23 +238,6 @@ static bool collect_run(Export *export, Bundle *bundle, Warnings *warnings, Erro
            (add_winner(export, bundle, error) &&
             add_fallback(export, title, bundle, warnings, error)) ||
            fail_within(error, "%s", title);
-}
-
-bool winners_rebuild(Arena *arena, const char *results_path, const Run *run, KernelImage *image,
-                     Error *error) {
-    const json_t *config = run_winning_config(run);
-    if (!config)
-        return fail(error, ERROR_INPUT, "%s: there is no winner", results_path);
-    BuildService builds;
-    TRY(build_service_open(&builds, arena, BUILD_SETTINGS, error));
-    Export export = {arena, &builds, results_path, .run = run, .verified = run->winner};
-    bool ok = literals_from_json(arena, run->shape, &export.shape, error) &&
-              literals_from_json(arena, config, &export.config, error) &&
-              open_case(&export, error) && rebuild(&export, image, error);
-    case_destroy(export.tuned);
-    spec_destroy(export.spec);
-    build_service_close(&builds); // the tune has already warned of a cache that cannot be written
-    return ok;
 }
 
 bool winners_collect(Arena *arena, const char *results_path, Runs runs, Bundle *bundle,

@@ -13,6 +13,3 @@ typedef LIST(const char *) Warnings;
 // warning. A spec is looked for from the current folder, then from the file's.
 MUST_CHECK bool winners_collect(Arena *arena, const char *results_path, Runs runs, Bundle *bundle,
                                 Warnings *warnings, Error *error);
-// One run's winner alone. It may be the CPU's, whose results hold no hash to check.
-MUST_CHECK bool winners_rebuild(Arena *arena, const char *results_path, const Run *run,
-                                KernelImage *image, Error *error);

@@ -9,6 +9,7 @@ typedef struct Allocation {
     DeviceAddress start; // of the accessible memory around the buffer
     size_t mapped_bytes;
     size_t guard_bytes; // of reserved addresses on each side
+    int *descriptor;    // if set, `map` makes the memory shareable, and sets this
     struct Allocation *next;
 } Allocation;
 

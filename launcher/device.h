@@ -67,6 +67,10 @@ typedef struct {
 
 // The contents are undefined. ERROR_MISSING when memory runs out.
 MUST_CHECK DeviceBuffer *device_allocate(Device *device, size_t bytes, Guard guard, Error *error);
+// Unguarded memory that another process on the same GPU can map, all `mapped_bytes` of it, through
+// `descriptor`, which the caller closes. It is -1 if the device cannot share its memory.
+MUST_CHECK DeviceBuffer *device_allocate_shared(Device *device, size_t bytes, int *descriptor,
+                                                size_t *mapped_bytes, Error *error);
 void device_free(Device *device, DeviceBuffer *buffer); // accepts NULL
 // Moves a guarded buffer against its other guard. If that changes `address`, the contents are lost.
 MUST_CHECK bool device_place(Device *device, DeviceBuffer *buffer, Guard guard, Error *error);

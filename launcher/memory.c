@@ -54,7 +54,8 @@ static bool place(Device *device, Allocation *allocation, Error *error) {
     return tend_canaries(device, allocation, 0, error);
 }
 
-DeviceBuffer *device_allocate(Device *device, size_t bytes, Guard guard, Error *error) {
+static Allocation *allocate(Device *device, size_t bytes, Guard guard, int *descriptor,
+                            Error *error) {
     Allocation *allocation =
         bytes <= device->properties.memory_bytes ? calloc(1, sizeof *allocation) : NULL;
     if (!allocation) {
@@ -69,7 +70,8 @@ DeviceBuffer *device_allocate(Device *device, size_t bytes, Guard guard, Error *
         .guard = guard,
         .mapped_bytes =
             aligned_size(bytes ? bytes : 1) + (guarded && !snug ? 2 * MIN_CANARY_BYTES : 0),
-        .guard_bytes = guarded && device->properties.guard_pages ? GUARD_BYTES : 0,
+        .guard_bytes = (guarded || descriptor) && device->properties.guard_pages ? GUARD_BYTES : 0,
+        .descriptor = descriptor,
         .next = device->allocations,
     };
     if (!BACKEND_CALL(device, map, allocation, error)) {
@@ -79,9 +81,21 @@ DeviceBuffer *device_allocate(Device *device, size_t bytes, Guard guard, Error *
     }
     device->allocations = allocation;
     if (place(device, allocation, error))
-        return &allocation->buffer;
+        return allocation;
     device_free(device, &allocation->buffer);
     return NULL;
+}
+
+DeviceBuffer *device_allocate(Device *device, size_t bytes, Guard guard, Error *error) {
+    return (DeviceBuffer *)allocate(device, bytes, guard, NULL, error);
+}
+
+DeviceBuffer *device_allocate_shared(Device *device, size_t bytes, int *descriptor,
+                                     size_t *mapped_bytes, Error *error) {
+    *descriptor = -1;
+    Allocation *allocation = allocate(device, bytes, GUARD_NONE, descriptor, error);
+    *mapped_bytes = allocation ? allocation->mapped_bytes : 0;
+    return (DeviceBuffer *)allocation;
 }
 
 void device_free(Device *device, DeviceBuffer *buffer) {

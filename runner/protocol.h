@@ -7,6 +7,7 @@
 
 typedef enum {
     REQUEST_START,
+    REQUEST_PREPARE, // only opens the device, and forgets the cases in `closed`
     REQUEST_OPEN,
     REQUEST_VERIFY,
     REQUEST_TIME,

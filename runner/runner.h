@@ -115,5 +115,10 @@ void runner_hurry(Runner *runner, int case_id);
 // candidates are kept. Call it when no request is unanswered.
 void runner_refresh(Runner *runner);
 
+// For a runner that is idle between tunes: has it open the device, and free the memory of closed
+// cases, now rather than with the next request. No event follows.
+void runner_prepare(Runner *runner);
+bool runner_is_idle(const Runner *runner);
+
 // The body of the hidden command `strop _runner`.
 MUST_CHECK bool runner_serve(const char *progress_path, Error *error);

@@ -1,6 +1,7 @@
 // Building a case: its names, its arguments, and the memory behind them.
 #include "base/hash_map.h"
 #include "base/npy.h"
+#include "base/program_memory.h"
 #include "compiler/frontend/frontend.h"
 #include "spec/details.h"
 
@@ -395,7 +396,9 @@ bool case_declares(const Case *tuned, const char *name) {
 
 bool case_read_file(const Case *tuned, int storage, void *memory, Error *error) {
     const CaseTensor *owner = &tuned->tensors[tuned->storages[storage].owner];
-    if (npy_read_tensor(tuned->storages[storage].file, &owner->tensor, memory, error))
+    const CaseStorage *source = &tuned->storages[storage];
+    if (source->in_program ? program_memory_read(source->file, 0, memory, source->bytes, error)
+                           : npy_read_tensor(source->file, &owner->tensor, memory, error))
         return true;
     fail_within(error, "args.%s.fill.file", owner->name);
     return case_fail_within(tuned, error);

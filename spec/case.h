@@ -16,6 +16,7 @@ typedef struct {
     int owner;        // the tensor that it was declared by
     Fill fill;        // unless `file` is set
     const char *file; // a .npy file, of the owner's shape: see `case_read_file`
+    bool in_program;  // `file` instead names a storage of base/program_memory.h
 } CaseStorage;
 
 typedef struct {

@@ -167,6 +167,7 @@ static void fill_tensor(const Reader *reader, Case *tuned, const char *name, dou
         (value == 0 || tensor->dtype == storage->dtype)) {
         storage->fill = (Fill){.bits = dtype_from_double(storage->dtype, value)};
         storage->file = NULL;
+        storage->in_program = false;
         return;
     }
     LIST_PUSH(reader->arena, &tuned->notes,

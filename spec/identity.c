@@ -38,6 +38,8 @@ static Hash hash_storage(Hash hash, const CaseStorage *storage) {
                         fill->bits,     (uint64_t)fill->first, fill->span};
     double bounds[] = {fill->low, fill->high};
     hash = hash_bytes(hash_bytes(hash, facts, sizeof facts), bounds, sizeof bounds);
+    if (storage->in_program) // no name is used twice
+        return hash_string(hash, storage->file);
     return storage->file ? hash_file(hash, storage->file) : hash;
 }
 

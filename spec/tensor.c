@@ -267,7 +267,7 @@ static bool make_constant(const Reader *reader, const char *key, const Argument 
 
 static bool read_fill_object(const Reader *reader, CaseDetails *details, const char *key,
                              const json_t *fill, CaseStorage *storage) {
-    TRY(reader_object(reader, key, fill, "uniform, integers, constant, file"));
+    TRY(reader_object(reader, key, fill, "uniform, integers, constant, file, program"));
     if (json_object_size(fill) != 1)
         return reader_expected(reader, key, "exactly one of uniform, integers, constant and file",
                                fill);
@@ -276,6 +276,11 @@ static bool read_fill_object(const Reader *reader, CaseDetails *details, const c
     key = reader_member(reader, key, kind);
     if (strcmp(kind, "file") == 0)
         return reader_path(reader, key, json, &storage->file);
+    if (strcmp(kind, "program") == 0) {
+        storage->file = json_string_value(json);
+        storage->in_program = true;
+        return storage->file || reader_expected(reader, key, "a storage of a program", json);
+    }
     Argument value = {0};
     TRY(evaluate_constant(reader, details, key, json, &value));
     if (strcmp(kind, "constant") == 0)

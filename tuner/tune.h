@@ -39,8 +39,18 @@ typedef struct {
     void (*progressed)(void *context, const TuneProgress *progress);
     // Once for each case. `error` is set, and `run` is NULL, if it could not be tuned at all.
     void (*finished)(void *context, Run *run, const TuneTimeline *timeline, const Error *error);
+    // Before `finished`, for each candidate that is ok.
+    void (*passed)(void *context, Arguments config, const KernelImage *image);
     void (*warned)(void *context, const char *warning);
 } TuneObserver;
+
+// Children that the caller keeps from one tune to the next.
+typedef struct {
+    Runner *runner; // it has started, and has no case open
+    const DeviceProperties *device;
+    const Target *target;
+    KeptWorkers workers;
+} TuneChildren;
 
 // Zero selects each default.
 typedef struct {
@@ -60,8 +70,9 @@ typedef struct {
     Runs earlier_runs; // their winners are the incumbents, and guide searches
     // Gives each run a fingerprint, and keeps an earlier run that still holds instead of tuning.
     bool keeps_unchanged;
-    int max_variants;    // the most configs that may win among the cases of one spec
-    int stop_descriptor; // if not 0, the tune ends early once this is readable
+    int max_variants;       // the most configs that may win among the cases of one spec
+    int stop_descriptor;    // if not 0, the tune ends early once this is readable
+    TuneChildren *children; // NULL starts and ends its own
     TuneObserver observer;
 } TuneOptions;
 

@@ -1,31 +1,56 @@
 #include "checker/reference/host_memory.h"
 
 #include "base/clock.h"
+#include "base/program_memory.h"
 #include "compiler/bounds/bounds.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { CHUNK_EMPTY, CHUNK_FILLING, CHUNK_FILLED };
+enum { BLOCK_BYTES = 32 * HOST_CHUNK_BYTES };
 
 static size_t chunk_count(size_t bytes) {
     return (bytes + HOST_CHUNK_BYTES - 1) / HOST_CHUNK_BYTES;
 }
 
+// True if the caller is to fill it; otherwise it waits until another thread has.
+static bool claim(atomic_uchar *state) {
+    unsigned char empty = CHUNK_EMPTY;
+    if (atomic_compare_exchange_strong(state, &empty, CHUNK_FILLING))
+        return true;
+    while (*state != CHUNK_FILLED)
+        sched_yield();
+    return false;
+}
+
+static void fetch_block(HostStorage *storage, size_t block) {
+    atomic_uchar *state = (atomic_uchar *)storage->block_states.data + block;
+    if (!claim(state))
+        return;
+    size_t begin = block * BLOCK_BYTES, left = storage->bytes - begin;
+    Error error;
+    // An access of the interpreter cannot fail, and must not go on with other contents.
+    if (!program_memory_read(storage->in_program, begin, (char *)storage->data.data + begin,
+                             left < BLOCK_BYTES ? left : BLOCK_BYTES, &error))
+        abort();
+    *state = CHUNK_FILLED;
+}
+
 static void fill_chunk(HostStorage *storage, size_t chunk) {
     atomic_uchar *state = (atomic_uchar *)storage->states.data + chunk;
-    unsigned char empty = CHUNK_EMPTY;
-    if (!atomic_compare_exchange_strong(state, &empty, CHUNK_FILLING)) {
-        while (*state != CHUNK_FILLED)
-            sched_yield();
+    if (!claim(state))
         return;
-    }
     double start = clock_now();
     size_t size = (size_t)dtype_bytes(storage->dtype), begin = chunk * HOST_CHUNK_BYTES;
     size_t bytes = storage->bytes - begin < HOST_CHUNK_BYTES ? storage->bytes - begin
                                                              : (size_t)HOST_CHUNK_BYTES;
-    fill_elements(&storage->fill, storage->dtype, begin / size, bytes / size,
-                  (char *)storage->data.data + begin);
+    if (storage->in_program)
+        fetch_block(storage, begin / BLOCK_BYTES);
+    else
+        fill_elements(&storage->fill, storage->dtype, begin / size, bytes / size,
+                      (char *)storage->data.data + begin);
     storage->fill_nanoseconds += (long long)((clock_now() - start) * 1e9);
     *state = CHUNK_FILLED;
 }
@@ -51,6 +76,8 @@ void *host_storage_complete(HostStorage *storage) {
 static void release(HostStorage *storage) {
     mapping_close(&storage->data);
     mapping_close(&storage->states);
+    mapping_close(&storage->block_states);
+    storage->in_program = NULL;
 }
 
 static bool reserve(HostMemory *memory, int index, size_t bytes, DType dtype, Fill fill,
@@ -70,8 +97,11 @@ static bool reserve(HostMemory *memory, int index, size_t bytes, DType dtype, Fi
 bool host_memory_reset(HostMemory *memory, int storage, size_t bounds_bytes, Error *error) {
     const CaseStorage *source = &memory->tuned->storages[storage];
     TRY(reserve(memory, storage, source->bytes, source->dtype, source->fill, error));
-    if (source->file) {
-        HostStorage *host = &memory->storages[storage];
+    HostStorage *host = &memory->storages[storage];
+    if (source->in_program) {
+        host->in_program = source->file;
+        TRY(mapping_reserve(&host->block_states, source->bytes / BLOCK_BYTES + 1, error));
+    } else if (source->file) {
         memset(host->states.data, CHUNK_FILLED, host->states.bytes);
         TRY(case_read_file(memory->tuned, storage, host->data.data, error));
     }

@@ -16,6 +16,8 @@ typedef struct {
     size_t bytes;
     DType dtype;
     Fill fill;
+    const char *in_program; // or NULL; its contents are fetched in blocks of many chunks
+    Mapping block_states;
     atomic_llong fill_nanoseconds;
 } HostStorage;
 

@@ -161,7 +161,11 @@ static int tune_and_report(Invocation *invocation, TuneSession *session, Specs s
                        {0},
                        clock_now() + SAVING_SECONDS,
                        false};
-    options->observer = (TuneObserver){&watcher, on_started, on_progress, on_finished, on_warning};
+    options->observer = (TuneObserver){.context = &watcher,
+                                       .started = on_started,
+                                       .progressed = on_progress,
+                                       .finished = on_finished,
+                                       .warned = on_warning};
     options->stop_descriptor = catch_signals();
     TuneOutcome outcome;
     Error error, saving;

@@ -44,6 +44,9 @@
     X(FUNCTION_REGISTERS, CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                       \
     X(JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                               \
     X(JIT_ERROR_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                              \
+    X(ATTRIBUTE_COMPUTE_MODE, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 20)                            \
+    X(ATTRIBUTE_MPS, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, 133)                                     \
+    X(MEMORY_BY_DESCRIPTOR, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)                       \
     X(MEMORY_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                         \
     X(MEMORY_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                        \
     X(MEMORY_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)
@@ -93,6 +96,8 @@ typedef struct {
     X(unreserve, cuMemAddressFree, false, CudaAddress, size_t)                                   \
     X(create_memory, cuMemCreate, false, uint64_t *, size_t, const CudaMemoryKind *, uint64_t)   \
     X(release_memory, cuMemRelease, false, uint64_t)                                             \
+    X(export_memory, cuMemExportToShareableHandle, true, void *, uint64_t, int, uint64_t)        \
+    X(import_memory, cuMemImportFromShareableHandle, true, uint64_t *, void *, int)              \
     X(map, cuMemMap, false, CudaAddress, size_t, size_t, uint64_t, uint64_t)                     \
     X(unmap, cuMemUnmap, false, CudaAddress, size_t)                                             \
     X(set_access, cuMemSetAccess, false, CudaAddress, size_t, const CudaAccess *, size_t)        \

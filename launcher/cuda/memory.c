@@ -9,6 +9,9 @@ static bool back_with_memory(const CudaDevice *cuda, const CudaMemoryKind *kind,
     uint64_t memory;
     TRY(DRIVER_CALL(driver, create_memory, &memory, bytes, kind, 0));
     bool mapped = DRIVER_CALL(driver, map, allocation->start, bytes, 0, memory, 0);
+    if (mapped && kind->handle_types &&
+        driver->export_memory(allocation->descriptor, memory, kind->handle_types, 0))
+        *allocation->descriptor = -1;
     // From here the mapping keeps the memory alive.
     driver->release_memory(memory);
     TRY(mapped);
@@ -24,6 +27,8 @@ static bool map_guarded(const CudaDevice *cuda, Allocation *allocation, Error *e
     CudaMemoryKind kind = {.type = DRIVER_MEMORY_PINNED,
                            .location_type = DRIVER_MEMORY_ON_DEVICE,
                            .device = cuda->ordinal};
+    if (allocation->descriptor && driver->export_memory)
+        kind.handle_types = DRIVER_MEMORY_BY_DESCRIPTOR;
     size_t granule;
     TRY(DRIVER_CALL(driver, get_granularity, &granule, &kind, 0));
     allocation->mapped_bytes = roundup(allocation->mapped_bytes, granule);

@@ -1,11 +1,9 @@
-// What strop/jit/native.py calls: libstrop's launcher, for one image whose scalars and grid come
-// from the caller. Each function returns NULL, or a message that lasts until the thread's next
-// call.
+// What strop/live/native.py calls: libstrop's launcher, for one image whose scalars and grid come
+// from the caller.
 #include "base/file.h"
 #include "launcher/bundle.h"
 #include "launcher/cpu/programs.h"
-#include "launcher/cuda/kernel.h"
-#include "launcher/library/strop.h"
+#include "python/native/gpu.h"
 #include "python/native/object.h"
 
 #include <inttypes.h>
@@ -14,14 +12,12 @@
 #include <string.h>
 
 #define MAX_IMAGE_BYTES (1ULL << 30)
-enum { ON_CPU = -1, SCRATCH_ALIGNMENT = 64 };
+enum { SCRATCH_ALIGNMENT = 64 };
 
 typedef struct {
     Arena arena;
     KernelImage image;
-    int ordinal; // of the GPU, or ON_CPU
-    Driver driver;
-    CudaHandle primary_context;
+    const Gpu *gpu; // NULL on the CPU
     CudaKernel cuda;
     HostObject host;
 } Kernel;
@@ -34,54 +30,34 @@ typedef struct __attribute__((packed)) {
     uint64_t values[];
 } Call;
 
-static _Thread_local Error problem;
-
-// A thread that has made no CUDA call has no context; it gets the one that PyTorch uses.
-static bool enter_context(const Kernel *kernel, Error *error) {
-    int current;
-    if (kernel->driver.get_context_device(&current))
-        return DRIVER_CALL(&kernel->driver, set_context, kernel->primary_context);
-    return current == kernel->ordinal ||
-           fail(error, ERROR_INPUT,
-                "the tensors are on GPU %d, but GPU %d is current: use torch.cuda.device",
-                kernel->ordinal, current);
-}
-
-static bool load_on_gpu(Kernel *kernel, Error *error) {
-    const Driver *driver = &kernel->driver;
-    DeviceProperties gpu = {0};
-    TRY(driver_load(&kernel->driver, error));
-    TRY(DRIVER_CALL(driver, retain_context, &kernel->primary_context, kernel->ordinal));
-    TRY(enter_context(kernel, error) && cuda_describe(driver, kernel->ordinal, &gpu, error));
-    return cuda_kernel_load(driver, &gpu, &kernel->image, &kernel->cuda, error);
-}
-
 static bool load(Kernel *kernel, const char *path, Error *error) {
     size_t bytes;
     const char *data = file_read(&kernel->arena, path, MAX_IMAGE_BYTES, &bytes, error);
     TRY(data && image_decode(&kernel->arena, data, bytes, &kernel->image, error));
     if (kernel->image.parameter_count > MAX_BUNDLE_PARAMETERS)
         return fail(error, ERROR_INPUT, "a kernel may have %d parameters", MAX_BUNDLE_PARAMETERS);
-    return kernel->ordinal == ON_CPU ? object_load(&kernel->image, &kernel->host, error)
-                                     : load_on_gpu(kernel, error);
+    const Gpu *gpu = kernel->gpu;
+    if (!gpu)
+        return object_load(&kernel->image, &kernel->host, error);
+    return gpu_enter(gpu, error) &&
+           cuda_kernel_load(&gpu->driver, &gpu->properties, &kernel->image, &kernel->cuda, error);
 }
 
 // A kernel stays loaded until the process ends, since a CUDA graph may still hold it.
-STROP_API const char *strop_python_open(const char *path, int ordinal, Kernel **opened) {
+STROP_API const char *strop_python_open(const char *path, const Gpu *gpu, Kernel **opened) {
+    Error *error = python_error();
     Arena arena = {0};
     Kernel *kernel = *opened = ARENA_NEW(&arena, Kernel);
-    *kernel = (Kernel){.arena = arena, .ordinal = ordinal};
-    if (load(kernel, path, &problem))
+    *kernel = (Kernel){.arena = arena, .gpu = gpu};
+    if (load(kernel, path, error))
         return NULL;
     if (kernel->cuda.module)
-        kernel->driver.unload_module(kernel->cuda.module);
-    if (kernel->primary_context)
-        kernel->driver.release_context(ordinal);
+        gpu->driver.unload_module(kernel->cuda.module);
     object_unload(&kernel->host);
     arena = kernel->arena;
     arena_release(&arena);
     *opened = NULL;
-    return problem.message;
+    return error->message;
 }
 
 static bool read_values(const Call *call, uint64_t *values, Error *error) {
@@ -131,12 +107,13 @@ static bool launch(const Call *call, Error *error) {
         return true;
     uint64_t values[MAX_BUNDLE_PARAMETERS];
     TRY(read_values(call, values, error));
-    if (kernel->ordinal == ON_CPU)
+    if (!kernel->gpu)
         return launch_on_cpu(kernel, values, grid, error);
-    return enter_context(kernel, error) &&
-           cuda_kernel_launch(&kernel->driver, &kernel->cuda, values, grid, call->stream, error);
+    return gpu_enter(kernel->gpu, error) && cuda_kernel_launch(&kernel->gpu->driver, &kernel->cuda,
+                                                               values, grid, call->stream, error);
 }
 
 STROP_API const char *strop_python_launch(const Call *call) {
-    return launch(call, &problem) ? NULL : problem.message;
+    Error *error = python_error();
+    return launch(call, error) ? NULL : error->message;
 }

@@ -1,4 +1,5 @@
-"""strop from Python: `strop.tune(spec)`, and `@strop.autotune` over a Triton kernel."""
+"""strop from Python: `strop.tune(spec)`, `@strop.autotune` over a Triton kernel, and
+`strop.install()` for all of a program's."""
 
 from __future__ import annotations
 
@@ -6,11 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .command import StropError, tune
+from .exec.session import install
 
 if TYPE_CHECKING:
     from .jit.autotuner import Autotuner
 
-__all__ = ["StropError", "autotune", "tune"]
+__all__ = ["StropError", "autotune", "install", "tune"]
 
 
 def autotune(
@@ -26,12 +28,17 @@ def autotune(
     use_cuda_graph: bool = False,
     do_bench: Callable[..., Any] | None = None,
     cache_results: bool = False,
+    reference: Callable[..., Mapping[str, Any]] | None = None,
+    tolerance: Mapping[str, Any] | None = None,
 ) -> Callable[[Any], Autotuner]:
     """Like `triton.autotune`, but strop compiles, verifies, times and launches the kernel.
 
-    The arguments after `prune_configs_by` steer Triton's trial launches on the caller's tensors.
-    strop makes none there, so it accepts them and has no need of them.
+    `reference` gets the arguments that it names, and returns the right outputs by name.
+    `tolerance` is as in a spec. The arguments between `prune_configs_by` and these steer Triton's
+    trial launches on the caller's tensors. strop makes none there, so it has no need of them.
     """
     from .jit.autotuner import Autotuner
+    from .live.request import Judge
 
-    return lambda kernel: Autotuner(kernel, configs, key, prune_configs_by or {})
+    judge = Judge(reference, tolerance)
+    return lambda kernel: Autotuner(kernel, configs, key, prune_configs_by or {}, judge)

@@ -91,6 +91,7 @@ typedef struct ReferenceProcess {
 typedef enum {
     RUNNER_IDLE,
     RUNNER_STARTING,
+    RUNNER_PREPARING,
     RUNNER_OPENING,
     RUNNER_VERIFYING,
     RUNNER_TIMING

@@ -281,6 +281,15 @@ void runner_refresh(Runner *runner) {
     stop_runner_process(runner);
 }
 
+void runner_prepare(Runner *runner) {
+    if (runner->activity == RUNNER_IDLE && child_is_running(&runner->child))
+        send_request(runner, &(Request){.kind = REQUEST_PREPARE, .case_id = -1}, RUNNER_PREPARING);
+}
+
+bool runner_is_idle(const Runner *runner) {
+    return runner->activity == RUNNER_IDLE;
+}
+
 static void take_reply(Runner *runner, const Reply *reply) {
     Activity activity = runner->activity;
     runner->activity = RUNNER_IDLE;
@@ -303,7 +312,9 @@ static void take_reply(Runner *runner, const Reply *reply) {
 static bool may_retry(Runner *runner) {
     if (runner->activity == RUNNER_STARTING)
         return ++runner->failed_starts < MAX_DEATHS;
-    ClientCase *owner = runner->activity ? runner->cases.items[runner->active_case] : NULL;
+    ClientCase *owner = runner->activity && runner->active_case >= 0
+                            ? runner->cases.items[runner->active_case]
+                            : NULL;
     if (!owner)
         return true;
     int *deaths = runner->activity == RUNNER_OPENING  ? &owner->deaths

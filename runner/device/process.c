@@ -345,6 +345,8 @@ static bool handle_request(Server *server, const Request *request, Arena *arena,
     TRY(open_device(server, &reply->error));
     for (int i = 0; i < request->closed_count; i++)
         forget_case(server, request->closed[i]);
+    if (request->kind == REQUEST_PREPARE)
+        return true;
     if (request->kind == REQUEST_OPEN)
         return open_case(server, request, &reply->error);
     OpenCase *open = use_case(server, request->case_id);

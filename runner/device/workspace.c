@@ -1,6 +1,12 @@
 #include "runner/device/workspace.h"
 
+#include "base/program_memory.h"
+
 #include <inttypes.h>
+#include <unistd.h>
+
+// Below this, mapping memory in two processes takes longer than sending its contents.
+enum { SHARED_BYTES = 1 << 20 };
 
 void *buffer_download(Device *device, Arena *arena, const DeviceBuffer *buffer, Error *error) {
     void *data = arena_allocate(arena, buffer->bytes);
@@ -29,9 +35,28 @@ bool buffer_set(Device *device, const DeviceBuffer *buffer, DType dtype, uint64_
     return device_fill(device, buffer->address, dtype, count, &fill, error);
 }
 
+// Leaves `*filled` false if the program is to send the contents instead.
+static bool let_program_fill(Device *device, const CaseStorage *storage, DeviceBuffer **buffer,
+                             bool *filled, Error *error) {
+    int descriptor = -1;
+    size_t mapped_bytes = 0;
+    *buffer = device_allocate_shared(device, storage->bytes, &descriptor, &mapped_bytes, error);
+    if (descriptor >= 0) {
+        *filled = *buffer && program_memory_fill(storage->file, descriptor, mapped_bytes,
+                                                 storage->bytes, error);
+        close(descriptor);
+    }
+    return *buffer || error->kind != ERROR_MISSING;
+}
+
 static bool make_initial(Workspace *workspace, int index, Error *error) {
     const CaseStorage *storage = &workspace->tuned->storages[index];
     DeviceBuffer **initial = &workspace->initial[index];
+    bool filled = false;
+    if (storage->in_program && storage->bytes >= SHARED_BYTES)
+        TRY(let_program_fill(workspace->device, storage, initial, &filled, error));
+    if (filled)
+        return true;
     if (storage->file) {
         Arena arena = {0};
         void *data = arena_allocate(&arena, storage->bytes);

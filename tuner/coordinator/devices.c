@@ -21,6 +21,13 @@ static bool add_device(Coordinator *coordinator, int index, int device_count, Er
 
 bool devices_start(Coordinator *coordinator, Error *error) {
     const TuneOptions *options = &coordinator->options;
+    const TuneChildren *kept = options->children;
+    if (kept) {
+        LIST_PUSH(
+            &coordinator->arena, &coordinator->devices,
+            (DeviceRunner){.runner = kept->runner, .device = kept->device, .target = kept->target});
+        return true;
+    }
     for (int i = 0; i < options->device_count; i++)
         TRY(add_device(coordinator, options->devices[i], options->device_count, error));
     return options->device_count || add_device(coordinator, options->runner.device_index, 1, error);

@@ -48,6 +48,8 @@ static bool start(Coordinator *coordinator, Spec *const *specs, int spec_count, 
     TuneOptions *options = &coordinator->options;
     Arena *arena = &coordinator->arena;
     TRY(build_service_open(&coordinator->builds, arena, options->builds, error));
+    if (options->children)
+        build_service_borrow_workers(&coordinator->builds, &options->children->workers);
     TRY(queue_list(coordinator, specs, spec_count, error));
     coordinator->first_kind = options->keeps_unchanged ? TUNING_AUDIT : TUNING_SEARCH;
     if (options->depth == TUNE_COMPILE)
@@ -65,6 +67,12 @@ static void announce(Coordinator *coordinator, CaseTuning *tuning, Run *run) {
     if (!run && coordinator->failure.kind == ERROR_NONE)
         coordinator->failure = *tuning->failure;
     tuning->timeline.finished = case_tuning_clock(tuning);
+    for (int i = 0; run && observer->passed && i < tuning->candidates.count; i++) {
+        const Candidate *candidate = tuning->candidates.items[i];
+        if (evaluation_is_ok(candidate->evaluation) && candidate->evaluation->build)
+            observer->passed(observer->context, candidate->config,
+                             &candidate->evaluation->build->image);
+    }
     if (observer->finished)
         observer->finished(observer->context, run, &tuning->timeline, tuning->failure);
 }
@@ -213,8 +221,11 @@ static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
     const TuneObserver *observer = &coordinator->options.observer;
     for (int i = 0; i < coordinator->tunings.count; i++)
         case_tuning_destroy(coordinator->tunings.items[i]);
+    TuneChildren *kept = coordinator->options.children;
+    if (kept)
+        build_service_return_workers(&coordinator->builds, &kept->workers);
     const char *warning = build_service_close(&coordinator->builds);
-    for (int i = 0; i < coordinator->devices.count; i++)
+    for (int i = 0; !kept && i < coordinator->devices.count; i++)
         runner_stop(coordinator->devices.items[i].runner);
     if (warning && observer->warned)
         observer->warned(observer->context, warning);

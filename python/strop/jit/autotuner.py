@@ -1,49 +1,40 @@
-"""What `@strop.autotune` makes of a kernel.
-
-A config is chosen once for each value of the `key`, as in Triton. It needs a binary for each set of
-traits that it meets (see traits.py), and each binary is verified before its first launch.
-"""
+"""What `@strop.autotune` makes of a kernel."""
 
 from __future__ import annotations
 
+import dataclasses
 import dis
 import functools
 import inspect
 import math
 import os
-import threading
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import triton
 from torch.compiler import is_compiling
 
-from ..capture.launch import OPTIONS
-from ..capture.memory import tensors_in
+from ..capture.formulas import UnsupportedError
 from ..command import NO_WINNER, StropError
-from . import graph, store
-from .native import Kernel
-from .shortcut import Sender, Shortcut, decline, make_sender, make_shortcut
-from .traits import EXACT, LOOSE, Form, NotPlainError, plain
-from .tuning import Request, Winner
+from ..exec.session import current_session
+from ..live.dispatch import Call, Dispatcher, Plan
+from ..live.kernel import LiveKernel, heuristics_around
+from ..live.native import Binary
+from ..live.request import Judge, Request
+from ..live.source import is_jit
+from ..live.storages import pointers_of
+from ..live.tally import tally_of
+from ..live.traits import describe_key
+from ..live.trial import NoRoomError
+from ..live.tuning import LOCK, Tuning, Winner, spell
+from ..settings import Settings
+from . import graph
 
 MAX_TUNINGS = 32
-MAX_PLANS = 1 << 16
 
 # The values of the key's arguments, and then the tensors' dtypes and the device.
 Key = tuple[tuple[Any, ...], tuple[Any, ...]]
-
-
-@dataclass(slots=True)
-class Plan:
-    """How to launch calls of one signature."""
-
-    winner: Winner
-    settings: dict[str, Any]  # what the call lacks: the config, and defaults
-    kernel: Kernel | None  # None if heuristics or a hook may call for another at each launch
-    sender: Sender | None
 
 
 def distance(left: Sequence[Any], right: Sequence[Any]) -> float:
@@ -58,148 +49,168 @@ def names_read(function: Any) -> set[str]:
     return {name for each in operands for name in (each if type(each) is tuple else [str(each)])}
 
 
-class Autotuner:
+def hashable(value: Any) -> Any:
+    return tuple(map(hashable, value)) if isinstance(value, list) else value
+
+
+class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
+    """It is one of Triton's for those who ask, such as `wrap_triton`, and shares no code with it."""
+
     def __init__(
-        self, fn: Any, configs: Sequence[Any], key: Sequence[str], rules: Mapping[str, Any]
+        self,
+        fn: Any,
+        configs: Sequence[Any],
+        key: Sequence[str],
+        rules: Mapping[str, Any],
+        judge: Judge,
     ) -> None:
-        self.fn = self.kernel = fn
-        self.heuristics: list[tuple[str, Callable[..., Any]]] = []
-        while isinstance(getattr(self.kernel, "values", None), Mapping):
-            self.heuristics += self.kernel.values.items()
-            self.kernel = self.kernel.fn
-        function = getattr(self.kernel, "fn", None)
-        if not inspect.isfunction(function) or hasattr(self.kernel, "configs"):
+        self.fn = fn
+        self.kernel, self.heuristics = heuristics_around(fn)
+        if not is_jit(self.kernel):
             raise TypeError("@strop.autotune goes above @triton.jit or @triton.heuristics")
-        self.__name__: str = function.__name__
-        parameters = inspect.signature(function).parameters
-        self.arg_names = list(parameters)
-        self.defaults = {
-            name: plain(each.default)
-            for name, each in parameters.items()
-            if each.default is not each.empty
-        }
+        self.live = LiveKernel(self.kernel)
+        self.base_fn = self.kernel.fn
+        self.__name__ = self.live.name
+        self.arg_names, self.defaults = self.live.arg_names, self.live.defaults
         self.configs = list(configs) or [triton.Config({}, num_warps=4, num_stages=3)]
-        self.keys = [name for name in key if name in parameters]
-        self.rules = rules
-        self.traits = {
-            name: EXACT if "constexpr" in str(each.annotation) else LOOSE
-            for name, each in parameters.items()
-        }
-        self.forms: dict[Hashable, tuple[Form, Shortcut]] = {}
-        self.shortcut: Shortcut = decline  # that of the last call's form
+        self.keys = [name for name in key if name in self.arg_names]
+        if stale := [name for name in key if name not in self.arg_names]:
+            warnings.warn(
+                f"strop: the key of {self.__name__} names {stale}, which it does not take",
+                stacklevel=3,
+            )
+        self.rules, self.judge = rules, judge
+        graph.imitate_triton(self)
+
+        session = current_session()
+        settings = (
+            dataclasses.replace(session.settings, mode="tune", tallies=None)
+            if session
+            else Settings()
+        )
+        self.tuning = Tuning(self.live, settings, session.lock if session else None)
+        self.calls = Dispatcher(self.live, exact=self.keys)
+        # A hook or a heuristic may call for another binary at each launch.
+        self.derived_calls = Dispatcher(self.live)
         self.winners: dict[Key, Winner] = {}
-        self.kernels: dict[Hashable, Kernel] = {}
-        self.plans: dict[Hashable, Plan] = {}
-        self.lock = threading.RLock()
+        self.cache: dict[tuple[Any, ...], Any] = {}  # as in Triton: each key's config
         self.best_config: Any = None
-        self.runs: list[dict[str, Any]] = []  # of the last tuning, as a results file holds them
-        self.identity = graph.register(self, f"{function.__module__}.{function.__qualname__}")
+        self.runs = self.tuning.runs  # of the last tuning, as a results file holds them
+        self.identity = graph.register(
+            self, f"{self.base_fn.__module__}.{self.base_fn.__qualname__}"
+        )
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         return functools.partial(self.launch, grid)
 
-    def run(self, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> None:
+    def run(self, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         """What a `triton.heuristics` above this calls."""
         if warmup:
-            raise StropError("strop tunes on real tensors: launch the kernel instead of `warmup`")
-        self.launch(grid, *args, **kwargs)
+            return self.warmup(*args, grid=grid, **kwargs)
+        return self.launch(grid, *args, **kwargs)
+
+    def warmup(self, /, *args: Any, grid: Any, **kwargs: Any) -> list[Any]:
+        """Launches nothing. Given real tensors it tunes; given dtypes, the first launch will."""
+        named = self.calls.name_arguments(args, kwargs)
+        if pointers_of(named) and not any(map(is_placeholder, named.values())):
+            self.plan_for(self.calls.read(args, kwargs), grid)
+        return []
 
     def launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> None:
         if is_compiling():
-            graph.trace(self, self.name_arguments(args, kwargs), grid)
-        elif not self.shortcut(grid, args, kwargs) and (found := self.prepare(grid, args, kwargs)):
-            kernel, arguments = found
-            kernel.launch(arguments, grid(arguments) if callable(grid) else grid)
+            graph.trace(self, self.calls.name_arguments(args, kwargs), grid)
+            return
+        plan = self.calls.shortcut(grid, args, kwargs)
+        if plan is None or plan.sender is None:
+            self.launch_slowly(grid, self.calls.read(args, kwargs))
+        else:
+            self.best_config = plan.config
 
-    def name_arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-        named = {**dict(zip(self.arg_names, args)), **kwargs}
-        if len(named) != len(args) + len(kwargs):
-            raise TypeError(f"{self.__name__} got too many arguments, or one of them twice")
-        for name in kwargs:
-            if name not in self.arg_names and name not in OPTIONS:
-                raise TypeError(f"{self.__name__} has no parameter {name!r}")
-        return named
+    def launch_slowly(self, grid: Any, call: Call, admit: Any = None) -> None:
+        """`admit` is shown the binary before it is launched."""
+        plan = self.plan_for(call, grid)
+        if plan is None:
+            return
+        self.best_config = config = plan.config
+        if plan.sender is None:
+            arguments = {**self.defaults, **call.named, **config.all_kwargs()}
+            if config.pre_hook:
+                config.pre_hook(dict(arguments))
+            for name, heuristic in self.heuristics:
+                arguments[name] = heuristic(dict(arguments))
+            if plan.binary is None:
+                plan.tally.launches += 1
+                self.kernel[grid](**arguments)
+                return
+            call, plan = self.derived_plan(call, plan, arguments, grid)
+        if admit:
+            admit(plan.binary)
+        call.send_by(plan, grid)
 
-    def add_form(
-        self, key: Hashable, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[Form, Shortcut]:
-        named = self.name_arguments(args, kwargs)
-        traits = [
-            (EXACT if name in self.keys else self.traits.get(name, EXACT))[type(value)]
-            for name, value in named.items()
+    def derived_plan(
+        self, call: Call, plan: Plan, arguments: dict[str, Any], grid: Any
+    ) -> tuple[Call, Plan]:
+        derived = self.derived_calls.read((), arguments)
+        derived.signature = derived.signature, plan.result
+        if known := self.derived_calls.plans.get(derived.signature):
+            return derived, known
+        with LOCK:
+            variant = self.live.variant(derived.named, grid)
+            request = Request(self.live, [variant], {}, self.judge, dict(plan.result))
+            binary = self.tuning.binary(request)
+            sender = derived.form.sender(binary, derived.named, {})
+            return derived, self.derived_calls.remember(
+                derived, Plan(self.tuning.tally(binary), sender, binary)
+            )
+
+    def plan_for(self, call: Call, grid: Any) -> Plan | None:
+        """None if there is nothing to launch."""
+        if plan := self.calls.plans.get(call.signature):
+            return plan
+        with LOCK:
+            configs = self.choose_configs(call.named)
+            for config in configs:
+                if twice := call.named.keys() & config.all_kwargs().keys():
+                    names = ", ".join(sorted(twice))
+                    raise TypeError(f"{self.__name__}: {names} is set by a config")
+            try:
+                plan = self.make_plan(call, grid, configs)
+            except UnsupportedError as problem:
+                raise StropError(f"{self.__name__}: {problem}") from None
+            except NoRoomError as problem:
+                plan = self.leave_to_triton(configs[0], problem)
+            return plan and self.calls.remember(call, plan)
+
+    def leave_to_triton(self, config: Any, problem: NoRoomError) -> Plan:
+        if self.tuning.settings.strict:
+            raise problem
+        warnings.warn(
+            f"strop: Triton runs the first config of {self.__name__}: {problem}", stacklevel=1
+        )
+        tally = tally_of(self.__name__, self.live.source.hash, "triton", False, str(problem))
+        return Plan(tally, config=config)
+
+    def make_plan(self, call: Call, grid: Any, configs: Sequence[Any]) -> Plan | None:
+        fills: dict[str, float] = {}
+        variants = [
+            self.live.variant(call.named, grid, each, self.heuristics, fills) for each in configs
         ]
-        form = Form(named, tuple(kwargs), traits)
-        return self.forms.setdefault(key, (form, make_shortcut(self, form, self.plans)))
-
-    def prepare(
-        self, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[Kernel, dict[str, Any]] | None:
-        """The binary and all of its arguments, or None if there is nothing to launch."""
-        values = (*args, *kwargs.values()) if kwargs else args
-        key = *map(type, values), *kwargs
-        form, self.shortcut = self.forms.get(key) or self.add_form(key, args, kwargs)
-        try:
-            signature, named = form.read(*values)
-        except NotPlainError:
-            kwargs = {name: plain(value) for name, value in kwargs.items()}
-            return self.prepare(grid, plain(args), kwargs)
-        plan = self.plans.get(signature)
-        if plan is not None:
-            self.best_config = plan.winner.config
-            arguments = {**plan.settings, **named}
-            kernel = plan.kernel or self.kernels.get(self.derive(plan.winner, arguments))
-            if kernel:
-                return kernel, arguments
-        with self.lock:
-            return self.make_plan(form, signature, Request(self, named, grid))
-
-    def derive(self, winner: Winner, arguments: dict[str, Any]) -> Hashable:
-        """Runs the config's hook and the heuristics, and names the binary that is then needed."""
-        if winner.config.pre_hook:
-            winner.config.pre_hook(dict(arguments))
-        for name, heuristic in self.heuristics:
-            arguments[name] = heuristic(dict(arguments))
-        return self.binary_traits(winner, arguments)
-
-    def binary_traits(self, winner: Winner, arguments: dict[str, Any]) -> Hashable:
-        options = [(n, arguments[n]) for n in OPTIONS if n in arguments and n not in self.traits]
-        try:
-            found = [traits.of(arguments[name]) for name, traits in self.traits.items()]
-        except NotPlainError:
-            arguments.update({name: plain(arguments[name]) for name in self.traits})
-            return self.binary_traits(winner, arguments)
-        return winner.name, *options, *found
-
-    def make_plan(
-        self, form: Form, signature: Hashable, request: Request
-    ) -> tuple[Kernel, dict[str, Any]] | None:
-        configs = self.prune_configs(request.named)
-        self.check_call(request.named, configs)
-        if all(0 in request.variant(config).grid for config in configs):
+        request = Request(self.live, variants, fills, self.judge)
+        if request.device and all(0 in variant.grid for variant in variants):
             return None
-        winner, kernel = self.choose(request, configs)
-        self.best_config = winner.config
-        settings = {name: plain(each) for name, each in winner.config.all_kwargs().items()}
-        is_fixed = not self.heuristics and not winner.config.pre_hook
-        settings = {**self.defaults, **settings}
-        sender = make_sender(form, kernel, settings) if is_fixed else None
-        plan = Plan(winner, settings, kernel if is_fixed else None, sender)
-        arguments = {**plan.settings, **request.named}
-        self.kernels[self.derive(winner, arguments)] = kernel
-        if len(self.plans) >= MAX_PLANS:
-            self.plans.clear()
-        self.plans[signature] = plan
-        return kernel, arguments
+        key = self.key_of(call.named, request)
+        winner, binary = self.choose(request, key)
+        if binary.doubt:
+            warnings.warn(f"strop: {self.__name__} runs unverified: {binary.doubt}", stacklevel=1)
+        config = configs[[spell(each.config) for each in variants].index(winner.config)]
+        self.cache[(*key[0], *key[1][:-1])] = config
+        plan = Plan(self.tuning.tally(binary), None, binary, config, tuple(winner.extras.items()))
+        if not self.heuristics and not config.pre_hook:
+            settings = {**self.defaults, **config.all_kwargs()}
+            plan.sender = call.form.sender(binary, call.named, settings)
+        return plan
 
-    def check_call(self, named: Mapping[str, Any], configs: Sequence[Any]) -> None:
-        for config in configs:
-            if twice := named.keys() & config.all_kwargs().keys():
-                raise TypeError(f"{self.__name__}: {', '.join(sorted(twice))} is set by a config")
-            given = {*named, *self.defaults, *config.all_kwargs(), *dict(self.heuristics)}
-            if missing := [name for name in self.arg_names if name not in given]:
-                raise TypeError(f"{self.__name__} lacks the argument {', '.join(missing)}")
-
-    def prune_configs(self, named: Mapping[str, Any]) -> list[Any]:
+    def choose_configs(self, named: Mapping[str, Any]) -> list[Any]:
         """Every argument is offered both in `named_args` and by keyword."""
         configs = self.configs
         if len(configs) > 1 and (prune := self.rules.get("early_config_prune")):
@@ -215,58 +226,61 @@ class Autotuner:
             return sorted(configs, key=lambda config: model(**named, **config.all_kwargs()))[:top]
         return configs
 
-    def choose(self, request: Request, configs: Sequence[Any]) -> tuple[Winner, Kernel]:
-        named = request.named
-        tensors = [t for name, each in named.items() for t in tensors_in(name, each).values()]
-        values = tuple(EXACT.of(named.get(name)) for name in self.keys)
-        key = values, (*[str(tensor.dtype) for tensor in tensors], request.device.model)
-        name = store.name(request.facts, key, [request.row(config) for config in configs])
-        known = self.winners[key].row if key in self.winners else store.load_winner(name)
-        winner = request.winner(known, configs)
+    def key_of(self, named: Mapping[str, Any], request: Request) -> Key:
+        values = tuple(hashable(describe_key(named.get(name))) for name in self.keys)
+        dtypes = [str(pointer.dtype) for pointer in pointers_of(named).values()]
+        return values, (*dtypes, request.device.model)
+
+    def choose(self, request: Request, key: Key) -> tuple[Winner, Binary]:
+        stored_key = [*key[0], *key[1][:-1]]
+        configs = [spell(variant.config) for variant in request.variants]
+        winner = self.winners.get(key)
+        if winner is None or winner.config not in configs:
+            winner = self.tuning.known_winner(request, stored_key)
         if winner:
             self.winners[key] = winner
-        winner = winner or self.borrow(key, request, configs)
-        if winner and (kernel := self.verified(request, winner)):
-            return winner, kernel
-        self.warn_of_idle_keys(key)
-        winner, kernel = request.tune(configs)
-        self.winners[key] = winner
-        store.save_winner(name, winner.row)
-        return winner, kernel
-
-    def verified(self, request: Request, winner: Winner) -> Kernel | None:
-        """The winner's binary for these traits, unless it is wrong for them."""
-        if kernel := self.kernels.get(request.traits(winner)) or request.stored_kernel(winner):
-            return kernel
+        winner = winner or self.borrow(key, configs)
         try:
-            return request.tune([winner.config], only=winner)[1]
+            if winner:
+                return winner, self.tuning.binary(self.tuning.narrow(request, winner))
         except StropError as problem:
-            if problem.status != NO_WINNER:
+            if problem.status != NO_WINNER or len(configs) == 1:
                 raise
-            return None
+        self.warn_of_idle_keys(key)
+        winner = self.winners[key] = self.tuning.winner(request, stored_key, again=bool(winner))
+        return winner, self.tuning.binary(self.tuning.narrow(request, winner))
 
-    def borrow(self, key: Key, request: Request, configs: Sequence[Any]) -> Winner | None:
+    def borrow(self, key: Key, configs: Sequence[Any]) -> Winner | None:
         """Once the kernel has had its share of tunings, the winner of the nearest key."""
         limit = int(os.environ.get("STROP_MAX_TUNINGS") or MAX_TUNINGS)
         alike = [other for other in self.winners if other[1] == key[1]]
         if len(alike) < limit:
             return None
         for other in sorted(alike, key=lambda other: distance(other[0], key[0])):
-            if winner := request.winner(self.winners[other].row, configs):
+            if self.winners[other].config in configs:
                 warnings.warn(
                     f"strop: {self.__name__} is tuned for {limit} values of its key {self.keys}. "
                     "Others get the nearest one's winner, unverified at their own size. Narrow "
                     "the key, or raise STROP_MAX_TUNINGS",
                     stacklevel=1,
                 )
-                return winner
+                return self.winners[other]
         return None
 
     def warn_of_idle_keys(self, key: Key) -> None:
-        read = names_read(self.kernel.fn)
+        read = names_read(self.base_fn)
         for i, name in enumerate(self.keys):
             if name not in read and any(other[0][i] != key[0][i] for other in self.winners):
                 warnings.warn(
                     f"strop: {self.__name__} is tuned again for each {name}, which it never reads",
                     stacklevel=1,
                 )
+
+
+def is_placeholder(value: Any) -> bool:
+    """What Triton's `warmup` takes instead of a tensor."""
+    kind = type(value)
+    return kind.__name__ == "MockTensor" or (kind.__name__, kind.__module__) == ("dtype", "torch")
+
+
+graph.keep_from_dynamo(Autotuner)

@@ -9,23 +9,21 @@ from __future__ import annotations
 
 import ast
 import functools
-import inspect
 import itertools
-import json
-import os
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 import triton.language as tl
+from torch._dynamo.variables.builder import VariableBuilder
 
-from ..capture import formulas
-from ..capture.launch import Watched
-from ..capture.memory import SPEC_DTYPES
-from ..capture.spec import constants
 from ..command import StropError
-from . import store
-from .native import Device, device_of
+from ..live.native import Binary
+from ..live.request import Request, SpecWriter
+from ..live.resident import Progress
+from ..live.tuning import LOCK
 
 if TYPE_CHECKING:
     from .autotuner import Autotuner
@@ -42,6 +40,21 @@ def register(tuner: Autotuner, name: str) -> str:
     identity = next(f"{name}#{n}" for n in itertools.count() if f"{name}#{n}" not in tuners)
     tuners[identity] = tuner
     return identity
+
+
+def keep_from_dynamo(kind: type) -> None:
+    """Dynamo would hand any of Triton's autotuners to Inductor. This one it is to read as Python."""
+    VariableBuilder._type_dispatch()[kind] = VariableBuilder.wrap_user_defined
+
+
+def imitate_triton(tuner: Autotuner) -> None:
+    """What PyTorch reads of an autotuner that reaches it through `wrap_triton`."""
+    tuner.reset_to_zero, tuner.restore_value = [], []
+    tuner.user_defined_pre_hook = tuner.user_defined_post_hook = tuner.use_cuda_graph = False
+    tuner.num_warmups = tuner.num_reps = None
+    tuner.early_config_prune = tuner.rules.get("early_config_prune")
+    tuner.perf_model = tuner.rules.get("perf_model")
+    tuner.configs_top_k = tuner.rules.get("top_k", 1.0)
 
 
 def trace(tuner: Autotuner, named: dict[str, Any], grid: Any) -> None:
@@ -71,42 +84,17 @@ def example(value: Any) -> Any:
     return UNKNOWN_SIZE if value.node.hint is None else value.node.pytype(value.node.hint)
 
 
-@functools.cache
-def written_by(spec: str, place: torch.device) -> set[str]:
-    device: Device = device_of(place)
-    return set(store.lower(json.loads(spec), device)["written"])
-
-
 def mutated(tuner: Autotuner, named: dict[str, Any]) -> set[str]:
     """The tensors that the kernel or a hook writes under any config."""
-    tensors = {name: each for name, each in named.items() if isinstance(each, torch.Tensor)}
-    filled: dict[str, float] = {}
-    rows = []
-    for config in tuner.configs:
-        arguments = {**tuner.defaults, **named, **config.all_kwargs()}
-        if config.pre_hook:
-            watched = {name: Watched(name, each, filled) for name, each in tensors.items()}
-            config.pre_hook({**arguments, **watched})
-        for name, heuristic in tuner.heuristics:
-            arguments[name] = heuristic(arguments)
-        scalars = [name for name in tuner.arg_names if name not in tensors]
-        rows.append({name: example(arguments[name]) for name in scalars})
-    varying = [name for name in rows[0] if any(row[name] != rows[0][name] for row in rows)]
-    args = {name: formulas.entry(each) for name, each in rows[0].items() if name not in varying}
-    for name, tensor in tensors.items():
-        dtype = formulas.dtype_name(tensor.dtype)
-        args[name] = {"dtype": SPEC_DTYPES.get(dtype, dtype), "shape": [1]}
-    space = [{name: formulas.literal(row[name]) for name in varying} for row in rows]
-    function = tuner.kernel.fn
-    path = os.path.realpath(inspect.getfile(function))
-    spec = {
-        "kernel": f"{path}:{function.__qualname__.replace('<locals>.', '')}",
-        "globals": dict(constants(function, set())),
-        "args": args,
-        "grid": [1],
-        "space": list({repr(row): {**row, "num_ctas": 1} for row in space}.values()),
-    }
-    return written_by(json.dumps(spec), next(iter(tensors.values())).device) | filled.keys()
+    fills: dict[str, float] = {}
+    variants = [
+        tuner.live.variant(named, (1,), config, tuner.heuristics, fills) for config in tuner.configs
+    ]
+    for variant in variants:
+        variant.arguments = {name: example(each) for name, each in variant.arguments.items()}
+    with LOCK, Progress(tuner.__name__) as progress, tempfile.TemporaryDirectory() as folder:
+        writer = SpecWriter(Request(tuner.live, variants), Path(folder), "traced")
+        return {*writer.lower(progress, every=True)["written"], *fills}
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -157,12 +145,12 @@ def launch(
         raise StropError("under torch.compile, early_config_prune cannot make new configs")
 
     named = dict(zip(names, (*reads, *writes, *integers, *reals)), **fixed)
-    found = tuner.prepare(grid, (), named)
-    if found:
-        kernel, arguments = found
-        if unseen := kernel.written.intersection(names[: len(reads)]):
+
+    def admit(binary: Binary) -> None:
+        if unseen := binary.written.intersection(names[: len(reads)]):
             raise StropError(f"{tuner.__name__} now writes {unseen}, which it did not when traced")
-        kernel.launch(arguments, grid(arguments))
+
+    tuner.launch_slowly(grid, tuner.calls.read((), named), admit)
 
 
 # The caller passes strides as integers, so the compiler must not choose others.

@@ -12,7 +12,8 @@ import strop
 import torch
 import triton
 import triton.language as tl
-from strop.jit import graph, native, tuning
+from strop.jit import graph
+from strop.live import native, request, resident
 from support import ROOT, Case
 from torch.testing import assert_close
 
@@ -35,7 +36,11 @@ class KernelCase(Case):
         self.enter(torch.device(self.device))
         self.addCleanup(sys.modules.pop, "tuned_kernels")
         self.source = Path(shutil.copy(Path(__file__).with_name("tuned_kernels.py"), self.folder))
+        self.requests = self.enter(mock.patch.object(resident, "ask", wraps=resident.ask))
         self.restart()
+
+    def tunings(self):
+        return sum(call.args[1]["action"] != "lower" for call in self.requests.call_args_list)
 
     def restart(self):
         spec = importlib.util.spec_from_file_location("tuned_kernels", self.source)
@@ -98,7 +103,7 @@ class CpuTest(KernelCase, Launches):
         launch = self.k.scale[self.k.cover(64)]
         for _ in range(2):
             launch(x, 64, factor=2.0, bias=1.0)
-        with mock.patch.object(self.k.scale, "prepare", side_effect=AssertionError):
+        with mock.patch.object(self.k.scale, "launch_slowly", side_effect=AssertionError):
             launch(x, 64, factor=1.0, bias=-6.0)
         assert_close(x, torch.ones(64))
         launch(x, 64, bias=2.0, factor=3.0)
@@ -186,8 +191,8 @@ class EmulatorTest(KernelCase, Launches):
         stand_in = str(ROOT / "build/stand-in.so")
         variables = dict.fromkeys(("STROP_DRIVER", "STROP_CUPTI", "STROP_NVML"), stand_in)
         self.enter(mock.patch.dict(os.environ, variables, STAND_IN_EMULATE="1", STROP_PTXAS="none"))
-        device = native.Device("cuda", 0, 90, "stand-in", int)
-        self.enter(mock.patch.object(tuning, "device_of", lambda place: device))
+        device = native.Device(0, 90, "stand-in", int)
+        self.enter(mock.patch.object(request, "device_of", lambda place: device))
 
 
 class Graphs:

@@ -223,7 +223,9 @@ class SglangTest(EngineCase):
         self.open("sglang")
         # PyTorch's compiler takes seconds to import.
         compiler = mock.Mock(is_compiling=lambda: False)
-        self.enter(mock.patch.dict(vars(torch), compile=lambda function: function, _dynamo=compiler))
+        self.enter(
+            mock.patch.dict(vars(torch), compile=lambda function: function, _dynamo=compiler)
+        )
         self.utilities = self.package.mocked("srt.utils")
         for name in ("is_hip", "is_xpu", "is_cpu", "is_musa", "is_gfx1250_supported"):
             getattr(self.utilities, name).return_value = False

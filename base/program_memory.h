@@ -1,0 +1,17 @@
+// The tensors of a running program, which waits while strop tunes on copies of them.
+//
+// The program listens on an abstract socket, and answers one request for each connection; its side
+// is python/strop/live/storages.py. A storage is named "SOCKET:INDEX". The interpreter asks for
+// the few bytes that it touches. The runner sends device memory of its own for the program to
+// fill, which works with any allocator, and gives no candidate a way into the program's memory.
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+
+MUST_CHECK bool program_memory_read(const char *storage, size_t offset, void *to, size_t bytes,
+                                    Error *error);
+// `descriptor` stands for `mapped_bytes` of device memory, which get the storage's first `bytes`.
+MUST_CHECK bool program_memory_fill(const char *storage, int descriptor, size_t mapped_bytes,
+                                    size_t bytes, Error *error);

@@ -1,0 +1,1 @@
+"""`strop exec`: strop behind every Triton launch of an unchanged program."""

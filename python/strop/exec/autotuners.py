@@ -1,0 +1,124 @@
+"""Triton's `Autotuner`, and its subclasses, with strop's times in place of their own.
+
+The autotuner keeps its keys, its cache and its hooks. It prunes, and then asks for the time of each
+config. At the first question strop tunes them all, on copies.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..live.kernel import heuristics_around
+from ..live.request import Request
+from ..live.source import is_jit
+from ..live.storages import pointers_of
+from ..live.traits import describe_key, plain
+from ..live.trial import CapturingError
+from ..live.tuning import Winner, spell
+from .hooks import served_kernel
+from .kernels import needs_interpreter
+from .session import Session
+
+QUANTILES = 3
+
+
+def ranking(winner: Winner, configs: Sequence[Mapping[str, Any]]) -> list[float]:
+    """In milliseconds. The winner may be only tied with the fastest, so it is put first."""
+    best = min(winner.times_us) if min(winner.times_us) < math.inf else 0.0
+    return [
+        (best if config == winner.config else max(time, best * 1.001 + 1e-6)) / 1000
+        for config, time in zip(configs, winner.times_us)
+    ]
+
+
+class ServedAutotuner:
+    def __init__(self, tuner: Any, session: Session) -> None:
+        self.tuner = tuner
+        self.jit, self.heuristics = heuristics_around(tuner.fn)
+        # Behind a wrapper of a library's own, only the launches of the configs can be served.
+        self.served = served_kernel(self.jit) if is_jit(self.jit) else None
+        self.is_checked = session.settings.mode == "check"
+        self.pruned: list[Any] = []
+        self.times: dict[int, float] | None = None  # by the config's id; None until it is tuned
+
+    def request(self, named: Mapping[str, Any], grid: Any, configs: Sequence[Any]) -> Request:
+        assert self.served is not None
+        kernel = self.served.kernel
+        fills = dict.fromkeys(self.tuner.reset_to_zero, 0.0)
+        given = {name: plain(value) for name, value in named.items()}
+        variants = [kernel.variant(given, grid, each, self.heuristics, fills) for each in configs]
+        return Request(kernel, variants, fills)
+
+    def prune_configs(self, original: Any, kwargs: dict[str, Any]) -> Any:
+        configs = original(self.tuner, kwargs)
+        self.pruned, self.times = list(configs), None
+        return configs
+
+    def tune(self, kwargs: Mapping[str, Any], configs: Sequence[Any]) -> dict[int, float]:
+        """Empty if Triton is to time them."""
+        assert self.served is not None
+        named = {**self.tuner.nargs, **kwargs}
+        grid, _ = named.pop("grid"), named.pop("warmup", None)
+        request = self.request(named, grid, configs)
+        if all(0 in variant.grid for variant in request.variants):
+            return dict.fromkeys(map(id, configs), 0.0)
+        key = [describe_key(named[name]) for name in self.tuner.keys if name in named]
+        key += [str(pointer.dtype) for pointer in pointers_of(named).values()]
+        winner = self.served.tuning.winner(request, key)
+        self.served.winners.append(winner)
+        if not winner.is_verified and not self.served.session.settings.frozen:
+            return {}  # it cannot run on copies, but the autotuner can time it on the tensors
+        times = ranking(winner, [spell(variant.config) for variant in request.variants])
+        return dict(zip(map(id, configs), times))
+
+    def time_of(self, config: Any, kwargs: Mapping[str, Any]) -> float | None:
+        if self.served is None or self.served.refusal or self.is_checked or kwargs.get("warmup"):
+            return None
+        if not any(config is each for each in self.pruned):
+            self.pruned, self.times = [config], None
+        if self.times is None:
+            times = self.served.attempt(lambda: self.tune(kwargs, self.pruned))
+            if isinstance(times, Exception):
+                self.served.insist(self.served.triton_tally(str(times)))
+                self.served.refusal = "" if isinstance(times, CapturingError) else str(times)
+                times = {}
+            self.times = times
+        return self.times.get(id(config))
+
+    def _bench(self, original: Any, /, *args: Any, config: Any, **kwargs: Any) -> Any:
+        time = self.time_of(config, kwargs)
+        if time is None and not needs_interpreter(self.jit):
+            return original(self.tuner, *args, config=config, **kwargs)
+        return [time or 0.0] * QUANTILES  # without a GPU, Triton times nothing and takes the first
+
+    def check_disk_cache(self, original: Any, key: Any, configs: Any, benchmark: Any) -> Any:
+        """Triton's cache is for Triton's times."""
+        is_tritons = self.is_checked or (self.served is not None and self.served.refusal)
+        if is_tritons and not needs_interpreter(self.jit):
+            return original(self.tuner, key, configs, benchmark)
+        benchmark()
+        return False
+
+    def run(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Under --mode check, every config is checked, and then the autotuner does as it likes."""
+        if self.served is None or kwargs.get("warmup"):
+            return original(self.tuner, *args, **kwargs)
+        positional = dict(zip(self.tuner.arg_names, args))
+        named = {**positional, **kwargs}
+        grid, _ = named.pop("grid"), named.pop("warmup", None)
+
+        def request() -> Request:
+            self.tuner.nargs = positional
+            configs = self.tuner.configs
+            return self.request(
+                named, grid, self.tuner.prune_configs(kwargs) if configs[1:] else configs
+            )
+
+        self.served.check(named, request)
+        self.served.inside.autotuner = True
+        try:
+            return original(self.tuner, *args, **kwargs)
+        finally:
+            self.served.inside.autotuner = False

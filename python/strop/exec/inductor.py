@@ -1,0 +1,180 @@
+"""The launches of one kernel that Inductor generated, or took over from the program."""
+
+from __future__ import annotations
+
+import copy
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch._inductor.runtime.triton_heuristics import GridExpr
+
+from ..command import StropError
+from ..live.dispatch import Call, Dispatcher, Plan
+from ..live.kernel import LiveKernel, Variant
+from ..live.request import Request
+from ..live.tuning import spell
+from .postpone import reason_to_leave
+from .serving import Served, StrictError
+from .session import Session
+
+# Inductor never halves a reduction's block below this.
+SMALLEST_HALVED_BLOCK = 64
+
+
+def read_kernel(tuner: Any) -> LiveKernel:
+    """With the signature that Inductor gave it. It holds at every size, so one binary does."""
+    jit = tuner.fn if tuner.fn.fn else tuner._reload_kernel().fn
+    signature = tuner.triton_meta["signature"]
+    kinds = {
+        name: kind
+        for name, kind in signature.items()
+        if isinstance(kind, str) and kind.lstrip("*")[:1] in ("i", "u", "f", "b")
+    }
+    [divisible] = tuner.triton_meta["configs"]
+    unspecialised = [
+        name
+        for i, name in enumerate(jit.arg_names)
+        if kinds.get(name, "*")[0] in "iu" and isinstance(divisible, dict) and (i,) not in divisible
+    ]
+    return LiveKernel(jit, kinds, unspecialised)
+
+
+def with_halved_blocks(tuner: Any, configs: list[Any]) -> list[Any]:
+    """Inductor adds these where a reduction's registers limit its occupancy."""
+    meta = tuner.inductor_meta
+    is_looped = tuner.heuristic_type.name == "REDUCTION" and not meta.get("persistent_reduction")
+    if not is_looped or meta.get("deterministic") or not meta.get("dynamic_scale_rblock", True):
+        return configs
+    halved = [
+        copy.deepcopy(c) for c in configs if c.kwargs.get("R0_BLOCK", 0) > SMALLEST_HALVED_BLOCK
+    ]
+    for config in halved:
+        config.kwargs["R0_BLOCK"] //= 2
+    return [*configs, *(each for each in halved if each not in configs)]
+
+
+def grid_function(tuner: Any, config: Any, names: Sequence[str]) -> Callable[[Any], Any]:
+    grid = GridExpr.from_meta(tuner.inductor_meta, config)
+    lines = [*grid.prefix, f"return {grid.x_grid}, {grid.y_grid}, {grid.z_grid}"]
+    lines = [f"{name} = _arguments[{name!r}]" for name in names if name in "\n".join(lines)] + lines
+    scope: dict[str, Any] = {}
+    exec("def grid(_arguments):\n" + "".join(f"    {line}\n" for line in lines), scope)
+    function: Callable[[Any], Any] = scope["grid"]
+    return function
+
+
+class ServedInductorKernel(Served):
+    def __init__(self, tuner: Any, session: Session) -> None:
+        self.tuner = tuner
+        kernel = read_kernel(tuner)
+        self.configs = list(tuner.configs or [each.config for each in tuner.compile_results])
+        self.constants = {
+            name: value
+            for name, value in tuner.triton_meta["constants"].items()
+            if name in kernel.constexprs and name not in self.configs[0].kwargs
+        }
+        set_for_it = {*self.constants, *self.configs[0].kwargs, "num_warps", "num_stages"}
+        names = [name for name in kernel.arg_names if name not in set_for_it & kernel.constexprs]
+        names += tuner.inductor_meta.get("extra_launcher_args", ())
+        # Inductor passes a buffer that a kernel both reads and writes as one argument.
+        super().__init__(Dispatcher(kernel, names, may_alias=tuner.custom_kernel), session)
+        self.grid: Any = None  # of the winner
+        self.extras: Mapping[str, Any] = {}
+        self.stream: Callable[[], int] = int
+        self.has_stand_in = False
+
+    def options(self) -> dict[str, Any]:
+        meta = self.tuner.triton_meta
+        options = {
+            name: meta[name] for name in ("launch_cooperative_grid", "launch_pdl") if meta.get(name)
+        }
+        if meta.get("enable_fp_fusion") is False:
+            options["enable_fp_fusion"] = False
+        if meta.get("disable_ftz"):
+            options["enable_reflect_ftz"] = False
+        has_assertions = "device_assert" in self.kernel.source.text
+        if has_assertions and self.tuner.inductor_meta.get("assert_indirect_indexing", True):
+            options.update(debug=True, sanitize_overflow=False)
+        return options
+
+    def request(self, named: Mapping[str, Any], configs: Sequence[Any]) -> Request:
+        given = {**self.constants, **self.options(), **named}
+        variants: list[Variant] = [
+            self.kernel.variant(given, grid_function(self.tuner, each, self.calls.names), each)
+            for each in configs
+        ]
+        return Request(
+            self.kernel, variants, dict.fromkeys(self.tuner.reset_to_zero_arg_names, 0.0)
+        )
+
+    def run(self, original: Any, args: Sequence[Any], stream: int, kwargs: dict[str, Any]) -> Any:
+        if self.is_checked:
+            named = dict(zip(self.calls.names, args))
+            self.check(named, lambda: self.request(named, self.configs))
+            return original(self.tuner, *args, stream=stream, **kwargs)
+        try:
+            plan = self.launch(args, stream or 0, kwargs)
+        except StrictError:
+            raise
+        except StropError as problem:
+            if self.tuner.device_props.type == "cpu":
+                raise  # it has faulted halfway
+            plan = Plan(self.insist(self.triton_tally(str(problem))))
+        if plan is None or plan.sender is not None:
+            return None
+        self.count(plan)
+        if self.has_stand_in:
+            self.tuner.launchers, self.has_stand_in = [], False
+        return original(self.tuner, *args, stream=stream, **kwargs)
+
+    def launch(self, args: Sequence[Any], stream: int, kwargs: dict[str, Any]) -> Plan | None:
+        keywords = {k: v for k, v in kwargs.items() if k != "benchmark_run"} if kwargs else kwargs
+        if stream == self.stream() and (plan := self.calls.shortcut(self.grid, args, keywords)):
+            return plan
+        call, plan = self.find_plan(args, keywords, self.make_plan)
+        if call and plan and plan.sender:
+            if stream != self.stream():
+                raise StropError("it is launched on a stream that is not the current one")
+            call.send_by(plan, self.grid)
+            self.count(plan)
+        return plan
+
+    def choose_config(self, named: Mapping[str, Any]) -> Request | None:
+        """Inductor chooses once, at the first launch. None if there is nothing to launch."""
+        configs = self.configs if self.grid else with_halved_blocks(self.tuner, self.configs)
+        request = self.request(named, configs)
+        if all(0 in variant.grid for variant in request.variants):
+            return None
+        if self.grid:
+            request.extras = self.extras
+            return request
+        if configs[1:]:
+            winner = self.tuning.winner(request, [self.tuner.size_hints, spell(self.constants)])
+            index = [spell(variant.config) for variant in request.variants].index(winner.config)
+            configs, request = [configs[index]], self.tuning.narrow(request, winner)
+        else:
+            request = self.own_winner(request)
+        self.configs, self.extras, self.stream = configs, request.extras, request.device.stream
+        self.grid = grid_function(self.tuner, configs[0], self.calls.names)
+        return request
+
+    def make_plan(self, call: Call) -> Plan | None:
+        if reason := reason_to_leave(self.tuner):
+            raise StropError(reason)
+        request = self.choose_config(call.named)
+        if request is None:
+            return None
+        binary = self.tuning.binary(request)
+        if not self.tuner.launchers:
+            # Inductor reads these figures when it weighs a fusion.
+            self.has_stand_in = True
+            self.tuner.launchers = [
+                types.SimpleNamespace(
+                    config=self.configs[0],
+                    n_regs=binary.registers,
+                    n_spills=binary.spill_bytes // 4,
+                    shared=binary.shared_bytes,
+                )
+            ]
+        return self.plan_with(call, binary, {**self.constants, **self.configs[0].all_kwargs()})

@@ -1,0 +1,174 @@
+"""The launches of one `@triton.jit` function."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+import triton
+from triton.compiler import CompiledKernel
+
+from ..command import StropError
+from ..live.dispatch import Call, Dispatcher, Plan
+from ..live.kernel import LiveKernel
+from ..live.native import Binary
+from ..live.request import Request
+from ..live.storages import is_pointer, pointers_of
+from ..live.tuning import Winner, spell
+from .serving import Served
+from .session import Session
+
+
+class Placeholder:
+    """What Triton needs of a tensor in order to compile, without keeping it alive."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.dtype, self.address = tensor.dtype, tensor.data_ptr()
+
+    def data_ptr(self) -> int:
+        return int(self.address)
+
+
+class Launched(CompiledKernel):  # type: ignore[misc]
+    """What a launch returns. Triton compiles the kernel only if the program asks for more than
+    strop's own figures."""
+
+    def __init__(self, name: str, binary: Binary, compile_it: Callable[[], Any]) -> None:
+        self.name, self.n_regs, self.n_spills = name, binary.registers, binary.spill_bytes // 4
+        self.compile_it = compile_it
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "compile_it" not in vars(self):
+            raise AttributeError(name)
+        compiled = self.__dict__.pop("compile_it")()
+        self.__dict__.update({**vars(compiled), **vars(self)} if compiled else {})
+        return getattr(self, name)
+
+
+def placeholders(value: Any) -> Any:
+    if isinstance(value, tuple):
+        items = map(placeholders, value)
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if dataclasses.is_dataclass(value) and hasattr(value, "base"):
+        copied = object.__new__(type(value))
+        vars(copied).update(vars(value), base=Placeholder(value.base))
+        return copied
+    return Placeholder(value) if is_pointer(value) else value
+
+
+def needs_interpreter(jit: Any) -> bool:
+    """Without a GPU, that is the only way in which Triton can run a kernel."""
+    return isinstance(jit, triton.JITFunction) and not torch.cuda.is_available()
+
+
+@contextlib.contextmanager
+def interpreting() -> Iterator[Any]:
+    """The helpers, and Triton's own, were defined for its compiler, and refuse to be called."""
+    from triton.runtime.interpreter import InterpretedFunction
+
+    refuse = triton.JITFunction.__call__
+    triton.JITFunction.__call__ = lambda self, /, *args, **kwargs: InterpretedFunction(self.fn)(
+        *args, **kwargs
+    )
+    try:
+        yield InterpretedFunction
+    finally:
+        triton.JITFunction.__call__ = refuse
+
+
+class Inside(threading.local):
+    autotuner = False  # whose launch has been checked under all its configs
+
+
+class ServedKernel(Served):
+    def __init__(self, jit: Any, session: Session) -> None:
+        super().__init__(Dispatcher(LiveKernel(jit)), session)
+        self.jit = jit
+        self.winners: list[Winner] = []  # that autotuners around it have chosen
+        self.refusal = ""  # why an autotuner around it went to Triton
+        self.inside = Inside()
+
+    def run(self, original: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        try:
+            plan = self.calls.shortcut(grid, args, kwargs)
+        except StropError as problem:
+            return self.recover(problem, original, grid, args, kwargs)
+        if plan is None:
+            return self.run_slowly(original, grid, False, args, kwargs)
+        if plan.sender is not None:
+            return plan.result
+        plan.tally.launches += 1
+        return self.run_triton(original, grid, args, kwargs)
+
+    def run_triton(
+        self, original: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        if not needs_interpreter(self.jit):
+            return original(self.jit, *args, grid=grid, warmup=False, **kwargs)
+        with interpreting() as interpreted:
+            run = getattr(interpreted.run, "__wrapped__", interpreted.run)
+            return run(interpreted(self.jit.fn), *args, grid=grid, warmup=False, **kwargs)
+
+    def recover(self, problem: StropError, original: Any, *launch: Any) -> Any:
+        """A launch that a GPU refused has done nothing. On the CPU it has faulted halfway."""
+        if not any(each.device.type == "cuda" for each in pointers_of({"": launch[1]}).values()):
+            raise problem
+        self.insist(self.triton_tally(str(problem))).launches += 1
+        return self.run_triton(original, *launch)
+
+    def run_slowly(
+        self, original: Any, grid: Any, warmup: bool, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        if warmup:
+            if needs_interpreter(self.jit):
+                return None
+            return original(self.jit, *args, grid=grid, warmup=True, **kwargs)
+        if self.is_checked:
+            if not self.inside.autotuner:
+                named = {**dict(zip(self.kernel.arg_names, args)), **kwargs}
+                self.check(named, lambda: Request(self.kernel, [self.kernel.variant(named, grid)]))
+            return self.run_triton(original, grid, args, kwargs)
+        call, plan = self.find_plan(args, kwargs, lambda call: self.make_plan(call, grid, original))
+        if plan is None:
+            return None
+        if call is None or plan.sender is None:
+            self.count(plan)
+            return self.run_triton(original, grid, args, kwargs)
+        for hook in self.jit.pre_run_hooks:
+            hook(*args, **kwargs)
+        try:
+            call.send_by(plan, grid)
+        except StropError as problem:
+            return self.recover(problem, original, grid, args, kwargs)
+        self.count(plan)
+        return plan.result
+
+    def make_plan(self, call: Call, grid: Any, original: Any) -> Plan | None:
+        if self.refusal:
+            raise StropError(self.refusal)
+        variant = self.kernel.variant(call.named, grid)
+        if 0 in variant.grid:
+            return None
+        request = Request(self.kernel, [variant])
+        if winner := self.winner_behind({**variant.options, **variant.arguments}):
+            request.extras = winner.extras
+        else:
+            request = self.own_winner(request)
+        plan = self.plan_with(call, self.tuning.binary(request), {})
+        assert plan.binary is not None
+        named = {name: placeholders(value) for name, value in call.named.items()}
+        plan.result = Launched(
+            self.kernel.name, plan.binary, lambda: self.run_slowly(original, (1,), True, (), named)
+        )
+        return plan
+
+    def winner_behind(self, given: Mapping[str, Any]) -> Winner | None:
+        """The latest whose config this launch has."""
+        for winner in reversed(self.winners):
+            if spell({name: given.get(name) for name in winner.config}) == winner.config:
+                return winner
+        return None

@@ -1,0 +1,142 @@
+"""Switches strop on for a process, and closes its books. Every Python that the program starts
+imports this, so it imports nothing heavy."""
+
+from __future__ import annotations
+
+import atexit
+import dataclasses
+import functools
+import importlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import command
+from ..imports import after_import
+from ..live.tally import tallies
+from ..settings import Settings
+
+if TYPE_CHECKING:
+    from ..live.lock_file import LockFile
+
+MODES = ("tune", "check")
+# A module of the program's, and the function of hooks.py that is to follow its import.
+HOOKS = {
+    "triton": "hook_triton",
+    "torch._dynamo": "hook_dynamo",
+    "torch._inductor.runtime.triton_heuristics": "hook_inductor_kernels",
+    "torch._inductor.async_compile": "hook_inductor_compiling",
+}
+
+
+class Session:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.tally_file: tuple[int, str] = 0, ""  # and the process that it is of
+
+    @functools.cached_property
+    def lock(self) -> LockFile | None:
+        if not self.settings.lock:
+            return None
+        from ..live.lock_file import LockFile
+
+        return LockFile(self.settings.lock)
+
+    def save_tally(self) -> None:
+        """At each new kernel as well as at the end, since a process may end without warning."""
+        entries = [dataclasses.asdict(each) for each in list(tallies.values())]
+        entries = [each for each in entries if each["launches"] or each["reason"] or each["faults"]]
+        folder = self.settings.tallies
+        if not entries or not folder or not os.path.isdir(folder):
+            return
+        if self.tally_file[0] != os.getpid():
+            self.tally_file = (
+                os.getpid(),
+                os.path.join(folder, f"{os.getpid()}-{os.urandom(4).hex()}"),
+            )
+        Path(self.tally_file[1]).write_text(json.dumps(entries))
+        os.replace(self.tally_file[1], self.tally_file[1] + ".json")
+
+
+sessions: list[Session] = []  # at most one
+
+
+def current_session() -> Session | None:
+    return sessions[0] if sessions else None
+
+
+def run_hook(name: str) -> None:
+    getattr(importlib.import_module(".hooks", __package__), name)()
+
+
+def begin(settings: Settings) -> None:
+    if settings.mode not in MODES:
+        raise command.StropError(f"the mode is tune or check, not {settings.mode!r}")
+    if settings.frozen and not (settings.lock and os.path.exists(settings.lock)):
+        raise command.StropError("`frozen` needs a lock file that exists")
+    if not settings.tallies:
+        settings = dataclasses.replace(settings, tallies=tempfile.mkdtemp(prefix="strop-"))
+        atexit.register(conclude, settings, os.getpid())
+    # The processes that this one starts take part, if they have strop installed.
+    os.environ["STROP_EXEC"] = settings.mode
+    os.environ["STROP_EXEC_SETTINGS"] = json.dumps(dataclasses.asdict(settings))
+    sessions.append(Session(settings))
+    atexit.register(sessions[0].save_tally)
+    for module, name in HOOKS.items():
+        after_import(module, functools.partial(run_hook, name))
+
+
+def conclude(settings: Settings, owner: int) -> None:
+    """Does for a program that switched strop on itself what `strop exec` does at the end."""
+    if os.getpid() != owner or not settings.tallies:
+        return
+    status = 0
+    if os.listdir(settings.tallies) or settings.summary:
+        flags = [
+            *command.flag("strict", settings.strict),
+            *command.flag("summary", settings.summary),
+        ]
+        sys.stdout.flush()
+        sys.stderr.flush()
+        status = subprocess.call([command.program("strop"), "_conclude", settings.tallies, *flags])
+    shutil.rmtree(settings.tallies, ignore_errors=True)
+    if status:
+        os._exit(status)  # nothing else changes the status this late
+
+
+def install_from_environment() -> None:
+    if not sessions:
+        given = json.loads(os.environ.get("STROP_EXEC_SETTINGS") or "{}")
+        begin(Settings(**{**given, "mode": os.environ["STROP_EXEC"]}))
+
+
+def install(
+    *,
+    mode: str = "tune",
+    compiler: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    lock: str | os.PathLike[str] | None = None,
+    frozen: bool = False,
+    strict: bool = False,
+    deterministic: bool = False,
+    summary: str | os.PathLike[str] | None = None,
+) -> None:
+    """From here on, as if the program ran under `strop exec` with these flags.
+
+    It does nothing if strop is already on: the command's flags come first.
+    """
+    if not sessions:
+        files = {"out": out, "lock": lock, "summary": summary}
+        paths: dict[str, Any] = {
+            name: os.path.abspath(path) for name, path in files.items() if path
+        }
+        begin(
+            Settings(
+                mode, compiler, frozen=frozen, strict=strict, deterministic=deterministic, **paths
+            )
+        )

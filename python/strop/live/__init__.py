@@ -1,0 +1,1 @@
+"""Kernels as the objects that Python holds: read, verified, tuned and launched."""

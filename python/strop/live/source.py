@@ -1,0 +1,381 @@
+"""Writes a kernel, with all that it reaches, as one file that needs only Triton.
+
+Nothing is read from the kernel's own file, which may have changed or may never have existed. Each
+function keeps its text and its lines. A name that it takes from a closure, its module or another
+module becomes a name of the new file, bound to what the program holds now.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import dataclasses
+import enum
+import functools
+import hashlib
+import inspect
+import itertools
+import numbers
+import re
+import sys
+import textwrap
+from collections.abc import Collection, Iterator, Mapping
+from types import ModuleType
+from typing import Any
+
+from ..capture import formulas
+from ..capture.formulas import UnsupportedError
+
+LANGUAGE = "triton.language"
+# Where a function of the language is looked for, so that it is spelt as people spell it.
+HOMES = [
+    LANGUAGE + part
+    for part in ("", ".math", ".extra.libdevice", ".extra.cuda.libdevice", ".extra.cuda")
+] + ["triton"]
+RESERVED = {*vars(builtins), "tl", "triton", "torch", *sys.stdlib_module_names}
+MISSING = object()
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    text: str
+    function: str  # the name of the kernel in it
+    origins: list[tuple[int, int, str, int]]  # first line, last line, and the first one's origin
+    bindings: list[tuple[Mapping[str, Any], str, Any]]  # where each name was found, and its value
+
+    @functools.cached_property
+    def hash(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()[:32]
+
+    def locate(self, message: str, path: str) -> str:
+        """Makes a message about the file at `path` name the program's own files."""
+
+        def origin(found: re.Match[str]) -> str:
+            line = int(found[1])
+            for first, last, file, start in self.origins:
+                if first <= line <= last:
+                    return f"{file}:{start + line - first}"
+            return found[0]
+
+        name = re.escape(path.rpartition("/")[2])
+        return re.sub(rf"(?:{re.escape(path)}|\b{name}):(\d+)(?::\d+)?", origin, message)
+
+
+def is_jit(value: Any) -> bool:
+    """True of constexpr functions too, and of what `triton.jit` gives under TRITON_INTERPRET."""
+    kinds = {kind.__name__ for kind in type(value).__mro__}
+    return bool(kinds & {"JITCallable", "JITFunction", "InterpretedFunction"})
+
+
+def is_named_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
+
+
+def is_dtype(value: Any) -> bool:
+    return any(kind.__name__ == "dtype" for kind in type(value).__mro__)
+
+
+def within(name: str, package: str) -> bool:
+    return f"{name}.".startswith(f"{package}.")
+
+
+def spell_module(name: str) -> str:
+    return "tl" + name.removeprefix(LANGUAGE) if within(name, LANGUAGE) else name
+
+
+def spell_builtin(value: Any) -> str | None:
+    """For a function or a class of Triton's own, which strop knows by name."""
+    inner = value.fn if is_jit(value) else value
+    home, name = getattr(inner, "__module__", None) or "", getattr(inner, "__name__", None)
+    if not callable(inner) or not name or not within(home, "triton"):
+        return None
+    for module in HOMES:
+        if getattr(sys.modules.get(module), name, None) is value:
+            return f"{spell_module(module)}.{name}"
+    return f"{spell_module(home)}.{name}" if within(home, LANGUAGE) else None
+
+
+def text_of(value: Any) -> tuple[str, int]:
+    """A function's text from `def` on, and the line where that was."""
+    function = value.fn if is_jit(value) else value
+    try:
+        lines, start = (
+            (value.raw_src, value.starting_line_number)
+            if hasattr(value, "raw_src") and hasattr(value, "starting_line_number")
+            else inspect.getsourcelines(function)
+        )
+    except OSError:
+        if not hasattr(value, "src"):
+            raise UnsupportedError(f"the source of {function.__name__} is gone") from None
+        return value.src, function.__code__.co_firstlineno
+    skipped = next((i for i, line in enumerate(lines) if re.match(r"\s*def\s", line)), None)
+    if skipped is None:
+        raise UnsupportedError("a kernel cannot use a lambda from outside")
+    return getattr(value, "src", None) or textwrap.dedent("".join(lines[skipped:])), start + skipped
+
+
+@functools.lru_cache(maxsize=4096)
+def parse(text: str) -> tuple[ast.FunctionDef, frozenset[str]]:
+    """The function, and the names that it binds."""
+    tree = ast.parse(text).body[0]
+    assert isinstance(tree, ast.FunctionDef)
+    names = {
+        node.arg if isinstance(node, ast.arg) else node.id
+        for node in ast.walk(tree)
+        if isinstance(node, ast.arg)
+        or (isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load))
+    }
+    return tree, frozenset(names)
+
+
+def chains(node: ast.AST) -> Iterator[list[Any]]:
+    """Each name that is read, followed by the attributes that are taken of it."""
+    chain = [node]
+    while isinstance(chain[0], ast.Attribute):
+        chain.insert(0, chain[0].value)
+    if isinstance(chain[0], ast.Name):
+        yield chain
+    else:
+        for child in ast.iter_child_nodes(chain[0]):
+            yield from chains(child)
+
+
+def replace(text: str, edits: list[tuple[ast.AST, str]]) -> str:
+    data = text.encode()  # columns count bytes
+    starts = [0, *itertools.accumulate(len(line) for line in data.splitlines(keepends=True))]
+    spans: list[tuple[int, int, str]] = []
+    node: Any
+    for node, new in edits:
+        begin = starts[node.lineno - 1] + node.col_offset
+        end = starts[node.end_lineno - 1] + node.end_col_offset
+        breaks = "\n" * (node.end_lineno - node.lineno)
+        spans.append((begin, end, f"({new}{breaks})" if breaks else new))
+    for begin, end, new in sorted(spans, reverse=True):
+        data = data[:begin] + new.encode() + data[end:]
+    return data.decode()
+
+
+def is_namespace(value: Any) -> bool:
+    """Whether a kernel can only be after one of its attributes."""
+    if isinstance(value, type):
+        return not issubclass(value, (tuple, enum.Enum)) and not spell_builtin(value)
+    simple = (numbers.Number, str, tuple, list, dict, set, frozenset, enum.Enum, type(None))
+    return not (
+        isinstance(value, simple)
+        or is_dtype(value)
+        or is_jit(value)
+        or inspect.isroutine(value)
+        or within(type(value).__module__, "triton")
+    )
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.imports = {"import triton", "import triton.language as tl"}
+        self.definitions: list[tuple[str, tuple[str, int] | None]] = []  # and where each was
+        self.names: dict[str, Any] = {}  # and what each stands for
+        self.bindings: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
+        self.locals: Collection[str] = ()  # of the function that is being written
+
+    def claim(self, wanted: str, value: Any) -> tuple[str, bool]:
+        """A name for the value, and whether it has yet to be defined."""
+        for number in itertools.count(1):
+            name = wanted if number == 1 else f"{wanted}_{number}"
+            if name not in RESERVED and name not in self.locals:
+                is_new = name not in self.names
+                if self.names.setdefault(name, value) is value:
+                    break
+        return name, is_new
+
+    def module(self, name: str) -> str:
+        if not within(name, "triton"):
+            self.imports.add(f"import {name}")
+        return spell_module(name)
+
+    def record_class(self, kind: Any, fields: Collection[str]) -> str:
+        name, is_new = self.claim(kind.__name__, kind)
+        if is_new:
+            members = "".join(f"    {field}: object\n" for field in fields) or "    pass\n"
+            base = f"{self.module('typing')}.NamedTuple"
+            self.definitions.append((f"class {name}({base}):\n{members}", None))
+        return name
+
+    def enum_class(self, kind: type[enum.Enum]) -> str:
+        name, is_new = self.claim(kind.__name__, kind)
+        if is_new:
+            base = f"{self.module('enum')}.{'IntEnum' if issubclass(kind, int) else 'Enum'}"
+            lines = [f"class {name}({'str, ' * issubclass(kind, str)}{base}):"]
+            lines += [f"    {k} = {self.expression(v.value)}" for k, v in kind.__members__.items()]
+            self.definitions.append(("\n".join(lines) + "\n", None))
+        return name
+
+    def items(self, values: Any) -> str:
+        return "".join(f"{self.expression(each)}, " for each in values).removesuffix(" ")
+
+    def callable(self, value: Any) -> str:
+        name: str = getattr(value, "__name__", "")
+        if name in vars(builtins) and vars(builtins)[name] is value:
+            return name
+        home = getattr(value, "__module__", None) or ""
+        if home.partition(".")[0] in sys.stdlib_module_names:
+            return f"{self.module(home.lstrip('_'))}.{value.__name__}"
+        if is_jit(value) or inspect.isfunction(value):
+            return self.function(value)
+        if isinstance(value, type) and issubclass(value, enum.Enum):
+            return self.enum_class(value)
+        if isinstance(value, type) and hasattr(value, "_fields"):
+            return self.record_class(value, value._fields)
+        raise UnsupportedError(f"a kernel cannot use {value!r}")
+
+    def expression(self, value: Any) -> str:
+        """What gives the value in the new file."""
+        kind = type(value)
+        if isinstance(value, ModuleType):
+            return self.module(value.__name__)
+        if kind.__name__ == "constexpr":
+            return f"tl.constexpr({self.expression(value.value)})"
+        if kind.__name__ == "PropagateNan":
+            return f"tl.PropagateNan.{value.name}"
+        if kind.__name__ == "pointer_type":
+            return f"tl.pointer_type({self.expression(value.element_ty)})"
+        if isinstance(value, enum.Enum):
+            return f"{self.enum_class(kind)}.{value.name}"
+        if is_named_tuple(value):
+            return f"{self.record_class(kind, value._fields)}({self.items(value)})"
+        if dataclasses.is_dataclass(kind):
+            fields = [field.name for field in dataclasses.fields(kind)]
+            given = self.items(getattr(value, field) for field in fields)
+            return f"{self.record_class(kind, fields)}({given})"
+        if isinstance(value, list):
+            return f"[{self.items(value)}]"
+        if isinstance(value, tuple) or (kind.__name__ == "tuple" and hasattr(value, "values")):
+            return f"({self.items(value)})"
+        if isinstance(value, (set, frozenset)):
+            return f"({self.items(sorted(value, key=repr))})"
+        if isinstance(value, dict):
+            return f"dict([{self.items(value.items())}])"
+        if isinstance(value, numbers.Real) and kind is not bool:
+            value = int(value) if isinstance(value, numbers.Integral) else float(value)
+        if callable(value) or is_jit(value):
+            return spell_builtin(value) or self.callable(value)
+        return formulas.source(value)
+
+    def named(self, wanted: str, value: Any) -> str:
+        """As `expression`, but a constant gets a name, since a kernel reads it from outside."""
+        if isinstance(value, ModuleType) or callable(value) or is_jit(value):
+            return self.expression(value)
+        name, is_new = self.claim(wanted, value)
+        if is_new:
+            self.definitions.append((f"{name} = {self.expression(value)}\n", None))
+        return name
+
+    def watch(self, scope: Mapping[str, Any], name: str, value: Any) -> None:
+        if scope.get(name, MISSING) is value and not isinstance(value, ModuleType):
+            self.bindings[id(scope), name] = scope, name, value
+
+    def resolve(self, function: Any, chain: list[Any]) -> tuple[ast.AST, str] | None:
+        """The start of a chain that stands for one value from outside, and its new spelling."""
+        name = chain[0].id
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+        try:
+            value = cells[name].cell_contents if name in cells else function.__globals__[name]
+        except (KeyError, ValueError):
+            return None
+        self.watch(function.__globals__, name, value)
+        length = 1
+        while length < len(chain) and is_namespace(value):
+            member = getattr(value, chain[length].attr, MISSING)
+            home = value.__name__ if isinstance(value, ModuleType) else ""
+            if within(home, "triton") or home in sys.stdlib_module_names:
+                # The names of the language are strop's to read, unless the program replaced one.
+                is_replaced = is_jit(member) and not spell_builtin(member)
+                if not isinstance(member, ModuleType) and not is_replaced:
+                    break
+            if member is MISSING:
+                break
+            name = chain[length].attr
+            self.watch(getattr(value, "__dict__", {}), name, member)
+            value, length = member, length + 1
+        try:
+            return chain[length - 1], self.named(name, value)
+        except UnsupportedError:
+            # It is an error only if the kernel gets there.
+            return chain[length - 1], f"{name}_which_is_a_{type(value).__name__}"
+
+    def annotation(self, value: Any) -> str:
+        """Triton goes by an annotation's text, and ignores what names no type of its own."""
+        text = value.__name__ if isinstance(value, type) else str(value)
+        if "constexpr" in text:
+            return "tl.constexpr"
+        if is_dtype(value):
+            return self.expression(value)
+        return repr(re.sub(r"^(tl|triton\.language)\.", "", value) if type(value) is str else text)
+
+    def header_edits(self, function: Any, tree: ast.FunctionDef) -> list[tuple[ast.AST, str]]:
+        """Defaults and annotations were evaluated when the function was defined."""
+        parameters = inspect.signature(function).parameters
+        positional = [*tree.args.posonlyargs, *tree.args.args]
+        defaults = [
+            *zip(reversed(positional), reversed(tree.args.defaults)),
+            *zip(tree.args.kwonlyargs, tree.args.kw_defaults),
+        ]
+        edits: list[tuple[ast.AST, str]] = [(tree.returns, "None")] if tree.returns else []
+        for node, default in defaults:
+            if default and node.arg in parameters:
+                edits.append((default, self.expression(parameters[node.arg].default)))
+        for node in (*positional, *tree.args.kwonlyargs):
+            if node.annotation and node.arg in parameters:
+                edits.append((node.annotation, self.annotation(parameters[node.arg].annotation)))
+        return edits
+
+    def function(
+        self, value: Any, decorator: str | None = None, types: Mapping[str, str] | None = None
+    ) -> str:
+        """Returns its name. `types` are annotations to give its parameters."""
+        function = value.fn if is_jit(value) else value
+        name, is_new = self.claim(function.__name__, value)
+        if not is_new:
+            return name
+        outer = self.locals
+        try:
+            text, line = text_of(value)
+            tree, self.locals = parse(text)
+            edits = self.header_edits(function, tree)
+            for node in tree.args.args:
+                if types and node.arg in types:
+                    edits = [edit for edit in edits if edit[0] is not node.annotation]
+                    edits.append((node, f"{node.arg}: {types[node.arg]!r}"))
+            for chain in itertools.chain.from_iterable(map(chains, tree.body)):
+                if chain[0].id not in self.locals and (edit := self.resolve(function, chain)):
+                    edits.append(edit)
+        except UnsupportedError:
+            del self.names[name]
+            raise
+        finally:
+            self.locals = outer
+        text = re.sub(r"def\s+\w+", f"def {name}", replace(text, edits), count=1)
+        if not decorator and is_jit(value):
+            decorator = "@triton.jit" if hasattr(value, "run") else "@triton.constexpr_function"
+        if decorator:
+            self.definitions.append((f"{decorator}\n", None))
+        self.definitions.append((text.rstrip() + "\n", (function.__code__.co_filename, line)))
+        return name
+
+    def finish(self, function: str) -> Source:
+        text, origins = "\n".join(sorted(self.imports)) + "\n", []
+        follows_decorator = False
+        for definition, origin in self.definitions:
+            text += "" if follows_decorator else "\n\n"
+            first = text.count("\n") + 1
+            if origin:
+                origins.append((first, first + definition.count("\n") - 1, *origin))
+            text += definition
+            follows_decorator = definition.startswith("@") and definition.count("\n") == 1
+        return Source(text, function, origins, list(self.bindings.values()))
+
+
+def fingerprint(value: Any) -> str:
+    """Of a constant: equal in any process in which it means the same."""
+    writer = Writer()
+    text = writer.expression(value)
+    return f"{text} {writer.finish('').hash[:12]}" if writer.definitions else text

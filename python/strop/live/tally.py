@@ -1,0 +1,39 @@
+"""What became of each kernel, for the closing table: see reports/program.h."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Tally:
+    """The launches of one kernel that had one outcome."""
+
+    name: str
+    source_hash: str
+    compiler: str
+    verified: bool
+    reason: str
+    launches: int = 0
+    resolution: float | None = None  # the coarsest among its binaries
+    time_us: float | None = None  # of the last binary that was timed
+    wait_s: float = 0.0
+    stages_s: dict[str, float] = field(default_factory=dict)  # how much of it each stage needed
+    faults: list[str] = field(default_factory=list)
+
+
+tallies: dict[tuple[str, str, str, bool, str], Tally] = {}
+
+
+def tally_of(name: str, source_hash: str, compiler: str, verified: bool, reason: str) -> Tally:
+    key = name, source_hash, compiler, verified, reason
+    return tallies.setdefault(key, Tally(*key))
+
+
+def start_again() -> None:
+    for tally in tallies.values():
+        tally.launches, tally.wait_s, tally.faults = 0, 0.0, []
+
+
+os.register_at_fork(after_in_child=start_again)

@@ -1,0 +1,269 @@
+"""Finds a launch's winner and its binary: in this process, in the lock file, in the cache, or by a
+trial.
+
+A winner is chosen once for each value of an autotuner's key. It needs a binary for each description
+of the arguments (see traits.py), and another whenever they break that binary's preconditions or
+share memory in a new way. Each binary is verified before its first launch.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+import math
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..capture.formulas import UnsupportedError, unwrap
+from ..command import StropError
+from ..settings import Settings
+from . import store
+from .dispatch import meets_preconditions
+from .kernel import LiveKernel, Variant
+from .lock_file import LockFile
+from .native import Binary, Device
+from .request import Judge, Request
+from .resident import Progress
+from .source import fingerprint
+from .storages import overlaps, pointers_of
+from .tally import Tally, tally_of
+from .traits import describe
+from .trial import Trial, prepare_device, run_trial
+
+# Held by whoever makes a plan.
+LOCK = threading.RLock()
+
+
+@dataclass
+class Winner:
+    config: dict[str, str]  # from `spell`
+    extras: dict[str, Any]  # strop's own tunables
+    times_us: list[float]  # of each config that raced; infinite if it failed or was not timed
+    is_verified: bool = True
+
+
+def spell(config: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON can hold it."""
+    plain = {name: unwrap(value) for name, value in config.items()}
+    return {n: v if type(v) in (int, bool, str) else fingerprint(v) for n, v in plain.items()}
+
+
+def split_extras(row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    extras = {name: value for name, value in row.items() if name.startswith("strop_")}
+    return {name: value for name, value in row.items() if name not in extras}, extras
+
+
+def aliasing_of(arguments: Mapping[str, Any], written: set[str]) -> list[list[Any]]:
+    """The pairs of tensors that overlap, where one is written."""
+    pointers = pointers_of(arguments)
+    paths = list(pointers)
+    return [
+        [paths[i], paths[k], is_same]
+        for i, k, is_same in overlaps(list(pointers.values()))
+        if {paths[i].partition(".")[0], paths[k].partition(".")[0]} & written
+    ]
+
+
+def suits(binary: Binary, variant: Variant) -> bool:
+    if not meets_preconditions(binary, variant.arguments):
+        return False
+    aliasing = aliasing_of(variant.arguments, binary.written)
+    return bool(binary.doubt) or not aliasing or aliasing == binary.aliasing
+
+
+def describe_launch(kernel: LiveKernel, variant: Variant) -> list[Any]:
+    arguments = [
+        fingerprint(unwrap(value))
+        if name in kernel.constexprs
+        else describe(value, name not in kernel.unspecialised)
+        for name, value in variant.arguments.items()
+    ]
+    return [arguments, sorted(spell(variant.options).items())]
+
+
+def describe_judge(judge: Judge) -> Any:
+    code = getattr(judge.reference, "__code__", None)
+    return judge.tolerance, code and (code.co_code, code.co_names, str(code.co_consts))
+
+
+class Tuning:
+    """Of one kernel."""
+
+    def __init__(self, kernel: LiveKernel, settings: Settings, lock: LockFile | None) -> None:
+        self.kernel, self.settings, self.lock = kernel, settings, lock
+        self.binaries: dict[tuple[Device, str], list[Binary]] = {}
+        self.runs: list[dict[str, Any]] = []  # of the last trial
+        self.waited = 0.0  # since a tally was last told
+        self.stages: collections.Counter[str] = collections.Counter()  # likewise
+
+    @contextlib.contextmanager
+    def waiting(self, request: Request, name: str) -> Iterator[tuple[Path, Progress]]:
+        prepare_device(request, self.settings)
+        start = time.monotonic()
+        try:
+            with (
+                Progress(self.kernel.name) as progress,
+                store.turn(name, progress),
+                tempfile.TemporaryDirectory(prefix="strop-") as folder,
+            ):
+                yield Path(folder), progress
+        except UnsupportedError as problem:
+            raise StropError(f"{self.kernel.name}: {problem}") from None
+        finally:
+            self.waited += time.monotonic() - start
+
+    def facts(self, request: Request) -> Any:
+        settings = self.settings
+        facts = self.kernel.source.hash, settings.compiler or "strop", settings.deterministic
+        return *facts, describe_judge(request.judge)
+
+    # ---- Binaries
+
+    def binary_name(self, request: Request, variant: Variant, extras: Mapping[str, Any]) -> str:
+        launch = describe_launch(self.kernel, variant)
+        return store.name(request.device, self.facts(request), launch, sorted(extras.items()))
+
+    def find_binary(self, device: Device, name: str, variant: Variant) -> Binary | None:
+        known = self.binaries.setdefault((device, name), [])
+        for binary in known:
+            if suits(binary, variant):
+                return binary
+        for binary, image in store.load_binaries(name):
+            with contextlib.suppress(StropError, KeyError, TypeError):  # it is damaged
+                if suits(binary, variant):
+                    binary.load(image, device)
+                    known.append(binary)
+                    return binary
+        return None
+
+    def keep_binary(self, request: Request, variant: Variant, trial: Trial) -> Binary:
+        assert trial.config is not None
+        entry = next(each for each in trial.run["candidates"] if each["config"] == trial.config)
+        _, extras = split_extras(trial.config)
+        binary = Binary(
+            trial.parameters,
+            [],
+            extras.get("strop_compiler") or trial.run["compiler"]["name"],
+            trial.doubt,
+            (trial.run.get("reference") or {}).get("resolution"),
+            **{
+                n: entry[n]
+                for n in ("time_us", "registers", "spill_bytes", "shared_bytes")
+                if n in entry
+            },
+        )
+        binary.aliasing = aliasing_of(variant.arguments, binary.written)
+        binary.load(trial.image, request.device)
+        name = self.binary_name(request, variant, extras)
+        store.save_binary(name, binary, trial.image.read_bytes())
+        self.binaries.setdefault((request.device, name), []).append(binary)
+        return binary
+
+    def passed_trial(self, request: Request, action: str, name: str, *means: Any) -> Trial:
+        folder, progress = means
+        trial = run_trial(request, action, self.settings, folder, name, progress)
+        self.runs[:] = [trial.run]
+        self.stages.update(trial.stages)
+        if trial.config is None:
+            raise trial.refusal(self.kernel.name)
+        return trial
+
+    def binary(self, request: Request) -> Binary:
+        """For a request of one variant."""
+        [variant] = request.variants
+        name = self.binary_name(request, variant, request.extras)
+        if binary := self.find_binary(request.device, name, variant):
+            return binary
+        with self.waiting(request, name) as means:
+            return self.find_binary(request.device, name, variant) or self.keep_binary(
+                request, variant, self.passed_trial(request, "verify", name, *means)
+            )
+
+    @staticmethod
+    def narrow(request: Request, winner: Winner) -> Request:
+        variant = next(each for each in request.variants if spell(each.config) == winner.config)
+        return dataclasses.replace(request, variants=[variant], extras=winner.extras)
+
+    def tally(self, binary: Binary) -> Tally:
+        kernel = self.kernel
+        tally = tally_of(
+            kernel.name, kernel.source.hash, binary.compiler, not binary.doubt, binary.doubt
+        )
+        if binary.resolution is not None:
+            tally.resolution = max(tally.resolution or 0.0, binary.resolution)
+        tally.time_us = binary.time_us or tally.time_us
+        return self.charge(tally)
+
+    def charge(self, tally: Tally) -> Tally:
+        tally.wait_s, self.waited = tally.wait_s + self.waited, 0.0
+        for stage, seconds in self.stages.items():
+            tally.stages_s[stage] = tally.stages_s.get(stage, 0.0) + seconds
+        self.stages.clear()
+        return tally
+
+    # ---- Winners
+
+    def winner_names(self, request: Request, key: Any) -> tuple[str, str]:
+        """In the lock file, and in the cache."""
+        configs = [sorted(spell(variant.config).items()) for variant in request.variants]
+        portable = store.digest(self.facts(request)[:3], request.device.architecture, key, configs)
+        return portable, store.name(request.device, self.facts(request), portable)
+
+    def known_winner(self, request: Request, key: Any) -> Winner | None:
+        portable, name = self.winner_names(request, key)
+        configs = [spell(variant.config) for variant in request.variants]
+        if self.lock and portable in self.lock.winners:
+            config, extras = split_extras(self.lock.winners[portable]["config"])
+            if config in configs:
+                return Winner(config, extras, [0.0 if c == config else math.inf for c in configs])
+        with contextlib.suppress(TypeError):
+            winner = Winner(**store.load_winner(name))
+            if winner.config in configs and not self.settings.frozen:
+                return self.publish(request, key, winner)
+        return None
+
+    def publish(self, request: Request, key: Any, winner: Winner) -> Winner:
+        if self.lock and not self.settings.frozen and winner.is_verified:
+            architecture = request.device.architecture
+            entry = {
+                "kernel": self.kernel.name,
+                "target": f"sm_{architecture}" if architecture else "cpu",
+                "key": key,
+                "config": {**winner.config, **winner.extras},
+            }
+            self.lock.add(self.winner_names(request, key)[0], entry)
+        return winner
+
+    def winner(self, request: Request, key: Any, again: bool = False) -> Winner:
+        """`key` is anything that JSON holds. With `again`, a winner that is known will not do."""
+        if not again and (winner := self.known_winner(request, key)):
+            return winner
+        _, name = self.winner_names(request, key)
+        with self.waiting(request, name) as means:
+            if not again and (winner := self.known_winner(request, key)):
+                return winner
+            action = "verify" if self.settings.frozen else "tune"
+            trial = self.passed_trial(request, action, name, *means)
+            config, extras = split_extras(trial.config or {})
+            variant = request.variants[trial.rows.index(config)]
+            self.keep_binary(request, variant, trial)
+            winner = Winner(spell(variant.config), extras, times_of(trial), not trial.doubt)
+            if not self.settings.frozen:
+                store.save_winner(name, dataclasses.asdict(winner))
+            return self.publish(request, key, winner)
+
+
+def times_of(trial: Trial) -> list[float]:
+    times = [math.inf] * len(trial.rows)
+    for candidate in trial.run["candidates"]:
+        config, _ = split_extras(candidate["config"])
+        for i, row in enumerate(trial.rows):
+            if row == config and candidate["status"] == "ok":
+                times[i] = min(times[i], candidate.get("time_us", math.inf))
+    return times

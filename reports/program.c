@@ -1,0 +1,111 @@
+#include "reports/program.h"
+
+#include "base/file.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_TALLY_BYTES = 64 << 20, MAX_NAME_WIDTH = 60 };
+
+static bool is_same_outcome(const json_t *left, const json_t *right) {
+    static const char *const keys[] = {"name", "source_hash", "compiler", "verified", "reason"};
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        TRY(json_equal(json_object_get(left, keys[i]), json_object_get(right, keys[i])));
+    return true;
+}
+
+static void join(json_t *kernels, json_t *entry) {
+    for (size_t i = 0; i < json_array_size(kernels); i++) {
+        json_t *known = json_array_get(kernels, i);
+        if (!is_same_outcome(known, entry))
+            continue;
+        int64_t launches =
+            json_get_integer(known, "launches") + json_get_integer(entry, "launches");
+        double waited = fmax(json_get_number(known, "wait_s"), json_get_number(entry, "wait_s"));
+        json_object_set_new(known, "launches", json_integer(launches));
+        json_object_set_new(known, "wait_s", json_real(waited));
+        json_array_extend(json_object_get(known, "faults"), json_object_get(entry, "faults"));
+        return;
+    }
+    json_array_append(kernels, entry);
+}
+
+json_t *program_tallies_read(Arena *arena, const char *folder, Error *error) {
+    PathList files = {0};
+    json_t *kernels = folder_list(arena, folder, &files, error) ? json_array() : NULL;
+    for (int i = 0; kernels && i < files.count; i++) {
+        if (!path_has_suffix(files.items[i], ".json"))
+            continue;
+        json_t *tally = json_read_relaxed(files.items[i], MAX_TALLY_BYTES, error);
+        for (size_t k = 0; k < json_array_size(tally); k++)
+            join(kernels, json_array_get(tally, k));
+        if (!tally) {
+            json_decref(kernels);
+            kernels = NULL;
+        }
+        json_decref(tally);
+    }
+    return kernels;
+}
+
+int program_fault_count(const json_t *kernels) {
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(kernels); i++)
+        count += json_array_size(json_object_get(json_array_get(kernels, i), "faults"));
+    return (int)count;
+}
+
+static bool is_verified(const json_t *kernel) {
+    return json_is_true(json_object_get(kernel, "verified"));
+}
+
+bool program_all_verified(const json_t *kernels) {
+    for (size_t i = 0; i < json_array_size(kernels); i++)
+        TRY(is_verified(json_array_get(kernels, i)));
+    return true;
+}
+
+static void write_figure(const json_t *kernel, const char *key, const char *unit, Text *out) {
+    const json_t *value = json_object_get(kernel, key);
+    double number = json_number_value(value);
+    const char *figure = number < 100 ? arena_format(out->arena, "%.3g%s", number, unit)
+                                      : arena_format(out->arena, "%.0f%s", number, unit);
+    text_format(out, "  %10s", json_is_number(value) ? figure : "-");
+}
+
+static void write_row(const json_t *kernel, int width, Text *out) {
+    const json_t *faults = json_object_get(kernel, "faults");
+    const char *reason = json_get_string(kernel, "reason");
+    const char *verified = json_array_size(faults) ? "FAULT" : is_verified(kernel) ? "yes" : "no";
+    text_format(out, "%-*.*s  %8lld  %-8s  %-8s", width, width, json_get_string(kernel, "name"),
+                (long long)json_get_integer(kernel, "launches"),
+                json_get_string(kernel, "compiler"), verified);
+    write_figure(kernel, "resolution", "", out);
+    write_figure(kernel, "time_us", " us", out);
+    write_figure(kernel, "wait_s", " s", out);
+    text_format(out, "\n");
+    if (*reason)
+        text_format(out, "    %s\n", reason);
+    for (size_t i = 0; i < json_array_size(faults); i++)
+        text_format(out, "    %s\n", json_string_value(json_array_get(faults, i)));
+}
+
+void program_write_table(const json_t *kernels, Text *out) {
+    size_t width = strlen("kernel");
+    for (size_t i = 0; i < json_array_size(kernels); i++) {
+        size_t length = strlen(json_get_string(json_array_get(kernels, i), "name"));
+        width = length > width ? length : width;
+    }
+    width = width < MAX_NAME_WIDTH ? width : MAX_NAME_WIDTH;
+    text_format(out, "%-*s  launches  compiler  verified  resolution  %10s  %10s\n", (int)width,
+                "kernel", "time", "waited");
+    for (size_t i = 0; i < json_array_size(kernels); i++)
+        write_row(json_array_get(kernels, i), (int)width, out);
+}
+
+void program_write_summary(const json_t *kernels, Text *out) {
+    json_t *summary = json_pack("{s:O}", "kernels", kernels);
+    json_write(out, summary, 2);
+    text_format(out, "\n");
+    json_decref(summary);
+}
