@@ -1,5 +1,7 @@
 #include "base/image.h"
 
+#include <stdlib.h>
+
 static void transfer_parameter(Stream *stream, void *record) {
     Parameter *parameter = record;
     transfer_string(stream, &parameter->name);
@@ -97,7 +99,11 @@ static void transfer_rest(Stream *stream, void *record) {
     TRANSFER_LIST(image->passed, image->passed_count, transfer_passed);
     TRANSFER(image->block_y, 0, MAX_SIDE);
     TRANSFER(image->block_z, 0, MAX_SIDE);
-    TRANSFER(image->blocks_per_program, 0, MAX_SIDE);
+    // One field, so that a reader that knows no packed kernels refuses them.
+    int ratio = image->programs_per_block ? -image->programs_per_block : image->blocks_per_program;
+    TRANSFER(ratio, -MAX_SIDE, MAX_SIDE);
+    if (!stream->out)
+        *(ratio < 0 ? &image->programs_per_block : &image->blocks_per_program) = abs(ratio);
     TRANSFER(image->workspace_bytes, 0, INT32_MAX);
     TRANSFER_LIST(image->variables, image->variable_count, transfer_variable);
     transfer_string(stream, &image->assembler_warning);
@@ -129,7 +135,8 @@ LaunchLayout image_launch_layout(const KernelImage *image) {
                               image->blocks_per_program ? (unsigned)image->blocks_per_program : 1,
                           .shared_bytes = image->shared_bytes,
                           .is_persistent = image->is_persistent,
-                          .is_paired = image->is_paired};
+                          .is_paired = image->is_paired,
+                          .programs_per_block = image->programs_per_block};
 }
 
 const KernelImage *image_step(const KernelImage *image, int step) {

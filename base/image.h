@@ -21,6 +21,7 @@ typedef struct {
     bool pointer;
     int divisor;       // precondition: divides the integer, or the address in bytes; at least 1
     bool non_negative; // precondition, for an integer
+    bool was_one;      // in the arguments that it was built for; no precondition, and not stored
     unsigned effects;  // EFFECT_ flags, for a pointer
 } Parameter;
 
@@ -51,7 +52,10 @@ typedef struct KernelImage {
     // Launched as a 1D grid of at most as many blocks as the SMs hold at once. The grid's three
     // sides are passed as 32-bit parameters after the tensor maps.
     bool is_persistent;
-    bool is_paired;     // that grid is made of clusters of two blocks, so its length is even
+    bool is_paired; // that grid is made of clusters of two blocks, so its length is even
+    // If not 0, it divides the grid's first side, and the grid is passed as for a persistent
+    // kernel.
+    int programs_per_block;
     unsigned schedules; // a bit for each other BuildOptions.schedule that may give different code
     // For the binaries of other compilers; zero in strop's own.
     Passed *passed; // the whole parameter list, instead of the order above

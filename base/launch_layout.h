@@ -54,4 +54,5 @@ typedef struct {
     int shared_bytes;
     bool is_persistent;
     bool is_paired;
+    int programs_per_block;
 } LaunchLayout;

@@ -48,7 +48,9 @@ class Bridge:
             value = arguments[first]
             for position in positions:
                 value = (
-                    getattr(value, MEMBERS[position]) if position in MEMBERS else value[int(position)]
+                    getattr(value, MEMBERS[position])
+                    if position in MEMBERS
+                    else value[int(position)]
                 )
             if isinstance(value, float):
                 self.library.bridge_set(kernel, index, 0, value)

@@ -16,11 +16,11 @@ int target_shared_limit(const Target *target) {
     return other && other->shared_limit < limit ? other->shared_limit : limit;
 }
 
-static const char *const SCHEDULE_NAMES[] = {[SCHEDULE_AUTOMATIC] = "automatic",
-                                             [SCHEDULE_COPIES] = "copies",
-                                             [SCHEDULE_PRODUCER] = "producer",
-                                             [SCHEDULE_PERSISTENT] = "persistent",
-                                             [SCHEDULE_PAIRED] = "paired"};
+static const char *const SCHEDULE_NAMES[] = {
+    [SCHEDULE_AUTOMATIC] = "automatic",  [SCHEDULE_COPIES] = "copies",
+    [SCHEDULE_PRODUCER] = "producer",    [SCHEDULE_PERSISTENT] = "persistent",
+    [SCHEDULE_PAIRED] = "paired",        [SCHEDULE_PACKED] = "packed",
+    [SCHEDULE_PREFETCHED] = "prefetched"};
 
 const char *schedule_name(Schedule schedule) {
     return SCHEDULE_NAMES[schedule];

@@ -51,7 +51,8 @@ static bool bind_schedule(const Reader *reader, Arguments scope, Schedule *sched
     return value->kind == ARGUMENT_NONE ||
            (value->kind == ARGUMENT_STRING && schedule_parse(value->string, schedule)) ||
            fail(reader->error, ERROR_INPUT,
-                "strop_schedule must be automatic, copies, producer, persistent or paired");
+                "strop_schedule must be automatic, copies, producer, persistent, paired, "
+                "packed or prefetched");
 }
 
 static bool bind_options(const Reader *reader, Binding *binding) {

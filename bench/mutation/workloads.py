@@ -51,7 +51,10 @@ def probabilities(rows: int, width: int) -> torch.Tensor:
 
 def qkv(tokens: int, batch: int = 1) -> list[torch.Tensor]:
     shape = (batch, tokens, HEADS, HEAD)
-    return [*(derived(lambda x: functional.normalize(x, dim=-1), *shape) for _ in "qk"), normal(*shape)]
+    return [
+        *(derived(lambda x: functional.normalize(x, dim=-1), *shape) for _ in "qk"),
+        normal(*shape),
+    ]
 
 
 def gate(tokens: int, *head: int, batch: int = 1) -> torch.Tensor:
@@ -93,7 +96,9 @@ def invariant(name: str, *args: Any) -> None:
 
 def rope(tokens: int = 250) -> None:
     angles = plain(1, tokens, HEAD)
-    liger("rope", normal(1, 6, tokens, HEAD), normal(1, 2, tokens, HEAD), angles.cos(), angles.sin())
+    liger(
+        "rope", normal(1, 6, tokens, HEAD), normal(1, 2, tokens, HEAD), angles.cos(), angles.sin()
+    )
 
 
 def prefill_attention() -> None:
@@ -164,7 +169,9 @@ def sampling(rows: int = 8) -> None:
     logits = plain(rows, VOCABULARY, dtype=torch.float32, scale=3)
     tokens = integers(VOCABULARY, rows, 5, dtype=torch.int64)
     find("vllm.v1.worker.gpu.sample.logprob:compute_token_logprobs")(logits, tokens)
-    find("vllm.v1.worker.gpu.sample.min_p:apply_min_p")(logits, integers(4, rows), positive(4) / 1e3)
+    find("vllm.v1.worker.gpu.sample.min_p:apply_min_p")(
+        logits, integers(4, rows), positive(4) / 1e3
+    )
 
 
 def labels(rows: int) -> torch.Tensor:
@@ -172,45 +179,94 @@ def labels(rows: int) -> torch.Tensor:
 
 
 WORKLOADS: dict[str, Callable[..., Any]] = {
-    "fla chunked delta rule": lambda t=4096: fla("ops.delta_rule:chunk_delta_rule", *qkv(t), beta(t)),
-    "fla recurrent delta rule": lambda t=4096: fla("ops.delta_rule:fused_recurrent_delta_rule", *qkv(t), beta(t)),
-    "fla gated delta rule": lambda t=TOKENS: fla("ops.gated_delta_rule:chunk_gated_delta_rule", *qkv(t), gate(t), beta(t)),
-    "fla recurrent gated delta rule": lambda t=TOKENS: find("fla.ops.gated_delta_rule:fused_recurrent_gated_delta_rule")(*qkv(t), g=gate(t), beta=beta(t)),
-    "fla simple gla": lambda t=TOKENS: fla("ops.simple_gla:chunk_simple_gla", *qkv(t, 2), gate(t, batch=2)),
+    "fla chunked delta rule": lambda t=4096: fla(
+        "ops.delta_rule:chunk_delta_rule", *qkv(t), beta(t)
+    ),
+    "fla recurrent delta rule": lambda t=4096: fla(
+        "ops.delta_rule:fused_recurrent_delta_rule", *qkv(t), beta(t)
+    ),
+    "fla gated delta rule": lambda t=TOKENS: fla(
+        "ops.gated_delta_rule:chunk_gated_delta_rule", *qkv(t), gate(t), beta(t)
+    ),
+    "fla recurrent gated delta rule": lambda t=TOKENS: find(
+        "fla.ops.gated_delta_rule:fused_recurrent_gated_delta_rule"
+    )(*qkv(t), g=gate(t), beta=beta(t)),
+    "fla simple gla": lambda t=TOKENS: fla(
+        "ops.simple_gla:chunk_simple_gla", *qkv(t, 2), gate(t, batch=2)
+    ),
     "fla gla": lambda t=TOKENS: fla("ops.gla:chunk_gla", *qkv(t), gate(t, HEAD)),
-    "fla recurrent gla": lambda t=TOKENS: fla("ops.gla:fused_recurrent_gla", *qkv(t), gate(t, HEAD)),
-    "fla attention": lambda t=TOKENS: fla("ops.attn:parallel_attn", *(normal(1, t, HEADS, HEAD) for _ in "qkv")),
-    "fla hgrn": lambda t=TOKENS: fla("ops.hgrn:fused_recurrent_hgrn", normal(1, t, 2 * HEAD), gate(t, HEAD).flatten(2)),
+    "fla recurrent gla": lambda t=TOKENS: fla(
+        "ops.gla:fused_recurrent_gla", *qkv(t), gate(t, HEAD)
+    ),
+    "fla attention": lambda t=TOKENS: fla(
+        "ops.attn:parallel_attn", *(normal(1, t, HEADS, HEAD) for _ in "qkv")
+    ),
+    "fla hgrn": lambda t=TOKENS: fla(
+        "ops.hgrn:fused_recurrent_hgrn", normal(1, t, 2 * HEAD), gate(t, HEAD).flatten(2)
+    ),
     "fla l2 norm": lambda n=TOKENS, w=100: fla("modules.norm.l2norm:l2norm", normal(n, w)),
-    "fla swiglu": lambda n=ROWS, w=WIDTH: fla("modules.activations:swiglu", normal(n, w), normal(n, w)),
+    "fla swiglu": lambda n=ROWS, w=WIDTH: fla(
+        "modules.activations:swiglu", normal(n, w), normal(n, w)
+    ),
     "liger rms norm": lambda n=ROWS, w=WIDTH: liger("rms_norm", normal(n, w), normal(w), 1e-6),
-    "liger layer norm": lambda n=ROWS, w=WIDTH: liger("layer_norm", normal(n, w), normal(w), normal(w), 1e-6),
-    "liger added rms norm": lambda n=ROWS, w=WIDTH: liger("fused_add_rms_norm", normal(n, w), normal(n, w), normal(w), 1e-6),
-    "liger poly norm": lambda n=ROWS, w=WIDTH: liger("poly_norm", normal(n, w), normal(3), normal()),
-    "liger group norm": lambda n=4, w=1000: liger("group_norm", normal(n, 8, w), normal(8), normal(8), 8, 2, 1e-6),
-    "liger dyt": lambda n=ROWS, w=WIDTH: find("liger_kernel.transformers.functional:liger_dyt")(normal(n, w), normal(1), normal(w), normal(w)),
+    "liger layer norm": lambda n=ROWS, w=WIDTH: liger(
+        "layer_norm", normal(n, w), normal(w), normal(w), 1e-6
+    ),
+    "liger added rms norm": lambda n=ROWS, w=WIDTH: liger(
+        "fused_add_rms_norm", normal(n, w), normal(n, w), normal(w), 1e-6
+    ),
+    "liger poly norm": lambda n=ROWS, w=WIDTH: liger(
+        "poly_norm", normal(n, w), normal(3), normal()
+    ),
+    "liger group norm": lambda n=4, w=1000: liger(
+        "group_norm", normal(n, 8, w), normal(8), normal(8), 8, 2, 1e-6
+    ),
+    "liger dyt": lambda n=ROWS, w=WIDTH: find("liger_kernel.transformers.functional:liger_dyt")(
+        normal(n, w), normal(1), normal(w), normal(w)
+    ),
     "liger swiglu": lambda n=ROWS, w=WIDTH: liger("swiglu", normal(n, w), normal(n, w)),
     "liger geglu": lambda n=ROWS, w=WIDTH: liger("geglu", normal(n, w), normal(n, w)),
     "liger squared relu": lambda n=ROWS, w=WIDTH: liger("relu_squared", normal(n, w)),
     "liger softmax": lambda n=ROWS, w=WIDTH: liger("softmax", normal(n, w)),
-    "liger sparsemax": lambda n=ROWS, w=WIDTH: liger("sparsemax", normal(n, w, dtype=torch.float32)),
+    "liger sparsemax": lambda n=ROWS, w=WIDTH: liger(
+        "sparsemax", normal(n, w, dtype=torch.float32)
+    ),
     "liger rope": rope,
     "liger cross entropy": lambda n=8: liger("cross_entropy", normal(n, VOCABULARY), labels(n)),
-    "liger kl divergence": lambda n=8, w=VOCABULARY: liger("kl_div", log_probabilities(n, w), probabilities(n, w)),
-    "liger jsd": lambda n=8, w=VOCABULARY: liger("jsd", log_probabilities(n, w), log_probabilities(n, w).detach()),
-    "liger tvd": lambda n=8, w=VOCABULARY: liger("tvd", probabilities(n, w).requires_grad_(), probabilities(n, w)),
+    "liger kl divergence": lambda n=8, w=VOCABULARY: liger(
+        "kl_div", log_probabilities(n, w), probabilities(n, w)
+    ),
+    "liger jsd": lambda n=8, w=VOCABULARY: liger(
+        "jsd", log_probabilities(n, w), log_probabilities(n, w).detach()
+    ),
+    "liger tvd": lambda n=8, w=VOCABULARY: liger(
+        "tvd", probabilities(n, w).requires_grad_(), probabilities(n, w)
+    ),
     "vllm prefill attention": prefill_attention,
     "vllm merged attention": merge_attention,
     "vllm mamba": mamba,
-    "vllm gated norm": lambda n=ROWS, w=WIDTH: layer("mamba.ops.layernorm_gated:_layer_norm_fwd", plain(n, w), plain(w), plain(w), 1e-6, plain(n, w)),
+    "vllm gated norm": lambda n=ROWS, w=WIDTH: layer(
+        "mamba.ops.layernorm_gated:_layer_norm_fwd",
+        plain(n, w),
+        plain(w),
+        plain(w),
+        1e-6,
+        plain(n, w),
+    ),
     "vllm awq": awq,
     "vllm int8 product": scaled_product,
     "vllm fp8 product": block_scaled_product,
-    "vllm int8 rows": lambda n=ROWS, w=WIDTH: layer("quantization.utils.int8_utils:per_token_quant_int8", plain(n, w)),
+    "vllm int8 rows": lambda n=ROWS, w=WIDTH: layer(
+        "quantization.utils.int8_utils:per_token_quant_int8", plain(n, w)
+    ),
     "vllm experts": experts,
     "vllm sampling": sampling,
-    "vllm product": lambda n=200, w=2000: invariant("matmul_persistent", plain(n, w), plain(w, 320)),
+    "vllm product": lambda n=200, w=2000: invariant(
+        "matmul_persistent", plain(n, w), plain(w, 320)
+    ),
     "vllm log softmax": lambda n=8, w=VOCABULARY: invariant("log_softmax", plain(n, w)),
     "vllm mean": lambda n=8, w=WIDTH: invariant("mean_dim", plain(n, w, 6), 1),
-    "vllm rms norm": lambda n=ROWS, w=WIDTH: invariant("rms_norm_batch_invariant", plain(n, w), plain(w)),
+    "vllm rms norm": lambda n=ROWS, w=WIDTH: invariant(
+        "rms_norm_batch_invariant", plain(n, w), plain(w)
+    ),
 }

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Times strop beside Triton and the vendor's library on the specs that write_specs.py wrote.
 
-strop tunes and verifies while Triton compiles the same configs. Then, in one process and on the same
-tensors, strop's winner, all of Triton's configs and the vendor's call take turns under one timer.
-Exits with 1 if a case cannot be measured, or the compilers' outputs differ.
+strop tunes and verifies while Triton compiles the same configs. Then, in one process and on the
+same tensors, strop's winner, all of Triton's configs and the vendor's call take turns under one
+timer. Exits with 1 if a case cannot be measured, or the compilers' outputs differ.
 
     bench/real/measure.py FOLDER/*.json --out results
 """

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Writes a spec for each launch of the benchmark, with a copy of its kernel. Needs no GPU.
 
-    pip install --no-deps -r bench/real/requirements.txt
-    bench/real/write_specs.py FOLDER
+pip install --no-deps -r bench/real/requirements.txt
+bench/real/write_specs.py FOLDER
 """
 
 import argparse

@@ -249,6 +249,10 @@ RandomKernel random_kernel(Arena *arena, uint64_t seed, const char *file) {
     const char *schedule =
         ONE_OF(self, Word, "automatic", "automatic", "copies", "producer", "persistent", "paired");
     bool is_persistent = !strcmp(schedule, "persistent") || !strcmp(schedule, "paired");
+    if (!self->wants_dot && is_persistent)
+        schedule = "packed";
+    else if (!self->tidy && !strcmp(schedule, "producer"))
+        schedule = "prefetched";
     write_line(self, "pid = tl.program_id(0)");
     IrType type = random_output_type(self);
     // Only a grid larger than the GPU makes a persistent program take a second tile.

@@ -35,7 +35,7 @@ static DType scalar_dtype(const PyParameter *declared, const Argument *argument)
 
 static PyValue *integer_parameter(Lowering *self, const PyParameter *declared, const char *path,
                                   DType dtype, int64_t value) {
-    Parameter parameter = {.name = path, .dtype = dtype, .divisor = 1};
+    Parameter parameter = {.name = path, .dtype = dtype, .divisor = 1, .was_one = value == 1};
     if (may_align(declared))
         parameter.divisor = divisor_of((uint64_t)value);
     parameter.non_negative = !declared->do_not_specialize &&

@@ -174,6 +174,8 @@ static void print_parameter(const Parameter *parameter, Text *out) {
     text_format(out, " %s", parameter->name);
     if (parameter->divisor > 1)
         text_format(out, " divisor=%d", parameter->divisor);
+    if (parameter->was_one)
+        text_append(out, " was_one");
     text_format(out, "%s%s%s%s\n", parameter->non_negative ? " non_negative" : "",
                 parameter->effects & EFFECT_READ ? " read" : "",
                 parameter->effects & EFFECT_WRITE ? " write" : "",

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "compiler/nvidia/assemble.h"
 #include "compiler/nvidia/lower/lowering.h"
+#include "compiler/nvidia/rewrite/rewrite.h"
 #include "compiler/passes/passes.h"
 
 #include <ctype.h>
@@ -118,7 +119,7 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     image->tensor_map_count = plan->tensor_maps.count;
     image->is_persistent = plan->is_persistent;
     image->is_paired = plan->is_paired;
-    image->schedules = other_schedules(build, plan);
+    image->schedules |= other_schedules(build, plan);
     build->ptx_version = build->architecture->ptx_version;
     const Architecture *other = architecture_find(build->target->features_of);
     if (other && build->ptx_version < other->ptx_version)
@@ -252,6 +253,9 @@ bool nvidia_build(EmitContext *context, IrFunction *function, const Target *targ
     TRY(check_request(&build, error));
     image->entry = entry_name(function->arena, function->name);
     image->architecture = arena_format(function->arena, "sm_%d", target->architecture);
+    BuildOptions rewritten = *options;
+    TRY(nvidia_rewrite(function, &rewritten, image, error));
+    build.options = &rewritten;
     plan_legalise(function, target);
     TRY(passes_finished("legalise", function, options, error));
     Emitter *emitter = emit_kernel(&build, error);

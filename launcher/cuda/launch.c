@@ -157,12 +157,14 @@ bool launch_enqueue(const struct Driver *driver, const Launchable *kernel, const
         }
         parameters[count++] = &maps[i];
     }
+    for (int axis = 0; (layout->is_persistent || layout->programs_per_block) && axis < 3; axis++)
+        parameters[count++] = &grid[axis];
+    if (layout->programs_per_block)
+        blocks[0] = (grid[0] + layout->programs_per_block - 1) / layout->programs_per_block;
     if (layout->is_persistent) {
         double programs = (double)grid[0] * (double)grid[1] * (double)grid[2];
         if (programs > INT32_MAX)
             return refuse(failure, LAUNCH_TOO_MANY_PROGRAMS, 0);
-        for (int axis = 0; axis < 3; axis++)
-            parameters[count++] = &grid[axis];
         blocks[0] =
             programs < kernel->resident_blocks ? (int64_t)programs : kernel->resident_blocks;
         blocks[0] += layout->is_paired ? blocks[0] % 2 : 0;

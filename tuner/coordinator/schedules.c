@@ -20,6 +20,9 @@ static const double FINALIST_MARGINS[MOST_FINALISTS] = {1.5, 1.1, 1.1, 1.1, 1.06
 static const double PROMISING_RATIOS[] = {
     [SCHEDULE_COPIES] = 0.99, [SCHEDULE_PRODUCER] = 1, [SCHEDULE_PERSISTENT] = 1.03};
 
+// An SM's time for each program, under which several to a block may be faster.
+static const double BRIEF_PROGRAM_US = 0.6;
+
 static bool may_be_finalist(const CaseTuning *tuning, const Candidate *candidate) {
     const Evaluation *evaluation = candidate->evaluation;
     TRY(evaluation_is_ok(evaluation) && evaluation->screened_us > 0 &&
@@ -70,6 +73,13 @@ static bool runs_at_once(const CaseTuning *tuning, const Candidate *candidate) {
 static void offer(CaseTuning *tuning, Candidate *parent, Schedule schedule) {
     if (schedule < SCHEDULE_PERSISTENT || !runs_at_once(tuning, parent))
         add_alternative(tuning, parent, schedule);
+}
+
+// Packing helps a program that is over about as soon as its block has started.
+static bool is_brief(const CaseTuning *tuning, const Candidate *candidate) {
+    const Evaluation *evaluation = candidate->evaluation;
+    return evaluation->screened_us * tuning->coordinator->site.device->processors <
+           BRIEF_PROGRAM_US * (double)evaluation->programs;
 }
 
 // An incumbent that won under another schedule is no point of the space, so it must be added here.
@@ -128,6 +138,10 @@ static void add_first_wave(CaseTuning *tuning) {
             offer(tuning, finalist, SCHEDULE_COPIES);
         if (i == 0 || !differs_under(finalist, SCHEDULE_COPIES))
             offer(tuning, finalist, SCHEDULE_PRODUCER);
+        if (i == 0 && is_brief(tuning, finalist))
+            add_alternative(tuning, finalist, SCHEDULE_PACKED);
+        if (i == 0)
+            add_alternative(tuning, finalist, SCHEDULE_PREFETCHED);
     }
 }
 
@@ -152,6 +166,9 @@ static void add_second_wave(CaseTuning *tuning) {
         offer_to_others(tuning, SCHEDULE_PERSISTENT);
         offer_to_others(tuning, SCHEDULE_PRODUCER);
         offer_to_others(tuning, SCHEDULE_COPIES);
+        for (int i = 1; i < tuning->schedules.finalists.count; i++)
+            if (leader_ratio(tuning, SCHEDULE_PREFETCHED) < 0.98)
+                add_alternative(tuning, tuning->schedules.finalists.items[i], SCHEDULE_PREFETCHED);
         if (leader_ratio(tuning, SCHEDULE_PERSISTENT) < 1)
             offer(tuning, tuning->schedules.finalists.items[0], SCHEDULE_PAIRED);
     }

@@ -94,7 +94,9 @@ def causal(blocks: tuple[torch.Tensor, ...]) -> tuple[Any, ...]:
 
 
 def flex_forward(*tensors: torch.Tensor) -> Any:
-    return torch.ops.higher_order.flex_attention(*tensors[:3], lambda score, *_: score, *causal(tensors[3:]))[:2]
+    return torch.ops.higher_order.flex_attention(
+        *tensors[:3], lambda score, *_: score, *causal(tensors[3:])
+    )[:2]
 
 
 def flex_backward(*tensors: torch.Tensor) -> Any:
@@ -113,7 +115,9 @@ def add_and_normalise(x: torch.Tensor, residual: torch.Tensor, gain: torch.Tenso
     return total, (wide * torch.rsqrt(wide.square().mean(-1, True) + 1e-6)).to(x.dtype) * gain
 
 
-def adam(weight: torch.Tensor, gradient: torch.Tensor, mean: torch.Tensor, square: torch.Tensor) -> Any:
+def adam(
+    weight: torch.Tensor, gradient: torch.Tensor, mean: torch.Tensor, square: torch.Tensor
+) -> Any:
     mean, square = 0.9 * mean + 0.1 * gradient, 0.95 * square + 0.05 * gradient * gradient
     return weight * 0.999 - 0.001 * mean / (square.sqrt() + 1e-8), mean, square
 

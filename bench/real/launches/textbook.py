@@ -23,7 +23,12 @@ def per_row(low: float, high: float) -> torch.Tensor:
 
 def forward(on_descriptors: bool) -> Recorded:
     tensors = {name: rows() for name in ("q", "k", "v", "out")}
-    common = tensors | {"sums": per_row(0, 1), "scale": D**-0.5 * 1.442695, "length": LENGTH, "D": D}
+    common = tensors | {
+        "sums": per_row(0, 1),
+        "scale": D**-0.5 * 1.442695,
+        "length": LENGTH,
+        "D": D,
+    }
     variants = []
     for config in FORWARD:
         arguments = common | config

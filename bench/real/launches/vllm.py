@@ -75,7 +75,8 @@ def moe_launch(tokens: int, weights: str, *configs: tuple[int, ...]) -> Launch:
         "fused_moe_kernel_gptq_awq" if weights == "int4" else "fused_moe_kernel",
         partial(moe, tokens, configs[0][0], weights),
         table(TILES, *configs),
-        vendor=("grouped_product", tokens * TOP, EXPERTS, GATE_AND_UP, HIDDEN) * (weights == "bf16"),
+        vendor=("grouped_product", tokens * TOP, EXPERTS, GATE_AND_UP, HIDDEN)
+        * (weights == "bf16"),
     )
 
 

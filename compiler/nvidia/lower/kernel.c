@@ -40,17 +40,18 @@ static void describe_kernel(const Lowering *lowering, MlirOperation function, in
     set_attribute(lowering, function, "arg_attrs", attributes.data);
 }
 
-// The source's parameters, then the tensor maps, then the grid if the kernel is persistent.
+// The source's parameters, then the tensor maps, then the grid if blocks are not programs.
 static void begin_function(Lowering *lowering, const char *name) {
     const Plan *plan = lowering->plan;
     const IrBlock *body = plan->function->body;
     Emitter *emitter = lowering->emitter;
+    bool takes_grid = plan->is_persistent || plan->options->passes_grid;
     LIST(MlirType) types = {0};
     for (int i = 0; i < body->argument_count; i++)
         LIST_PUSH(lowering->arena, &types, elementwise_type(emitter, body->arguments[i]->type, 1));
     for (int i = 0; i < plan->tensor_maps.count; i++)
         LIST_PUSH(lowering->arena, &types, emit_pointer_type(emitter, 0));
-    for (int axis = 0; plan->is_persistent && axis < 3; axis++)
+    for (int axis = 0; takes_grid && axis < 3; axis++)
         LIST_PUSH(lowering->arena, &types, word_type(lowering));
     MlirValue *arguments = ARENA_ARRAY(lowering->arena, MlirValue, types.count);
     describe_kernel(
@@ -68,9 +69,9 @@ static void begin_function(Lowering *lowering, const char *name) {
         lowering->program[axis] =
             special_register(lowering, arena_format(lowering->arena, "ctaid.%c", 'x' + axis));
         lowering->grid[axis] =
-            plan->is_persistent ? arguments[axis]
-                                : special_register(lowering, arena_format(lowering->arena,
-                                                                          "nctaid.%c", 'x' + axis));
+            takes_grid ? arguments[axis]
+                       : special_register(lowering,
+                                          arena_format(lowering->arena, "nctaid.%c", 'x' + axis));
     }
 }
 

@@ -1,0 +1,48 @@
+"""Kernels that the NVIDIA back end rewrites as a whole."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def groups(x, skip, y, peaks, count, total, ROWS: tl.constexpr):
+    """Tiny programs, of which some return early and others take either arm of a branch."""
+    group = tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)
+    if tl.load(skip + group) == 0:
+        return
+    at = group * ROWS * 16 + tl.arange(0, ROWS)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    values = tl.load(x + tl.multiple_of(at, [1, 16])).to(tl.float32)
+    if group % 3 == 0:
+        values = tl.cumsum(values, 1)
+        tl.atomic_add(total, 1)
+    peak = 0.0
+    for i in range(count):
+        peak += tl.max(tl.max(tl.abs(values.T), 0) + tl.load(x + i))
+    tl.store(y + at, values / peak)
+    tl.store(peaks + group, peak)
+
+
+@triton.jit
+def gathered_sum(x, rows, weights, y, first, count, width, BLOCK: tl.constexpr):
+    """Loads of rows of odd length, through indices that a carried pointer walks over."""
+    columns = tl.arange(0, BLOCK)
+    total = tl.zeros([BLOCK], tl.float32)
+    for i in range(first, count, 2):
+        row = tl.load(rows)
+        rows += 1
+        total += tl.load(x + row * width + columns, columns < width, 1.0) * tl.load(weights + i)
+    tl.store(y + columns, total)
+
+
+@triton.jit
+def running_sum(x, count):
+    """Each iteration reads what the one before wrote."""
+    at = tl.arange(0, 64)
+    for i in range(count):
+        tl.store(x + (i + 1) * 64 + at, tl.load(x + i * 64 + at) + 1)
+
+
+@triton.jit
+def double(x, y, flag: tl.int64, row_step: tl.int64, column_step: tl.int64):
+    at = tl.arange(0, 32)[:, None] * row_step + tl.arange(0, 32)[None, :] * column_step
+    tl.store(y + at, 2 * tl.load(x + at) + flag)

@@ -1,0 +1,50 @@
+// Packed programs, loads issued early and hidden unit strides: their code, and its results.
+#include "tests/system/tuning.h"
+#include "tests/unit/launcher/device_checks.h"
+
+static const char *spec_of(const char *name) {
+    return test_root(arena_format(test_arena(), "tests/data/rewrites/%s.json", name));
+}
+
+static const char *code_of(const char *name, const char *schedule) {
+    Outcome outcome = STROP("compile", spec_of(name), "--config",
+                            arena_format(test_arena(), "strop_schedule=%s", schedule), "--arch",
+                            "sm_90", "--emit", "ptx", "--check-ir");
+    assert_status(outcome, 0);
+    return outcome.out;
+}
+
+static void check_all(void) {
+    static const char *const configs[] = {"strop_schedule=packed", "strop_schedule=prefetched"};
+    for (int i = 0; i < COUNT_OF(configs); i++)
+        assert_status(STROP("check", test_root("tests/data/rewrites"), "--config", configs[i],
+                            "--target", "cuda"),
+                      0);
+}
+
+TEST(emulated_rewrites_agree_with_the_interpreter) {
+    tuning_use_emulator(90);
+    check_all();
+}
+
+TEST(gpu_rewrites_agree_with_the_interpreter) {
+    system_require_gpu();
+    check_all();
+}
+
+TEST(packed_programs_get_wide_accesses) {
+    assert_null(strstr(code_of("groups", "automatic"), "st.global.v4"));
+    assert_contains(code_of("groups", "packed"), "st.global.v4");
+}
+
+TEST(a_load_is_not_issued_early_if_the_loop_writes_its_tensor) {
+    assert_string_not_equal(code_of("gathered_sum", "automatic"),
+                            code_of("gathered_sum", "prefetched"));
+    assert_string_equal(code_of("running_sum", "automatic"), code_of("running_sum", "prefetched"));
+}
+
+TEST(a_hidden_unit_stride_gets_wide_accesses_beside_the_general_code) {
+    const char *code = code_of("double", "automatic");
+    assert_contains(code, "ld.global.v4.b32");
+    assert_contains(code, "ld.global.b32");
+}
