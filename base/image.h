@@ -21,8 +21,8 @@ typedef struct {
     bool pointer;
     int divisor;       // precondition: divides the integer, or the address in bytes; at least 1
     bool non_negative; // precondition, for an integer
-    bool was_one;      // in the arguments that it was built for; no precondition, and not stored
     unsigned effects;  // EFFECT_ flags, for a pointer
+    bool was_one;      // in the arguments that it was built for; no precondition, and not stored
 } Parameter;
 
 typedef enum { BINARY_CUBIN, BINARY_PTX, BINARY_HOST_OBJECT } BinaryKind;

@@ -68,8 +68,8 @@ static void open_reference(Fixture *fixture, const char *config, Error *error) {
 }
 
 static Verdict verify_entry(Fixture *fixture, HostEntry entry, Arena *arena, Error *error) {
-    static Parameter parameters[] = {{"x", DTYPE_FP32, true, 1, false, EFFECT_READ},
-                                     {"y", DTYPE_FP32, true, 1, false, EFFECT_WRITE}};
+    static Parameter parameters[] = {{"x", DTYPE_FP32, true, 1, false, EFFECT_READ, false},
+                                     {"y", DTYPE_FP32, true, 1, false, EFFECT_WRITE, false}};
     Executable *executable = &fixture->executable;
     executable_close(executable);
     assert_ok(
