@@ -50,9 +50,10 @@ typedef enum {
     SCHEDULE_PRODUCER,   // an extra warp loads by TMA
     SCHEDULE_PERSISTENT, // the same, and each block runs many programs, fetching across them
     SCHEDULE_PAIRED,     // the same, in clusters of two blocks, with TMA multicast
-    // These two rewrite the kernel, which then gets the automatic schedule.
+    // These rewrite the kernel, which then gets the automatic schedule.
     SCHEDULE_PACKED,     // a block runs several small programs side by side
     SCHEDULE_PREFETCHED, // loads that feed no dot are issued an iteration early, into registers
+    SCHEDULE_HOISTED, // loads are issued as early as they can be, whatever that takes in registers
 } Schedule;
 
 const char *schedule_name(Schedule schedule);
@@ -65,9 +66,11 @@ typedef struct {
     Schedule schedule;
     // The simplest code: no pipelining, no asynchronous instructions. Serves as a reference.
     bool plain;
-    bool passes_grid; // set by the back end: blocks are not programs, so the grid is a parameter
-    bool check_ir;    // run the IR checker after every pass
-    Text *pass_dump;  // if set, receives the IR after every pass
+    // These two are set by the back end.
+    bool passes_grid;      // blocks are not programs, so the grid is a parameter
+    bool spends_registers; // ptxas should not delay loads to save some
+    bool check_ir;         // run the IR checker after every pass
+    Text *pass_dump;       // if set, receives the IR after every pass
     // Any stage but STAGE_BINARY ends the build there, appends that stage's text to `emitted` and
     // leaves the image without a binary.
     Stage stop_after;

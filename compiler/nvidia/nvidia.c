@@ -120,6 +120,7 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     image->is_persistent = plan->is_persistent;
     image->is_paired = plan->is_paired;
     image->schedules |= other_schedules(build, plan);
+    image->schedules |= (unsigned)!plan->entry_registers << SCHEDULE_HOISTED;
     build->ptx_version = build->architecture->ptx_version;
     const Architecture *other = architecture_find(build->target->features_of);
     if (other && build->ptx_version < other->ptx_version)

@@ -15,7 +15,8 @@ static const char *code_of(const char *name, const char *schedule) {
 }
 
 static void check_all(void) {
-    static const char *const configs[] = {"strop_schedule=packed", "strop_schedule=prefetched"};
+    static const char *const configs[] = {"strop_schedule=packed", "strop_schedule=prefetched",
+                                          "strop_schedule=hoisted"};
     for (int i = 0; i < COUNT_OF(configs); i++)
         assert_status(STROP("check", test_root("tests/data/rewrites"), "--config", configs[i],
                             "--target", "cuda"),

@@ -140,8 +140,10 @@ static void add_first_wave(CaseTuning *tuning) {
             offer(tuning, finalist, SCHEDULE_PRODUCER);
         if (i == 0 && is_brief(tuning, finalist))
             add_alternative(tuning, finalist, SCHEDULE_PACKED);
-        if (i == 0)
+        if (i == 0) {
             add_alternative(tuning, finalist, SCHEDULE_PREFETCHED);
+            add_alternative(tuning, finalist, SCHEDULE_HOISTED);
+        }
     }
 }
 
@@ -161,14 +163,19 @@ static void offer_to_others(CaseTuning *tuning, Schedule schedule) {
             offer(tuning, tuning->schedules.finalists.items[i], schedule);
 }
 
+static void spread_rewrite(CaseTuning *tuning, Schedule schedule) {
+    for (int i = 1; i < tuning->schedules.finalists.count; i++)
+        if (leader_ratio(tuning, schedule) < 0.98)
+            add_alternative(tuning, tuning->schedules.finalists.items[i], schedule);
+}
+
 static void add_second_wave(CaseTuning *tuning) {
     if (tuning->schedules.finalists.count) {
         offer_to_others(tuning, SCHEDULE_PERSISTENT);
         offer_to_others(tuning, SCHEDULE_PRODUCER);
         offer_to_others(tuning, SCHEDULE_COPIES);
-        for (int i = 1; i < tuning->schedules.finalists.count; i++)
-            if (leader_ratio(tuning, SCHEDULE_PREFETCHED) < 0.98)
-                add_alternative(tuning, tuning->schedules.finalists.items[i], SCHEDULE_PREFETCHED);
+        spread_rewrite(tuning, SCHEDULE_PREFETCHED);
+        spread_rewrite(tuning, SCHEDULE_HOISTED);
         if (leader_ratio(tuning, SCHEDULE_PERSISTENT) < 1)
             offer(tuning, tuning->schedules.finalists.items[0], SCHEDULE_PAIRED);
     }

@@ -34,6 +34,90 @@ static MlirValue lower_math(const Lowering *lowering, const IrOp *op, MlirValue 
                 &x);
 }
 
+// The word that a narrow element was unpacked from, and its place there; null if it was not.
+static MlirValue unpacked_from(const Lowering *lowering, MlirValue element, int bytes,
+                               int64_t *position) {
+    if (!mlirValueIsAOpResult(element))
+        return (MlirValue){0};
+    MlirOperation op = mlirOpResultGetOwner(element);
+    MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
+    if (!mlirStringRefEqual(name, mlirStringRefCreateFromCString("llvm.extractelement")) ||
+        emit_lane_count(mlirValueGetType(mlirOperationGetOperand(op, 0))) * bytes != WORD_BYTES ||
+        !emit_is_integer(mlirOperationGetOperand(op, 1), position))
+        return (MlirValue){0};
+    return emit_convert(lowering->emitter, "llvm.bitcast", mlirOperationGetOperand(op, 0),
+                        word_type(lowering));
+}
+
+// A word with the integer in it, at the bit `offset`. Finding it in place saves extracting it.
+static MlirValue word_holding(const Lowering *lowering, MlirValue integer, int bytes, int *offset) {
+    int64_t position = 0;
+    MlirValue word = unpacked_from(lowering, integer, bytes, &position);
+    *offset = word.ptr ? 8 * bytes * (int)position : 0;
+    return word.ptr ? word
+                    : emit_convert(lowering->emitter, "llvm.zext", integer, word_type(lowering));
+}
+
+// Null where the portable form is as good.
+static MlirValue lower_cast(const Lowering *lowering, const IrOp *op, MlirValue x) {
+    Emitter *emitter = lowering->emitter;
+    DType from = op->operands[0]->type.dtype, to = op->results[0]->type.dtype;
+    int64_t position = 0;
+    MlirValue word = from == DTYPE_BF16 && to == DTYPE_FP32
+                         ? unpacked_from(lowering, x, 2, &position)
+                         : (MlirValue){0};
+    if (word.ptr)
+        return emit_convert(emitter, "llvm.bitcast",
+                            position ? int_op_constant(lowering, "llvm.and", word, -0x10000)
+                                     : int_op_constant(lowering, "llvm.shl", word, 16),
+                            emit_dtype(emitter, to));
+    if (from != DTYPE_FP32 || dtype_is_float(to) || to == DTYPE_BOOL || to == DTYPE_UINT32 ||
+        dtype_bits(to) > 32)
+        return (MlirValue){0};
+    // The instruction saturates by itself, and turns NaN into 0.
+    return emit_convert(emitter, "llvm.trunc",
+                        emit_call(emitter, "llvm.nvvm.f2i.rz", word_type(lowering), &x, 1),
+                        emit_dtype(emitter, to));
+}
+
+// What div.full does, spelled out, so that all but two products are shared by the elements with one
+// divisor. A divisor whose reciprocal is no normal number is first scaled, along with the dividend.
+static MlirValue divide_by_repeated(const Lowering *lowering, const IrValue *divisor, MlirValue a,
+                                    MlirValue b) {
+    Emitter *emitter = lowering->emitter;
+    while (divisor->op && is_view(divisor->op->code) && divisor->op->code != IR_JOIN)
+        divisor = divisor->op->operands[0];
+    DType source = divisor->op && divisor->op->code == IR_CAST
+                       ? divisor->op->operands[0]->type.dtype
+                       : DTYPE_FP32;
+    if (dtype_is_float(source) && source != DTYPE_FP16) {
+        MlirValue size = emit_intrinsic(emitter, "llvm.fabs", &b, 1);
+        MlirValue scale = emit_float(emitter, DTYPE_FP32, 1, 1);
+        for (int large = 0; large < 2; large++) {
+            MlirValue limit = emit_float(emitter, DTYPE_FP32, 1, large ? 0x1p126 : 0x1p-126);
+            scale = emit_select(
+                emitter,
+                emit_compare_floats(emitter, large ? LLVMRealOGT : LLVMRealOLT, size, limit),
+                emit_float(emitter, DTYPE_FP32, 1, large ? 0.25 : 0x1p24), scale);
+        }
+        a = emit_binary(emitter, "llvm.fmul", a, scale);
+        b = emit_binary(emitter, "llvm.fmul", b, scale);
+    }
+    return emit_binary(
+        emitter, "llvm.fmul", a,
+        emit_call(emitter, "llvm.nvvm.rcp.approx.ftz.f", mlirValueGetType(b), &b, 1));
+}
+
+static MlirValue lower_division(const Lowering *lowering, const IrOp *op,
+                                const MlirValue *operands) {
+    const IrValue *divisor = op->operands[1];
+    uint64_t bits = 0;
+    if (divisor->type.rank && constant_bits(lowering->plan, divisor) &&
+        !ir_constant_bits(divisor, &bits) && !lowering->plan->options->plain)
+        return divide_by_repeated(lowering, divisor, operands[0], operands[1]);
+    return call(lowering, op, "llvm.nvvm.div.full", operands);
+}
+
 MlirValue gpu_lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands) {
     if (op->code == IR_MATH)
         return lower_math(lowering, op, operands[0]);
@@ -41,7 +125,10 @@ MlirValue gpu_lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValu
         return call(lowering, op, op->attributes.text, operands);
     DType dtype = op->results[0]->type.dtype;
     if (op->code == IR_DIVIDE && dtype == DTYPE_FP32 && !op->attributes.precise)
-        return call(lowering, op, "llvm.nvvm.div.full", operands);
+        return lower_division(lowering, op, operands);
+    MlirValue cast = op->code == IR_CAST ? lower_cast(lowering, op, operands[0]) : (MlirValue){0};
+    if (cast.ptr)
+        return cast;
     // LLVM's own remainder is not exact for large quotients.
     if (op->code == IR_REMAINDER && (dtype == DTYPE_FP32 || dtype == DTYPE_FP64))
         return call(lowering, op, dtype == DTYPE_FP32 ? "__nv_fmodf" : "__nv_fmod", operands);
@@ -67,21 +154,6 @@ static MlirValue permute_bytes(const Lowering *lowering, MlirValue low, MlirValu
     return emit_call(lowering->emitter, "llvm.nvvm.prmt", word_type(lowering), operands, 3);
 }
 
-// A byte that was unpacked from a word is found there again, which saves extracting it.
-static MlirValue word_holding(const Lowering *lowering, MlirValue byte, int64_t *position) {
-    if (mlirValueIsAOpResult(byte)) {
-        MlirOperation op = mlirOpResultGetOwner(byte);
-        MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
-        if (mlirStringRefEqual(name, mlirStringRefCreateFromCString("llvm.extractelement")) &&
-            emit_lane_count(mlirValueGetType(mlirOperationGetOperand(op, 0))) == 4 &&
-            emit_is_integer(mlirOperationGetOperand(op, 1), position))
-            return emit_convert(lowering->emitter, "llvm.bitcast", mlirOperationGetOperand(op, 0),
-                                word_type(lowering));
-    }
-    *position = 0;
-    return emit_convert(lowering->emitter, "llvm.zext", byte, word_type(lowering));
-}
-
 // In a float whose last mantissa bit is worth one, the low bits are an integer. So ORing a small
 // integer into 1024.0 (fp16) or 128.0 (bf16) and subtracting that again converts it exactly, two at
 // a time. `sign` is the field's sign bit, if it has one.
@@ -102,13 +174,13 @@ static MlirValue halves_from_fields(Lowering *lowering, MlirValue fields, DType 
 
 static MlirValue halves_from_bytes(const Pair *pair, Tile *source, DType dtype) {
     Lowering *lowering = pair->lowering;
-    int64_t positions[2];
+    int offsets[2];
     MlirValue words[2];
     for (int i = 0; i < 2; i++)
-        words[i] = word_holding(lowering, tile_get(pair->lowering, source, pair->indices[i]),
-                                &positions[i]);
+        words[i] =
+            word_holding(lowering, tile_get(lowering, source, pair->indices[i]), 1, &offsets[i]);
     MlirValue fields =
-        permute_bytes(lowering, words[0], words[1], (int)(positions[0] | (4 + positions[1]) << 8));
+        permute_bytes(lowering, words[0], words[1], offsets[0] / 8 | (4 + offsets[1] / 8) << 8);
     bool is_signed = dtype_is_signed(source->type.dtype);
     if (dtype == DTYPE_FP16)
         return halves_from_fields(lowering, fields, dtype, 0xff, is_signed ? 0x80 : 0);
@@ -125,38 +197,54 @@ static MlirValue halves_from_bytes(const Pair *pair, Tile *source, DType dtype) 
 }
 
 static bool is_computed_by(const Tile *tile, IrOpcode code) {
-    return tile->source == TILE_COMPUTED && tile->value->op->code == code;
+    return tile->value && tile->operands[0] && tile->value->op->code == code;
 }
 
-// Two 32-bit values whose low halves are wanted in one word. If they are one word shifted by n and
-// by n + 16, the first already holds both.
-static MlirValue low_halves(const Pair *pair, Tile *source) {
+// The word and the bit at which the low `width` bits of an element are found, before a constant
+// shift has moved them.
+static MlirValue find_field(Lowering *lowering, Tile *source, uint32_t index, int width,
+                            int *offset) {
+    int bytes = dtype_bytes(source->type.dtype);
+    int64_t amount = -1;
+    if (is_computed_by(source, IR_SHIFT_RIGHT))
+        emit_is_integer(tile_get(lowering, source->operands[1], index), &amount);
+    bool is_shifted = amount >= 0 && amount + width <= 8L * bytes;
+    MlirValue word =
+        word_holding(lowering, tile_get(lowering, is_shifted ? source->operands[0] : source, index),
+                     bytes, offset);
+    *offset += is_shifted ? (int)amount : 0;
+    return word;
+}
+
+// A word whose two halves start with the low `width` bits of two elements. One shift of a word
+// serves the fields of all its bytes.
+static MlirValue low_halves(const Pair *pair, Tile *source, int width) {
     Lowering *lowering = pair->lowering;
-    if (is_computed_by(source, IR_SHIFT_RIGHT)) {
-        MlirValue words[2];
-        int64_t amounts[2] = {-1, -1};
-        for (int i = 0; i < 2; i++) {
-            words[i] = tile_get(lowering, source->operands[0], pair->indices[i]);
-            emit_is_integer(tile_get(lowering, source->operands[1], pair->indices[i]), &amounts[i]);
-        }
-        if (words[0].ptr == words[1].ptr && amounts[0] >= 0 && amounts[0] < 16 &&
-            amounts[1] == amounts[0] + 16)
-            return tile_get(lowering, source, pair->indices[0]);
+    MlirValue words[2];
+    int offsets[2], selector = 0;
+    for (int i = 0; i < 2; i++)
+        words[i] = find_field(lowering, source, pair->indices[i], width, &offsets[i]);
+    if (words[0].ptr == words[1].ptr && offsets[1] == offsets[0] + 16)
+        return int_op_constant(lowering, "llvm.lshr", words[0], offsets[0]);
+    for (int i = 0; i < 2; i++) {
+        int first = offsets[i] / 8, second = first < 3 ? first + 1 : first;
+        words[i] = int_op_constant(lowering, "llvm.lshr", words[i], offsets[i] % 8);
+        selector |= ((4 * i + first) | (4 * i + second) << 4) << 8 * i;
     }
-    MlirValue first = tile_get(lowering, source, pair->indices[0]);
-    return permute_bytes(lowering, first, tile_get(lowering, source, pair->indices[1]), 0x5410);
+    return permute_bytes(lowering, words[0], words[1], selector);
 }
 
 static MlirValue halves_from_integers(const Pair *pair, Tile *source, DType dtype) {
     DType from = source->type.dtype;
     uint64_t mask = 0;
+    if (from != DTYPE_BOOL && dtype_bits(from) <= 32 && is_computed_by(source, IR_AND) &&
+        ir_constant_bits(source->value->op->operands[1], &mask) && mask &&
+        mask < 1U << dtype_mantissa_bits(dtype) && mask < 1ULL << (dtype_bits(from) - 1)) {
+        MlirValue fields = low_halves(pair, source->operands[0], 64 - __builtin_clzll(mask));
+        return halves_from_fields(pair->lowering, fields, dtype, (uint32_t)mask, 0);
+    }
     if (from == DTYPE_INT8 || (from == DTYPE_UINT8 && dtype == DTYPE_FP16))
         return halves_from_bytes(pair, source, dtype);
-    if (dtype_bits(from) == 32 && is_computed_by(source, IR_AND) &&
-        ir_constant_bits(source->value->op->operands[1], &mask) &&
-        mask < 1U << dtype_mantissa_bits(dtype))
-        return halves_from_fields(pair->lowering, low_halves(pair, source->operands[0]), dtype,
-                                  (uint32_t)mask, 0);
     return (MlirValue){0};
 }
 

@@ -25,6 +25,8 @@ static void describe_kernel(const Lowering *lowering, MlirOperation function, in
     if (plan->entry_registers)
         set_attribute(lowering, function, "nvvm.maxnreg",
                       arena_format(arena, "%d : i32", plan->entry_registers));
+    else if (plan->options->spends_registers)
+        set_attribute(lowering, function, "nvvm.minctasm", "1 : i32");
     if (!plan->tensor_maps.count)
         return;
     Text attributes = {.arena = arena};

@@ -145,6 +145,8 @@ Tile *tile_of(Lowering *lowering, const IrValue *value, const Layout *layout) {
         return tile;
     }
     Layout wanted = layout_restrict(layout, ~binding->dead);
+    if (value->op && value->op->code == IR_COMPARE && plan_of(lowering->plan, value)->lazy)
+        wanted.registers &= ~constant_bits(lowering->plan, value); // one test for each vector
     if (lowering->is_producer && value->op->code == IR_LOAD)
         wanted = layout_restrict(&wanted, memory_shape(lowering->plan, value->op).live);
     if (binding->home && layout_provides(&binding->home->layout, &wanted))

@@ -8,39 +8,69 @@
 enum { MMA_ROW_BITS = 4, MMA_COLUMN_BITS = 3, WGMMA_ROW_BITS = 6 };
 enum { DEPTH_BYTES = 32, LONGEST_CHAIN = 12 };
 
-// The largest load that `value` is computed from element by element.
-static const IrOp *main_load(const Plan *plan, const IrValue *value, int depth) {
+// A load, as seen from a value that is computed from it.
+typedef struct {
+    const IrOp *op;
+    uint32_t live;  // the value's index bits that choose among the loaded elements
+    uint32_t inner; // those of them that run along memory
+    int element_bytes;
+} Source;
+
+static Source source_of(const Plan *plan, const IrOp *load, const LinearMap *map) {
+    MemoryShape shape = memory_shape(plan, load);
+    uint32_t inner = axis_bits(load->results[0]->type, shape.inner);
+    Source source = {.op = load, .element_bytes = shape.element_bytes};
+    for (int bit = 0; bit < map->count; bit++) {
+        source.live |= map->columns[bit] & shape.live ? 1U << bit : 0;
+        source.inner |= map->columns[bit] & inner ? 1U << bit : 0;
+    }
+    return source;
+}
+
+// The largest load that `value` is computed from element by element, or whose elements it repeats
+// side by side.
+static Source main_load(const Plan *plan, const IrValue *value, int depth) {
     const IrOp *op = value->op;
+    LinearMap map = linear_from_bits(index_bits(value->type));
+    const IrOp *inner = op && op->code == IR_RESHAPE ? op->operands[0]->op : NULL;
+    bool repeats = inner && inner->code == IR_BROADCAST;
+    for (; repeats && op && (op->code == IR_RESHAPE || op->code == IR_BROADCAST);
+         op = op->operands[0]->op) {
+        LinearMap view = view_map(op);
+        map = linear_compose(&view, &map);
+    }
     if (op && op->code == IR_LOAD)
-        return op;
-    const IrOp *best = NULL;
-    if (!op || !ir_is_elementwise(op->code) || plan_of(plan, value)->cheap ||
-        depth == LONGEST_CHAIN)
-        return NULL;
+        return source_of(plan, op, &map);
+    Source best = {0};
+    if (!op || repeats || !ir_is_elementwise(op->code) || depth == LONGEST_CHAIN)
+        return best;
     for (int i = 0; i < op->operand_count; i++) {
-        const IrOp *load = main_load(plan, op->operands[i], depth + 1);
-        if (load && (!best || bits_count(memory_shape(plan, load).live) >
-                                  bits_count(memory_shape(plan, best).live)))
-            best = load;
+        Source source = main_load(plan, op->operands[i], depth + 1);
+        if (source.op && (!best.op || bits_count(source.live) > bits_count(best.live)))
+            best = source;
     }
     return best;
 }
 
 // Loaded and then converted, as quantised weights are.
 static bool is_decoded(const Plan *plan, const DotOperand *operand) {
-    const IrOp *load = main_load(plan, operand->value, 0);
+    const IrOp *load = main_load(plan, operand->value, 0).op;
     return load && load != operand->value->op;
 }
 
-// How many low bits of the depth select a field within one loaded word.
-static int packed_depth_bits(const Plan *plan, const DotOperand *operand) {
-    if (!is_decoded(plan, operand))
-        return 0;
-    uint32_t live = memory_shape(plan, main_load(plan, operand->value, 0)).live;
+// How many low bits of a dimension select a field within one loaded word.
+static int field_bits(const Source *source, const LinearMap *dimension) {
     int count = 0;
-    while (count < operand->depth.count && !(operand->depth.columns[count] & live))
+    while (count < dimension->count && !(dimension->columns[count] & source->live))
         count++;
+    for (int bytes = source->element_bytes; count && bytes < WORD_BYTES; bytes *= 2)
+        count += count < dimension->count && (dimension->columns[count] & source->inner);
     return count;
+}
+
+static int packed_depth_bits(const Plan *plan, const DotOperand *operand) {
+    Source source = main_load(plan, operand->value, 0);
+    return is_decoded(plan, operand) ? field_bits(&source, &operand->depth) : 0;
 }
 
 // Whether rows of the result go on to a reduction or another dot, and so should stay in one warp.
@@ -169,15 +199,16 @@ static void spread_warps(const Plan *plan, bool chained, DotPlan *dot) {
 // together. Moving the lowest bits behind the three that belong to lanes gives it those.
 static void permute_side(const Plan *plan, DotOperand *operand, LinearMap *result,
                          const LinearMap *warps) {
-    const IrOp *load = main_load(plan, operand->value, 0);
-    if (!load || !operand->in_registers)
+    Source source = main_load(plan, operand->value, 0);
+    if (!source.op || !operand->in_registers)
         return;
-    MemoryShape shape = memory_shape(plan, load);
-    if (!(axis_bits(operand->value->type, shape.inner) & operand->side.columns[0]))
+    int wanted = source.live & operand->side.columns[operand->side.count - 1]
+                     ? field_bits(&source, &operand->side)
+                     : 0;
+    if (!wanted && (source.inner & operand->side.columns[0]))
+        wanted = source.element_bytes == 4 ? 2 : source.element_bytes == 1;
+    if (!wanted)
         return;
-    int wanted = shape.element_bytes == 1 ? 1 : 0;
-    if (shape.element_bytes == 4)
-        wanted = 2;
     int moved = 0;
     while (moved < wanted && 3 + moved < result->count && !(linear_support(warps) & 8U << moved))
         moved++;

@@ -12,11 +12,18 @@ static bool tidy(const char *name, IrFunction *function, const BuildOptions *opt
 
 bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *image, Error *error) {
     Schedule schedule = options->schedule;
-    if (schedule == SCHEDULE_PACKED || schedule == SCHEDULE_PREFETCHED)
+    if (schedule >= SCHEDULE_PACKED)
         options->schedule = SCHEDULE_AUTOMATIC;
     if (options->plain)
         return true;
     TRY(!rewrite_unit_strides(function) || tidy("unit strides", function, options, error));
+    TRY(!rewrite_repeats(function) || tidy("repeats", function, options, error));
+    TRY(!rewrite_narrow_decoding(function) || tidy("narrow decoding", function, options, error));
+    if (schedule == SCHEDULE_HOISTED) {
+        rewrite_hoist_loads(function);
+        options->spends_registers = true;
+        return passes_finished("hoist loads", function, options, error);
+    }
 
     int warps = options->num_warps > FEWEST_PACKED_WARPS ? options->num_warps : FEWEST_PACKED_WARPS;
     int programs = programs_to_pack(function, warps);
@@ -30,6 +37,7 @@ bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *im
     bool prefetches = may_prefetch(function);
     if (prefetches && schedule == SCHEDULE_PREFETCHED) {
         rewrite_prefetch(function);
+        options->spends_registers = true;
         return tidy("prefetch", function, options, error);
     }
     image->schedules |= (unsigned)(programs > 1) << SCHEDULE_PACKED;

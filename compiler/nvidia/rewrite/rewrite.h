@@ -1,5 +1,5 @@
-// Rewrites of the whole kernel, before it is planned, whose worth depends on the launch's data: how
-// many programs it has, how long its loops run, and what its strides are.
+// Rewrites of the tile IR before it is planned. Some always pay. The worth of others depends on the
+// launch: how many programs it has, and how long its loops run. Those are schedules for the tuner.
 #pragma once
 
 #include "compiler/ir/ir.h"
@@ -26,3 +26,10 @@ void rewrite_pack(IrFunction *function, int programs);
 // Whether a loop has loads outside its pipeline that could be issued an iteration early.
 bool may_prefetch(const IrFunction *function);
 void rewrite_prefetch(IrFunction *function);
+
+// hoist_loads.c
+void rewrite_hoist_loads(IrFunction *function);
+
+// repeats.c and narrow.c: the unpacking of quantised weights. False if nothing changed.
+bool rewrite_repeats(IrFunction *function);
+bool rewrite_narrow_decoding(IrFunction *function);
