@@ -49,3 +49,18 @@ TEST(a_hidden_unit_stride_gets_wide_accesses_beside_the_general_code) {
     assert_contains(code, "ld.global.v4.b32");
     assert_contains(code, "ld.global.b32");
 }
+
+TEST(packed_fields_are_loaded_as_words_and_decoded_in_halves) {
+    static const char *const shapes[] = {
+        "FORM='bytes along the depth',M=16,half=bf16,word=uint8,bits=8",
+        "FORM='words along the depth',M=16,half=bf16,word=int32,bits=32",
+        "FORM='interleaved words',M=16,half=fp16,word=int32,bits=32"};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        Outcome outcome = STROP("compile", test_root("tests/data/nvidia/unpack.json"), "--shape",
+                                shapes[i], "--arch", "sm_90", "--emit", "ptx", "--check-ir");
+        assert_status(outcome, 0);
+        assert_contains(outcome.out, "lop3");
+        assert_null(strstr(outcome.out, "ld.global.u8"));
+        assert_null(strstr(outcome.out, "cvt.rn.f32"));
+    }
+}

@@ -46,3 +46,28 @@ def running_sum(x, count):
 def double(x, y, flag: tl.int64, row_step: tl.int64, column_step: tl.int64):
     at = tl.arange(0, 32)[:, None] * row_step + tl.arange(0, 32)[None, :] * column_step
     tl.store(y + at, 2 * tl.load(x + at) + flag)
+
+
+@triton.jit
+def unpack(x, packed, scales, y, FORM: tl.constexpr, M: tl.constexpr):
+    """A product with 128 x 64 weights of four bits, packed in the common ways."""
+    m, n, k = tl.arange(0, M), tl.arange(0, 64), tl.arange(0, 64)
+    scale, half = tl.load(scales + n)[None, :], x.dtype.element_ty
+    total = tl.zeros([M, 64], tl.float32)
+    for first in range(0, 128, 64):
+        if FORM == "bytes along the depth":
+            at = first // 2 + k[:, None] // 2 + n[None, :] * 64
+            fields = (tl.load(packed + at) >> (k[:, None] % 2 * 4).to(tl.int8)) & 15
+            weights = ((fields.to(tl.float32) - 8) * scale.to(tl.float32)).to(half)
+        elif FORM == "words along the depth":
+            words = tl.load(packed + (first + k[:, None]) // 8 + n[None, :] * 16)
+            weights = (((words >> k[:, None] % 8 * 4) & 15) - 8).to(half) * scale
+        else:
+            words = tl.load(packed + (first + k[:, None]) * 8 + tl.arange(0, 8)[None, :])
+            for _ in tl.static_range(3):
+                words = tl.interleave(words, words)
+            shifts = (n % 2 * 16 + n % 8 // 2 * 4)[None, :]
+            zeros = (tl.load(packed + n // 8)[None, :] >> shifts) & 15
+            weights = (((words >> shifts) & 15) - zeros).to(half) * scale
+        total = tl.dot(tl.load(x + m[:, None] * 128 + first + k[None, :]), weights, total)
+    tl.store(y + m[:, None] * 64 + n[None, :], total)
