@@ -1,3 +1,4 @@
+#include "checker/thorough/ideal_kernel.h"
 #include "cli/commands.h"
 #include "cli/shared/specs.h"
 #include "runner/once.h"
@@ -27,6 +28,7 @@ static int run(Invocation *invocation) {
     RunnerOptions options = {0};
     int target = TARGET_UNSET;
     const char *folder = NULL;
+    bool ideal = false;
     const Flag flags[] = {
         FLAG_TARGET(&target),
         FLAG_SHAPE(&overrides),
@@ -35,6 +37,7 @@ static int run(Invocation *invocation) {
         FLAG_SEED(&overrides),
         FLAG_TIMEOUT(&options.timeout),
         {"save", "FOLDER", "save each tensor as FOLDER/NAME.npy", .text = &folder},
+        {"ideal", NULL, "interpret it in fp64, with no rounding, and save only its outputs", .on = &ideal},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
@@ -45,12 +48,11 @@ static int run(Invocation *invocation) {
     options.target_given = target != TARGET_UNSET;
     options.target = options.target_given ? (TargetKind)target : TARGET_CPU;
     DeviceProperties device;
-    bool ran = tuned && spares_inputs(invocation->arena, tuned, folder, &error) &&
-               run_once(tuned, &options, folder, &device, &error);
+    bool ran = tuned && spares_inputs(invocation->arena, tuned, folder, &error) && (ideal ? ideal_run_once(tuned, case_first(tuned, invocation->arena), options.timeout, folder, &error) : run_once(tuned, &options, folder, &device, &error));
     if (ran)
         printf("ran %s with %s on %s%s\n", spec->name,
                literals_format(invocation->arena, case_first(tuned, invocation->arena)),
-               target == TARGET_INTERPRETER ? "the interpreter" : device.name,
+               ideal || target == TARGET_INTERPRETER ? "the interpreter" : device.name,
                folder ? arena_format(invocation->arena, "; its tensors are in %s", folder) : "");
     if (tuned)
         case_destroy(tuned);

@@ -3,6 +3,7 @@
 
 #include "base/wire.h"
 #include "checker/reference/task.h"
+#include "runner/power.h"
 #include "runner/runner.h"
 
 typedef enum {
@@ -35,6 +36,8 @@ typedef struct {
     const char **reference_data; // paths: the first choice, then those adopted since
     int reference_data_count;
     const char *external; // a path, or NULL
+    Redraw redraw;
+    bool computes; // see KernelUses
 
     // VERIFY has one launch.
     EncodedCandidate *new_candidates;
@@ -61,6 +64,7 @@ typedef struct {
     bool device_lost;
     DeviceProperties device; // START
     Target target;
+    Power power; // OPEN, and REPLY_ADOPTED
     int candidate;
     Verdict verdict;
     double *times_us;

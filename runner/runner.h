@@ -37,6 +37,7 @@ typedef enum {
     // One for each `runner_verify`. One also comes unasked, instead of RUNNER_TIMED, when a
     // candidate fails while it is timed: `abandons_batch` is then set.
     RUNNER_VERDICT,
+    RUNNER_THOROUGH_VERDICT, // one for each `runner_verify_thoroughly`, with `notes`
     RUNNER_TIMED, // `times_us`, one for each launch of the batch; NAN for a lost sample
     // Every OK, WRONG and DISPUTED of the case so far is void, in a journal too: verify them again.
     // Requests that are still unanswered stay queued, batches included, and times stay valid.
@@ -49,7 +50,7 @@ typedef struct {
     Arguments config;
     // The largest error that passes, as a share of the output's typical magnitude; 0 if exact.
     double resolution;
-    const char *note; // for the user, when the reference had to be made another way; or NULL
+    const char *note; // for the user, a line each: what makes the check weaker than usual; or NULL
 } ReferenceSummary;
 
 // What it points to is valid until the next call of `runner_next`, unless said otherwise.
@@ -67,6 +68,7 @@ typedef struct {
     const char *reason;   // the details; NULL for STATUS_OK
     const char *mismatch; // for STATUS_WRONG, `reason` without what interpreting the config showed
     bool abandons_batch;
+    const char *notes; // for the user, each ending in a newline; or NULL
 
     const double *times_us;
     int time_count;
@@ -100,6 +102,18 @@ void runner_verify(Runner *runner, int case_id, int candidate, Arguments config,
 // Makes a candidate that an earlier run verified available to `runner_time`. No event follows.
 void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
                   const KernelImage *image);
+
+typedef struct {
+    bool exhaustive; // no winner waits for it, so it may take longer
+    // The case that the image was built from, if it is not the one that it runs in. Its source is
+    // then held to that of the reference, whatever kind the spec names.
+    const Case *source;
+} ThoroughOptions;
+
+// The thorough check of a candidate that has been verified or admitted: its image runs on a second
+// distribution of inputs, and its source goes through checker/thorough/. STATUS_DISPUTED means that
+// it and the default reference disagree, so that no config of the case can be trusted.
+void runner_verify_thoroughly(Runner *runner, int case_id, int candidate, ThoroughOptions options);
 
 // Takes one sample for each entry, in this order. A case has one batch out at a time. On the CPU it
 // waits until no reference is being made; keeping the compilers quiet is the caller's part.

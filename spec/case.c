@@ -398,8 +398,10 @@ bool case_read_file(const Case *tuned, int storage, void *memory, Error *error) 
     const CaseTensor *owner = &tuned->tensors[tuned->storages[storage].owner];
     const CaseStorage *source = &tuned->storages[storage];
     if (source->in_program ? program_memory_read(source->file, 0, memory, source->bytes, error)
-                           : npy_read_tensor(source->file, &owner->tensor, memory, error))
+                           : npy_read_tensor(source->file, &owner->tensor, memory, error)) {
+        redraw_file(source, memory);
         return true;
+    }
     fail_within(error, "args.%s.fill.file", owner->name);
     return case_fail_within(tuned, error);
 }

@@ -17,6 +17,8 @@ typedef struct {
     Fill fill;        // unless `file` is set
     const char *file; // a .npy file, of the owner's shape: see `case_read_file`
     bool in_program;  // `file` instead names a storage of base/program_memory.h
+    bool fill_is_default;
+    int sign; // if not 0, what `case_redraw` gives the floats of `file`, if they have both signs
 } CaseStorage;
 
 typedef struct {
@@ -33,6 +35,14 @@ typedef struct {
     Tolerance tolerance;
 } CaseTensor;
 
+// Other inputs for the same case. Inputs of mean zero hide a missing mask, so floats that may have
+// either sign get only one, which alternates from tensor to tensor. What might be an index stays.
+typedef struct {
+    int first_sign;         // -1 or 1; 0 for the spec's own inputs
+    uint64_t data_integers; // a bit for each of the first storages whose integers steer nothing
+    double least_tolerance; // relative, where the spec gives one: it was meant for other inputs
+} Redraw;
+
 typedef struct CaseDetails CaseDetails;
 
 typedef struct {
@@ -46,6 +56,7 @@ typedef struct {
     // For REFERENCE_CONFIG: the spec's choice, other tunables taking their values in `case_first`.
     Arguments reference_config;
     LIST(const char *) notes; // what the kernel's decorators ask for and do not get
+    bool redrawn;
     CaseDetails *details;
 } Case;
 
@@ -54,6 +65,9 @@ MUST_CHECK Case *case_create(const Spec *spec, int shape_index, Error *error);
 void case_destroy(Case *tuned);
 // Like `fail_within`, with the spec's path and the shape.
 bool case_fail_within(const Case *tuned, Error *error);
+
+bool case_can_redraw(const Case *tuned, Redraw redraw); // whether any input would change
+void case_redraw(Case *tuned, Redraw redraw);
 
 // Covers the inputs, the reference and the tolerances: all that a verdict depends on besides code.
 Hash case_hash(const Case *tuned);

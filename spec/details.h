@@ -197,3 +197,6 @@ bool decorated_keeps(const Case *tuned, Arguments config);
 MUST_CHECK bool decorated_fill(const Reader *reader, Case *tuned);
 // Changes the descriptors in a scope from `scope_bind`.
 MUST_CHECK bool decorated_set_blocks(const Reader *reader, const Case *tuned, Arguments scope);
+
+// redraw.c: gives the contents of a storage's file its `sign`.
+void redraw_file(const CaseStorage *storage, void *memory);

@@ -299,6 +299,7 @@ bool fill_read(const Reader *reader, CaseDetails *details, const TensorTemplate 
     const char *word = json_string_value(tensor->fill);
     // Seeded by name, so that adding a tensor leaves the others' values alone.
     Fill *fill = &storage->fill;
+    storage->fill_is_default = !tensor->fill;
     fill->seed = hash_string(hash_integer((Hash){0}, (int64_t)seed), tensor->name).low;
     if (!tensor->fill && !dtype_is_float(storage->dtype)) {
         fill->kind = FILL_INTEGERS;

@@ -4,6 +4,7 @@
 #include "checker/reference/choose.h"
 
 #include "checker/reference/kernel.h"
+#include "checker/reference/spread.h"
 #include "checker/reference/uninterpreted.h"
 
 #include <limits.h>
@@ -153,19 +154,30 @@ static bool smaller_config_remains(const Chooser *chooser) {
     return next >= 0 && chooser->states[next].largest_tile < chooser->tile_limit;
 }
 
+// Where measuring fails the derived bounds remain, and the user is told how coarse they are.
+static bool complete_plain(ReferenceKernel *kernel, ReferenceData *reference_data, Error *error) {
+    bool samples = kernel->interpretable && kernel->step_count == 1;
+    TRY(!samples || reference_kernel_sample(kernel, reference_data->seconds, reference_data, error));
+    Error ignored;
+    if ((!samples || reference_kernel_is_coarse(kernel, reference_data)) &&
+        !reference_kernel_build_perturbed(kernel, reference_data, &ignored))
+        reference_data->perturbed_steps = NULL;
+    return true;
+}
+
 static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *kernel,
                                  ReferenceData *reference_data, Error *error) {
     const Task *task = chooser->task;
     double seconds = program_timeout(task) + ESTIMATE_SLACK * kernel->total_seconds;
     progress_set(chooser->progress, config, COMPILE_SECONDS + 3 * seconds);
     bool can_build = kernel->has_bounds && task->target.kind != TARGET_INTERPRETER;
-    bool large = kernel->total_seconds > interpreting_budget() && !task->interpret_all;
+    // A perturbed run takes about half as long as one that derives bounds.
+    double runs = kernel->seems_coarse ? 1 + PERTURBED_RUNS / 2.0 : 1;
+    bool large = runs * kernel->total_seconds > interpreting_budget() && !task->interpret_all;
     if (can_build && (large || !kernel->interpretable)) {
         if (reference_kernel_build(kernel, reference_data, error)) {
             reference_data->seconds = seconds;
-            bool sampled = !kernel->interpretable || kernel->step_count > 1 ||
-                           reference_kernel_sample(kernel, seconds, reference_data, error);
-            return sampled ? ATTEMPT_DONE : ATTEMPT_FAILED;
+            return complete_plain(kernel, reference_data, error) ? ATTEMPT_DONE : ATTEMPT_FAILED;
         }
         chooser->tile_limit = kernel->largest_tile;
         if (++chooser->failed_builds < MAX_FAILED_BUILDS && smaller_config_remains(chooser))
@@ -175,8 +187,12 @@ static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *
         *reference_data = (ReferenceData){.unbounded = "the interpreter cannot run this kernel"};
         return ATTEMPT_DONE;
     }
-    return reference_kernel_interpret(kernel, seconds, reference_data, error) ? ATTEMPT_DONE
-                                                                              : ATTEMPT_FAILED;
+    if (!reference_kernel_interpret(kernel, seconds, reference_data, error))
+        return ATTEMPT_FAILED;
+    progress_set(chooser->progress, config, PERTURBED_RUNS * seconds);
+    // As above: a failure leaves the derived bounds.
+    bool measured = reference_kernel_measure(kernel, seconds, reference_data, error);
+    return measured || error->kind != ERROR_SYSTEM ? ATTEMPT_DONE : ATTEMPT_FAILED;
 }
 
 static bool choose(Chooser *chooser, TaskReply *done) {
@@ -206,7 +222,7 @@ static bool choose(Chooser *chooser, TaskReply *done) {
         if (saved && reference_data.kind != REFERENCE_DATA_NONE) {
             done->config = config;
             done->plain = reference_data.kind == REFERENCE_DATA_PLAIN;
-            done->resolution = reference_data.resolution;
+            done->uses = kernel->uses;
         }
         reference_kernel_close(kernel);
     }

@@ -6,6 +6,14 @@
 
 #include <string.h>
 
+static void transfer_steps(Wire *wire, PlainStep **steps, int count) {
+    WIRE_ARRAY(wire, *steps, count);
+    for (PlainStep *step = *steps; step && step < *steps + count; step++) {
+        WIRE_ARRAY(wire, step->image, step->image_bytes);
+        WIRE_ARRAY(wire, step->values, step->value_count);
+    }
+}
+
 static void transfer(Wire *wire, void *message) {
     ReferenceData *reference_data = message;
     wire_value(wire, reference_data, sizeof *reference_data);
@@ -19,12 +27,8 @@ static void transfer(Wire *wire, void *message) {
         WIRE_ARRAY(wire, storage->bounds, storage->count);
         WIRE_ARRAY(wire, storage->indices, storage->count);
     }
-    WIRE_ARRAY(wire, reference_data->steps, reference_data->step_count);
-    for (int i = 0; reference_data->steps && i < reference_data->step_count; i++) {
-        PlainStep *step = &reference_data->steps[i];
-        WIRE_ARRAY(wire, step->image, step->image_bytes);
-        WIRE_ARRAY(wire, step->values, step->value_count);
-    }
+    transfer_steps(wire, &reference_data->steps, reference_data->step_count);
+    transfer_steps(wire, &reference_data->perturbed_steps, reference_data->step_count);
     WIRE_ARRAY(wire, reference_data->bounds_bytes, reference_data->storage_count);
 }
 

@@ -44,12 +44,14 @@ typedef struct {
     ReferenceDataKind kind;
     const char *config;    // as JSON
     const char *unbounded; // if set, why there are no error bounds: `bounds` only marks writes
-    double resolution;     // see ReferenceSummary
     ReferenceDataStorage *storages;
     int storage_count;
 
     PlainStep *steps;
     int step_count;
+    // NULL, or the same steps with perturbed roundings. The last value of each is the seed.
+    PlainStep *perturbed_steps;
+    bool may_miss; // see `perturb_may_miss`
     size_t *bounds_bytes; // per storage; 0 where the build takes no bounds
     double seconds;       // that the plain build may take
 } ReferenceData;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/program_memory.h"
+#include "checker/reference/data.h"
 #include "compiler/bounds/bounds.h"
 
 #include <sched.h>
@@ -25,17 +26,29 @@ static bool claim(atomic_uchar *state) {
     return false;
 }
 
+static void fetch(const HostStorage *storage, size_t offset, void *to, size_t bytes) {
+    Error error;
+    // An access of the interpreter cannot fail, and must not go on with other contents.
+    if (!program_memory_read(storage->in_program, offset, to, bytes, &error))
+        abort();
+}
+
 static void fetch_block(HostStorage *storage, size_t block) {
     atomic_uchar *state = (atomic_uchar *)storage->block_states.data + block;
     if (!claim(state))
         return;
     size_t begin = block * BLOCK_BYTES, left = storage->bytes - begin;
-    Error error;
-    // An access of the interpreter cannot fail, and must not go on with other contents.
-    if (!program_memory_read(storage->in_program, begin, (char *)storage->data.data + begin,
-                             left < BLOCK_BYTES ? left : BLOCK_BYTES, &error))
-        abort();
+    fetch(storage, begin, (char *)storage->data.data + begin,
+          left < BLOCK_BYTES ? left : BLOCK_BYTES);
     *state = CHUNK_FILLED;
+}
+
+// In place, and so from the end.
+static void widen(void *data, DType dtype, size_t count) {
+    for (size_t i = count; i-- > 0;) {
+        double value = dtype_to_double(dtype, element_get(data, dtype, i));
+        memcpy((double *)data + i, &value, sizeof value);
+    }
 }
 
 static void fill_chunk(HostStorage *storage, size_t chunk) {
@@ -43,14 +56,20 @@ static void fill_chunk(HostStorage *storage, size_t chunk) {
     if (!claim(state))
         return;
     double start = clock_now();
-    size_t size = (size_t)dtype_bytes(storage->dtype), begin = chunk * HOST_CHUNK_BYTES;
+    size_t size = (size_t)dtype_bytes(storage->widened ? DTYPE_FP64 : storage->dtype);
+    size_t begin = chunk * HOST_CHUNK_BYTES;
     size_t bytes = storage->bytes - begin < HOST_CHUNK_BYTES ? storage->bytes - begin
                                                              : (size_t)HOST_CHUNK_BYTES;
-    if (storage->in_program)
-        fetch_block(storage, begin / BLOCK_BYTES);
+    char *data = (char *)storage->data.data + begin;
+    size_t own_size = (size_t)dtype_bytes(storage->dtype);
+    if (!storage->in_program)
+        fill_elements(&storage->fill, storage->dtype, begin / size, bytes / size, data);
+    else if (storage->widened)
+        fetch(storage, begin / size * own_size, data, bytes / size * own_size);
     else
-        fill_elements(&storage->fill, storage->dtype, begin / size, bytes / size,
-                      (char *)storage->data.data + begin);
+        fetch_block(storage, begin / BLOCK_BYTES);
+    if (storage->widened)
+        widen(data, storage->dtype, bytes / size);
     storage->fill_nanoseconds += (long long)((clock_now() - start) * 1e9);
     *state = CHUNK_FILLED;
 }
@@ -87,6 +106,7 @@ static bool reserve(HostMemory *memory, int index, size_t bytes, DType dtype, Fi
     storage->bytes = bytes;
     storage->dtype = dtype;
     storage->fill = fill;
+    storage->widened = false;
     TRY(mapping_reserve(&storage->data, bytes, error));
     TRY(mapping_reserve(&storage->states, chunk_count(bytes), error));
     memory->views[index] = (InterpreterStorage){
@@ -94,17 +114,32 @@ static bool reserve(HostMemory *memory, int index, size_t bytes, DType dtype, Fi
     return true;
 }
 
-bool host_memory_reset(HostMemory *memory, int storage, size_t bounds_bytes, Error *error) {
+static bool reset_contents(HostMemory *memory, int storage, bool widened, Error *error) {
     const CaseStorage *source = &memory->tuned->storages[storage];
-    TRY(reserve(memory, storage, source->bytes, source->dtype, source->fill, error));
+    size_t count = source->bytes / (size_t)dtype_bytes(source->dtype);
+    TRY(reserve(memory, storage, widened ? count * sizeof(double) : source->bytes, source->dtype,
+                source->fill, error));
     HostStorage *host = &memory->storages[storage];
+    host->widened = widened;
     if (source->in_program) {
         host->in_program = source->file;
-        TRY(mapping_reserve(&host->block_states, source->bytes / BLOCK_BYTES + 1, error));
-    } else if (source->file) {
-        memset(host->states.data, CHUNK_FILLED, host->states.bytes);
-        TRY(case_read_file(memory->tuned, storage, host->data.data, error));
+        return mapping_reserve(&host->block_states, source->bytes / BLOCK_BYTES + 1, error);
     }
+    if (!source->file)
+        return true;
+    memset(host->states.data, CHUNK_FILLED, host->states.bytes);
+    TRY(case_read_file(memory->tuned, storage, host->data.data, error));
+    if (widened)
+        widen(host->data.data, source->dtype, count);
+    return true;
+}
+
+bool host_memory_reset_widened(HostMemory *memory, int storage, Error *error) {
+    return reset_contents(memory, storage, true, error);
+}
+
+bool host_memory_reset(HostMemory *memory, int storage, size_t bounds_bytes, Error *error) {
+    TRY(reset_contents(memory, storage, false, error));
     return reserve(memory, memory->tuned->storage_count + storage, bounds_bytes, DTYPE_UINT32,
                    (Fill){.kind = FILL_CONSTANT, .bits = BOUND_UNWRITTEN}, error);
 }

@@ -18,6 +18,7 @@ typedef struct {
     Fill fill;
     const char *in_program; // or NULL; its contents are fetched in blocks of many chunks
     Mapping block_states;
+    bool widened; // it holds fp64, made from elements of `dtype`
     atomic_llong fill_nanoseconds;
 } HostStorage;
 
@@ -36,6 +37,9 @@ void host_memory_close(HostMemory *memory);
 // Gives a storage its initial contents again, and bounds of `bounds_bytes` that say "unwritten".
 MUST_CHECK bool host_memory_reset(HostMemory *memory, int storage, size_t bounds_bytes,
                                   Error *error);
+
+// The same without bounds, and with each element as an fp64.
+MUST_CHECK bool host_memory_reset_widened(HostMemory *memory, int storage, Error *error);
 
 // Fills what has not been touched yet, on all cores, and returns the contents.
 void *host_storage_complete(HostStorage *storage);

@@ -3,8 +3,10 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "checker/effects.h"
-#include "checker/reference/task.h"
+#include "checker/reference/survey.h"
 #include "compiler/bounds/bounds.h"
+#include "compiler/bounds/dependence.h"
+#include "compiler/bounds/perturb.h"
 
 #include <math.h>
 #include <string.h>
@@ -92,6 +94,25 @@ static void find_outputs(ReferenceKernel *kernel, const ReferenceKernelStep *ste
     }
 }
 
+static bool find_uses(ReferenceKernel *kernel, Error *error) {
+    KernelUses *all = &kernel->uses;
+    StorageSet written = 0, data = 0;
+    for (const ReferenceKernelStep *step = kernel->steps; step < kernel->steps + kernel->step_count; step++) {
+        Origins origins;
+        TRY(origins_find(&kernel->arena, step->function, step->binding->call.arguments, &origins, error));
+        const unsigned *uses = dependence_find(&kernel->arena, step->function);
+        all->addressing |= dependence_sources(step->function, &origins, uses, USE_ADDRESS);
+        all->masking |= dependence_sources(step->function, &origins, uses, USE_MASK);
+        data |= dependence_sources(step->function, &origins, uses, USE_WRITTEN);
+        written |= origins.written;
+        kernel->may_miss |= perturb_may_miss(step->function);
+    }
+    all->computes = data != 0;
+    all->indirect = (all->addressing | all->masking) & written ? data : 0;
+    kernel->reread = data & written;
+    return true;
+}
+
 static void instrument(ReferenceKernel *kernel) {
     const Case *tuned = kernel->context->tuned;
     BoundedStorage *bounded = ARENA_ARRAY(&kernel->arena, BoundedStorage, tuned->storage_count);
@@ -126,12 +147,12 @@ bool reference_kernel_prepare(ReferenceKernel *kernel, bool must_interpret, Erro
     for (int i = 0; i < kernel->step_count; i++)
         find_outputs(kernel, &kernel->steps[i]);
     instrument(kernel);
-    return true;
+    return find_uses(kernel, error);
 }
 
 // ---- Interpreting
 
-static bool reset_memory(const ReferenceKernel *kernel, Error *error) {
+bool reference_kernel_reset_memory(const ReferenceKernel *kernel, Error *error) {
     ReferenceContext *context = kernel->context;
     for (int i = 0; i < context->tuned->storage_count; i++) {
         bool changes = kernel->storages[i].written || kernel->bounds_bytes[i];
@@ -196,36 +217,12 @@ static void collect_written(ReferenceKernel *kernel, int index, const uint8_t *w
     sample->bounds = sample_bounds;
 }
 
-// The mean bound over the mean magnitude, in the output where that is largest.
-static double resolution_of(const Case *tuned, const ReferenceData *reference_data) {
-    double largest = 0;
-    for (int i = 0; i < reference_data->storage_count; i++) {
-        const ReferenceDataStorage *storage = &reference_data->storages[i];
-        if (!storage->inexact || !case_compared_tensor(tuned, i, storage->dtype))
-            continue;
-        double bounds = 0, magnitudes = 0;
-        size_t step = storage->count / SAMPLE_ELEMENTS * 2 + 1;
-        for (size_t at = 0; at < storage->count; at += step) {
-            double value =
-                dtype_to_double(storage->dtype, element_get(storage->values, storage->dtype, at));
-            if (bound_is_written(storage->bounds[at]) && isfinite(storage->bounds[at] + value)) {
-                bounds += storage->bounds[at];
-                magnitudes += fabs(value);
-            }
-        }
-        if (magnitudes > 0)
-            largest = fmax(largest, bounds / magnitudes);
-    }
-    return largest;
-}
-
 static void collect_sample(ReferenceKernel *kernel, const Mapping *wanted,
                            ReferenceData *reference_data) {
     for (int i = 0; i < reference_data->storage_count; i++)
         if (reference_data->storages[i].written)
             collect_written(kernel, i, wanted ? wanted[i].data : NULL,
                             &reference_data->storages[i]);
-    reference_data->resolution = resolution_of(kernel->context->tuned, reference_data);
 }
 
 // The time spent filling the inputs that it touches counts neither in `seconds` nor in the timeout.
@@ -237,7 +234,7 @@ static bool time_first_program(ReferenceKernel *kernel, double timeout, double *
     launch.threads = 1;
     bool ran;
     do {
-        TRY(reset_memory(kernel, error));
+        TRY(reference_kernel_reset_memory(kernel, error));
         double start = clock_now() - host_memory_fill_seconds(memory);
         ran = interpreter_run(&launch, error);
         *seconds = clock_now() - host_memory_fill_seconds(memory) - start;
@@ -259,20 +256,28 @@ static bool run_steps(const ReferenceKernel *kernel, const InterpreterLaunch *li
     return true;
 }
 
-static double looseness_of(ReferenceKernel *kernel) {
+static void judge_bounds(ReferenceKernel *kernel) {
     ReferenceData reference_data = reference_data_of(kernel, REFERENCE_DATA_NONE);
     collect_sample(kernel, NULL, &reference_data);
-    return reference_data.resolution;
+    kernel->seems_coarse = reference_kernel_is_coarse(kernel, &reference_data);
+    kernel->looseness = 0;
+    for (int i = 0; i < reference_data.storage_count; i++) {
+        const ReferenceDataStorage *storage = &reference_data.storages[i];
+        if (storage->inexact && case_compared_tensor(kernel->context->tuned, i, storage->dtype))
+            kernel->looseness = fmax(kernel->looseness, survey_storage(storage).resolution);
+    }
 }
 
 static bool probe_steps(ReferenceKernel *kernel, Error *error) {
-    TRY(reset_memory(kernel, error));
+    TRY(reference_kernel_reset_memory(kernel, error));
     InterpreterLaunch launch = launch_of(kernel, 0, NULL, steps_probe_seconds);
     launch.threads = 1;
     double start = clock_now();
     bool finished = run_steps(kernel, &launch, error);
     kernel->total_seconds = finished ? clock_now() - start : large_steps_seconds;
-    kernel->looseness = finished ? looseness_of(kernel) : INFINITY;
+    kernel->looseness = INFINITY;
+    if (finished)
+        judge_bounds(kernel);
     return finished || error->kind == ERROR_TIMEOUT;
 }
 
@@ -288,7 +293,7 @@ bool reference_kernel_probe(ReferenceKernel *kernel, double timeout, Error *erro
         spent += seconds;
     }
     kernel->total_seconds = least * (double)kernel->program_count;
-    kernel->looseness = looseness_of(kernel);
+    judge_bounds(kernel);
     return true;
 }
 
@@ -324,7 +329,7 @@ bool reference_kernel_interpret(ReferenceKernel *kernel, double timeout,
                                 ReferenceData *reference_data, Error *error) {
     HostMemory *memory = &kernel->context->memory;
     int count = memory->tuned->storage_count;
-    TRY(reset_memory(kernel, error));
+    TRY(reference_kernel_reset_memory(kernel, error));
     InterpreterLaunch launch = launch_of(kernel, 0, NULL, timeout);
     Mapping *marks = ARENA_ARRAY(&kernel->arena, Mapping, count);
     bool ran = (kernel->has_bounds || attach_marks(kernel, marks, &launch, error)) &&
@@ -341,7 +346,6 @@ bool reference_kernel_interpret(ReferenceKernel *kernel, double timeout,
                                                                  storage->dtype, storage->count);
     }
     release_marks(kernel, marks);
-    reference_data->resolution = resolution_of(memory->tuned, reference_data);
     return ran;
 }
 
@@ -375,7 +379,7 @@ static bool add_other_writers(ReferenceKernel *kernel, double timeout, Mapping *
 
 bool reference_kernel_sample(ReferenceKernel *kernel, double timeout, ReferenceData *reference_data,
                              Error *error) {
-    TRY(reset_memory(kernel, error));
+    TRY(reference_kernel_reset_memory(kernel, error));
     ProgramList programs = choose_programs(kernel);
     Mapping *marks = ARENA_ARRAY(&kernel->arena, Mapping, reference_data->storage_count);
     InterpreterLaunch launch = launch_of(kernel, 0, &programs, timeout);
@@ -388,20 +392,20 @@ bool reference_kernel_sample(ReferenceKernel *kernel, double timeout, ReferenceD
     return ran;
 }
 
-static bool build_plain(ReferenceKernel *kernel, const ReferenceKernelStep *step, PlainStep *plain,
-                        Error *error) {
+bool reference_kernel_build_step(ReferenceKernel *kernel, int step, const IrFunction *function,
+                                 Arguments arguments, PlainStep *plain, Error *error) {
+    const Binding *binding = kernel->steps[step].binding;
     BuildOptions options = {
-        .num_warps = step->binding->options.num_warps, .num_stages = 1, .plain = true};
+        .num_warps = binding->options.num_warps, .num_stages = 1, .plain = true};
     // Bounds double the registers, and fewer elements per thread compile sooner.
     while (options.num_warps < MAX_PLAIN_WARPS &&
            kernel->largest_tile > options.num_warps * ELEMENTS_PER_WARP)
         options.num_warps *= 2;
     KernelImage image;
     TRY(compiler_build(kernel->context->compiler,
-                       ir_function_clone(&kernel->arena, step->instrumented),
+                       ir_function_clone(&kernel->arena, function),
                        kernel->context->target, &options, &image, error));
-    return plain_step_make(&kernel->arena, kernel->context->tuned, &image, step->arguments,
-                           step->binding->grid, plain, error);
+    return plain_step_make(&kernel->arena, kernel->context->tuned, &image, arguments, binding->grid, plain, error);
 }
 
 bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *reference_data, Error *error) {
@@ -410,6 +414,6 @@ bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *reference_da
     reference_data->steps = ARENA_ARRAY(&kernel->arena, PlainStep, kernel->step_count);
     reference_data->step_count = kernel->step_count;
     for (int i = 0; i < kernel->step_count; i++)
-        TRY(build_plain(kernel, &kernel->steps[i], &reference_data->steps[i], error));
+        TRY(reference_kernel_build_step(kernel, i, kernel->steps[i].instrumented, kernel->steps[i].arguments, &reference_data->steps[i], error));
     return true;
 }

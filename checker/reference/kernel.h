@@ -4,6 +4,8 @@
 #include "base/hash.h"
 #include "checker/reference/data.h"
 #include "checker/reference/host_memory.h"
+#include "checker/reference/task.h"
+#include "compiler/interpreter/origins.h"
 
 // What the reference kernels of a case share. One of them uses the memory at a time.
 typedef struct {
@@ -36,12 +38,16 @@ typedef struct {
     const char *unbounded; // otherwise, why not
     bool has_atomics;
     bool interpretable;
+    bool may_miss; // see `perturb_may_miss`
+    StorageSet reread;
+    KernelUses uses;
     ReferenceDataStorage *storages; // without elements
     size_t *bounds_bytes;
 
     // From `reference_kernel_probe`.
     double total_seconds; // to interpret the whole grid on one core, estimated
     double looseness;     // the first program's bounds, as a share of its values
+    bool seems_coarse; // they are worth measuring
 } ReferenceKernel;
 
 // Closing is safe after a failure.
@@ -66,3 +72,17 @@ MUST_CHECK bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *r
                                        Error *error);
 MUST_CHECK bool reference_kernel_sample(ReferenceKernel *kernel, double timeout,
                                         ReferenceData *reference_data, Error *error);
+
+// Whether any of the bounds in the reference data, whole or a sample, are worth measuring.
+bool reference_kernel_is_coarse(const ReferenceKernel *kernel, const ReferenceData *reference_data);
+// Tightens the bounds that `reference_kernel_interpret` gave, where they are coarse.
+MUST_CHECK bool reference_kernel_measure(ReferenceKernel *kernel, double timeout,
+                                         ReferenceData *reference_data, Error *error);
+// Adds the builds by which the device does the same for a plain build's.
+MUST_CHECK bool reference_kernel_build_perturbed(ReferenceKernel *kernel, ReferenceData *reference_data,
+                                                 Error *error);
+
+// For measure.c.
+MUST_CHECK bool reference_kernel_reset_memory(const ReferenceKernel *kernel, Error *error);
+MUST_CHECK bool reference_kernel_build_step(ReferenceKernel *kernel, int step, const IrFunction *function,
+                                            Arguments arguments, PlainStep *plain, Error *error);

@@ -11,10 +11,16 @@ void task_transfer(Wire *wire, void *message) {
     wire_strings(wire, &task->configs, task->config_count);
     wire_string(wire, &task->output);
     wire_string(wire, &task->folder);
+    wire_string(wire, &task->reference_spec);
+    wire_string(wire, &task->reference_config);
 }
 
 void task_reply_transfer(Wire *wire, void *message) {
-    wire_value(wire, message, sizeof(TaskReply));
+    TaskReply *task_reply = message;
+    wire_value(wire, task_reply, sizeof *task_reply);
+    wire_string(wire, &task_reply->verdict.cause);
+    wire_string(wire, &task_reply->verdict.reason);
+    wire_string(wire, &task_reply->notes);
 }
 
 void task_reply_send(const TaskReply *task_reply) {

@@ -3,9 +3,10 @@
 #pragma once
 
 #include "base/wire.h"
+#include "results/status.h"
 #include "spec/case.h"
 
-typedef enum { TASK_CONFIGS, TASK_EXTERNAL } TaskKind;
+typedef enum { TASK_CONFIGS, TASK_EXTERNAL, TASK_THOROUGH } TaskKind;
 
 typedef struct {
     TaskKind kind;
@@ -17,7 +18,21 @@ typedef struct {
     bool interpret_all; // however long it takes
     const char *output; // where the reference data goes
     const char *folder; // for an external reference's files
+    Redraw redraw;
+
+    // TASK_THOROUGH checks the one config, against the reference's unless those are NULL.
+    const char *reference_spec, *reference_config;
+    bool source_differs; // `spec` is another version of `reference_spec`
+    bool exhaustive; // no winner waits for it, so it may take longer
 } Task;
+
+// What a config does with the storages that it reads.
+typedef struct {
+    // A bit for each one that decides an address; and a mask, a branch or a loop.
+    uint64_t addressing, masking;
+    uint64_t indirect; // and for each that may do so by way of another, which is written
+    bool computes; // what it writes depends on one
+} KernelUses;
 
 typedef enum { TASK_CONFIG_FAILED, TASK_DONE, TASK_FAILED } TaskReplyKind;
 
@@ -26,7 +41,11 @@ typedef struct {
     int config; // the one that failed, or was chosen; -1 for none
     Error error;
     bool plain;
-    double resolution;
+    KernelUses uses;
+
+    // TASK_THOROUGH
+    Verdict verdict;
+    const char *notes; // a line each, or NULL
 } TaskReply;
 
 WireTransfer task_transfer, task_reply_transfer;

@@ -1,6 +1,7 @@
 #include "cli/shared/display.h"
 
 #include "base/clock.h"
+#include "results/resolution.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -192,6 +193,13 @@ static void print_builds(Arena *arena, const Run *run) {
     }
 }
 
+static bool has_sound_candidate(const Run *run) {
+    for (int i = 0; i < run->candidates.count; i++)
+        if (run->candidates.items[i].verdict.status == STATUS_OK)
+            return true;
+    return false;
+}
+
 static void print_run(const Display *display, const Run *run) {
     Arena arena = {0};
     printf("%s: %s\n", run_name(&arena, run), tally(&arena, run));
@@ -199,6 +207,9 @@ static void print_run(const Display *display, const Run *run) {
         print_fastest(&arena, run);
     if (display->depth == TUNE_COMPILE)
         print_builds(&arena, run);
+    const char *resolution = resolution_format(&arena, run->reference.resolution);
+    if (resolution && (run->winner || has_sound_candidate(run)))
+        printf("  resolution of the check: %s\n", resolution);
     print_rejections(&arena, run);
     for (int i = 0; i < run->notes.count; i++)
         printf("  note: %s\n", run->notes.items[i]);

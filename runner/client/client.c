@@ -1,6 +1,7 @@
 #include "runner/client/client.h"
 
 #include "base/file.h"
+#include "results/resolution.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -40,6 +41,8 @@ void client_fail(Runner *runner, const Error *error) {
 
 static void release_case(Runner *runner, ClientCase *owner) {
     tasks_cancel(runner, owner);
+    if (owner->second.case_id >= 0)
+        runner_close(runner, owner->second.case_id);
     for (Verification *verification = owner->first; verification; verification = verification->next)
         shared_file_close(&verification->reference_data);
     for (int i = 0; i < owner->reference_data.count; i++)
@@ -106,7 +109,29 @@ void client_summarise(ClientCase *owner, const char *config, const TaskReply *ta
         !kinds[owner->tuned->spec->reference.kind] && !summary->note)
         summary->note = "the reference is a plain build of the steps, unchecked by the interpreter";
     owner->reference_config = config;
-    summary->resolution = task_reply->resolution;
+    owner->task_reply = *task_reply;
+}
+
+const char *client_describe_weaknesses(Arena *arena, const ClientCase *owner) {
+    const Case *tuned = owner->tuned;
+    const KernelUses *uses = &owner->task_reply.uses;
+    const Power *power = &owner->power;
+    Text text = {.arena = arena};
+    if (owner->summary.note)
+        text_format(&text, "%s\n", owner->summary.note);
+    if (power->weakness[0] && !power->void_because[0])
+        text_format(&text, "%s\n", power->weakness);
+    if (power->resolution > COARSE_RESOLUTION && !power->void_because[0])
+        text_format(&text, "the check is coarse: an output that is %.0f%% off could pass it\n", power->resolution * 100);
+    for (int i = 0; i < tuned->storage_count && i < 64; i++) {
+        const CaseStorage *storage = &tuned->storages[i];
+        if (!storage->fill_is_default || dtype_is_float(storage->dtype) || storage->dtype == DTYPE_BOOL)
+            continue;
+        if ((uses->masking | uses->addressing) >> i & 1)
+            text_format(&text, "%s holds the default integers, 0 to 7, and decides %s: give it a \"fill\" with the values that it really has\n",
+                        tuned->tensors[storage->owner].name, uses->masking >> i & 1 ? "a mask or a loop" : "an address");
+    }
+    return text.length ? arena_substring(arena, text.data, text.length - 1) : NULL;
 }
 
 // ---- Requests
@@ -129,30 +154,39 @@ static void *allocate(size_t bytes) {
     return memory;
 }
 
-int runner_open(Runner *runner, const Case *tuned, const Arguments *configs, int config_count) {
-    ReferenceKind kind = tuned->spec->reference.kind;
-    if (kind == REFERENCE_CONFIG) {
-        configs = &tuned->reference_config;
-        config_count = 1;
-    }
+ClientCase *client_add_case(Runner *runner, const Case *tuned, int config_count) {
     ClientCase *owner = allocate(sizeof *owner);
     owner->id = runner->cases.count;
     owner->tuned = tuned;
     owner->spec = case_encode(tuned, &owner->arena);
-    owner->config_count =
-        config_count < MAX_REFERENCE_CONFIGS ? config_count : MAX_REFERENCE_CONFIGS;
-    owner->configs = ARENA_ARRAY(&owner->arena, ClientConfig, owner->config_count);
-    for (int i = 0; i < owner->config_count; i++)
-        owner->configs[i].config = config_encode(&owner->arena, configs[i]);
+    owner->config_count = config_count;
+    owner->configs = ARENA_ARRAY(&owner->arena, ClientConfig, config_count);
+    owner->second.case_id = -1;
     client_summarise(owner, NULL, &(TaskReply){0});
     LIST_PUSH(&runner->arena, &runner->cases, owner);
     LIST_PUSH(&runner->arena, &runner->live, owner);
+    return owner;
+}
 
+void client_start_tasks(Runner *runner, ClientCase *owner) {
+    ReferenceKind kind = owner->tuned->spec->reference.kind;
     bool external = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG;
     if (external)
         tasks_add(runner, owner, TASK_EXTERNAL, NULL);
-    if (!external || !all_have_tolerances(tuned))
+    if (!owner->borrowed_plain && (!external || !all_have_tolerances(owner->tuned)))
         tasks_add(runner, owner, TASK_CONFIGS, NULL);
+}
+
+int runner_open(Runner *runner, const Case *tuned, const Arguments *configs, int config_count) {
+    if (tuned->spec->reference.kind == REFERENCE_CONFIG) {
+        configs = &tuned->reference_config;
+        config_count = 1;
+    }
+    ClientCase *owner = client_add_case(
+        runner, tuned, config_count < MAX_REFERENCE_CONFIGS ? config_count : MAX_REFERENCE_CONFIGS);
+    for (int i = 0; i < owner->config_count; i++)
+        owner->configs[i].config = config_encode(&owner->arena, configs[i]);
+    client_start_tasks(runner, owner);
     return owner->id;
 }
 
@@ -185,18 +219,37 @@ void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
     arena_release(&arena);
 }
 
-void runner_verify(Runner *runner, int case_id, int candidate, Arguments config,
-                   const KernelImage *image) {
-    ClientCase *owner = find_case(runner, case_id);
-    if (!owner)
-        return;
-    runner_admit(runner, case_id, candidate, config, image);
+void client_queue_verification(Runner *runner, ClientCase *owner, int candidate) {
     Verification *verification =
         owner->spare ? owner->spare : ARENA_NEW(&owner->arena, Verification);
     owner->spare = verification->next;
     *verification = (Verification){.sequence = ++runner->sequence, .candidate = candidate};
     *(owner->last ? &owner->last->next : &owner->first) = verification;
     owner->last = verification;
+}
+
+void runner_verify(Runner *runner, int case_id, int candidate, Arguments config,
+                   const KernelImage *image) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (!owner)
+        return;
+    runner_admit(runner, case_id, candidate, config, image);
+    client_queue_verification(runner, owner, candidate);
+}
+
+void runner_verify_thoroughly(Runner *runner, int case_id, int candidate, ThoroughOptions options) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (!owner)
+        return;
+    ThoroughCheck **link = &owner->thorough_checks;
+    while (*link)
+        link = &(*link)->next;
+    *link = ARENA_NEW(&owner->arena, ThoroughCheck);
+    **link = (ThoroughCheck){
+        .candidate = candidate,
+        .exhaustive = options.exhaustive,
+        .source_spec = options.source ? case_encode(options.source, &owner->arena) : NULL,
+        .notes.arena = &owner->arena};
 }
 
 void runner_time(Runner *runner, int case_id, const int *candidates, int count) {
@@ -257,9 +310,11 @@ bool runner_next(Runner *runner, RunnerEvent *event) {
         ssize_t drained = read(runner->ticker, &ticks, sizeof ticks);
         (void)drained;
         // A finished task may unblock a request, and the runner's reply may add a task.
-        tasks_advance(runner);
-        requests_advance(runner);
-        tasks_advance(runner);
+        do {
+            tasks_advance(runner);
+            requests_advance(runner);
+            tasks_advance(runner);
+        } while (thorough_advance(runner));
         keep_ticking(runner);
     }
     if (runner->delivered == runner->queue.count)

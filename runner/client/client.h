@@ -1,5 +1,6 @@
-// The state of the runner's client, shared by its three parts: client.c takes requests and hands
-// out events, requests.c drives the runner process, and tasks.c the reference processes.
+// The state of the runner's client, shared by its parts: client.c takes requests and hands out
+// events, requests.c drives the runner process, tasks.c the reference processes, and thorough.c
+// joins both for the thorough check.
 //
 // The client keeps all that is needed to start over: images, and reference data in shared files.
 // The runner process is only a cache of them, so losing it costs the time to load them again.
@@ -46,6 +47,25 @@ typedef struct {
     const char *fault;  // what the interpreter caught it doing
 } ClientConfig;
 
+typedef struct ThoroughCheck {
+    int candidate;
+    bool exhaustive;
+    const char *source_spec; // encoded; NULL for the case's own
+    bool started;
+    bool awaits_source, awaits_device;
+    Verdict source_verdict, device_verdict;
+    Text notes;
+    struct ThoroughCheck *next;
+} ThoroughCheck;
+
+// A case's second distribution is a case of its own, whose events only thorough.c sees.
+typedef struct {
+    bool tried;
+    int case_id;         // -1 if there is none
+    int revision;        // of the first case's reference, when it was opened
+    const char *failure; // why it cannot be used, or NULL
+} SecondInputs;
+
 typedef struct {
     Arena arena;
     int id;
@@ -62,6 +82,8 @@ typedef struct {
     int plain_failures;       // plain builds that went wrong on the device
     ReferenceSummary summary; // without its config
     const char *reference_config;
+    TaskReply task_reply; // that came with the latest reference data
+    Power power;
     bool announced;      // with RUNNER_CASE_READY
     bool hurries;        // see `runner_hurry`
     int revision;        // counts the times that the reference was extended
@@ -75,6 +97,11 @@ typedef struct {
     Verification *first, *last;       // the queue
     Verification *spare;              // a free list
     Batch batch;
+
+    ThoroughCheck *thorough_checks;
+    SecondInputs second;
+    Redraw redraw;              // not zeroed if it is another case's second distribution
+    const char *borrowed_plain; // the path of that case's plain build, which goes before its own data
 } ClientCase;
 
 // A task, and once it has started, the process that does it.
@@ -82,6 +109,7 @@ typedef struct ReferenceProcess {
     ClientCase *owner;
     TaskKind kind;
     Verification *diagnosis; // or NULL, for the case's own reference data
+    ThoroughCheck *thorough; // for TASK_THOROUGH
     Error last_failure;
     int deaths;
     Child child;
@@ -143,10 +171,23 @@ void client_end_diagnosis(Runner *runner, ClientCase *owner, Verification *verif
 // Updates the case's summary for reference data that `config` gave.
 void client_summarise(ClientCase *owner, const char *config, const TaskReply *task_reply);
 
+// What makes the case's check weaker than usual, a line each; NULL if nothing does.
+const char *client_describe_weaknesses(Arena *arena, const ClientCase *owner);
+
+// A case without tasks, which shares `tuned`.
+ClientCase *client_add_case(Runner *runner, const Case *tuned, int config_count);
+void client_start_tasks(Runner *runner, ClientCase *owner);
+void client_queue_verification(Runner *runner, ClientCase *owner, int candidate);
+
+// True if it took an event or made a request, so that the other parts have more to do.
+bool thorough_advance(Runner *runner);
+void thorough_take_source(ClientCase *owner, ThoroughCheck *check, Verdict verdict, const char *notes);
+
 void requests_start(Runner *runner);
 void requests_advance(Runner *runner);
 
 void tasks_add(Runner *runner, ClientCase *owner, TaskKind kind, Verification *diagnosis);
+void tasks_add_thorough(Runner *runner, ClientCase *owner, ThoroughCheck *check);
 void tasks_cancel(Runner *runner, const ClientCase *owner);
 void tasks_advance(Runner *runner);
 // Makes the case's first reference data again, after its plain build went wrong.

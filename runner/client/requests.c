@@ -39,11 +39,14 @@ static void request_open(Runner *runner, ClientCase *owner, bool only_to_time, A
                        .spec = owner->spec,
                        .only_to_time = only_to_time,
                        .reference_data =
-                           ARENA_ARRAY(arena, const char *, owner->reference_data.count),
-                       .reference_data_count = owner->reference_data.count,
+                           ARENA_ARRAY(arena, const char *, owner->reference_data.count + 1),
+                       .redraw = owner->redraw,
+                       .computes = owner->task_reply.uses.computes,
                        .external = owner->external.path[0] ? owner->external.path : NULL};
+    if (owner->borrowed_plain)
+        request.reference_data[request.reference_data_count++] = owner->borrowed_plain;
     for (int i = 0; i < owner->reference_data.count; i++)
-        request.reference_data[i] = owner->reference_data.items[i].path;
+        request.reference_data[request.reference_data_count++] = owner->reference_data.items[i].path;
     owner->open_count++;
     owner->open = false;
     owner->has_reference = !only_to_time;
@@ -116,7 +119,8 @@ static Work next_work(const Runner *runner, ClientCase *owner) {
     }
     if (sequence)
         work.rank = (owner->open ? 0 : tier) + (owner->hurries ? owner->id : tier / 2 + sequence);
-    return sequence || !owner->announced ? work : (Work){0};
+    // A second distribution takes no memory until a candidate needs it.
+    return sequence || (!owner->announced && !owner->redraw.first_sign) ? work : (Work){0};
 }
 
 // Returns false if there is nothing to do.
@@ -152,7 +156,8 @@ static void announce(Runner *runner, ClientCase *owner) {
     Error error;
     summary.has_config = owner->reference_config &&
                          config_decode(arena, owner->reference_config, &summary.config, &error);
-    summary.note = summary.note ? arena_string(arena, summary.note) : NULL;
+    summary.resolution = owner->power.resolution;
+    summary.note = client_describe_weaknesses(arena, owner);
     client_emit(runner, RUNNER_CASE_READY, owner->id)->reference = summary;
     owner->announced = true;
 }
@@ -185,9 +190,11 @@ static void take_open(Runner *runner, ClientCase *owner, const Reply *reply) {
     if (reply->kind == REPLY_DONE) {
         owner->open = true;
         owner->deaths = 0;
+        if (owner->has_reference)
+            owner->power = reply->power;
         if (!owner->announced)
             announce(runner, owner);
-    } else if (reply->plain_failed && !owner->announced && reply->error.kind != ERROR_MISSING) {
+    } else if (reply->plain_failed && !owner->announced && !owner->borrowed_plain && reply->error.kind != ERROR_MISSING) {
         tasks_replace_plain(runner, owner, &reply->error);
     } else {
         client_fail_case(runner, owner, &reply->error);
@@ -213,6 +220,8 @@ static void finish_verification(Runner *runner, ClientCase *owner, Verification 
     }
     if (verdict.status == STATUS_OK && owner->dispute)
         verdict = (Verdict){STATUS_DISPUTED, "configs disagree", owner->dispute};
+    if (verdict.status == STATUS_OK && owner->power.void_because[0])
+        verdict = (Verdict){STATUS_DISPUTED, "the inputs prove nothing", owner->power.void_because};
     client_end_verification(runner, owner, verification, verdict);
 }
 
@@ -230,6 +239,7 @@ static void take_verification(Runner *runner, ClientCase *owner, const Reply *re
         verification->diagnosis = DIAGNOSIS_WAITING;
         tasks_add(runner, owner, TASK_CONFIGS, verification);
     } else if (reply->kind == REPLY_ADOPTED) {
+        owner->power = reply->power;
         adopt(runner, owner, verification);
     } else if (reply->plain_failed) {
         // A fault in the plain build must not be reported as the candidate's.

@@ -6,13 +6,20 @@
 // A second failure points at the compiler or the device, not at the config.
 enum { MAX_PLAIN_FAILURES = 2 };
 
-void tasks_add(Runner *runner, ClientCase *owner, TaskKind kind, Verification *diagnosis) {
+static void append(Runner *runner, ReferenceProcess process) {
     ReferenceProcess **link = &runner->tasks;
     while (*link)
         link = &(*link)->next;
-    *link = ARENA_NEW(&owner->arena, ReferenceProcess);
-    **link = (ReferenceProcess){.owner = owner, .kind = kind, .diagnosis = diagnosis};
+    *link = arena_copy(&process.owner->arena, &process, sizeof process);
+}
+
+void tasks_add(Runner *runner, ClientCase *owner, TaskKind kind, Verification *diagnosis) {
+    append(runner, (ReferenceProcess){.owner = owner, .kind = kind, .diagnosis = diagnosis});
     owner->pending_tasks += !diagnosis;
+}
+
+void tasks_add_thorough(Runner *runner, ClientCase *owner, ThoroughCheck *check) {
+    append(runner, (ReferenceProcess){.owner = owner, .kind = TASK_THOROUGH, .thorough = check});
 }
 
 static void remove_process(Runner *runner, ReferenceProcess *process) {
@@ -76,9 +83,7 @@ static void list_configs(const ReferenceProcess *process, Arena *arena, Task *ta
             task->configs[i] = owner->configs[i].config;
 }
 
-static bool start_process(Runner *runner, ReferenceProcess *process, Arena *arena, Error *error) {
-    // Threads that spin would take cores from the compilers.
-    static const char *const environment[] = {"OMP_WAIT_POLICY=passive", NULL};
+static bool describe_reference(ReferenceProcess *process, Arena *arena, Task *task, Error *error) {
     ClientCase *owner = process->owner;
     SharedFile *output = output_of(process);
     shared_file_close(output);
@@ -87,14 +92,41 @@ static bool start_process(Runner *runner, ReferenceProcess *process, Arena *aren
         owner->folder = folder_create_temporary(&owner->arena, error);
         TRY(owner->folder);
     }
+    task->interpret_all = owner->plain_failures >= MAX_PLAIN_FAILURES;
+    task->output = output->path;
+    task->folder = owner->folder;
+    list_configs(process, arena, task);
+    return true;
+}
+
+// Beside C, Python or files, the config that gave the bounds has no authority.
+static void describe_thorough(const ReferenceProcess *process, Task *task) {
+    ClientCase *owner = process->owner;
+    const ThoroughCheck *check = process->thorough;
+    ReferenceKind kind = owner->tuned->spec->reference.kind;
+    task->spec = check->source_spec ? check->source_spec : owner->spec;
+    task->configs = &owner->candidates.items[check->candidate].encoded.config;
+    task->config_count = 1;
+    task->source_differs = check->source_spec != NULL;
+    task->exhaustive = check->exhaustive;
+    if (check->source_spec || kind == REFERENCE_DEFAULT || kind == REFERENCE_CONFIG) {
+        task->reference_spec = owner->spec;
+        task->reference_config = owner->reference_config;
+    }
+}
+
+static bool start_process(Runner *runner, ReferenceProcess *process, Arena *arena, Error *error) {
+    // Threads that spin would take cores from the compilers.
+    static const char *const environment[] = {"OMP_WAIT_POLICY=passive", NULL};
     Task task = {.kind = process->kind,
                  .target = runner->target,
                  .timeout = site_timeout(&runner->options),
-                 .spec = owner->spec,
-                 .interpret_all = owner->plain_failures >= MAX_PLAIN_FAILURES,
-                 .output = output->path,
-                 .folder = owner->folder};
-    list_configs(process, arena, &task);
+                 .spec = process->owner->spec,
+                 .redraw = process->owner->redraw};
+    if (process->thorough)
+        describe_thorough(process, &task);
+    else
+        TRY(describe_reference(process, arena, &task, error));
     TRY(client_start_child(runner, &process->child, "_reference", environment, error));
     child_send(&process->child, task_transfer, &task, 0);
     return true;
@@ -104,7 +136,10 @@ static bool start_process(Runner *runner, ReferenceProcess *process, Arena *aren
 
 static void fail_process(Runner *runner, ReferenceProcess *process, const Error *error) {
     remove_process(runner, process);
-    if (process->diagnosis)
+    if (process->thorough)
+        thorough_take_source(process->owner, process->thorough, (Verdict){0},
+                             arena_format(&process->owner->arena, "the source was not checked thoroughly: %s\n", error->cause));
+    else if (process->diagnosis)
         client_end_diagnosis(runner, process->owner, process->diagnosis, error);
     else
         client_fail_case(runner, process->owner, error);
@@ -127,6 +162,10 @@ static void finish_process(Runner *runner, ReferenceProcess *process, const Task
         return;
     }
     remove_process(runner, process);
+    if (process->thorough) {
+        thorough_take_source(owner, process->thorough, task_reply->verdict, task_reply->notes);
+        return;
+    }
     if (process->diagnosis) {
         process->diagnosis->diagnosis = DIAGNOSIS_READY;
         process->diagnosis->task_reply = *task_reply;
@@ -166,7 +205,7 @@ static void take_death(Runner *runner, ReferenceProcess *process, const ChildDea
         note_failure(process, death->running, &error);
         return;
     }
-    if (!process->diagnosis) {
+    if (!process->diagnosis && !process->thorough) {
         error.kind = process->kind == TASK_EXTERNAL ? ERROR_INPUT : ERROR_SYSTEM;
         fail_within(&error, "reference");
         spec_fail_within(spec, &error);

@@ -1,9 +1,9 @@
 // Finds why a candidate differs from the reference, by comparing the reference with what the
 // candidate's own config computes in the interpreter.
 //
-// The reference is only one config's result, so it may be the one that is wrong. If another config
-// writes elements of the same tensors that it left unwritten, the reference becomes the union of
-// both. Two configs that each write half are then both wrong.
+// The reference is only one config's result, so it may be the one that is wrong. Where two configs
+// write different elements, one may as well write too much as the other too little. Only one that
+// writes a whole tensor settles that, and it then becomes the reference.
 #include "runner/device/verify.h"
 
 #include "runner/device/mismatch.h"
@@ -15,9 +15,12 @@ typedef struct {
     const char *other_tensor; // one that only one of them writes
     bool own_writes, reference_writes;
     bool writes_less, writes_more;
+    bool lacks_whole, completes_whole; // of a tensor, only the reference or only it writes all
+    const char *other_footprint; // a tensor in which they write different elements
     bool has_missing_bounds; // for elements that the reference has none for
     const char *difference;  // beyond the reference's bound
     bool beyond_own_bound;
+    bool *differs; // per storage
 } Diagnosis;
 
 static bool compare_coverage(Diagnosis *diagnosis, int storage, Error *error) {
@@ -36,6 +39,11 @@ static bool compare_coverage(Diagnosis *diagnosis, int storage, Error *error) {
                                            error));
     diagnosis->writes_less |= coverage.only_left > 0;
     diagnosis->writes_more |= coverage.only_right > 0;
+    int more_whole = diagnosis->own->storages[storage].whole_tensors - reference->buffers.storages[storage].whole_tensors;
+    diagnosis->lacks_whole |= coverage.only_left > 0 && more_whole < 0;
+    diagnosis->completes_whole |= coverage.only_right > 0 && more_whole > 0;
+    if (coverage.only_left || coverage.only_right)
+        diagnosis->other_footprint = tuned->tensors[tuned->storages[storage].owner].name;
     diagnosis->has_missing_bounds |= coverage.only_right > 0 &&
                                      diagnosis->own->storages[storage].inexact &&
                                      !reference->outputs[storage].tolerance.given;
@@ -53,6 +61,7 @@ static bool compare_values(Diagnosis *diagnosis, int storage, Error *error) {
         TRY(device_compare(workspace->device, &comparison, &mismatches, error));
     if (!mismatches.count)
         return true;
+    diagnosis->differs[storage] = true;
     if (!diagnosis->difference)
         diagnosis->difference = mismatch_describe(diagnosis->arena, workspace->tuned, storage,
                                                   comparison.dtype, &mismatches);
@@ -74,18 +83,20 @@ static bool reference_is_incomplete(const Diagnosis *diagnosis) {
         return true;
     bool covers_union =
         reference->buffers.is_union && diagnosis->own_writes && !diagnosis->writes_less;
-    return diagnosis->writes_more || (covers_union && !diagnosis->other_tensor);
+    return diagnosis->completes_whole || (covers_union && !diagnosis->other_tensor);
 }
 
 // NULL unless two configs that are each valid disagree.
 static const char *dispute_of(const Diagnosis *diagnosis) {
     const Reference *reference = diagnosis->reference;
     if (reference->workspace->tuned->spec->reference.kind != REFERENCE_DEFAULT ||
-        !diagnosis->own_writes || diagnosis->writes_less)
+        !diagnosis->own_writes || diagnosis->lacks_whole)
         return NULL;
     const char *difference = NULL;
     if (diagnosis->other_tensor)
         difference = arena_format(diagnosis->arena, "only one writes %s", diagnosis->other_tensor);
+    else if (diagnosis->other_footprint)
+        difference = arena_format(diagnosis->arena, "they write different elements of %s, and neither writes all", diagnosis->other_footprint);
     else if (diagnosis->beyond_own_bound)
         difference = diagnosis->difference;
     if (!difference)
@@ -109,10 +120,35 @@ static const char *conclusion_of(const Diagnosis *diagnosis) {
            "not in the compiler";
 }
 
+// Where both this config and the one that gave the bounds write a tensor, and C, Python or files
+// say nothing of it, the likelier fault is theirs.
+static bool blame_omission(const Diagnosis *diagnosis, Verdict *verdict) {
+    const Reference *reference = diagnosis->reference;
+    const Case *tuned = reference->workspace->tuned;
+    for (int i = 0; reference_is_external(reference) && i < tuned->storage_count; i++) {
+        if (reference->outputs[i].expected || !diagnosis->own->storages[i].written_count ||
+            !diagnosis->differs[i] || (reference->buffers.exists && !reference->buffers.storages[i].written_count))
+            continue;
+        const char *name = case_compared_tensor(tuned, i, tuned->storages[i].dtype)->name;
+        *verdict = (Verdict){STATUS_WRONG, "the reference omits an output",
+                             arena_format(diagnosis->arena,
+                                          "the kernel writes %s, and the reference gives no value for it. Have the reference "
+                                          "give one, or give %s \"role\": \"scratch\"; if it is only an input, the kernel is wrong", name, name)};
+        return true;
+    }
+    return false;
+}
+
 bool diagnose_mismatch(Reference *reference, ReferenceBuffers *own, Arena *arena, Verdict *verdict,
                        bool *adopted, Error *error) {
     Diagnosis diagnosis = {.reference = reference, .own = own, .arena = arena};
+    if (own->gap) {
+        *verdict = (Verdict){STATUS_WRONG, "writes between a tensor's elements",
+                             arena_format(arena, "writes %s, which is no element of a tensor that it was given", own->gap)};
+        return true;
+    }
     int storage_count = reference->workspace->tuned->storage_count;
+    diagnosis.differs = ARENA_ARRAY(arena, bool, storage_count);
     for (int i = 0; i < storage_count; i++)
         TRY(compare_coverage(&diagnosis, i, error));
     *adopted = reference_is_incomplete(&diagnosis);
@@ -121,6 +157,8 @@ bool diagnose_mismatch(Reference *reference, ReferenceBuffers *own, Arena *arena
 
     for (int i = 0; i < storage_count; i++)
         TRY(compare_values(&diagnosis, i, error));
+    if (blame_omission(&diagnosis, verdict))
+        return true;
     const char *dispute = dispute_of(&diagnosis);
     if (dispute)
         *verdict = (Verdict){STATUS_DISPUTED, "configs disagree", dispute};

@@ -1,14 +1,7 @@
 #include "runner/device/reference_buffers.h"
 
-#include "compiler/bounds/bounds.h"
-#include "runner/device/executable.h"
-#include "runner/device/mismatch.h"
-#include "runner/protocol.h"
-
-#include <math.h>
-
-// A device's bounds come from its own magnitudes, so they match the interpreter's only roughly.
-enum { BOUND_SLACK = 4, LOOSE_BOUNDS_ONE_IN = 10 };
+#include "runner/device/footprint.h"
+#include "runner/device/plain_build.h"
 
 static size_t count_written(const float *bounds, size_t count) {
     size_t written = 0;
@@ -23,8 +16,7 @@ static void free_storage(Device *device, ReferenceBuffer *storage) {
     *storage = (ReferenceBuffer){0};
 }
 
-// Sets all but the buffers and `written_count`. False if the storage is not compared.
-static bool describe_storage(ReferenceBuffers *buffers, int index,
+bool reference_buffers_describe(ReferenceBuffers *buffers, int index,
                              const ReferenceDataStorage *from) {
     const Case *tuned = buffers->workspace->tuned;
     if (!from->written || !case_compared_tensor(tuned, index, from->dtype))
@@ -41,7 +33,7 @@ static bool upload(ReferenceBuffers *buffers, const ReferenceData *reference_dat
     for (int i = 0; i < reference_data->storage_count; i++) {
         const ReferenceDataStorage *from = &reference_data->storages[i];
         ReferenceBuffer *storage = &buffers->storages[i];
-        if (!describe_storage(buffers, i, from))
+        if (!reference_buffers_describe(buffers, i, from))
             continue;
         storage->written_count = count_written(from->bounds, from->count);
         TRY(buffer_upload(device, &storage->values, from->values,
@@ -49,135 +41,6 @@ static bool upload(ReferenceBuffers *buffers, const ReferenceData *reference_dat
         TRY(buffer_upload(device, &storage->bounds, from->bounds, from->count * sizeof(float),
                           error));
     }
-    return true;
-}
-
-static bool launch_plain(ReferenceBuffers *buffers, const PlainStep *step, LoadedImage *loaded,
-                         Error *error) {
-    Workspace *workspace = buffers->workspace;
-    int storage_count = workspace->tuned->storage_count;
-    TRY(image_decode(&buffers->arena, step->image, step->image_bytes, &loaded->image, error));
-    TRY(loaded_image_open(loaded, workspace->device, error));
-    uint64_t *values = ARENA_ARRAY(&buffers->arena, uint64_t, step->value_count);
-    for (int i = 0; i < step->value_count; i++) {
-        int storage = step->values[i].storage;
-        values[i] = step->values[i].bits;
-        if (storage >= storage_count)
-            values[i] += buffers->storages[storage - storage_count].bounds->address;
-        else if (storage >= 0)
-            values[i] += workspace->live[storage]->address;
-    }
-    const int32_t *grid = step->grid;
-    Launch launch = {loaded->kernel, values, {grid[0], grid[1], grid[2]}};
-    TRY(device_launch(workspace->device, &launch, error));
-    return workspace_check_canaries(workspace, error);
-}
-
-static bool count_written_on_device(Device *device, ReferenceBuffer *storage, Error *error) {
-    DeviceBuffer *blank = device_allocate(device, storage->bounds->bytes, GUARD_NONE, error);
-    TRY(blank);
-    Comparison comparison = {.count = storage->count,
-                             .dtype = DTYPE_UINT32,
-                             .actual = storage->bounds->address,
-                             .expected = blank->address,
-                             .bitwise = true};
-    Mismatches differing = {0};
-    bool counted = buffer_set(device, blank, DTYPE_UINT32, BOUND_UNWRITTEN, error) &&
-                   device_compare(device, &comparison, &differing, error);
-    storage->written_count = differing.count;
-    device_free(device, blank);
-    return counted;
-}
-
-static bool values_agree(DType dtype, uint64_t left, uint64_t right, double bound) {
-    double first = dtype_to_double(dtype, left), second = dtype_to_double(dtype, right);
-    if (left == right || (isnan(first) && isnan(second)) || isinf(bound))
-        return true;
-    return bound > 0 ? fabs(first - second) <= bound : dtype_is_float(dtype) && first == second;
-}
-
-static bool check_sample(ReferenceBuffers *buffers, int index, const ReferenceDataStorage *sample,
-                         Error *error) {
-    Device *device = buffers->workspace->device;
-    const ReferenceBuffer *storage = &buffers->storages[index];
-    int size = dtype_bytes(storage->dtype);
-    void *values = arena_allocate(&buffers->arena, sample->count * (size_t)size);
-    float *bounds = ARENA_ARRAY(&buffers->arena, float, sample->count);
-    TRY(device_gather(device, values, storage->values->address, size, sample->indices,
-                      sample->count, error));
-    TRY(device_gather(device, bounds, storage->bounds->address, sizeof(float), sample->indices,
-                      sample->count, error));
-    size_t loose = 0;
-    for (size_t i = 0; i < sample->count; i++) {
-        uint64_t found = element_get(values, storage->dtype, i);
-        uint64_t expected = element_get(sample->values, storage->dtype, i);
-        loose += !(bounds[i] <= BOUND_SLACK * sample->bounds[i]);
-        if (bound_is_written(bounds[i]) &&
-            values_agree(storage->dtype, found, expected, sample->bounds[i]))
-            continue;
-        Mismatches mismatch = {1, sample->indices[i], found, expected, sample->bounds[i]};
-        return fail(error, ERROR_INTERNAL, "it differs from the interpreter: %s",
-                    mismatch_describe(&buffers->arena, buffers->workspace->tuned, index,
-                                      storage->dtype, &mismatch));
-    }
-    if (loose * LOOSE_BOUNDS_ONE_IN > sample->count)
-        return fail(error, ERROR_INTERNAL, "%zu of %zu bounds are looser than the interpreter's",
-                    loose, sample->count);
-    return true;
-}
-
-// Without bounds to mark its elements, a storage counts as written whole if any of it changed.
-static bool count_if_changed(ReferenceBuffers *buffers, int index, Error *error) {
-    Device *device = buffers->workspace->device;
-    ReferenceBuffer *storage = &buffers->storages[index];
-    Comparison comparison = {.count = storage->count,
-                             .dtype = storage->dtype,
-                             .actual = storage->values->address,
-                             .expected = buffers->workspace->initial[index]->address,
-                             .bitwise = true};
-    Mismatches changed = {0};
-    TRY(device_compare(device, &comparison, &changed, error));
-    if (!changed.count)
-        return true;
-    storage->written_count = storage->count;
-    storage->bounds = device_allocate(device, storage->count * sizeof(float), GUARD_NONE, error);
-    return storage->bounds && buffer_set(device, storage->bounds, DTYPE_UINT32, 0, error);
-}
-
-static bool run_plain(ReferenceBuffers *buffers, const ReferenceData *reference_data,
-                      Progress *progress, Error *error) {
-    Workspace *workspace = buffers->workspace;
-    Device *device = workspace->device;
-    TRY(workspace_restore_all(workspace, error));
-    for (int i = 0; i < reference_data->storage_count; i++) {
-        workspace->dirty[i] = true;
-        if (!reference_data->bounds_bytes[i])
-            continue;
-        DeviceBuffer *bounds =
-            device_allocate(device, reference_data->bounds_bytes[i], GUARD_NONE, error);
-        buffers->storages[i].bounds = bounds;
-        TRY(bounds && buffer_set(device, bounds, DTYPE_UINT32, BOUND_UNWRITTEN, error));
-    }
-
-    progress_set(progress, RUNNING_PLAIN_BUILD, reference_data->seconds);
-    for (int i = 0; i < reference_data->step_count; i++) {
-        LoadedImage loaded = {0};
-        bool ran = launch_plain(buffers, &reference_data->steps[i], &loaded, error);
-        loaded_image_close(&loaded, device);
-        TRY(ran);
-    }
-    for (int i = 0; i < reference_data->storage_count; i++) {
-        ReferenceBuffer *storage = &buffers->storages[i];
-        if (!describe_storage(buffers, i, &reference_data->storages[i]))
-            continue;
-        storage->values = buffer_clone(device, workspace->live[i], error);
-        TRY(storage->values);
-        TRY(reference_data->unbounded
-                ? count_if_changed(buffers, i, error)
-                : count_written_on_device(device, storage, error) &&
-                      check_sample(buffers, i, &reference_data->storages[i], error));
-    }
-    progress_set(progress, RUNNING_NONE, 0);
     return true;
 }
 
@@ -193,8 +56,9 @@ static bool load(ReferenceBuffers *buffers, const ReferenceData *reference_data,
     buffers->exists = true;
     if (reference_data->kind == REFERENCE_DATA_INTERPRETED)
         TRY(upload(buffers, reference_data, error));
-    else if (!run_plain(buffers, reference_data, progress, error))
+    else if (!plain_build_run(buffers, reference_data, progress, error))
         return fail_within(error, "the plain build of %s", buffers->config);
+    TRY(footprint_examine(buffers, config, error));
     for (int i = 0; i < reference_data->storage_count; i++)
         if (!buffers->storages[i].written_count)
             free_storage(buffers->workspace->device, &buffers->storages[i]);

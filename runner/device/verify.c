@@ -40,7 +40,9 @@ static bool explain(const Failure *failure, Verdict *verdict, Error *error) {
     const char *element = element_describe(arena, tuned, failure->storage, dtype, index);
     const char *worst = mismatch_describe(arena, tuned, failure->storage, dtype, mismatches);
     const char *cause = "differs from the reference";
-    if (!output->expected) {
+    if (!output->expected && reference_is_external(reference) && !reference->buffers.exists) {
+        cause = "changes a tensor that the reference omits";
+    } else if (!output->expected) {
         cause = "changes an input";
     } else if (!bound_is_written(bound)) {
         cause = "writes what the reference leaves alone";

@@ -27,6 +27,19 @@ void case_tuning_note(CaseTuning *tuning, const char *format, ...) {
     json_array_append_new(tuning->notes, json_lossy_string(note));
 }
 
+void case_tuning_note_lines(CaseTuning *tuning, const char *lines) {
+    while (lines && *lines) {
+        int length = (int)strcspn(lines, "\n");
+        const char *line = arena_format(&tuning->arena, "%.*s", length, lines);
+        bool known = false;
+        for (size_t i = 0; i < json_array_size(tuning->notes); i++)
+            known |= strcmp(json_string_value(json_array_get(tuning->notes, i)), line) == 0;
+        if (!known)
+            case_tuning_note(tuning, "%s", line);
+        lines += length + (lines[length] != 0);
+    }
+}
+
 static bool ignores_journal(const CaseTuning *tuning) {
     return tuning->coordinator->options.fresh && tuning->kind == TUNING_SEARCH;
 }
@@ -119,7 +132,7 @@ bool case_tuning_is_over(const CaseTuning *tuning) {
     bool timed = tuning->coordinator->options.depth != TUNE_TIME || !tuning->runner ||
                  tuning->timing.decided;
     return tuning->proposed_all && !tuning->verdicts.unsettled &&
-           !tuning->verdicts.reference.wants_key && timed;
+           !tuning->verdicts.reference.wants_key && timed && thorough_is_done(tuning);
 }
 
 void case_tuning_destroy(CaseTuning *tuning) {

@@ -22,6 +22,8 @@ typedef enum {
     EVALUATION_SETTLED,
 } EvaluationState;
 
+typedef enum { THOROUGH_NOT_ASKED, THOROUGH_ASKED, THOROUGH_PASSED } ThoroughProgress;
+
 struct Evaluation {
     CaseTuning *tuning;
     int id;
@@ -33,6 +35,8 @@ struct Evaluation {
     Verdict verdict;
     bool ran;      // the verdict is the runner's, now or in the journal
     bool admitted; // the runner has its image
+    ThoroughProgress thorough;
+    const char *thorough_notes; // each ending in a newline; or NULL
     bool is_alternative;
     bool incumbent;
     double screened_us; // 0 until it is timed
@@ -101,6 +105,12 @@ typedef struct {
 } VerdictState;
 
 typedef struct {
+    int unanswered;
+    bool any_failed;
+    Verdict dispute; // if set, it replaces every verdict of ok
+} ThoroughState;
+
+typedef struct {
     Race *race;
     Evaluations unraced; // verified, and not yet in the race
     RaceBatch batch;
@@ -149,6 +159,7 @@ struct CaseTuning {
     ProposalState proposals;
     CaseBuilds builds;
     VerdictState verdicts;
+    ThoroughState thorough;
     TimingState timing;
     ScheduleState schedules;
     int shortlisted; // configs that shortlists.c has taken from the case's shortlist
@@ -214,6 +225,8 @@ void case_tuning_destroy(CaseTuning *tuning);
 void case_tuning_fail(CaseTuning *tuning, const Error *error);
 void case_tuning_note(CaseTuning *tuning, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+// A note for each line that is not one already. Accepts NULL.
+void case_tuning_note_lines(CaseTuning *tuning, const char *lines);
 double case_tuning_clock(const CaseTuning *tuning); // since the tune started
 
 // proposals.c: which candidates to try.
@@ -253,6 +266,12 @@ void verdicts_settle(Evaluation *evaluation, Verdict verdict);
 // `key` is NULL if the reference's config could not be lowered.
 void verdicts_take_reference_key(CaseTuning *tuning, const Hash *key);
 void verdicts_take_event(CaseTuning *tuning, const RunnerEvent *event);
+
+// thorough.c: the thorough check, of a winner or else of every evaluation.
+bool thorough_advance_case(CaseTuning *tuning); // true if a verdict changed, or was asked for
+bool thorough_is_done(const CaseTuning *tuning);
+void thorough_take_verdict(CaseTuning *tuning, const RunnerEvent *event);
+void thorough_record_notes(CaseTuning *tuning);
 
 // timing.c: from verified evaluations to a winner.
 void timing_restart(CaseTuning *tuning);

@@ -142,12 +142,16 @@ static bool advance(Coordinator *coordinator, bool *moved, Error *error) {
     bool may_launch = !shares_cores || !build_service_busy_count(&coordinator->builds);
     for (int i = 0; i < coordinator->tunings.count; i++) {
         CaseTuning *tuning = coordinator->tunings.items[i];
-        if (tuning->failure || !tuning->runner || coordinator->options.depth != TUNE_TIME)
+        if (tuning->failure || !tuning->runner)
+            continue;
+        *moved |= thorough_advance_case(tuning);
+        if (coordinator->options.depth != TUNE_TIME)
             continue;
         int unobserved = tuning->proposals.unobserved.count,
             alternatives = tuning->schedules.alternatives.count;
         timing_advance(tuning, may_launch);
         proposals_observe(tuning);
+        *moved |= thorough_advance_case(tuning);
         *moved |= tuning->proposals.unobserved.count != unobserved ||
                   tuning->schedules.alternatives.count != alternatives;
     }

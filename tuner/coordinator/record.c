@@ -83,8 +83,7 @@ static void record_reference(CaseTuning *tuning) {
         any_ran |= tuning->candidates.items[i]->evaluation->ran;
     const json_t *summary = any_ran ? tuning->verdicts.reference.summary : NULL;
     RunReference reference = run_reference_from_json(summary);
-    if (reference.note)
-        json_array_append_new(tuning->notes, json_string(reference.note));
+    case_tuning_note_lines(tuning, reference.note);
     run_set_reference(tuning->run, summary ? &reference : NULL);
 }
 
@@ -149,6 +148,7 @@ void record_complete_run(CaseTuning *tuning) {
               sizeof(Candidate *), by_point);
     schedules_conclude(tuning);
     record_reference(tuning);
+    thorough_record_notes(tuning);
     if (tuning->timing.conditions)
         record_timing(tuning);
     record_search(tuning);

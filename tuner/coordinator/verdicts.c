@@ -224,6 +224,7 @@ void verdicts_begin(CaseTuning *tuning) {
 // Voids the verdicts that depend on the reference.
 static void revise(CaseTuning *tuning) {
     tuning->verdicts.reference.recallable = false;
+    tuning->thorough.dispute = (Verdict){0};
     int kept = 0;
     for (int i = 0; i < tuning->evaluations.count; i++) {
         Evaluation *evaluation = tuning->evaluations.items[i];
@@ -231,6 +232,8 @@ static void revise(CaseTuning *tuning) {
         if (evaluation->state != EVALUATION_SETTLED || !evaluation->ran ||
             !(evaluation_is_ok(evaluation) || status == STATUS_WRONG || status == STATUS_DISPUTED))
             continue;
+        if (evaluation->thorough == THOROUGH_PASSED)
+            evaluation->thorough = THOROUGH_NOT_ASKED;
         tuning->verdicts.unsettled++;
         tuning->coordinator->progress.candidates_done--;
         verify(evaluation);
@@ -300,6 +303,8 @@ void verdicts_take_event(CaseTuning *tuning, const RunnerEvent *event) {
         revise(tuning);
     else if (event->kind == RUNNER_VERDICT)
         take_verdict(tuning, event);
+    else if (event->kind == RUNNER_THOROUGH_VERDICT)
+        thorough_take_verdict(tuning, event);
     else if (event->kind == RUNNER_TIMED)
         timing_take_batch(tuning, event);
 }

@@ -86,10 +86,13 @@ static void record_work(BenchCase *bench_case, Arena *arena) {
         run_set_work(bench_case->run, steps.items[0].flops, steps.items[0].bytes);
 }
 
-static void record_conditions(BenchCase *bench_case, const Harness *harness) {
-    RunReference reference = {.kind = bench_case->candidate->reference.kind, .resolution = NAN};
+static void record_conditions(BenchCase *bench_case, Arena *arena, const Harness *harness) {
+    const ReferenceSummary *summary = &bench_case->candidate->reference;
+    RunReference reference = {.kind = summary->kind, .resolution = summary->resolution};
     if (reference.kind)
         run_set_reference(bench_case->run, &reference);
+    for (const char *line = summary->note; line && *line; line = strchr(line, '\n') + 1)
+        run_add_note(bench_case->run, arena_substring(arena, line, strcspn(line, "\n")));
     if (json_array_size(bench_case->processes))
         run_set_timing(bench_case->run, harness_timing(harness), NULL,
                        run_health(harness_health(harness)));
@@ -102,7 +105,7 @@ void bench_case_record(BenchCase *bench_case, Arena *arena, const Harness *harne
         return;
     }
     record_work(bench_case, arena);
-    record_conditions(bench_case, harness);
+    record_conditions(bench_case, arena, harness);
     Benchmark benchmark = {.config = literals_to_json(candidate->config),
                            .verdict = {.status = candidate->status, .reason = candidate->reason},
                            .time = estimate_time(bench_case),

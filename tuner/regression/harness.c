@@ -95,6 +95,19 @@ static void ask_verdict(Harness *harness, const BenchCandidate *candidate) {
                   &candidate->image);
 }
 
+static void take_reference(Harness *harness, BenchCandidate *candidate, const ReferenceSummary *made) {
+    candidate->reference = (ReferenceSummary){
+        .kind = arena_string(&harness->arena, made->kind),
+        .resolution = made->resolution,
+        .note = made->note ? arena_format(&harness->arena, "%s\n", made->note) : NULL};
+}
+
+static void take_notes(Harness *harness, BenchCandidate *candidate, const char *notes) {
+    const char *before = candidate->reference.note ? candidate->reference.note : "";
+    if (notes && !strstr(before, notes))
+        candidate->reference.note = arena_format(&harness->arena, "%s%s", before, notes);
+}
+
 bool harness_verify(Harness *harness, BenchCandidate *const *candidates, int count, Error *error) {
     for (int i = 0; i < count; i++) {
         BenchCandidate *candidate = candidates[i];
@@ -108,15 +121,34 @@ bool harness_verify(Harness *harness, BenchCandidate *const *candidates, int cou
         TRY(await_event(harness, &event, error));
         BenchCandidate *candidate = harness->owners.items[event.case_id];
         if (event.kind == RUNNER_CASE_READY) {
-            candidate->reference =
-                (ReferenceSummary){.kind = arena_string(&harness->arena, event.reference.kind),
-                                   .resolution = event.reference.resolution};
-        } else if (event.kind == RUNNER_VERDICT) {
+            take_reference(harness, candidate, &event.reference);
+        } else if (event.kind == RUNNER_VERDICT && event.status == STATUS_OK) {
+            runner_verify_thoroughly(harness->runner, event.case_id, candidate->number, (ThoroughOptions){0});
+        } else if (event.kind == RUNNER_VERDICT || event.kind == RUNNER_THOROUGH_VERDICT) {
             take_verdict(harness, candidate, &event);
+            take_notes(harness, candidate, event.notes);
             waiting--;
         }
     }
     return true;
+}
+
+static bool await_kind(Harness *harness, RunnerEventKind kind, RunnerEvent *event, Error *error) {
+    do
+        TRY(await_event(harness, event, error));
+    while (event->kind != kind);
+    return true;
+}
+
+// Leaves the last verdict in `event`.
+static bool verify_in_base(Harness *harness, const BenchCandidate *moved, RunnerEvent *event, Error *error) {
+    ask_verdict(harness, moved);
+    TRY(await_kind(harness, RUNNER_VERDICT, event, error));
+    if (event->status != STATUS_OK)
+        return true;
+    runner_verify_thoroughly(harness->runner, moved->case_id, moved->number,
+                             (ThoroughOptions){.exhaustive = true, .source = moved->tuned});
+    return await_kind(harness, RUNNER_THOROUGH_VERDICT, event, error);
 }
 
 bool harness_share(Harness *harness, BenchCandidate *head, const BenchCandidate *base,
@@ -126,17 +158,16 @@ bool harness_share(Harness *harness, BenchCandidate *head, const BenchCandidate 
     BenchCandidate moved = *head;
     moved.case_id = base->case_id;
     moved.number = ++harness->next_candidate;
-    RunnerEvent event = {.kind = RUNNER_CASE_READY, .status = STATUS_OK};
+    RunnerEvent event = {.status = STATUS_OK};
     if (compare_output)
-        ask_verdict(harness, &moved);
+        TRY(verify_in_base(harness, &moved, &event, error));
     else
         runner_admit(harness->runner, moved.case_id, moved.number, moved.config, &moved.image);
-    while (compare_output && event.kind != RUNNER_VERDICT)
-        TRY(await_event(harness, &event, error));
     if (event.status == STATUS_OK) {
+        take_notes(harness, &moved, event.notes);
         runner_close(harness->runner, head->case_id);
         *head = moved;
-    } else if (event.status == STATUS_WRONG) {
+    } else if (event.status == STATUS_WRONG || event.status == STATUS_DISPUTED) {
         // The rest of the reason is about the base's source.
         head->status = STATUS_WRONG;
         head->reason =

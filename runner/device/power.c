@@ -1,0 +1,109 @@
+#include "runner/device/power.h"
+
+#include "base/random.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum { SAMPLE_ELEMENTS = 1 << 14, FEWEST_TELLING = 64 };
+
+// Shares of an output.
+static const double VOID_NANS = 0.9, WEAK_NANS = 0.1, VOID_BLIND = 0.5;
+
+static bool survey_sample(Device *device, Arena *arena, Surveyed sample, const DeviceBuffer *values,
+                          const DeviceBuffer *bounds, Survey *survey, Error *error) {
+    uint64_t *indices = ARENA_ARRAY(arena, uint64_t, SAMPLE_ELEMENTS);
+    Random random = {0};
+    for (int i = 0; i < SAMPLE_ELEMENTS; i++)
+        indices[i] = random_bits(&random) % sample.count;
+    int size = dtype_bytes(sample.dtype);
+    void *some_values = arena_allocate(arena, SAMPLE_ELEMENTS * (size_t)size);
+    float *some_bounds = bounds ? ARENA_ARRAY(arena, float, SAMPLE_ELEMENTS) : NULL;
+    TRY(device_gather(device, some_values, values->address, size, indices, SAMPLE_ELEMENTS, error));
+    TRY(!bounds || device_gather(device, some_bounds, bounds->address, sizeof(float), indices, SAMPLE_ELEMENTS, error));
+    sample.count = SAMPLE_ELEMENTS;
+    sample.values = some_values;
+    sample.bounds = some_bounds;
+    *survey = survey_elements(&sample);
+    return true;
+}
+
+static bool survey_all(Device *device, Arena *arena, Surveyed all, const DeviceBuffer *values,
+                       const DeviceBuffer *bounds, Survey *survey, Error *error) {
+    all.values = buffer_download(device, arena, values, error);
+    all.bounds = all.values && bounds ? buffer_download(device, arena, bounds, error) : NULL;
+    TRY(all.values && (all.bounds || !bounds));
+    *survey = survey_elements(&all);
+    return true;
+}
+
+bool power_survey(Device *device, const Surveyed *like, const DeviceBuffer *values,
+                  const DeviceBuffer *bounds, Survey *survey, Error *error) {
+    Arena arena = {0};
+    Surveyed elements = {.dtype = like->dtype, .count = like->count, .tolerance = like->tolerance};
+    *survey = (Survey){0};
+    bool done = like->count <= SAMPLE_ELEMENTS || survey_sample(device, &arena, elements, values, bounds, survey, error);
+    if (done && survey->telling < FEWEST_TELLING && survey->blind < SAMPLE_ELEMENTS / 2)
+        done = survey_all(device, &arena, elements, values, bounds, survey, error);
+    arena_release(&arena);
+    return done;
+}
+
+#define SAY(text, ...) (text[0] ? 0 : snprintf(text, sizeof text, __VA_ARGS__))
+
+static void judge_output(const CaseTensor *tensor, Survey survey, bool computes, Power *power) {
+    const char *name = tensor->name;
+    double written = (double)survey.written, nans = (double)survey.nans / written;
+    power->resolution = fmax(power->resolution, survey.resolution);
+    power->undefined = fmax(power->undefined, nans + (double)survey.infinities / written);
+    if (nans > VOID_NANS && computes)
+        SAY(power->void_because, "%.0f%% of the reference's %s is NaN; give the inputs a \"fill\" that the kernel is meant for", nans * 100, name);
+    else if (nans > WEAK_NANS && computes)
+        SAY(power->weakness, "%.0f%% of the reference's %s is NaN, which hides any error there", nans * 100, name);
+    if (survey.zeros + survey.nans == survey.written) {
+        if (computes)
+            SAY(power->weakness, "the reference's %s is all zeros, which may hide an error", name);
+    } else if (tensor->tolerance.given && !survey.telling) {
+        SAY(power->void_because, "the tolerance of %s is so wide that zeros would pass", name);
+    } else if (!tensor->tolerance.given && (!survey.telling || (double)survey.blind > VOID_BLIND * written)) {
+        SAY(power->void_because,
+            "rounding alone may change %s by as much as its size, so zeros would pass; use inputs on which the "
+            "kernel is stable, or give it a \"tolerance\" or \"role\": \"scratch\"", name);
+    }
+}
+
+// Such a case is meant to write nothing that could be compared.
+static bool is_empty(const Case *tuned) {
+    bool any_compared = false;
+    for (int i = 0; i < tuned->tensor_count; i++) {
+        any_compared |= !tuned->tensors[i].scratch;
+        if (!tuned->storages[tuned->tensors[i].tensor.storage].bytes)
+            return true;
+    }
+    return !any_compared;
+}
+
+bool power_measure(const Reference *reference, bool computes, Power *power, Error *error) {
+    const Workspace *workspace = reference->workspace;
+    *power = (Power){0};
+    size_t written = 0, telling = 0;
+    for (int i = 0; i < workspace->tuned->storage_count; i++) {
+        const Output *output = &reference->outputs[i];
+        if (!output->expected || !output->count)
+            continue;
+        Surveyed like = {.dtype = output->dtype, .count = output->count, .tolerance = output->tolerance};
+        Survey survey;
+        TRY(power_survey(workspace->device, &like, output->expected, reference->buffers.storages[i].bounds, &survey, error));
+        if (survey.written)
+            judge_output(case_compared_tensor(workspace->tuned, i, output->dtype), survey, computes, power);
+        written += survey.written;
+        telling += survey.telling;
+    }
+    if (!written && is_empty(workspace->tuned))
+        SAY(power->weakness, "there is no output to compare");
+    else if (!written)
+        SAY(power->void_because, "the reference writes nothing; look at the grid and the masks");
+    else if (!telling && computes)
+        SAY(power->void_because, "every output of the reference is zero; give the inputs a \"fill\" that shows an error");
+    return true;
+}
