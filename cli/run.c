@@ -37,7 +37,8 @@ static int run(Invocation *invocation) {
         FLAG_SEED(&overrides),
         FLAG_TIMEOUT(&options.timeout),
         {"save", "FOLDER", "save each tensor as FOLDER/NAME.npy", .text = &folder},
-        {"ideal", NULL, "interpret it in fp64, with no rounding, and save only its outputs", .on = &ideal},
+        {"ideal", NULL, "interpret it in fp64, with no rounding, and save only its outputs",
+         .on = &ideal},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
@@ -48,7 +49,10 @@ static int run(Invocation *invocation) {
     options.target_given = target != TARGET_UNSET;
     options.target = options.target_given ? (TargetKind)target : TARGET_CPU;
     DeviceProperties device;
-    bool ran = tuned && spares_inputs(invocation->arena, tuned, folder, &error) && (ideal ? ideal_run_once(tuned, case_first(tuned, invocation->arena), options.timeout, folder, &error) : run_once(tuned, &options, folder, &device, &error));
+    bool ran = tuned && spares_inputs(invocation->arena, tuned, folder, &error) &&
+               (ideal ? ideal_run_once(tuned, case_first(tuned, invocation->arena), options.timeout,
+                                       folder, &error)
+                      : run_once(tuned, &options, folder, &device, &error));
     if (ran)
         printf("ran %s with %s on %s%s\n", spec->name,
                literals_format(invocation->arena, case_first(tuned, invocation->arena)),

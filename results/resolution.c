@@ -13,6 +13,6 @@ const char *resolution_format(Arena *arena, double resolution) {
         return "over 100% (coarse)";
     if (percent < 0.001)
         return "under 0.001%";
-    return arena_format(arena, "%.*f%%%s", percent < 9.95 ? 1 - (int)floor(log10(percent)) : 0, percent,
-                        resolution > COARSE_RESOLUTION ? " (coarse)" : "");
+    return arena_format(arena, "%.*f%%%s", percent < 9.95 ? 1 - (int)floor(log10(percent)) : 0,
+                        percent, resolution > COARSE_RESOLUTION ? " (coarse)" : "");
 }

@@ -1,4 +1,5 @@
-// A check's resolution: the largest error that passes, as a share of the output's typical magnitude.
+// A check's resolution: the largest error that passes, as a share of the output's typical
+// magnitude.
 #pragma once
 
 #include "base/arena.h"

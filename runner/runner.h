@@ -38,7 +38,7 @@ typedef enum {
     // candidate fails while it is timed: `abandons_batch` is then set.
     RUNNER_VERDICT,
     RUNNER_THOROUGH_VERDICT, // one for each `runner_verify_thoroughly`, with `notes`
-    RUNNER_TIMED, // `times_us`, one for each launch of the batch; NAN for a lost sample
+    RUNNER_TIMED,            // `times_us`, one for each launch of the batch; NAN for a lost sample
     // Every OK, WRONG and DISPUTED of the case so far is void, in a journal too: verify them again.
     // Requests that are still unanswered stay queued, batches included, and times stay valid.
     RUNNER_REVISED,

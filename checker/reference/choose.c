@@ -157,7 +157,8 @@ static bool smaller_config_remains(const Chooser *chooser) {
 // Where measuring fails the derived bounds remain, and the user is told how coarse they are.
 static bool complete_plain(ReferenceKernel *kernel, ReferenceData *reference_data, Error *error) {
     bool samples = kernel->interpretable && kernel->step_count == 1;
-    TRY(!samples || reference_kernel_sample(kernel, reference_data->seconds, reference_data, error));
+    TRY(!samples ||
+        reference_kernel_sample(kernel, reference_data->seconds, reference_data, error));
     Error ignored;
     if ((!samples || reference_kernel_is_coarse(kernel, reference_data)) &&
         !reference_kernel_build_perturbed(kernel, reference_data, &ignored))

@@ -51,7 +51,7 @@ typedef struct {
     int step_count;
     // NULL, or the same steps with perturbed roundings. The last value of each is the seed.
     PlainStep *perturbed_steps;
-    bool may_miss; // see `perturb_may_miss`
+    bool may_miss;        // see `perturb_may_miss`
     size_t *bounds_bytes; // per storage; 0 where the build takes no bounds
     double seconds;       // that the plain build may take
 } ReferenceData;

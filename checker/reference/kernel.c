@@ -97,9 +97,11 @@ static void find_outputs(ReferenceKernel *kernel, const ReferenceKernelStep *ste
 static bool find_uses(ReferenceKernel *kernel, Error *error) {
     KernelUses *all = &kernel->uses;
     StorageSet written = 0, data = 0;
-    for (const ReferenceKernelStep *step = kernel->steps; step < kernel->steps + kernel->step_count; step++) {
+    for (const ReferenceKernelStep *step = kernel->steps; step < kernel->steps + kernel->step_count;
+         step++) {
         Origins origins;
-        TRY(origins_find(&kernel->arena, step->function, step->binding->call.arguments, &origins, error));
+        TRY(origins_find(&kernel->arena, step->function, step->binding->call.arguments, &origins,
+                         error));
         const unsigned *uses = dependence_find(&kernel->arena, step->function);
         all->addressing |= dependence_sources(step->function, &origins, uses, USE_ADDRESS);
         all->masking |= dependence_sources(step->function, &origins, uses, USE_MASK);
@@ -402,10 +404,10 @@ bool reference_kernel_build_step(ReferenceKernel *kernel, int step, const IrFunc
            kernel->largest_tile > options.num_warps * ELEMENTS_PER_WARP)
         options.num_warps *= 2;
     KernelImage image;
-    TRY(compiler_build(kernel->context->compiler,
-                       ir_function_clone(&kernel->arena, function),
+    TRY(compiler_build(kernel->context->compiler, ir_function_clone(&kernel->arena, function),
                        kernel->context->target, &options, &image, error));
-    return plain_step_make(&kernel->arena, kernel->context->tuned, &image, arguments, binding->grid, plain, error);
+    return plain_step_make(&kernel->arena, kernel->context->tuned, &image, arguments, binding->grid,
+                           plain, error);
 }
 
 bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *reference_data, Error *error) {
@@ -414,6 +416,8 @@ bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *reference_da
     reference_data->steps = ARENA_ARRAY(&kernel->arena, PlainStep, kernel->step_count);
     reference_data->step_count = kernel->step_count;
     for (int i = 0; i < kernel->step_count; i++)
-        TRY(reference_kernel_build_step(kernel, i, kernel->steps[i].instrumented, kernel->steps[i].arguments, &reference_data->steps[i], error));
+        TRY(reference_kernel_build_step(kernel, i, kernel->steps[i].instrumented,
+                                        kernel->steps[i].arguments, &reference_data->steps[i],
+                                        error));
     return true;
 }

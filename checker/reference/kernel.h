@@ -47,7 +47,7 @@ typedef struct {
     // From `reference_kernel_probe`.
     double total_seconds; // to interpret the whole grid on one core, estimated
     double looseness;     // the first program's bounds, as a share of its values
-    bool seems_coarse; // they are worth measuring
+    bool seems_coarse;    // they are worth measuring
 } ReferenceKernel;
 
 // Closing is safe after a failure.
@@ -79,10 +79,11 @@ bool reference_kernel_is_coarse(const ReferenceKernel *kernel, const ReferenceDa
 MUST_CHECK bool reference_kernel_measure(ReferenceKernel *kernel, double timeout,
                                          ReferenceData *reference_data, Error *error);
 // Adds the builds by which the device does the same for a plain build's.
-MUST_CHECK bool reference_kernel_build_perturbed(ReferenceKernel *kernel, ReferenceData *reference_data,
-                                                 Error *error);
+MUST_CHECK bool reference_kernel_build_perturbed(ReferenceKernel *kernel,
+                                                 ReferenceData *reference_data, Error *error);
 
 // For measure.c.
 MUST_CHECK bool reference_kernel_reset_memory(const ReferenceKernel *kernel, Error *error);
-MUST_CHECK bool reference_kernel_build_step(ReferenceKernel *kernel, int step, const IrFunction *function,
-                                            Arguments arguments, PlainStep *plain, Error *error);
+MUST_CHECK bool reference_kernel_build_step(ReferenceKernel *kernel, int step,
+                                            const IrFunction *function, Arguments arguments,
+                                            PlainStep *plain, Error *error);

@@ -22,14 +22,16 @@ static PerturbedStep *perturb_steps(ReferenceKernel *kernel, Error *error) {
     return steps;
 }
 
-static bool is_coarse(const ReferenceKernel *kernel, const ReferenceData *reference_data, int index) {
+static bool is_coarse(const ReferenceKernel *kernel, const ReferenceData *reference_data,
+                      int index) {
     const ReferenceDataStorage *storage = &reference_data->storages[index];
     const CaseTensor *tensor = case_compared_tensor(kernel->context->tuned, index, storage->dtype);
     return storage->inexact && tensor && !tensor->tolerance.given &&
            spread_is_wanted(storage->dtype, survey_storage(storage).resolution, kernel->may_miss);
 }
 
-bool reference_kernel_is_coarse(const ReferenceKernel *kernel, const ReferenceData *reference_data) {
+bool reference_kernel_is_coarse(const ReferenceKernel *kernel,
+                                const ReferenceData *reference_data) {
     for (int i = 0; i < reference_data->storage_count; i++)
         if (is_coarse(kernel, reference_data, i))
             return true;
@@ -52,8 +54,8 @@ static bool run_perturbed(ReferenceKernel *kernel, PerturbedStep *steps, int see
     return true;
 }
 
-bool reference_kernel_measure(ReferenceKernel *kernel, double timeout, ReferenceData *reference_data,
-                              Error *error) {
+bool reference_kernel_measure(ReferenceKernel *kernel, double timeout,
+                              ReferenceData *reference_data, Error *error) {
     if (!reference_kernel_is_coarse(kernel, reference_data))
         return true;
     Arena *arena = &kernel->arena;
@@ -64,8 +66,10 @@ bool reference_kernel_measure(ReferenceKernel *kernel, double timeout, Reference
         ReferenceDataStorage *storage = &reference_data->storages[i];
         if (!storage->written)
             continue;
-        storage->values = arena_copy(arena, storage->values, storage->count * (size_t)dtype_bytes(storage->dtype));
-        storage->bounds = bounds[i] = arena_copy(arena, storage->bounds, storage->count * sizeof(float));
+        storage->values = arena_copy(arena, storage->values,
+                                     storage->count * (size_t)dtype_bytes(storage->dtype));
+        storage->bounds = bounds[i] =
+            arena_copy(arena, storage->bounds, storage->count * sizeof(float));
         if (is_coarse(kernel, reference_data, i))
             spreads[i] = spread_begin(arena, storage->dtype, storage->count, storage->values);
     }
@@ -75,7 +79,8 @@ bool reference_kernel_measure(ReferenceKernel *kernel, double timeout, Reference
         TRY(run_perturbed(kernel, steps, seed, timeout, error));
         for (int i = 0; i < reference_data->storage_count; i++)
             if (spreads[i].count)
-                spread_add(&spreads[i], host_storage_complete(&kernel->context->memory.storages[i]));
+                spread_add(&spreads[i],
+                           host_storage_complete(&kernel->context->memory.storages[i]));
     }
     for (int i = 0; i < reference_data->storage_count; i++)
         spread_tighten(&spreads[i], bounds[i]);
@@ -88,7 +93,8 @@ bool reference_kernel_build_perturbed(ReferenceKernel *kernel, ReferenceData *re
     TRY(steps);
     PlainStep *built = ARENA_ARRAY(&kernel->arena, PlainStep, kernel->step_count);
     for (int i = 0; i < kernel->step_count; i++)
-        TRY(reference_kernel_build_step(kernel, i, steps[i].function, steps[i].arguments, &built[i], error));
+        TRY(reference_kernel_build_step(kernel, i, steps[i].function, steps[i].arguments, &built[i],
+                                        error));
     reference_data->perturbed_steps = built;
     reference_data->may_miss = kernel->may_miss;
     return true;

@@ -6,7 +6,8 @@
 
 enum { EXTERNAL_SECONDS = 600 };
 
-static bool perform(Arena *arena, Case *tuned, const Task *task, Progress *progress, TaskReply *done) {
+static bool perform(Arena *arena, Case *tuned, const Task *task, Progress *progress,
+                    TaskReply *done) {
     if (task->kind == TASK_THOROUGH)
         return thorough_check_source(arena, tuned, task, progress, done);
     case_redraw(tuned, task->redraw);

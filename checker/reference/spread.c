@@ -30,15 +30,20 @@ bool spread_is_wanted(DType dtype, double resolution, bool may_miss) {
 }
 
 Spread spread_begin(Arena *arena, DType dtype, size_t count, const void *values) {
-    return (Spread){.dtype = dtype, .count = count, .values = values,
-                    .sums = ARENA_ARRAY(arena, float, count), .norms = ARENA_ARRAY(arena, float, count)};
+    return (Spread){.dtype = dtype,
+                    .count = count,
+                    .values = values,
+                    .sums = ARENA_ARRAY(arena, float, count),
+                    .norms = ARENA_ARRAY(arena, float, count)};
 }
 
-INLINE void add_typed(const Spread *spread, DType dtype, const void *perturbed, size_t first, size_t end) {
+INLINE void add_typed(const Spread *spread, DType dtype, const void *perturbed, size_t first,
+                      size_t end) {
     for (size_t i = first; i < end; i++) {
         uint64_t bits = number_load(perturbed, number_bytes(dtype), i);
         uint64_t own = number_load(spread->values, number_bytes(dtype), i);
-        double deviation = bits == own ? 0 : number_to_double(dtype, bits) - number_to_double(dtype, own);
+        double deviation =
+            bits == own ? 0 : number_to_double(dtype, bits) - number_to_double(dtype, own);
         double norm = spread->norms[i];
         spread->sums[i] += (float)deviation;
         spread->norms[i] = (float)sqrt(norm * norm + deviation * deviation);
@@ -63,7 +68,8 @@ static void tighten_neighbours(const Spread *spread, float *bounds, size_t first
     double pooled_variance = 0, pooled_square = 0, pooled = 0, runs = spread->runs;
     for (int i = 0; i < count; i++) {
         double norm = spread->norms[first + i];
-        sizes[i] = fabs(number_to_double(spread->dtype, element_get(spread->values, spread->dtype, first + i)));
+        sizes[i] = fabs(
+            number_to_double(spread->dtype, element_get(spread->values, spread->dtype, first + i)));
         means[i] = spread->sums[first + i] / runs;
         variances[i] = (norm * norm - runs * means[i] * means[i]) / (runs - 1);
         if (!bound_is_written(bounds[first + i]) || !isfinite(sizes[i] + variances[i]))
@@ -78,7 +84,8 @@ static void tighten_neighbours(const Spread *spread, float *bounds, size_t first
         // An element much larger than its neighbours has at least half their relative error.
         double scaled = pooled_square > 0 ? sizes[i] * sizes[i] / pooled_square / 4 : 0;
         double variance = fmax(fmax(variances[i], pooled_variance * fmax(1 / pooled, scaled)), 0);
-        double bound = DEVIATIONS * sqrt(variance) + BIASES * fabs(means[i]) + last_place(spread->dtype, sizes[i]) +
+        double bound = DEVIATIONS * sqrt(variance) + BIASES * fabs(means[i]) +
+                       last_place(spread->dtype, sizes[i]) +
                        LEAST_BOUND * (sizes[i] + sqrt(pooled_square / pooled));
         bounds[first + i] = fminf(bounds[first + i], (float)bound);
     }
@@ -88,5 +95,6 @@ void spread_tighten(const Spread *spread, float *bounds) {
     size_t count = spread->count;
 #pragma omp parallel for if (count > PARALLEL_ELEMENTS)
     for (size_t first = 0; first < count; first += NEIGHBOURS)
-        tighten_neighbours(spread, bounds, first, count - first < NEIGHBOURS ? (int)(count - first) : NEIGHBOURS);
+        tighten_neighbours(spread, bounds, first,
+                           count - first < NEIGHBOURS ? (int)(count - first) : NEIGHBOURS);
 }

@@ -5,7 +5,8 @@
 enum { WIDEST_BOUND = 4, SURVEYED_ELEMENTS = 1 << 17 };
 
 static double magnitude_at(const Surveyed *elements, size_t index) {
-    return fabs(dtype_to_double(elements->dtype, element_get(elements->values, elements->dtype, index)));
+    return fabs(
+        dtype_to_double(elements->dtype, element_get(elements->values, elements->dtype, index)));
 }
 
 static bool is_written(const Surveyed *elements, size_t index) {
@@ -35,7 +36,7 @@ Survey survey_elements(const Surveyed *elements) {
         double size = is_written(elements, i) ? magnitude_at(elements, i) : NAN;
         if (!isfinite(size))
             continue;
-        double bound = tolerance->given  ? tolerance->absolute + tolerance->relative * size
+        double bound = tolerance->given   ? tolerance->absolute + tolerance->relative * size
                        : elements->bounds ? elements->bounds[i]
                                           : 0;
         survey.telling += size > bound;

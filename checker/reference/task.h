@@ -23,7 +23,7 @@ typedef struct {
     // TASK_THOROUGH checks the one config, against the reference's unless those are NULL.
     const char *reference_spec, *reference_config;
     bool source_differs; // `spec` is another version of `reference_spec`
-    bool exhaustive; // no winner waits for it, so it may take longer
+    bool exhaustive;     // no winner waits for it, so it may take longer
 } Task;
 
 // What a config does with the storages that it reads.
@@ -31,7 +31,7 @@ typedef struct {
     // A bit for each one that decides an address; and a mask, a branch or a loop.
     uint64_t addressing, masking;
     uint64_t indirect; // and for each that may do so by way of another, which is written
-    bool computes; // what it writes depends on one
+    bool computes;     // what it writes depends on one
 } KernelUses;
 
 typedef enum { TASK_CONFIG_FAILED, TASK_DONE, TASK_FAILED } TaskReplyKind;

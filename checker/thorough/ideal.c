@@ -76,11 +76,14 @@ static ProgramList shuffled(Comparer *self, const int64_t *among, int64_t count)
     Random random = {self->tuned->spec->overrides.seed};
     for (int64_t i = 0; i < taken; i++) {
         int64_t span = count / taken;
-        items[i] = i == taken - 1 ? count - 1 : i * span + (i ? (int64_t)(random_bits(&random) % (uint64_t)span) : 0);
+        items[i] = i == taken - 1
+                       ? count - 1
+                       : i * span + (i ? (int64_t)(random_bits(&random) % (uint64_t)span) : 0);
         items[i] = among ? among[items[i]] : items[i];
     }
     for (int64_t i = 1; i < taken; i++) {
-        int64_t other = i == 1 ? taken - 1 : i + random_below(&random, (int)(taken - i)), kept = items[i];
+        int64_t other = i == 1 ? taken - 1 : i + random_below(&random, (int)(taken - i)),
+                kept = items[i];
         items[i] = items[other];
         items[other] = kept;
     }
@@ -148,7 +151,8 @@ static void list_elements(Comparer *self, bool all) {
         Elements *elements = &self->elements[storage];
         *elements = (Elements){0};
         size_t size = (size_t)dtype_bytes(ideal_memory_dtype(&self->memory, storage));
-        size_t count = is_compared(self, storage) ? host->bytes / size : 0, per_chunk = HOST_CHUNK_BYTES / size;
+        size_t count = is_compared(self, storage) ? host->bytes / size : 0,
+               per_chunk = HOST_CHUNK_BYTES / size;
         for (size_t first = 0; first < count; first += per_chunk) {
             if (!all && !host_storage_is_touched(host, first / per_chunk))
                 continue;
@@ -192,15 +196,17 @@ static bool run_candidate_closed(Comparer *self, ProgramList order, Error *error
 }
 
 static bool run_both(Comparer *self, Error *error) {
-    const IdealKernel *candidate = &self->kernels[CANDIDATE], *reference = &self->kernels[REFERENCE];
+    const IdealKernel *candidate = &self->kernels[CANDIDATE],
+                      *reference = &self->kernels[REFERENCE];
     int64_t count = ideal_kernel_programs(candidate, 0);
     bool has_steps = candidate->step_count > 1 || reference->step_count > 1;
     self->programs[CANDIDATE] = self->programs[REFERENCE] = (ProgramList){0};
     if (!has_steps && candidate->has_atomics) {
         TRY(run_candidate_closed(self, shuffled(self, NULL, count), error));
     } else {
-        TRY(has_steps ? check_size_of_steps(self, error) && run(self, CANDIDATE, 0, error)
-                      : run_sample(self, CANDIDATE, shuffled(self, NULL, count), FEWEST_PROGRAMS, error));
+        TRY(has_steps
+                ? check_size_of_steps(self, error) && run(self, CANDIDATE, 0, error)
+                : run_sample(self, CANDIDATE, shuffled(self, NULL, count), FEWEST_PROGRAMS, error));
         list_elements(self, false);
     }
     take_values(self, CANDIDATE);
@@ -277,25 +283,32 @@ static const char *describe_difference(Comparer *self) {
             return arena_format(
                 &self->arena, "%d of %d elements compared; the worst: %s is %.7g, expected %.7g",
                 differing, compared,
-                element_describe(&self->arena, self->tuned, storage, self->tuned->storages[storage].dtype,
+                element_describe(&self->arena, self->tuned, storage,
+                                 self->tuned->storages[storage].dtype,
                                  elements->indices.items[worst]),
                 elements->values[CANDIDATE][worst], elements->values[REFERENCE][worst]);
     }
     return NULL;
 }
 
-static Verdict verdict_on(const Comparer *self, Arguments reference_config, const char *difference) {
+static Verdict verdict_on(const Comparer *self, Arguments reference_config,
+                          const char *difference) {
     const SourceCheck *check = self->check;
     Arena *arena = check->arena;
     const char *inputs = self->tuned->redrawn ? ", on inputs of one sign each," : "";
     if (self->tuned->spec->reference.kind != REFERENCE_DEFAULT || check->task->source_differs)
-        return (Verdict){STATUS_WRONG, "differs in ideal arithmetic",
-                         arena_format(arena, "with all rounding switched off%s it differs from the reference in %s", inputs, difference)};
-    return (Verdict){STATUS_DISPUTED, "configs disagree",
-                     arena_format(arena, "with all rounding switched off%s %s and %s compute different things (%s); "
-                                  "name the right one under \"reference\" in the spec",
-                                  inputs, literals_format(arena, check->config),
-                                  literals_format(arena, reference_config), difference)};
+        return (Verdict){
+            STATUS_WRONG, "differs in ideal arithmetic",
+            arena_format(arena,
+                         "with all rounding switched off%s it differs from the reference in %s",
+                         inputs, difference)};
+    return (Verdict){
+        STATUS_DISPUTED, "configs disagree",
+        arena_format(arena,
+                     "with all rounding switched off%s %s and %s compute different things (%s); "
+                     "name the right one under \"reference\" in the spec",
+                     inputs, literals_format(arena, check->config),
+                     literals_format(arena, reference_config), difference)};
 }
 
 static bool compare(Comparer *self, Arguments reference_config, Error *error) {
@@ -325,7 +338,8 @@ static Hash hash_kernel(Arena *arena, const IdealKernel *kernel) {
     for (const IdealStep *step = kernel->steps; step < kernel->steps + kernel->step_count; step++) {
         Text text = {.arena = arena};
         ir_print(step->original, &text);
-        hash = hash_combine(hash_string(hash, text_string(&text)), binding_hash_arguments(step->binding));
+        hash = hash_combine(hash_string(hash, text_string(&text)),
+                            binding_hash_arguments(step->binding));
         hash = hash_bytes(hash, step->binding->grid, sizeof step->binding->grid);
     }
     return hash;
@@ -346,8 +360,10 @@ static bool open_and_compare(Comparer *self, Error *error) {
     IdealKernel *candidate = &self->kernels[CANDIDATE], *reference = &self->kernels[REFERENCE];
     Arguments config;
     TRY(config_decode(arena, task->reference_config, &config, error));
-    TRY(ideal_kernel_open(candidate, arena, check->compiler, check->tuned, &task->target, check->config, error));
-    TRY(ideal_kernel_open(reference, arena, check->compiler, self->tuned, &task->target, config, error));
+    TRY(ideal_kernel_open(candidate, arena, check->compiler, check->tuned, &task->target,
+                          check->config, error));
+    TRY(ideal_kernel_open(reference, arena, check->compiler, self->tuned, &task->target, config,
+                          error));
     if (hash_equal(hash_kernel(arena, candidate), hash_kernel(arena, reference)))
         return true;
     if (!has_same_storages(check->tuned, self->tuned))
@@ -373,8 +389,9 @@ bool ideal_check(SourceCheck *check, Error *error) {
     self.tuned = spec ? case_create(spec, 0, error) : NULL;
     bool compared = self.tuned && open_and_compare(&self, error);
     if (!compared && error->kind == ERROR_TIMEOUT)
-        error_set_cause(error, task->exhaustive ? "the case is too large; check a smaller shape too"
-                                                : "the case is too large; `strop check` takes longer over it");
+        error_set_cause(error, task->exhaustive
+                                   ? "the case is too large; check a smaller shape too"
+                                   : "the case is too large; `strop check` takes longer over it");
     ideal_memory_close(&self.memory);
     case_destroy(self.tuned);
     if (spec)

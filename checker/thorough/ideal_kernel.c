@@ -40,8 +40,8 @@ static bool rewrite(const IdealStep *step, const IdealPlan *plan, bool perturbed
                     Error *error) {
     *form = (IdealForm){.function = ir_function_clone(step->original->arena, step->original),
                         .arguments = step->binding->call.arguments};
-    TRY(!perturbed ||
-        perturb_roundings(form->function, &form->arguments, (PerturbOptions){.ideal = true}, error));
+    TRY(!perturbed || perturb_roundings(form->function, &form->arguments,
+                                        (PerturbOptions){.ideal = true}, error));
     TRY(ideal_rewrite(form->function, &form->arguments, plan, error));
     if (perturbed)
         form->seed = (Argument *)&form->arguments.items[form->arguments.count - 1];
@@ -52,7 +52,8 @@ static bool make_plan(IdealPlan *plan, const Case *tuned, IdealKernel *const *ke
                       Error *error) {
     for (int i = 0; i < tuned->tensor_count; i++) {
         const Tensor *tensor = &tuned->tensors[i].tensor;
-        if (!dtype_is_float(tensor->dtype) || tensor->dtype != tuned->storages[tensor->storage].dtype)
+        if (!dtype_is_float(tensor->dtype) ||
+            tensor->dtype != tuned->storages[tensor->storage].dtype)
             plan->kept |= storage_set_of(tensor->storage);
     }
     do {
@@ -70,7 +71,8 @@ bool ideal_memory_open(IdealMemory *memory, const Case *tuned, IdealKernel *cons
     *memory = (IdealMemory){0};
     TRY(make_plan(&memory->plan, tuned, kernels, kernel_count, error));
     for (int i = 0; i < kernel_count; i++)
-        for (IdealStep *step = kernels[i]->steps; step < kernels[i]->steps + kernels[i]->step_count; step++)
+        for (IdealStep *step = kernels[i]->steps; step < kernels[i]->steps + kernels[i]->step_count;
+             step++)
             TRY(rewrite(step, &memory->plan, false, &step->exact, error) &&
                 rewrite(step, &memory->plan, true, &step->perturbed, error));
     TRY(host_memory_open(&memory->host, tuned, error));
@@ -129,8 +131,8 @@ static bool save_written(IdealMemory *memory, const char *folder, Error *error) 
         if (ideal_widens(&memory->plan, tensor.storage))
             tensor = ideal_tensor(&tensor);
         TRY(npy_write_tensor(
-            path_join(arena, folder, arena_format(arena, "%s.npy", tuned->tensors[i].name)), &tensor,
-            host_storage_complete(&memory->host.storages[tensor.storage]), error));
+            path_join(arena, folder, arena_format(arena, "%s.npy", tuned->tensors[i].name)),
+            &tensor, host_storage_complete(&memory->host.storages[tensor.storage]), error));
     }
     return true;
 }

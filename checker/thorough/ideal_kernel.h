@@ -35,8 +35,8 @@ typedef struct {
 } IdealMemory;
 
 // Also rewrites the kernels to suit it. Closing is safe after a failure.
-MUST_CHECK bool ideal_memory_open(IdealMemory *memory, const Case *tuned, IdealKernel *const *kernels,
-                                  int kernel_count, Error *error);
+MUST_CHECK bool ideal_memory_open(IdealMemory *memory, const Case *tuned,
+                                  IdealKernel *const *kernels, int kernel_count, Error *error);
 void ideal_memory_close(IdealMemory *memory);
 // Undoes all writes. Without `keep_marks`, it forgets where they were too.
 MUST_CHECK bool ideal_memory_reset(IdealMemory *memory, bool keep_marks, Error *error);

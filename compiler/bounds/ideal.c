@@ -169,7 +169,8 @@ static const Argument *widen_tensors(Arena *arena, const Argument *items, int co
     return copies;
 }
 
-bool ideal_rewrite(IrFunction *function, Arguments *arguments, const IdealPlan *plan, Error *error) {
+bool ideal_rewrite(IrFunction *function, Arguments *arguments, const IdealPlan *plan,
+                   Error *error) {
     Origins origins;
     TRY(origins_find(function->arena, function, *arguments, &origins, error));
     Widener self = {function, origins.of_value, plan->widened & ~plan->kept};

@@ -9,7 +9,8 @@
 #include "compiler/interpreter/origins.h"
 
 // Which storages hold fp64 in place of their own floats. One pointer may reach several, so it is
-// settled over all the kernels that share the memory: call `ideal_plan` on each until none grows it.
+// settled over all the kernels that share the memory: call `ideal_plan` on each until none grows
+// it.
 typedef struct {
     StorageSet widened;
     StorageSet kept; // those that cannot be widened, since their bytes are read as something else

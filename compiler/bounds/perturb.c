@@ -39,7 +39,8 @@ static IrValue *draw(const Perturber *self, IrBuilder *builder, IrValue *value) 
     bits = with_constant(builder, IR_MULTIPLY, bits, 0x9e3779b1);
     bits = ir_binary(builder, IR_XOR, bits, with_constant(builder, IR_SHIFT_RIGHT, bits, 15));
     bits = with_constant(builder, IR_MULTIPLY, bits, 0x85ebca6b);
-    bits = with_constant(builder, IR_OR, with_constant(builder, IR_AND, bits, 0x807fffff), 0x3f800000);
+    bits =
+        with_constant(builder, IR_OR, with_constant(builder, IR_AND, bits, 0x807fffff), 0x3f800000);
     return ir_unary(builder, IR_BITCAST, ir_with_dtype(type, DTYPE_FP32), bits);
 }
 
@@ -93,11 +94,12 @@ static IrValue *with_fp8_losses(const Perturber *self, IrBuilder *builder, IrVal
     IrValue *operands[] = {sign_of(builder, dot->operands[0]), sign_of(builder, dot->operands[1]),
                            ir_float(builder, type, 0)};
     IrValue *balance = ir_build_value(builder, IR_DOT, type, operands, 3);
-    IrValue *agreeing =
-        ir_binary(builder, IR_MULTIPLY, balance, ir_cast(builder, sign_of(builder, sum), DTYPE_FP32));
+    IrValue *agreeing = ir_binary(builder, IR_MULTIPLY, balance,
+                                  ir_cast(builder, sign_of(builder, sum), DTYPE_FP32));
     double scatter = FP8_UNIT * FP8_SCATTER * sqrt(left.shape[left.rank - 1]) / 1.5;
     return changed_by(builder, sum,
-                      ir_binary(builder, IR_SUBTRACT, scaled(builder, draw(self, builder, sum), scatter),
+                      ir_binary(builder, IR_SUBTRACT,
+                                scaled(builder, draw(self, builder, sum), scatter),
                                 scaled(builder, agreeing, FP8_UNIT * FP8_LOSS)));
 }
 
@@ -141,7 +143,8 @@ static bool is_rounded_constant(const IrOp *op) {
 static double amplitude_of(const Perturber *self, const IrOp *op, const IrValue *result) {
     double unit = rounding_unit(result->type.dtype);
     if (self->options.ideal)
-        return is_rounded_constant(op) ? unit : rounds(op) * WIDE_AMPLITUDE * rounding_unit(DTYPE_FP32);
+        return is_rounded_constant(op) ? unit
+                                       : rounds(op) * WIDE_AMPLITUDE * rounding_unit(DTYPE_FP32);
     if (!is_narrow(result))
         return rounds(op) * WIDE_AMPLITUDE * unit;
     return rounds(op) * (is_narrow_sum(op) ? NARROW_SUM_AMPLITUDE : 1) * unit;
@@ -175,7 +178,8 @@ static void cut_to_tf32(const Perturber *self, IrOp *op) {
     IrBuilder builder = ir_builder_before(self->function, op);
     for (int i = 0; i < 2; i++) {
         IrValue *change = scaled(&builder, draw(self, &builder, op->operands[i]), TF32_LOSS / 1.5);
-        change = ir_binary(&builder, IR_SUBTRACT, change, ir_float(&builder, change->type, TF32_LOSS));
+        change =
+            ir_binary(&builder, IR_SUBTRACT, change, ir_float(&builder, change->type, TF32_LOSS));
         op->operands[i] = changed_by(&builder, op->operands[i], change);
     }
 }
@@ -199,7 +203,9 @@ static void perturb_operands(const Perturber *self, IrOp *op) {
         perturb_operand(self, op, 1, NARROW_SUM_AMPLITUDE * rounding_unit(result->type.dtype));
     } else if (combiner && combiner->code == IR_ADD && value_is_float(operand)) {
         // A sum's error follows its terms, which may be far larger than itself.
-        perturb_operand(self, op, 0, (is_narrow(operand) ? 1 : WIDE_AMPLITUDE) * rounding_unit(operand->type.dtype));
+        perturb_operand(self, op, 0,
+                        (is_narrow(operand) ? 1 : WIDE_AMPLITUDE) *
+                            rounding_unit(operand->type.dtype));
     }
 }
 
@@ -232,9 +238,11 @@ Argument *perturb_roundings(IrFunction *function, Arguments *arguments, PerturbO
         return NULL;
     Perturber self = {function, options, dependence_find(arena, function),
                       find_feeding(function, &origins, options.reread), NULL};
-    IrValue *seed = ir_add_parameter(function, (Parameter){.name = name, .dtype = DTYPE_INT32, .divisor = 1});
+    IrValue *seed =
+        ir_add_parameter(function, (Parameter){.name = name, .dtype = DTYPE_INT32, .divisor = 1});
     const IrOp *first = function->body->first;
-    IrBuilder start = {function, function->body, function->body->first, first ? first->location : (IrLocation){0}};
+    IrBuilder start = {function, function->body, function->body->first,
+                       first ? first->location : (IrLocation){0}};
     IrBlock original = *function->body; // without what is put before it
     self.seed = with_constant(&start, IR_MULTIPLY, ir_cast(&start, seed, DTYPE_UINT32), 0xc2b2ae35);
     perturb_block(&self, &original);
@@ -254,10 +262,12 @@ static bool may_jump(const IrOp *op) {
     if (!op->operand_count || !op->result_count || !value_is_float(op->operands[0]))
         return false;
     if (op->code == IR_COMPARE)
-        return !ir_constant_bits(op->operands[0], &bits) && !ir_constant_bits(op->operands[1], &bits);
+        return !ir_constant_bits(op->operands[0], &bits) &&
+               !ir_constant_bits(op->operands[1], &bits);
     if (op->code == IR_MATH)
         return !rounds(op);
-    return op->code == IR_REMAINDER || (ir_is_elementwise(op->code) && !value_is_float(op->results[0]));
+    return op->code == IR_REMAINDER ||
+           (ir_is_elementwise(op->code) && !value_is_float(op->results[0]));
 }
 
 bool perturb_may_miss(const IrFunction *function) {

@@ -122,14 +122,19 @@ const char *client_describe_weaknesses(Arena *arena, const ClientCase *owner) {
     if (power->weakness[0] && !power->void_because[0])
         text_format(&text, "%s\n", power->weakness);
     if (power->resolution > COARSE_RESOLUTION && !power->void_because[0])
-        text_format(&text, "the check is coarse: an output that is %.0f%% off could pass it\n", power->resolution * 100);
+        text_format(&text, "the check is coarse: an output that is %.0f%% off could pass it\n",
+                    power->resolution * 100);
     for (int i = 0; i < tuned->storage_count && i < 64; i++) {
         const CaseStorage *storage = &tuned->storages[i];
-        if (!storage->fill_is_default || dtype_is_float(storage->dtype) || storage->dtype == DTYPE_BOOL)
+        if (!storage->fill_is_default || dtype_is_float(storage->dtype) ||
+            storage->dtype == DTYPE_BOOL)
             continue;
         if ((uses->masking | uses->addressing) >> i & 1)
-            text_format(&text, "%s holds the default integers, 0 to 7, and decides %s: give it a \"fill\" with the values that it really has\n",
-                        tuned->tensors[storage->owner].name, uses->masking >> i & 1 ? "a mask or a loop" : "an address");
+            text_format(&text,
+                        "%s holds the default integers, 0 to 7, and decides %s: give it a \"fill\" "
+                        "with the values that it really has\n",
+                        tuned->tensors[storage->owner].name,
+                        uses->masking >> i & 1 ? "a mask or a loop" : "an address");
     }
     return text.length ? arena_substring(arena, text.data, text.length - 1) : NULL;
 }
@@ -245,11 +250,11 @@ void runner_verify_thoroughly(Runner *runner, int case_id, int candidate, Thorou
     while (*link)
         link = &(*link)->next;
     *link = ARENA_NEW(&owner->arena, ThoroughCheck);
-    **link = (ThoroughCheck){
-        .candidate = candidate,
-        .exhaustive = options.exhaustive,
-        .source_spec = options.source ? case_encode(options.source, &owner->arena) : NULL,
-        .notes.arena = &owner->arena};
+    **link = (ThoroughCheck){.candidate = candidate,
+                             .exhaustive = options.exhaustive,
+                             .source_spec =
+                                 options.source ? case_encode(options.source, &owner->arena) : NULL,
+                             .notes.arena = &owner->arena};
 }
 
 void runner_time(Runner *runner, int case_id, const int *candidates, int count) {

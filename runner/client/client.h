@@ -100,8 +100,9 @@ typedef struct {
 
     ThoroughCheck *thorough_checks;
     SecondInputs second;
-    Redraw redraw;              // not zeroed if it is another case's second distribution
-    const char *borrowed_plain; // the path of that case's plain build, which goes before its own data
+    Redraw redraw; // not zeroed if it is another case's second distribution
+    const char
+        *borrowed_plain; // the path of that case's plain build, which goes before its own data
 } ClientCase;
 
 // A task, and once it has started, the process that does it.
@@ -181,7 +182,8 @@ void client_queue_verification(Runner *runner, ClientCase *owner, int candidate)
 
 // True if it took an event or made a request, so that the other parts have more to do.
 bool thorough_advance(Runner *runner);
-void thorough_take_source(ClientCase *owner, ThoroughCheck *check, Verdict verdict, const char *notes);
+void thorough_take_source(ClientCase *owner, ThoroughCheck *check, Verdict verdict,
+                          const char *notes);
 
 void requests_start(Runner *runner);
 void requests_advance(Runner *runner);

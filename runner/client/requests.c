@@ -46,7 +46,8 @@ static void request_open(Runner *runner, ClientCase *owner, bool only_to_time, A
     if (owner->borrowed_plain)
         request.reference_data[request.reference_data_count++] = owner->borrowed_plain;
     for (int i = 0; i < owner->reference_data.count; i++)
-        request.reference_data[request.reference_data_count++] = owner->reference_data.items[i].path;
+        request.reference_data[request.reference_data_count++] =
+            owner->reference_data.items[i].path;
     owner->open_count++;
     owner->open = false;
     owner->has_reference = !only_to_time;
@@ -194,7 +195,8 @@ static void take_open(Runner *runner, ClientCase *owner, const Reply *reply) {
             owner->power = reply->power;
         if (!owner->announced)
             announce(runner, owner);
-    } else if (reply->plain_failed && !owner->announced && !owner->borrowed_plain && reply->error.kind != ERROR_MISSING) {
+    } else if (reply->plain_failed && !owner->announced && !owner->borrowed_plain &&
+               reply->error.kind != ERROR_MISSING) {
         tasks_replace_plain(runner, owner, &reply->error);
     } else {
         client_fail_case(runner, owner, &reply->error);

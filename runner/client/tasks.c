@@ -138,7 +138,9 @@ static void fail_process(Runner *runner, ReferenceProcess *process, const Error 
     remove_process(runner, process);
     if (process->thorough)
         thorough_take_source(process->owner, process->thorough, (Verdict){0},
-                             arena_format(&process->owner->arena, "the source was not checked thoroughly: %s\n", error->cause));
+                             arena_format(&process->owner->arena,
+                                          "the source was not checked thoroughly: %s\n",
+                                          error->cause));
     else if (process->diagnosis)
         client_end_diagnosis(runner, process->owner, process->diagnosis, error);
     else

@@ -20,7 +20,8 @@ static void open_second(Runner *runner, ClientCase *owner) {
                      .least_tolerance =
                          fmax(LEAST_TOLERANCE, TOLERANCE_MARGIN * owner->power.resolution)};
     if (owner->reference_config)
-        redraw.data_integers = ~(first->uses.addressing | first->uses.masking | first->uses.indirect);
+        redraw.data_integers =
+            ~(first->uses.addressing | first->uses.masking | first->uses.indirect);
     owner->second = (SecondInputs){.tried = true, .case_id = -1, .revision = owner->revision};
     if (!owner->config_count || !case_can_redraw(owner->tuned, redraw))
         return;

@@ -16,9 +16,9 @@ typedef struct {
     bool own_writes, reference_writes;
     bool writes_less, writes_more;
     bool lacks_whole, completes_whole; // of a tensor, only the reference or only it writes all
-    const char *other_footprint; // a tensor in which they write different elements
-    bool has_missing_bounds; // for elements that the reference has none for
-    const char *difference;  // beyond the reference's bound
+    const char *other_footprint;       // a tensor in which they write different elements
+    bool has_missing_bounds;           // for elements that the reference has none for
+    const char *difference;            // beyond the reference's bound
     bool beyond_own_bound;
     bool *differs; // per storage
 } Diagnosis;
@@ -39,7 +39,8 @@ static bool compare_coverage(Diagnosis *diagnosis, int storage, Error *error) {
                                            error));
     diagnosis->writes_less |= coverage.only_left > 0;
     diagnosis->writes_more |= coverage.only_right > 0;
-    int more_whole = diagnosis->own->storages[storage].whole_tensors - reference->buffers.storages[storage].whole_tensors;
+    int more_whole = diagnosis->own->storages[storage].whole_tensors -
+                     reference->buffers.storages[storage].whole_tensors;
     diagnosis->lacks_whole |= coverage.only_left > 0 && more_whole < 0;
     diagnosis->completes_whole |= coverage.only_right > 0 && more_whole > 0;
     if (coverage.only_left || coverage.only_right)
@@ -96,7 +97,9 @@ static const char *dispute_of(const Diagnosis *diagnosis) {
     if (diagnosis->other_tensor)
         difference = arena_format(diagnosis->arena, "only one writes %s", diagnosis->other_tensor);
     else if (diagnosis->other_footprint)
-        difference = arena_format(diagnosis->arena, "they write different elements of %s, and neither writes all", diagnosis->other_footprint);
+        difference = arena_format(diagnosis->arena,
+                                  "they write different elements of %s, and neither writes all",
+                                  diagnosis->other_footprint);
     else if (diagnosis->beyond_own_bound)
         difference = diagnosis->difference;
     if (!difference)
@@ -127,13 +130,18 @@ static bool blame_omission(const Diagnosis *diagnosis, Verdict *verdict) {
     const Case *tuned = reference->workspace->tuned;
     for (int i = 0; reference_is_external(reference) && i < tuned->storage_count; i++) {
         if (reference->outputs[i].expected || !diagnosis->own->storages[i].written_count ||
-            !diagnosis->differs[i] || (reference->buffers.exists && !reference->buffers.storages[i].written_count))
+            !diagnosis->differs[i] ||
+            (reference->buffers.exists && !reference->buffers.storages[i].written_count))
             continue;
         const char *name = case_compared_tensor(tuned, i, tuned->storages[i].dtype)->name;
-        *verdict = (Verdict){STATUS_WRONG, "the reference omits an output",
-                             arena_format(diagnosis->arena,
-                                          "the kernel writes %s, and the reference gives no value for it. Have the reference "
-                                          "give one, or give %s \"role\": \"scratch\"; if it is only an input, the kernel is wrong", name, name)};
+        *verdict = (Verdict){
+            STATUS_WRONG, "the reference omits an output",
+            arena_format(
+                diagnosis->arena,
+                "the kernel writes %s, and the reference gives no value for it. Have the reference "
+                "give one, or give %s \"role\": \"scratch\"; if it is only an input, the kernel is "
+                "wrong",
+                name, name)};
         return true;
     }
     return false;
@@ -143,8 +151,10 @@ bool diagnose_mismatch(Reference *reference, ReferenceBuffers *own, Arena *arena
                        bool *adopted, Error *error) {
     Diagnosis diagnosis = {.reference = reference, .own = own, .arena = arena};
     if (own->gap) {
-        *verdict = (Verdict){STATUS_WRONG, "writes between a tensor's elements",
-                             arena_format(arena, "writes %s, which is no element of a tensor that it was given", own->gap)};
+        *verdict = (Verdict){
+            STATUS_WRONG, "writes between a tensor's elements",
+            arena_format(arena, "writes %s, which is no element of a tensor that it was given",
+                         own->gap)};
         return true;
     }
     int storage_count = reference->workspace->tuned->storage_count;

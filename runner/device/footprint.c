@@ -4,7 +4,8 @@
 
 typedef LIST(const Tensor *) Tensors;
 
-static void collect_tensors(Arena *arena, const Argument *items, int count, int storage, Tensors *tensors) {
+static void collect_tensors(Arena *arena, const Argument *items, int count, int storage,
+                            Tensors *tensors) {
     for (const Argument *item = items; item < items + count; item++) {
         if (item->tensor && item->tensor->storage == storage)
             LIST_PUSH(arena, tensors, item->tensor);
@@ -30,7 +31,8 @@ static bool walk_tensor(const Walk *walk, const Tensor *tensor, int axis, int64_
     int64_t size = dtype_bytes(tensor->dtype);
     bool whole = true;
     if (axis == tensor->rank) {
-        for (int64_t at = byte / walk->element_bytes; at * walk->element_bytes < byte + size; at++) {
+        for (int64_t at = byte / walk->element_bytes; at * walk->element_bytes < byte + size;
+             at++) {
             walk->inside[at] = true;
             whole &= bound_is_written(walk->bounds[at]);
         }
@@ -52,7 +54,8 @@ static bool undo_gaps(ReferenceBuffers *buffers, Arena *arena, int index, const 
         return true;
     buffers->gap = element_describe(&buffers->arena, workspace->tuned, index, storage->dtype, at);
     void *values = buffer_download(workspace->device, arena, storage->values, error);
-    const void *initial = buffer_download(workspace->device, arena, workspace->initial[index], error);
+    const void *initial =
+        buffer_download(workspace->device, arena, workspace->initial[index], error);
     TRY(values && initial);
     for (; at < storage->count; at++) {
         if (inside[at] || !bound_is_written(bounds[at]))
@@ -61,11 +64,14 @@ static bool undo_gaps(ReferenceBuffers *buffers, Arena *arena, int index, const 
         element_set(values, storage->dtype, at, element_get(initial, storage->dtype, at));
         storage->written_count--;
     }
-    return buffer_upload(workspace->device, &storage->values, values, storage->values->bytes, error) &&
-           buffer_upload(workspace->device, &storage->bounds, bounds, storage->bounds->bytes, error);
+    return buffer_upload(workspace->device, &storage->values, values, storage->values->bytes,
+                         error) &&
+           buffer_upload(workspace->device, &storage->bounds, bounds, storage->bounds->bytes,
+                         error);
 }
 
-static bool examine_storage(ReferenceBuffers *buffers, Arena *arena, int index, Tensors tensors, Error *error) {
+static bool examine_storage(ReferenceBuffers *buffers, Arena *arena, int index, Tensors tensors,
+                            Error *error) {
     ReferenceBuffer *storage = &buffers->storages[index];
     size_t bytes = buffers->workspace->tuned->storages[index].bytes;
     int filling = 0;
@@ -92,8 +98,10 @@ bool footprint_examine(ReferenceBuffers *buffers, Arguments config, Error *error
         Arena arena = {0};
         Tensors tensors = {0};
         for (int i = 0; i < steps.count; i++)
-            collect_tensors(&arena, steps.items[i].taken.items, steps.items[i].taken.count, storage, &tensors);
-        done = !buffers->storages[storage].written_count || examine_storage(buffers, &arena, storage, tensors, error);
+            collect_tensors(&arena, steps.items[i].taken.items, steps.items[i].taken.count, storage,
+                            &tensors);
+        done = !buffers->storages[storage].written_count ||
+               examine_storage(buffers, &arena, storage, tensors, error);
         arena_release(&arena);
     }
     return done;

@@ -1,8 +1,8 @@
 #include "runner/device/plain_build.h"
 
-#include "runner/device/mismatch.h"
 #include "checker/reference/spread.h"
 #include "compiler/bounds/bounds.h"
+#include "runner/device/mismatch.h"
 #include "runner/device/power.h"
 
 #include <math.h>
@@ -11,8 +11,8 @@
 enum { BOUND_SLACK = 4, LOOSE_BOUNDS_ONE_IN = 10 };
 
 // A `seed` other than 0 is for a perturbed step. `loaded` starts zeroed, and the caller closes it.
-static bool launch_plain(ReferenceBuffers *buffers, const PlainStep *step, int seed, LoadedImage *loaded,
-                         Error *error) {
+static bool launch_plain(ReferenceBuffers *buffers, const PlainStep *step, int seed,
+                         LoadedImage *loaded, Error *error) {
     Workspace *workspace = buffers->workspace;
     int storage_count = workspace->tuned->storage_count;
     TRY(loaded->kernel ||
@@ -58,8 +58,8 @@ static bool values_agree(DType dtype, uint64_t left, uint64_t right, double boun
     return bound > 0 ? fabs(first - second) <= bound : dtype_is_float(dtype) && first == second;
 }
 
-static bool check_sample(ReferenceBuffers *buffers, int index, const ReferenceDataStorage *sample, bool measured,
-                         Error *error) {
+static bool check_sample(ReferenceBuffers *buffers, int index, const ReferenceDataStorage *sample,
+                         bool measured, Error *error) {
     Device *device = buffers->workspace->device;
     const ReferenceBuffer *storage = &buffers->storages[index];
     int size = dtype_bytes(storage->dtype);
@@ -124,12 +124,15 @@ static bool choose_coarse(Measuring *self, bool *coarse, Error *error) {
             case_compared_tensor(workspace->tuned, i, storage->dtype)->tolerance.given)
             continue;
         Survey survey;
-        TRY(power_survey(workspace->device, &(Surveyed){.dtype = storage->dtype, .count = storage->count},
+        TRY(power_survey(workspace->device,
+                         &(Surveyed){.dtype = storage->dtype, .count = storage->count},
                          storage->values, storage->bounds, &survey, error));
-        coarse[i] = spread_is_wanted(storage->dtype, survey.resolution, self->reference_data->may_miss);
+        coarse[i] =
+            spread_is_wanted(storage->dtype, survey.resolution, self->reference_data->may_miss);
         if (!coarse[i])
             continue;
-        const void *values = buffer_download(workspace->device, &self->arena, storage->values, error);
+        const void *values =
+            buffer_download(workspace->device, &self->arena, storage->values, error);
         TRY(values);
         self->spreads[i] = spread_begin(&self->arena, storage->dtype, storage->count, values);
         largest = storage->values->bytes > largest ? storage->values->bytes : largest;
@@ -145,7 +148,8 @@ static bool run_perturbed(Measuring *self, int seed, Error *error) {
     for (int i = 0; i < reference_data->storage_count; i++)
         workspace->dirty[i] = reference_data->bounds_bytes[i] > 0;
     for (int i = 0; i < reference_data->step_count; i++)
-        TRY(launch_plain(self->buffers, &reference_data->perturbed_steps[i], seed, &self->loaded[i], error));
+        TRY(launch_plain(self->buffers, &reference_data->perturbed_steps[i], seed, &self->loaded[i],
+                         error));
     for (int i = 0; i < reference_data->storage_count; i++) {
         if (!self->spreads[i].count)
             continue;
@@ -184,7 +188,7 @@ static bool measure(ReferenceBuffers *buffers, const ReferenceData *reference_da
 }
 
 bool plain_build_run(ReferenceBuffers *buffers, const ReferenceData *reference_data,
-                      Progress *progress, Error *error) {
+                     Progress *progress, Error *error) {
     Workspace *workspace = buffers->workspace;
     Device *device = workspace->device;
     TRY(workspace_restore_all(workspace, error));
@@ -215,7 +219,8 @@ bool plain_build_run(ReferenceBuffers *buffers, const ReferenceData *reference_d
                                       : count_written_on_device(device, storage, error));
     }
     bool *measured = ARENA_ARRAY(&buffers->arena, bool, reference_data->storage_count);
-    TRY(!reference_data->perturbed_steps || measure(buffers, reference_data, measured, progress, error));
+    TRY(!reference_data->perturbed_steps ||
+        measure(buffers, reference_data, measured, progress, error));
     // The sample is of the spec's own inputs.
     bool has_sample = !reference_data->unbounded && !workspace->tuned->redrawn;
     for (int i = 0; has_sample && i < reference_data->storage_count; i++)
@@ -224,4 +229,3 @@ bool plain_build_run(ReferenceBuffers *buffers, const ReferenceData *reference_d
     progress_set(progress, RUNNING_NONE, 0);
     return true;
 }
-

@@ -20,7 +20,8 @@ static bool survey_sample(Device *device, Arena *arena, Surveyed sample, const D
     void *some_values = arena_allocate(arena, SAMPLE_ELEMENTS * (size_t)size);
     float *some_bounds = bounds ? ARENA_ARRAY(arena, float, SAMPLE_ELEMENTS) : NULL;
     TRY(device_gather(device, some_values, values->address, size, indices, SAMPLE_ELEMENTS, error));
-    TRY(!bounds || device_gather(device, some_bounds, bounds->address, sizeof(float), indices, SAMPLE_ELEMENTS, error));
+    TRY(!bounds || device_gather(device, some_bounds, bounds->address, sizeof(float), indices,
+                                 SAMPLE_ELEMENTS, error));
     sample.count = SAMPLE_ELEMENTS;
     sample.values = some_values;
     sample.bounds = some_bounds;
@@ -42,7 +43,8 @@ bool power_survey(Device *device, const Surveyed *like, const DeviceBuffer *valu
     Arena arena = {0};
     Surveyed elements = {.dtype = like->dtype, .count = like->count, .tolerance = like->tolerance};
     *survey = (Survey){0};
-    bool done = like->count <= SAMPLE_ELEMENTS || survey_sample(device, &arena, elements, values, bounds, survey, error);
+    bool done = like->count <= SAMPLE_ELEMENTS ||
+                survey_sample(device, &arena, elements, values, bounds, survey, error);
     if (done && survey->telling < FEWEST_TELLING && survey->blind < SAMPLE_ELEMENTS / 2)
         done = survey_all(device, &arena, elements, values, bounds, survey, error);
     arena_release(&arena);
@@ -57,18 +59,25 @@ static void judge_output(const CaseTensor *tensor, Survey survey, bool computes,
     power->resolution = fmax(power->resolution, survey.resolution);
     power->undefined = fmax(power->undefined, nans + (double)survey.infinities / written);
     if (nans > VOID_NANS && computes)
-        SAY(power->void_because, "%.0f%% of the reference's %s is NaN; give the inputs a \"fill\" that the kernel is meant for", nans * 100, name);
+        SAY(power->void_because,
+            "%.0f%% of the reference's %s is NaN; give the inputs a \"fill\" that the kernel is "
+            "meant for",
+            nans * 100, name);
     else if (nans > WEAK_NANS && computes)
-        SAY(power->weakness, "%.0f%% of the reference's %s is NaN, which hides any error there", nans * 100, name);
+        SAY(power->weakness, "%.0f%% of the reference's %s is NaN, which hides any error there",
+            nans * 100, name);
     if (survey.zeros + survey.nans == survey.written) {
         if (computes)
             SAY(power->weakness, "the reference's %s is all zeros, which may hide an error", name);
     } else if (tensor->tolerance.given && !survey.telling) {
         SAY(power->void_because, "the tolerance of %s is so wide that zeros would pass", name);
-    } else if (!tensor->tolerance.given && (!survey.telling || (double)survey.blind > VOID_BLIND * written)) {
+    } else if (!tensor->tolerance.given &&
+               (!survey.telling || (double)survey.blind > VOID_BLIND * written)) {
         SAY(power->void_because,
-            "rounding alone may change %s by as much as its size, so zeros would pass; use inputs on which the "
-            "kernel is stable, or give it a \"tolerance\" or \"role\": \"scratch\"", name);
+            "rounding alone may change %s by as much as its size, so zeros would pass; use inputs "
+            "on which the "
+            "kernel is stable, or give it a \"tolerance\" or \"role\": \"scratch\"",
+            name);
     }
 }
 
@@ -91,19 +100,23 @@ bool power_measure(const Reference *reference, bool computes, Power *power, Erro
         const Output *output = &reference->outputs[i];
         if (!output->expected || !output->count)
             continue;
-        Surveyed like = {.dtype = output->dtype, .count = output->count, .tolerance = output->tolerance};
+        Surveyed like = {
+            .dtype = output->dtype, .count = output->count, .tolerance = output->tolerance};
         Survey survey;
-        TRY(power_survey(workspace->device, &like, output->expected, reference->buffers.storages[i].bounds, &survey, error));
+        TRY(power_survey(workspace->device, &like, output->expected,
+                         reference->buffers.storages[i].bounds, &survey, error));
         if (survey.written)
-            judge_output(case_compared_tensor(workspace->tuned, i, output->dtype), survey, computes, power);
+            judge_output(case_compared_tensor(workspace->tuned, i, output->dtype), survey, computes,
+                         power);
         written += survey.written;
         telling += survey.telling;
     }
-    if (!written && is_empty(workspace->tuned))
+    if (!written && (!computes || is_empty(workspace->tuned)))
         SAY(power->weakness, "there is no output to compare");
     else if (!written)
         SAY(power->void_because, "the reference writes nothing; look at the grid and the masks");
     else if (!telling && computes)
-        SAY(power->void_because, "every output of the reference is zero; give the inputs a \"fill\" that shows an error");
+        SAY(power->void_because, "every output of the reference is zero; give the inputs a "
+                                 "\"fill\" that shows an error");
     return true;
 }

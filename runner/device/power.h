@@ -11,4 +11,5 @@ MUST_CHECK bool power_survey(Device *device, const Surveyed *like, const DeviceB
                              const DeviceBuffer *bounds, Survey *survey, Error *error);
 
 // `computes` is that of KernelUses: a kernel that writes only constants is meant to give zeros.
-MUST_CHECK bool power_measure(const Reference *reference, bool computes, Power *power, Error *error);
+MUST_CHECK bool power_measure(const Reference *reference, bool computes, Power *power,
+                              Error *error);

@@ -23,7 +23,7 @@ typedef struct OpenCase {
     Workspace workspace;
     Reference reference;
     LIST(Candidate *) candidates; // by number
-    bool computes; // see KernelUses
+    bool computes;                // see KernelUses
     bool is_brief;                // a candidate has run in under BRIEF_US
     struct OpenCase *next;        // used less recently
 } OpenCase;
@@ -104,7 +104,10 @@ static bool try_open(Server *server, const Request *request, size_t budget, Erro
     forget_case(server, request->case_id);
     Arena arena = {0};
     OpenCase *open = ARENA_NEW(&arena, OpenCase);
-    *open = (OpenCase){.arena = arena, .id = request->case_id, .computes = request->computes, .next = server->cases};
+    *open = (OpenCase){.arena = arena,
+                       .id = request->case_id,
+                       .computes = request->computes,
+                       .next = server->cases};
     server->cases = open;
     open->spec = spec_decode(request->spec, error);
     open->tuned = open->spec ? case_create(open->spec, 0, error) : NULL;
@@ -206,7 +209,8 @@ static bool verify(Server *server, OpenCase *open, const Request *request, Arena
             open->candidates.items[i]->verified = false;
     if (adopted)
         reply->kind = REPLY_ADOPTED;
-    return diagnosed && (!adopted || power_measure(reference, open->computes, &reply->power, error));
+    return diagnosed &&
+           (!adopted || power_measure(reference, open->computes, &reply->power, error));
 }
 
 // ---- Timing
@@ -352,7 +356,8 @@ static bool handle_request(Server *server, const Request *request, Arena *arena,
         return true;
     if (request->kind == REQUEST_OPEN)
         return open_case(server, request, &reply->error) &&
- (request->only_to_time || power_measure(&server->cases->reference, request->computes, &reply->power, &reply->error));
+               (request->only_to_time || power_measure(&server->cases->reference, request->computes,
+                                                       &reply->power, &reply->error));
     OpenCase *open = use_case(server, request->case_id);
     if (!open) {
         reply->kind = REPLY_EVICTED;

@@ -17,7 +17,7 @@ static void free_storage(Device *device, ReferenceBuffer *storage) {
 }
 
 bool reference_buffers_describe(ReferenceBuffers *buffers, int index,
-                             const ReferenceDataStorage *from) {
+                                const ReferenceDataStorage *from) {
     const Case *tuned = buffers->workspace->tuned;
     if (!from->written || !case_compared_tensor(tuned, index, from->dtype))
         return false;

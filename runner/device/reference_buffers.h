@@ -23,7 +23,7 @@ typedef struct {
     bool is_union;         // of several configs, none of which writes all its elements
     const char *config;    // as `--config` takes it
     const char *unbounded; // if set, why there are no bounds to compare floats by
-    const char *gap; // if set, an element between those of its tensors that the config writes
+    const char *gap;       // if set, an element between those of its tensors that the config writes
     ReferenceBuffer *storages;
     bool *sometimes_written; // per storage: of the configs adopted, only some write it
 } ReferenceBuffers;
@@ -36,7 +36,8 @@ MUST_CHECK bool reference_buffers_open(ReferenceBuffers *buffers, Workspace *wor
 void reference_buffers_close(ReferenceBuffers *buffers);
 
 // Sets all but the buffers and the counts of what is written. False if the storage is not compared.
-bool reference_buffers_describe(ReferenceBuffers *buffers, int index, const ReferenceDataStorage *from);
+bool reference_buffers_describe(ReferenceBuffers *buffers, int index,
+                                const ReferenceDataStorage *from);
 
 // How the elements that two configs write in one storage differ.
 typedef struct {

@@ -95,7 +95,8 @@ static void ask_verdict(Harness *harness, const BenchCandidate *candidate) {
                   &candidate->image);
 }
 
-static void take_reference(Harness *harness, BenchCandidate *candidate, const ReferenceSummary *made) {
+static void take_reference(Harness *harness, BenchCandidate *candidate,
+                           const ReferenceSummary *made) {
     candidate->reference = (ReferenceSummary){
         .kind = arena_string(&harness->arena, made->kind),
         .resolution = made->resolution,
@@ -123,7 +124,8 @@ bool harness_verify(Harness *harness, BenchCandidate *const *candidates, int cou
         if (event.kind == RUNNER_CASE_READY) {
             take_reference(harness, candidate, &event.reference);
         } else if (event.kind == RUNNER_VERDICT && event.status == STATUS_OK) {
-            runner_verify_thoroughly(harness->runner, event.case_id, candidate->number, (ThoroughOptions){0});
+            runner_verify_thoroughly(harness->runner, event.case_id, candidate->number,
+                                     (ThoroughOptions){0});
         } else if (event.kind == RUNNER_VERDICT || event.kind == RUNNER_THOROUGH_VERDICT) {
             take_verdict(harness, candidate, &event);
             take_notes(harness, candidate, event.notes);
@@ -141,7 +143,8 @@ static bool await_kind(Harness *harness, RunnerEventKind kind, RunnerEvent *even
 }
 
 // Leaves the last verdict in `event`.
-static bool verify_in_base(Harness *harness, const BenchCandidate *moved, RunnerEvent *event, Error *error) {
+static bool verify_in_base(Harness *harness, const BenchCandidate *moved, RunnerEvent *event,
+                           Error *error) {
     ask_verdict(harness, moved);
     TRY(await_kind(harness, RUNNER_VERDICT, event, error));
     if (event->status != STATUS_OK)
