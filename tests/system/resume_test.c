@@ -82,7 +82,7 @@ TEST(resume_never_joins_verdicts_against_different_references) {
 TEST(resume_remembers_that_no_config_writes_everything) {
     assert_status(TUNE(tuning_spec("half", "'space': {'START': [0, 32]}")), 1);
     assert_status(TUNE(tuning_spec("half", "'space': {'START': [0, 32, 96]}")), 1);
-    assert_string_equal(tuning_statuses(), "wrong wrong wrong");
+    assert_string_equal(tuning_statuses(), "disputed disputed disputed");
 }
 
 TEST(resume_notices_an_edit_that_changes_only_the_reference) {

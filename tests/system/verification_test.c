@@ -59,13 +59,15 @@ ON_EACH_DEVICE(input_of_whole_pages_is_guarded_and_restored) {
     verdicts_expect(arena, "check", spec, target, 1, "ok wrong ok fault fault");
 }
 
-ON_EACH_DEVICE(configs_that_each_write_half_are_both_wrong) {
+ON_EACH_DEVICE(configs_that_each_write_half_are_disputed_until_one_writes_all) {
     const char *halves = "{'FIRST': 0, 'LAST': 512}, {'FIRST': 512, 'LAST': 1024}";
     json_t *run =
-        verdicts_expect(arena, "tune", ranges_spec(arena, halves), target, 1, "wrong wrong");
-    assert_contains(verdicts_text(run, "candidates.0.reason"), "unwritten in 512 of 1024");
+        verdicts_expect(arena, "tune", ranges_spec(arena, halves), target, 1, "disputed disputed");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "different elements of y");
     const char *and_whole = arena_format(arena, "%s, {'FIRST': 0, 'LAST': 1024}", halves);
-    verdicts_expect(arena, "check", ranges_spec(arena, and_whole), target, 1, "wrong wrong ok");
+    run =
+        verdicts_expect(arena, "check", ranges_spec(arena, and_whole), target, 1, "wrong wrong ok");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "unwritten in 512 of 1024");
 }
 
 ON_EACH_DEVICE(fp8_product_passes_unless_it_drops_a_tile) {
@@ -274,10 +276,12 @@ TEST(gpu_verifies_ptx_for_an_older_architecture) {
 TEST(cases_that_do_not_fit_together_take_turns) {
     use_stand_in(13000, 90);
     test_set_environment("STAND_IN_MEGABYTES", "4");
-    const char *spec = verdicts_spec(
-        arena, "add_one",
-        "'shapes': [{'n': 65536}, {'n': 65552}, {'n': 65568}], 'grid': [1], 'args': {" VECTORS
-        ", 'FIRST': 0, 'LAST': 0}, 'space': {'BLOCK': [32, 64, 128]}");
+    const char *spec =
+        verdicts_spec(arena, "add_one",
+                      "'shapes': [{'n': 65536}, {'n': 65552}, {'n': 65568}], 'grid': [1], 'args': {"
+                      "'x': {'dtype': 'fp32', 'shape': ['n'], 'role': 'scratch'},"
+                      "'y': {'dtype': 'fp32', 'shape': ['n'], 'role': 'scratch'},"
+                      "'FIRST': 0, 'LAST': 0}, 'space': {'BLOCK': [32, 64, 128]}");
     Outcome outcome = STROP("tune", spec, "--target", "cuda", "--cache", "warm");
     assert_status(outcome, 0);
     assert_contains(outcome.out, "9 newly timed");
