@@ -29,6 +29,8 @@ typedef struct {
     int data_type;                           // the driver's CUtensorMapDataType; 0 moves bits
 } TensorMap;
 
+enum { TENSOR_MAP_FP16 = 6, TENSOR_MAP_FP32 = 7, TENSOR_MAP_BF16 = 9 }; // for `data_type`
+
 // What another compiler's kernel takes at one place of its parameter list.
 typedef enum {
     PASS_PARAMETER,  // `value` says which

@@ -21,6 +21,7 @@ typedef struct {
     uint64_t strides[EMULATED_RANK]; // in bytes; the first is the size of an element
     uint32_t box[EMULATED_RANK];
     uint32_t swizzle_bytes;
+    int data_type;
 } EmulatedMap;
 
 typedef struct {

@@ -114,6 +114,7 @@ typedef struct {
     bool is_watched;
     uint8_t
         seen[16]; // the source of a load when it started, since it may be read at any time after
+    int adds;     // the tensor map's data type, for a reduction
 } Transfer;
 typedef LIST(Transfer) Transfers;
 

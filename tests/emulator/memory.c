@@ -1,6 +1,8 @@
 // Loads, stores and atomics, asynchronous copies, and mbarriers.
 #include "tests/emulator/machine.h"
 
+#include "base/launch_layout.h"
+
 #include <string.h>
 
 uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
@@ -98,6 +100,20 @@ static Step step_atomic(Warp *warp, const Instruction *instruction, uint32_t lan
 }
 
 // Lands the transfers whose group is in [first, last], and returns their bytes.
+static void add_floats(const Transfer *transfer) {
+    DType dtype = transfer->adds == TENSOR_MAP_FP32   ? DTYPE_FP32
+                  : transfer->adds == TENSOR_MAP_FP16 ? DTYPE_FP16
+                                                      : DTYPE_BF16;
+    size_t bytes = (size_t)dtype_bytes(dtype);
+    for (size_t at = 0; at < (size_t)transfer->bytes; at += bytes) {
+        uint64_t sum = 0, term = 0;
+        memcpy(&sum, (char *)transfer->target + at, bytes);
+        memcpy(&term, (const char *)transfer->source + at, bytes);
+        sum = dtype_from_double(dtype, dtype_to_double(dtype, sum) + dtype_to_double(dtype, term));
+        memcpy((char *)transfer->target + at, &sum, bytes);
+    }
+}
+
 static int land(Transfers *transfers, int first, int last) {
     int kept = 0;
     int bytes = 0;
@@ -105,6 +121,10 @@ static int land(Transfers *transfers, int first, int last) {
         Transfer transfer = transfers->items[i];
         if (transfer.group < first || transfer.group > last) {
             transfers->items[kept++] = transfer;
+            continue;
+        }
+        if (transfer.adds) {
+            add_floats(&transfer);
             continue;
         }
         size_t read = transfer.source ? (size_t)(transfer.bytes - transfer.zeros) : 0;
@@ -188,6 +208,7 @@ static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) 
     const EmulatedMap *map = (const EmulatedMap *)operand_read(warp, &tensor->items[0], lane);
     uint64_t next = (uint32_t)operand_read(warp, &instruction->operands[stores], lane);
     int mbarrier = stores ? 0 : (int)operand_read(warp, &instruction->operands[2], lane);
+    int adds = strstr(instruction->opcode, "reduce") ? map->data_type : 0;
     if (next % (map->swizzle_bytes ? 8 * map->swizzle_bytes : 128))
         return refuse(warp, instruction, "the box is misaligned in shared memory");
     if (!box_address(warp, tensor, lane, 0, 0))
@@ -206,7 +227,7 @@ static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) 
                                (Transfer){shared, (void *)address, 16, .group = mbarrier});
             else if (address)
                 LIST_PUSH(&warp->block->arena, &warp->bulk_stores,
-                          ((Transfer){(void *)address, shared, .bytes = 16}));
+                          ((Transfer){(void *)address, shared, .bytes = 16, .adds = adds}));
         }
     }
     return STEP_DONE;

@@ -15,6 +15,7 @@ EXPORTED cuTensorMapEncodeTiled(CudaTensorMap *map, int type, uint32_t rank, voi
             return DRIVER_STATUS_INVALID_VALUE;
     static const unsigned element_bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
     EmulatedMap emulated = {.address = (uintptr_t)address,
+                            .data_type = type,
                             .swizzle_bytes = swizzle ? 16U << swizzle : 0};
     for (uint32_t axis = 0; axis < rank && axis < EMULATED_RANK; axis++) {
         emulated.extents[axis] = extents[axis];

@@ -64,3 +64,11 @@ TEST(packed_fields_are_loaded_as_words_and_decoded_in_halves) {
         assert_null(strstr(outcome.out, "cvt.rn.f32"));
     }
 }
+
+TEST(tiles_that_a_loop_adds_to_memory_go_by_bulk_reduction) {
+    Outcome outcome = STROP("compile", test_root("tests/data/nvidia/add_products.json"), "--arch",
+                            "sm_90", "--emit", "ptx", "--check-ir");
+    assert_contains(outcome.out, "cp.reduce.async.bulk.tensor");
+    assert_null(strstr(outcome.out, "red.relaxed"));
+    assert_null(strstr(outcome.out, "fence.acq_rel"));
+}

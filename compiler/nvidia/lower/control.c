@@ -309,7 +309,7 @@ static void lower_step(Lowering *lowering, Step *step) {
     else if (step->kind == STEP_PASS_TURN)
         turn_pass(lowering);
     else if (step->kind == STEP_TMA_STORE)
-        tma_store(lowering, lowering->plan->tma_store);
+        tma_store(lowering, tma_store_of(lowering->plan, step->op));
     else
         lowerers[step->kind](lowering, step);
 }

@@ -117,6 +117,7 @@ static MlirValue box_address(Lowering *lowering, const TmaStore *store, MlirValu
 
 static void tma_store_boxes(Lowering *lowering, const TmaStore *store, MlirValue buffer,
                             uint32_t round) {
+    bool adds = store->op->code == IR_ATOMIC;
     LinearMap warpgroups = store->layout.threads;
     memset(warpgroups.columns, 0, sizeof(uint32_t) * WARPGROUP_BITS);
     MlirValue first = int_apply_map(lowering, &warpgroups, lowering->warp_thread);
@@ -132,13 +133,14 @@ static void tma_store_boxes(Lowering *lowering, const TmaStore *store, MlirValue
                    2);
         const char *guard = ptx_guard(&ptx, has_elements);
         ptx_finish(&ptx, NULL,
-                   "%scp.async.bulk.tensor.4d.global.shared::cta.bulk_group [$0, %s], [$1];", guard,
+                   "%scp%s.async.bulk.tensor.4d.global.shared::cta%s.bulk_group [$0, %s], [$1];",
+                   guard, adds ? ".reduce" : "", adds ? ".add" : "",
                    ptx_inputs(&ptx, coordinates, TMA_COORDINATES));
     }
     ptx_statement(lowering, "cp.async.bulk.commit_group;");
 }
 
-// The warpgroup's first thread issues the TMA stores, and before the buffer is filled again, waits
+// One thread of the warpgroup issues the TMA stores, and before the buffer is filled again, waits
 // until they have read it. A store that repeats may hit the same place again, so it waits until the
 // previous one is written.
 void tma_store(Lowering *lowering, const TmaStore *store) {
@@ -153,7 +155,8 @@ void tma_store(Lowering *lowering, const TmaStore *store) {
                                 (int64_t)store->shared.bytes * bits_span(store->boxes)));
     MlirValue leads = int_compare_constant(
         lowering, LLVMIntEQ,
-        int_op_constant(lowering, "llvm.and", lowering->thread, bits_below(WARPGROUP_BITS)), 0);
+        int_op_constant(lowering, "llvm.and", lowering->warp_thread, bits_below(WARPGROUP_BITS)),
+        0);
     FOR_EACH_SUBSET (round, store->rounds) {
         ptx_statement(lowering, store->repeats && !round ? "cp.async.bulk.wait_group 0;"
                                                          : "cp.async.bulk.wait_group.read 0;");
@@ -165,9 +168,11 @@ void tma_store(Lowering *lowering, const TmaStore *store) {
         ptx_statement(lowering, "fence.proxy.async.shared::cta;");
         warpgroup_barrier(lowering, warpgroup);
         EmitBranch *branch = emit_if(lowering->emitter, leads);
+        EmitBranch *one_lane = emit_if(lowering->emitter, elect_lane(lowering));
         scope_open(lowering);
         tma_store_boxes(lowering, store, buffer, round);
         scope_close(lowering);
+        emit_end_if(lowering->emitter, one_lane, NULL, 0, NULL);
         emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
     }
 }

@@ -107,10 +107,12 @@ static const char *descriptor(Ptx *ptx, const Matrix *matrix, const char *name, 
     uint32_t panel = matrix->transposed ? (uint32_t)(bits_span(layout->outer) * layout->panel_bytes)
                                         : CHUNK_BYTES;
     uint32_t mode = (uint32_t)bits_log2(2 * LINE_BYTES / layout->swizzle_bytes);
-    MlirValue low = int_add_constant(ptx->lowering, matrix->start,
-                                     offset / CHUNK_BYTES + (panel / CHUNK_BYTES << 16));
-    return arena_format(ptx->lowering->arena, ".reg .b64 %s; mov.b64 %s, {%s, 0x%x}; ", name, name,
-                        ptx_input(ptx, low),
+    // Added within the statement, or LLVM would keep a register for each sum that is invariant.
+    return arena_format(ptx->lowering->arena,
+                        ".reg .b32 %1$s_low; .reg .b64 %1$s; add.u32 %1$s_low, %2$s, 0x%3$x; "
+                        "mov.b64 %1$s, {%1$s_low, 0x%4$x}; ",
+                        name, ptx_input(ptx, matrix->start),
+                        offset / CHUNK_BYTES + (panel / CHUNK_BYTES << 16),
                         (uint32_t)(ATOM_ROWS * layout->swizzle_bytes / CHUNK_BYTES) | mode << 30);
 }
 

@@ -70,8 +70,8 @@ typedef struct {
 } TmaTile;
 
 // The epilogue as a TMA store: each warpgroup writes its part to shared memory, and stores it from
-// there box by box.
-typedef struct {
+// there box by box. An atomic addition is stored by a bulk reduction.
+typedef struct TmaStore {
     const IrOp *op;
     Layout layout;
     SharedLayout shared; // of one box
@@ -79,6 +79,7 @@ typedef struct {
     uint32_t rounds;
     bool repeats; // within one program
     TmaTile tma;
+    const struct TmaStore *next; // another reduction, through the same buffer
 } TmaStore;
 
 // A load that is prefetched, some iterations early, into a pipeline stage in shared memory.
@@ -286,6 +287,7 @@ bool plan_tma_tile(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
 // False unless it is an inequality of signed integers.
 bool bound_of(const IrOp *compare, Bound *bound);
 void plan_tma_store(Plan *plan, int budget);
+const TmaStore *tma_store_of(const Plan *plan, const IrOp *op); // or NULL
 int tma_store_bytes(const Plan *plan, const TmaStore *store);
 
 bool touches_memory(const IrOp *op);

@@ -63,10 +63,21 @@ static bool add_mask(StrideSearch *search, TmaTile *tma, IrValue *term, const Li
 static bool same_map(const TensorMap *left, const TensorMap *right) {
     return left->element_bytes == right->element_bytes && left->box[0] == right->box[0] &&
            left->box[1] == right->box[1] && left->swizzle_bytes == right->swizzle_bytes &&
-           same_term(left->strides[1], right->strides[1]);
+           left->data_type == right->data_type && same_term(left->strides[1], right->strides[1]);
 }
 
-static int add_tensor_map(Plan *plan, const SharedLayout *shared, LaunchTerm row_stride) {
+// Only a reduction needs to know what the bits are.
+static int data_type_of(const IrOp *op) {
+    if (op->code != IR_ATOMIC)
+        return 0;
+    DType dtype = op->results[0]->type.dtype;
+    return dtype == DTYPE_FP32   ? TENSOR_MAP_FP32
+           : dtype == DTYPE_FP16 ? TENSOR_MAP_FP16
+                                 : TENSOR_MAP_BF16;
+}
+
+static int add_tensor_map(Plan *plan, const IrOp *op, const SharedLayout *shared,
+                          LaunchTerm row_stride) {
     int width = shared->panel_bytes / shared->element_bytes;
     int rows = bits_span(shared->outer);
     TensorMap map = {.base = -1,
@@ -77,7 +88,8 @@ static int add_tensor_map(Plan *plan, const SharedLayout *shared, LaunchTerm row
                      .strides = {term_number(0), row_stride, term_number(CHUNK_BYTES),
                                  term_number((int64_t)CHUNK_BYTES << TMA_LOW_ADDRESS_BITS)},
                      .box = {width, rows, 1, 1},
-                     .swizzle_bytes = shared->swizzle_bytes};
+                     .swizzle_bytes = shared->swizzle_bytes,
+                     .data_type = data_type_of(op)};
     for (int i = 0; i < plan->tensor_maps.count; i++)
         if (same_map(&plan->tensor_maps.items[i], &map))
             return i;
@@ -132,6 +144,6 @@ bool plan_tma_tile(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
     LinearMap identity = linear_from_bits(index_bits(pointers->type));
     if (ir_memory_mask(op) && !add_mask(&search, tma, ir_memory_mask(op), &identity))
         return plan_remark(plan, op, "no TMA: its mask is not made of bounds on rows and columns");
-    tma->tensor_map = add_tensor_map(plan, shared, stride);
+    tma->tensor_map = add_tensor_map(plan, op, shared, stride);
     return true;
 }

@@ -1,6 +1,7 @@
 // Finds the store that a block with many tiles to compute does by TMA, so that the next tile
 // overlaps the epilogue of this one. The tiles are the programs of a persistent kernel, or the
-// iterations of a loop around the pipelined one.
+// iterations of a loop around the pipelined one. Or finds the tiles that a pipelined loop adds to
+// memory, so that the loop goes on while TMA adds them.
 #include "compiler/nvidia/plan/plan.h"
 
 enum { MAX_TMA_BOX_BITS = 8 };
@@ -18,6 +19,14 @@ static bool are_exclusive(const IrOp *first, const IrOp *second) {
     return branch != NULL;
 }
 
+static bool is_reduction(const Plan *plan, const IrOp *op) {
+    TRY(op->code == IR_ATOMIC && op->attributes.atomic == IR_ATOMIC_ADD);
+    DType dtype = op->results[0]->type.dtype;
+    return dtype_is_float(dtype) && dtype != DTYPE_FP64 &&
+           !plan_of(plan, op->results[0])->use_count && op->attributes.memory_order == IR_RELAXED &&
+           op->attributes.scope != IR_SCOPE_SYSTEM;
+}
+
 // Nothing waits for a TMA store to complete, so no other access may touch that memory, and no
 // atomic may tell other programs that it is written.
 static bool is_only_access(const Plan *plan, const IrOp *store) {
@@ -26,7 +35,8 @@ static bool is_only_access(const Plan *plan, const IrOp *store) {
         bool may_signal = op->code == IR_BARRIER || op->attributes.is_volatile ||
                           op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
         bool may_overlap = touches_memory(op) && (plan_of(plan, op->operands[0])->roots & roots);
-        if (op != store && (may_signal || may_overlap) && !are_exclusive(op, store))
+        bool commutes = is_reduction(plan, op) && is_reduction(plan, store);
+        if (op != store && !commutes && (may_signal || may_overlap) && !are_exclusive(op, store))
             return plan_remark(plan, store,
                                "no TMA: it might have to finish before the %s on line %d",
                                ir_opcode_name(op->code), op->location.line);
@@ -73,13 +83,39 @@ static bool holds_producer_loop(const Plan *plan, const IrOp *outer) {
     return false;
 }
 
+const TmaStore *tma_store_of(const Plan *plan, const IrOp *op) {
+    const TmaStore *store = plan->tma_store;
+    while (store && store->op != op)
+        store = store->next;
+    return store;
+}
+
+static const IrOp *loop_around(const IrOp *op) {
+    const IrOp *loop = op->parent->owner;
+    while (loop && !is_loop(loop))
+        loop = loop->parent->owner;
+    return loop;
+}
+
+// They share the buffer only if each warpgroup has the same part of it in all of them.
+static void plan_reductions(Plan *plan, int budget) {
+    IR_WALK (op, plan->function->body) {
+        TmaStore store = {.next = plan->tma_store};
+        if (is_reduction(plan, op) && (loop_around(op) || plan->is_persistent) &&
+            plan_store(plan, op, budget, &store) &&
+            (!store.next || tma_store_bytes(plan, store.next) == tma_store_bytes(plan, &store)))
+            plan->tma_store = arena_copy(plan->arena, &store, sizeof store);
+    }
+}
+
 void plan_tma_store(Plan *plan, int budget) {
     if (plan->thread_bits < WARPGROUP_BITS)
         return;
+    plan_reductions(plan, budget);
+    if (plan->tma_store)
+        return;
     IR_WALK (op, plan->function->body) {
-        const IrOp *loop = op->parent->owner;
-        while (loop && !is_loop(loop))
-            loop = loop->parent->owner;
+        const IrOp *loop = loop_around(op);
         TmaStore store = {.repeats = loop != NULL};
         if (op->code == IR_STORE &&
             (loop ? holds_producer_loop(plan, loop) : plan->is_persistent) &&

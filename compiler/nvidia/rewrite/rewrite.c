@@ -16,6 +16,7 @@ bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *im
         options->schedule = SCHEDULE_AUTOMATIC;
     if (options->plain)
         return true;
+    rewrite_relax_sums(function);
     TRY(!rewrite_unit_strides(function) || tidy("unit strides", function, options, error));
     TRY(!rewrite_repeats(function) || tidy("repeats", function, options, error));
     TRY(!rewrite_narrow_decoding(function) || tidy("narrow decoding", function, options, error));

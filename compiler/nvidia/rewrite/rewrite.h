@@ -33,3 +33,6 @@ void rewrite_hoist_loads(IrFunction *function);
 // repeats.c and narrow.c: the unpacking of quantised weights. False if nothing changed.
 bool rewrite_repeats(IrFunction *function);
 bool rewrite_narrow_decoding(IrFunction *function);
+
+// relax.c
+void rewrite_relax_sums(IrFunction *function);

@@ -167,7 +167,7 @@ static void add_read(const Builder *builder, Steps *steps, const IrOp *op, const
 static void add_operation(Builder *builder, Steps *steps, const IrOp *op) {
     const Plan *plan = builder->plan;
     const LoopPlan *loop = loop_plan_of(plan, op);
-    bool is_tma_store = plan->tma_store && plan->tma_store->op == op;
+    bool is_tma_store = tma_store_of(plan, op) != NULL;
     Step step = {.kind = is_tma_store ? STEP_TMA_STORE : STEP_COMPUTE, .op = op, .loop = loop};
     if (op->result_count && plan_of(plan, op->results[0])->only_for_producer)
         return;

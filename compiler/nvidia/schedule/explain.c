@@ -88,7 +88,8 @@ static void explain_access(const Plan *plan, const Step *step, Text *text) {
     if (step->load)
         explain_prefetched(plan, step->load, text);
     else if (step->kind == STEP_TMA_STORE)
-        text_append(text, "by TMA, while the next tile starts\n");
+        text_append(text, op->code == IR_ATOMIC ? "by TMA, as a bulk reduction\n"
+                                                : "by TMA, while the next tile starts\n");
     else if (op->code == IR_LOAD && plan_of(plan, op->results[0])->only_for_producer)
         text_append(text, "by the producer, for addresses\n");
     else if (type.rank == 0)

@@ -71,3 +71,14 @@ def unpack(x, packed, scales, y, FORM: tl.constexpr, M: tl.constexpr):
             weights = (((words >> shifts) & 15) - zeros).to(half) * scale
         total = tl.dot(tl.load(x + m[:, None] * 128 + first + k[None, :]), weights, total)
     tl.store(y + m[:, None] * 64 + n[None, :], total)
+
+
+@triton.jit
+def add_products(x, w, y, rows, middle):
+    """Two loops add their products to memory, as attention's backward pass does."""
+    m, n = tl.arange(0, 64), tl.arange(0, 64)
+    weights = tl.load(w + tl.program_id(0) * 4096 + m[:, None] * 64 + n[None, :])
+    for part in tl.static_range(2):
+        for first in range(part * middle, rows if part else middle, 64):
+            at, inside = (first + m)[:, None] * 64 + n[None, :], (first + m < rows)[:, None]
+            tl.atomic_add(y + at, tl.dot(tl.load(x + at, inside, 0.0), weights), inside)
