@@ -14,6 +14,7 @@ typedef enum {
     FEATURE_MULTICAST = 1 << 4,    // TMA writes to the shared memory of a whole cluster
     FEATURE_SETMAXNREG = 1 << 5,
     FEATURE_WGMMA = 1 << 6,
+    FEATURE_DEPENDENT_LAUNCH = 1 << 7,
 } Feature;
 
 typedef struct {

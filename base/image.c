@@ -88,7 +88,11 @@ static void transfer_launch(Stream *stream, void *record) {
     TRANSFER(image->spill_bytes, 0, INT32_MAX);
     TRANSFER(image->is_persistent, 0, 1);
     TRANSFER(image->schedules, 0, UINT32_MAX);
-    TRANSFER(image->is_paired, 0, 1);
+    // They share a word, in which older images have only the lowest bit.
+    unsigned flags = image->is_paired | image->launch_flags << 1;
+    TRANSFER(flags, 0, 1 | (LAUNCH_DEPENDENT | LAUNCH_COOPERATIVE) << 1);
+    image->is_paired = flags & 1;
+    image->launch_flags = flags >> 1;
     stream->damaged |= !maps_name_parameters(image);
 }
 
@@ -136,7 +140,8 @@ LaunchLayout image_launch_layout(const KernelImage *image) {
                           .shared_bytes = image->shared_bytes,
                           .is_persistent = image->is_persistent,
                           .is_paired = image->is_paired,
-                          .programs_per_block = image->programs_per_block};
+                          .programs_per_block = image->programs_per_block,
+                          .launch_flags = image->launch_flags};
 }
 
 const KernelImage *image_step(const KernelImage *image, int step) {

@@ -56,6 +56,7 @@ typedef struct KernelImage {
     // If not 0, it divides the grid's first side, and the grid is passed as for a persistent
     // kernel.
     int programs_per_block;
+    unsigned launch_flags; // LAUNCH_DEPENDENT and LAUNCH_COOPERATIVE
     unsigned schedules; // a bit for each other BuildOptions.schedule that may give different code
     // For the binaries of other compilers; zero in strop's own.
     Passed *passed; // the whole parameter list, instead of the order above

@@ -44,6 +44,11 @@ typedef struct {
     int64_t value;
 } Passed;
 
+enum {
+    LAUNCH_DEPENDENT = 1,   // may start before the kernel ahead of it in its stream has ended
+    LAUNCH_COOPERATIVE = 2, // all blocks are resident at once, or else the launch fails
+};
+
 // The members mean what KernelImage's do, except that no count of threads or blocks is left zero.
 typedef struct {
     int parameter_count;
@@ -57,4 +62,5 @@ typedef struct {
     bool is_persistent;
     bool is_paired;
     int programs_per_block;
+    unsigned launch_flags;
 } LaunchLayout;

@@ -41,6 +41,7 @@ bool build_target(Arena *arena, TargetKind kind, int architecture, Target *targe
     TRY(begin_gpu_target(arena, architecture, target, error) &&
         toolkit_find_ptxas(arena, 0, architecture, &ptxas, error));
     target->ptxas = ptxas.path;
+    target->ptxas_version = ptxas.version;
     return true;
 }
 
@@ -62,6 +63,7 @@ bool build_target_for_gpu(Arena *arena, const DeviceProperties *gpu, int archite
     TRY(toolkit_find_ptxas(arena, gpu->driver_version, gpu->architecture, &ptxas, error));
     target->shared_limit = gpu->shared_limit;
     target->ptxas = ptxas.path;
+    target->ptxas_version = ptxas.version;
     if (ptxas.path || gpu->driver_version >= toolkit_version_needed(gpu->architecture))
         return true;
     // The driver must compile, and is too old for this GPU's own PTX; the oldest runs anywhere.

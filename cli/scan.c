@@ -19,18 +19,21 @@ typedef struct {
 static void scan_module(Scanner *scanner, Arena *arena, PyEvaluator *py, const char *path,
                         PyKernels kernels, Error *error) {
     for (const PyKernel *kernel = kernels.items; kernels.count--; kernel++) {
-        Problems problems = {0};
+        Findings found = {0};
         if (kernel->value)
-            problems = scan_kernel(py, arena, kernel->value->function, error);
+            found = scan_kernel(py, arena, kernel->value->function, error);
         else
-            LIST_PUSH(arena, &problems, kernel->problem);
+            LIST_PUSH(arena, &found.certain, kernel->problem);
         scanner->kernels++;
-        scanner->supported += !problems.count;
-        if (problems.count || !scanner->quiet)
-            printf("%-11s  %s:%s\n", problems.count ? "unsupported" : "supported", path,
-                   kernel->name);
-        for (int i = 0; i < problems.count; i++)
-            printf("    %s\n", problems.items[i]);
+        scanner->supported += !found.certain.count;
+        if (!found.certain.count && scanner->quiet)
+            continue;
+        printf("%-11s  %s:%s\n", found.certain.count ? "unsupported" : "supported", path,
+               kernel->name);
+        for (int i = 0; i < found.certain.count; i++)
+            printf("    %s\n", found.certain.items[i]);
+        for (int i = 0; i < found.avoidable.count; i++)
+            printf("    unless a constexpr rules it out, %s\n", found.avoidable.items[i]);
     }
 }
 

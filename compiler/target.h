@@ -17,6 +17,7 @@ typedef struct {
     bool tensor_maps;      // the driver encodes strop's
     int driver_version;    // 13000; 0 without a device
     const char *ptxas;     // NULL leaves PTX in the image, for the driver to compile
+    int ptxas_version;     // of CUDA, as for the driver
     const char *libdevice; // the path of libdevice.10.bc, or NULL
 } Target;
 

@@ -208,14 +208,14 @@ static void write_row(const Winner *winner, const char *name, Text *out) {
     text_format(out, "    {%s, %d, %s_shape, %s_prepare, %s_binary, %s, %s_sources,\n",
                 quoted(arena, winner->device), winner->architecture, name, name, name,
                 quoted(arena, winner->image.entry), name);
-    text_format(out, "     {%d, %s, %d, %s, %d, {%u, %u, %u}, %u, %d, %d, %d, %d}, %d, %d},\n",
+    text_format(out, "     {%d, %s, %d, %s, %d, {%u, %u, %u}, %u, %d, %d, %d, %d, %u}, %d, %d},\n",
                 layout.parameter_count,
                 layout.tensor_map_count ? arena_format(arena, "%s_maps", name) : "NULL",
                 layout.tensor_map_count,
                 layout.passed_count ? arena_format(arena, "%s_passed", name) : "NULL",
                 layout.passed_count, layout.block[0], layout.block[1], layout.block[2],
                 layout.blocks_per_program, layout.shared_bytes, layout.is_persistent,
-                layout.is_paired, layout.programs_per_block, image_maps_all_memory(&winner->image),
+                layout.is_paired, layout.programs_per_block, layout.launch_flags, image_maps_all_memory(&winner->image),
                 winner->is_fallback);
 }
 

@@ -52,6 +52,11 @@ static json_t *integers_to_json(const int64_t *integers, int count) {
 
 static json_t *argument_to_json(Arena *arena, const Argument *argument) {
     const Tensor *tensor = argument->tensor;
+    if (argument->is_constexpr) {
+        Argument plain = *argument;
+        plain.is_constexpr = false;
+        return json_pack("{s:o}", "constexpr", argument_to_json(arena, &plain));
+    }
     if (argument->kind == ARGUMENT_FLOAT) // JSON has no infinity
         return json_pack("{s:s}", "float", arena_format(arena, "%.17g", argument->real));
     if (argument->is_unsigned)
@@ -210,6 +215,11 @@ static bool read_image(Arena *arena, const json_t *answer, const Target *target,
                       .shared_bytes = (int)json_get_integer(answer, "shared_bytes"),
                       .blocks_per_program = (int)json_get_integer(answer, "blocks_per_program"),
                       .workspace_bytes = (size_t)json_get_integer(answer, "workspace_bytes")};
+    if (json_is_true(json_object_get(answer, "dependent")) &&
+        target_has(target, FEATURE_DEPENDENT_LAUNCH))
+        image->launch_flags |= LAUNCH_DEPENDENT;
+    if (json_is_true(json_object_get(answer, "cooperative")))
+        image->launch_flags |= LAUNCH_COOPERATIVE;
     cubin_read_resources(image);
     read_maps(arena, json_object_get(answer, "maps"), image);
     read_passed(arena, json_object_get(answer, "passed"), image);

@@ -32,8 +32,18 @@ static PyValue *tensor_attribute(PyEvaluator *py, PyValue *self, const char *nam
     return missing(py, self, name);
 }
 
+static PyValue *give_self(PyEvaluator *py, PyValue *self, PyCall call) {
+    (void)py;
+    (void)call;
+    return self;
+}
+
 static PyValue *tile_type_attribute(PyEvaluator *py, PyValue *self, const char *name) {
     const IrType *type = self->foreign;
+    if (is(name, "is_block"))
+        return py_native(py, name, give_self, py_bool(py, true));
+    if (is(name, "get_block_shapes"))
+        return py_native(py, name, give_self, shape_of(py, type));
     PyValue *element = py_dtype(py, type->dtype, type->pointer);
     if (is(name, "element_ty") || is(name, "scalar"))
         return element;

@@ -67,16 +67,16 @@ static bool has_atomic(IrAtomic atomic, DType dtype) {
         return dtype_bits(dtype) >= 32;
     if (atomic == IR_ATOMIC_AND || atomic == IR_ATOMIC_OR || atomic == IR_ATOMIC_XOR)
         return false;
-    return dtype_bits(dtype) >= (atomic == IR_ATOMIC_ADD ? 16 : 32);
+    return dtype_bits(dtype) >= (atomic == IR_ATOMIC_EXCHANGE ? 32 : 16);
 }
 
 IrValue *lower_atomic(Lowering *self, Access access, IrAtomic atomic) {
     IrOp *op = lower_write(self, IR_ATOMIC, access);
     if (!op)
         return NULL;
-    if (!has_atomic(atomic, access.pointers->type.dtype))
-        return lower_fail(self, "this atomic operation does not exist for %s",
-                          dtype_name(access.pointers->type.dtype));
+    DType dtype = access.pointers->type.dtype;
+    if (!has_atomic(atomic, dtype))
+        return lower_fail(self, "this atomic operation does not exist for %s", dtype_name(dtype));
     op->attributes.atomic = atomic;
     return op->results[0];
 }

@@ -235,6 +235,17 @@ static PyValue *apply_math(PyEvaluator *py, PyValue *self, PyCall call) {
     return py_raise(py, "ValueError", "%s(%g) is out of range", name, argument);
 }
 
+// The bits of a number as a dtype holds it, or with `_from_bits` the way back.
+static PyValue *reinterpret(PyEvaluator *py, PyValue *self, PyCall call) {
+    const PyValue *number = call.values[0];
+    DType dtype = call.values[1]->dtype;
+    if (!py_is_number(number) || call.values[1]->kind != PY_DTYPE || !dtype_is_float(dtype))
+        return py_raise(py, "TypeError", "expected a number and a float type");
+    if (py_is(self->string, "_from_bits"))
+        return py_float(py, dtype_to_double(dtype, (uint64_t)number->integer));
+    return py_integer(py, dtype_from_double(dtype, py_real(number)));
+}
+
 static PyValue *change_case(PyEvaluator *py, PyValue *self, PyCall call) {
     const char *original = py_expect_string(py, call.values[0]);
     NEED(original);
@@ -333,6 +344,8 @@ static const Builtin BUILTINS[] = {
     {"_next_power_of_2", next_power_of_two, 1, 1},
     {"_add_to_set", add_to_set, 2, 2},
     {"_math", apply_math, 2, 2},
+    {"_to_bits", reinterpret, 2, 2},
+    {"_from_bits", reinterpret, 2, 2},
     {"_lower", change_case, 1, 1},
     {"_upper", change_case, 1, 1},
     {"_mark_jit", mark_jit, 1, 1},

@@ -46,6 +46,24 @@ bool py_sources_mention(const PyEvaluator *py, const char *word) {
     return false;
 }
 
+static bool lacks_member(const PyNode *node, void *name) {
+    for (int i = 0; node->kind == NODE_CLASS && i < node->body.count; i++) {
+        const PyNode *member = node->body.items[i];
+        const char *own = member->target ? member->target->name : member->name;
+        TRY(!own || !py_is(own, name));
+    }
+    return node->kind < NODE_MODULE || py_visit_children(node, lacks_member, name);
+}
+
+bool py_classes_have(const PyEvaluator *py, const char *name) {
+    for (int i = 0; i < py->modules.count; i++) {
+        const PyModule *module = py->modules.items[i];
+        if (module->file && module->folder && !lacks_member(module->file->tree, (void *)name))
+            return true;
+    }
+    return false;
+}
+
 static void record(PyEvaluator *py, PyFailure failure, const char *type, const char *format,
                    va_list arguments) {
     char message[sizeof py->error->message];

@@ -49,6 +49,9 @@ Hash py_sources_hash(const PyEvaluator *py);
 // Whether one of those files holds this word.
 bool py_sources_mention(const PyEvaluator *py, const char *word);
 
+// Whether a class in one of those files has a field or method of this name.
+bool py_classes_have(const PyEvaluator *py, const char *name);
+
 // Failing. `type` names a Python exception, such as "AttributeError". Both return NULL.
 PyValue *py_raise(PyEvaluator *py, const char *type, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

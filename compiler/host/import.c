@@ -9,7 +9,7 @@ static const char OPAQUE_PACKAGES[] =
     "__future__ abc argparse array ast asyncio atexit base64 bisect concurrent contextlib "
     "contextvars csv ctypes datetime decimal errno fcntl fnmatch fractions gc glob hashlib heapq "
     "io json logging multiprocessing numbers numpy pathlib pickle platform pprint queue "
-    "random re shlex shutil signal socket sqlite3 statistics string struct subprocess sysconfig "
+    "random re shlex shutil signal socket sqlite3 statistics string subprocess sysconfig "
     "tempfile textwrap threading time traceback types typing_extensions unittest uuid warnings "
     "weakref";
 
@@ -179,12 +179,16 @@ static PyValue *import_relative_root(PyEvaluator *py, const PyModule *importer, 
     return package ? &package->value : NULL;
 }
 
-// PyTorch is host code, but for its modules of Triton helpers. `found` is NULL for any other name.
-static bool find_torch_helpers(PyEvaluator *py, const char *name, PyModule **found) {
+// PyTorch and triton.tools are host code, but for their modules of jit helpers. `found` is NULL for
+// any other name.
+static bool find_installed_helpers(PyEvaluator *py, const char *name, PyModule **found) {
     *found = NULL;
-    if (strncmp(name, "torch.", strlen("torch.")) != 0 || !strstr(name, "triton") || !py->library)
+    bool in_torch = strncmp(name, "torch.", strlen("torch.")) == 0 && strstr(name, "triton");
+    bool in_tools = strncmp(name, "triton.tools.", strlen("triton.tools.")) == 0 &&
+                    !py_is(name, "triton.tools.tensor_descriptor");
+    if (!py->library || (!in_torch && !in_tools))
         return true;
-    const char *folder = py_find_installed(py->arena, "torch").folder;
+    const char *folder = py_find_installed(py->arena, in_torch ? "torch" : "triton").folder;
     char *relative = arena_string(py->arena, name);
     for (char *dot = relative; (dot = strchr(dot, '.'));)
         *dot = '/';
@@ -210,7 +214,7 @@ PyValue *py_import_value(PyEvaluator *py, const PyModule *importer, const char *
         return &(module ? module : add_module(py, name, added))->value;
     }
     PyModule *helpers = NULL;
-    NEED(dots || find_torch_helpers(py, name, &helpers));
+    NEED(dots || find_installed_helpers(py, name, &helpers));
     if (helpers)
         return &helpers->value;
     PyValue *value = dots ? import_relative_root(py, importer, dots) : NULL;
@@ -232,6 +236,10 @@ PyModule *py_import(PyEvaluator *py, const char *name) {
 }
 
 PyValue *py_module_attribute(PyEvaluator *py, PyModule *module, const char *name) {
+    // vLLM and SGLang probe drivers and load plugins to learn what `torch.cuda` would say.
+    if (py_is(name, "current_platform") &&
+        py_is_listed("vllm.platforms sglang.srt.platforms", module->name))
+        return py_global(py, py_stand_in(py, STAND_IN_PACKAGES), "_current_platform");
     PyValue *value;
     NEED(py_module_find(py, module, name, MODULE_END, &value));
     if (value)
@@ -269,8 +277,8 @@ PyValue *py_import_alias(PyEvaluator *py, const PyModule *importer, const PyNode
         return source;
     PyModule *helpers = NULL;
     if (source->kind == PY_UNKNOWN && !statement->integer)
-        NEED(find_torch_helpers(py, arena_format(py->arena, "%s.%s", statement->name, alias->name),
-                                &helpers));
+        NEED(find_installed_helpers(
+            py, arena_format(py->arena, "%s.%s", statement->name, alias->name), &helpers));
     if (helpers)
         return &helpers->value;
     PyValue *value = py_attribute(py, source, alias->name);

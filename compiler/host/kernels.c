@@ -16,12 +16,13 @@ static const PyNode *callee_of(const PyNode *decorator) {
 }
 
 static bool never_says_tl(const PyNode *node, void *context) {
-    return !(node->kind == NODE_NAME && py_is(node->name, "tl")) &&
+    return !(node->kind == NODE_ATTRIBUTE && node->value->kind == NODE_NAME &&
+             py_is(node->value->name, "tl")) &&
            py_visit_children(node, never_says_tl, context);
 }
 
 // The decorator that is spelt like triton.jit, or NULL. Other compilers have a `jit` too.
-static const PyNode *apparent_jit(const PyNode *function) {
+static const PyNode *apparent_jit(const PyFile *file, const PyNode *function) {
     for (int i = function->extra.count - 1; function->kind == NODE_FUNCTION && i >= 0; i--) {
         const PyNode *callee = callee_of(function->extra.items[i]);
         const PyNode *owner = callee->kind == NODE_ATTRIBUTE ? callee->value : NULL;
@@ -29,7 +30,8 @@ static const PyNode *apparent_jit(const PyNode *function) {
             continue;
         if ((owner && owner->name &&
              (strstr(owner->name, "triton") || py_is(owner->name, "gluon"))) ||
-            strstr(callee->name, "triton") || !never_says_tl(function, NULL))
+            strstr(callee->name, "triton") ||
+            (py_file_binds(file, "tl") && !never_says_tl(function, NULL)))
             return callee;
     }
     return NULL;
@@ -73,7 +75,7 @@ static bool search_function(Search *search, const PyNode *node, const char *name
                         .module = search->frame.module,
                         .closure = search->frame.scope,
                         .position = MODULE_END};
-    const PyNode *apparent = apparent_jit(node);
+    const PyNode *apparent = apparent_jit(search->frame.module->file, node);
     // A library's own decorator may apply triton.jit.
     TRY(py_jit_decorator(py, &probe) || apparent ||
         (node->extra.count && !never_says_tl(node, NULL)));

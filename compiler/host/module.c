@@ -329,6 +329,13 @@ static bool find_reached(PyEvaluator *py, PyModule *module, const char *name, in
 static bool find_in_file(PyEvaluator *py, PyModule *module, const char *name, int position,
                          PyValue **value) {
     bool decided = find_reached(py, module, name, position, value);
+    bool is_unknown =
+        decided ? *value && (*value)->kind == PY_UNKNOWN : py->failure == FAILURE_UNKNOWN;
+    PyValue *presumed = is_unknown ? py_presumed_value(py, name) : NULL;
+    if (presumed) {
+        *value = presumed;
+        return true;
+    }
     if (decided ? *value && (*value)->kind != PY_NONE : *value || py->failure != FAILURE_UNKNOWN)
         return decided;
     const PyMention *sole =

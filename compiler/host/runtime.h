@@ -125,7 +125,6 @@ void py_scope_set(PyEvaluator *py, PyScope *scope, const char *name, PyValue *va
 // value.c
 PyValue *py_new(PyEvaluator *py, PyKind kind);
 PyValue *py_unknown(PyEvaluator *py, const char *origin);
-PyValue *py_native(PyEvaluator *py, const char *name, PyNative *native, PyValue *self);
 PyValue *py_pair(PyEvaluator *py, PyKind kind, PyValue *first, PyValue *second);
 void py_append(PyEvaluator *py, PyValue *container, PyValue *item);
 bool py_is_integer(const PyValue *value);
@@ -174,6 +173,8 @@ int py_positional_count(PyCall call);
 
 // shims.c
 bool py_imports_triton(const PyNode *statement, const PyNode *alias);
+// What a name stands for if its value cannot be worked out. NULL is no failure.
+PyValue *py_presumed_value(PyEvaluator *py, const char *name);
 // The truth of the test of an `if` or a conditional expression.
 MUST_CHECK bool py_decide_branch(PyEvaluator *py, PyFrame *frame, const PyNode *branch,
                                  bool *truth);

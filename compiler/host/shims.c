@@ -4,6 +4,8 @@
 // the probe succeeded, so that outcome may be taken for granted.
 #include "compiler/host/runtime.h"
 
+#include <ctype.h>
+
 bool py_imports_triton(const PyNode *statement, const PyNode *alias) {
     if (statement->kind == NODE_IMPORT)
         return py_is_listed("triton triton.language", alias->name);
@@ -46,6 +48,23 @@ static bool has_placeholder(PyNodes block) {
 static bool leaves(PyNodes block) {
     PyNodeKind last = block.count ? block.items[block.count - 1]->kind : NODE_PASS;
     return last == NODE_RETURN || last == NODE_RAISE;
+}
+
+// As HAS_TRITON, or _triton_available.
+static bool says_triton_is_there(const char *name) {
+    char letters[32];
+    size_t count = 0;
+    for (; *name && count + 1 < sizeof letters; name++)
+        if (*name != '_')
+            letters[count++] = (char)tolower((unsigned char)*name);
+    letters[count] = '\0';
+    return py_is_listed("hastriton havetriton tritonavailable istritonavailable tritonisavailable "
+                        "tritoninstalled istritoninstalled",
+                        letters);
+}
+
+PyValue *py_presumed_value(PyEvaluator *py, const char *name) {
+    return says_triton_is_there(name) ? py_bool(py, true) : NULL;
 }
 
 bool py_decide_branch(PyEvaluator *py, PyFrame *frame, const PyNode *branch, bool *truth) {

@@ -104,6 +104,7 @@ PyValue *py_sequence(PyEvaluator *py, PyKind kind, PyValue *const *items, int co
 PyValue *py_dtype(PyEvaluator *py, DType dtype, int pointer_depth);
 PyValue *py_constexpr(PyEvaluator *py, PyValue *inner); // never wraps twice
 PyValue *py_external(PyEvaluator *py, const char *name);
+PyValue *py_native(PyEvaluator *py, const char *name, PyNative *native, PyValue *self);
 PyValue *py_foreign(PyEvaluator *py, const PyForeignType *type, void *foreign);
 
 // What a constexpr holds; any other value is itself.

@@ -16,7 +16,9 @@ struct Machine {
 static void set_up_llvm(void) {
     // From mad.wide, ptxas makes addresses with the base in a uniform register. From a multiply and
     // an add it makes each thread load the base first, which delays a kernel's first access.
-    LLVMParseCommandLineOptions(2, (const char *[]){"strop", "-nvptx-mad-wide-opt"}, NULL);
+    // Straight-line strength reduction takes quadratic time in unrolled code.
+    const char *const options[] = {"strop", "-nvptx-mad-wide-opt", "-opt-disable=slsr"};
+    LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();

@@ -2,12 +2,17 @@
 #pragma once
 
 #include "base/image.h"
+#include "compiler/ir/ir.h"
 #include "compiler/mlir/emitter.h"
 #include "compiler/target.h"
 
 // Links what the module needs of libdevice, and optimises it.
 MUST_CHECK bool nvidia_optimise(Arena *arena, Machine *machine, LLVMModuleRef module,
                                 const Target *target, Error *error);
+
+// If the kernel has inline PTX, which may use any instruction, raises the text's version to the
+// newest that the target's assembler takes.
+void nvidia_allow_inline_ptx(const IrFunction *function, const Target *target, Text *ptx);
 
 // Fills the image's binary, registers and spills. `log`, if not NULL, gets what ptxas said.
 MUST_CHECK bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target,

@@ -119,6 +119,11 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     image->tensor_map_count = plan->tensor_maps.count;
     image->is_persistent = plan->is_persistent;
     image->is_paired = plan->is_paired;
+    IrOptions asked = build->function->options;
+    if (asked.is_dependent && target_has(build->target, FEATURE_DEPENDENT_LAUNCH))
+        image->launch_flags |= LAUNCH_DEPENDENT;
+    if (asked.is_cooperative)
+        image->launch_flags |= LAUNCH_COOPERATIVE;
     image->schedules |= other_schedules(build, plan);
     image->schedules |= (unsigned)!plan->entry_registers << SCHEDULE_HOISTED;
     build->ptx_version = build->architecture->ptx_version;
@@ -198,11 +203,13 @@ static bool generate(Build *build, LLVMModuleRef module, Error *error) {
         return true;
     }
     Text ptx = {.arena = arena};
-    TRY(machine_emit(machine, module, LLVMAssemblyFile,
-                     options->stop_after == STAGE_ASSEMBLY ? options->emitted : &ptx, error));
+    TRY(machine_emit(machine, module, LLVMAssemblyFile, &ptx, error));
+    nvidia_allow_inline_ptx(build->function, build->target, &ptx);
     lap(build, &build->times.llvm);
-    if (options->stop_after == STAGE_ASSEMBLY)
+    if (options->stop_after == STAGE_ASSEMBLY) {
+        text_append_bytes(options->emitted, ptx.data, ptx.length);
         return true;
+    }
     build->image->binary_kind = BINARY_PTX;
     build->image->binary = ptx.data;
     build->image->binary_bytes = ptx.length;

@@ -128,25 +128,77 @@ static bool counts_as_natural(const Analysis *analysis, const IrValue *value) {
            (analysis->trusting && !analysis->looks_negative[value->id]);
 }
 
-// A difference of two run-time scalars is how kernels number their tiles, and is trusted. Any other
-// difference, and any negative constant or argument, is a visible way below zero.
-static bool looks_negative(const Analysis *analysis, const IrOp *op, const IrValue *result) {
-    if (!rewrite_is_integer(result->type) || analysis->ranges[result->id].low >= 0 ||
-        op->code == IR_LOAD)
-        return false;
-    uint64_t bits = 0;
-    if (op->code == IR_CONSTANT)
-        return true;
-    if (op->code == IR_SUBTRACT && (result->type.rank || ir_constant_bits(op->operands[0], &bits) ||
-                                    ir_constant_bits(op->operands[1], &bits)))
-        return true;
-    if ((op->code == IR_CAST || op->code == IR_BITCAST) &&
-        (!dtype_is_signed(op->operands[0]->type.dtype) || dtype_bits(result->type.dtype) < 32))
-        return true;
-    for (int i = 0; i < op->operand_count; i++)
-        if (analysis->looks_negative[op->operands[i]->id])
+// As in `min(tiles - first, GROUP)`, by which kernels divide to number their tiles in groups.
+static bool is_group_size(const Analysis *analysis, const IrValue *value) {
+    const IrOp *op = value->type.rank ? NULL : rewrite_made_by(value, IR_MINIMUM);
+    for (int i = 0; op && i < 2; i++)
+        if (rewrite_made_by(op->operands[i], IR_SUBTRACT) &&
+            !analysis->looks_negative[op->operands[!i]->id])
             return true;
     return false;
+}
+
+// `a - a // b * b`, where the division may have become a shift.
+static bool is_remainder(const IrOp *difference) {
+    const IrOp *product = rewrite_made_by(difference->operands[1], IR_MULTIPLY);
+    for (int i = 0; product && i < 2; i++) {
+        const IrOp *quotient = product->operands[i]->op;
+        const IrValue *factor = product->operands[!i];
+        if (!quotient || quotient->operand_count != 2 ||
+            quotient->operands[0] != difference->operands[0])
+            continue;
+        int64_t amount = 0, power = 0;
+        if (quotient->code == IR_DIVIDE && quotient->operands[1] == factor)
+            return true;
+        if (quotient->code == IR_SHIFT_RIGHT && rewrite_integer_constant(factor, &power) &&
+            rewrite_integer_constant(quotient->operands[1], &amount) && amount >= 0 &&
+            amount < 62 && power == (int64_t)1 << amount)
+            return true;
+    }
+    return false;
+}
+
+// Whether a result could be below zero for another reason than those that axis_facts.h names.
+static bool looks_negative(const Analysis *analysis, const IrOp *op, const IrValue *result) {
+    if (!rewrite_is_integer(result->type) || analysis->ranges[result->id].low >= 0)
+        return false;
+    bool in[3] = {false, false, false};
+    for (int i = 0; i < op->operand_count && i < COUNT_OF(in); i++)
+        in[i] = analysis->looks_negative[op->operands[i]->id];
+    switch (op->code) {
+    case IR_SPLAT:
+    case IR_BROADCAST:
+    case IR_RESHAPE:
+    case IR_PERMUTE:
+    case IR_SPLIT:
+    case IR_HINT:
+    case IR_REMAINDER:
+    case IR_SHIFT_LEFT:
+    case IR_SHIFT_RIGHT:
+        return in[0];
+    case IR_ADD:
+    case IR_MULTIPLY:
+    case IR_MINIMUM:
+    case IR_OR:
+    case IR_XOR:
+    case IR_JOIN:
+        return in[0] || in[1];
+    case IR_MAXIMUM:
+    case IR_AND:
+        return in[0] && in[1];
+    case IR_SUBTRACT:
+        return in[0] || !is_remainder(op);
+    case IR_DIVIDE:
+        return in[0] || (in[1] && !is_group_size(analysis, op->operands[1]));
+    case IR_SELECT:
+        return in[1] || in[2];
+    case IR_CAST:
+        return in[0] || dtype_bits(result->type.dtype) < 32 ||
+               !rewrite_is_integer(op->operands[0]->type) ||
+               !dtype_is_signed(op->operands[0]->type.dtype);
+    default:
+        return true;
+    }
 }
 
 // Elementwise operations
@@ -360,9 +412,7 @@ static bool receive(Analysis *analysis, const IrValue *receiver, const IrValue *
             lines[axis] = either(lines[axis], line_of(analysis->facts, receiver, axis), LARGEST);
     }
     record(analysis, receiver, lines);
-    // Persistent kernels start a scalar below zero and step it before its first use.
-    if (receiver->type.rank)
-        analysis->looks_negative[receiver->id] |= analysis->looks_negative[source->id];
+    analysis->looks_negative[receiver->id] |= analysis->looks_negative[source->id];
     return looked_negative != analysis->looks_negative[receiver->id] ||
            memcmp(&before, &analysis->facts[receiver->id], sizeof before) != 0;
 }

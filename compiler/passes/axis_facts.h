@@ -4,9 +4,9 @@
 // Each fact is a power of two, and speaks of the aligned groups of that many elements along one
 // axis. `16 * n + range(64)` has contiguity 64, divisibility 16 and constancy 1.
 //
-// Two things are taken on trust, as Triton does, because real kernels cannot be vectorised without
-// them: an int32 index does not overflow inside a contiguous group, and in `(scalar + range) % n`
-// or `// n` the scalar is not negative unless the source shows how it could be.
+// `%` and `//` keep groups whole only if the dividend is not negative. Two things are taken on
+// trust, because real kernels cannot be vectorised without them: an int32 index does not overflow,
+// and a divisor of the form `min(tiles - first, GROUP)` is positive.
 #pragma once
 
 #include "compiler/ir/ir.h"
@@ -20,7 +20,7 @@ typedef struct {
 
 // Indexed by value id. Valid until the function changes.
 AxisFacts *axis_facts_compute(Arena *arena, const IrFunction *function);
-// The same without trusting the sign of any scalar.
+// The same without trusting any sign.
 AxisFacts *axis_facts_prove(Arena *arena, const IrFunction *function);
 
 // The most elements along `axis` that one access may cover: contiguous, aligned to their total

@@ -5,16 +5,36 @@
 #include <string.h>
 
 typedef struct {
+    const PyFunction *function;
+    bool is_avoidable;
+} Visit;
+
+typedef struct {
+    const char *message; // without its place, so that each problem is listed once
+    const char *line;
+    bool is_avoidable;
+} Problem;
+
+typedef struct {
     PyEvaluator *py;
     Arena *arena;
     Error *error;
-    Problems problems;
-    LIST(const PyNode *) visited; // functions
-    LIST(const PyFunction *) waiting;
+    LIST(Problem) problems;
+    LIST(Visit) visits;
     const PyFunction *function;
-    LIST(const char *) locals;
-    LIST(const char *) reported; // the problems without their places, so that each is listed once
+    PyStrings locals;
+    PyStrings constants; // those of `locals` that are annotated as constexpr
+    bool is_avoidable;   // the place being scanned is
+    bool is_trial;       // only `obstacles` is wanted
+    int obstacles;       // counts the problems met that are not avoidable, repeats included
 } Scan;
+
+static bool is_among(PyStrings names, const char *name) {
+    for (int i = 0; i < names.count; i++)
+        if (strcmp(names.items[i], name) == 0)
+            return true;
+    return false;
+}
 
 static bool add_local(const PyNode *node, void *context) {
     Scan *scan = context;
@@ -25,46 +45,66 @@ static bool add_local(const PyNode *node, void *context) {
     return true;
 }
 
-static bool find_locals(const PyNode *node, void *scan) {
+static bool find_locals(const PyNode *node, void *context) {
+    Scan *scan = context;
     for (int i = 0; i < node->items.count; i++)
         if (node->kind == NODE_ASSIGN || node->items.items[i]->kind == NODE_PARAMETER)
             add_local(node->items.items[i], scan);
     if (node->target)
         add_local(node->target, scan);
+    const char *name = node->target ? node->target->name : node->name;
+    if (name && node->kind != NODE_FUNCTION &&
+        py_is_constexpr_annotation(scan->py, scan->function, node->annotation))
+        LIST_PUSH(scan->arena, &scan->constants, name);
     return py_visit_children(node, find_locals, scan);
 }
 
 static bool has_no_locals(const PyNode *node, void *context) {
     const Scan *scan = context;
-    for (int i = 0; node->kind == NODE_NAME && i < scan->locals.count; i++)
-        if (strcmp(scan->locals.items[i], node->name) == 0)
-            return false;
-    if (node->kind == NODE_NAME && py_is_enclosing_variable(scan->function, node->name))
-        return false;
+    if (node->kind == NODE_NAME)
+        return !is_among(scan->locals, node->name) &&
+               !py_is_enclosing_variable(scan->function, node->name);
     return py_visit_children(node, has_no_locals, context);
+}
+
+// Whether an expression is known at compile time, once the arguments are.
+static bool is_constant(const PyNode *node, void *context) {
+    const Scan *scan = context;
+    if (node->kind == NODE_NAME)
+        return !is_among(scan->locals, node->name) || is_among(scan->constants, node->name);
+    if (node->kind == NODE_BINARY && (node->op == PY_OP_IS || node->op == PY_OP_IS_NOT))
+        return true;
+    if (node->kind == NODE_ATTRIBUTE &&
+        (strcmp(node->name, "dtype") == 0 || strcmp(node->name, "shape") == 0))
+        return true;
+    return py_visit_children(node, is_constant, context);
 }
 
 // Records the failure in `scan->error`, as met at `node`.
 static void report(Scan *scan, const PyNode *node) {
     Error *error = scan->error;
-    for (int i = 0; i < scan->reported.count; i++)
-        if (strcmp(scan->reported.items[i], error->message) == 0)
+    scan->obstacles += !scan->is_avoidable;
+    for (Problem *known = scan->problems.items; known < scan->problems.items + scan->problems.count;
+         known++)
+        if (strcmp(known->message, error->message) == 0) {
+            known->is_avoidable &= scan->is_avoidable;
             return;
-    LIST_PUSH(scan->arena, &scan->reported, arena_string(scan->arena, error->message));
+        }
+    const char *message = arena_string(scan->arena, error->message);
     py_locate_error(error, node->source, node->line, node->column);
-    LIST_PUSH(scan->arena, &scan->problems,
-              arena_substring(scan->arena, error->message, strcspn(error->message, "\n")));
+    const char *line = arena_substring(scan->arena, error->message, strcspn(error->message, "\n"));
+    LIST_PUSH(scan->arena, &scan->problems, (Problem){message, line, scan->is_avoidable});
 }
 
 #define REPORT(scan, node, ...) \
     (fail((scan)->error, ERROR_COMPILE, __VA_ARGS__), report(scan, node))
 
 static void follow(Scan *scan, const PyFunction *function) {
-    for (int i = 0; i < scan->visited.count; i++)
-        if (scan->visited.items[i] == function->node)
+    for (int i = 0; i < scan->visits.count; i++)
+        if (scan->visits.items[i].function->node == function->node &&
+            (scan->is_avoidable || !scan->visits.items[i].is_avoidable))
             return;
-    LIST_PUSH(scan->arena, &scan->visited, function->node);
-    LIST_PUSH(scan->arena, &scan->waiting, function);
+    LIST_PUSH(scan->arena, &scan->visits, (Visit){function, scan->is_avoidable});
 }
 
 static bool is_global_path(Scan *scan, const PyNode *node) {
@@ -120,8 +160,10 @@ static void check_external_call(Scan *scan, const PyNode *call, const char *name
 
 // What a local holds is not known, so the member need only exist on something that it could hold.
 static void check_member(Scan *scan, const PyNode *node) {
-    static const char *const fields[] = {"dtype",       "type",       "shape", "numel", "strides",
-                                         "block_shape", "block_type", "value", "T"};
+    static const char *const fields[] = {
+        "dtype",       "type",       "shape", "numel", "strides",
+        "block_shape", "block_type", "value", "T",     "get_block_shapes",
+        "values"};
     PyEvaluator *py = scan->py;
     PyValue *samples[] = {py_dtype(py, DTYPE_FP32, 1), py_dtype(py, DTYPE_FP32, 0),
                           py_dtype(py, DTYPE_INT32, 0), py_integer(py, 0), py_string(py, "")};
@@ -131,7 +173,7 @@ static void check_member(Scan *scan, const PyNode *node) {
     for (int i = 0; i < COUNT_OF(samples); i++)
         if (py_attribute(py, samples[i], node->name))
             return;
-    if (!frontend_method(py, scan->arena, node->name))
+    if (!frontend_method(py, scan->arena, node->name) && !py_classes_have(py, node->name))
         REPORT(scan, node, "no tile, descriptor or dtype has an attribute '%s'", node->name);
 }
 
@@ -182,16 +224,39 @@ static Truth scan_condition(Scan *scan, const PyNode *node) {
     return NOT_KNOWN;
 }
 
+static void scan_arm(Scan *scan, const PyNode *branch, bool taken) {
+    const PyNode *value = taken ? branch->left : branch->right;
+    if (value)
+        scan_node(value, scan);
+    scan_nodes(scan, taken ? branch->body : branch->otherwise);
+}
+
+// Whether the arm itself, apart from the helpers that it calls, has a problem. Records nothing.
+static bool arm_is_blocked(const Scan *scan, const PyNode *branch, bool taken) {
+    Scan trial = *scan;
+    trial.problems = (__typeof__(trial.problems)){0};
+    trial.visits = (__typeof__(trial.visits)){0};
+    trial.is_trial = true;
+    scan_arm(&trial, branch, taken);
+    return trial.obstacles > scan->obstacles;
+}
+
 static void scan_branches(Scan *scan, const PyNode *node) {
     Truth truth = scan_condition(scan, node->test);
-    if (truth != KNOWN_FALSE && node->left)
-        scan_node(node->left, scan);
+    bool was_avoidable = scan->is_avoidable;
+    if (truth == NOT_KNOWN && !was_avoidable && !has_no_locals(node->test, scan) &&
+        is_constant(node->test, scan)) {
+        bool both_blocked = arm_is_blocked(scan, node, true) && arm_is_blocked(scan, node, false);
+        scan->obstacles += both_blocked;
+        if (scan->is_trial)
+            return;
+        scan->is_avoidable = !both_blocked;
+    }
     if (truth != KNOWN_FALSE)
-        scan_nodes(scan, node->body);
-    if (truth != KNOWN_TRUE && node->right)
-        scan_node(node->right, scan);
+        scan_arm(scan, node, true);
     if (truth != KNOWN_TRUE)
-        scan_nodes(scan, node->otherwise);
+        scan_arm(scan, node, false);
+    scan->is_avoidable = was_avoidable;
 }
 
 static bool scan_node(const PyNode *node, void *context) {
@@ -214,14 +279,21 @@ static bool scan_node(const PyNode *node, void *context) {
     return true;
 }
 
-Problems scan_kernel(PyEvaluator *py, Arena *arena, const PyFunction *kernel, Error *error) {
+Findings scan_kernel(PyEvaluator *py, Arena *arena, const PyFunction *kernel, Error *error) {
     Scan scan = {.py = py, .arena = arena, .error = error};
     follow(&scan, kernel);
-    for (int i = 0; i < scan.waiting.count; i++) {
-        scan.function = scan.waiting.items[i];
-        scan.locals.count = 0;
+    for (int i = 0; i < scan.visits.count; i++) {
+        scan.function = scan.visits.items[i].function;
+        scan.is_avoidable = scan.visits.items[i].is_avoidable;
+        scan.locals.count = scan.constants.count = 0;
         find_locals(scan.function->node, &scan);
         scan_nodes(&scan, scan.function->node->body);
     }
-    return scan.problems;
+    Findings findings = {0};
+    for (int i = 0; i < scan.problems.count; i++) {
+        Problem problem = scan.problems.items[i];
+        Problems *list = problem.is_avoidable ? &findings.avoidable : &findings.certain;
+        LIST_PUSH(arena, list, problem.line);
+    }
+    return findings;
 }

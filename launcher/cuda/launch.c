@@ -140,6 +140,27 @@ CudaStatus launch_probe_all_memory_maps(const struct Driver *driver) {
     return encoded.words[1] & LARGE_TENSOR_BIT ? DRIVER_STATUS_NOT_SUPPORTED : 0;
 }
 
+static bool enqueue_with_flags(const struct Driver *driver, const Launchable *kernel,
+                               const int64_t blocks[3], CudaHandle stream, void **parameters,
+                               LaunchFailure *failure) {
+    const LaunchLayout *layout = &kernel->layout;
+    CudaLaunchAttribute attributes[2] = {{0, {1}}, {0, {1}}};
+    CudaLaunchConfig config = {{(unsigned)blocks[0] * layout->blocks_per_program,
+                                (unsigned)blocks[1], (unsigned)blocks[2]},
+                               {layout->block[0], layout->block[1], layout->block[2]},
+                               (unsigned)layout->shared_bytes,
+                               stream,
+                               attributes,
+                               0};
+    if (layout->launch_flags & LAUNCH_DEPENDENT)
+        attributes[config.attribute_count++].id = DRIVER_ATTRIBUTE_DEPENDENT;
+    if (layout->launch_flags & LAUNCH_COOPERATIVE)
+        attributes[config.attribute_count++].id = DRIVER_ATTRIBUTE_COOPERATIVE;
+    if (!driver->launch_with_attributes)
+        return succeeded(DRIVER_NOT_SUPPORTED, "launch_with_attributes", failure);
+    return LAUNCH_CALL(launch_with_attributes, &config, kernel->function, parameters, NULL);
+}
+
 bool launch_enqueue(const struct Driver *driver, const Launchable *kernel, const uint64_t *values,
                     const int64_t grid[3], CudaHandle stream, LaunchFailure *failure) {
     const LaunchLayout *layout = &kernel->layout;
@@ -177,6 +198,8 @@ bool launch_enqueue(const struct Driver *driver, const Launchable *kernel, const
                         : passed->kind == PASS_CONSTANT   ? (const void *)&passed->value
                                                           : (const void *)&kernel->workspace;
     }
+    if (layout->launch_flags)
+        return enqueue_with_flags(driver, kernel, blocks, stream, (void **)parameters, failure);
     return LAUNCH_CALL(launch, kernel->function, (unsigned)blocks[0] * layout->blocks_per_program,
                        (unsigned)blocks[1], (unsigned)blocks[2], layout->block[0], layout->block[1],
                        layout->block[2], (unsigned)layout->shared_bytes, stream,

@@ -22,19 +22,37 @@ typedef struct {
     uint64_t words[16];
 } __attribute__((aligned(128))) CudaTensorMap;
 
+typedef struct {
+    int id;
+    union {
+        int flag;
+        uint64_t words[8];
+    } value;
+} CudaLaunchAttribute;
+
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    CudaHandle stream;
+    CudaLaunchAttribute *attributes;
+    unsigned attribute_count;
+} CudaLaunchConfig;
+
 // Our name, cuda.h's name, value.
-#define LAUNCH_CONSTANTS(X)                                                        \
-    X(STATUS_NOT_SUPPORTED, CUDA_ERROR_NOT_SUPPORTED, 801)                         \
-    X(FUNCTION_STATIC_SHARED, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)              \
-    X(FUNCTION_DYNAMIC_SHARED, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
-    X(MAP_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                 \
-    X(MAP_UINT16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                               \
-    X(MAP_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                               \
-    X(MAP_UINT64, CU_TENSOR_MAP_DATA_TYPE_UINT64, 4)                               \
-    X(MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, 0)                             \
-    X(MAP_SWIZZLE_32, CU_TENSOR_MAP_SWIZZLE_32B, 1)                                \
-    X(MAP_SWIZZLE_64, CU_TENSOR_MAP_SWIZZLE_64B, 2)                                \
-    X(MAP_SWIZZLE_128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                              \
+#define LAUNCH_CONSTANTS(X)                                                          \
+    X(STATUS_NOT_SUPPORTED, CUDA_ERROR_NOT_SUPPORTED, 801)                           \
+    X(FUNCTION_STATIC_SHARED, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                \
+    X(FUNCTION_DYNAMIC_SHARED, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)   \
+    X(ATTRIBUTE_COOPERATIVE, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2)                     \
+    X(ATTRIBUTE_DEPENDENT, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
+    X(NOT_SUPPORTED, CUDA_ERROR_NOT_SUPPORTED, 801)                                  \
+    X(MAP_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                   \
+    X(MAP_UINT16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                 \
+    X(MAP_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                 \
+    X(MAP_UINT64, CU_TENSOR_MAP_DATA_TYPE_UINT64, 4)                                 \
+    X(MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, 0)                               \
+    X(MAP_SWIZZLE_32, CU_TENSOR_MAP_SWIZZLE_32B, 1)                                  \
+    X(MAP_SWIZZLE_64, CU_TENSOR_MAP_SWIZZLE_64B, 2)                                  \
+    X(MAP_SWIZZLE_128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                                \
     X(MAP_PROMOTE_128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)
 
 enum {
@@ -51,6 +69,8 @@ enum {
       size_t)                                                                                      \
     X(launch, cuLaunchKernel, false, CudaHandle, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, unsigned, CudaHandle, void **, void **)                                            \
+    X(launch_with_attributes, cuLaunchKernelEx, true, const CudaLaunchConfig *, CudaHandle,        \
+      void **, void **)                                                                            \
     X(encode_tensor_map, cuTensorMapEncodeTiled, true, CudaTensorMap *, int, uint32_t, void *,     \
       const uint64_t *, const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)
 

@@ -161,14 +161,23 @@ WarpAction control_find(const char *name) {
     static const struct {
         const char *name;
         WarpAction action;
-    } actions[] = {{"bra", step_branch},           {"ret", step_return},
-                   {"exit", step_return},          {"call", step_call},
-                   {"bar", step_barrier},          {"shfl", step_shuffle},
-                   {"elect", step_elect},          {"mov", step_move},
-                   {"cvta", step_convert_address}, {"fence", step_nothing},
-                   {"membar", step_nothing},       {"prefetch", step_nothing},
-                   {"setmaxnreg", step_nothing},   {"nanosleep", step_nothing},
-                   {"mapa", step_map_address},     {"barrier", step_cluster_barrier}};
+    } actions[] = {{"bra", step_branch},
+                   {"ret", step_return},
+                   {"exit", step_return},
+                   {"call", step_call},
+                   {"bar", step_barrier},
+                   {"shfl", step_shuffle},
+                   {"elect", step_elect},
+                   {"mov", step_move},
+                   {"cvta", step_convert_address},
+                   {"fence", step_nothing},
+                   {"membar", step_nothing},
+                   {"prefetch", step_nothing},
+                   {"setmaxnreg", step_nothing},
+                   {"nanosleep", step_nothing},
+                   {"griddepcontrol", step_nothing},
+                   {"mapa", step_map_address},
+                   {"barrier", step_cluster_barrier}};
     for (int i = 0; i < COUNT_OF(actions); i++)
         if (!strcmp(name, actions[i].name))
             return actions[i].action;

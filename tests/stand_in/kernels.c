@@ -160,6 +160,16 @@ EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, 
     return 0;
 }
 
+EXPORTED cuLaunchKernelEx(const CudaLaunchConfig *config, uintptr_t function, void **parameters,
+                          void **extra) {
+    for (unsigned i = 0; i < config->attribute_count; i++)
+        note("launch attribute %d=%d\n", config->attributes[i].id,
+             config->attributes[i].value.flag);
+    return cuLaunchKernel(function, config->grid[0], config->grid[1], config->grid[2],
+                          config->block[0], config->block[1], config->block[2],
+                          config->shared_bytes, config->stream, parameters, extra);
+}
+
 EXPORTED cuEventCreate(uint64_t **event, unsigned flags) {
     *event = &events[event_count++ % EVENT_CAPACITY];
     return 0;

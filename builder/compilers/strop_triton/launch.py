@@ -140,6 +140,8 @@ class Launch:
             "threads": 32 * metadata["num_warps"],
             "shared_bytes": metadata["shared"],
             "blocks_per_program": metadata["num_ctas"],
+            "dependent": bool(metadata.get("launch_pdl")),
+            "cooperative": bool(metadata.get("launch_cooperative_grid")),
             "workspace_bytes": metadata.get("global_scratch_size") or 0,
             "parameters": self.parameters,
             "maps": self.maps,

@@ -72,6 +72,8 @@ def decode(value: Any) -> Any:
         return tuple(map(decode, value))
     if not isinstance(value, dict):
         return value
+    if "constexpr" in value:
+        return tl.constexpr(decode(value["constexpr"]))
     if "float" in value:
         return float(value["float"])
     if "unsigned" in value:

@@ -287,6 +287,56 @@ class _Unavailable(_Package):
 _tl = _external("triton.language")
 
 
+class struct(_Package):
+    """For one number at a time, which is how constants are reinterpreted. Bytes are their bits."""
+
+    _floats = {"e": _tl.float16, "f": _tl.float32, "d": _tl.float64}
+    _widths = {"h": 16, "e": 16, "i": 32, "f": 32, "q": 64, "d": 64}
+
+    def pack(layout: str, *values: float) -> object:
+        code = layout.lstrip("<>=!@")
+        if code.lower() not in struct._widths:
+            return _unknown(f"struct.pack({layout!r})")
+        order, width = layout[0] in ">!", struct._widths[code.lower()]
+        bits = _to_bits(values[0], struct._floats[code]) if code in struct._floats else values[0]
+        return order, width, bits % 2**width
+
+    def unpack(layout: str, packed: tuple) -> object:
+        code = layout.lstrip("<>=!@")
+        order, width, bits = packed
+        if order != (layout[0] in ">!") or width != struct._widths.get(code.lower()):
+            return _unknown(f"struct.unpack({layout!r})")
+        if code in struct._floats:
+            return (_from_bits(bits, struct._floats[code]),)
+        return (bits - 2**width if code in "hiq" and bits >> width - 1 else bits,)
+
+
+class _Capability(typing.NamedTuple):
+    major: int
+    minor: int
+
+    to_int = lambda self: self.major * 10 + self.minor
+
+
+def _capability_number(capability: object) -> int:
+    return capability if isinstance(capability, int) else capability[0] * 10 + capability[1]
+
+
+class _current_platform(_Package):
+    device_type = device_name = "cuda"
+    is_cuda = is_cuda_alike = lambda: True
+    is_rocm = is_xpu = is_cpu = is_tpu = is_npu = is_musa = is_hpu = is_mps = lambda: False
+    is_out_of_tree = is_fp8_fnuz = lambda: False
+    fp8_dtype = lambda: _tl.float8e4nv
+    supports_fp8 = lambda: _architecture() >= 89
+    is_arch_support_pdl = lambda: _architecture() >= 90
+    get_device_name = lambda device_id=0: _device_properties.name
+    get_device_capability = lambda device_id=0: _Capability(*divmod(_architecture(), 10))
+    has_device_capability = lambda least, device_id=0: _architecture() >= _capability_number(least)
+    is_device_capability = lambda wanted, device_id=0: _architecture() == _capability_number(wanted)
+    is_device_capability_family = lambda family, device_id=0: _architecture() // 10 == family // 10
+
+
 class torch:
     _absent = "npu mlu musa"
     __version__ = _Version("2.11.0")
@@ -304,6 +354,10 @@ class torch:
     class device:
         def __init__(self, type: str = "cuda", index: int = 0) -> None:
             self.type, self.index = type.partition(":")[0], index
+
+    class utils(_Package):
+        class _triton(_Package):
+            has_triton = has_triton_package = lambda: True
 
     class version(_Package):
         cuda, hip = "13.0", None

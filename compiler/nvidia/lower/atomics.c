@@ -118,8 +118,10 @@ static void issue_narrow(const Atomic *atomic, uint32_t index, MlirValue guard, 
     DType dtype = atomic->values[0]->type.dtype;
     LLVMAtomicRMWBinOp operation = operations[atomic->op->attributes.atomic];
     MlirValue value = tile_get(lowering, atomic->values[0], index);
-    if (operation == LLVMAtomicRMWBinOpAdd && dtype_is_float(dtype))
-        operation = LLVMAtomicRMWBinOpFAdd;
+    if (operation != LLVMAtomicRMWBinOpXchg && dtype_is_float(dtype))
+        operation = operation == LLVMAtomicRMWBinOpAdd   ? LLVMAtomicRMWBinOpFAdd
+                    : operation == LLVMAtomicRMWBinOpMin ? LLVMAtomicRMWBinOpFMin
+                                                         : LLVMAtomicRMWBinOpFMax;
     else
         value = as_bits(atomic, value);
     if (!dtype_is_signed(dtype) &&

@@ -223,8 +223,13 @@ static void lower_leaf(Lowering *lowering, const IrOp *op) {
 }
 
 static void lower_barrier(Lowering *lowering, const IrOp *op) {
-    (void)op;
-    consumer_barrier(lowering);
+    IrBarrier barrier = op->attributes.barrier;
+    if (barrier == IR_BARRIER_PROGRAM)
+        consumer_barrier(lowering);
+    else if (target_has(lowering->plan->target, FEATURE_DEPENDENT_LAUNCH))
+        ptx_statement(lowering, barrier == IR_BARRIER_DEPENDENCY
+                                    ? "griddepcontrol.wait;"
+                                    : "griddepcontrol.launch_dependents;");
 }
 
 void gpu_lower_op(Lowering *lowering, const IrOp *op) {

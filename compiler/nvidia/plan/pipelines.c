@@ -239,7 +239,7 @@ static bool may_pipeline(const Plan *plan, const IrOp *loop, bool *is_outer) {
         return plan_remark(plan, loop, "not pipelined: line %d may wait for other programs",
                            wait->location.line);
     IR_WALK (op, loop->blocks[0]) {
-        if (op->code == IR_BARRIER)
+        if (op->code == IR_BARRIER && op->attributes.barrier == IR_BARRIER_PROGRAM)
             return plan_remark(plan, loop, "not pipelined: line %d is a barrier",
                                op->location.line);
         *is_outer |= is_loop(op);

@@ -23,6 +23,8 @@ static bool is_used(const IrValue *value) {
 static bool is_wait(const IrOp *op) {
     if (op->code == IR_LOAD && (op->attributes.cache == IR_CACHE_CV || polls(op)))
         return true;
+    if (op->code == IR_BARRIER)
+        return op->attributes.barrier == IR_BARRIER_DEPENDENCY;
     if (op->code == IR_ATOMIC)
         return op->attributes.memory_order == IR_ACQUIRE || is_used(op->results[0]);
     return op->code == IR_COMPARE_AND_SWAP || op->attributes.is_volatile;

@@ -225,8 +225,8 @@ def no_overload(p, q, n, N: tl.constexpr):
 
 
 @triton.jit
-def half_atomic_maximum(p, q, n, N: tl.constexpr):
-    tl.atomic_max(p.to(tl.pointer_type(tl.float16)), 1.0)  # error: does not exist for fp16
+def byte_atomic_maximum(p, q, n, N: tl.constexpr):
+    tl.atomic_max(p.to(tl.pointer_type(tl.int8)), 1)  # error: does not exist for int8
 
 
 @triton.jit

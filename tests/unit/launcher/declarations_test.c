@@ -21,6 +21,10 @@ TEST(declarations_match_the_toolkit) {
     assert_same_offset(CudaMemoryKind, device, CUmemAllocationProp, location.id);
     assert_int_equal(sizeof(CudaAccess), sizeof(CUmemAccessDesc));
     assert_same_offset(CudaAccess, flags, CUmemAccessDesc, flags);
+    assert_int_equal(sizeof(CudaLaunchAttribute), sizeof(CUlaunchAttribute));
+    assert_same_offset(CudaLaunchAttribute, value, CUlaunchAttribute, value);
+    assert_same_offset(CudaLaunchConfig, stream, CUlaunchConfig, hStream);
+    assert_same_offset(CudaLaunchConfig, attribute_count, CUlaunchConfig, numAttrs);
     assert_int_equal(sizeof(CudaTensorMap), sizeof(CUtensorMap));
     assert_int_equal(CUPTI_KIND_KERNEL, CUPTI_ACTIVITY_KIND_KERNEL);
     assert_int_equal(CUPTI_FLUSH_FORCED, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
