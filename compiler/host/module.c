@@ -300,8 +300,10 @@ static const PyMention *sole_binding(const PyFile *file, Span span, bool only_tr
         if (!mention->binds || is_placeholder(unit))
             continue;
         bool imports_triton = unit->alias && py_imports_triton(unit->statement, unit->alias);
-        if (imports_triton)
+        // One from a library's shim may be one of several; the package itself cannot.
+        if (imports_triton && (!unit->statement->name || py_is(unit->statement->name, "triton")))
             return mention;
+        only_triton &= !imports_triton;
         NEED(!sole && (unit->alias || unit->statement->kind == NODE_FUNCTION));
         sole = mention;
     }

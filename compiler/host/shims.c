@@ -9,8 +9,9 @@
 bool py_imports_triton(const PyNode *statement, const PyNode *alias) {
     if (statement->kind == NODE_IMPORT)
         return py_is_listed("triton triton.language", alias->name);
-    return statement->kind == NODE_IMPORT_FROM && !statement->integer &&
-           py_is(statement->name, "triton") && py_is_listed("jit language", alias->name);
+    TRY(statement->kind == NODE_IMPORT_FROM);
+    bool is_direct = !statement->integer && py_is(statement->name, "triton");
+    return py_is_listed(is_direct ? "jit language" : "triton tl", alias->name);
 }
 
 static bool lacks_triton(const PyNode *node, void *context) {
