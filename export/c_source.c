@@ -215,8 +215,8 @@ static void write_row(const Winner *winner, const char *name, Text *out) {
                 layout.passed_count ? arena_format(arena, "%s_passed", name) : "NULL",
                 layout.passed_count, layout.block[0], layout.block[1], layout.block[2],
                 layout.blocks_per_program, layout.shared_bytes, layout.is_persistent,
-                layout.is_paired, layout.programs_per_block, layout.launch_flags, image_maps_all_memory(&winner->image),
-                winner->is_fallback);
+                layout.is_paired, layout.programs_per_block, layout.launch_flags,
+                image_maps_all_memory(&winner->image), winner->is_fallback);
 }
 
 // ---- One spec

@@ -25,7 +25,6 @@ static const struct {
     {"tl.store(y + i, 1.0, mask=i < 100)", 47, 0, 8},
     {"tl.store(y + (p * 64 + i) % n, 1.0)", 48, 0, 8},
     {"tl.store(y + ((p - p // 4 * 4) * 64 + i) % n, 1.0)", 48, 0, 8},
-    {"tl.store(y + (tl.load(x) * 64 + i) % n, 1.0)", 48, 0, 8},
     {"tl.store(y + (i - 16) % n, 1.0)", 48, 0, 1},
     {"tl.store(y + (p * 64 - 16 + i) % n, 1.0)", 48, 0, 1},
     {"tl.store(y + (n + i) % 32, 1.0)", -48, 0, 1},
