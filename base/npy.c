@@ -258,6 +258,39 @@ bool npy_read_output(const char *path, const Tensor *tensor, void *storage, Erro
     return read_tensor(path, tensor, storage, true, error);
 }
 
+// Which of the array's elements stands at `index`, both in C order.
+static int64_t repeated_index(const NpyArray *array, const Tensor *tensor, int64_t index) {
+    if (array->rank != tensor->rank)
+        return index % array->count;
+    int64_t source = 0, stride = 1;
+    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+        source += index % tensor->shape[axis] % array->shape[axis] * stride;
+        index /= tensor->shape[axis];
+        stride *= array->shape[axis];
+    }
+    return source;
+}
+
+bool npy_read_repeated(const char *path, const Tensor *tensor, void *storage, Error *error) {
+    Arena arena = {0};
+    NpyArray array = {0};
+    bool ok = npy_read(&arena, path, &array, error) &&
+              (array.count || fail(error, ERROR_INPUT, "%s: has no elements to repeat", path));
+    if (ok) {
+        int64_t size = dtype_bytes(array.dtype), count = 1;
+        for (int axis = 0; axis < tensor->rank; axis++)
+            count *= tensor->shape[axis];
+        char *flat = ARENA_ARRAY(&arena, char, count *size);
+        for (int64_t i = 0; i < count; i++)
+            memcpy(flat + i * size,
+                   (const char *)array.data + repeated_index(&array, tensor, i) * size,
+                   (size_t)size);
+        transfer(tensor, storage, array.dtype, flat, count, true);
+    }
+    arena_release(&arena);
+    return ok;
+}
+
 bool npy_write_tensor(const char *path, const Tensor *tensor, const void *storage, Error *error) {
     Arena arena = {0};
     DType dtype = CODES[tensor->dtype] ? tensor->dtype : DTYPE_FP32;

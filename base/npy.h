@@ -26,6 +26,10 @@ MUST_CHECK bool npy_read_tensor(const char *path, const Tensor *tensor, void *st
 // The same for what a kernel is to compute, where floats overflow and truncate as they do in one.
 MUST_CHECK bool npy_read_output(const char *path, const Tensor *tensor, void *storage,
                                 Error *error);
+// The same for any shapes: the array is cut or repeated along each side, or, if the ranks differ,
+// as one row.
+MUST_CHECK bool npy_read_repeated(const char *path, const Tensor *tensor, void *storage,
+                                  Error *error);
 // Writes in C order, atomically. NumPy has no bf16 or fp8, so they are widened to float32.
 MUST_CHECK bool npy_write_tensor(const char *path, const Tensor *tensor, const void *storage,
                                  Error *error);

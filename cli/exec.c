@@ -109,6 +109,8 @@ static int run(Invocation *invocation) {
         {"out", "FILE", "add what is tuned or checked to this results file", .text = &exec.out},
         {"lock", "FILE", "take winners from this file, and add new ones", .text = &exec.lock},
         {"frozen", NULL, "with --lock: time nothing, and leave the file alone", .on = &exec.frozen},
+        {"deterministic", NULL, "let only configs win that give the same bits on every run",
+         .on = &exec.deterministic},
         FLAGS_CONCLUSION(&exec),
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))

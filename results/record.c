@@ -120,6 +120,8 @@ static json_t *candidate_to_json(const RunCandidate *candidate) {
                                          "spill_bytes", candidate->spill_bytes, "shared_bytes",
                                          candidate->shared_bytes, "threads", candidate->threads));
     set_text(stored, "binary_hash", candidate->binary_hash);
+    set_text(stored, "output_hash", candidate->output_hash);
+    set_text(stored, "varies", candidate->varies);
     return stored;
 }
 
@@ -128,7 +130,8 @@ static json_t *winner_to_json(const RunCandidate *winner) {
         return json_null();
     json_t *whole = winner->stored ? json_incref(winner->stored) : candidate_to_json(winner);
     json_t *stored = json_object();
-    stored_copy_members(stored, whole, "config time_us low_us high_us samples binary_hash ");
+    stored_copy_members(stored, whole,
+                        "config time_us low_us high_us samples binary_hash output_hash ");
     json_decref(whole);
     return stored;
 }

@@ -41,6 +41,8 @@ static RunCandidate read_candidate(json_t *stored) {
                               .status_name = json_get_string(stored, "status"),
                               .reproducer = text_or_null(stored, "reproducer"),
                               .binary_hash = text_or_null(stored, "binary_hash"),
+                              .output_hash = text_or_null(stored, "output_hash"),
+                              .varies = text_or_null(stored, "varies"),
                               .timed = json_object_get(stored, "time_us") != NULL,
                               .time = run_time_from_json(stored),
                               .has_resources = json_object_get(stored, "registers") != NULL,

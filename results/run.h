@@ -31,6 +31,7 @@ typedef struct {
     const char *status_name; // as the file spells it
     const char *reproducer;  // NULL if there is none, like `binary_hash`
     const char *binary_hash;
+    const char *output_hash, *varies; // with --deterministic; the second says why its bits do
     bool timed;
     RunTime time;
     bool has_resources; // it was built for a GPU

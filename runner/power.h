@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+// The cause of the verdict on a candidate that passes a comparison without power.
+#define CAUSE_VOID "the inputs prove nothing"
+
 typedef struct {
     double resolution;      // see ReferenceSummary
     double undefined;       // the largest share of an output that is NaN or infinite

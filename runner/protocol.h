@@ -44,6 +44,7 @@ typedef struct {
     int new_candidate_count;
     const int *launches;
     int launch_count;
+    bool wants_bits;
     const char *diagnosis; // the path of the candidate's own reference data, or NULL
     Verdict mismatch;      // if its reason is set, the candidate need not be launched again
 } Request;
@@ -67,6 +68,7 @@ typedef struct {
     Power power; // OPEN, and REPLY_ADOPTED
     int candidate;
     Verdict verdict;
+    OutputBits bits;
     double *times_us;
     int time_count;
     const char *timer;

@@ -53,6 +53,12 @@ typedef struct {
     const char *note; // for the user, a line each: what makes the check weaker than usual; or NULL
 } ReferenceSummary;
 
+typedef struct {
+    bool known;
+    Hash hash;           // of the outputs after a launch on the spec's inputs
+    char why_varies[96]; // empty if every launch gives the same
+} OutputBits;
+
 // What it points to is valid until the next call of `runner_next`, unless said otherwise.
 typedef struct {
     RunnerEventKind kind;
@@ -68,6 +74,7 @@ typedef struct {
     const char *reason;   // the details; NULL for STATUS_OK
     const char *mismatch; // for STATUS_WRONG, `reason` without what interpreting the config showed
     bool abandons_batch;
+    OutputBits bits;
     const char *notes; // for the user, each ending in a newline; or NULL
 
     const double *times_us;
@@ -120,6 +127,9 @@ void runner_verify_thoroughly(Runner *runner, int case_id, int candidate, Thorou
 void runner_time(Runner *runner, int case_id, const int *candidates, int count);
 // A batch that reads hardware counters instead: its RUNNER_TIMED has `counters`, or else `error`.
 void runner_count(Runner *runner, int case_id, int candidate);
+
+// From here on, each verdict of STATUS_OK in the case comes with `bits`.
+void runner_want_bits(Runner *runner, int case_id);
 
 // Puts the case's requests before those of others. Meant for a case near its end: each answer
 // there leads to another request, and waiting in the queue each time would idle the compilers.

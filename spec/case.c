@@ -354,14 +354,19 @@ static bool build(Case *tuned, const Shape *shape, Error *error) {
 }
 
 Case *case_create(const Spec *spec, int shape_index, Error *error) {
-    const Shape *shape = &spec->details->shapes.items[shape_index];
+    return case_create_at(spec, shape_index, spec_shape(spec, shape_index), error);
+}
+
+Case *case_create_at(const Spec *spec, int shape_index, Arguments variables, Error *error) {
+    Shape shape = spec->details->shapes.items[shape_index];
+    shape.variables = variables;
     Arena first = {0};
     Case *tuned = ARENA_NEW(&first, Case);
     CaseDetails *details = ARENA_NEW(&first, CaseDetails);
     *details = (CaseDetails){.arena = first, .merged = json_array()};
-    *tuned = (Case){
-        .spec = spec, .shape_index = shape_index, .shape = shape->variables, .details = details};
-    if (build(tuned, shape, error))
+    *tuned =
+        (Case){.spec = spec, .shape_index = shape_index, .shape = variables, .details = details};
+    if (build(tuned, &shape, error))
         return tuned;
     case_fail_within(tuned, error);
     case_destroy(tuned);
@@ -397,8 +402,9 @@ bool case_declares(const Case *tuned, const char *name) {
 bool case_read_file(const Case *tuned, int storage, void *memory, Error *error) {
     const CaseTensor *owner = &tuned->tensors[tuned->storages[storage].owner];
     const CaseStorage *source = &tuned->storages[storage];
-    if (source->in_program ? program_memory_read(source->file, 0, memory, source->bytes, error)
-                           : npy_read_tensor(source->file, &owner->tensor, memory, error)) {
+    if (source->in_program     ? program_memory_read(source->file, 0, memory, source->bytes, error)
+        : source->repeats_file ? npy_read_repeated(source->file, &owner->tensor, memory, error)
+                               : npy_read_tensor(source->file, &owner->tensor, memory, error)) {
         redraw_file(source, memory);
         return true;
     }

@@ -13,10 +13,11 @@
 typedef struct {
     size_t bytes; // from the first element to the end of the last; may be 0
     DType dtype;
-    int owner;        // the tensor that it was declared by
-    Fill fill;        // unless `file` is set
-    const char *file; // a .npy file, of the owner's shape: see `case_read_file`
-    bool in_program;  // `file` instead names a storage of base/program_memory.h
+    int owner;         // the tensor that it was declared by
+    Fill fill;         // unless `file` is set
+    const char *file;  // a .npy file, of the owner's shape: see `case_read_file`
+    bool in_program;   // `file` instead names a storage of base/program_memory.h
+    bool repeats_file; // `file` may have any shape
     bool fill_is_default;
     int sign; // if not 0, what `case_redraw` gives the floats of `file`, if they have both signs
 } CaseStorage;
@@ -62,6 +63,9 @@ typedef struct {
 
 // The spec must outlive the case.
 MUST_CHECK Case *case_create(const Spec *spec, int shape_index, Error *error);
+// The same with other values of the shape's variables, which must outlive the case too.
+MUST_CHECK Case *case_create_at(const Spec *spec, int shape_index, Arguments variables,
+                                Error *error);
 void case_destroy(Case *tuned);
 // Like `fail_within`, with the spec's path and the shape.
 bool case_fail_within(const Case *tuned, Error *error);
@@ -76,6 +80,12 @@ const json_t *case_own_arguments(const Case *tuned); // the shape's `args`, or N
 const char *case_encode(const Case *tuned, Arena *arena);
 // A spec of this case and these configs alone, with absolute paths. The caller owns it.
 json_t *case_extract(const Case *tuned, const Arguments *configs, int config_count);
+
+// The spec at other shapes, which have this case's own arguments. Files that fill tensors are
+// repeated to fit, and a reference in files gives way to the default one. With a `config_count` of
+// 0, the space stays whole.
+MUST_CHECK Spec *case_vary(const Case *tuned, const Arguments *shapes, int shape_count,
+                           const Arguments *configs, int config_count, Error *error);
 
 // Whether the spec gives this name a value: as a variable, a tunable or an argument.
 bool case_declares(const Case *tuned, const char *name);

@@ -95,6 +95,7 @@ static void anchor_path(Arena *arena, const char *folder, json_t *path) {
 
 static void anchor_fills(Arena *arena, const char *folder, json_t *value) {
     anchor_path(arena, folder, json_object_get(json_object_get(value, "fill"), "file"));
+    anchor_path(arena, folder, json_object_get(json_object_get(value, "fill"), "repeat"));
     EACH_MEMBER(value, name, member) {
         anchor_fills(arena, folder, member);
     }

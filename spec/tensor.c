@@ -267,14 +267,15 @@ static bool make_constant(const Reader *reader, const char *key, const Argument 
 
 static bool read_fill_object(const Reader *reader, CaseDetails *details, const char *key,
                              const json_t *fill, CaseStorage *storage) {
-    TRY(reader_object(reader, key, fill, "uniform, integers, constant, file, program"));
+    TRY(reader_object(reader, key, fill, "uniform, integers, constant, file, repeat, program"));
     if (json_object_size(fill) != 1)
-        return reader_expected(reader, key, "exactly one of uniform, integers, constant and file",
-                               fill);
+        return reader_expected(reader, key,
+                               "exactly one of uniform, integers, constant, file and repeat", fill);
     const char *kind = json_object_iter_key(json_object_iter((json_t *)fill));
     const json_t *json = json_object_get(fill, kind);
     key = reader_member(reader, key, kind);
-    if (strcmp(kind, "file") == 0)
+    storage->repeats_file = strcmp(kind, "repeat") == 0;
+    if (strcmp(kind, "file") == 0 || storage->repeats_file)
         return reader_path(reader, key, json, &storage->file);
     if (strcmp(kind, "program") == 0) {
         storage->file = json_string_value(json);

@@ -65,6 +65,7 @@ typedef struct {
     SearchOptions search; // per case; the seed is the spec's
     int rounds;           // times every candidate this often instead of racing them
     bool fresh;           // ignores the journals
+    bool deterministic;   // only configs with the same bits on every run may win
     int shard, shard_count;
     RunStore *store;   // takes the new runs; it has no default
     Runs earlier_runs; // their winners are the incumbents, and guide searches

@@ -63,8 +63,6 @@ class Capture:
             data.mkdir()
             # Before the launch, so that the spec has no reference.
             spec = {**draft.finish(data), "description": f"a launch of {library}"}
-            if library == "vllm":  # which otherwise asks for the machine's drivers
-                spec["globals"] = {**spec.get("globals", {}), "HAS_TRITON": True}
             if isinstance(spec["space"], list):
                 step = -(-len(spec["space"]) // MOST_CONFIGS)
                 spec["space"] = spec["space"][::step]

@@ -3,12 +3,14 @@
 // interpreting the whole grid and a plain build on the device.
 #include "checker/reference/choose.h"
 
+#include "checker/order/order.h"
 #include "checker/reference/kernel.h"
 #include "checker/reference/spread.h"
 #include "checker/reference/uninterpreted.h"
 
 #include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -156,7 +158,7 @@ static bool smaller_config_remains(const Chooser *chooser) {
 
 // Where measuring fails the derived bounds remain, and the user is told how coarse they are.
 static bool complete_plain(ReferenceKernel *kernel, ReferenceData *reference_data, Error *error) {
-    bool samples = kernel->interpretable && kernel->step_count == 1;
+    bool samples = kernel->interpretable && !kernel->runs_whole;
     TRY(!samples ||
         reference_kernel_sample(kernel, reference_data->seconds, reference_data, error));
     Error ignored;
@@ -164,6 +166,31 @@ static bool complete_plain(ReferenceKernel *kernel, ReferenceData *reference_dat
         !reference_kernel_build_perturbed(kernel, reference_data, &ignored))
         reference_data->perturbed_steps = NULL;
     return true;
+}
+
+static bool any_step(const ReferenceKernel *kernel, bool (*holds)(const IrFunction *function)) {
+    for (int i = 0; i < kernel->step_count; i++)
+        if (holds(kernel->steps[i].function))
+            return true;
+    return false;
+}
+
+static bool find_groups(const Chooser *chooser, int config, ReferenceKernel *kernel,
+                        ReferenceData *reference_data, Text *notes, Error *error) {
+    if (reference_data->kind != REFERENCE_DATA_INTERPRETED ||
+        !any_step(kernel, interpreter_writes_follow_atomics))
+        return true;
+    const ReferenceContext *context = &chooser->context;
+    double seconds = program_timeout(chooser->task) + ESTIMATE_SLACK * kernel->total_seconds;
+    progress_set(chooser->progress, config, COMPILE_SECONDS + 4 * kernel->step_count * seconds);
+    Arguments tunables;
+    TRY(config_decode(&kernel->arena, kernel->config, &tunables, error));
+    InterpretedConfig interpreted;
+    bool found = interpreted_open(&interpreted, context->tuned, context->compiler, context->target,
+                                  tunables, error) &&
+                 order_find_groups(&interpreted, seconds, reference_data, notes, error);
+    interpreted_close(&interpreted);
+    return found;
 }
 
 static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *kernel,
@@ -174,7 +201,8 @@ static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *
     bool can_build = kernel->has_bounds && task->target.kind != TARGET_INTERPRETER;
     // A perturbed run takes about half as long as one that derives bounds.
     double runs = kernel->seems_coarse ? 1 + PERTURBED_RUNS / 2.0 : 1;
-    bool large = runs * kernel->total_seconds > interpreting_budget() && !task->interpret_all;
+    bool large = runs * kernel->total_seconds > interpreting_budget() && !task->interpret_all &&
+                 !any_step(kernel, interpreter_takes_slots);
     if (can_build && (large || !kernel->interpretable)) {
         if (reference_kernel_build(kernel, reference_data, error)) {
             reference_data->seconds = seconds;
@@ -215,6 +243,15 @@ static bool choose(Chooser *chooser, TaskReply *done) {
         ReferenceData reference_data;
         Error error;
         Attempt attempt = compute_reference(chooser, config, kernel, &reference_data, &error);
+        Text notes = {.arena = &kernel->arena};
+        if (attempt == ATTEMPT_DONE &&
+            !find_groups(chooser, config, kernel, &reference_data, &notes, &error))
+            attempt = ATTEMPT_FAILED;
+        if (attempt == ATTEMPT_DONE && reference_data.kind == REFERENCE_DATA_PLAIN &&
+            kernel->runs_whole && kernel->step_count == 1 && !chooser->has_external)
+            text_append(&notes,
+                        "the reference is a plain build, unchecked by the interpreter, since its "
+                        "programs wait for each other\n");
         if (attempt == ATTEMPT_FAILED)
             note_failure(chooser, config, &error);
         progress_set(chooser->progress, RUNNING_NONE, 0);
@@ -222,6 +259,7 @@ static bool choose(Chooser *chooser, TaskReply *done) {
                 reference_data_save(&reference_data, chooser->task->output, chooser->error);
         if (saved && reference_data.kind != REFERENCE_DATA_NONE) {
             done->config = config;
+            snprintf(done->order_notes, sizeof done->order_notes, "%s", text_string(&notes));
             done->plain = reference_data.kind == REFERENCE_DATA_PLAIN;
             done->uses = kernel->uses;
         }

@@ -26,6 +26,7 @@ static void transfer(Wire *wire, void *message) {
                      storage->count * (size_t)dtype_bytes(storage->dtype));
         WIRE_ARRAY(wire, storage->bounds, storage->count);
         WIRE_ARRAY(wire, storage->indices, storage->count);
+        WIRE_ARRAY(wire, storage->groups, storage->count);
     }
     transfer_steps(wire, &reference_data->steps, reference_data->step_count);
     transfer_steps(wire, &reference_data->perturbed_steps, reference_data->step_count);

@@ -74,6 +74,7 @@ bool reference_kernel_open(ReferenceKernel *kernel, ReferenceContext *context, c
         TRY(function);
         kernel->steps[i] = (ReferenceKernelStep){.binding = binding, .function = function};
         kernel->program_count += (int64_t)binding->grid[0] * binding->grid[1] * binding->grid[2];
+        kernel->runs_whole |= i > 0 || interpreter_programs_wait(function);
         inspect_function(kernel, function);
     }
     return true;
@@ -284,7 +285,7 @@ static bool probe_steps(ReferenceKernel *kernel, Error *error) {
 }
 
 bool reference_kernel_probe(ReferenceKernel *kernel, double timeout, Error *error) {
-    if (kernel->step_count > 1)
+    if (kernel->runs_whole)
         return probe_steps(kernel, error);
     // A short time is mostly noise, which the grid would multiply, so take the least of a few.
     double least = INFINITY, spent = 0;

@@ -31,6 +31,7 @@ typedef struct {
     int step_count;
     Hash arithmetic;  // equal for configs that round alike
     int largest_tile; // in elements
+    bool runs_whole;  // it has several steps, or programs that wait for each other
     int64_t program_count;
 
     // From `reference_kernel_prepare`.

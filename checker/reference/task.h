@@ -41,6 +41,7 @@ typedef struct {
     int config; // the one that failed, or was chosen; -1 for none
     Error error;
     bool plain;
+    char order_notes[512]; // a line for each way in which the order of programs weakens the check
     KernelUses uses;
 
     // TASK_THOROUGH

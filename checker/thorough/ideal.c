@@ -199,19 +199,21 @@ static bool run_both(Comparer *self, Error *error) {
     const IdealKernel *candidate = &self->kernels[CANDIDATE],
                       *reference = &self->kernels[REFERENCE];
     int64_t count = ideal_kernel_programs(candidate, 0);
-    bool has_steps = candidate->step_count > 1 || reference->step_count > 1;
+    bool waits = interpreter_programs_wait(candidate->steps[0].original) ||
+                 interpreter_programs_wait(reference->steps[0].original);
+    bool runs_whole = waits || candidate->step_count > 1 || reference->step_count > 1;
     self->programs[CANDIDATE] = self->programs[REFERENCE] = (ProgramList){0};
-    if (!has_steps && candidate->has_atomics) {
+    if (!runs_whole && candidate->has_atomics) {
         TRY(run_candidate_closed(self, shuffled(self, NULL, count), error));
     } else {
-        TRY(has_steps
-                ? check_size_of_steps(self, error) && run(self, CANDIDATE, 0, error)
+        TRY(runs_whole
+                ? (waits || check_size_of_steps(self, error)) && run(self, CANDIDATE, 0, error)
                 : run_sample(self, CANDIDATE, shuffled(self, NULL, count), FEWEST_PROGRAMS, error));
         list_elements(self, false);
     }
     take_values(self, CANDIDATE);
 
-    bool whole = has_steps || self->programs[CANDIDATE].count == count;
+    bool whole = runs_whole || self->programs[CANDIDATE].count == count;
     ProgramList writers = {0};
     TRY(whole || (ideal_memory_reset(&self->memory, true, error) &&
                   find_writers(self, REFERENCE, &writers, error)));

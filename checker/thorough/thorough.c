@@ -1,5 +1,6 @@
 #include "checker/thorough/thorough.h"
 
+#include "checker/races/races.h"
 #include "checker/thorough/ideal.h"
 
 // Each check keeps to a far shorter time by itself.
@@ -9,6 +10,7 @@ static const struct {
     const char *name; // completes "not checked ..."
     bool (*run)(SourceCheck *check, Error *error);
 } CHECKS[] = {
+    {"for races", races_check},
     {"in ideal arithmetic", ideal_check},
 };
 

@@ -137,7 +137,7 @@ static void print_fastest(Arena *arena, const Run *run) {
         printf("  and %d more tied with the winner\n", more_tied);
 }
 
-static void print_indented(int indent, const char *text) {
+void display_indented(int indent, const char *text) {
     for (const char *line = text; *line; line += *line == '\n') {
         int length = (int)strcspn(line, "\n");
         printf("%*s%.*s\n", indent, "", length, line);
@@ -174,7 +174,7 @@ static void print_rejections(Arena *arena, const Run *run) {
         const RejectionGroup *group = groups.items[i];
         printf("  %d %s\n      %s%s\n", group->count, group->heading,
                group->count > 1 ? "such as " : "", config_of(arena, group->first));
-        print_indented(6, group->first->verdict.reason);
+        display_indented(6, group->first->verdict.reason);
         if (group->first->reproducer)
             printf("      to repeat it: sh %s\n",
                    shell_word(arena, path_join(arena, group->first->reproducer, "repeat.sh")));

@@ -23,6 +23,7 @@ typedef struct {
 Display display_create(Arena *arena, TuneDepth depth);
 void display_say(Display *display, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void display_progress(Display *display, const TuneProgress *progress);
+void display_indented(int indent, const char *text); // each line, on standard output
 void display_erase(Display *display);
 void display_case(Display *display, const Run *run, const TuneTimeline *timeline);
 // `written` is where the results were saved.

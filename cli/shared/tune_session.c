@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "builder/toolchain.h"
 #include "cli/shared/display.h"
-#include "cli/shared/specs.h"
 #include "results/record.h"
 #include "results/results.h"
 #include "results/spec_names.h"
@@ -145,16 +144,16 @@ static int catch_signals(void) {
     return descriptor > 0 ? descriptor : 0;
 }
 
-static int stopped_status(int descriptor) {
+int session_stopped(const TuneSession *session) {
     struct signalfd_siginfo received = {.ssi_signo = SIGINT};
-    ssize_t ignored = read(descriptor, &received, sizeof received);
+    ssize_t ignored = read(session->options.stop_descriptor, &received, sizeof received);
     (void)ignored;
     fputs("strop: interrupted; the same command resumes from here\n", stderr);
     return 128 + (int)received.ssi_signo;
 }
 
-static int tune_and_report(Invocation *invocation, TuneSession *session, Specs specs,
-                           bool (*passes)(const Run *run)) {
+int session_tune(Invocation *invocation, TuneSession *session, Specs specs,
+                 bool (*passes)(const Run *run)) {
     TuneOptions *options = &session->options;
     Watcher watcher = {session,
                        display_create(invocation->arena, options->depth),
@@ -184,7 +183,7 @@ static int tune_and_report(Invocation *invocation, TuneSession *session, Specs s
         status = command_fail(&saving);
     if (!tuned)
         status = command_fail(&error);
-    return outcome.stopped ? stopped_status(options->stop_descriptor) : status;
+    return outcome.stopped ? session_stopped(session) : status;
 }
 
 bool session_read_earlier_runs(const TuneSession *session, RunStore *store, Runs *runs,
@@ -221,7 +220,9 @@ int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(con
     spec_names_assign(&names, specs.items, specs.count);
     if (ready)
         warn_without_locks(invocation->arena, session);
-    int status = ready ? tune_and_report(invocation, session, specs, passes) : command_fail(&error);
+    int status = !ready          ? command_fail(&error)
+                 : session->body ? session->body(invocation, session, specs)
+                                 : session_tune(invocation, session, specs, passes);
     run_store_release(&store);
     specs_destroy(specs);
     return status;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "cli/shared/command.h"
+#include "cli/shared/specs.h"
 #include "tuner/tune.h"
 
-typedef struct {
+typedef struct TuneSession {
     SpecOverrides overrides;
     TuneOptions options;
     int target;
@@ -15,6 +16,8 @@ typedef struct {
     const char *out_dir; // of winners files, or NULL
     bool replace;        // a run with --config counts as a whole tune
     bool profile;
+    // If set, takes the place of `session_tune` once the specs are loaded.
+    int (*body)(Invocation *invocation, struct TuneSession *session, Specs specs);
 } TuneSession;
 
 #define SESSION_COMPILER_FLAGS(session)                                                \
@@ -48,6 +51,12 @@ MUST_CHECK bool session_read_earlier_runs(const TuneSession *session, RunStore *
 // Tunes the specs that the operands name, a folder standing for those in it. `passes` says whether
 // a run leaves the exit status at 0.
 int session_run(Invocation *invocation, TuneSession *session, bool (*passes)(const Run *run));
+
+// Tunes, prints and saves. Returns an exit status.
+int session_tune(Invocation *invocation, TuneSession *session, Specs specs,
+                 bool (*passes)(const Run *run));
+// Says that a signal has stopped a tune, and returns the exit status.
+int session_stopped(const TuneSession *session);
 
 // Whether every candidate is `ok` or `pruned`.
 bool session_all_sound(const Run *run);

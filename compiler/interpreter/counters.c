@@ -29,6 +29,8 @@ static void trace_lane(Machine *machine, const IrOp *op, int lane, uint64_t poin
     size_t first = byte / (size_t)trace->element_bytes;
     size_t last = (byte + (size_t)dtype_bytes(op->operands[0]->type.dtype) - 1) /
                   (size_t)trace->element_bytes;
+    if (!trace->counters)
+        return;
     const IrValue *mask = ir_memory_mask(op);
     uint32_t place = labels_of(machine, op->operands[0])[lane];
     // A mask often asks about all of a tile's counters, so the address says more.

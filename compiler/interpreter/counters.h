@@ -6,7 +6,8 @@
 // For one storage, and kept from one launch to the next.
 typedef struct {
     int element_bytes;
-    // For each element: 0, or a number for the counter that decided its place or its value.
+    // For each element: 0, or a number for the counter that decided its place or its value. NULL
+    // for a storage that is only read.
     uint32_t *counters;
     bool takes_slots; // a counter decided only the place or only the value of some element
 } CounterTrace;

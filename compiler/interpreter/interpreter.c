@@ -122,8 +122,7 @@ static bool run_programs(Machine *machine, int64_t batch) {
             machine->program[2] = (int)(number / grid[0] / grid[1]);
             machine->segment = machine->seen = 0;
             TRY(machine_run(machine, &run->plan.body));
-            if (run->turns)
-                run->finished++;
+            TRY(!run->turns || turns_end_program(machine));
         }
     }
 }
@@ -157,7 +156,8 @@ bool run_execute(Arena *arena, Run *run, const Slice *slice, WriteMode mode) {
     run->mode = mode;
     run->plan = plan_create(arena, run->launch->function, slice);
     if (run->launch->work_limit || run->observer.state ||
-        (!slice && interpreter_takes_slots(run->launch->function))) {
+        (!slice && (interpreter_takes_slots(run->launch->function) ||
+                    interpreter_programs_wait(run->launch->function)))) {
         turns_run(arena, run);
         return run->failed_position == INT64_MAX;
     }
@@ -179,7 +179,8 @@ bool interpreter_run(const InterpreterLaunch *launch, Error *error) {
     return done;
 }
 
-static void copy_written_storages(Arena *arena, Run *run, StorageSet written) {
+void run_copy_written(Arena *arena, Run *run) {
+    StorageSet written = run->origins.written;
     for (int i = 0; i < run->launch->function->body->argument_count; i++) {
         Region *region = &run->regions[i];
         if (!region->tensor || !(written & storage_set_of(region->tensor->storage)))
@@ -206,7 +207,7 @@ bool interpreter_mark_writes(const InterpreterLaunch *launch, Error *error) {
     if (done) {
         const Slice *slice = slice_writes(&arena, &run);
         if (!slice)
-            copy_written_storages(&arena, &run, run.origins.written);
+            run_copy_written(&arena, &run);
         done = run_execute(&arena, &run, slice, slice ? WRITES_ARE_MARKED : WRITES_HAPPEN);
     }
     arena_release(&arena);

@@ -52,6 +52,10 @@ MUST_CHECK bool interpreter_run(const InterpreterLaunch *launch, Error *error);
 // counter hands out slots. The programs of such a kernel take turns, so that every run is the same.
 bool interpreter_takes_slots(const IrFunction *function);
 
+// Whether a program may wait for another to get somewhere, as at a flag or a barrier, and unlike at
+// a lock. Such programs take turns too, and a part of their grid cannot run by itself.
+bool interpreter_programs_wait(const IrFunction *function);
+
 // Sampling. These two run only what addresses and masks of writes depend on, which for a matrix
 // product leaves out the whole loop, and change no data. To check a sample of a large launch, mark
 // the writes of a few programs, find all writers of those elements, and run them.

@@ -86,11 +86,14 @@ struct Machine {
 MUST_CHECK bool run_prepare(Arena *arena, const InterpreterLaunch *launch, Run *run, Error *error);
 // `slice` is NULL for the whole kernel.
 MUST_CHECK bool run_execute(Arena *arena, Run *run, const Slice *slice, WriteMode mode);
+// Gives the run its own copies of the storages that it writes.
+void run_copy_written(Arena *arena, Run *run);
 // Runs programs, `batch` at a time, until none is left.
 void run_thread(Run *run, int64_t batch);
 
 // turns.c: one program runs at a time, and gives way only when it waits for another.
 void turns_run(Arena *arena, Run *run);
+MUST_CHECK bool turns_end_program(Machine *machine);
 // Ends a trip of a `while` loop.
 MUST_CHECK bool turns_offer(Machine *machine, const IrOp *loop);
 

@@ -25,7 +25,8 @@ typedef struct {
     bool synchronises; // the kernel has locks, flags or counters
     bool lacks_fence;  // the kernel uses the result of a relaxed atomic, or one of the program's
                        // scope
-    bool shares_sums;  // programs update one element with atomics whose order changes its bits
+    bool shares_sums;  // atomics add floats to one element, in no fixed order
+    uint64_t sources;  // a checksum of which programs stored the floats that were loaded
     StorageSet written;
     int64_t programs;  // that ran to their end
     bool is_cut_short; // by the launch's limit of work or its timeout
@@ -40,3 +41,9 @@ MUST_CHECK bool interpreter_suspect_race(const InterpreterLaunch *launch, Storag
 // Runs the launch as `interpreter_run` does, up to the first race.
 MUST_CHECK bool interpreter_find_race(const InterpreterLaunch *launch, RaceReport *report,
                                       Error *error);
+
+// For a kernel without synchronisation, in which a load races with a store: whether that matters.
+// It clears `found` if all its races are such, and no lane that they load reaches memory or decides
+// anything. Otherwise the report names a race that matters. The launch starts from fresh inputs.
+MUST_CHECK bool interpreter_confirm_race(const InterpreterLaunch *launch, RaceReport *report,
+                                         Error *error);

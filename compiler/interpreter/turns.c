@@ -74,6 +74,22 @@ static void add_resident(Run *run) {
     pthread_attr_destroy(&attributes);
 }
 
+static bool give_way(Machine *machine) {
+    Run *run = machine->run;
+    Resident *own = &run->turns->residents[run->turns->current];
+    pass_turn(run->turns);
+    wait_for_turn(own);
+    if (run->failed_position != INT64_MAX)
+        return fail(&machine->error, ERROR_NONE, "another program failed");
+    return machine_may_continue(machine, WORK_OF_A_TURN);
+}
+
+// Those that wait go on before another program starts, in case they wait for too little.
+bool turns_end_program(Machine *machine) {
+    machine->run->finished++;
+    return machine->run->turns->running == 1 || give_way(machine);
+}
+
 bool turns_offer(Machine *machine, const IrOp *loop) {
     Run *run = machine->run;
     Turns *turns = run->turns;
@@ -85,12 +101,41 @@ bool turns_offer(Machine *machine, const IrOp *loop) {
     if (turns->current == turns->count - 1 && turns->count < turns->allowed &&
         turns->count < MAX_RESIDENT && run->next_position < run->program_count)
         add_resident(run);
-    Resident *own = &turns->residents[turns->current];
-    pass_turn(turns);
-    wait_for_turn(own);
-    if (run->failed_position != INT64_MAX)
-        return fail(&machine->error, ERROR_NONE, "another program failed");
-    return machine_may_continue(machine, WORK_OF_A_TURN);
+    return give_way(machine);
+}
+
+static bool is_zero(const IrValue *value) {
+    uint64_t bits;
+    return ir_constant_bits(value, &bits) && !bits;
+}
+
+// A lock swaps 0 or exchanges, a retry swaps what it last saw, and a work queue adds.
+static bool only_looks(const IrOp *op, const IrOp *loop) {
+    if (op->code == IR_LOAD)
+        return op->attributes.is_volatile || op->attributes.cache == IR_CACHE_CV;
+    if (op->code == IR_COMPARE_AND_SWAP) {
+        const IrValue *expected = op->operands[1];
+        uint64_t bits;
+        return ir_constant_bits(expected, &bits) ? bits || is_zero(op->operands[2])
+                                                 : !ir_is_inside(expected, loop);
+    }
+    return op->code == IR_ATOMIC && op->attributes.atomic != IR_ATOMIC_EXCHANGE &&
+           (op->attributes.atomic != IR_ATOMIC_ADD || is_zero(op->operands[1]));
+}
+
+bool interpreter_programs_wait(const IrFunction *function) {
+    Arena arena = {0};
+    const Slice *retries = slice_retries(&arena, function);
+    bool waits = false;
+    IR_WALK (op, function->body) {
+        const IrOp *loop =
+            op_accesses(op) && slice_includes(retries, op) ? op->parent->owner : NULL;
+        while (loop && loop->code != IR_WHILE)
+            loop = loop->parent->owner;
+        waits |= loop && only_looks(op, loop);
+    }
+    arena_release(&arena);
+    return waits;
 }
 
 static void find_waiting_loops(Arena *arena, const Run *run, Turns *turns) {

@@ -119,6 +119,7 @@ const char *client_describe_weaknesses(Arena *arena, const ClientCase *owner) {
     Text text = {.arena = arena};
     if (owner->summary.note)
         text_format(&text, "%s\n", owner->summary.note);
+    text_append(&text, owner->task_reply.order_notes);
     if (power->weakness[0] && !power->void_because[0])
         text_format(&text, "%s\n", power->weakness);
     if (power->resolution > COARSE_RESOLUTION && !power->void_because[0])
@@ -273,6 +274,12 @@ void runner_count(Runner *runner, int case_id, int candidate) {
     ClientCase *owner = find_case(runner, case_id);
     if (owner)
         owner->batch.counters = true;
+}
+
+void runner_want_bits(Runner *runner, int case_id) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (owner)
+        owner->wants_bits = true;
 }
 
 void runner_hurry(Runner *runner, int case_id) {

@@ -84,7 +84,8 @@ typedef struct {
     const char *reference_config;
     TaskReply task_reply; // that came with the latest reference data
     Power power;
-    bool announced;      // with RUNNER_CASE_READY
+    bool announced; // with RUNNER_CASE_READY
+    bool wants_bits;
     bool hurries;        // see `runner_hurry`
     int revision;        // counts the times that the reference was extended
     const char *dispute; // how two valid configs disagree, or NULL

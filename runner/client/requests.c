@@ -87,6 +87,7 @@ static void request_verify(Runner *runner, ClientCase *owner, Verification *veri
     }
     Request request = request_with_launches(owner, arena, &verification->candidate, 1);
     request.kind = REQUEST_VERIFY;
+    request.wants_bits = owner->wants_bits;
     if (verification->diagnosis == DIAGNOSIS_READY) {
         request.diagnosis = verification->reference_data.path;
         if (verification->mismatch_revision == owner->revision)
@@ -223,7 +224,7 @@ static void finish_verification(Runner *runner, ClientCase *owner, Verification 
     if (verdict.status == STATUS_OK && owner->dispute)
         verdict = (Verdict){STATUS_DISPUTED, "configs disagree", owner->dispute};
     if (verdict.status == STATUS_OK && owner->power.void_because[0])
-        verdict = (Verdict){STATUS_DISPUTED, "the inputs prove nothing", owner->power.void_because};
+        verdict = (Verdict){STATUS_DISPUTED, CAUSE_VOID, owner->power.void_because};
     client_end_verification(runner, owner, verification, verdict);
 }
 
@@ -233,6 +234,7 @@ static void take_verification(Runner *runner, ClientCase *owner, const Reply *re
     bool final = owner->tuned->spec->compiler == COMPILER_NVRTC;
     if (reply->kind == REPLY_VERDICT || (reply->kind == REPLY_MISMATCH && final)) {
         finish_verification(runner, owner, verification, reply->verdict);
+        runner->queue.items[runner->queue.count - 1].bits = reply->bits;
     } else if (reply->kind == REPLY_MISMATCH) {
         verification->mismatch =
             (Verdict){STATUS_WRONG, arena_string(&owner->arena, reply->verdict.cause),

@@ -7,6 +7,7 @@
 #include "runner/device/verify.h"
 
 #include "runner/device/mismatch.h"
+#include "runner/device/unordered.h"
 
 typedef struct {
     const Reference *reference;
@@ -58,8 +59,9 @@ static bool compare_values(Diagnosis *diagnosis, int storage, Error *error) {
     Comparison comparison =
         reference_comparison(diagnosis->reference, storage, (Start){0}, values->address);
     Mismatches mismatches = {0};
+    const ReferenceBuffer *expected = &diagnosis->reference->buffers.storages[storage];
     if (comparison.count)
-        TRY(device_compare(workspace->device, &comparison, &mismatches, error));
+        TRY(unordered_compare(workspace->device, expected, comparison, &mismatches, error));
     if (!mismatches.count)
         return true;
     diagnosis->differs[storage] = true;
@@ -68,7 +70,7 @@ static bool compare_values(Diagnosis *diagnosis, int storage, Error *error) {
                                                   comparison.dtype, &mismatches);
     if (own->inexact && own->count == comparison.count && !comparison.bitwise) {
         comparison.bounds = own->bounds->address;
-        TRY(device_compare(workspace->device, &comparison, &mismatches, error));
+        TRY(unordered_compare(workspace->device, expected, comparison, &mismatches, error));
     }
     diagnosis->beyond_own_bound |= mismatches.count > 0;
     return true;

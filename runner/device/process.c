@@ -1,14 +1,19 @@
 // The runner process: holds the device and the open cases, and carries out one request at a time.
 #include "base/clock.h"
+#include "checker/order/repeats.h"
 #include "runner/device/power.h"
+#include "runner/device/repeat.h"
 #include "runner/device/verify.h"
 #include "runner/site.h"
+
+#include <stdio.h>
 
 enum { TIMER_ATTEMPTS = 3, START_SECONDS = 120 };
 // Above this, fetching a kernel's code takes too small a share of its time to matter.
 static const double BRIEF_US = 60;
 
 typedef struct {
+    Arguments config;
     Executable executable;
     Error *failure; // from loading it
     bool verified;  // in this process, against the reference as it is now
@@ -34,7 +39,7 @@ typedef struct {
     RunnerOptions options;
     Target target;
     Device *device;
-    Compiler *compiler; // for the interpreter target
+    Compiler *compiler; // for the interpreter
     OpenCase *cases;
 } Server;
 
@@ -136,10 +141,10 @@ static bool open_case(Server *server, const Request *request, Error *error) {
 // ---- Candidates
 
 static bool load_candidate(Server *server, OpenCase *open, const EncodedCandidate *encoded,
-                           Executable *executable, Error *error) {
-    Arguments config;
-    TRY(config_decode(&executable->arena, encoded->config, &config, error));
-    TRY(executable_bind(executable, &open->workspace, config, error));
+                           Candidate *candidate, Error *error) {
+    Executable *executable = &candidate->executable;
+    TRY(config_decode(&executable->arena, encoded->config, &candidate->config, error));
+    TRY(executable_bind(executable, &open->workspace, candidate->config, error));
     if (!encoded->image) {
         if (!server->compiler)
             server->compiler = compiler_create();
@@ -162,7 +167,7 @@ static void admit(Server *server, OpenCase *open, const EncodedCandidate *encode
     *slot = ARENA_NEW(&open->arena, Candidate);
     Error error;
     progress_set(server->progress, encoded->number, 0);
-    if (!load_candidate(server, open, encoded, &(*slot)->executable, &error))
+    if (!load_candidate(server, open, encoded, *slot, &error))
         (*slot)->failure = arena_copy(&open->arena, &error, sizeof error);
 }
 
@@ -178,6 +183,19 @@ static Executable *select_candidate(Server *server, const OpenCase *open, int nu
     return NULL;
 }
 
+static bool find_bits(Server *server, const OpenCase *open, const Watch *watch, OutputBits *bits,
+                      Error *error) {
+    Candidate *candidate = open->candidates.items[watch->candidate];
+    TRY(repeat_candidate(&open->reference, &candidate->executable, watch, bits, error));
+    if (!server->compiler)
+        server->compiler = compiler_create();
+    const char *why =
+        order_why_varies(open->tuned, server->compiler, &server->target, candidate->config);
+    if (why)
+        snprintf(bits->why_varies, sizeof bits->why_varies, "%s", why);
+    return true;
+}
+
 static bool verify(Server *server, OpenCase *open, const Request *request, Arena *arena,
                    Reply *reply) {
     Error *error = &reply->error;
@@ -189,6 +207,8 @@ static bool verify(Server *server, OpenCase *open, const Request *request, Arena
         Executable *executable = select_candidate(server, open, reply->candidate, &watch, error);
         TRY(executable &&
             verify_candidate(reference, executable, &watch, arena, &reply->verdict, error));
+        if (request->wants_bits && !reply->verdict.reason)
+            TRY(find_bits(server, open, &watch, &reply->bits, error));
     }
     if (!reference->buffers.exists && !reference_is_external(reference))
         reply->verdict = (Verdict){STATUS_WRONG, "cannot be verified", "there is no reference"};

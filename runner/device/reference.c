@@ -1,5 +1,7 @@
 #include "runner/device/reference.h"
 
+#include "runner/device/unordered.h"
+
 #include <math.h>
 
 // As floats of any width, these are NaN and a number far from any result.
@@ -60,8 +62,9 @@ static bool poison_external(Reference *reference, Arena *arena, int storage, Err
     Device *device = reference->workspace->device;
     Output *output = &reference->outputs[storage];
     const DeviceBuffer *initial = reference->workspace->initial[storage];
-    const void *expected = reference->external.storages[storage].values;
-    void *start = buffer_download(device, arena, initial, error);
+    const void *expected = unordered_follow(device, arena, &reference->buffers.storages[storage],
+                                            reference->external.storages[storage].values, error);
+    void *start = expected ? buffer_download(device, arena, initial, error) : NULL;
     TRY(start);
     for (size_t i = 0; i < output->count; i++) {
         uint64_t bits = element_get(expected, output->dtype, i);

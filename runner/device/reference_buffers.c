@@ -3,6 +3,8 @@
 #include "runner/device/footprint.h"
 #include "runner/device/plain_build.h"
 
+#include <string.h>
+
 static size_t count_written(const float *bounds, size_t count) {
     size_t written = 0;
     for (size_t i = 0; i < count; i++)
@@ -13,6 +15,7 @@ static size_t count_written(const float *bounds, size_t count) {
 static void free_storage(Device *device, ReferenceBuffer *storage) {
     device_free(device, storage->values);
     device_free(device, storage->bounds);
+    mapping_close(&storage->groups);
     *storage = (ReferenceBuffer){0};
 }
 
@@ -36,6 +39,10 @@ static bool upload(ReferenceBuffers *buffers, const ReferenceData *reference_dat
         if (!reference_buffers_describe(buffers, i, from))
             continue;
         storage->written_count = count_written(from->bounds, from->count);
+        if (from->groups) {
+            TRY(mapping_reserve(&storage->groups, from->count * sizeof *from->groups, error));
+            memcpy(storage->groups.data, from->groups, storage->groups.bytes);
+        }
         TRY(buffer_upload(device, &storage->values, from->values,
                           from->count * (size_t)dtype_bytes(from->dtype), error));
         TRY(buffer_upload(device, &storage->bounds, from->bounds, from->count * sizeof(float),

@@ -14,6 +14,7 @@ typedef struct {
     bool inexact;
     DeviceBuffer *values;
     DeviceBuffer *bounds; // fp32; BOUND_UNWRITTEN for an element that is left alone
+    Mapping groups;       // on the host; empty unless the order of its elements depends on atomics
 } ReferenceBuffer;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "runner/device/verify.h"
 
 #include "runner/device/mismatch.h"
+#include "runner/device/unordered.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -75,7 +76,8 @@ static bool compare(const Reference *reference, int storage, Start start, Arena 
                                                           workspace->live[storage]->address)};
     if (verdict->reason || !failure.comparison.count)
         return true;
-    TRY(device_compare(workspace->device, &failure.comparison, &failure.mismatches, error));
+    TRY(unordered_compare(workspace->device, &reference->buffers.storages[storage],
+                          failure.comparison, &failure.mismatches, error));
     return !failure.mismatches.count || explain(&failure, verdict, error);
 }
 

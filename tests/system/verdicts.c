@@ -4,11 +4,16 @@
 #include "base/text.h"
 
 const char *verdicts_spec(Arena *arena, const char *kernel, const char *body) {
+    return verdicts_spec_in(arena, "tests/data/runner", kernel, body);
+}
+
+const char *verdicts_spec_in(Arena *arena, const char *folder, const char *kernel,
+                             const char *body) {
     Text text = {.arena = arena};
     for (const char *at = arena_format(arena, "{'kernel': '@/kernels.py:%s', %s}", kernel, body);
          *at; at++) {
         if (*at == '@')
-            text_append(&text, test_root("tests/data/runner"));
+            text_append(&text, test_root(folder));
         else
             text_append_bytes(&text, *at == '\'' ? "\"" : at, 1);
     }

@@ -6,6 +6,8 @@
 // Writes a spec for a kernel of tests/data/runner/kernels.py. `body` holds its other keys, with
 // single quotes for double ones and @ for that folder.
 const char *verdicts_spec(Arena *arena, const char *kernel, const char *body);
+const char *verdicts_spec_in(Arena *arena, const char *folder, const char *kernel,
+                             const char *body);
 
 // Runs `strop COMMAND SPEC` and returns its run. `statuses` are those of the candidates, in order,
 // between spaces. Every rejection must have a reason, and a winner must be "ok".

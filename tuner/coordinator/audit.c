@@ -63,7 +63,9 @@ static Hash fingerprint_of(const CaseTuning *tuning) {
                         options->search.budget_seconds,
                         options->rounds,
                         options->max_variants};
-    return hash_bytes(hash_combine(tuning->key, tuning->audit.sum), choices, sizeof choices);
+    Hash hash = hash_bytes(hash_combine(tuning->key, tuning->audit.sum), choices, sizeof choices);
+    // The order of the space then decides the bits.
+    return options->deterministic ? hash_combine(hash, hash_space(&tuning->points)) : hash;
 }
 
 static Candidate *add_candidate(CaseTuning *tuning, Arguments config) {

@@ -33,8 +33,9 @@ struct Evaluation {
     double flops, bytes, programs;
     EvaluationState state;
     Verdict verdict;
-    bool ran;      // the verdict is the runner's, now or in the journal
-    bool admitted; // the runner has its image
+    OutputBits bits; // under --deterministic
+    bool ran;        // the verdict is the runner's, now or in the journal
+    bool admitted;   // the runner has its image
     ThoroughProgress thorough;
     const char *thorough_notes; // each ending in a newline; or NULL
     bool is_alternative;
@@ -128,6 +129,12 @@ typedef struct {
     int waves;                      // of alternatives added so far
 } ScheduleState;
 
+typedef struct {
+    bool decided;           // which bits a winner must give
+    const Candidate *first; // that gives them; NULL if no config repeats its own
+    int awaited;            // otherwise, the first point without a verdict
+} DeterministicState;
+
 // A case while it is being tuned.
 struct CaseTuning {
     Coordinator *coordinator;
@@ -162,6 +169,7 @@ struct CaseTuning {
     ThoroughState thorough;
     TimingState timing;
     ScheduleState schedules;
+    DeterministicState deterministic;
     int shortlisted; // configs that shortlists.c has taken from the case's shortlist
 };
 
@@ -172,6 +180,7 @@ typedef struct {
     const char *commit;
     Runner *runner; // chosen once, for all its tunings
     Hash fingerprint;
+    Hash bits; // under --deterministic, those that a winner must give
     Run *run;
     json_t *shortlist;  // configs
     Run *shortlist_run; // how they did
@@ -272,6 +281,14 @@ bool thorough_advance_case(CaseTuning *tuning); // true if a verdict changed, or
 bool thorough_is_done(const CaseTuning *tuning);
 void thorough_take_verdict(CaseTuning *tuning, const RunnerEvent *event);
 void thorough_record_notes(CaseTuning *tuning);
+
+// deterministic.c: which evaluations may win under --deterministic.
+bool deterministic_advance(CaseTuning *tuning); // true if anything changed
+bool deterministic_is_undecided(const CaseTuning *tuning);
+int deterministic_next_point(CaseTuning *tuning); // to propose while it is undecided, or -1
+Candidate *deterministic_find_proposed(const CaseTuning *tuning, int point);
+bool deterministic_may_win(const Evaluation *evaluation);
+void deterministic_record_notes(CaseTuning *tuning);
 
 // timing.c: from verified evaluations to a winner.
 void timing_restart(CaseTuning *tuning);

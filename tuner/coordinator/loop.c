@@ -149,6 +149,7 @@ static bool advance(Coordinator *coordinator, bool *moved, Error *error) {
             continue;
         int unobserved = tuning->proposals.unobserved.count,
             alternatives = tuning->schedules.alternatives.count;
+        *moved |= deterministic_advance(tuning);
         timing_advance(tuning, may_launch);
         proposals_observe(tuning);
         *moved |= thorough_advance_case(tuning);

@@ -154,8 +154,20 @@ Candidate *proposals_urgent(CaseTuning *tuning) {
     return tuning->kind == TUNING_AUDIT ? audit_next(tuning) : shortlists_next(tuning);
 }
 
+static Candidate *add_candidate(CaseTuning *tuning, int point) {
+    Candidate *candidate = ARENA_NEW(&tuning->arena, Candidate);
+    *candidate = (Candidate){.point = point,
+                             .config = points_config(&tuning->points, point, &tuning->arena)};
+    LIST_PUSH(&tuning->arena, &tuning->candidates, candidate);
+    return candidate;
+}
+
 Candidate *proposals_next(CaseTuning *tuning) {
     Coordinator *coordinator = tuning->coordinator;
+    if (tuning->kind == TUNING_SEARCH && deterministic_is_undecided(tuning)) {
+        int point = deterministic_next_point(tuning);
+        return point >= 0 ? add_candidate(tuning, point) : NULL;
+    }
     if (tuning->kind != TUNING_SEARCH || (!tuning->proposals.search && must_wait_to_start(tuning)))
         return NULL;
     if (tuning->proposed_all ||
@@ -171,17 +183,15 @@ Candidate *proposals_next(CaseTuning *tuning) {
         coordinator->progress.candidates += tuning->candidates.count - tuning->proposals.expected;
         return NULL;
     }
-    Candidate *candidate = ARENA_NEW(&tuning->arena, Candidate);
-    *candidate = (Candidate){.point = point,
-                             .config = points_config(&tuning->points, point, &tuning->arena)};
-    LIST_PUSH(&tuning->arena, &tuning->candidates, candidate);
+    Candidate *known = deterministic_find_proposed(tuning, point);
+    Candidate *candidate = known ? known : add_candidate(tuning, point);
     if (waits_for_answers(tuning))
         LIST_PUSH(&tuning->arena, &tuning->proposals.unobserved, candidate);
     if (tuning->proposals.options.kind == SEARCH_MODEL &&
         !journal_find(&tuning->journal, visit_key(tuning, candidate->config)))
         journal_append(&tuning->journal, "visit", visit_key(tuning, candidate->config),
                        json_pack("{s:o}", "config", literals_to_json(candidate->config)));
-    return candidate;
+    return known ? proposals_next(tuning) : candidate;
 }
 
 void proposals_observe(CaseTuning *tuning) {

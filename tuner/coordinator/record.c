@@ -19,6 +19,12 @@ static RunCandidate describe_candidate(CaseTuning *tuning, const Candidate *cand
                               .reproducer = evaluation->reproducer,
                               .timed = evaluation->has_standing,
                               .time = record_time(&evaluation->standing)};
+    if (evaluation->bits.known && evaluation_is_ok(evaluation)) {
+        char *text = arena_allocate(&tuning->arena, HASH_TEXT_BYTES);
+        hash_format(evaluation->bits.hash, text);
+        described.output_hash = text;
+        described.varies = evaluation->bits.why_varies[0] ? evaluation->bits.why_varies : NULL;
+    }
     if (evaluation->build && !evaluation->build->failure &&
         tuning->coordinator->site.target->kind == TARGET_CUDA) {
         const KernelImage *image = image_heaviest_step(&evaluation->build->image);
@@ -148,6 +154,7 @@ void record_complete_run(CaseTuning *tuning) {
               sizeof(Candidate *), by_point);
     schedules_conclude(tuning);
     record_reference(tuning);
+    deterministic_record_notes(tuning);
     thorough_record_notes(tuning);
     if (tuning->timing.conditions)
         record_timing(tuning);

@@ -65,7 +65,7 @@ static int join_race(CaseTuning *tuning, bool timed_before) {
     int kept = 0, joined = 0;
     for (int i = 0; i < tuning->timing.unraced.count; i++) {
         Evaluation *evaluation = tuning->timing.unraced.items[i];
-        if (!evaluation_is_ok(evaluation))
+        if (!evaluation_is_ok(evaluation) || !deterministic_may_win(evaluation))
             continue;
         evaluation->screened_us = earlier_time(evaluation);
         if (timed_before ? evaluation->screened_us > 0 : joined < MOST_UNRACED) {
@@ -137,7 +137,7 @@ static Hash race_key(const CaseTuning *tuning) {
     Hash sum = {0};
     for (int i = 0; i < tuning->evaluations.count; i++) {
         const Evaluation *evaluation = tuning->evaluations.items[i];
-        if (evaluation_is_ok(evaluation))
+        if (evaluation_is_ok(evaluation) && deterministic_may_win(evaluation))
             sum = (Hash){sum.low + evaluation->key.low, sum.high + evaluation->key.high};
     }
     sum.low += (uint64_t)fixed_rounds(tuning);
@@ -211,7 +211,7 @@ void timing_advance(CaseTuning *tuning, bool may_launch) {
     if (tuning->proposed_all)
         runner_hurry(tuning->runner, tuning->runner_case);
     schedules_advance(tuning);
-    if (tuning->timing.batch_out || tuning->timing.decided)
+    if (tuning->timing.batch_out || tuning->timing.decided || deterministic_is_undecided(tuning))
         return;
     replay_screening(tuning);
     bool complete = tuning->proposed_all && !tuning->builds.jobs && !tuning->verdicts.unsettled;

@@ -6,6 +6,7 @@
 #include "tuner/coordinator/coordinator.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 bool evaluation_is_ok(const Evaluation *evaluation) {
@@ -31,6 +32,8 @@ void verdicts_open(CaseTuning *tuning) {
             LIST_PUSH(&arena, &configs, config);
     }
     tuning->runner_case = runner_open(tuning->runner, tuning->tuned, configs.items, configs.count);
+    if (tuning->coordinator->options.deterministic)
+        runner_want_bits(tuning->runner, tuning->runner_case);
     arena_release(&arena);
 }
 
@@ -94,6 +97,12 @@ static bool recall(Evaluation *evaluation) {
     if (!status_parse(json_get_string(record, "status"), &status) ||
         (status == STATUS_TIMEOUT && timeout > before))
         return false;
+    OutputBits *bits = &evaluation->bits;
+    if (status == STATUS_OK && tuning->coordinator->options.deterministic) {
+        TRY(bits->known = hash_parse(json_get_string(record, "output_hash"), &bits->hash));
+        snprintf(bits->why_varies, sizeof bits->why_varies, "%s",
+                 json_get_string(record, "varies"));
+    }
     evaluation->ran = true;
     tuning->coordinator->progress.recalled++;
     verdicts_settle(evaluation,
@@ -117,14 +126,17 @@ static void write_verdicts(CaseTuning *tuning) {
     for (int i = 0; i < tuning->verdicts.unjournalled.count; i++) {
         const Evaluation *evaluation = tuning->verdicts.unjournalled.items[i];
         const Verdict *verdict = &evaluation->verdict;
+        const OutputBits *bits = &evaluation->bits;
         journal_append(
             &tuning->journal, "verdict", hash_combine(reference->key, evaluation->key),
-            json_pack("{s:o, s:o, s:s, s:o*, s:o*, s:f}", "reference", journal_hash(reference->key),
-                      "config", literals_to_json(evaluation->config), "status",
-                      status_name(verdict->status), "cause",
+            json_pack("{s:o, s:o, s:s, s:o*, s:o*, s:f, s:o*, s:s*}", "reference",
+                      journal_hash(reference->key), "config", literals_to_json(evaluation->config),
+                      "status", status_name(verdict->status), "cause",
                       verdict->cause ? json_lossy_string(verdict->cause) : NULL, "reason",
                       verdict->reason ? json_lossy_string(verdict->reason) : NULL, "timeout",
-                      tuning->coordinator->options.runner.timeout));
+                      tuning->coordinator->options.runner.timeout, "output_hash",
+                      bits->known ? journal_hash(bits->hash) : NULL, "varies",
+                      bits->why_varies[0] ? bits->why_varies : NULL));
     }
     tuning->verdicts.unjournalled.count = 0;
 }
@@ -278,6 +290,7 @@ static void take_verdict(CaseTuning *tuning, const RunnerEvent *event) {
     if (evaluation->state == EVALUATION_SETTLED && !evaluation_is_ok(evaluation))
         return;
     evaluation->ran = true;
+    evaluation->bits = event->bits;
     verdicts_settle(evaluation, (Verdict){event->status, event->cause, event->reason});
     if (event->status != STATUS_DISPUTED)
         LIST_PUSH(&tuning->arena, &tuning->verdicts.unjournalled, evaluation);

@@ -184,6 +184,7 @@ static bool run_tune(Resident *resident, Spec *spec, TuneDepth depth, const json
     RunStore store = {0};
     TuneOptions options = {.depth = depth,
                            .target = resident->children.target,
+                           .deterministic = json_is_true(json_object_get(request, "deterministic")),
                            .store = &store,
                            .stop_descriptor = resident->options.channel,
                            .children = &resident->children,

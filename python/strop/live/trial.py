@@ -99,7 +99,8 @@ def run_trial(
     writer = SpecWriter(request, folder, name)
     effects = writer.lower(progress)
     image = folder / "image"
-    order = {"action": action, "image": str(image), "out": settings.out or ""}
+    order: dict[str, Any] = {"action": action, "image": str(image), "out": settings.out or ""}
+    order["deterministic"] = settings.deterministic and action == "tune"
     more = {"compiler": settings.compiler} if settings.compiler else {}
     storages = find_storages(writer.views)
     doubt = FOLLOWS_ADDRESSES if effects.get("follows_addresses") else ""

@@ -1,0 +1,45 @@
+// A spec at shapes that it does not list.
+#include "spec/details.h"
+
+static void repeat_files(json_t *value) {
+    json_t *fill = json_object_get(value, "fill"), *file = json_object_get(fill, "file");
+    if (json_is_string(file)) {
+        json_object_set(fill, "repeat", file);
+        json_object_del(fill, "file");
+    }
+    EACH_MEMBER(value, name, member) {
+        repeat_files(member);
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        repeat_files(json_array_get(value, i));
+}
+
+Spec *case_vary(const Case *tuned, const Arguments *shapes, int shape_count,
+                const Arguments *configs, int config_count, Error *error) {
+    Arena arena = {0};
+    json_t *message = json_loads(case_encode(tuned, &arena), 0, NULL);
+    json_t *root = json_object_get(message, "root"), *listed = json_array(), *space = json_array();
+    json_t *own = json_object_get(json_array_get(json_object_get(root, "shapes"), 0), "args");
+    for (int i = 0; i < shape_count; i++) {
+        json_t *shape = literals_to_json(shapes[i]);
+        if (own)
+            json_object_set(shape, "args", own);
+        json_array_append_new(listed, shape);
+    }
+    json_object_set_new(root, "shapes", listed);
+    json_object_del(message, "shape");
+    for (int i = 0; i < config_count; i++)
+        json_array_append_new(space, literals_to_json(configs[i]));
+    // A choice of compilers would multiply the list again.
+    if (config_count && space_find(&tuned->spec->space, COMPILER_TUNABLE) < 0)
+        json_object_set(root, "space", space);
+    json_decref(space);
+    if (tuned->spec->reference.kind == REFERENCE_FILES)
+        json_object_del(root, "reference");
+    json_object_del(root, "default");
+    repeat_files(root);
+    Spec *spec = spec_decode(json_line(&arena, message), error);
+    json_decref(message);
+    arena_release(&arena);
+    return spec;
+}
