@@ -27,7 +27,8 @@ static void outline_line(char *line, Text *out) {
     char *step = strstr(line, " = ") ? strstr(line, " = ") + strlen(" = ") : line + indent;
     if (strstr(step, " ;"))
         *strstr(step, " ;") = '\0';
-    bool is_computed = line[indent] == '%' && !starts_with(step, "read ");
+    bool is_computed =
+        line[indent] == '%' && !starts_with(step, "read ") && !starts_with(step, "copy_tile ");
     if (starts_with(step, "dot "))
         text_format(out, "%*sdot%s\n", indent, "", strstr(step, "in_flight") ? " in_flight" : "");
     else if (starts_with(step, "for ") || starts_with(step, "while") || starts_with(step, "if "))

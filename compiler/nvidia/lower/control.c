@@ -304,6 +304,8 @@ static void lower_step(Lowering *lowering, Step *step) {
         [STEP_WAIT_COPIES] = cp_async_wait,
         [STEP_REFILL] = cp_async_refill,
         [STEP_DRAIN] = cp_async_drain,
+        [STEP_COPY_TILE] = cp_async_copy_tile,
+        [STEP_WAIT_TILES] = cp_async_wait_tiles,
         [STEP_FREE] = lower_free,
     };
     lowering->step = step;

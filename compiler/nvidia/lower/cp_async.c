@@ -148,3 +148,20 @@ void cp_async_drain(Lowering *lowering, const Step *step) {
     for (int i = 0; i < step->loop->load_groups.count; i++)
         shared_free(lowering, lowering->load_groups[step->loop->load_groups.items[i]->index].span);
 }
+
+void cp_async_copy_tile(Lowering *lowering, const Step *step) {
+    const SharedLayout *shared = &step->load->shared;
+    Layout layout = copy_layout(lowering->plan, step->load, lowering->plan->thread_bits);
+    Span span = shared_allocate(lowering, shared->bytes, shared_alignment(shared));
+    MlirValue address = shared_address(lowering, span.begin);
+    cp_async_tile(lowering, step->load, &layout, address);
+    lowering->bindings[step->op->results[0]->id] =
+        (Binding){.shared = {shared, address}, .span = span};
+}
+
+void cp_async_wait_tiles(Lowering *lowering, const Step *step) {
+    (void)step;
+    ptx_statement(lowering, "cp.async.wait_all;");
+    ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+    consumer_barrier(lowering);
+}

@@ -321,6 +321,8 @@ void cp_async_fill(Lowering *lowering, const Step *step);
 void cp_async_wait(Lowering *lowering, const Step *step);
 void cp_async_refill(Lowering *lowering, const Step *step);
 void cp_async_drain(Lowering *lowering, const Step *step);
+void cp_async_copy_tile(Lowering *lowering, const Step *step);
+void cp_async_wait_tiles(Lowering *lowering, const Step *step);
 void cp_async_tile(Lowering *lowering, const PipelinedLoad *load, const Layout *layout,
                    MlirValue stage_address);
 

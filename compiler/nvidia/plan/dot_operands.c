@@ -66,6 +66,30 @@ static void find_running_dot(Plan *plan, LoopPlan *loop) {
         loop->in_flight_index++;
 }
 
+// Waiting for the copy would also wait for the stages that the same threads are filling.
+static bool is_among_copies(const Plan *plan, const IrOp *op) {
+    for (op = op->parent->owner; op; op = op->parent->owner)
+        if (loop_plan_of(plan, op) && !loop_plan_of(plan, op)->has_producer)
+            return true;
+    return false;
+}
+
+// An operand that is loaded just where it is used skips the registers. Loads that follow one
+// another then wait for memory together, rather than each before its own barrier.
+static void find_direct_copy(Plan *plan, IrOp *op) {
+    ValuePlan *planned = plan_of(plan, op->results[0]);
+    if (!planned->shared || planned->pipelined_load || waits_for_others(op) ||
+        is_among_copies(plan, op))
+        return;
+    PipelinedLoad load = {.op = op, .shared = memory_panels(plan, op)};
+    MemoryShape shape = memory_shape(plan, op);
+    if (linear_equal(&load.shared.offsets, &planned->shared->offsets) &&
+        shape.width * shape.element_bytes >= WORD_BYTES &&
+        (!ir_memory_mask(op) || is_zero(op->operands[2])) &&
+        !(plan_of(plan, op->operands[0])->roots & plan->written_roots))
+        planned->direct_copy = arena_copy(plan->arena, &load, sizeof load);
+}
+
 void plan_dot_operands(Plan *plan) {
     IR_WALK (op, plan->function->body) {
         DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
@@ -75,6 +99,9 @@ void plan_dot_operands(Plan *plan) {
             find_root(plan, &dot->left);
         find_root(plan, &dot->right);
     }
+    IR_WALK (op, plan->function->body)
+        if (op->code == IR_LOAD)
+            find_direct_copy(plan, op);
     for (int i = 0; i < plan->loops.count; i++)
         find_running_dot(plan, plan->loops.items[i]);
 }

@@ -48,7 +48,7 @@ static void assign(Spread *spread, const IrValue *value, const Layout *layout) {
 static void demand_once(Spread *spread, const IrValue *value, const Layout *layout) {
     if (!plan_of(spread->plan, value)->lazy) {
         const PipelinedLoad *load = plan_of(spread->plan, value)->pipelined_load;
-        if (!load || load->is_vector)
+        if (load ? load->is_vector : !plan_of(spread->plan, value)->direct_copy)
             assign(spread, value, layout);
         return;
     }

@@ -186,6 +186,7 @@ typedef struct {
     const SharedLayout *shared; // a copy is kept in shared memory
     PipelinedLoad *pipelined_load;
     LoadGroup *load_group;
+    PipelinedLoad *direct_copy; // not prefetched, but copied by cp.async to where wgmma reads it
     DotPlan *dot;
     LoopPlan *loop; // on a loop's index
 } ValuePlan;

@@ -97,7 +97,8 @@ void plan_stages(Plan *plan) {
 Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits) {
     MemoryShape shape = memory_shape(plan, load->op);
     LinearMap order = memory_order(load->op->operands[0]->type, shape.inner, shape.live);
-    if (plan_of(plan, load->op->results[0])->load_group->has_producer) {
+    const LoadGroup *group = plan_of(plan, load->op->results[0])->load_group;
+    if (group && group->has_producer) {
         order = linear_from_bits(
             bits_lowest(load->shared.inner, bits_log2(LINE_BYTES / shape.element_bytes)));
         linear_push_bits(&order, load->shared.outer);

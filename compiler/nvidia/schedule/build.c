@@ -164,6 +164,42 @@ static void add_read(const Builder *builder, Steps *steps, const IrOp *op, const
                .load = plan_of(builder->plan, op->results[0])->pipelined_load});
 }
 
+// The tiles that have been copied but not yet waited for, and the lazy values made of them.
+typedef LIST(const IrValue *) Arriving;
+
+static void add_direct_copy(const Builder *builder, Steps *steps, Arriving *arriving,
+                            const IrOp *op) {
+    add(builder, steps,
+        (Step){.kind = STEP_COPY_TILE,
+               .op = op,
+               .load = plan_of(builder->plan, op->results[0])->direct_copy});
+    LIST_PUSH(builder->plan->arena, arriving, op->results[0]);
+}
+
+static bool uses_any(const IrOp *op, const Arriving *arriving) {
+    for (int i = 0; i < op->operand_count; i++)
+        for (int j = 0; j < arriving->count; j++)
+            if (op->operands[i] == arriving->items[j])
+                return true;
+    for (int i = 0; arriving->count && i < op->block_count; i++)
+        for (const IrOp *inner = op->blocks[i]->first; inner; inner = inner->next)
+            if (uses_any(inner, arriving))
+                return true;
+    return false;
+}
+
+static void wait_for_tiles(const Builder *builder, Steps *steps, Arriving *arriving,
+                           const IrOp *op) {
+    if (!uses_any(op, arriving))
+        return;
+    if (op->result_count == 1 && plan_of(builder->plan, op->results[0])->lazy) {
+        LIST_PUSH(builder->plan->arena, arriving, op->results[0]);
+        return;
+    }
+    add(builder, steps, (Step){.kind = STEP_WAIT_TILES, .is_fenced = true});
+    arriving->count = 0;
+}
+
 static void add_operation(Builder *builder, Steps *steps, const IrOp *op) {
     const Plan *plan = builder->plan;
     const LoopPlan *loop = loop_plan_of(plan, op);
@@ -223,11 +259,15 @@ static Steps consumer_steps(Builder *builder, const IrBlock *block) {
         add(builder, &steps, (Step){.kind = STEP_WAIT_COPIES, .loop = loop});
     if (copies && !loop->in_flight_dot)
         add(builder, &steps, (Step){.kind = STEP_REFILL, .loop = loop});
+    Arriving arriving = {0};
     for (const IrOp *op = block->first; op; op = op->next) {
+        wait_for_tiles(builder, &steps, &arriving, op);
         if (loop && loop->turn_first == op)
             add(builder, &steps, (Step){.kind = STEP_TAKE_TURN});
         if (group_of(plan, op))
             add_read(builder, &steps, op, group_of(plan, op));
+        else if (op->code == IR_LOAD && plan_of(plan, op->results[0])->direct_copy)
+            add_direct_copy(builder, &steps, &arriving, op);
         else
             add_operation(builder, &steps, op);
         if (loop && loop->turn_last == op)

@@ -85,7 +85,9 @@ static void explain_access(const Plan *plan, const Step *step, Text *text) {
     text_format(text, "%s %s, ", ir_opcode_name(op->code), tensor_name(plan, op));
     ir_print_type(type, text);
     text_append(text, ": ");
-    if (step->load)
+    if (step->kind == STEP_COPY_TILE)
+        text_append(text, "by every thread with cp.async, to where wgmma reads it\n");
+    else if (step->load)
         explain_prefetched(plan, step->load, text);
     else if (step->kind == STEP_TMA_STORE)
         text_append(text, op->code == IR_ATOMIC ? "by TMA, as a bulk reduction\n"

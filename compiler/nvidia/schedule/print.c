@@ -38,7 +38,7 @@ static void print_places(Printer *printer, const IrOp *op) {
             continue;
         if (planned->lazy || printer->is_producer)
             text_append(printer->out, " #lazy");
-        else if (!planned->shared || !planned->pipelined_load)
+        else if (!planned->shared || !(planned->pipelined_load || planned->direct_copy))
             text_format(printer->out, " #layout%d", layout_number(printer, &planned->layout));
         if (planned->shared && !printer->is_producer)
             text_format(printer->out, " #shared%d", planned->shared->swizzle_bytes);
@@ -77,7 +77,8 @@ static void print_protocol(Printer *printer, const Step *step) {
 #undef X
     };
     Text *out = printer->out;
-    if (step->kind == STEP_READ) {
+    bool defines = step->kind == STEP_READ || step->kind == STEP_COPY_TILE;
+    if (defines) {
         ir_print_definitions(&printer->ir, step->op->results, 1);
         text_append(out, " = ");
     }
@@ -86,9 +87,9 @@ static void print_protocol(Printer *printer, const Step *step) {
         text_format(out, " %s", tensor_name(printer->plan, step->op));
     if (step->group)
         text_format(out, " group%d", step->group->index);
-    if (step->load)
+    if (step->load && step->group)
         text_format(out, "+%d", step->load->offset);
-    if (step->kind == STEP_READ)
+    if (defines)
         print_places(printer, step->op);
     else if (step->load && step->load->by_tma && step->load->tma.guards.count)
         text_append(out, step->kind == STEP_COPY ? " unless guards hold" : " if guards hold");

@@ -41,6 +41,10 @@
     X(WAIT_COPIES, "wait_copies")                                                                  \
     X(REFILL, "refill")                                                                            \
     X(DRAIN, "drain")                                                                              \
+    /* The consumers copy `load` to a buffer of its own, and wait for all such before using one.   \
+     */                                                                                            \
+    X(COPY_TILE, "copy_tile")                                                                      \
+    X(WAIT_TILES, "wait_tiles")                                                                    \
     /* One warpgroup at a time is between these two. */                                            \
     X(TAKE_TURN, "take_turn")                                                                      \
     X(PASS_TURN, "pass_turn")                                                                      \
