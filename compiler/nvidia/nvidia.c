@@ -7,6 +7,7 @@
 #include "compiler/passes/passes.h"
 
 #include <ctype.h>
+#include <string.h>
 
 enum { MAX_WARPS = 32, MAX_WARPS_WITH_PRODUCER = 16, MAX_ELEMENTS_PER_THREAD = 1 << 13 };
 
@@ -20,6 +21,7 @@ typedef struct {
     const Architecture *architecture;
     KernelImage *image;
     Remarks given_up; // why more ambitious plans were not kept
+    bool is_overlapped;
     int ptx_version;
     BuildTimes times;
     double lap_start;
@@ -75,6 +77,7 @@ static Plan make_plan(const Build *build, IrFunction *function, PlanRequest requ
     plan_turns(&plan);
     plan_layouts(&plan);
     plan_occupancy(&plan);
+    plan.order = plan_program_order(&plan);
     return plan;
 }
 
@@ -87,13 +90,14 @@ static bool may_have_producer(const Build *build) {
 static unsigned other_schedules(const Build *build, const Plan *chosen) {
     if (!chosen->loops.count || !may_have_producer(build))
         return 0;
-    Plan most = make_plan(build, build->function,
-                          (PlanRequest){SCHEDULE_PAIRED, chosen->request.only_operands});
+    Plan most = make_plan(
+        build, build->function,
+        (PlanRequest){.schedule = SCHEDULE_PAIRED, .only_operands = chosen->request.only_operands});
     if (!most.has_producer || most.lacks_registers)
         return 0;
-    bool is_overlapped = chosen->function != build->function;
+    bool is_refined = chosen->function != build->function || chosen->order.is_sorted;
     return (unsigned)chosen->has_producer << SCHEDULE_COPIES |
-           (unsigned)(!chosen->has_producer || is_overlapped) << SCHEDULE_PRODUCER |
+           (unsigned)(!chosen->has_producer || is_refined) << SCHEDULE_PRODUCER |
            (unsigned)most.is_persistent << SCHEDULE_PERSISTENT |
            (unsigned)(most.is_paired && plan_prefers_producer(&most)) << SCHEDULE_PAIRED;
 }
@@ -114,6 +118,7 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
         schedule_print(&kernel, build->options->emitted);
     if (build->options->explanation)
         schedule_explain(&kernel, &build->given_up, build->options->explanation);
+    build->is_overlapped = plan->function != build->function;
     image->threads = plan->threads;
     image->tensor_maps = plan->tensor_maps.items;
     image->tensor_map_count = plan->tensor_maps.count;
@@ -161,7 +166,8 @@ static Plan choose_plan(Build *build, PlanRequest *request) {
     Plan plan = make_plan(build, build->function, *request);
     while (plan.lacks_registers && ask_for_less(build, &plan, true, request))
         plan = make_plan(build, build->function, *request);
-    IrFunction *rewritten = request->schedule == SCHEDULE_PRODUCER ? NULL : plan_overlap(&plan);
+    IrFunction *rewritten =
+        request->schedule == SCHEDULE_PRODUCER || request->keeps_dots ? NULL : plan_overlap(&plan);
     if (!rewritten)
         return plan;
     Plan overlapped = make_plan(build, rewritten, *request);
@@ -172,9 +178,10 @@ static Plan choose_plan(Build *build, PlanRequest *request) {
 }
 
 // Each simpler plan keeps less in shared memory at once, so it is tried before giving up.
-static Emitter *emit_kernel(Build *build, Error *error) {
+static Emitter *emit_kernel(Build *build, bool keeps_dots, Error *error) {
     PlanRequest request = {.schedule = may_have_producer(build) ? build->options->schedule
-                                                                : SCHEDULE_COPIES};
+                                                                : SCHEDULE_COPIES,
+                           .keeps_dots = keeps_dots};
     for (;;) {
         Plan plan = choose_plan(build, &request);
         if (!passes_finished("plan", plan.function, build->options, error) ||
@@ -234,6 +241,32 @@ static bool translate(Build *build, Emitter *emitter, Error *error) {
     return done;
 }
 
+static bool build_once(Build *build, bool keeps_dots, Error *error) {
+    Emitter *emitter = emit_kernel(build, keeps_dots, error);
+    bool done = emitter && translate(build, emitter, error);
+    if (emitter)
+        emitter_destroy(emitter);
+    return done;
+}
+
+// Only ptxas knows whether overlapped dots fit in the registers. If not, it serialises them all.
+static bool build_overlapped_if_it_holds(Build *build, Error *error) {
+    Text *texts[] = {build->options->explanation, build->options->assembler_log};
+    size_t lengths[COUNT_OF(texts)];
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        lengths[i] = texts[i] ? texts[i]->length : 0;
+    TRY(build_once(build, false, error));
+    const char *warning = build->image->assembler_warning;
+    if (!build->is_overlapped || !warning || !strstr(warning, "serialized"))
+        return true;
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        if (texts[i])
+            texts[i]->length = lengths[i];
+    build->given_up.count = 0;
+    give_up(build, "dots are not overlapped with each other", "ptxas found too few registers");
+    return build_once(build, true, error);
+}
+
 static bool check_request(const Build *build, Error *error) {
     int warps = build->options->num_warps;
     if (!build->architecture)
@@ -265,11 +298,9 @@ bool nvidia_build(EmitContext *context, IrFunction *function, const Target *targ
     TRY(nvidia_rewrite(function, &rewritten, image, error));
     build.options = &rewritten;
     plan_legalise(function, target);
+    plan_merge_scales(function);
     TRY(passes_finished("legalise", function, options, error));
-    Emitter *emitter = emit_kernel(&build, error);
-    bool done = emitter && translate(&build, emitter, error);
-    if (emitter)
-        emitter_destroy(emitter);
+    bool done = build_overlapped_if_it_holds(&build, error);
     if (options->times) {
         options->times->mlir += build.times.mlir;
         options->times->llvm += build.times.llvm;

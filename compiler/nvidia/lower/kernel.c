@@ -102,14 +102,6 @@ static void lower_program(Lowering *lowering) {
     scope_close(lowering);
 }
 
-void select_program(Lowering *lowering, MlirValue number) {
-    for (int axis = 0; axis < 3; axis++) {
-        MlirValue side = lowering->grid[axis];
-        lowering->program[axis] = emit_binary(lowering->emitter, "llvm.urem", number, side);
-        number = emit_binary(lowering->emitter, "llvm.udiv", number, side);
-    }
-}
-
 // A persistent block runs programs in a grid-stride loop.
 static void lower_programs(Lowering *lowering) {
     Emitter *emitter = lowering->emitter;
@@ -125,7 +117,8 @@ static void lower_programs(Lowering *lowering) {
     EmitLoop *loop = emit_loop_begin(emitter, &first, 1, &number);
     hazards_enter_loop(lowering, NULL);
     emit_loop_test(emitter, loop, emit_compare_integers(emitter, LLVMIntULT, number, total));
-    select_program(lowering, number);
+    select_program(lowering,
+                   lowering->plan->order.is_sorted ? deal_evenly(lowering, number, total) : number);
     if (lowering->plan->is_paired)
         cluster_begin_program(lowering, number, total);
     lower_program(lowering);
@@ -145,7 +138,7 @@ static void lower_producer(Lowering *lowering) {
     producer.is_producer = true;
     producer.bindings = bindings_copy(lowering);
     set_registers(&producer, "dec", plan->producer_registers);
-    Leader leader = producer_begin_leader(&producer);
+    Leader leader = producer_begin_leader(&producer, 0);
     for (int i = 0; i < plan->tensor_maps.count; i++) {
         Ptx ptx = {.lowering = &producer};
         ptx_finish(&ptx, NULL, "prefetch.tensormap [%s];",
@@ -196,6 +189,8 @@ bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const cha
         .bindings = ARENA_ARRAY(plan->arena, Binding, plan->function->value_count)};
     begin_function(&lowering, name);
     find_thread(&lowering);
+    if (plan->order.is_sorted && !plan->is_persistent)
+        select_sorted_program(&lowering);
     if (plan->has_producer)
         lower_warp_specialised(&lowering);
     else

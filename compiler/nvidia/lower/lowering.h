@@ -147,8 +147,11 @@ typedef struct Lowering {
 MUST_CHECK bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const char *name,
                                  int *shared_bytes, Error *error);
 
-// Binds the program ids, given the program's place in the grid.
+// programs.c
+// Binds the program ids, given the program's place in the order in which they start.
 void select_program(Lowering *lowering, MlirValue number);
+void select_sorted_program(Lowering *lowering); // of a block that runs only one
+MlirValue deal_evenly(const Lowering *lowering, MlirValue number, MlirValue total);
 
 // control.c
 void gpu_lower_steps(Lowering *lowering, const Steps *steps);
@@ -335,12 +338,12 @@ void stage_release(Lowering *lowering, MlirValue empty_mbarrier);
 void roles_meet(Lowering *lowering, const Step *step);
 
 // producer.c: how the producer fills a stage
-// Only one of the producer's threads runs what lies between these two.
+// Only one thread, of one of the producer's warps, runs what lies between these two.
 typedef struct {
     EmitBranch *warp;
     EmitBranch *lane;
 } Leader;
-Leader producer_begin_leader(Lowering *lowering);
+Leader producer_begin_leader(Lowering *lowering, int warp);
 void producer_end_leader(Lowering *lowering, Leader leader);
 void producer_acquire(Lowering *lowering, const Step *step);
 void producer_tma_load(Lowering *lowering, const Step *step);

@@ -105,9 +105,7 @@ static void tma_load_tile(Lowering *lowering, const PipelinedLoad *load,
     TmaLoad fetch = {.load = load, .stage = stage};
     if (load->may_multicast)
         fetch.multicast = multicast_of(lowering, load, stage->number);
-    if (!panels) {
-        tma_load_panel(lowering, &fetch, &load->tma, int_constant(lowering, 0));
-    } else if (!load->tma.bounds.count && !load->tma.conditions.count) {
+    if (!load->tma.bounds.count && !load->tma.conditions.count) {
         tma_load_unmasked_panels(lowering, &fetch, bits_span(panels));
     } else {
         EmitBranch *branch = emit_if(lowering->emitter, tma_tile_is_unmasked(lowering, &load->tma));
@@ -118,11 +116,12 @@ static void tma_load_tile(Lowering *lowering, const PipelinedLoad *load,
     }
 }
 
-Leader producer_begin_leader(Lowering *lowering) {
+Leader producer_begin_leader(Lowering *lowering, int warp) {
     Leader leader = {.warp =
                          emit_if(lowering->emitter,
                                  int_compare_constant(lowering, LLVMIntEQ, lowering->warp_thread,
-                                                      1 << lowering->plan->thread_bits))};
+                                                      (1 << lowering->plan->thread_bits) +
+                                                          warp * WARP_THREADS))};
     leader.lane = emit_if(lowering->emitter, elect_lane(lowering));
     scope_open(lowering);
     return leader;
@@ -137,8 +136,8 @@ void producer_end_leader(Lowering *lowering, Leader leader) {
 }
 
 // These two do nothing where the producer is one thread anyway.
-static Leader begin_alone(Lowering *lowering) {
-    return lowering->plan->producer_copies ? producer_begin_leader(lowering) : (Leader){0};
+static Leader begin_alone(Lowering *lowering, int warp) {
+    return lowering->plan->producer_copies ? producer_begin_leader(lowering, warp) : (Leader){0};
 }
 
 static void end_alone(Lowering *lowering, Leader leader) {
@@ -155,13 +154,21 @@ static const PipelineStage *stage_of(const Lowering *lowering, const Step *step)
 void producer_acquire(Lowering *lowering, const Step *step) {
     hoist_address_loads(lowering, step->group);
     const PipelineStage *stage = stage_take(lowering, step->group);
-    Leader leader = step->group->buffer->has_copies ? (Leader){0} : begin_alone(lowering);
+    Leader leader = step->group->buffer->has_copies ? (Leader){0} : begin_alone(lowering, 0);
     mbarrier_wait(lowering, stage->empty, int_op_constant(lowering, "llvm.xor", stage->parity, 1));
     end_alone(lowering, leader);
 }
 
+// Where all four warps have acquired the stage, the last three share its TMA loads.
+static int issuing_warp(const Step *step) {
+    int position = 0;
+    for (PipelinedLoad *const *load = step->group->loads.items; *load != step->load; load++)
+        position += (*load)->by_tma;
+    return step->group->buffer->has_copies ? 3 - position % 3 : 0;
+}
+
 void producer_tma_load(Lowering *lowering, const Step *step) {
-    Leader leader = begin_alone(lowering);
+    Leader leader = begin_alone(lowering, issuing_warp(step));
     MlirValue holds = tma_guards_hold(lowering, &step->load->tma);
     EmitBranch *branch = holds.ptr ? emit_if(lowering->emitter, holds) : NULL;
     scope_open(lowering);
@@ -221,7 +228,7 @@ void producer_commit(Lowering *lowering, const Step *step) {
         ptx_finish(&ptx, NULL, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%s];",
                    ptx_input(&ptx, full));
     }
-    Leader leader = begin_alone(lowering);
+    Leader leader = begin_alone(lowering, 0);
     MlirValue total = int_constant(lowering, 0);
     for (int i = 0; i < group->loads.count; i++) {
         const PipelinedLoad *load = group->loads.items[i];

@@ -37,26 +37,32 @@ static MlirValue excess(Lowering *lowering, const TmaTile *tma, bool along_row, 
     return most;
 }
 
+static MlirValue guard_holds(Lowering *lowering, Guard guard) {
+    MlirValue low = guard.low ? origin_of(lowering, guard.low) : int_constant(lowering, 0);
+    return emit_compare_integers(lowering->emitter, guard.inclusive ? LLVMIntSLE : LLVMIntSLT,
+                                 int_add_constant(lowering, int_widen(lowering, low), guard.span),
+                                 int_widen(lowering, origin_of(lowering, guard.high)));
+}
+
 MlirValue tma_tile_is_unmasked(Lowering *lowering, const TmaTile *tma) {
-    MlirValue first = int_constant(lowering, 0);
-    return int_compare_constant(lowering, LLVMIntEQ,
-                                int_add(lowering,
-                                        excess(lowering, tma, true, first, bits_span(tma->inner)),
-                                        excess(lowering, tma, false, first, bits_span(tma->outer))),
-                                0);
+    MlirValue all = {0};
+    for (int i = 0; i < tma->bounds.count; i++) {
+        const Bound *bound = &tma->bounds.items[i];
+        Guard guard = {.low = bound->low,
+                       .high = bound->high,
+                       .inclusive = bound->inclusive,
+                       .span = bits_span(bound->along_row ? tma->inner : tma->outer) - 1};
+        all = predicate_and(lowering, all, guard_holds(lowering, guard));
+    }
+    for (int i = 0; i < tma->conditions.count; i++)
+        all = predicate_and(lowering, all, origin_of(lowering, tma->conditions.items[i]));
+    return all;
 }
 
 MlirValue tma_guards_hold(Lowering *lowering, const TmaTile *tma) {
     MlirValue all = {0};
-    for (int i = 0; i < tma->guards.count; i++) {
-        const Guard *guard = &tma->guards.items[i];
-        MlirValue low = guard->low ? origin_of(lowering, guard->low) : int_constant(lowering, 0);
-        all = predicate_and(
-            lowering, all,
-            emit_compare_integers(lowering->emitter, guard->inclusive ? LLVMIntSLE : LLVMIntSLT,
-                                  int_add_constant(lowering, int_widen(lowering, low), guard->span),
-                                  int_widen(lowering, origin_of(lowering, guard->high))));
-    }
+    for (int i = 0; i < tma->guards.count; i++)
+        all = predicate_and(lowering, all, guard_holds(lowering, tma->guards.items[i]));
     return all;
 }
 

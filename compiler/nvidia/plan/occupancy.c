@@ -18,7 +18,10 @@ static int registers_of(const Plan *plan, const IrValue *value) {
     if (planned->lazy || planned->deferred || planned->shared || planned->only_for_producer ||
         value->type.rank == 0)
         return 0;
-    return (bits_span(planned->layout.registers) * stored_bytes(value->type) + 3) / 4;
+    uint32_t registers = planned->layout.registers;
+    if (value->op && value->op->code == IR_LOAD)
+        registers &= memory_shape(plan, value->op).live;
+    return (bits_span(registers) * stored_bytes(value->type) + 3) / 4;
 }
 
 // What a dot holds besides its result: all of wgmma's fragments, or one step's for mma.sync.
@@ -45,6 +48,18 @@ static int dying_at(const Plan *plan, IrValue *const *values, int count, const I
     return registers;
 }
 
+// A prefetched vector takes none until it is read.
+static int born_at(const Plan *plan, const IrOp *definition, const IrOp *op) {
+    int registers = 0;
+    for (int i = 0; i < definition->result_count; i++) {
+        const ValuePlan *result = plan_of(plan, definition->results[i]);
+        const PipelinedLoad *load = result->pipelined_load;
+        if (result->use_count && op == (load && load->is_vector ? load->read_after : definition))
+            registers += registers_of(plan, definition->results[i]);
+    }
+    return registers;
+}
+
 // The most registers that tiles defined in `block` take at once.
 static int pressure(const Plan *plan, const IrBlock *block) {
     int live = 0;
@@ -59,9 +74,8 @@ static int pressure(const Plan *plan, const IrBlock *block) {
             int inner = live + pressure(plan, op->blocks[i]) + in_flight_registers(plan, op);
             peak = inner > peak ? inner : peak;
         }
-        for (int i = 0; i < op->result_count; i++)
-            live +=
-                plan_of(plan, op->results[i])->use_count ? registers_of(plan, op->results[i]) : 0;
+        for (const IrOp *earlier = block->first; earlier != op->next; earlier = earlier->next)
+            live += born_at(plan, earlier, op);
         peak =
             live + fragment_registers(plan, op) > peak ? live + fragment_registers(plan, op) : peak;
     }

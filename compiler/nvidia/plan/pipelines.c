@@ -1,5 +1,6 @@
 // Software pipelining: finds the loads that a loop can prefetch, and who fetches each of them.
 #include "compiler/nvidia/plan/plan.h"
+#include "compiler/passes/rewrite.h"
 
 enum { MIN_CP_ASYNC_BYTES = 4, WGMMA_ROWS = 64, LARGEST_VECTOR_BYTES = 2048 };
 
@@ -118,7 +119,8 @@ static void add_load(Plan *plan, LoadGroup *group, PipelinedLoad *load) {
     value->load_group = group;
     value->shared = load->is_vector ? NULL : &load->shared;
     LIST_PUSH(plan->arena, &group->loads, load);
-    IrOp *last_use = value->last_use && !load->is_vector ? value->last_use : load->op;
+    IrOp *last_use = load->is_vector ? load->read_after : value->last_use;
+    last_use = last_use ? last_use : load->op;
     if (!group->last_use || comes_before(group->last_use, last_use))
         group->last_use = last_use;
 }
@@ -203,12 +205,29 @@ static bool find_producer(Plan *plan, const LoopPlan *loop) {
     return give_to_producer(plan, loads.items, loads.count);
 }
 
-// A vector travels in the first stage that is still in use where it is loaded, or else in the last.
-static LoadGroup *group_for_vector(const LoopPlan *loop, const IrOp *load) {
+// The last operation before anything needs the elements of `load`.
+static IrOp *before_first_use(const Plan *plan, IrOp *load) {
+    bool *derived = new_marks(plan);
+    derived[load->results[0]->id] = true;
+    IrOp *op = load->next;
+    for (; op->code != IR_YIELD && !rewrite_has_slots(op); op = op->next) {
+        bool uses = false;
+        for (int i = 0; i < op->operand_count; i++)
+            uses |= derived[op->operands[i]->id];
+        if (uses && !(op->result_count == 1 && plan_of(plan, op->results[0])->lazy))
+            break;
+        if (uses)
+            derived[op->results[0]->id] = true;
+    }
+    return op->previous;
+}
+
+// A vector travels in the first stage that is still in use where it is read, or else in the last.
+static LoadGroup *group_for_vector(const LoopPlan *loop, const PipelinedLoad *load) {
     LoadGroup *found = NULL;
     for (int i = 0; i < loop->load_groups.count; i++)
-        if (may_join(loop->load_groups.items[i], load) &&
-            !(found && comes_before(load, found->last_use)))
+        if (may_join(loop->load_groups.items[i], load->op) &&
+            !(found && comes_before(load->read_after, found->last_use)))
             found = loop->load_groups.items[i];
     return found;
 }
@@ -220,12 +239,13 @@ static void add_vectors(Plan *plan, LoopPlan *loop) {
             continue;
         PipelinedLoad *load = load_create(plan, op);
         load->is_vector = true;
+        load->read_after = before_first_use(plan, op);
         if (load->shared.bytes > LARGEST_VECTOR_BYTES) {
             plan_remark(plan, op, "not prefetched: it feeds no dot, and has over %d bytes",
                         LARGEST_VECTOR_BYTES);
             continue;
         }
-        LoadGroup *group = group_for_vector(loop, op);
+        LoadGroup *group = group_for_vector(loop, load);
         if (!group || !can_prefetch(plan, loop->op, op) || !give_to_producer(plan, &load, 1))
             continue;
         add_load(plan, group, load);

@@ -87,8 +87,9 @@ typedef struct {
     IrOp *op;
     SharedLayout shared;
     int offset; // within the stage
-    // It feeds no dot, but is small, as scales are. It goes to registers as soon as it arrives.
+    // It feeds no dot, but is small, as scales are. It goes to registers after `read_after`.
     bool is_vector;
+    IrOp *read_after;
     bool by_tma; // otherwise, and where a guard fails, it is copied by cp.async
     TmaTile tma;
     bool may_multicast; // to the cluster's other block, if these are the same in both:
@@ -191,6 +192,13 @@ typedef struct {
     LoopPlan *loop; // on a loop's index
 } ValuePlan;
 
+// Whether programs start sorted by their id along `axis`, rather than in the grid's own order.
+typedef struct {
+    bool is_sorted;
+    int axis;
+    bool backwards;
+} ProgramOrder;
+
 // Why an operation, or with NULL the kernel, did not get a faster form.
 typedef struct {
     const IrOp *op;
@@ -202,6 +210,7 @@ typedef LIST(Remark) Remarks;
 typedef struct {
     Schedule schedule;
     bool only_operands; // prefetch no vectors, nothing in outer loops, and only as num_stages asks
+    bool keeps_dots;    // where they are, rather than overlapping them
 } PlanRequest;
 
 typedef struct {
@@ -227,6 +236,7 @@ typedef struct {
     LIST(TensorMap) tensor_maps;
     bool is_persistent;
     bool is_paired; // in clusters of two blocks, with TMA multicast
+    ProgramOrder order;
     const TmaStore *tma_store;
     int shared_limit;
     int pipeline_bytes;   // a lower bound on the shared memory needed
@@ -248,6 +258,7 @@ bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...)
 
 // Rewrites operations that the architecture lacks into ones that it has.
 void plan_legalise(IrFunction *function, const Target *target);
+void plan_merge_scales(IrFunction *function);
 
 // A copy of the function whose chained dots overlap the work between them; NULL if none can.
 IrFunction *plan_overlap(const Plan *plan);
@@ -263,6 +274,7 @@ void plan_dot_operands(Plan *plan);
 void plan_turns(Plan *plan);
 void plan_layouts(Plan *plan);
 void plan_occupancy(Plan *plan);
+ProgramOrder plan_program_order(const Plan *plan);
 
 // Whether the dots are large enough for a producer to be the default.
 bool plan_prefers_producer(const Plan *plan);

@@ -121,21 +121,53 @@ bool is_released_late(const Plan *plan, const LoopPlan *loop, const LoadGroup *g
            dot_reads_group(plan, loop->in_flight_dot, group);
 }
 
+static bool is_wgmma(const Plan *plan, const IrOp *op) {
+    return op->code == IR_DOT && plan_of(plan, op->results[0])->dot->kind == DOT_WGMMA;
+}
+
+// Whether no thread reads the tile: each of its users is a wgmma that does so itself.
+static bool is_read_only_by_wgmma(const Plan *plan, const IrOp *load) {
+    const IrValue *tile = load->results[0];
+    IR_WALK (op, load->parent) {
+        for (int i = 0; i < op->operand_count; i++) {
+            if (operand_root(op->operands[i]) != tile ||
+                (op->result_count == 1 && operand_root(op->results[0]) == tile))
+                continue;
+            TRY(is_wgmma(plan, op) && i < 2);
+            const DotPlan *dot = plan_of(plan, op->results[0])->dot;
+            TRY((dot->left.value != op->operands[i] || dot->left.root) &&
+                (dot->right.value != op->operands[i] || dot->right.root));
+        }
+    }
+    return true;
+}
+
+// Whether what the threads read of it has gone into a wgmma by the time of `last_use`. A tile is
+// read afresh for each user, so it may have only one.
+static bool has_entered_wgmma(const Plan *plan, const PipelinedLoad *load, const IrOp *last_use) {
+    bool *reached = ARENA_ARRAY(plan->arena, bool, plan->function->value_count);
+    reached[load->op->results[0]->id] = true;
+    for (const IrOp *op = load->op; op != last_use->next; op = op->next) {
+        for (int i = 0; i < op->operand_count; i++) {
+            if (!reached[op->operands[i]->id])
+                continue;
+            TRY(load->is_vector || plan_of(plan, op->operands[i])->use_count == 1);
+            if (is_wgmma(plan, op))
+                return true;
+            if (op->result_count == 1 && op->code != IR_DOT && op->code != IR_GATHER)
+                reached[op->results[0]->id] = true;
+        }
+    }
+    return false;
+}
+
 // Arriving at an mbarrier does not wait for the thread's own reads of shared memory, and the next
 // TMA load could overtake them. Only reads that a wgmma has already consumed are sure to be over.
 static bool may_still_be_loading(const Plan *plan, const LoadGroup *group) {
     for (int i = 0; i < group->loads.count; i++) {
         const PipelinedLoad *load = group->loads.items[i];
-        if (load->is_vector && !load->by_tma)
-            continue;
-        const IrOp *op = load->op;
-        while (op->code != IR_DOT) {
-            const ValuePlan *result = op->result_count == 1 ? plan_of(plan, op->results[0]) : NULL;
-            if (!result || result->use_count != 1)
-                return true;
-            op = result->user;
-        }
-        if (op != group->last_use || plan_of(plan, op->results[0])->dot->kind != DOT_WGMMA)
+        bool is_safe = load->is_vector ? !load->by_tma : is_read_only_by_wgmma(plan, load->op);
+        if (!is_safe && !has_entered_wgmma(plan, load, group->last_use))
             return true;
     }
     return false;
@@ -151,17 +183,24 @@ static bool copies_for_wgmma(const Plan *plan, const LoadGroup *group) {
 
 static Steps consumer_steps(Builder *builder, const IrBlock *block);
 
-static void add_read(const Builder *builder, Steps *steps, const IrOp *op, const LoadGroup *group) {
+static void add_wait(const Builder *builder, Steps *steps, const IrOp *op, const LoadGroup *group) {
     if (group->has_producer && is_outermost(group, op, false))
         add(builder, steps,
             (Step){.kind = STEP_WAIT,
                    .group = group,
                    .is_fenced = copies_for_wgmma(builder->plan, group)});
-    add(builder, steps,
-        (Step){.kind = STEP_READ,
-               .op = op,
-               .group = group,
-               .load = plan_of(builder->plan, op->results[0])->pipelined_load});
+}
+
+static void add_reads(const Builder *builder, Steps *steps, const LoopPlan *loop, const IrOp *op) {
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const LoadGroup *group = loop->load_groups.items[i];
+        for (int j = 0; j < group->loads.count; j++) {
+            const PipelinedLoad *load = group->loads.items[j];
+            if (op == (load->is_vector ? load->read_after : load->op))
+                add(builder, steps,
+                    (Step){.kind = STEP_READ, .op = load->op, .group = group, .load = load});
+        }
+    }
 }
 
 // The tiles that have been copied but not yet waited for, and the lazy values made of them.
@@ -265,15 +304,17 @@ static Steps consumer_steps(Builder *builder, const IrBlock *block) {
         if (loop && loop->turn_first == op)
             add(builder, &steps, (Step){.kind = STEP_TAKE_TURN});
         if (group_of(plan, op))
-            add_read(builder, &steps, op, group_of(plan, op));
+            add_wait(builder, &steps, op, group_of(plan, op));
         else if (op->code == IR_LOAD && plan_of(plan, op->results[0])->direct_copy)
             add_direct_copy(builder, &steps, &arriving, op);
         else
             add_operation(builder, &steps, op);
         if (loop && loop->turn_last == op)
             add(builder, &steps, (Step){.kind = STEP_PASS_TURN});
-        if (loop)
+        if (loop) {
+            add_reads(builder, &steps, loop, op);
             add_releases(builder, &steps, loop, op);
+        }
         add_frees(builder, &steps, op);
         add_meeting(builder, &steps, op);
     }

@@ -215,7 +215,8 @@ void schedule_explain(const ScheduledKernel *kernel, const Remarks *earlier, Tex
     text_format(out, "%s: %d threads", plan->function->name, 1 << plan->thread_bits);
     if (plan->has_producer)
         text_format(out, " and a producer %s", plan->producer_copies ? "warpgroup" : "thread");
-    text_format(out, "%s%s\n", plan->is_persistent ? ", persistent" : "",
+    text_format(out, "%s%s%s\n", plan->order.is_sorted ? ", longest programs first" : "",
+                plan->is_persistent ? ", persistent" : "",
                 plan->is_paired ? ", in pairs of blocks" : "");
     add_remarks(earlier, NULL, out);
     add_remarks(plan->remarks, NULL, out);

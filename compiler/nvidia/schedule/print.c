@@ -140,6 +140,9 @@ static void print_buffers(const Plan *plan, Text *out) {
     }
     if (plan->is_persistent)
         text_format(out, "  persistent%s\n", plan->is_paired ? " paired" : "");
+    if (plan->order.is_sorted)
+        text_format(out, "  sorted axis=%d%s\n", plan->order.axis,
+                    plan->order.backwards ? " backwards" : "");
 }
 
 // As bits of the row-major index: what each bit of the thread's number adds, and what registers do.

@@ -101,3 +101,17 @@ def backward(q, k, v, g, dq, dk, shifts, steps, BN: tl.constexpr, D: tl.constexp
         tl.atomic_add(dq + at, tl.dot(change.T, key), sem="relaxed")
         total = tl.dot(change, tl.load(q + at), total)
     tl.store(dk + held, total)
+
+
+@triton.jit
+def triangle(a, b, c, AXIS: tl.constexpr, RISING: tl.constexpr, B: tl.constexpr):
+    """Each program sums as many products as its id along AXIS says, counted from either end."""
+    x, y, z = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    own = tl.program_id(AXIS)
+    at = tl.arange(0, B)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    square = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    total = tl.zeros((B, 16), tl.float32)
+    for i in range(0 if RISING else own, own + 1 if RISING else tl.num_programs(AXIS)):
+        total += tl.dot(tl.load(a + i * B * 16 + at), tl.load(b + (x + y + z) * 256 + square))
+    number = (z * tl.num_programs(1) + y) * tl.num_programs(0) + x
+    tl.store(c + number * B * 16 + at, total)
