@@ -9,12 +9,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_PROGRAMS = 1 << 22, LONGEST_LINE = 200 };
+enum { LEAST_WORK_OF_A_PROGRAM = 1 << 10, LONGEST_LINE = 200 };
 
 // A core does a few billion in a second.
 static const int64_t BRIEF_WORK = (int64_t)1 << 28, EXHAUSTIVE_WORK = (int64_t)1 << 32;
+// Every tune pays for a look at the addresses, and only a suspect for the rest.
+static const int64_t BRIEF_ADDRESS_WORK = (int64_t)1 << 26;
 // For the steps before one that has to run.
-static const double BRIEF_SECONDS = 2, EXHAUSTIVE_SECONDS = 30;
+static const double BRIEF_SECONDS = 0.5, EXHAUSTIVE_SECONDS = 30;
 
 typedef struct {
     SourceCheck *check;
@@ -48,15 +50,16 @@ static void reject(SourceCheck *check, const RaceReport *report) {
                                     : "");
     describe_access(&text, &report->earlier);
     describe_access(&text, &report->later);
-    check->verdict = (Verdict){STATUS_WRONG, "programs race", text_string(&text)};
+    check->verdict = (Verdict){STATUS_WRONG, CAUSE_RACE, text_string(&text)};
 }
 
 static InterpreterLaunch launch_in_order(RaceCheck *races, int step, ProgramOrder order) {
     Arena *arena = &races->interpreted.arena;
     InterpreterLaunch launch = races->interpreted.steps[step];
-    ProgramList programs = programs_in_order(arena, &launch, order, MAX_PROGRAMS);
-    launch.programs = arena_copy(arena, &programs, sizeof programs);
     launch.work_limit = races->check->task->exhaustive ? EXHAUSTIVE_WORK : BRIEF_WORK;
+    ProgramList programs =
+        programs_in_order(arena, &launch, order, launch.work_limit / LEAST_WORK_OF_A_PROGRAM);
+    launch.programs = arena_copy(arena, &programs, sizeof programs);
     return launch;
 }
 
@@ -124,6 +127,8 @@ static bool check_steps(RaceCheck *races, Error *error) {
     int64_t covered = 0, total = 0;
     for (int i = 0; i < interpreted->step_count && !races->check->verdict.reason; i++) {
         InterpreterLaunch launch = launch_in_order(races, i, PROGRAMS_CORNERS_FIRST);
+        if (!races->check->task->exhaustive)
+            launch.work_limit = BRIEF_ADDRESS_WORK;
         RaceReport report;
         TRY(interpreter_suspect_race(&launch, stale, &report, error));
         races->covered[i] = report.programs;
@@ -141,6 +146,12 @@ static bool check_steps(RaceCheck *races, Error *error) {
     return true;
 }
 
+Verdict races_verdict_of(const Error *error) {
+    return strcmp(error->cause, CAUSE_RACE) == 0
+               ? (Verdict){STATUS_WRONG, CAUSE_RACE, error->message}
+               : (Verdict){STATUS_FAULT, "stray access or trap", error->message};
+}
+
 bool races_check(SourceCheck *check, Error *error) {
     RaceCheck races = {.check = check};
     bool checked = interpreted_open(&races.interpreted, check->tuned, check->compiler,
@@ -149,7 +160,18 @@ bool races_check(SourceCheck *check, Error *error) {
     interpreted_close(&races.interpreted);
     // Guard pages miss a read that strays by less than their alignment.
     if (!checked && error->kind == ERROR_FAULT)
-        check->verdict = (Verdict){STATUS_FAULT, "stray access or trap",
-                                   arena_string(check->arena, error->message)};
+        check->verdict = races_verdict_of(arena_copy(check->arena, error, sizeof *error));
     return checked || error->kind == ERROR_FAULT;
+}
+
+bool races_refuse(const Case *tuned, const Task *task, Compiler *compiler, const char *config,
+                  Error *error) {
+    Arena arena = {0};
+    SourceCheck check = {&arena, tuned, task, compiler, .notes.arena = &arena};
+    bool refused = config_decode(&arena, config, &check.config, error) &&
+                   races_check(&check, error) && check.verdict.reason;
+    if (refused)
+        fail_because(error, ERROR_FAULT, check.verdict.cause, "%s", check.verdict.reason);
+    arena_release(&arena);
+    return !refused;
 }

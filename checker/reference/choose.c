@@ -4,6 +4,7 @@
 #include "checker/reference/choose.h"
 
 #include "checker/order/order.h"
+#include "checker/races/races.h"
 #include "checker/reference/kernel.h"
 #include "checker/reference/spread.h"
 #include "checker/reference/uninterpreted.h"
@@ -224,6 +225,18 @@ static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *
     return measured || error->kind != ERROR_SYSTEM ? ATTEMPT_DONE : ATTEMPT_FAILED;
 }
 
+// A config that the spec names is taken at its word, and so is one that has served before.
+static bool may_serve(const Chooser *chooser, int config, ReferenceKernel *kernel, Error *error) {
+    const ReferenceContext *context = &chooser->context;
+    Arguments tunables;
+    TRY(config_decode(&kernel->arena, kernel->config, &tunables, error));
+    bool is_named = context->tuned->spec->reference.kind == REFERENCE_CONFIG &&
+                    literals_equal(tunables, context->tuned->reference_config);
+    progress_set(chooser->progress, config, COMPILE_SECONDS);
+    return is_named || context->tuned->redrawn || !kernel->interpretable ||
+           races_refuse(context->tuned, chooser->task, context->compiler, kernel->config, error);
+}
+
 static bool choose(Chooser *chooser, TaskReply *done) {
     lower_configs(chooser);
     const Case *tuned = chooser->context.tuned;
@@ -242,7 +255,9 @@ static bool choose(Chooser *chooser, TaskReply *done) {
             break;
         ReferenceData reference_data;
         Error error;
-        Attempt attempt = compute_reference(chooser, config, kernel, &reference_data, &error);
+        Attempt attempt = may_serve(chooser, config, kernel, &error)
+                              ? compute_reference(chooser, config, kernel, &reference_data, &error)
+                              : ATTEMPT_FAILED;
         Text notes = {.arena = &kernel->arena};
         if (attempt == ATTEMPT_DONE &&
             !find_groups(chooser, config, kernel, &reference_data, &notes, &error))

@@ -1,6 +1,7 @@
 #include "runner/client/client.h"
 
 #include "base/file.h"
+#include "checker/races/races.h"
 #include "results/resolution.h"
 
 #include <errno.h>
@@ -89,7 +90,7 @@ void client_end_diagnosis(Runner *runner, ClientCase *owner, Verification *verif
                           const Error *why) {
     Verdict verdict = verification->mismatch;
     if (why->kind == ERROR_FAULT)
-        verdict = (Verdict){STATUS_FAULT, "stray access or trap", why->message};
+        verdict = races_verdict_of(why);
     else
         verdict.reason = arena_format(&owner->arena, "%s. This config could not be interpreted: %s",
                                       verdict.reason, why->message);

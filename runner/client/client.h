@@ -44,7 +44,7 @@ typedef struct {
 typedef struct {
     const char *config; // as JSON
     bool excluded;      // from being the reference
-    const char *fault;  // what the interpreter caught it doing
+    const Error *fault; // what the interpreter caught it doing
 } ClientConfig;
 
 typedef struct ThoroughCheck {

@@ -1,4 +1,5 @@
 // Drives the runner process: chooses its next request, and acts on its replies.
+#include "checker/races/races.h"
 #include "runner/client/client.h"
 
 #include <stdlib.h>
@@ -69,7 +70,7 @@ static Request request_with_launches(ClientCase *owner, Arena *arena, const int 
     return request;
 }
 
-static const char *known_fault(const ClientCase *owner, int candidate) {
+static const Error *known_fault(const ClientCase *owner, int candidate) {
     const char *config = owner->candidates.items[candidate].encoded.config;
     for (int i = 0; i < owner->config_count; i++)
         if (owner->configs[i].fault && strcmp(owner->configs[i].config, config) == 0)
@@ -79,10 +80,9 @@ static const char *known_fault(const ClientCase *owner, int candidate) {
 
 static void request_verify(Runner *runner, ClientCase *owner, Verification *verification,
                            Arena *arena) {
-    const char *fault = known_fault(owner, verification->candidate);
+    const Error *fault = known_fault(owner, verification->candidate);
     if (fault) {
-        client_end_verification(runner, owner, verification,
-                                (Verdict){STATUS_FAULT, "stray access or trap", fault});
+        client_end_verification(runner, owner, verification, races_verdict_of(fault));
         return;
     }
     Request request = request_with_launches(owner, arena, &verification->candidate, 1);

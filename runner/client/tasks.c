@@ -190,7 +190,7 @@ static void note_failure(ReferenceProcess *process, int config, const Error *err
     process->owner->configs[config].excluded = error->kind != ERROR_TIMEOUT;
     if (error->kind == ERROR_FAULT)
         process->owner->configs[config].fault =
-            arena_string(&process->owner->arena, error->message);
+            arena_copy(&process->owner->arena, error, sizeof *error);
 }
 
 // A config that kills the process is excluded, and the others get a new process.

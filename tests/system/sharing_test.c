@@ -38,6 +38,23 @@ ON_EACH_TARGET(config_that_races_does_not_win) {
     assert_status(STROP("tune", spec, "--target", target, "--config", "MODE=3"), 1);
 }
 
+// With no order, the first program sums what the others have not stored yet.
+ON_EACH_TARGET(config_that_races_is_no_reference_and_raises_no_dispute) {
+    const char *const spaces[][2] = {{"5, 0", "wrong ok"}, {"0, 5", "ok wrong"}};
+    for (int i = 0; i < COUNT_OF(spaces); i++) {
+        const char *spec = spec_of(
+            arena, "two_phases",
+            arena_format(
+                arena,
+                "'args': {" FLOATS("x", "128") ZEROS("parts", "fp32", "8") ZEROS("y", "fp32", "1")
+                    ZEROS("count", "int32", "1") "}, 'grid': [8], 'space': {'MODE': [%s]}",
+                spaces[i][0]));
+        json_t *run = verdicts_expect(arena, "check", spec, target, 1, spaces[i][1]);
+        assert_contains(verdicts_text(run, i ? "candidates.1.reason" : "candidates.0.reason"),
+                        "race on parts[");
+    }
+}
+
 ON_EACH_TARGET(programs_may_wait_for_each_other) {
     const char *const kernels[][3] = {{"chained_sum", "0, 3", "ok ok"},
                                       {"grid_barrier", "0", "ok"}};

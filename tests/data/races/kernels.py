@@ -8,7 +8,7 @@ import triton.language as tl
 def two_phases(x, parts, count, y, MODE: tl.constexpr):
     p, n = tl.program_id(0), tl.num_programs(0)
     tl.store(parts + p, tl.sum(tl.load(x + p * 16 + tl.arange(0, 16))))
-    is_last = p == n - 1
+    is_last = p == (0 if MODE == 5 else n - 1)
     if MODE == 0:
         is_last = tl.atomic_add(count, 1) == n - 1
     if MODE == 2:  # counts, but does not look
