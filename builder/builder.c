@@ -10,6 +10,7 @@ static const ForeignCompiler *const FOREIGN[COMPILER_COUNT] = {[COMPILER_TRITON]
 struct Builder {
     Arena arena; // holds this struct
     Compiler *own;
+    PythonSetup python;
     void *foreign[COMPILER_COUNT];
     CompilerRelease releases[COMPILER_COUNT];
 };
@@ -32,6 +33,15 @@ void builder_destroy(Builder *builder) {
     arena_release(&arena);
 }
 
+void builder_use_python(Builder *builder, PythonSetup python) {
+    if (hash_equal(python_setup_hash(python), python_setup_hash(builder->python)))
+        return;
+    builder->python = python_setup_copy(&builder->arena, python);
+    if (builder->foreign[COMPILER_TRITON])
+        triton_compiler.close(builder->foreign[COMPILER_TRITON]);
+    builder->foreign[COMPILER_TRITON] = NULL;
+}
+
 Compiler *builder_own_compiler(Builder *builder) {
     if (!builder->own)
         builder->own = compiler_create();
@@ -44,7 +54,8 @@ bool builder_release(Builder *builder, CompilerKind kind, const Target *target,
         return fail(error, ERROR_INPUT, "%s compiles only for --target cuda",
                     compiler_kind_name(kind));
     if (!builder->foreign[kind])
-        builder->foreign[kind] = FOREIGN[kind]->open(target, &builder->releases[kind], error);
+        builder->foreign[kind] =
+            FOREIGN[kind]->open(target, builder->python, &builder->releases[kind], error);
     *release = builder->releases[kind];
     return builder->foreign[kind] != NULL;
 }
@@ -79,6 +90,7 @@ bool builder_draft(Builder *builder, Arena *arena, const Binding *binding, const
     if (kind == COMPILER_STROP)
         return draft_own(builder, arena, target, draft, ir, error);
     CompilerRelease release = {0};
+    builder_use_python(builder, binding->call.python);
     TRY(builder_release(builder, kind, target, &release, error) &&
         FOREIGN[kind]->name(builder->foreign[kind], binding, target, &draft->key, error));
     draft->key = hash_string(draft->key, release.identity);

@@ -7,6 +7,8 @@
 typedef struct Builder Builder;
 
 Builder *builder_create(void);
+// Whose Triton `builder_release` describes. Drafting a launch sets it to the launch's.
+void builder_use_python(Builder *builder, PythonSetup python);
 void builder_destroy(Builder *builder); // accepts NULL
 Compiler *builder_own_compiler(Builder *builder);
 

@@ -184,6 +184,7 @@ Toolchain build_toolchain(Arena *arena, const Target *target) {
 bool toolchain_include(Arena *arena, Toolchain *toolchain, unsigned compilers, const Target *target,
                        Error *error) {
     Builder *builder = builder_create();
+    builder_use_python(builder, toolchain->python);
     bool ok = true;
     for (CompilerKind kind = COMPILER_STROP + 1; ok && kind < COMPILER_COUNT; kind++) {
         CompilerRelease found = {0};

@@ -29,6 +29,7 @@ typedef struct {
     const char *assembler; // "ptxas 13.0.88", "driver", or NULL off the GPU
     Hash hash;
     CompilerRelease others[COMPILER_COUNT]; // a draft's key covers its own
+    PythonSetup python;                     // whose Triton that is; set it before including any
 } Toolchain;
 
 Toolchain build_toolchain(Arena *arena, const Target *target);

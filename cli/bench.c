@@ -5,6 +5,7 @@
 #include "reports/escape.h"
 #include "reports/summary.h"
 #include "results/results.h"
+#include "results/spec_names.h"
 
 #include <string.h>
 
@@ -52,6 +53,7 @@ static bool load_inputs(Invocation *invocation, BenchCommand *command, Error *er
     TRY(bench_flags_settle(&command->settings, error));
     if (!results_read_checked(&command->store, command->winners_path, &command->winners, error))
         return fail_within(error, "--winners");
+    spec_names_look_up(arena, command->winners, command->specs.items, command->specs.count);
     for (int i = 0; i < command->specs.count; i++)
         TRY(outputs_check(arena, &command->outputs, &command->specs.items[i]->path, 1, error));
     return outputs_check(arena, &command->outputs, &command->winners_path, 1, error);
@@ -60,7 +62,9 @@ static bool load_inputs(Invocation *invocation, BenchCommand *command, Error *er
 static bool measure(Invocation *invocation, BenchCommand *command, Runs *runs, Error *error) {
     TRY(load_inputs(invocation, command, error));
     command->bench = bench_create(&command->settings.options, error);
-    BenchSide side = {command->specs.items, command->specs.count, command->winners, NULL};
+    BenchSide side = {.specs = command->specs.items,
+                      .spec_count = command->specs.count,
+                      .winners = command->winners};
     TRY(command->bench && bench_run(command->bench, NULL, &side, error));
     *runs = bench_head_runs(command->bench);
     TRY(runs_check(*runs, error));

@@ -1,15 +1,19 @@
 #include "base/file.h"
-#include "base/git.h"
+#include "base/process.h"
 #include "builder/toolchain.h"
 #include "cli/commands.h"
 #include "cli/shared/bench_flags.h"
 #include "cli/shared/output.h"
 #include "cli/shared/specs.h"
 #include "reports/comparison_output.h"
+#include "results/record.h"
 #include "results/results.h"
+#include "results/spec_names.h"
+#include "tuner/regression/base_tree.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { BASE, HEAD };
 
@@ -18,6 +22,7 @@ typedef struct {
     const char *winners_path; // or NULL
     const char *commit;       // if it was taken from one
     bool absent;              // from that commit
+    PythonSetup python;
     Specs specs;
     bool is_results; // `path` is a results file
     Runs winners;
@@ -30,7 +35,7 @@ typedef struct {
     ComparisonOptions options;
     Outputs outputs;
     const char *revision;
-    const char *scratch;
+    BaseTree tree;
     Side sides[2];
     RunStore store;
     Target target;
@@ -43,25 +48,26 @@ static bool take_base_from_git(CompareCommand *command, Error *error) {
     Arena *arena = command->arena;
     Side *base = &command->sides[BASE];
     const char *head = command->sides[HEAD].path;
-    command->scratch = folder_create_temporary(arena, error);
-    GitExport exported;
-    TRY(command->scratch && git_export(arena, folder_exists(head) ? head : path_folder(arena, head),
-                                       command->revision, command->scratch, &exported, error));
-    const char *path = git_exported_path(arena, &exported, base->path);
+    const GitExport *exported = &command->tree.exported;
+    TRY(base_tree_open(&command->tree, arena, folder_exists(head) ? head : path_folder(arena, head),
+                       command->revision, error));
+    const char *path = git_exported_path(arena, exported, base->path);
     if (!path)
         return fail(error, ERROR_INPUT, "%s is outside the repository %s", base->path,
-                    exported.root);
+                    exported->root);
     base->absent = !file_exists(path);
     if (base->absent && strcmp(base->path, head) != 0)
         return fail(error, ERROR_INPUT, "%s does not have %s", command->revision, base->path);
     base->path = path;
-    base->commit = exported.commit;
+    base->commit = exported->commit;
+    TRY(base_tree_redirect_specs(&command->tree, arena, path, error));
+    base->python.path = base_tree_python_path(&command->tree, arena, python_program(base->python));
     const char *winners =
-        base->winners_path ? git_exported_path(arena, &exported, base->winners_path) : NULL;
+        base->winners_path ? git_exported_path(arena, exported, base->winners_path) : NULL;
     if (winners && file_exists(winners))
         base->winners_path = winners;
     command->options.base_name =
-        arena_format(arena, "%s (%s)", command->revision, format_commit(arena, exported.commit));
+        arena_format(arena, "%s (%s)", command->revision, format_commit(arena, exported->commit));
     return true;
 }
 
@@ -69,14 +75,94 @@ static bool load_side(CompareCommand *command, Side *side, Error *error) {
     if (side->absent)
         return true;
     side->is_results = !folder_exists(side->path) && results_are_in(side->path);
+    if (side->is_results && side->python.program)
+        return fail(error, ERROR_INPUT, "%s holds results, which no Python can change: name specs",
+                    side->path);
     if (side->is_results)
         return results_read_checked(&command->store, side->path, &side->runs, error);
     if (side->winners_path)
         TRY(results_read_checked(&command->store, side->winners_path, &side->winners, error));
     if (command->options.code_only && command->settings.target == TARGET_UNSET)
         command->settings.target = TARGET_CUDA;
-    return specs_load(command->arena, &side->path, 1, command->settings.overrides,
-                      &command->settings.target, &side->specs, error);
+    SpecOverrides overrides = command->settings.overrides;
+    overrides.python = side->python;
+    return specs_load(command->arena, &side->path, 1, overrides, &command->settings.target,
+                      &side->specs, error);
+}
+
+// Two spec files are two versions of one thing, whatever they are called.
+static Hash place_of(Arena *arena, const Side *side, const Spec *spec) {
+    return hash_string(
+        (Hash){0}, folder_exists(side->path) ? path_relative(arena, side->path, spec->path) : "");
+}
+
+// A spec of the base takes the name of the head's in the same place, and so do its winners.
+static void name_specs(Arena *arena, Side *base, Side *head) {
+    spec_names_look_up(arena, base->is_results ? base->runs : head->winners, head->specs.items,
+                       head->specs.count);
+    spec_names_look_up(arena, head->is_results ? head->runs : base->winners, base->specs.items,
+                       base->specs.count);
+    HashMap heads = {0}, renamed = {0};
+    for (int i = 0; i < head->specs.count; i++)
+        hash_map_put(arena, &heads, place_of(arena, head, head->specs.items[i]),
+                     head->specs.items[i]);
+    for (int i = 0; i < base->specs.count; i++) {
+        Spec *spec = base->specs.items[i],
+             *peer = hash_map_find(&heads, place_of(arena, base, spec));
+        if (!peer)
+            continue;
+        spec->name = peer->name;
+        hash_map_put(arena, &renamed, hash_string((Hash){0}, path_absolute(arena, spec->path)),
+                     spec);
+    }
+    for (int i = 0; i < base->winners.count; i++) {
+        Run *run = base->winners.items[i];
+        const Spec *spec =
+            run->spec_file ? hash_map_find(&renamed, hash_string((Hash){0}, run->spec_file)) : NULL;
+        if (spec)
+            run_set_spec(run, spec->name);
+    }
+}
+
+static void note_shared_kernels(CompareCommand *command) {
+    Specs specs = command->sides[BASE].specs;
+    const char *example = NULL;
+    int count = 0;
+    for (int i = 0; i < specs.count; i++) {
+        if (base_tree_holds(&command->tree, specs.items[i]->kernel_file))
+            continue;
+        example = specs.items[i]->kernel_file;
+        count++;
+    }
+    if (count)
+        LIST_PUSH(command->arena, &command->options.notes,
+                  arena_format(command->arena,
+                               "Specs whose kernel is not in the commit, so that the "
+                               "base reads it as it is now: %d, such as %s.",
+                               count, example));
+}
+
+// An environment is named by its interpreter or by its folder.
+static bool settle_python(CompareCommand *command, Side *side, const char **name, Error *error) {
+    Arena *arena = command->arena;
+    const char *given = side->python.program;
+    if (!given)
+        return true;
+    const char *program = folder_exists(given) ? path_join(arena, given, "bin/python") : given;
+    if (strchr(program, '/') ? access(program, X_OK) != 0 : !process_find_program(arena, program))
+        return fail(error, ERROR_INPUT,
+                    "expected a Python or the folder of an environment, but there is no program %s",
+                    program);
+    side->python.program = program;
+    *name = arena_format(arena, "%s under %s", *name, given);
+    return true;
+}
+
+static bool settle_pythons(CompareCommand *command, Error *error) {
+    return (settle_python(command, &command->sides[BASE], &command->options.base_name, error) ||
+            fail_within(error, "--base-python")) &&
+           (settle_python(command, &command->sides[HEAD], &command->options.head_name, error) ||
+            fail_within(error, "--head-python"));
 }
 
 static bool load_sides(CompareCommand *command, Error *error) {
@@ -85,13 +171,13 @@ static bool load_sides(CompareCommand *command, Error *error) {
     const char *inputs[] = {base->path, head->path, head->winners_path};
     TRY(outputs_check(command->arena, &command->outputs, inputs, head->winners_path ? 3 : 2,
                       error));
+    TRY(settle_pythons(command, error));
     TRY(load_side(command, head, error));
     TRY(!command->revision || take_base_from_git(command, error));
     TRY(load_side(command, base, error));
-    // Two spec files are two versions of one thing, whatever they are called.
-    if (base->specs.count == 1 && head->specs.count == 1 && !folder_exists(base->path) &&
-        !folder_exists(head->path))
-        base->specs.items[0]->name = head->specs.items[0]->name;
+    name_specs(command->arena, base, head);
+    if (command->revision)
+        note_shared_kernels(command);
     return true;
 }
 
@@ -103,7 +189,7 @@ static BenchSide bench_side(const CompareCommand *command, int index) {
     const Side *other = &command->sides[!index];
     bool borrows = !side->winners_path && command->options.code_only && other->is_results;
     Runs winners = borrows ? other->runs : side->winners;
-    return (BenchSide){side->specs.items, side->specs.count, winners, side->commit};
+    return (BenchSide){side->specs.items, side->specs.count, winners, side->commit, side->python};
 }
 
 static bool start_bench(CompareCommand *command, Error *error) {
@@ -173,10 +259,36 @@ static bool write_outputs(const CompareCommand *command, const SuiteComparison *
     return true;
 }
 
+static const RunCompiler *find_triton(Runs runs) {
+    for (int i = 0; i < runs.count; i++)
+        if (run_compiler_kind(runs.items[i]) == COMPILER_TRITON)
+            return &runs.items[i]->compiler;
+    return NULL;
+}
+
+static void note_tritons(CompareCommand *command) {
+    const RunCompiler *base = find_triton(command->sides[BASE].runs);
+    const RunCompiler *head = find_triton(command->sides[HEAD].runs);
+    if (!base || !head)
+        return;
+    const char *note =
+        strcmp(base->identity, head->identity) == 0
+            ? arena_format(command->arena,
+                           "Both sides have the same Triton, %s; one on PYTHONPATH would hide an "
+                           "environment's own.",
+                           head->version)
+            : arena_format(command->arena,
+                           "Triton %s against %s. A slower case is tuned again under the head's.",
+                           head->version, base->version);
+    LIST_PUSH(command->arena, &command->options.notes, note);
+}
+
 static bool compare(CompareCommand *command, bool *failed, Error *error) {
     TRY(load_sides(command, error) && measure(command, error));
     if (command->sides[BASE].runs.count + command->sides[HEAD].runs.count == 0)
         return fail(error, ERROR_INPUT, "neither side holds a run");
+    if (command->settings.options.inherits)
+        note_tritons(command);
     SuiteComparison comparison = compare_runs(command);
     if (command->options.paired && comparison.counts[CASE_SLOWER]) {
         TRY(retune_slower(command, &comparison, error));
@@ -191,8 +303,7 @@ static void release(CompareCommand *command) {
     for (int index = BASE; index <= HEAD; index++)
         specs_destroy(command->sides[index].specs);
     run_store_release(&command->store);
-    if (command->scratch)
-        folder_remove(command->scratch);
+    base_tree_close(&command->tree);
 }
 
 static bool parse_threshold(const char *text, double *threshold) {
@@ -204,18 +315,22 @@ static bool parse_threshold(const char *text, double *threshold) {
 static int run(Invocation *invocation) {
     CompareCommand command = {.arena = invocation->arena, .settings = bench_flags_defaults()};
     const char *threshold = "2";
-    const char *winners = NULL;
+    const char *winners = NULL, *pythons[2] = {0};
     const Flag flags[] = {
         {"git", "REV", "take the base from this commit; one operand then names both sides",
          .text = &command.revision},
         {"winners", "RESULTS", "use these winners rather than tuning (with --git, each side's own)",
          .text = &winners},
+        {"base-python", "PYTHON", "build the base with the Triton and packages of this environment",
+         .text = &pythons[BASE]},
+        {"head-python", "PYTHON", "the same for the head; one operand may then name both sides",
+         .text = &pythons[HEAD]},
         {"threshold", "PERCENT", "the smallest change that counts (default: 2)",
          .text = &threshold},
         {"strict", NULL, "fail on inconclusive cases too", .on = &command.options.strict},
         {"static", NULL, "compare only the generated code; needs no GPU (default --arch: sm_90)",
          .on = &command.options.code_only},
-        {"allow-new-output", NULL, "let a spec without a reference compute something else",
+        {"allow-new-output", NULL, "let the head compute something else than the base",
          .on = &command.settings.options.allow_new_output},
         FLAGS_OUTPUT(&command.outputs),
         {"junit", "FILE", "write JUnit XML", .text = &command.outputs.paths[OUTPUT_JUNIT]},
@@ -228,15 +343,25 @@ static int run(Invocation *invocation) {
         return command_usage_error(
             invocation, "--threshold: expected a percentage such as 2 or 0.5%%, found '%s'",
             threshold);
-    if (invocation->operands.count < 2 && !command.revision)
-        return command_usage_error(invocation, "expected BASE and HEAD, or --git REV and one path");
+    bool upgrades = pythons[BASE] || pythons[HEAD];
+    if (invocation->operands.count < 2 && !command.revision && !upgrades)
+        return command_usage_error(
+            invocation, "expected BASE and HEAD, or one path with --git or --head-python");
+    if (upgrades && !command.settings.overrides.compiler)
+        command.settings.overrides.compiler = compiler_kind_name(COMPILER_TRITON);
+    command.settings.options.inherits = upgrades;
     if (winners && command.settings.overrides.config)
         return command_usage_error(invocation,
                                    "--winners and --config both name configs: give one");
+    command.options.allow_new_output = command.settings.options.allow_new_output;
     command.options.base_name = invocation->operands.items[0];
     command.options.head_name = invocation->operands.items[invocation->operands.count - 1];
-    command.sides[BASE] = (Side){.path = command.options.base_name, .winners_path = winners};
-    command.sides[HEAD] = (Side){.path = command.options.head_name, .winners_path = winners};
+    command.sides[BASE] = (Side){.path = command.options.base_name,
+                                 .winners_path = winners,
+                                 .python.program = pythons[BASE]};
+    command.sides[HEAD] = (Side){.path = command.options.head_name,
+                                 .winners_path = winners,
+                                 .python.program = pythons[HEAD]};
     Error error;
     bool failed = false;
     bool compared = compare(&command, &failed, &error);
@@ -253,7 +378,7 @@ const Command compare_command = {
     .description =
         "Each side is a results file, a spec or a folder of specs. Specs are tuned, or take their\n"
         "winners from --winners; both sides are then timed in turns across fresh processes. Exits\n"
-        "with 1 if a case is slower, wrong or missing. A FILE of - is standard output.",
+        "with 1 if a case is slower, wrong, uncompared or missing. A FILE of - is standard output.",
     .example = "strop compare --git origin/main configs --markdown comment.md",
     .min_operands = 1,
     .max_operands = 2,

@@ -33,7 +33,8 @@ void compiler_destroy(Compiler *compiler) {
 
 IrFunction *compiler_lower(Compiler *compiler, Arena *arena, const KernelCall *call,
                            const Target *target, Error *error) {
-    PyEnvironment environment = {.globals = call->globals, .triton = call->triton};
+    PyEnvironment environment = {
+        .globals = call->globals, .triton = call->triton, .python = call->python};
     if (target->kind == TARGET_CUDA)
         environment.architecture = target->architecture;
     IrFunction *function = frontend_lower(compiler->library, arena, call->file, call->function,

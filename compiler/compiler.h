@@ -4,6 +4,7 @@
 // only once.
 #pragma once
 
+#include "base/python.h"
 #include "compiler/host/releases.h"
 #include "compiler/ir/ir.h"
 #include "compiler/target.h"
@@ -17,6 +18,7 @@ typedef struct {
     Arguments arguments; // by parameter name; other entries are options of the launch, or ignored
     Arguments globals;   // override module-level names
     TritonRelease triton;
+    PythonSetup python;
 } KernelCall;
 
 Compiler *compiler_create(void);

@@ -44,6 +44,8 @@ typedef struct {
     const char *(*timer)(Device *device);
     // Adds the durations that are still outstanding to `device->samples`. The device is idle.
     bool (*collect)(Device *device, Error *error);
+    bool (*time_graph)(Device *device, const Launch *launches, int count, double *microseconds,
+                       Error *error);
     bool (*health)(Device *device, DeviceHealth *health);
     bool (*count)(Device *device, const Replay *replay, double *values, Error *error);
 } Backend;

@@ -164,6 +164,13 @@ bool device_collect(Device *device, double *microseconds, int count, Error *erro
     return true;
 }
 
+bool device_time_graph(Device *device, const Launch *launches, int count, double *microseconds,
+                       Error *error) {
+    if (!device->backend->time_graph)
+        return fail(error, ERROR_MISSING, "only a GPU has graphs");
+    return BACKEND_CALL(device, time_graph, launches, count, microseconds, error);
+}
+
 bool device_health(Device *device, DeviceHealth *health) {
     *health = (DeviceHealth){0};
     return device->backend->health && device->backend->health(device, health);

@@ -158,6 +158,12 @@ MUST_CHECK bool device_sample(Device *device, const Launch *launches, int count,
 // lost records; the batch can be repeated.
 MUST_CHECK bool device_collect(Device *device, double *microseconds, int count, Error *error);
 
+// Replays the launches back to back in a CUDA graph, after flushing the cache, and waits. The time
+// is that of them all, between two events. They must each have run before, and the timer above must
+// not have been started, since CUPTI would hold them apart. ERROR_MISSING without graphs.
+MUST_CHECK bool device_time_graph(Device *device, const Launch *launches, int count,
+                                  double *microseconds, Error *error);
+
 // Read from NVML; a number that it does not give is 0.
 typedef struct {
     int clock_mhz, max_clock_mhz, memory_clock_mhz;

@@ -16,6 +16,7 @@ static const Watched watched[] = {
     {.kind = CHANGE_MACHINE, "device", RUN_DEVICE_NAME},
     {.kind = CHANGE_MACHINE, "target", RUN_TARGET},
     {.kind = CHANGE_MACHINE, "processors", RUN_PROCESSORS},
+    {.kind = CHANGE_MACHINE, "timing", RUN_TIMING_METHOD},
     {.kind = CHANGE_MACHINE, "timer", RUN_TIMER},
     {.kind = CHANGE_MACHINE, "cache", RUN_CACHE},
     {.kind = CHANGE_MACHINE, "power limit (W)", RUN_POWER_LIMIT_WATTS, .slack = 0.01},

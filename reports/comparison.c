@@ -6,8 +6,16 @@
 
 const char *case_verdict_name(CaseVerdict verdict) {
     static const char *const names[CASE_VERDICT_COUNT] = {
-        "wrong", "slower", "missing", "inconclusive", "faster", "new", "unchanged"};
+        "wrong", "slower", "uncompared", "missing", "inconclusive", "faster", "new", "unchanged"};
     return names[verdict];
+}
+
+const char *comparison_explain(Arena *arena, const ComparedCase *pair) {
+    const char *lead = *pair->explanation ? pair->explanation : case_verdict_name(pair->verdict);
+    if (!pair->output_reason)
+        return lead;
+    return arena_format(arena, "%s; outputs were not compared, since %s", lead,
+                        pair->output_reason);
 }
 
 bool comparison_fails_on(const SuiteComparison *comparison, CaseVerdict verdict) {
@@ -79,6 +87,12 @@ static bool is_sound(const Run *run) {
     return false;
 }
 
+static const char *describe_candidate(Arena *arena, const RunCandidate *candidate) {
+    const char *reason = candidate->verdict.reason;
+    return arena_format(arena, "%s: %s%s%s", format_settings(arena, candidate->config),
+                        candidate->status_name, reason ? ": " : "", reason ? reason : "");
+}
+
 static const char *explain_failure(Arena *arena, const Run *run) {
     const RunCandidate *worst = run->listed_winner;
     for (int i = 0; !run->listed_winner && i < run->candidates.count; i++)
@@ -86,9 +100,52 @@ static const char *explain_failure(Arena *arena, const Run *run) {
             worst = &run->candidates.items[i];
     if (!worst)
         return "no config is correct";
-    const char *reason = worst->verdict.reason;
-    return arena_format(arena, "%s: %s%s%s", format_settings(arena, worst->config),
-                        worst->status_name, reason ? ": " : "", reason ? reason : "");
+    return describe_candidate(arena, worst);
+}
+
+// A wrong or refused config is a verdict on the code. These leave open what the code does.
+static const RunCandidate *find_undecided(const Run *run) {
+    for (int i = 0; i < run->candidates.count; i++) {
+        const RunCandidate *candidate = &run->candidates.items[i];
+        if (status_is_failure(candidate->verdict.status) &&
+            candidate->verdict.status != STATUS_WRONG)
+            return candidate;
+    }
+    return NULL;
+}
+
+// A config that fails in the head and not in the base, though another wins. A base that kept only
+// its winner cannot tell, except that a winners file counts its verdicts.
+static const RunCandidate *find_new_failure(const ComparedCase *pair, bool paired) {
+    const Run *base = pair->base, *head = pair->head;
+    if (!paired && base->bench.fingerprint)
+        return NULL;
+    Arena scratch = {0};
+    HashMap statuses = {0};
+    int64_t unlisted = 0;
+    StatusCounts tally = run_tally(&scratch, base);
+    for (int i = 0; i < tally.count; i++) {
+        Status status;
+        if (status_parse(tally.items[i].status_name, &status) && status_is_failure(status))
+            unlisted += tally.items[i].count;
+    }
+    for (int i = 0; i < base->candidates.count; i++) {
+        RunCandidate *candidate = &base->candidates.items[i];
+        hash_map_put(&scratch, &statuses, run_literals_hash(candidate->config), candidate);
+        unlisted -= status_is_failure(candidate->verdict.status);
+    }
+    const RunCandidate *found = NULL;
+    for (int i = 0; !found && i < head->candidates.count; i++) {
+        const RunCandidate *candidate = &head->candidates.items[i];
+        if (!status_is_failure(candidate->verdict.status))
+            continue;
+        const RunCandidate *before = hash_map_find(&statuses, run_literals_hash(candidate->config));
+        if (before ? !status_is_failure(before->verdict.status)
+                   : base->candidates.count && !base->unvisited && --unlisted < 0)
+            found = candidate;
+    }
+    arena_release(&scratch);
+    return found;
 }
 
 static bool both_fingerprinted(const ComparedCase *pair) {
@@ -117,9 +174,17 @@ static void explain_slowdown(Arena *arena, ComparedCase *pair, double threshold)
     double retuned_ratio = head->bench.retuned_ratio;
     if (retuned_ratio > 0 && retuned_ratio <= 1 + threshold) {
         conclude(pair, CASE_SLOWER, "config",
-                 arena_format(arena, "stale config: tuning again gives %s, at %s",
+                 arena_format(arena,
+                              "stale config: tuning again gives %s, at %s, which wins it back",
                               format_settings(arena, head->bench.retuned_config),
                               format_change(arena, retuned_ratio)));
+    } else if (head->bench.retuned && retuned_ratio * (1 + threshold) < pair->ratio.ratio) {
+        conclude(
+            pair, CASE_SLOWER, "code",
+            arena_format(arena,
+                         "slower code: tuning again gives %s, at %s, which wins back only a part",
+                         format_settings(arena, head->bench.retuned_config),
+                         format_change(arena, retuned_ratio)));
     } else if (head->bench.retuned) {
         conclude(pair, CASE_SLOWER, "code", "slower code: tuning again does not help");
     } else if (head->bench.stale.count) {
@@ -140,6 +205,11 @@ static void explain_slowdown(Arena *arena, ComparedCase *pair, double threshold)
 }
 
 static void compare_times(Arena *arena, ComparedCase *pair, RatioOptions options) {
+    if (strcmp(pair->base->timing.method, pair->head->timing.method) != 0) {
+        conclude(pair, CASE_UNCOMPARED, "machine",
+                 "timed in two ways, which cannot be compared: give both the same --timing");
+        return;
+    }
     pair->timed = true;
     pair->ratio = ratio_estimate(pair->base, pair->head, options);
     Shift shift = pair->ratio.shift;
@@ -162,31 +232,59 @@ static bool both_timed(const ComparedCase *pair) {
     return run_time_us(pair->base) > 0 && run_time_us(pair->head) > 0;
 }
 
-static void compare_case(Arena *arena, ComparedCase *pair, bool code_only, RatioOptions options) {
+static void compare_sound(Arena *arena, ComparedCase *pair, const ComparisonOptions *options,
+                          RatioOptions ratio_options) {
+    pair->changes = changes_find(arena, pair->base, pair->head);
+    pair->identical = both_fingerprinted(pair) &&
+                      strcmp(pair->base->bench.fingerprint, pair->head->bench.fingerprint) == 0;
+    if (options->paired)
+        pair->output_reason = pair->head->bench.output_reason;
+    pair->output_compared =
+        pair->identical || (options->paired && pair->head->bench.output_compared);
+    if (!options->code_only && both_timed(pair))
+        compare_times(arena, pair, ratio_options);
+    else
+        compare_code(pair);
+    const RunCandidate *failure = find_new_failure(pair, options->paired);
+    if (failure)
+        conclude(pair, CASE_WRONG, "code",
+                 arena_format(arena, "another config wins, but this one fails only in the head: %s",
+                              describe_candidate(arena, failure)));
+}
+
+static void compare_case(Arena *arena, ComparedCase *pair, const ComparisonOptions *options,
+                         RatioOptions ratio_options) {
     if (!pair->head) {
         conclude(pair, CASE_MISSING, NULL, "only the base has this case");
     } else if (!is_sound(pair->head)) {
         conclude(pair, CASE_WRONG, "code", explain_failure(arena, pair->head));
-    } else if (!pair->base || !is_sound(pair->base)) {
-        conclude(pair, CASE_NEW, NULL, pair->base ? "the base has no correct config" : "");
+        pair->output_compared = options->paired && pair->head->bench.output_compared;
+    } else if (!pair->base) {
+        conclude(pair, CASE_NEW, NULL, "");
+    } else if (is_sound(pair->base)) {
+        compare_sound(arena, pair, options, ratio_options);
+    } else if (find_undecided(pair->base) && !options->allow_new_output) {
+        conclude(pair, CASE_UNCOMPARED, NULL,
+                 arena_format(arena,
+                              "the base failed (--allow-new-output accepts the head alone): %s",
+                              describe_candidate(arena, find_undecided(pair->base))));
     } else {
-        pair->changes = changes_find(arena, pair->base, pair->head);
-        pair->identical = both_fingerprinted(pair) &&
-                          strcmp(pair->base->bench.fingerprint, pair->head->bench.fingerprint) == 0;
-        if (!code_only && both_timed(pair))
-            compare_times(arena, pair, options);
-        else
-            compare_code(pair);
+        conclude(pair, CASE_NEW, NULL,
+                 arena_format(arena, "the base has no correct config, so nothing was compared: %s",
+                              explain_failure(arena, pair->base)));
     }
 }
 
 static void add_notes(Arena *arena, SuiteComparison *comparison) {
     bool assumed = false;
-    int stale = 0;
+    int stale = 0, unchecked = 0, failing = 0;
     for (int i = 0; i < comparison->cases.count; i++) {
         const ComparedCase *pair = &comparison->cases.items[i];
         assumed |= pair->timed && pair->ratio.noise_assumed;
         stale += pair->head && pair->head->bench.stale.count;
+        unchecked +=
+            pair->base && pair->head && pair->verdict != CASE_WRONG && !pair->output_compared;
+        failing += pair->head && pair->verdict != CASE_WRONG && find_undecided(pair->head);
     }
     if (assumed)
         LIST_PUSH(arena, &comparison->notes,
@@ -196,6 +294,21 @@ static void add_notes(Arena *arena, SuiteComparison *comparison) {
         LIST_PUSH(
             arena, &comparison->notes,
             arena_format(arena, "Stale winners, tuned for another source or compiler: %d.", stale));
+    const char *why = comparison->options.code_only ? ", since nothing was run"
+                      : comparison->options.paired  ? ""
+                                                    : ", since that needs specs on both sides";
+    if (unchecked)
+        LIST_PUSH(arena, &comparison->notes,
+                  arena_format(arena, "Outputs were not compared in %d of %d cases%s.", unchecked,
+                               comparison->cases.count, why));
+    if (failing)
+        LIST_PUSH(arena, &comparison->notes,
+                  arena_format(arena,
+                               "Cases where a config other than the winner faults, hangs or "
+                               "crashes: %d. strop check lists them.",
+                               failing));
+    for (int i = 0; i < comparison->options.notes.count; i++)
+        LIST_PUSH(arena, &comparison->notes, comparison->options.notes.items[i]);
 }
 
 SuiteComparison comparison_make(Arena *arena, Runs base, Runs head, ComparisonOptions options) {
@@ -209,7 +322,7 @@ SuiteComparison comparison_make(Arena *arena, Runs base, Runs head, ComparisonOp
     RatioOptions ratio_options = {options.threshold, COMPARISON_FALSE_ALARMS / (timed ? timed : 1),
                                   options.paired};
     for (int i = 0; i < count; i++)
-        compare_case(arena, &cases[i], options.code_only, ratio_options);
+        compare_case(arena, &cases[i], &options, ratio_options);
     for (CaseVerdict verdict = 0; verdict < CASE_VERDICT_COUNT; verdict++) {
         for (int i = 0; i < count; i++) {
             if (cases[i].verdict != verdict)

@@ -8,6 +8,7 @@
 typedef enum {
     CASE_WRONG,
     CASE_SLOWER,
+    CASE_UNCOMPARED,
     CASE_MISSING,
     CASE_INCONCLUSIVE,
     CASE_FASTER,
@@ -21,6 +22,8 @@ typedef struct {
     bool strict;      // inconclusive fails too
     bool paired;      // both sides were measured in the same processes
     bool code_only;   // times are ignored: any change of the code is inconclusive
+    bool allow_new_output;
+    RunTexts notes; // for the reader
     const char *base_name;
     const char *head_name;
 } ComparisonOptions;
@@ -33,6 +36,8 @@ typedef struct {
     const char *cause;       // "code", "config", "machine" or "noise"; NULL if there is none
     const char *explanation; // may be empty
     bool identical;          // the same binary, launched the same way on the same inputs
+    bool output_compared;
+    const char *output_reason; // why the outputs of two sound sides were not compared, or NULL
     bool timed;
     Ratio ratio; // if timed
     Changes changes;
@@ -53,5 +58,7 @@ typedef struct {
 SuiteComparison comparison_make(Arena *arena, Runs base, Runs head, ComparisonOptions options);
 
 const char *case_verdict_name(CaseVerdict verdict);
+// Never empty. It also says if the outputs were not compared.
+const char *comparison_explain(Arena *arena, const ComparedCase *pair);
 bool comparison_fails_on(const SuiteComparison *comparison, CaseVerdict verdict);
 const char *comparison_summary(Arena *arena, const SuiteComparison *comparison); // "1 slower, ..."

@@ -7,25 +7,34 @@
 enum { COMPARISON_FORMAT = 1 };
 
 void comparison_write_csv(const SuiteComparison *comparison, Text *out) {
-    static const Column columns[] = {
-        {"spec", COLUMN_TEXT},         {"shape", COLUMN_TEXT},       {"device", COLUMN_TEXT},
-        {"verdict", COLUMN_TEXT},      {"cause", COLUMN_TEXT},       {"base_us", COLUMN_NUMBER},
-        {"head_us", COLUMN_NUMBER},    {"ratio", COLUMN_NUMBER},     {"ratio_low", COLUMN_NUMBER},
-        {"ratio_high", COLUMN_NUMBER}, {"base_config", COLUMN_TEXT}, {"head_config", COLUMN_TEXT},
-        {"explanation", COLUMN_TEXT},  {"changes", COLUMN_TEXT}};
+    static const Column columns[] = {{"spec", COLUMN_TEXT},
+                                     {"shape", COLUMN_TEXT},
+                                     {"device", COLUMN_TEXT},
+                                     {"verdict", COLUMN_TEXT},
+                                     {"cause", COLUMN_TEXT},
+                                     {"base_us", COLUMN_NUMBER},
+                                     {"head_us", COLUMN_NUMBER},
+                                     {"ratio", COLUMN_NUMBER},
+                                     {"ratio_low", COLUMN_NUMBER},
+                                     {"ratio_high", COLUMN_NUMBER},
+                                     {"base_config", COLUMN_TEXT},
+                                     {"head_config", COLUMN_TEXT},
+                                     {"explanation", COLUMN_TEXT},
+                                     {"changes", COLUMN_TEXT},
+                                     {"output_compared", COLUMN_NUMBER}};
     Arena *arena = out->arena;
     Table table = TABLE(arena, columns);
     for (int i = 0; i < comparison->cases.count; i++) {
         const ComparedCase *pair = &comparison->cases.items[i];
         const Run *base = pair->base, *head = pair->head;
-        TABLE_ROW(&table, pair->either->spec, format_settings(arena, pair->either->shape),
-                  pair->either->device.name, case_verdict_name(pair->verdict), pair->cause,
-                  table_number(arena, run_time_us(base)), table_number(arena, run_time_us(head)),
-                  table_number(arena, pair->ratio.ratio),
-                  table_number(arena, pair->ratio.interval.low),
-                  table_number(arena, pair->ratio.interval.high),
-                  format_winning_config(arena, base), format_winning_config(arena, head),
-                  pair->explanation, changes_format(arena, pair->changes));
+        TABLE_ROW(
+            &table, pair->either->spec, format_settings(arena, pair->either->shape),
+            pair->either->device.name, case_verdict_name(pair->verdict), pair->cause,
+            table_number(arena, run_time_us(base)), table_number(arena, run_time_us(head)),
+            table_number(arena, pair->ratio.ratio), table_number(arena, pair->ratio.interval.low),
+            table_number(arena, pair->ratio.interval.high), format_winning_config(arena, base),
+            format_winning_config(arena, head), pair->explanation,
+            changes_format(arena, pair->changes), pair->output_compared ? "1" : "0");
     }
     table_write_csv(&table, out);
 }
@@ -39,6 +48,13 @@ static json_t *side_to_json(const Run *run) {
                      run->bench.processes.count);
 }
 
+static json_t *retuned_to_json(const Run *head) {
+    if (!head || !head->bench.retuned)
+        return NULL;
+    return json_pack("{s:O?, s:f}", "config", head->bench.retuned_config, "ratio",
+                     head->bench.retuned_ratio);
+}
+
 static json_t *case_to_json(const ComparedCase *pair) {
     json_t *changes = json_array();
     for (int i = 0; i < pair->changes.count; i++) {
@@ -48,13 +64,14 @@ static json_t *case_to_json(const ComparedCase *pair) {
     }
     const Ratio *ratio = &pair->ratio;
     return json_pack(
-        "{s:s, s:O, s:s, s:s?, s:s, s:o?, s:o?, s:b, s:o, s:o, s:o}", "spec", pair->either->spec,
-        "shape", pair->either->shape, "verdict", case_verdict_name(pair->verdict), "cause",
-        pair->cause, "explanation", pair->explanation, "ratio",
-        pair->timed ? json_real(ratio->ratio) : NULL, "interval",
+        "{s:s, s:O, s:s, s:s?, s:s, s:o?, s:o?, s:b, s:b, s:s*, s:o?, s:o, s:o, s:o}", "spec",
+        pair->either->spec, "shape", pair->either->shape, "verdict",
+        case_verdict_name(pair->verdict), "cause", pair->cause, "explanation", pair->explanation,
+        "ratio", pair->timed ? json_real(ratio->ratio) : NULL, "interval",
         pair->timed ? json_pack("[f, f]", ratio->interval.low, ratio->interval.high) : NULL,
-        "identical", pair->identical, "base", side_to_json(pair->base), "head",
-        side_to_json(pair->head), "changes", changes);
+        "identical", pair->identical, "output_compared", pair->output_compared, "output_reason",
+        pair->output_reason, "retuned", retuned_to_json(pair->head), "base",
+        side_to_json(pair->base), "head", side_to_json(pair->head), "changes", changes);
 }
 
 void comparison_write_json(const SuiteComparison *comparison, Text *out) {
@@ -67,7 +84,7 @@ void comparison_write_json(const SuiteComparison *comparison, Text *out) {
         json_array_append_new(cases, case_to_json(&comparison->cases.items[i]));
     json_t *notes = json_array();
     for (int i = 0; i < comparison->notes.count; i++)
-        json_array_append_new(notes, json_string(comparison->notes.items[i]));
+        json_array_append_new(notes, json_lossy_string(comparison->notes.items[i]));
     const ComparisonOptions *options = &comparison->options;
     format_json(
         json_pack("{s:i, s:b, s:o, s:o, s:f, s:b, s:o, s:o, s:o}", "format", COMPARISON_FORMAT,
@@ -87,7 +104,8 @@ static void write_test_case(const SuiteComparison *comparison, const ComparedCas
         text_format(&message, " %s (%s to %s)", format_change(arena, pair->ratio.ratio),
                     format_change(arena, pair->ratio.interval.low),
                     format_change(arena, pair->ratio.interval.high));
-    text_format(&message, "%s%s", *pair->explanation ? ": " : "", pair->explanation);
+    if (*pair->explanation || pair->output_reason)
+        text_format(&message, ": %s", comparison_explain(arena, pair));
     const char *safe = escape_markup(arena, message.data);
     text_format(out, "    <testcase classname=\"%s\" name=\"%s on %s\" time=\"%.6f\">\n      ",
                 escape_markup(arena, pair->either->spec),

@@ -1,6 +1,7 @@
 // The forms of a comparison that people read: a terminal, a pull request and a page.
 #include "reports/comparison_output.h"
 #include "reports/escape.h"
+#include "reports/gains.h"
 #include "reports/page.h"
 #include "reports/table.h"
 
@@ -77,16 +78,25 @@ static Table tabulate(Arena *arena, const SuiteComparison *comparison, CaseVerdi
 }
 
 static bool needs_words(const ComparedCase *pair) {
+    if (pair->output_reason)
+        return true;
     if (pair->verdict == CASE_UNCHANGED)
         return !pair->identical && changes_include(pair->changes, CHANGE_CODE);
     return *pair->explanation || pair->changes.count;
 }
 
 static const char *explain(Arena *arena, const ComparedCase *pair) {
-    const char *lead = *pair->explanation ? pair->explanation : case_verdict_name(pair->verdict);
+    const char *lead = comparison_explain(arena, pair);
     if (pair->changes.count == 0)
         return lead;
     return arena_format(arena, "%s (%s)", lead, changes_format(arena, pair->changes));
+}
+
+// NULL unless the case is slower.
+static const char *explain_command(Arena *arena, const ComparedCase *pair) {
+    return pair->verdict == CASE_SLOWER
+               ? format_explain_command(arena, pair->head, run_winning_config(pair->head))
+               : NULL;
 }
 
 static const char *describe_setting(Arena *arena, const SuiteComparison *comparison) {
@@ -103,6 +113,9 @@ static const char *describe_setting(Arena *arena, const SuiteComparison *compari
     else
         text_format(&text, "Threshold %g%%; all intervals hold together at %g%%.",
                     100 * options->threshold, 100 - 200 * COMPARISON_FALSE_ALARMS);
+    if (comparison->cases.count && !options->code_only &&
+        strcmp(comparison->cases.items[0].either->timing.method, TIMING_GRAPH) == 0)
+        text_append(&text, " Timed in CUDA graphs.");
     if (identical)
         text_format(&text, " Identical binary and launch: %d of %d.", identical,
                     comparison->cases.count);
@@ -125,11 +138,14 @@ void comparison_write_text(const SuiteComparison *comparison, Text *out) {
         text_format(out, "%s%s: %s\n", gap,
                     escape_terminal(arena, format_case(arena, pair->either)),
                     escape_terminal(arena, explain(arena, pair)));
+        if (explain_command(arena, pair))
+            text_format(out, "  to see how it is compiled: %s\n",
+                        escape_terminal(arena, explain_command(arena, pair)));
         gap = "";
     }
     text_format(out, "\n%s\n", escape_terminal(arena, describe_setting(arena, comparison)));
     for (int i = 0; i < comparison->notes.count; i++)
-        text_format(out, "%s\n", comparison->notes.items[i]);
+        text_format(out, "%s\n", escape_terminal(arena, comparison->notes.items[i]));
     text_format(out, "%s: %s\n", outcome_word(comparison), comparison_summary(arena, comparison));
 }
 
@@ -156,7 +172,7 @@ void comparison_write_markdown(const SuiteComparison *comparison, Text *out) {
     }
     text_format(out, "\n%s\n", escape_markdown(arena, describe_setting(arena, comparison)));
     for (int i = 0; i < comparison->notes.count; i++)
-        text_format(out, "\n%s\n", comparison->notes.items[i]);
+        text_format(out, "\n%s\n", escape_markdown(arena, comparison->notes.items[i]));
 }
 
 static void write_case_card(const ComparedCase *pair, Text *out) {
@@ -166,13 +182,16 @@ static void write_case_card(const ComparedCase *pair, Text *out) {
     const char *name = case_verdict_name(pair->verdict);
     text_format(out, "<div class=\"card\"><h3><span class=\"badge %s\">%s</span> %s</h3><p>%s</p>",
                 name, name, escape_markup(arena, format_case(arena, pair->either)),
-                escape_markup(arena, pair->explanation));
+                escape_markup(arena, comparison_explain(arena, pair)));
     Table table = TABLE(arena, change_columns);
     for (int i = 0; i < pair->changes.count; i++)
         TABLE_ROW(&table, pair->changes.items[i].what, pair->changes.items[i].base,
                   pair->changes.items[i].head);
     if (pair->changes.count)
         table_write_html(&table, out);
+    if (explain_command(arena, pair))
+        text_format(out, "<p class=\"note\">To see how it is compiled: <code>%s</code></p>",
+                    escape_markup(arena, explain_command(arena, pair)));
     text_append(out, "</div>\n");
 }
 
@@ -186,7 +205,8 @@ void comparison_write_html(const SuiteComparison *comparison, Text *out) {
                 outcome_word(comparison), outcome_word(comparison), summary,
                 escape_markup(arena, describe_setting(arena, comparison)));
     for (int i = 0; i < comparison->notes.count; i++)
-        text_format(out, "<p class=\"note\">%s</p>\n", comparison->notes.items[i]);
+        text_format(out, "<p class=\"note\">%s</p>\n",
+                    escape_markup(arena, comparison->notes.items[i]));
     text_append(out, "<h2>Cases</h2><div class=\"card\">");
     Table table = tabulate(arena, comparison, CASE_WRONG, CASE_UNCHANGED);
     table_write_html(&table, out);

@@ -208,26 +208,45 @@ static HashMap list_cases(Arena *arena, Summary *summary) {
     return cases;
 }
 
+static void keep_comparable_history(CaseSummary *summary) {
+    int kept = 0, count = summary->history.count;
+    for (int i = 0; i < count; i++)
+        if (runs_timed_alike(summary->history.items[i], summary->history.items[count - 1]))
+            summary->history.items[kept++] = summary->history.items[i];
+    summary->history.count = kept;
+}
+
 Summary summary_make(Arena *arena, Runs runs) {
     Summary summary = {.runs = runs};
     HashMap cases = list_cases(arena, &summary);
     Run ***ordered = order_runs(arena, runs);
     for (int i = 0; i < runs.count; i++) {
-        const Run *run = *ordered[i];
+        Run *run = *ordered[i];
         CaseSummary *item = hash_map_find(&cases, run->keys[MATCH_CASE_AND_DEVICE]);
         item->latest = run;
         if (!item->searched || run->candidates.count > 1 || item->searched->candidates.count <= 1)
             item->searched = run;
+        if (run->by_default || run->program.launches)
+            item->tuned = run;
         if (run_time_us(run) > 0)
             LIST_PUSH(arena, &item->history, run);
     }
     for (int i = 0; i < summary.cases.count; i++) {
+        keep_comparable_history(&summary.cases.items[i]);
         sort_candidates(arena, &summary.cases.items[i]);
         find_effects(arena, &summary.cases.items[i]);
         find_steps(arena, &summary.cases.items[i]);
         find_rates(&summary.cases.items[i]);
     }
     return summary;
+}
+
+Gains summary_gains(Arena *arena, const CaseSummary *cases, int count) {
+    Runs runs = {0};
+    for (int i = 0; i < count; i++)
+        if (cases[i].tuned)
+            LIST_PUSH(arena, &runs, cases[i].tuned);
+    return gains_make(arena, runs);
 }
 
 int summary_device_end(const Summary *summary, int first) {

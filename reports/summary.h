@@ -1,7 +1,7 @@
 // What a report says about a set of runs: for each case, its latest state and its history.
 #pragma once
 
-#include "reports/format.h"
+#include "reports/gains.h"
 
 typedef struct {
     const RunCandidate *candidate;
@@ -41,7 +41,8 @@ typedef struct {
     LIST(TimedCandidate) timed; // fastest first
     LIST(Effect) effects;       // of the tunables that vary, the strongest first
     LIST(Rejection) rejections; // the most frequent first
-    LIST(const Run *) history;  // those with a time, oldest first
+    Run *tuned;                 // the latest that records a default config or launches, or NULL
+    LIST(const Run *) history;  // those timed the same way as the latest, oldest first
     LIST(Step) steps;
     // Of the latest winner; 0 where the spec does not say.
     double flops_per_second;
@@ -59,6 +60,9 @@ Summary summary_make(Arena *arena, Runs runs);
 
 // The end of the cases that are on the same device as case `first`.
 int summary_device_end(const Summary *summary, int first);
+
+// Of cases on one device.
+Gains summary_gains(Arena *arena, const CaseSummary *cases, int count);
 
 void summary_write_text(const Summary *summary, Text *out);
 void summary_write_markdown(const Summary *summary, Text *out);

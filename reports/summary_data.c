@@ -18,7 +18,8 @@ void summary_write_csv(const Summary *summary, Text *out) {
         {"time_us", COLUMN_NUMBER},     {"low_us", COLUMN_NUMBER},
         {"high_us", COLUMN_NUMBER},     {"registers", COLUMN_NUMBER},
         {"spill_bytes", COLUMN_NUMBER}, {"shared_bytes", COLUMN_NUMBER},
-        {"reason", COLUMN_TEXT}};
+        {"reason", COLUMN_TEXT},        {"default", COLUMN_NUMBER},
+        {"timing", COLUMN_TEXT}};
     Arena *arena = out->arena;
     Table table = TABLE(arena, columns);
     for (int index = 0; index < summary->runs.count; index++) {
@@ -36,7 +37,10 @@ void summary_write_csv(const Summary *summary, Text *out) {
                       number_at(arena, entry, CANDIDATE_HIGH_US),
                       number_at(arena, entry, CANDIDATE_REGISTERS),
                       number_at(arena, entry, CANDIDATE_SPILL_BYTES),
-                      number_at(arena, entry, CANDIDATE_SHARED_BYTES), entry->verdict.reason);
+                      number_at(arena, entry, CANDIDATE_SHARED_BYTES), entry->verdict.reason,
+                      run->by_default && json_equal(entry->config, run->by_default->config) ? "1"
+                                                                                            : "0",
+                      entry->timed ? run->timing.method : NULL);
         }
     }
     table_write_csv(&table, out);
@@ -87,6 +91,22 @@ static json_t *rate_to_json(double rate) {
     return rate > 0 ? json_real(rate) : NULL;
 }
 
+static json_t *gains_to_json(Arena *arena, const Summary *summary) {
+    json_t *list = json_array();
+    for (int first = 0, end; first < summary->cases.count; first = end) {
+        end = summary_device_end(summary, first);
+        const CaseSummary *cases = &summary->cases.items[first];
+        Gains gains = summary_gains(arena, cases, end - first);
+        if (gains.counted)
+            json_array_append_new(list, json_pack("{s:s, s:f, s:f, s:f, s:i, s:b}", "device",
+                                                  cases->latest->device.name, "saved_us",
+                                                  gains.saved_us, "default_us", gains.default_us,
+                                                  "speed_up", gains.speed_up, "cases",
+                                                  gains.counted, "of_program", gains.of_program));
+    }
+    return list;
+}
+
 void summary_write_json(const Summary *summary, Text *out) {
     json_t *cases = json_array();
     for (int i = 0; i < summary->cases.count; i++) {
@@ -94,13 +114,17 @@ void summary_write_json(const Summary *summary, Text *out) {
         const Run *run = item->latest;
         json_array_append_new(
             cases,
-            json_pack("{s:s, s:O, s:s, s:O?, s:o*, s:o*, s:O*, s:o, s:o, s:o}", "spec", run->spec,
-                      "shape", run->shape, "device", run->device.name, "winner",
-                      run->winner ? run->winner->stored : NULL, "flops_per_second",
-                      rate_to_json(item->flops_per_second), "bytes_per_second",
+            json_pack("{s:s, s:O, s:s, s:s, s:O?, s:O*, s:O*, s:o*, s:o*, s:O*, s:o, s:o, s:o}",
+                      "spec", run->spec, "shape", run->shape, "device", run->device.name, "timing",
+                      run->timing.method, "winner", run->winner ? run->winner->stored : NULL,
+                      "default", item->tuned ? run_field(item->tuned, RUN_DEFAULT) : NULL,
+                      "program", item->tuned ? run_field(item->tuned, RUN_PROGRAM) : NULL,
+                      "flops_per_second", rate_to_json(item->flops_per_second), "bytes_per_second",
                       rate_to_json(item->bytes_per_second), "counters",
                       run_field(run, RUN_COUNTERS), "effects", effects_to_json(item), "rejections",
                       rejections_to_json(item), "history", history_to_json(item)));
     }
-    format_json(json_pack("{s:i, s:o}", "format", REPORT_FORMAT, "cases", cases), 4, out);
+    format_json(json_pack("{s:i, s:o, s:o}", "format", REPORT_FORMAT, "gains",
+                          gains_to_json(out->arena, summary), "cases", cases),
+                4, out);
 }

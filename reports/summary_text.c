@@ -5,6 +5,8 @@
 #include "reports/summary.h"
 #include "reports/table.h"
 
+#include <string.h>
+
 enum { FASTEST_LISTED = 8, REJECTIONS_LISTED = 12, CASES_UNFOLDED = 1 };
 
 static const char *format_rate(Arena *arena, const CaseSummary *item) {
@@ -40,10 +42,10 @@ static const char *format_precision(Arena *arena, const Run *run) {
 }
 
 static Table tabulate_winners(Arena *arena, const CaseSummary *cases, int count) {
-    static const Column columns[] = {{"No.", COLUMN_NUMBER},      {"Case", COLUMN_SETTINGS},
-                                     {"Winner", COLUMN_SETTINGS}, {"Time", COLUMN_NUMBER},
-                                     {"Interval", COLUMN_NUMBER}, {"Rate", COLUMN_NUMBER},
-                                     {"Correct", COLUMN_NUMBER},  {"Note", COLUMN_LABEL}};
+    static const Column columns[] = {
+        {"No.", COLUMN_NUMBER},     {"Case", COLUMN_SETTINGS},   {"Winner", COLUMN_SETTINGS},
+        {"Time", COLUMN_NUMBER},    {"Interval", COLUMN_NUMBER}, {"Rate", COLUMN_NUMBER},
+        {"Correct", COLUMN_NUMBER}, {"Timed", COLUMN_LABEL},     {"Note", COLUMN_LABEL}};
     Table table = TABLE(arena, columns);
     for (int i = 0; i < count; i++) {
         const Run *run = cases[i].latest;
@@ -51,6 +53,7 @@ static Table tabulate_winners(Arena *arena, const CaseSummary *cases, int count)
                   run->winner ? format_winning_config(arena, run) : "none",
                   format_time(arena, run_time_us(run)), format_precision(arena, run),
                   format_rate(arena, &cases[i]), format_correct(arena, &cases[i]),
+                  strcmp(run->timing.method, TIMING_GRAPH) == 0 ? TIMING_GRAPH : NULL,
                   run->bench.stale.count ? "stale" : NULL);
     }
     return table;
@@ -140,11 +143,26 @@ static void write_section(PlainStyle style, const char *title, Table table, Text
     style.write_table(&table, out);
 }
 
+static void write_gains(PlainStyle style, const CaseSummary *cases, int count, Text *out) {
+    Arena *arena = out->arena;
+    Gains gains = summary_gains(arena, cases, count);
+    const char *headline = gains_headline(arena, &gains);
+    if (!gains.cases.count)
+        return;
+    text_format(out, "%s%sGains on %s\n\n", out->length ? "\n" : "", style.heading_mark,
+                style.escape(arena, cases->latest->device.name));
+    if (headline)
+        text_format(out, "%s\n\n", headline);
+    Table table = gains_table(arena, &gains);
+    style.write_table(&table, out);
+}
+
 static void write_plain(const Summary *summary, PlainStyle style, Text *out) {
     Arena *arena = out->arena;
     for (int first = 0, end; first < summary->cases.count; first = end) {
         end = summary_device_end(summary, first);
         const CaseSummary *cases = &summary->cases.items[first];
+        write_gains(style, cases, end - first, out);
         write_section(style, arena_format(arena, "Winners on %s", cases->latest->device.name),
                       tabulate_winners(arena, cases, end - first), out);
         write_section(style, "Counters", tabulate_counters(arena, cases, end - first), out);
@@ -212,6 +230,13 @@ static void write_case(const CaseSummary *item, bool unfolded, Text *out) {
         chart_effect(item, &item->effects.items[i], out);
     text_append(out, "</div>");
     write_table_between("<h3>Fastest</h3>", tabulate_fastest(arena, item), "", out);
+    const RunCandidate *slow = gain_find_slow(run);
+    const char *command = slow ? format_explain_command(arena, run, slow->config) : NULL;
+    if (command)
+        text_format(out,
+                    "<p class=\"note\">To see why the %s config takes %s: <code>%s</code></p>\n",
+                    slow == run->by_default ? "default" : "slowest",
+                    format_time(arena, slow->time.time_us), escape_markup(arena, command));
     Table rejections = TABLE(arena, rejection_columns);
     add_rejections(&rejections, item, NULL);
     write_table_between("<h3>Rejections</h3>", rejections, "", out);
@@ -220,6 +245,12 @@ static void write_case(const CaseSummary *item, bool unfolded, Text *out) {
 
 static void write_device(const CaseSummary *cases, int count, Text *out) {
     Arena *arena = out->arena;
+    Gains gains = summary_gains(arena, cases, count);
+    const char *headline = gains_headline(arena, &gains);
+    if (gains.cases.count)
+        text_format(out, "<h2>Gains on %s</h2><p class=\"lead\">%s</p>",
+                    escape_markup(arena, cases->latest->device.name), headline ? headline : "");
+    write_table_between("<div class=\"card\">", gains_table(arena, &gains), "</div>", out);
     text_format(out, "<h2>Winners on %s</h2>", escape_markup(arena, cases->latest->device.name));
     write_table_between("<div class=\"card\">", tabulate_winners(arena, cases, count), "</div>",
                         out);

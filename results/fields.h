@@ -24,6 +24,9 @@
     X(RUN_ASSEMBLER, "compiler.assembler")                           \
     X(RUN_TIMER, "timing.timer")                                     \
     X(RUN_CACHE, "timing.cache")                                     \
+    X(RUN_TIMING_METHOD, "timing.method")                            \
+    X(RUN_DEFAULT, "default")                                        \
+    X(RUN_PROGRAM, "program")                                        \
     X(RUN_COUNTERS, "bench.counters")                                \
     X(RUN_DRAM_READ_BYTES, "bench.counters.dram_read_bytes")         \
     X(RUN_DRAM_WRITTEN_BYTES, "bench.counters.dram_written_bytes")   \

@@ -226,7 +226,7 @@ void run_set_default(Run *run, json_t *config) {
     json_t *stored = json_pack("{s:O}", "config", config);
     for (int i = 0; i < run->candidates.count; i++)
         if (json_equal(run->candidates.items[i].config, config))
-            stored_copy_members(stored, run->candidates.items[i].stored, "status time_us ");
+            stored_copy_members(stored, run->candidates.items[i].stored, "status time_us tied ");
     set(run, "default", stored);
 }
 
@@ -294,6 +294,14 @@ void run_copy_candidates(Run *run, const Run *source) {
     const json_t *list = source ? json_object_get(source->stored, "candidates") : NULL;
     json_object_set_new(run->stored, "winner", json_null());
     set(run, "candidates", list ? json_deep_copy(list) : json_array());
+}
+
+void run_add_failures(Run *run, const Run *source) {
+    json_t *list = json_object_get(run->stored, "candidates");
+    for (int i = 0; i < source->candidates.count; i++)
+        if (status_is_failure(source->candidates.items[i].verdict.status))
+            json_array_append(list, source->candidates.items[i].stored);
+    run_refresh(run);
 }
 
 void run_set_variant_winner(Run *run, int max, const RunCandidate *winner,

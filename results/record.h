@@ -42,6 +42,8 @@ void run_set_candidates(Run *run, const RunCandidate *winner, RunCandidates cand
 void run_set_fallback(Run *run, const RunCandidate *fallback); // written as a winner is
 // Leaves no winner, and the candidates of `source` to say why.
 void run_copy_candidates(Run *run, const Run *source);
+// Appends those of its candidates that failed.
+void run_add_failures(Run *run, const Run *source);
 // For --max-variants `max`. Both are another run's candidates, and either may be NULL.
 void run_set_variant_winner(Run *run, int max, const RunCandidate *winner,
                             const RunCandidate *fastest);

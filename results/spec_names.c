@@ -8,7 +8,7 @@ static Hash key_of(const char *text) {
     return hash_string((Hash){0}, text);
 }
 
-const char *spec_names_find(const SpecNames *names, const char *file) {
+static const char *find(const SpecNames *names, const char *file) {
     return hash_map_find(&names->by_file, key_of(file));
 }
 
@@ -20,7 +20,7 @@ static bool is_taken(const SpecNames *names, const char *name, const char *file)
 static const char *give(SpecNames *names, const char *file, const char *name) {
     char *own = arena_string(names->arena, name);
     hash_map_put(names->arena, &names->files, key_of(name), arena_string(names->arena, file));
-    if (!spec_names_find(names, file))
+    if (!find(names, file))
         hash_map_put(names->arena, &names->by_file, key_of(file), own);
     return own;
 }
@@ -38,7 +38,7 @@ static const char *qualify(SpecNames *names, const char *file, const char *name)
 
 // Two links to one file are two specs.
 static const char *recall(const SpecNames *names, const char *file, const char *name) {
-    const char *known = spec_names_find(names, file);
+    const char *known = find(names, file);
     return known && strcmp(path_name(known), path_name(name)) == 0 ? known : NULL;
 }
 
@@ -70,4 +70,17 @@ void spec_names_assign(SpecNames *names, Spec *const *specs, int count) {
             name = qualify(names, file, spec->name);
         spec->name = give(names, file, name ? name : spec->name);
     }
+}
+
+void spec_names_look_up(Arena *arena, Runs runs, Spec *const *specs, int count) {
+    HashMap given = {0};
+    for (int i = 0; i < count; i++)
+        hash_map_put(arena, &given, key_of(path_absolute(arena, specs[i]->path)), specs[i]);
+    Runs own = {0};
+    for (int i = 0; i < runs.count; i++)
+        if (runs.items[i]->spec_file && hash_map_find(&given, key_of(runs.items[i]->spec_file)))
+            LIST_PUSH(arena, &own, runs.items[i]);
+    SpecNames names = {.arena = arena};
+    spec_names_settle(&names, own);
+    spec_names_assign(&names, specs, count);
 }

@@ -19,4 +19,6 @@ void spec_names_settle(SpecNames *names, Runs runs);
 // get their folder's in front, so that the order of the operands plays no part.
 void spec_names_assign(SpecNames *names, Spec *const *specs, int count);
 
-const char *spec_names_find(const SpecNames *names, const char *file); // NULL if it has none
+// The same for specs whose runs are only to be looked up. Those may have been recorded from another
+// checkout, so a name that another file has is no obstacle.
+void spec_names_look_up(Arena *arena, Runs runs, Spec *const *specs, int count);

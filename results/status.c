@@ -19,3 +19,7 @@ bool status_parse(const char *name, Status *status) {
     }
     return false;
 }
+
+bool status_is_failure(Status status) {
+    return status != STATUS_OK && status != STATUS_PRUNED && status != STATUS_COMPILE_ERROR;
+}

@@ -22,6 +22,9 @@ typedef enum { STATUSES(X) STATUS_COUNT, STATUS_UNKNOWN = STATUS_COUNT } Status;
 const char *status_name(Status status);
 bool status_parse(const char *name, Status *status);
 
+// Whether something went wrong with it, as opposed to its being sound or refused.
+bool status_is_failure(Status status);
+
 // The strings are NULL for STATUS_OK.
 typedef struct {
     Status status;

@@ -17,6 +17,7 @@ void request_transfer(Wire *wire, void *message) {
     WIRE_ARRAY(wire, request->new_candidates, request->new_candidate_count);
     for (int i = 0; request->new_candidates && i < request->new_candidate_count; i++) {
         wire_string(wire, &request->new_candidates[i].config);
+        wire_string(wire, &request->new_candidates[i].own_case);
         WIRE_ARRAY(wire, request->new_candidates[i].image, request->new_candidates[i].image_bytes);
     }
     WIRE_ARRAY(wire, request->launches, request->launch_count);

@@ -21,6 +21,7 @@ typedef struct {
     const char *config; // as JSON
     const char *image;  // encoded; NULL for the interpreter target
     size_t image_bytes;
+    const char *own_case; // of a guest, from `case_encode`; else NULL
 } EncodedCandidate;
 
 typedef struct {

@@ -28,6 +28,9 @@ typedef struct {
     int jobs;   // references made at once; 0 for one per core
 } RunnerOptions;
 
+// How long the launches of a graph are to take together, where they are brief enough.
+enum { GRAPH_SAMPLE_US = 1000 };
+
 typedef enum {
     RUNNER_STARTED, // once, first: `device` and `target`, valid as long as the runner
     RUNNER_FAILED,  // the runner is unusable: `error`
@@ -109,6 +112,12 @@ void runner_verify(Runner *runner, int case_id, int candidate, Arguments config,
 // Makes a candidate that an earlier run verified available to `runner_time`. No event follows.
 void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
                   const KernelImage *image);
+
+// Call it right after one of those two, for a candidate that belongs to another case, such as a
+// later version of the spec. It then has its own grid and arguments, on this case's tensors: see
+// runner/guest.h. A mismatch is not diagnosed. It may be timed only if the two have the same
+// inputs.
+void runner_make_guest(Runner *runner, int case_id, int candidate, const Case *own);
 
 typedef struct {
     bool exhaustive; // no winner waits for it, so it may take longer

@@ -113,7 +113,8 @@ static bool bind_step(const Reader *reader, const Case *tuned, int index, Argume
     *binding = (Binding){.call = {.file = step->file,
                                   .function = step->function,
                                   .globals = tuned->spec->globals,
-                                  .triton = tuned->spec->triton},
+                                  .triton = tuned->spec->triton,
+                                  .python = tuned->spec->overrides.python},
                          .setup = step->setup};
     TRY(steps_bind(reader, &details->steps[index], shared, &binding->call.arguments));
     binding->taken =

@@ -43,7 +43,7 @@ bool compilers_add(const Reader *reader, const char *key, const char *name, unsi
 
 // Triton's code is held against strop's reading of the same source, so the two must agree.
 void compilers_take_installed_release(Spec *spec) {
-    TritonRelease installed = py_installed_triton();
+    TritonRelease installed = py_installed_triton(spec->overrides.python);
     spec->triton = installed ? installed : spec->triton;
 }
 
@@ -62,7 +62,8 @@ bool compilers_read_release(const Reader *reader, Spec *spec) {
 }
 
 PyEnvironment spec_environment(const Spec *spec) {
-    return (PyEnvironment){.globals = spec->globals, .triton = spec->triton};
+    return (PyEnvironment){
+        .globals = spec->globals, .triton = spec->triton, .python = spec->overrides.python};
 }
 
 bool compilers_read(const Reader *reader, Spec *spec) {

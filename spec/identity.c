@@ -104,7 +104,11 @@ static void anchor_fills(Arena *arena, const char *folder, json_t *value) {
 }
 
 static void anchor_step(Arena *arena, const char *folder, const Step *step, json_t *copy) {
-    anchor_path(arena, folder, json_object_get(copy, "kernel"));
+    json_t *kernel = json_object_get(copy, "kernel");
+    if (step->cuda)
+        anchor_path(arena, folder, kernel);
+    else // it may name a module
+        json_string_set(kernel, arena_format(arena, "%s:%s", step->file, step->function));
     for (int i = 0; step->cuda && i < step->cuda->options.count; i++)
         json_string_set(json_array_get(json_object_get(copy, "options"), (size_t)i),
                         step->cuda->options.items[i]);

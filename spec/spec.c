@@ -127,6 +127,7 @@ static Spec *create(const char *path, const char *folder, json_t *root, SpecOver
         .config = overrides.config ? arena_string(arena, overrides.config) : NULL,
         .compiler = overrides.compiler ? arena_string(arena, overrides.compiler) : NULL,
         .seed = overrides.seed,
+        .python = python_setup_copy(arena, overrides.python),
     };
     if (read_spec(spec, error))
         return spec;
@@ -168,11 +169,12 @@ void spec_destroy(Spec *spec) {
 // Takes over `root`.
 static const char *encode(const Spec *spec, json_t *root, Arena *arena) {
     json_t *message =
-        json_pack("{s:o, s:o, s:o, s:s*, s:s*, s:s*, s:I, s:b}", "path",
+        json_pack("{s:o, s:o, s:o, s:s*, s:s*, s:s*, s:I, s:b, s:s*, s:s*}", "path",
                   json_lossy_string(spec->path), "folder", json_lossy_string(spec->details->folder),
                   "root", root, "shape", spec->overrides.shape, "config", spec->overrides.config,
                   "compiler", spec->overrides.compiler, "seed", (json_int_t)spec->overrides.seed,
-                  "several", spec->shape_count > 1);
+                  "several", spec->shape_count > 1, "python", spec->overrides.python.program,
+                  "python_path", spec->overrides.python.path);
     const char *text = json_line(arena, message);
     json_decref(message);
     return text;
@@ -201,6 +203,8 @@ Spec *spec_decode(const char *text, Error *error) {
         .config = json_string_value(json_object_get(message, "config")),
         .compiler = json_string_value(json_object_get(message, "compiler")),
         .seed = (uint64_t)json_get_integer(message, "seed"),
+        .python = {json_string_value(json_object_get(message, "python")),
+                   json_string_value(json_object_get(message, "python_path"))},
     };
     Spec *spec = create(json_get_string(message, "path"), json_get_string(message, "folder"),
                         json_incref(json_object_get(message, "root")), overrides, error);

@@ -8,7 +8,7 @@
 #include "base/argument.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "base/hash.h"
+#include "base/python.h"
 
 #include <jansson.h>
 
@@ -26,6 +26,7 @@ typedef struct {
     const char *config;   // "BM=64,num_warps=4": pins those tunables
     const char *compiler; // "strop,triton": replaces `compiler`
     uint64_t seed;        // of the random fills
+    PythonSetup python;
 } SpecOverrides;
 
 typedef enum {

@@ -156,7 +156,7 @@ static const bool *find_pointers(Arena *arena, const char *path, const char *nam
 
 bool starter_write(const char *path, const char *shown, const char *name, Text *out, Error *error) {
     Arena *arena = out->arena;
-    PyEnvironment environment = {.triton = py_installed_triton()};
+    PyEnvironment environment = {.triton = py_installed_triton((PythonSetup){0})};
     const bool *pointers = find_pointers(arena, path, name, &environment, error);
     PyDecorated *decorated = pointers ? py_decorated_open(path, name, &environment, error) : NULL;
     TRY(decorated);

@@ -1,16 +1,50 @@
 // The launches of an operation. A spec with `kernel` and `grid` is one step without arguments of
 // its own.
 #include "compiler/frontend/frontend.h"
+#include "compiler/host/installed.h"
 #include "spec/details.h"
 
 #include <string.h>
 
 enum { MAX_STEPS = 64 };
 
+// "package.module:function", as opposed to a file's path.
+static bool names_module(const Reader *reader, const json_t *kernel) {
+    const char *text = json_is_string(kernel) ? json_string_value(kernel) : "";
+    const char *name = arena_substring(reader->arena, text, strcspn(text, ":"));
+    return *name && strchr(text, ':') && !strpbrk(text, "/\\") && !path_has_suffix(name, ".py") &&
+           !file_exists(path_join(reader->arena, reader->folder, name));
+}
+
+static bool find_module(const Reader *reader, const char *key, const Spec *spec, const char *text,
+                        Step *step) {
+    Arena *arena = reader->arena;
+    const char *name = arena_substring(arena, text, strcspn(text, ":"));
+    const char *package = arena_substring(arena, name, strcspn(name, "."));
+    const char *folder = py_find_installed(arena, spec->overrides.python, package).folder;
+    char *relative = arena_string(arena, name);
+    for (char *dot = relative; (dot = strchr(dot, '.'));)
+        *dot = '/';
+    static const char *const endings[] = {".py", "/__init__.py"};
+    for (int i = 0; folder && i < COUNT_OF(endings); i++) {
+        const char *path = arena_format(arena, "%s/%s%s", folder, relative, endings[i]);
+        if (!file_exists(path))
+            continue;
+        step->file = path_absolute(arena, path);
+        step->function = arena_string(arena, strchr(text, ':') + 1);
+        return true;
+    }
+    return reader_fail(
+        reader, key, "there is no file '%s', and no such module on PYTHONPATH or installed for %s",
+        name, python_program(spec->overrides.python));
+}
+
 static bool read_triton_kernel(const Reader *reader, const Spec *spec, Step *step) {
     const char *kernel_key = reader_member(reader, step->key, "kernel");
-    TRY(reader_function(reader, kernel_key, json_object_get(step->json, "kernel"), &step->file,
-                        &step->function));
+    const json_t *kernel = json_object_get(step->json, "kernel");
+    TRY(names_module(reader, kernel)
+            ? find_module(reader, kernel_key, spec, json_string_value(kernel), step)
+            : reader_function(reader, kernel_key, kernel, &step->file, &step->function));
     TRY(cuda_refuse_keys(reader, step->key, step->json));
     PyEnvironment *environment = ARENA_NEW(reader->arena, PyEnvironment);
     *environment = spec_environment(spec);

@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     // NULL with ERROR_MISSING if the machine lacks it. The release lasts until it is closed.
-    void *(*open)(const Target *target, CompilerRelease *release, Error *error);
+    void *(*open)(const Target *target, PythonSetup python, CompilerRelease *release, Error *error);
     void (*close)(void *compiler);
     // Of all that decides the image, besides the release and the target.
     bool (*name)(void *compiler, const Binding *binding, const Target *target, Hash *key,

@@ -34,7 +34,9 @@ static void find_headers(Nvrtc *nvrtc) {
     }
 }
 
-static void *nvrtc_open(const Target *target, CompilerRelease *release, Error *error) {
+static void *nvrtc_open(const Target *target, PythonSetup python, CompilerRelease *release,
+                        Error *error) {
+    (void)python;
     Arena first = {0};
     Nvrtc *nvrtc = ARENA_NEW(&first, Nvrtc);
     nvrtc->arena = first;

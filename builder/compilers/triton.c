@@ -11,6 +11,7 @@ enum { BUILDS_PER_PROCESS = 500 };
 
 typedef struct {
     Arena arena;
+    PythonSetup python;
     Child process;
     int builds;
     bool has_imported;
@@ -24,12 +25,14 @@ static void triton_close(void *compiler) {
     arena_release(&arena);
 }
 
-static void *triton_open(const Target *target, CompilerRelease *release, Error *error) {
+static void *triton_open(const Target *target, PythonSetup python, CompilerRelease *release,
+                         Error *error) {
     (void)target;
     Arena first = {0};
     Triton *triton = ARENA_NEW(&first, Triton);
     triton->arena = first;
-    json_t *greeting = triton_process_start(&triton->process, error);
+    triton->python = python_setup_copy(&triton->arena, python);
+    json_t *greeting = triton_process_start(&triton->process, python, error);
     if (!greeting) {
         triton_close(triton);
         return NULL;
@@ -94,7 +97,7 @@ static bool enter_setting(Triton *triton, Hash setting, Error *error) {
     if (child_is_running(&triton->process))
         return true;
     triton->builds = 0;
-    json_t *greeting = triton_process_start(&triton->process, error);
+    json_t *greeting = triton_process_start(&triton->process, triton->python, error);
     json_decref(greeting);
     return greeting != NULL;
 }

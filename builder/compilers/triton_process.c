@@ -2,7 +2,6 @@
 
 #include "base/embed.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 EMBED_TEXT(triton_boot_text, "builder/compilers/strop_triton/boot.py");
@@ -59,18 +58,19 @@ json_t *triton_process_ask(Child *triton, const json_t *request, Arena *arena, T
     return NULL;
 }
 
-static json_t *start(Child *triton, const char *python, Arena *arena, Error *error) {
+static json_t *start(Child *triton, PythonSetup python, Arena *arena, Error *error) {
     // A heap that grows in huge pages spares LLVM and ptxas most of their page faults. A library
     // that a kernel's file imports would start a thread for every core.
     const char *environment[] = {
         "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608",
         "OMP_NUM_THREADS=1",
         "OPENBLAS_NUM_THREADS=1",
+        python_path_variable(arena, python),
         "TRITON_INTERPRET",
         "TRITON_KERNEL_DUMP",
         "TRITON_KERNEL_OVERRIDE",
         NULL};
-    ChildOptions options = {.program = python,
+    ChildOptions options = {.program = python_program(python),
                             .arguments = (const char *[]){"-c", triton_boot_text, NULL},
                             .environment = environment,
                             .keeps_last_words = true};
@@ -85,8 +85,7 @@ static json_t *start(Child *triton, const char *python, Arena *arena, Error *err
     return greeting;
 }
 
-json_t *triton_process_start(Child *triton, Error *error) {
-    const char *chosen = getenv("STROP_PYTHON"), *python = chosen && *chosen ? chosen : "python3";
+json_t *triton_process_start(Child *triton, PythonSetup python, Error *error) {
     Arena arena = {0};
     json_t *greeting = start(triton, python, &arena, error);
     arena_release(&arena);

@@ -12,7 +12,10 @@ enum { QUOTED_BYTES = 1500 };
 
 bool external_run(ExternalCall *call, const char *const *arguments, Error *error) {
     Outcome outcome;
-    TRY(process_run(call->arena, &(ProcessOptions){.arguments = arguments}, 0, &outcome, error));
+    const char *environment[] = {
+        python_path_variable(call->arena, call->tuned->spec->overrides.python), NULL};
+    ProcessOptions options = {.arguments = arguments, .environment = environment};
+    TRY(process_run(call->arena, &options, 0, &outcome, error));
     if (outcome.status == 0)
         return true;
     // A compiler's first message matters most, and Python's last.

@@ -92,8 +92,8 @@ static bool call_with_files(ExternalCall *call, Files *files, Error *error) {
     TRY(file_write(script, call_reference_script, strlen(call_reference_script), error));
     TRY(write_request(call, request, files, error));
 
-    const char *python = getenv("STROP_PYTHON");
-    const char *words[] = {python && *python ? python : "python3", "-B", script, request, NULL};
+    const char *words[] = {python_program(call->tuned->spec->overrides.python), "-B", script,
+                           request, NULL};
     if (!external_run(call, words, error))
         return error->kind == ERROR_MISSING &&
                fail_within(error, "STROP_PYTHON can name another Python");

@@ -14,9 +14,9 @@ BenchFlags bench_flags_defaults(void) {
 
 bool bench_flags_settle(BenchFlags *settings, Error *error) {
     RunnerOptions *runner = &settings->options.runner;
+    TRY(timing_flags_settle(settings->timing, &settings->target, runner, error));
     runner->target_given = settings->target != TARGET_UNSET;
     runner->target = runner->target_given ? (TargetKind)settings->target : TARGET_CPU;
-    runner->warm_cache = settings->warm;
     return !settings->architecture ||
            build_parse_architecture(settings->architecture, &runner->architecture, error);
 }

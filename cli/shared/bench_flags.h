@@ -1,14 +1,14 @@
 // What `bench` and `compare` share: the flags that say where and how to measure.
 #pragma once
 
-#include "cli/shared/command.h"
+#include "cli/shared/timing_flags.h"
 #include "tuner/regression/bench.h"
 
 typedef struct {
     SpecOverrides overrides;
     BenchOptions options;
     int target;
-    int warm;
+    TimingFlags timing;
     const char *architecture;
 } BenchFlags;
 
@@ -21,10 +21,9 @@ BenchFlags bench_flags_defaults(void);
          .choice = &(settings)->target, .choices = "cpu|cuda"},                           \
         {"arch", "sm_80", "build for this architecture rather than the GPU's",            \
          .text = &(settings)->architecture},                                              \
-        {"cache", NULL, "the state of the L2 cache at each timed launch (default: cold)", \
-         .choice = &(settings)->warm, .choices = "cold|warm"},                            \
-        FLAG_SHAPE(&(settings)->overrides), FLAG_SEED(&(settings)->overrides),            \
-        FLAG_COMPILER(&(settings)->overrides), FLAGS_BUILD(&(settings)->options.builds),  \
+        FLAGS_TIMING(&(settings)->timing), FLAG_SHAPE(&(settings)->overrides),            \
+        FLAG_SEED(&(settings)->overrides), FLAG_COMPILER(&(settings)->overrides),         \
+        FLAGS_BUILD(&(settings)->options.builds),                                         \
         FLAG_TIMEOUT(&(settings)->options.runner.timeout)
 
 // Turns the flags into `options`.

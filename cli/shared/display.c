@@ -1,6 +1,7 @@
 #include "cli/shared/display.h"
 
 #include "base/clock.h"
+#include "reports/gains.h"
 #include "results/resolution.h"
 
 #include <math.h>
@@ -137,6 +138,41 @@ static void print_fastest(Arena *arena, const Run *run) {
         printf("  and %d more tied with the winner\n", more_tied);
 }
 
+static void print_default(Arena *arena, const Run *run) {
+    const RunCandidate *by_default = run->by_default, *slow = gain_find_slow(run);
+    const char *gain = gain_describe(arena, run);
+    if (gain && json_equal(by_default->config, run->winner->config)) {
+        puts("  the winner is the default config");
+    } else if (gain && by_default->timed) {
+        print_timed(arena, run, "default", by_default);
+        printf("  against the default, the winner is %s\n", gain);
+    } else if (gain) {
+        printf("  %s: %s\n", gain, config_of(arena, by_default));
+    }
+    const char *command = slow ? format_explain_command(arena, run, slow->config) : NULL;
+    if (command && run_is_on_gpu(run))
+        printf("  why the %s is slow: %s\n", slow == by_default ? "default" : "slowest config",
+               command);
+    if (run->winner && strcmp(run->timing.method, TIMING_GRAPH) == 0)
+        puts("  timed back to back in a CUDA graph, on rotating inputs");
+}
+
+static void print_gains(Runs runs) {
+    Arena arena = {0};
+    Gains gains = gains_make(&arena, runs);
+    const char *headline = gains_headline(&arena, &gains);
+    Text text = {.arena = &arena};
+    if (headline)
+        text_format(&text, "%s\n\n", headline);
+    if (gains.of_program) {
+        Table table = gains_table(&arena, &gains);
+        table_write_text(&table, &text);
+        text_append(&text, "\n");
+    }
+    fputs(text_string(&text), stdout);
+    arena_release(&arena);
+}
+
 void display_indented(int indent, const char *text) {
     for (const char *line = text; *line; line += *line == '\n') {
         int length = (int)strcspn(line, "\n");
@@ -203,8 +239,10 @@ static bool has_sound_candidate(const Run *run) {
 static void print_run(const Display *display, const Run *run) {
     Arena arena = {0};
     printf("%s: %s\n", run_name(&arena, run), tally(&arena, run));
-    if (display->depth == TUNE_TIME)
+    if (display->depth == TUNE_TIME) {
         print_fastest(&arena, run);
+        print_default(&arena, run);
+    }
     if (display->depth == TUNE_COMPILE)
         print_builds(&arena, run);
     const char *resolution = resolution_format(&arena, run->reference.resolution);
@@ -300,6 +338,8 @@ static void print_profile(const Display *display, const TuneProgress *progress) 
 void display_close(Display *display, const TuneOutcome *outcome, PathList written, bool profile) {
     const TuneProgress *progress = &outcome->progress;
     display_say(display, "%s", "");
+    if (display->depth == TUNE_TIME)
+        print_gains(outcome->runs);
     for (int i = 0; i < outcome->runs.count; i++)
         print_run(display, outcome->runs.items[i]);
     print_all_variants(outcome->runs);

@@ -42,7 +42,9 @@ int tune_flags_settle(const Invocation *invocation, TuneFlags *tuning) {
             "--max-variants needs all the shapes of a spec, so it cannot go with --shard");
     if (!session->out && (!session->out_dir || session->shard))
         session->out = "strop-results.json";
-    options->runner.warm_cache = tuning->warm;
+    Error error;
+    if (!timing_flags_settle(tuning->timing, &session->target, &options->runner, &error))
+        return command_fail(&error);
     options->search_given = tuning->search >= 0;
     options->search.kind = options->search_given ? (SearchKind)tuning->search : SEARCH_EXHAUSTIVE;
     return EXIT_OK;

@@ -1,11 +1,13 @@
 // What `tune` and `submit` share: the flags that say how to tune.
 #pragma once
 
+#include "cli/shared/timing_flags.h"
 #include "cli/shared/tune_session.h"
 
 typedef struct {
     TuneSession session;
-    int warm, search;
+    TimingFlags timing;
+    int search;
     const char *budget;
 } TuneFlags;
 
@@ -19,9 +21,7 @@ TuneFlags tune_flags_defaults(void);
          .text = &(tuning)->session.out_dir},                                                \
         {"max-variants", "N", "let at most N configs win among the shapes of a spec",        \
          .count = &(tuning)->session.options.max_variants},                                  \
-        SESSION_RUNNER_FLAGS(&(tuning)->session),                                            \
-        {"cache", NULL, "the state of the L2 cache at each timed launch (default: cold)",    \
-         .choice = &(tuning)->warm, .choices = "cold|warm"},                                 \
+        SESSION_RUNNER_FLAGS(&(tuning)->session), FLAGS_TIMING(&(tuning)->timing),           \
         {"replace", NULL, "let the winner under --config replace a recorded one",            \
          .on = &(tuning)->session.replace},                                                  \
         {"search", NULL, "default: exhaustive up to 1,000 configs, else model",              \

@@ -8,6 +8,7 @@
 // Error that the evaluator was made with.
 #pragma once
 
+#include "base/python.h"
 #include "compiler/host/releases.h"
 #include "compiler/host/value.h"
 
@@ -32,6 +33,7 @@ typedef struct {
     Arguments globals; // replace module-level names: "NAME" in any module, or "package.module.NAME"
     int architecture;  // the compute capability, such as 90; 0 stands for an H100
     TritonRelease triton;
+    PythonSetup python;
 } PyEnvironment;
 
 // An evaluator and its values live in `arena`. `environment` may be NULL. Failures of evaluation

@@ -146,8 +146,9 @@ static PyValue *import_root(PyEvaluator *py, const PyModule *importer, const cha
     PyModule *found = NULL;
     if (importer && importer->folder)
         NEED(find_near(py, importer->folder, name, &found));
-    PyInstalled installed =
-        found || !py->library ? (PyInstalled){0} : py_find_installed(py->arena, name);
+    PyInstalled installed = found || !py->library
+                                ? (PyInstalled){0}
+                                : py_find_installed(py->arena, py->environment.python, name);
     NEED(!installed.folder || find_in_folder(py, installed.folder, name, &found));
     if (!found && installed.exists)
         return py_unknown(py, arena_format(py->arena, "the module %s", name));
@@ -188,7 +189,8 @@ static bool find_installed_helpers(PyEvaluator *py, const char *name, PyModule *
                     !py_is(name, "triton.tools.tensor_descriptor");
     if (!py->library || (!in_torch && !in_tools))
         return true;
-    const char *folder = py_find_installed(py->arena, in_torch ? "torch" : "triton").folder;
+    const char *folder =
+        py_find_installed(py->arena, py->environment.python, in_torch ? "torch" : "triton").folder;
     char *relative = arena_string(py->arena, name);
     for (char *dot = relative; (dot = strchr(dot, '.'));)
         *dot = '/';

@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/hash_map.h"
 #include "base/process.h"
 #include "compiler/host/ast.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { ANSWER_SECONDS = 30 };
@@ -24,8 +24,8 @@ static const char LOCATOR[] =
     "    is_standard = name in getattr(sys, 'stdlib_module_names', ())\n"
     "    print(os.path.dirname(places[0]) if has_source and not is_standard else '-', end='')\n";
 
-static const char *find_on_python_path(Arena *arena, const char *name) {
-    for (const char *list = getenv("PYTHONPATH"); list && *list;) {
+static const char *find_on_python_path(Arena *arena, PythonSetup python, const char *name) {
+    for (const char *list = python_path(python); *list;) {
         size_t length = strcspn(list, ":");
         const char *folder = path_absolute(arena, arena_substring(arena, list, length));
         const char *package = path_join(arena, folder, name);
@@ -37,11 +37,10 @@ static const char *find_on_python_path(Arena *arena, const char *name) {
     return NULL;
 }
 
-static const char *ask_python(Arena *arena, const char *name) {
-    const char *chosen = getenv("STROP_PYTHON");
-    const char *arguments[] = {chosen && *chosen ? chosen : "python3", "-c", LOCATOR, name, NULL};
+static const char *ask_python(Arena *arena, PythonSetup python, const char *name) {
+    const char *arguments[] = {python_program(python), "-c", LOCATOR, name, NULL};
     // Under `strop exec`, this Python would otherwise set out to serve kernels too.
-    static const char *const environment[] = {"STROP_EXEC", NULL};
+    const char *environment[] = {"STROP_EXEC", python_path_variable(arena, python), NULL};
     ProcessOptions options = {.arguments = arguments, .environment = environment};
     Outcome outcome;
     Error ignored;
@@ -53,38 +52,34 @@ static const char *ask_python(Arena *arena, const char *name) {
 }
 
 // Starting Python costs more than compiling a kernel, so the process keeps every answer.
-static const char *remembered_answer(const char *name) {
-    typedef struct {
-        const char *name, *answer;
-    } Known;
+static const char *remembered_answer(PythonSetup python, const char *name) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static Arena arena;
-    static LIST(Known) known;
+    static HashMap known;
+    Hash key = hash_string(python_setup_hash(python), name);
     pthread_mutex_lock(&lock);
-    int i = 0;
-    while (i < known.count && strcmp(known.items[i].name, name) != 0)
-        i++;
-    if (i == known.count)
-        LIST_PUSH(&arena, &known, (Known){arena_string(&arena, name), ask_python(&arena, name)});
-    const char *answer = known.items[i].answer;
+    char *answer = hash_map_find(&known, key);
+    if (!answer)
+        hash_map_put(&arena, &known, key,
+                     answer = arena_string(&arena, ask_python(&arena, python, name)));
     pthread_mutex_unlock(&lock);
     return answer;
 }
 
-PyInstalled py_find_installed(Arena *arena, const char *name) {
+PyInstalled py_find_installed(Arena *arena, PythonSetup python, const char *name) {
     if (!*name || strpbrk(name, "/."))
         return (PyInstalled){0};
-    const char *answer = find_on_python_path(arena, name);
-    answer = answer ? answer : remembered_answer(name);
+    const char *answer = find_on_python_path(arena, python, name);
+    answer = answer ? answer : remembered_answer(python, name);
     return (PyInstalled){.folder = *answer == '/' ? answer : NULL, .exists = *answer != '\0'};
 }
 
-TritonRelease py_installed_triton(void) {
+TritonRelease py_installed_triton(PythonSetup python) {
     static const char marker[] = "__version__ = ";
     Arena arena = {0};
     Error ignored;
     size_t bytes;
-    const char *folder = py_find_installed(&arena, "triton").folder;
+    const char *folder = py_find_installed(&arena, python, "triton").folder;
     const char *text = folder ? file_read(&arena, path_join(&arena, folder, "triton/__init__.py"),
                                           PY_MAX_SOURCE_BYTES, &bytes, &ignored)
                               : NULL;

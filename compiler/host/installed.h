@@ -1,6 +1,7 @@
 // Where Python's packages are installed: on PYTHONPATH, or else where STROP_PYTHON finds them.
 #pragma once
 
+#include "base/python.h"
 #include "compiler/host/releases.h"
 
 typedef struct {
@@ -10,7 +11,7 @@ typedef struct {
 
 // `name` has no dots. Python is asked at most once for each name, and imports nothing. Without a
 // Python, only PYTHONPATH counts.
-PyInstalled py_find_installed(Arena *arena, const char *name);
+PyInstalled py_find_installed(Arena *arena, PythonSetup python, const char *name);
 
 // TRITON_UNNAMED if there is no Triton.
-TritonRelease py_installed_triton(void);
+TritonRelease py_installed_triton(PythonSetup python);

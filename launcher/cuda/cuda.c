@@ -159,11 +159,17 @@ static bool fill_variables(const Driver *driver, const CudaKernel *kernel, const
     return true;
 }
 
+CudaKernel *cuda_prepare_launch(CudaDevice *cuda, const Launch *launch, Error *error) {
+    CudaKernel *kernel = &((CudaDeviceKernel *)launch->kernel)->loaded;
+    bool prepared = provide_workspace(cuda, launch->grid, kernel, error) &&
+                    fill_variables(&cuda->driver, kernel, launch->values, error);
+    return prepared ? kernel : NULL;
+}
+
 static bool cuda_launch(Device *device, const Launch *launch, int sample, Error *error) {
     CudaDevice *cuda = (CudaDevice *)device;
-    CudaKernel *kernel = &((CudaDeviceKernel *)launch->kernel)->loaded;
-    TRY(provide_workspace(cuda, launch->grid, kernel, error) &&
-        fill_variables(&cuda->driver, kernel, launch->values, error));
+    CudaKernel *kernel = cuda_prepare_launch(cuda, launch, error);
+    TRY(kernel);
     cuda->pending_launches++;
     return timer_before_launch(cuda, sample, error) &&
            cuda_kernel_launch(&cuda->driver, kernel, launch->values, launch->grid, NULL, error) &&
@@ -198,6 +204,7 @@ const Backend cuda_backend = {
     .launch = cuda_launch,
     .timer = timer_start,
     .collect = timer_collect,
+    .time_graph = cuda_time_graph,
     .health = cuda_health,
     .count = cuda_count,
 };

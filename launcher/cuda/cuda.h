@@ -36,6 +36,9 @@ bool cuda_can_release(Device *device);
 MUST_CHECK bool cuda_launch_own(CudaDevice *cuda, CudaHandle function, unsigned programs,
                                 unsigned threads, const void *parameter, Error *error);
 
+// Does what must come before the launch, on the default stream.
+MUST_CHECK CudaKernel *cuda_prepare_launch(CudaDevice *cuda, const Launch *launch, Error *error);
+
 bool cuda_map(Device *device, Allocation *allocation, Error *error);
 void cuda_unmap(Device *device, const Allocation *allocation);
 bool cuda_copy(Device *device, DeviceAddress to, DeviceAddress from, size_t bytes, Error *error);
@@ -48,3 +51,8 @@ void timer_stop(CudaDevice *cuda);
 MUST_CHECK bool timer_before_launch(CudaDevice *cuda, int sample, Error *error);
 MUST_CHECK bool timer_after_launch(CudaDevice *cuda, int sample, Error *error);
 bool timer_collect(Device *device, Error *error);
+// Keeps the GPU busy while the host queues an event, a launch and another event.
+MUST_CHECK bool timer_delay(CudaDevice *cuda, Error *error);
+
+bool cuda_time_graph(Device *device, const Launch *launches, int count, double *microseconds,
+                     Error *error);

@@ -42,6 +42,8 @@
     X(ATTRIBUTE_VIRTUAL_MEMORY, CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED, 102) \
     X(FUNCTION_THREADS, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                            \
     X(FUNCTION_REGISTERS, CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                       \
+    X(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                          \
+    X(CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                      \
     X(JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                               \
     X(JIT_ERROR_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                              \
     X(ATTRIBUTE_COMPUTE_MODE, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 20)                            \
@@ -111,6 +113,16 @@ typedef struct {
     X(destroy_event, cuEventDestroy_v2, false, CudaHandle)                                       \
     X(record_event, cuEventRecord, false, CudaHandle, CudaHandle)                                \
     X(get_elapsed, cuEventElapsedTime, false, float *, CudaHandle, CudaHandle)                   \
+    X(create_stream, cuStreamCreate, true, CudaHandle *, unsigned)                               \
+    X(destroy_stream, cuStreamDestroy_v2, true, CudaHandle)                                      \
+    X(begin_capture, cuStreamBeginCapture_v2, true, CudaHandle, int)                             \
+    X(end_capture, cuStreamEndCapture, true, CudaHandle, CudaHandle *)                           \
+    X(destroy_graph, cuGraphDestroy, true, CudaHandle)                                           \
+    X(instantiate_graph, cuGraphInstantiateWithFlags, true, CudaHandle *, CudaHandle,            \
+      unsigned long long)                                                                        \
+    X(upload_graph, cuGraphUpload, true, CudaHandle, CudaHandle)                                 \
+    X(launch_graph, cuGraphLaunch, true, CudaHandle, CudaHandle)                                 \
+    X(destroy_graph_instance, cuGraphExecDestroy, true, CudaHandle)                              \
     LAUNCH_FUNCTIONS(X)
 
 typedef struct Driver {

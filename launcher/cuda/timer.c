@@ -5,12 +5,16 @@
 // About 30 us: enough for the host to queue an event, a launch and another event.
 static const int64_t delay_cycles = 50000;
 
+bool timer_delay(CudaDevice *cuda, Error *error) {
+    return cuda_launch_own(cuda, cuda->delay, 1, 1, &delay_cycles, error);
+}
+
 // Some machines let CUPTI start and then give no records, so it has to time something first.
 static bool cupti_proves_itself(CudaDevice *cuda, Error *error) {
     TRY(device_wait(&cuda->base, error) && cupti_start(cuda->driver.version, error));
     double microseconds;
-    if (cuda_launch_own(cuda, cuda->delay, 1, 1, &delay_cycles, error) &&
-        device_wait(&cuda->base, error) && cupti_take(&microseconds, 1, error))
+    if (timer_delay(cuda, error) && device_wait(&cuda->base, error) &&
+        cupti_take(&microseconds, 1, error))
         return true;
     cupti_stop();
     return false;
@@ -47,8 +51,7 @@ static bool record_event(CudaDevice *cuda, int index, Error *error) {
 bool timer_before_launch(CudaDevice *cuda, int sample, Error *error) {
     if (cuda->timer.kind != TIMER_EVENTS || sample < 0)
         return true;
-    return cuda_launch_own(cuda, cuda->delay, 1, 1, &delay_cycles, error) &&
-           record_event(cuda, 2 * cuda->timer.launches.count, error);
+    return timer_delay(cuda, error) && record_event(cuda, 2 * cuda->timer.launches.count, error);
 }
 
 bool timer_after_launch(CudaDevice *cuda, int sample, Error *error) {

@@ -221,7 +221,7 @@ void runner_admit(Runner *runner, int case_id, int candidate, Arguments config,
         image_encode(image, &bytes);
     EncodedCandidate encoded = {candidate, config_encode(&owner->arena, config),
                                 image ? arena_copy(&owner->arena, bytes.data, bytes.length) : NULL,
-                                bytes.length};
+                                bytes.length, NULL};
     owner->candidates.items[candidate] = (ClientCandidate){.encoded = encoded};
     arena_release(&arena);
 }
@@ -257,6 +257,12 @@ void runner_verify_thoroughly(Runner *runner, int case_id, int candidate, Thorou
                              .source_spec =
                                  options.source ? case_encode(options.source, &owner->arena) : NULL,
                              .notes.arena = &owner->arena};
+}
+
+void runner_make_guest(Runner *runner, int case_id, int candidate, const Case *own) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (owner)
+        owner->candidates.items[candidate].encoded.own_case = case_encode(own, &owner->arena);
 }
 
 void runner_time(Runner *runner, int case_id, const int *candidates, int count) {

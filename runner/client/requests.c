@@ -230,8 +230,9 @@ static void finish_verification(Runner *runner, ClientCase *owner, Verification 
 
 static void take_verification(Runner *runner, ClientCase *owner, const Reply *reply) {
     Verification *verification = runner->active_verification;
-    // A diagnosis needs the interpreter, which cannot run CUDA C++.
-    bool final = owner->tuned->spec->compiler == COMPILER_NVRTC;
+    // A diagnosis interprets the case's own source, and cannot run CUDA C++.
+    bool final = owner->tuned->spec->compiler == COMPILER_NVRTC ||
+                 owner->candidates.items[verification->candidate].encoded.own_case;
     if (reply->kind == REPLY_VERDICT || (reply->kind == REPLY_MISMATCH && final)) {
         finish_verification(runner, owner, verification, reply->verdict);
         runner->queue.items[runner->queue.count - 1].bits = reply->bits;

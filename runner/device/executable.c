@@ -1,23 +1,68 @@
 #include "runner/device/executable.h"
 
 #include "compiler/interpreter/interpreter.h"
+#include "runner/guest.h"
 
 #include <stdio.h>
 
+static int count_storages(const Executable *executable) {
+    return executable->workspace->tuned->storage_count +
+           (executable->own_case ? executable->own_case->storage_count : 0);
+}
+
 bool executable_bind(Executable *executable, Workspace *workspace, Arguments config, Error *error) {
-    executable->workspace = workspace;
-    executable->addresses =
-        ARENA_ARRAY(&executable->arena, uint64_t, workspace->tuned->storage_count);
     Arena *arena = &executable->arena;
-    executable->effects = ARENA_ARRAY(arena, unsigned, workspace->tuned->storage_count);
-    TRY(case_bind_steps(workspace->tuned, arena, config, &executable->bindings, error));
+    executable->workspace = workspace;
+    executable->addresses = ARENA_ARRAY(arena, uint64_t, count_storages(executable));
+    executable->effects = ARENA_ARRAY(arena, unsigned, count_storages(executable));
+    TRY(case_bind_steps(executable->own_case ? executable->own_case : workspace->tuned, arena,
+                        config, &executable->bindings, error));
     executable->steps = ARENA_ARRAY(arena, ExecutableStep, executable->bindings.count);
     executable->launches = ARENA_ARRAY(arena, Launch, executable->bindings.count);
     return true;
 }
 
+static const Argument *renumber(Arena *arena, const Argument *items, int count, const int *places) {
+    Argument *copies = ARENA_ARRAY(arena, Argument, count);
+    for (int i = 0; i < count; i++) {
+        copies[i] = items[i];
+        copies[i].items = renumber(arena, items[i].items, items[i].item_count, places);
+        if (!items[i].tensor)
+            continue;
+        Tensor *tensor = arena_copy(arena, items[i].tensor, sizeof *tensor);
+        tensor->storage = places[tensor->storage];
+        copies[i].tensor = tensor;
+    }
+    return copies;
+}
+
+bool executable_bind_guest(Executable *executable, Workspace *workspace, const char *own_case,
+                           Arguments config, Error *error) {
+    Arena *arena = &executable->arena;
+    TRY(executable->own_spec = spec_decode(own_case, error));
+    TRY(executable->own_case = case_create(executable->own_spec, 0, error));
+    TRY(executable_bind(executable, workspace, config, error));
+    GuestMap map = guest_map(arena, executable->own_case, workspace->tuned);
+    for (int i = 0; i < executable->own_case->storage_count; i++) {
+        if (map.places[i] >= 0)
+            continue;
+        if (!executable->own_workspace) {
+            executable->own_workspace = ARENA_NEW(arena, Workspace);
+            TRY(workspace_open(executable->own_workspace, workspace->device, executable->own_case,
+                               error));
+        }
+        map.places[i] = workspace->tuned->storage_count + i;
+        executable->addresses[map.places[i]] = executable->own_workspace->live[i]->address;
+    }
+    for (int i = 0; i < executable->bindings.count; i++) {
+        Arguments *arguments = &executable->bindings.items[i].call.arguments;
+        arguments->items = renumber(arena, arguments->items, arguments->count, map.places);
+    }
+    return true;
+}
+
 static void note_effects(Executable *executable, int step, const Parameter *parameters, int count) {
-    int storage_count = executable->workspace->tuned->storage_count;
+    int storage_count = count_storages(executable);
     const unsigned *effects =
         storage_effects(&executable->arena, parameters, count,
                         executable->bindings.items[step].call.arguments, storage_count);
@@ -54,6 +99,10 @@ bool executable_interpret(Executable *executable, Compiler *compiler, Error *err
 }
 
 void executable_close(Executable *executable) {
+    if (executable->own_workspace)
+        workspace_close(executable->own_workspace);
+    case_destroy(executable->own_case);
+    spec_destroy(executable->own_spec);
     arena_release(&executable->arena);
     *executable = (Executable){0};
 }
@@ -87,21 +136,39 @@ static bool interpret(const Executable *executable, int step, Error *error) {
     return ran;
 }
 
-static bool prepare_launch(const Executable *executable, int index, Launch *launch, Error *error) {
+static bool prepare_launch(const Executable *executable, int index, const uint64_t *addresses,
+                           uint64_t *values, Launch *launch, Error *error) {
     const ExecutableStep *step = &executable->steps[index];
     const Binding *binding = &executable->bindings.items[index];
     const int32_t *grid = binding->grid;
-    *launch = (Launch){step->loaded->kernel, step->values, {grid[0], grid[1], grid[2]}};
+    *launch = (Launch){step->loaded->kernel, values, {grid[0], grid[1], grid[2]}};
     return parameters_bind(step->loaded->image.parameters, step->loaded->image.parameter_count,
-                           binding->call.arguments, executable->addresses, step->values, error);
+                           binding->call.arguments, addresses, values, error);
 }
 
-bool executable_run(Executable *executable, unsigned parts, Error *error) {
+static void use_workspace(Executable *executable) {
     Workspace *workspace = executable->workspace;
     for (int i = 0; i < workspace->tuned->storage_count; i++) {
         executable->addresses[i] = workspace->live[i]->address;
         if (executable->effects[i] & (EFFECT_WRITE | EFFECT_ATOMIC))
             workspace->dirty[i] = true;
+    }
+}
+
+bool executable_describe_launch(Executable *executable, int step, const uint64_t *addresses,
+                                Arena *arena, Launch *launch, Error *error) {
+    use_workspace(executable);
+    int count = executable->steps[step].loaded->image.parameter_count;
+    return prepare_launch(executable, step, addresses, ARENA_ARRAY(arena, uint64_t, count), launch,
+                          error);
+}
+
+bool executable_run(Executable *executable, unsigned parts, Error *error) {
+    Workspace *workspace = executable->workspace, *own = executable->own_workspace;
+    use_workspace(executable);
+    for (int i = 0; own && i < own->tuned->storage_count; i++) {
+        own->dirty[i] = true;
+        TRY(workspace_restore(own, i, error));
     }
     int count = 0;
     for (int i = 0; i < executable->bindings.count; i++) {
@@ -109,7 +176,8 @@ bool executable_run(Executable *executable, unsigned parts, Error *error) {
             continue;
         TRY(executable->steps[i].function
                 ? interpret(executable, i, error)
-                : prepare_launch(executable, i, &executable->launches[count++], error));
+                : prepare_launch(executable, i, executable->addresses, executable->steps[i].values,
+                                 &executable->launches[count++], error));
     }
     if (!count)
         return true;

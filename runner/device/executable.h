@@ -19,12 +19,19 @@ typedef struct {
     double timeout;        // for the interpreter; on a device, the client kills a late runner
     uint64_t *addresses;
     Launch *launches;
+    // Only of a guest. Its storages that the workspace lacks are numbered after the workspace's.
+    Spec *own_spec;
+    Case *own_case;
+    Workspace *own_workspace; // NULL if it needs none
 } Executable;
 
 // Start from a zeroed Executable, bind it, and then give it an image or have it interpreted. Its
 // config must be in its arena, or outlive it.
 MUST_CHECK bool executable_bind(Executable *executable, Workspace *workspace, Arguments config,
                                 Error *error);
+// The same for a guest, whose case is encoded.
+MUST_CHECK bool executable_bind_guest(Executable *executable, Workspace *workspace,
+                                      const char *own_case, Arguments config, Error *error);
 MUST_CHECK bool executable_load(Executable *executable, const KernelImage *image, Error *error);
 MUST_CHECK bool executable_interpret(Executable *executable, Compiler *compiler, Error *error);
 void executable_close(Executable *executable);
@@ -38,6 +45,11 @@ typedef enum {
     RUN_SAMPLED = 4, // the device's timer takes one sample of those
     RUN_ALL = RUN_SETUP | RUN_TIMED,
 } RunParts;
+
+// A loaded step, on storages at these addresses. What it may write in the workspace becomes dirty.
+MUST_CHECK bool executable_describe_launch(Executable *executable, int step,
+                                           const uint64_t *addresses, Arena *arena, Launch *launch,
+                                           Error *error);
 
 // Runs those steps to their end.
 MUST_CHECK bool executable_run(Executable *executable, unsigned parts, Error *error);

@@ -3,7 +3,7 @@
 #include "checker/order/repeats.h"
 #include "runner/device/power.h"
 #include "runner/device/repeat.h"
-#include "runner/device/verify.h"
+#include "runner/device/rotation.h"
 #include "runner/site.h"
 
 #include <stdio.h>
@@ -15,8 +15,9 @@ static const double BRIEF_US = 60;
 typedef struct {
     Arguments config;
     Executable executable;
-    Error *failure; // from loading it
-    bool verified;  // in this process, against the reference as it is now
+    Error *failure;  // from loading it
+    double graph_us; // its first time in a graph, which decides how many launches it gets there
+    bool verified;   // in this process, against the reference as it is now
 } Candidate;
 
 typedef struct OpenCase {
@@ -27,6 +28,7 @@ typedef struct OpenCase {
     size_t footprint;
     Workspace workspace;
     Reference reference;
+    Rotation rotation;
     LIST(Candidate *) candidates; // by number
     bool computes;                // see KernelUses
     bool is_brief;                // a candidate has run in under BRIEF_US
@@ -51,6 +53,7 @@ static void close_case(OpenCase **link) {
     for (int i = 0; i < open->candidates.count; i++)
         if (open->candidates.items[i])
             executable_close(&open->candidates.items[i]->executable);
+    rotation_close(&open->rotation);
     reference_close(&open->reference);
     workspace_close(&open->workspace);
     if (open->tuned)
@@ -144,7 +147,10 @@ static bool load_candidate(Server *server, OpenCase *open, const EncodedCandidat
                            Candidate *candidate, Error *error) {
     Executable *executable = &candidate->executable;
     TRY(config_decode(&executable->arena, encoded->config, &candidate->config, error));
-    TRY(executable_bind(executable, &open->workspace, candidate->config, error));
+    TRY(encoded->own_case
+            ? executable_bind_guest(executable, &open->workspace, encoded->own_case,
+                                    candidate->config, error)
+            : executable_bind(executable, &open->workspace, candidate->config, error));
     if (!encoded->image) {
         if (!server->compiler)
             server->compiler = compiler_create();
@@ -249,9 +255,49 @@ static bool needs_warm_up(const Server *server, const OpenCase *open) {
     return server->options.warm_cache || (server->target.kind == TARGET_CUDA && open->is_brief);
 }
 
+static bool open_rotation(Server *server, OpenCase *open, Error *error) {
+    if (open->rotation.workspace)
+        return true;
+    bool opened = rotation_open(&open->rotation, &open->workspace, error);
+    if (!opened && error->kind == ERROR_MISSING) {
+        rotation_close(&open->rotation);
+        evict(server, 0);
+        opened = rotation_open(&open->rotation, &open->workspace, error);
+    }
+    if (!opened)
+        rotation_close(&open->rotation);
+    open->footprint += open->rotation.bytes;
+    evict(server, device_properties(server->device)->memory_bytes / 2);
+    return opened;
+}
+
+static bool sample_graphs(Server *server, OpenCase *open, const Request *request, double *times_us,
+                          Error *error) {
+    TRY(open_rotation(server, open, error));
+    for (int i = 0; i < request->launch_count; i++) {
+        Watch watch;
+        Executable *executable =
+            select_candidate(server, open, request->launches[i], &watch, error);
+        double *estimate = &open->candidates.items[request->launches[i]]->graph_us;
+        TRY(executable && set_up(&watch, executable, error));
+        // The launch outside a graph loads its code, and finds the limits of the device.
+        if (*estimate == 0)
+            TRY(watch_run(&watch, executable, RUN_TIMED, error) &&
+                set_up(&watch, executable, error) &&
+                rotation_sample(&open->rotation, &watch, executable, estimate, error) &&
+                set_up(&watch, executable, error));
+        times_us[i] = *estimate;
+        TRY(rotation_sample(&open->rotation, &watch, executable, &times_us[i], error));
+    }
+    progress_set(server->progress, RUNNING_NONE, 0);
+    return true;
+}
+
 // Each launch is awaited, so that a fault or a hang can only be that candidate's.
-static bool sample_batch(Server *server, const OpenCase *open, const Request *request,
-                         double *times_us, Error *error) {
+static bool sample_batch(Server *server, OpenCase *open, const Request *request, double *times_us,
+                         Error *error) {
+    if (server->options.graph)
+        return sample_graphs(server, open, request, times_us, error);
     bool interpreted = server->target.kind == TARGET_INTERPRETER;
     bool warm = server->options.warm_cache;
     for (int i = 0; i < request->launch_count; i++) {
@@ -295,8 +341,9 @@ static bool time_batch(Server *server, OpenCase *open, const Request *request, A
     Error *error = &reply->error;
     reply->times_us = ARENA_ARRAY(arena, double, request->launch_count);
     reply->time_count = request->launch_count;
-    reply->timer =
-        server->target.kind == TARGET_INTERPRETER ? "interpreter" : device_timer(server->device);
+    reply->timer = server->target.kind == TARGET_INTERPRETER ? "interpreter"
+                   : server->options.graph                   ? "events"
+                                                             : device_timer(server->device);
     TRY(workspace_place(&open->workspace, GUARD_START, error));
     bool checkable = all_verified(open, request);
     TRY(!checkable || verify_prepare_timing(&open->reference, error));

@@ -16,6 +16,9 @@ enum { CUBIN_ABI_OF_13 = 8, EVENT_NANOSECONDS = 2000 };
 static uint64_t now = 1; // nanoseconds
 static uint64_t events[EVENT_CAPACITY];
 static int event_count;
+// A captured kernel runs at once, and its time passes when the graph is launched.
+static bool capturing;
+static uint64_t graph_nanoseconds;
 
 static int newest_ptx(int version) {
     static const int first_versions[][2] = {{12090, 88}, {12080, 87}, {12050, 85}};
@@ -149,7 +152,12 @@ EXPORTED cuLaunchKernel(uintptr_t function, unsigned x, unsigned y, unsigned z, 
     }
     uint64_t start = now;
     now += 1000ULL * x * y * z * (unsigned)(current_device + 1) + fetch_nanoseconds(function);
-    trace_kernel(start, now);
+    if (capturing) {
+        graph_nanoseconds += now - start;
+        now = start;
+    } else {
+        trace_kernel(start, now);
+    }
     if (function > FUNCTION_OTHER)
         return emulate((const Module *)function,
                        &(EmulatedLaunch){{x, y, z},
@@ -168,6 +176,50 @@ EXPORTED cuLaunchKernelEx(const CudaLaunchConfig *config, uintptr_t function, vo
     return cuLaunchKernel(function, config->grid[0], config->grid[1], config->grid[2],
                           config->block[0], config->block[1], config->block[2],
                           config->shared_bytes, config->stream, parameters, extra);
+}
+
+EXPORTED cuStreamCreate(CudaHandle *stream, unsigned flags) {
+    *stream = (CudaHandle)7;
+    return 0;
+}
+
+EXPORTED cuStreamDestroy_v2(CudaHandle stream) {
+    return 0;
+}
+
+EXPORTED cuStreamBeginCapture_v2(CudaHandle stream, int mode) {
+    capturing = true;
+    graph_nanoseconds = 0;
+    return 0;
+}
+
+EXPORTED cuStreamEndCapture(CudaHandle stream, CudaHandle *graph) {
+    capturing = false;
+    *graph = &graph_nanoseconds;
+    return 0;
+}
+
+EXPORTED cuGraphDestroy(CudaHandle graph) {
+    return 0;
+}
+
+EXPORTED cuGraphInstantiateWithFlags(CudaHandle *instance, CudaHandle graph, uint64_t flags) {
+    *instance = graph;
+    return 0;
+}
+
+EXPORTED cuGraphUpload(CudaHandle instance, CudaHandle stream) {
+    return 0;
+}
+
+EXPORTED cuGraphLaunch(const uint64_t *instance, CudaHandle stream) {
+    note("launch graph\n");
+    now += *instance;
+    return 0;
+}
+
+EXPORTED cuGraphExecDestroy(CudaHandle instance) {
+    return 0;
 }
 
 EXPORTED cuEventCreate(uint64_t **event, unsigned flags) {

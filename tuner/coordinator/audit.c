@@ -57,7 +57,7 @@ void audit_begin(CaseTuning *tuning) {
 
 static Hash fingerprint_of(const CaseTuning *tuning) {
     const TuneOptions *options = &tuning->coordinator->options;
-    double choices[] = {options->runner.warm_cache,
+    double choices[] = {options->runner.warm_cache + 2 * options->runner.graph,
                         options->search_given ? (int)options->search.kind : -1,
                         options->search.budget_points,
                         options->search.budget_seconds,

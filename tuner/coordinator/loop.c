@@ -26,6 +26,8 @@ static bool take_site(Coordinator *coordinator, const Target *target,
     const TuneObserver *observer = &coordinator->options.observer;
     Arena *arena = &coordinator->arena;
     coordinator->site = (RunSite){target, device, build_toolchain(arena, target)};
+    if (coordinator->queue.count)
+        coordinator->site.toolchain.python = coordinator->queue.items[0].spec->overrides.python;
     coordinator->wants_triton = wants_triton(coordinator, target);
     TRY(!coordinator->wants_triton);
     for (int i = 0; i < coordinator->queue.count; i++)

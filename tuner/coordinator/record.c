@@ -108,7 +108,7 @@ static void record_timing(CaseTuning *tuning) {
     const char *timer = json_get_string(conditions, "timer");
     run_set_timing(tuning->run, run_timing(&tuning->coordinator->options.runner, timer),
                    json_string_value(json_object_get(conditions, "date")), health);
-    if (strcmp(timer, "events") == 0)
+    if (strcmp(timer, "events") == 0 && !tuning->coordinator->options.runner.graph)
         case_tuning_note(tuning,
                          "timed with CUDA events, which read about 2 us high: CUPTI is missing");
     if (health.throttled)

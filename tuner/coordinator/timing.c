@@ -17,7 +17,8 @@ enum { FEWEST_UNRACED = 8, MOST_UNRACED = 24 };
 enum { CPU_SAMPLE_US = 200, CPU_FLUSHED_SAMPLE_US = 2000 };
 
 static Hash journal_key(const CaseTuning *tuning, const char *kind, Hash hash) {
-    return hash_integer(hash_string(hash, kind), tuning->coordinator->options.runner.warm_cache);
+    const RunnerOptions *runner = &tuning->coordinator->options.runner;
+    return hash_integer(hash_string(hash, kind), runner->warm_cache + 2 * runner->graph);
 }
 
 // A shortlist's slower configs matter too, so none is dropped early.
@@ -34,6 +35,8 @@ void timing_restart(CaseTuning *tuning) {
     if (coordinator->site.target->kind != TARGET_CUDA)
         options.overhead_us =
             coordinator->options.runner.warm_cache ? CPU_SAMPLE_US : CPU_FLUSHED_SAMPLE_US;
+    if (coordinator->options.runner.graph)
+        options.overhead_us = GRAPH_SAMPLE_US;
     for (int i = 0; i < tuning->evaluations.count; i++)
         tuning->evaluations.items[i]->has_standing = false;
     tuning->timing.race = race_create(&tuning->arena, options);

@@ -17,6 +17,7 @@ struct Bench {
     BenchOptions options;
     Harness *harness; // NULL if nothing runs
     RunSite site;
+    RunSite sides[2]; // the same, each with its own Triton
     BuildService builds;
     BenchCases cases[2];
     RunStore store;
@@ -80,19 +81,28 @@ static json_t *own(Bench *bench, json_t *value) {
 static bool add_cases(Bench *bench, int side, const BenchSide *given, Error *error) {
     Arena *arena = &bench->arena;
     RunIndex winners = run_index_make(arena, given->winners, MATCH_CASE);
+    HashMap listed = {0};
+    RunSite *site = &bench->sides[side];
+    *site = bench->site;
+    site->toolchain.python = given->python;
     for (int i = 0; i < given->spec_count; i++) {
         const Spec *spec = given->specs[i];
         const char *commit =
             given->commit ? given->commit : git_commit(arena, path_folder(arena, spec->path));
-        TRY(toolchain_include(arena, &bench->site.toolchain, spec->compilers, bench->site.target,
-                              error));
+        TRY(toolchain_include(arena, &site->toolchain, spec->compilers, site->target, error));
         for (int shape = 0; shape < spec->shape_count; shape++) {
             BenchCase *bench_case = ARENA_NEW(arena, BenchCase);
             bench_case->tuned = case_create(spec, shape, error);
             TRY(bench_case->tuned);
-            LIST_PUSH(arena, &bench->cases[side], bench_case);
             bench_case->run =
-                run_site_begin(&bench->site, &bench->store, bench_case->tuned, spec->name, commit);
+                run_site_begin(site, &bench->store, bench_case->tuned, spec->name, commit);
+            if (hash_map_find(&listed, bench_case->run->keys[MATCH_CASE])) { // a repeated shape
+                case_destroy(bench_case->tuned);
+                continue;
+            }
+            hash_map_put(arena, &listed, bench_case->run->keys[MATCH_CASE], bench_case);
+            LIST_PUSH(arena, &bench->cases[side], bench_case);
+            bench_case->site = site;
             bench_case->processes = own(bench, json_array());
             bench_case->source = bench_case_find_source(bench_case, &winners, true);
             bench_case->recorded = bench_case->source != NULL;
@@ -101,27 +111,34 @@ static bool add_cases(Bench *bench, int side, const BenchSide *given, Error *err
     return true;
 }
 
-// Tunes the specs of these cases, and gives the runs by case.
-static bool tune_cases(Bench *bench, BenchCases cases, Runs incumbents, RunIndex *runs,
+// Gives the runs by case.
+static bool tune_specs(Bench *bench, Spec *const *specs, int count, Runs incumbents, RunIndex *runs,
                        Error *error) {
-    LIST(Spec *) specs = {0};
-    for (int i = 0; i < cases.count; i++) {
-        const Spec *spec = cases.items[i]->tuned->spec;
-        bool listed = false;
-        for (int j = 0; j < specs.count; j++)
-            listed |= specs.items[j] == spec;
-        if (!listed)
-            LIST_PUSH(&bench->arena, &specs, (Spec *)spec);
-    }
     harness_rest(bench->harness);
     TuneOptions options = {.runner = bench->options.runner,
                            .builds = bench->options.builds,
                            .store = &bench->store,
                            .earlier_runs = incumbents};
     TuneOutcome outcome;
-    TRY(tune(specs.items, specs.count, &options, &outcome, error));
+    TRY(tune(specs, count, &options, &outcome, error));
     *runs = run_index_make(&bench->arena, outcome.runs, MATCH_CASE);
     return true;
+}
+
+// Each case becomes a spec of its own, so that the other shapes are left alone.
+static bool tune_cases(Bench *bench, BenchCases cases, Runs incumbents, RunIndex *runs,
+                       Error *error) {
+    Spec **specs = ARENA_ARRAY(&bench->arena, Spec *, cases.count);
+    bool tuned = true;
+    for (int i = 0; tuned && i < cases.count; i++) {
+        specs[i] = spec_decode(case_encode(cases.items[i]->tuned, &bench->arena), error);
+        if ((tuned = specs[i] != NULL))
+            specs[i]->name = cases.items[i]->tuned->spec->name;
+    }
+    tuned = tuned && tune_specs(bench, specs, cases.count, incumbents, runs, error);
+    for (int i = 0; i < cases.count; i++)
+        spec_destroy(specs[i]);
+    return tuned;
 }
 
 // The head starts from the base's winners, so that chance alone does not give it other ones.
@@ -156,9 +173,6 @@ static BenchCandidate *add_candidate(Bench *bench, const Case *tuned, Arguments 
 }
 
 static bool build_candidates(Bench *bench, BenchCandidates candidates, Error *error) {
-    for (int i = 0; i < candidates.count; i++)
-        TRY(toolchain_include(&bench->arena, &bench->site.toolchain,
-                              1U << candidates.items[i]->compiler, bench->site.target, error));
     bool built =
         candidates_build(candidates.items, candidates.count, &bench->arena, &bench->builds, error);
     for (int i = 0; i < candidates.count; i++)
@@ -199,6 +213,8 @@ static bool choose_candidate(Bench *bench, BenchCase *bench_case, Points *points
         if (attempt > 0)
             return true;
         TRY(bench_case->candidate = add_winner(bench, tuned, bench_case->source, error));
+        TRY(toolchain_include(&bench->arena, &bench_case->site->toolchain,
+                              1U << bench_case->candidate->compiler, bench->site.target, error));
     } else {
         if (bench->harness || !needs_another_config(bench_case->candidate))
             return true;
@@ -229,7 +245,6 @@ static bool build_cases(Bench *bench, Error *error) {
     return true;
 }
 
-// A comparison calls a case new if its base is unsound, which would hide a compiler's failure.
 static void report_builds(Bench *bench) {
     Arena *arena = &bench->arena;
     const BuildTotals *totals = &bench->builds.totals;
@@ -244,32 +259,32 @@ static void report_builds(Bench *bench) {
     }
 }
 
-static bool prepare_side(Bench *bench, int side, const BenchSide *given, Error *error) {
-    return add_cases(bench, side, given, error) && tune_unrecorded(bench, side, error);
-}
-
 static void pair_cases(Bench *bench) {
+    HashMap bases = {0};
+    for (int i = 0; i < bench->cases[BASE].count; i++)
+        hash_map_put(&bench->arena, &bases, bench->cases[BASE].items[i]->run->keys[MATCH_CASE],
+                     bench->cases[BASE].items[i]);
     for (int i = 0; i < bench->cases[HEAD].count; i++) {
         BenchCase *head = bench->cases[HEAD].items[i];
-        for (int j = 0; j < bench->cases[BASE].count && !head->peer; j++) {
-            BenchCase *base = bench->cases[BASE].items[j];
-            if (!base->peer && runs_match(head->run, base->run, MATCH_CASE)) {
-                head->peer = base;
-                base->peer = head;
-            }
+        head->peer = hash_map_find(&bases, head->run->keys[MATCH_CASE]);
+        if (!head->peer)
+            continue;
+        head->peer->peer = head;
+        if (bench->options.inherits && !head->source && run_winning_config(head->peer->source)) {
+            head->source = head->peer->source;
+            head->recorded = true;
         }
     }
 }
 
-// Measuring
-
-// Without a reference of its own, a kernel is only checked against its own source, so the base's
-// output is the only independent check that a change kept the meaning.
-static bool must_agree_with_base(const Bench *bench, const BenchCandidate *head) {
-    ReferenceKind kind = head->tuned->spec->reference.kind;
-    return !bench->options.allow_new_output &&
-           (kind == REFERENCE_DEFAULT || kind == REFERENCE_CONFIG);
+static bool prepare_side(Bench *bench, int side, const BenchSide *given, Error *error) {
+    TRY(add_cases(bench, side, given, error));
+    if (side == HEAD)
+        pair_cases(bench);
+    return tune_unrecorded(bench, side, error);
 }
+
+// Measuring
 
 // Verifies each pair's head and the `others`, then times the pairs.
 static bool time_pairs(Bench *bench, TimedPairs pairs, BenchCandidates others, Error *error) {
@@ -279,7 +294,7 @@ static bool time_pairs(Bench *bench, TimedPairs pairs, BenchCandidates others, E
     TRY(harness_verify(bench->harness, others.items, others.count, error));
     for (TimedPair *pair = pairs.items; pair < pairs.items + pairs.count; pair++)
         TRY(harness_share(bench->harness, pair->sides[HEAD], pair->sides[BASE],
-                          must_agree_with_base(bench, pair->sides[HEAD]), error));
+                          !bench->options.allow_new_output, error));
     if (pairs.count > 0)
         bench->options.say(arena_format(arena, "timing %d %s in %d fresh processes", pairs.count,
                                         pairs.count == 1 ? "case" : "cases",
@@ -300,6 +315,7 @@ static bool measure(Bench *bench, Error *error) {
         if (!candidate_is_sound(head->candidate))
             continue;
         if (base && candidates_identical(base->candidate, head->candidate)) {
+            head->candidate->output_compared = true;
             LIST_PUSH(arena, &others, head->candidate);
             continue;
         }
@@ -341,7 +357,8 @@ static void record_side(Bench *bench, int side) {
             continue;
         }
         if (bench_case->candidate)
-            run_site_set_compiler(&bench->site, bench_case->run, bench_case->candidate->compiler);
+            run_site_set_compiler(bench_case->site, bench_case->run,
+                                  bench_case->candidate->compiler);
         bench_case_record(bench_case, &bench->arena, bench->harness);
         LIST_PUSH(&bench->arena, &bench->runs[side], bench_case->run);
     }
@@ -353,7 +370,6 @@ bool bench_run(Bench *bench, const BenchSide *base, const BenchSide *head, Error
     TRY(prepare_side(bench, HEAD, head, error));
     TRY(build_cases(bench, error));
     report_builds(bench);
-    pair_cases(bench);
     TRY(!bench->harness || measure(bench, error));
     record_side(bench, BASE);
     record_side(bench, HEAD);

@@ -10,6 +10,7 @@ typedef struct {
     int spec_count;
     Runs winners;       // to take each case's config from
     const char *commit; // NULL asks git
+    PythonSetup python; // that of the specs
 } BenchSide;
 
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct {
     bool tunes;            // a case without a recorded winner is tuned, rather than left out
     Runs incumbents;       // whose winners such a tune keeps unless they are clearly beaten
     bool allow_new_output; // the head's output need not agree with the base's
+    bool inherits;         // a case of the head without a recorded winner takes the base's
     void (*say)(const char *progress);
 } BenchOptions;
 

@@ -115,4 +115,8 @@ void bench_case_record(BenchCase *bench_case, Arena *arena, const Harness *harne
                            .processes = bench_case->processes};
     run_set_benchmark(bench_case->run, &benchmark);
     json_decref(benchmark.config);
+    if (candidate->output_compared || candidate->output_reason)
+        run_set_output_comparison(bench_case->run, candidate->output_reason);
+    if (bench_case->source && !bench_case->recorded)
+        run_add_failures(bench_case->run, bench_case->source);
 }

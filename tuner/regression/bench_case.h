@@ -3,9 +3,11 @@
 
 #include "results/run.h"
 #include "tuner/regression/harness.h"
+#include "tuner/run_site.h"
 
 typedef struct BenchCase {
     Case *tuned;
+    RunSite *site;
     Run *run;
     Run *source;               // the run that its config is taken from; NULL if there is none
     bool recorded;             // that run was given, rather than tuned just now

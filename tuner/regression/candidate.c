@@ -123,10 +123,3 @@ bool candidates_identical(const BenchCandidate *left, const BenchCandidate *righ
     return left && right && left->built && right->built &&
            hash_equal(left->fingerprint, right->fingerprint);
 }
-
-bool candidate_fits_in(const BenchCandidate *head, const BenchCandidate *base) {
-    Hash there;
-    Error ignored;
-    return code_hash_launch(base->tuned, head->config, &head->image, &there, &ignored) &&
-           hash_equal(there, head->launch);
-}

@@ -23,6 +23,8 @@ typedef struct BenchCandidate {
     int case_id;
     int number;
     ReferenceSummary reference;
+    bool output_compared;      // with the base's
+    const char *output_reason; // why it was not, or NULL
 } BenchCandidate;
 
 // Builds them in parallel. A config that cannot be built gets its status; only a fault of the
@@ -32,6 +34,3 @@ MUST_CHECK bool candidates_build(BenchCandidate *const *candidates, int count, A
 
 bool candidate_is_sound(const BenchCandidate *candidate); // false for NULL
 bool candidates_identical(const BenchCandidate *left, const BenchCandidate *right);
-
-// Whether `head` would be launched in the base's case exactly as in its own.
-bool candidate_fits_in(const BenchCandidate *head, const BenchCandidate *base);

@@ -1,5 +1,6 @@
 #include "tuner/regression/harness.h"
 
+#include "runner/guest.h"
 #include "tuner/run_site.h"
 
 #include <math.h>
@@ -142,39 +143,55 @@ static bool await_kind(Harness *harness, RunnerEventKind kind, RunnerEvent *even
     return true;
 }
 
-// Leaves the last verdict in `event`.
-static bool verify_in_base(Harness *harness, const BenchCandidate *moved, RunnerEvent *event,
-                           Error *error) {
-    ask_verdict(harness, moved);
-    TRY(await_kind(harness, RUNNER_VERDICT, event, error));
-    if (event->status != STATUS_OK)
-        return true;
-    runner_verify_thoroughly(harness->runner, moved->case_id, moved->number,
-                             (ThoroughOptions){.exhaustive = true, .source = moved->tuned});
-    return await_kind(harness, RUNNER_THOROUGH_VERDICT, event, error);
+static bool verify_guest(Harness *harness, BenchCandidate *head, const BenchCandidate *guest,
+                         bool same_tensors, Error *error) {
+    ask_verdict(harness, guest);
+    runner_make_guest(harness->runner, guest->case_id, guest->number, guest->tuned);
+    RunnerEvent event;
+    TRY(await_kind(harness, RUNNER_VERDICT, &event, error));
+    if (event.status == STATUS_OK && same_tensors) {
+        runner_verify_thoroughly(harness->runner, guest->case_id, guest->number,
+                                 (ThoroughOptions){.exhaustive = true, .source = guest->tuned});
+        TRY(await_kind(harness, RUNNER_THOROUGH_VERDICT, &event, error));
+        take_notes(harness, head, event.notes);
+    } else if (event.status == STATUS_OK) {
+        take_notes(
+            harness, head,
+            "held against the base's output, but not thoroughly: their specs list other tensors\n");
+    }
+    head->output_compared = true;
+    head->status = event.status == STATUS_DISPUTED ? STATUS_WRONG : event.status;
+    if (head->status == STATUS_WRONG)
+        head->reason = arena_format(&harness->arena,
+                                    "its output differs from the base's (--allow-new-output "
+                                    "accepts that): %s",
+                                    event.reason);
+    else if (event.status != STATUS_OK)
+        head->reason = arena_format(&harness->arena, "on the base's inputs: %s", event.reason);
+    return true;
 }
 
 bool harness_share(Harness *harness, BenchCandidate *head, const BenchCandidate *base,
                    bool compare_output, Error *error) {
-    if (!candidate_is_sound(head) || !candidate_is_sound(base) || !candidate_fits_in(head, base))
+    if (!candidate_is_sound(head) || !candidate_is_sound(base))
         return true;
-    BenchCandidate moved = *head;
-    moved.case_id = base->case_id;
-    moved.number = ++harness->next_candidate;
-    RunnerEvent event = {.status = STATUS_OK};
-    if (compare_output)
-        TRY(verify_in_base(harness, &moved, &event, error));
-    else
-        runner_admit(harness->runner, moved.case_id, moved.number, moved.config, &moved.image);
-    if (event.status == STATUS_OK) {
-        take_notes(harness, &moved, event.notes);
+    GuestMap map = guest_map(&harness->arena, head->tuned, base->tuned);
+    head->output_reason = compare_output ? map.problem : "--allow-new-output was given";
+    if (map.problem)
+        return true;
+    BenchCandidate guest = *head;
+    guest.case_id = base->case_id;
+    guest.number = ++harness->next_candidate;
+    if (compare_output) {
+        TRY(verify_guest(harness, head, &guest, map.same_order, error));
+    } else {
+        runner_admit(harness->runner, guest.case_id, guest.number, guest.config, &guest.image);
+        runner_make_guest(harness->runner, guest.case_id, guest.number, guest.tuned);
+    }
+    if (map.same_inputs && candidate_is_sound(head)) {
         runner_close(harness->runner, head->case_id);
-        *head = moved;
-    } else if (event.status == STATUS_WRONG || event.status == STATUS_DISPUTED) {
-        // The rest of the reason is about the base's source.
-        head->status = STATUS_WRONG;
-        head->reason =
-            arena_format(&harness->arena, "its output differs from the base's: %s", event.mismatch);
+        head->case_id = guest.case_id;
+        head->number = guest.number;
     }
     return true;
 }
@@ -260,6 +277,8 @@ static bool choose_samples(Harness *harness, TimedPair *pair, Error *error) {
         if (probes.counts[side])
             slowest_us = fmax(slowest_us, probes.times_us[side][probes.counts[side] - 1]);
     double burst = harness->target->kind == TARGET_CUDA ? burst_us : cpu_burst_us;
+    if (harness->options.graph)
+        slowest_us = fmax(slowest_us, GRAPH_SAMPLE_US);
     pair->samples = (int)fmin(fmax(burst / (slowest_us + flush_us), FEWEST_SAMPLES), MOST_SAMPLES);
     return true;
 }

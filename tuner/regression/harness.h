@@ -34,8 +34,9 @@ void harness_rest(Harness *harness);
 MUST_CHECK bool harness_verify(Harness *harness, BenchCandidate *const *candidates, int count,
                                Error *error);
 
-// Moves a verified head into the base's case if it fits there, so that both are timed on the same
-// memory. With `compare_output`, it must also agree with the base's reference, or it is wrong.
+// With `compare_output`, launches a verified head on the base's tensors, where it must agree with
+// the base's reference. It stays there if their inputs are the same, so that both are timed on the
+// same memory.
 MUST_CHECK bool harness_share(Harness *harness, BenchCandidate *head, const BenchCandidate *base,
                               bool compare_output, Error *error);
 

@@ -42,7 +42,8 @@ void harness_lower(Harness *harness, const char *body) {
                        "kernel",
                        {harness->arguments, 3},
                        {0},
-                       TRITON_UNNAMED};
+                       TRITON_UNNAMED,
+                       {0}};
     Compiler *compiler = compiler_create();
     IrFunction *function =
         compiler_lower(compiler, harness->arena, &call, &(Target){.kind = TARGET_CPU}, error);

@@ -63,7 +63,7 @@ TEST(summary_is_written_in_every_format) {
         const char *part;
     } rows[] = {{summary_write_text, "20.0 TFLOP/s   4 of 5"},
                 {summary_write_markdown, "| pruned | 2 | memory | BLOCK=2 | by 1 |"},
-                {summary_write_csv, "\"'-a\",n=1,GPU,,,BLOCK=3,pruned,0,,,,,,,by 2\r\n"},
+                {summary_write_csv, "\"'-a\",n=1,GPU,,,BLOCK=3,pruned,0,,,,,,,by 2,0,\r\n"},
                 {summary_write_json, "\"median_us\": 160.0"},
                 {summary_write_html, "&#60;i&#62;"},
                 {summary_write_html, "Roofline"}};

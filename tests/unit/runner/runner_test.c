@@ -216,7 +216,8 @@ TEST(runner_fills_host_memory_as_the_device_does) {
 }
 
 TEST(runner_requests_survive_the_wire) {
-    EncodedCandidate new_candidates[] = {{3, "{}", "a\0b", 3}, {4, "{\"A\":1}", NULL, 0}};
+    EncodedCandidate new_candidates[] = {{3, "{}", "a\0b", 3, NULL},
+                                         {4, "{\"A\":1}", NULL, 0, NULL}};
     Request sent = {.kind = REQUEST_TIME,
                     .new_candidates = new_candidates,
                     .new_candidate_count = 2,
