@@ -39,6 +39,17 @@ TEST(autotune_works_under_torch_compile) {
     run_python_tests("test_autotune.py", "import torch, triton", "CpuGraphTest");
 }
 
+TEST(exec_serves_and_checks_programs_on_the_cpu) {
+    run_python_tests("test_exec.py",
+                     "import importlib.util; assert importlib.util.find_spec('torch')", "CpuTest");
+}
+
+TEST(gpu_exec_serves_and_checks_programs) {
+    system_require_gpu();
+    run_python_tests("test_exec.py", "import torch, triton; assert torch.cuda.is_available()",
+                     "GpuTest");
+}
+
 TEST(gpu_autotune_launches_and_compiles) {
     system_require_gpu();
     run_python_tests("test_autotune.py", "import torch, triton; assert torch.cuda.is_available()",

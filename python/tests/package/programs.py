@@ -1,0 +1,179 @@
+"""Programs that know nothing of strop, for test_exec.py: programs.py NAME [DEVICE]."""
+
+import collections
+import enum
+import linecache
+import os
+import signal
+import sys
+import types
+from pathlib import Path
+
+import torch
+import triton
+import triton.language as tl
+from torch.testing import assert_close
+
+DEVICE = sys.argv[2] if sys.argv[2:] else "cpu"
+Line = collections.namedtuple("Line", "slope height")
+settings = types.ModuleType("settings")
+settings.GAIN = tl.constexpr(2.0)
+
+
+class Sign(enum.Enum):
+    KEEP, FLIP = 1, 2
+
+
+@triton.jit
+def add(x, y, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + at, tl.load(x + at, at < n) * settings.GAIN + tl.load(y + at, at < n), at < n)
+
+
+@triton.jit
+def total(x, y, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(y, tl.sum(tl.load(x + at, at < n, 0.0)))
+
+
+@triton.jit
+def affine(x, line, FINISH: tl.constexpr, SIGN: tl.constexpr):
+    at = tl.arange(0, 16)
+    value = FINISH(tl.load(x + at) * line.slope + line.height)
+    tl.store(x + at, -value if SIGN == Sign.FLIP else value)
+
+
+def make_power(exponent):
+    @triton.jit
+    def max(value):
+        for _ in tl.static_range(exponent):
+            value *= value
+        return value
+
+    return max
+
+
+@triton.jit
+def gather_rows(table, y):
+    row = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    tl.store(y + tl.program_id(0) * 16 + tl.arange(0, 16), tl.load(row + tl.arange(0, 16)))
+
+
+@triton.jit
+def row_sums(x, y, n, BLOCK: tl.constexpr):
+    sums = tl.zeros([BLOCK], tl.float32)
+    for i in range(n // BLOCK):
+        sums += tl.load(x + i * BLOCK + tl.arange(0, BLOCK))
+    tl.store(y, tl.sum(sums))
+
+
+@triton.jit
+def scatter(cache, slots, tokens, WIDTH: tl.constexpr):
+    at = tl.arange(0, WIDTH)
+    slot = tl.load(slots + tl.program_id(0))
+    tl.store(cache + slot * WIDTH + at, 2 * tl.load(tokens + tl.program_id(0) * WIDTH + at))
+
+
+class Remembering(triton.runtime.Autotuner):
+    def run(self, *args, **kwargs):
+        self.launched = True
+        return super().run(*args, **kwargs)
+
+
+def blocks(*sizes):
+    return [triton.Config({"BLOCK": size}) for size in sizes]
+
+
+def cover(n):
+    return lambda meta: (triton.cdiv(n, meta["BLOCK"]),)
+
+
+def launch_add():
+    x, y = torch.randn(500), torch.randn(500)
+    expected = x * settings.GAIN.value + y
+    launched = add[cover(500)](x, y, 500, BLOCK=128, num_warps=2)
+    assert_close(y, expected)
+    return launched
+
+
+def launch_total():
+    tuned = Remembering(total, total.arg_names, blocks(64, 256), ["n"], ["y"], None)
+    x, y = torch.randn(500), torch.ones(1)
+    tuned[cover(500)](x, y, 500)
+    assert_close(y[0], x.sum(), rtol=0, atol=1e-3)
+    assert tuned.launched and list(tuned.cache.values()) == [tuned.best_config]
+    print(tuned.best_config.kwargs["BLOCK"])
+
+
+def sound():
+    for _ in range(3):
+        assert isinstance(launch_add(), triton.compiler.CompiledKernel)
+    launch_total()
+    settings.GAIN = tl.constexpr(3.0)
+    launch_add()
+
+    x = torch.arange(16.0)
+    for exponent, sign in ((1, Sign.KEEP), (0, Sign.FLIP)):
+        affine[(1,)](x, Line(2.0, 1.0), make_power(tl.constexpr(exponent)), sign)
+    assert_close(x, -2 * (2 * torch.arange(16.0) + 1) ** 2 - 1)
+
+    cell = "@triton.jit\ndef negate(x):\n    tl.store(x, -tl.load(x))\n"
+    linecache.cache["<cell>"] = len(cell), None, cell.splitlines(True), "<cell>"
+    exec(compile(cell, "<cell>", "exec"), globals())
+    globals()["negate"][(1,)](x)
+    assert x[0] == 3
+
+
+def doubtful():
+    rows, y = [torch.randn(16), torch.randn(16)], torch.empty(2, 16)
+    gather_rows[(2,)](torch.tensor([row.data_ptr() for row in rows]), y)
+    assert_close(y, torch.stack(rows))
+
+    # The second config drops a tail, which the zeros of a warm-up do not show.
+    tuned, y = triton.autotune(blocks(8, 64), ["n"])(row_sums), torch.empty(1)
+    tuned[(1,)](torch.zeros(104), y, 104)
+
+    launch_add()
+    for children in Path("/proc/self/task").glob("*/children"):
+        for child in children.read_text().split():
+            os.kill(int(child), signal.SIGKILL)
+    launch_add()
+    launch_total()
+    sys.exit(7)
+
+
+def faulty():
+    launch_add()
+    memory = torch.zeros(64)
+    # Right under the config that runs, and past the end under the other.
+    first = triton.autotune(blocks(16, 128), [], do_bench=lambda launch, **_: [0.0] * 3)(overrun)
+    first[(1,)](memory)
+
+
+@triton.jit
+def overrun(x, BLOCK: tl.constexpr):
+    tl.store(x + tl.arange(0, BLOCK), 1.0)
+
+
+def compiled():
+    if DEVICE == "cpu":
+        # Inductor writes Triton for the CPU only if Triton has a back end for it.
+        import torch._inductor.scheduler
+
+        torch.utils._triton.triton_hash_with_backend = lambda: "none"
+        torch.utils._triton.has_triton = torch._inductor.scheduler.has_triton = lambda: True
+        torch._inductor.config.cpu_backend = "triton"
+    model = torch.nn.Sequential(torch.nn.Embedding(50, 64), torch.nn.LayerNorm(64), torch.nn.GELU())
+    fast = torch.compile(model, dynamic=True)
+    for length in (33, 48):
+        tokens, gradients = torch.randint(50, (7, length)), []
+        for forward in (model, fast):
+            model.zero_grad()
+            forward(tokens).square().sum().backward()
+            gradients.append(model[0].weight.grad)
+        assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+torch.manual_seed(0)
+with torch.device(DEVICE):
+    globals()[sys.argv[1]]()

@@ -1,0 +1,115 @@
+import json
+import os
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+from strop import command
+from support import Case
+
+PROGRAMS = Path(__file__).with_name("programs.py")
+
+
+class ExecCase(Case):
+    device = "cpu"
+
+    def start(self, name, *flags, summary="summary.json", **variables):
+        words = [command.program("strop"), "exec", "--summary", summary, *flags, "--"]
+        return subprocess.Popen(
+            [*words, sys.executable, "-B", PROGRAMS, name, self.device],
+            env={
+                **os.environ,
+                "TORCHINDUCTOR_CACHE_DIR": str(self.folder / "inductor"),
+                **variables,
+            },
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def finish(self, process, status=0, summary="summary.json"):
+        self.out, self.err = process.communicate()
+        self.assertEqual(process.returncode, status, self.err)
+        return json.loads(Path(summary).read_text())["kernels"]
+
+    def outcomes(self, kernels):
+        return sorted((k["name"], k["launches"], k["compiler"], k["verified"]) for k in kernels)
+
+
+class Programs:
+    def test_two_ranks_tune_once_and_their_lock_file_serves_another_machine(self):
+        flags = ("--strict", "--lock", "strop.lock", "--out", "results.json")
+        ranks = {name: self.start("sound", *flags, summary=name) for name in ("0.json", "1.json")}
+        launches = [("add", 1), ("add", 3), ("affine", 2), ("negate", 1), ("total", 1)]
+        expected = [(*each, "strop", True) for each in launches]
+        chosen, trials = set(), []
+        for name, process in ranks.items():
+            kernels = self.finish(process, summary=name)
+            self.assertEqual(self.outcomes(kernels), expected)
+            trials += [each["name"] for each in kernels if each["stages_s"]]
+            chosen.add(int(self.out))
+        self.assertEqual((len(chosen), trials.count("total")), (1, 1))
+        runs = json.loads(Path("results.json").read_text())["runs"]
+        self.assertEqual([len(run["candidates"]) for run in runs if run["winner"]], [2])
+
+        lock = Path("strop.lock").read_text()
+        self.assertNotIn("/", lock)
+        other = 64 + 256 - int(self.out)
+        edited = lock.replace(f'"BLOCK": {int(self.out)}', f'"BLOCK": {other}')
+        Path("strop.lock").write_bytes(edited.replace("\n", "\r\n").encode("utf-8-sig"))
+        before = Path("strop.lock").read_bytes()
+        frozen = self.start("sound", *flags[:3], "--frozen", STROP_CACHE=str(self.folder / "new"))
+        kernels = self.finish(frozen)
+        self.assertEqual((self.outcomes(kernels), int(self.out)), (expected, other))
+        self.assertEqual({each["time_us"] for each in kernels}, {None})
+        self.assertEqual(Path("strop.lock").read_bytes(), before)
+
+    def test_the_program_outlives_doubts_and_the_resident_process(self):
+        kernels = {each["name"]: each for each in self.finish(self.start("doubtful"), status=7)}
+        for name, compiler, reason in [
+            ("gather_rows", "strop", "follows addresses"),
+            ("row_sums", "triton", "disputed"),
+            ("add", "strop", ""),
+            ("total", "triton", "resident process was lost"),
+        ]:
+            self.assertEqual(
+                (kernels[name]["compiler"], kernels[name]["verified"]), (compiler, not reason)
+            )
+            self.assertIn(reason, kernels[name]["reason"])
+            self.assertRegex(self.err, f"\n{name} .* {compiler} ")
+
+    def test_check_finds_a_fault_in_a_config_that_never_runs(self):
+        kernels = self.finish(self.start("faulty", "--mode", "check"), status=1)
+        expected = [("add", 1, "triton", True), ("overrun", 1, "triton", False)]
+        self.assertEqual(self.outcomes(kernels), expected)
+        self.assertRegex(self.err, "fault at BLOCK=128.*outside its tensors")
+
+
+class CpuTest(ExecCase, Programs):
+    def test_mistaken_flags_are_refused_before_the_program_starts(self):
+        for flags, part in [
+            (["--frozen"], "needs --lock"),
+            (["--frozen", "--lock", "absent"], "no lock file"),
+            (["--compiler", "gcc"], "expected strop"),
+            (["--lock", "absent/strop.lock"], "cannot write"),
+        ]:
+            process = self.start("sound", *flags)
+            self.assertIn(part, process.communicate()[1])
+            self.assertEqual(process.returncode, 2)
+
+
+class InductorTest(ExecCase):
+    def test_every_kernel_of_a_compiled_model_is_served(self):
+        kernels = self.finish(self.start("compiled", "--strict"))
+        self.assertGreaterEqual(len(kernels), 3)
+        self.assertEqual({(k["compiler"], k["verified"]) for k in kernels}, {("strop", True)})
+        self.assertGreaterEqual(min(each["launches"] for each in kernels), 2)
+
+
+class GpuTest(InductorTest, Programs):
+    device = "cuda"
+
+
+if __name__ == "__main__":
+    unittest.main()
