@@ -23,6 +23,7 @@
     X(doctor) \
     X(conclude) \
     X(resident) \
+    X(sparse) \
     X(worker) \
     X(runner) \
     X(reference) \

@@ -1,6 +1,7 @@
-// The hidden command that the Python package starts.
+// The hidden command that the Python package starts, and the one that it starts in turn.
 #include "tuner/resident/resident.h"
 #include "cli/commands.h"
+#include "runner/sparse.h"
 
 static int run(Invocation *invocation) {
     ResidentOptions options = {0};
@@ -15,3 +16,14 @@ static int run(Invocation *invocation) {
 }
 
 const Command resident_command = {.name = "_resident", .run = run};
+
+static int run_sparse(Invocation *invocation) {
+    int target = TARGET_CPU;
+    const Flag flags[] = {FLAG_TARGET(&target)};
+    if (!flags_parse(invocation, flags, COUNT_OF(flags)))
+        return invocation->status;
+    Error error;
+    return sparse_serve(target == TARGET_CUDA, &error) ? EXIT_OK : command_fail(&error);
+}
+
+const Command sparse_command = {.name = "_sparse", .run = run_sparse};

@@ -30,6 +30,9 @@ typedef struct {
     // Makes at least `mapped_bytes` accessible, and sets `start` and both sizes to what it did.
     bool (*map)(Device *device, Allocation *allocation, Error *error);
     void (*unmap)(Device *device, const Allocation *allocation);
+    // For sparse memory: addresses aligned to a granule, and then memory for one granule of them.
+    bool (*reserve)(Device *device, size_t bytes, DeviceAddress *start, Error *error);
+    bool (*commit)(Device *device, DeviceAddress granule, Error *error);
     bool (*copy)(Device *device, DeviceAddress to, DeviceAddress from, size_t bytes, Error *error);
     bool (*upload)(Device *device, DeviceAddress to, const void *from, size_t bytes, Error *error);
     bool (*download)(Device *device, void *to, DeviceAddress from, size_t bytes, Error *error);

@@ -75,6 +75,13 @@ void device_free(Device *device, DeviceBuffer *buffer); // accepts NULL
 // Moves a guarded buffer against its other guard. If that changes `address`, the contents are lost.
 MUST_CHECK bool device_place(Device *device, DeviceBuffer *buffer, Guard guard, Error *error);
 
+enum { SPARSE_GRANULE_BYTES = 2 << 20 };
+
+// A range of addresses in which only the listed granules have memory. It lasts as long as the
+// process.
+MUST_CHECK bool device_map_sparse(Device *device, size_t bytes, const size_t *granules, int count,
+                                  DeviceAddress *start, Error *error);
+
 typedef struct {
     int buffer;     // an index into those checked; -1 if all canaries are whole
     int64_t offset; // of the nearest changed byte, from the buffer's start; negative if before it

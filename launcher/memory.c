@@ -98,6 +98,16 @@ DeviceBuffer *device_allocate_shared(Device *device, size_t bytes, int *descript
     return (DeviceBuffer *)allocation;
 }
 
+bool device_map_sparse(Device *device, size_t bytes, const size_t *granules, int count,
+                       DeviceAddress *start, Error *error) {
+    size_t rounded = (bytes / SPARSE_GRANULE_BYTES + 1) * SPARSE_GRANULE_BYTES;
+    TRY(BACKEND_CALL(device, reserve, rounded + 2 * (size_t)GUARD_BYTES, start, error));
+    *start += GUARD_BYTES;
+    for (int i = 0; i < count; i++)
+        TRY(BACKEND_CALL(device, commit, *start + granules[i] * SPARSE_GRANULE_BYTES, error));
+    return true;
+}
+
 void device_free(Device *device, DeviceBuffer *buffer) {
     if (!buffer)
         return;

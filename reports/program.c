@@ -1,6 +1,7 @@
 #include "reports/program.h"
 
 #include "base/file.h"
+#include "results/resolution.h"
 
 #include <math.h>
 #include <string.h>
@@ -80,7 +81,11 @@ static void write_row(const json_t *kernel, int width, Text *out) {
     text_format(out, "%-*.*s  %8lld  %-8s  %-8s", width, width, json_get_string(kernel, "name"),
                 (long long)json_get_integer(kernel, "launches"),
                 json_get_string(kernel, "compiler"), verified);
-    write_figure(kernel, "resolution", "", out);
+    const json_t *resolution = json_object_get(kernel, "resolution");
+    text_format(out, "  %13s",
+                json_is_number(resolution)
+                    ? resolution_format(out->arena, json_number_value(resolution))
+                    : "-");
     write_figure(kernel, "time_us", " us", out);
     write_figure(kernel, "wait_s", " s", out);
     text_format(out, "\n");
@@ -90,6 +95,31 @@ static void write_row(const json_t *kernel, int width, Text *out) {
         text_format(out, "    %s\n", json_string_value(json_array_get(faults, i)));
 }
 
+// Each note once, with the kernels that it holds for.
+static void write_notes(const json_t *kernels, Text *out) {
+    json_t *names_by_note = json_object();
+    for (size_t i = 0; i < json_array_size(kernels); i++) {
+        const json_t *kernel = json_array_get(kernels, i),
+                     *notes = json_object_get(kernel, "notes");
+        for (size_t k = 0; k < json_array_size(notes); k++) {
+            const char *note = json_string_value(json_array_get(notes, k));
+            if (!json_object_get(names_by_note, note))
+                json_object_set_new(names_by_note, note, json_array());
+            json_array_append(json_object_get(names_by_note, note),
+                              json_object_get(kernel, "name"));
+        }
+    }
+    for (void *at = json_object_iter(names_by_note); at;
+         at = json_object_iter_next(names_by_note, at)) {
+        const json_t *names = json_object_iter_value(at);
+        text_format(out, "note: %s", json_string_value(json_array_get(names, 0)));
+        if (json_array_size(names) > 1)
+            text_format(out, " and %zu more", json_array_size(names) - 1);
+        text_format(out, ": %s\n", json_object_iter_key(at));
+    }
+    json_decref(names_by_note);
+}
+
 void program_write_table(const json_t *kernels, Text *out) {
     size_t width = strlen("kernel");
     for (size_t i = 0; i < json_array_size(kernels); i++) {
@@ -97,10 +127,11 @@ void program_write_table(const json_t *kernels, Text *out) {
         width = length > width ? length : width;
     }
     width = width < MAX_NAME_WIDTH ? width : MAX_NAME_WIDTH;
-    text_format(out, "%-*s  launches  compiler  verified  resolution  %10s  %10s\n", (int)width,
+    text_format(out, "%-*s  launches  compiler  verified     resolution  %10s  %10s\n", (int)width,
                 "kernel", "time", "waited");
     for (size_t i = 0; i < json_array_size(kernels); i++)
         write_row(json_array_get(kernels, i), (int)width, out);
+    write_notes(kernels, out);
 }
 
 void program_write_summary(const json_t *kernels, Text *out) {

@@ -71,8 +71,10 @@ typedef struct {
     Runs earlier_runs; // their winners are the incumbents, and guide searches
     // Gives each run a fingerprint, and keeps an earlier run that still holds instead of tuning.
     bool keeps_unchanged;
-    int max_variants;       // the most configs that may win among the cases of one spec
-    int stop_descriptor;    // if not 0, the tune ends early once this is readable
+    int max_variants;    // the most configs that may win among the cases of one spec
+    int stop_descriptor; // if not 0, the tune ends early once this is readable
+    // For TUNE_VERIFY: somebody waits to use a config, so each is checked only as a winner is.
+    bool is_brief;
     TuneChildren *children; // NULL starts and ends its own
     TuneObserver observer;
 } TuneOptions;

@@ -72,6 +72,19 @@ static void cpu_unmap(Device *device, const Allocation *allocation) {
            allocation->mapped_bytes + 2 * allocation->guard_bytes);
 }
 
+static bool cpu_reserve(Device *device, size_t bytes, DeviceAddress *start, Error *error) {
+    (void)device;
+    void *reserved = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *start = (DeviceAddress)reserved;
+    return reserved != MAP_FAILED || fail(error, ERROR_MISSING, "%s", strerror(errno));
+}
+
+static bool cpu_commit(Device *device, DeviceAddress granule, Error *error) {
+    (void)device;
+    return mprotect(utility_pointer(granule), SPARSE_GRANULE_BYTES, PROT_READ | PROT_WRITE) == 0 ||
+           fail(error, ERROR_MISSING, "%s", strerror(errno));
+}
+
 static bool cpu_map(Device *device, Allocation *allocation, Error *error) {
     size_t page = (size_t)getpagesize();
     allocation->mapped_bytes = (allocation->mapped_bytes + page - 1) / page * page;
@@ -196,6 +209,8 @@ const Backend cpu_backend = {
     .wait = cpu_nothing_pending,
     .map = cpu_map,
     .unmap = cpu_unmap,
+    .reserve = cpu_reserve,
+    .commit = cpu_commit,
     .copy = cpu_copy,
     .upload = cpu_upload,
     .download = cpu_download,

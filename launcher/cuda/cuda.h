@@ -40,6 +40,8 @@ MUST_CHECK bool cuda_launch_own(CudaDevice *cuda, CudaHandle function, unsigned 
 MUST_CHECK CudaKernel *cuda_prepare_launch(CudaDevice *cuda, const Launch *launch, Error *error);
 
 bool cuda_map(Device *device, Allocation *allocation, Error *error);
+bool cuda_reserve(Device *device, size_t bytes, DeviceAddress *start, Error *error);
+bool cuda_commit(Device *device, DeviceAddress granule, Error *error);
 void cuda_unmap(Device *device, const Allocation *allocation);
 bool cuda_copy(Device *device, DeviceAddress to, DeviceAddress from, size_t bytes, Error *error);
 bool cuda_upload(Device *device, DeviceAddress to, const void *from, size_t bytes, Error *error);

@@ -22,11 +22,15 @@ static bool back_with_memory(const CudaDevice *cuda, const CudaMemoryKind *kind,
     return false;
 }
 
+static CudaMemoryKind own_memory(const CudaDevice *cuda) {
+    return (CudaMemoryKind){.type = DRIVER_MEMORY_PINNED,
+                            .location_type = DRIVER_MEMORY_ON_DEVICE,
+                            .device = cuda->ordinal};
+}
+
 static bool map_guarded(const CudaDevice *cuda, Allocation *allocation, Error *error) {
     const Driver *driver = &cuda->driver;
-    CudaMemoryKind kind = {.type = DRIVER_MEMORY_PINNED,
-                           .location_type = DRIVER_MEMORY_ON_DEVICE,
-                           .device = cuda->ordinal};
+    CudaMemoryKind kind = own_memory(cuda);
     if (allocation->descriptor && driver->export_memory)
         kind.handle_types = DRIVER_MEMORY_BY_DESCRIPTOR;
     size_t granule;
@@ -51,6 +55,23 @@ bool cuda_map(Device *device, Allocation *allocation, Error *error) {
     TRY(DRIVER_CALL(&cuda->driver, allocate, &start, allocation->mapped_bytes));
     allocation->start = start;
     return true;
+}
+
+bool cuda_reserve(Device *device, size_t bytes, DeviceAddress *start, Error *error) {
+    if (!device->properties.guard_pages)
+        return fail(error, ERROR_MISSING, "the GPU cannot map memory in parts");
+    CudaAddress reserved = 0;
+    TRY(DRIVER_CALL(&((CudaDevice *)device)->driver, reserve, &reserved, bytes,
+                    SPARSE_GRANULE_BYTES, 0, 0));
+    *start = reserved;
+    return true;
+}
+
+bool cuda_commit(Device *device, DeviceAddress granule, Error *error) {
+    const CudaDevice *cuda = (CudaDevice *)device;
+    CudaMemoryKind kind = own_memory(cuda);
+    Allocation part = {.start = granule, .mapped_bytes = SPARSE_GRANULE_BYTES};
+    return back_with_memory(cuda, &kind, &part, error);
 }
 
 void cuda_unmap(Device *device, const Allocation *allocation) {

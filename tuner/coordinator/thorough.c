@@ -6,11 +6,13 @@
 #include "tuner/coordinator/coordinator.h"
 
 static bool is_exhaustive(const CaseTuning *tuning) {
-    return tuning->coordinator->options.depth == TUNE_VERIFY;
+    const TuneOptions *options = &tuning->coordinator->options;
+    return options->depth == TUNE_VERIFY && !options->is_brief;
 }
 
 static bool checks_all(const CaseTuning *tuning) {
-    return is_exhaustive(tuning) || tuning->kind == TUNING_SHORTLIST || tuning->thorough.any_failed;
+    return tuning->coordinator->options.depth == TUNE_VERIFY || tuning->kind == TUNING_SHORTLIST ||
+           tuning->thorough.any_failed;
 }
 
 static Hash journal_key(const Evaluation *evaluation, bool exhaustive) {

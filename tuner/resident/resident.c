@@ -24,16 +24,25 @@ typedef struct {
 } Resident;
 
 typedef struct {
-    json_t *config;
-    Text image;
-    json_t *parameters;
-} PassedCandidate;
+    const char *name;
+    TuneDepth depth;
+    bool is_brief, is_sparse;
+} Action;
+
+static const Action ACTIONS[] = {
+    {.name = "build", .depth = TUNE_COMPILE},
+    {.name = "sparse", .depth = TUNE_COMPILE, .is_sparse = true},
+    {.name = "verify", .depth = TUNE_VERIFY, .is_brief = true},
+    {.name = "check", .depth = TUNE_VERIFY},
+    {.name = "tune", .depth = TUNE_TIME},
+};
 
 // One request that runs the coordinator.
 typedef struct {
     Resident *resident;
     Arena arena;
-    LIST(PassedCandidate) passed;
+    PassedCandidates passed;
+    json_t *held; // what they point to
     TuneTimeline timeline;
 } Tuning;
 
@@ -135,6 +144,7 @@ static void on_passed(void *context, Arguments config, const KernelImage *image)
     PassedCandidate passed = {
         literals_to_json(config), {.arena = &tuning->arena}, describe_parameters(image)};
     image_encode(image, &passed.image);
+    json_array_append_new(tuning->held, json_pack("[o, o]", passed.config, passed.parameters));
     LIST_PUSH(&tuning->arena, &tuning->passed, passed);
 }
 
@@ -178,13 +188,15 @@ static bool deliver(const Tuning *tuning, TuneDepth depth, Runs runs, const json
                          json_get_string(request, "image"), reply, error);
 }
 
-static bool run_tune(Resident *resident, Spec *spec, TuneDepth depth, const json_t *request,
-                     json_t *reply, Error *error) {
-    Tuning tuning = {.resident = resident};
+static bool run_tune(Resident *resident, Spec *spec, const Action *action, Child *sparse,
+                     const json_t *request, json_t *reply, Error *error) {
+    Tuning tuning = {.resident = resident, .held = json_array()};
     RunStore store = {0};
-    TuneOptions options = {.depth = depth,
-                           .target = resident->children.target,
+    const Target *target = resident->children.target;
+    TuneOptions options = {.depth = action->depth,
+                           .is_brief = action->is_brief,
                            .deterministic = json_is_true(json_object_get(request, "deterministic")),
+                           .target = target,
                            .store = &store,
                            .stop_descriptor = resident->options.channel,
                            .children = &resident->children,
@@ -194,15 +206,15 @@ static bool run_tune(Resident *resident, Spec *spec, TuneDepth depth, const json
                                         .passed = on_passed}};
     TuneOutcome outcome;
     bool tuned = tune(&spec, 1, &options, &outcome, error);
-    bool done = tuned && deliver(&tuning, depth, outcome.runs, request, reply, error);
-    if (tuned)
-        free_copies(resident);
-    else
+    bool done = tuned &&
+                (!action->is_sparse ||
+                 sparse_check_first(sparse, target, spec, &tuning.passed, reply, error)) &&
+                deliver(&tuning, action->depth, outcome.runs, request, reply, error);
+    if (!tuned)
         stop_children(resident);
-    for (int i = 0; i < tuning.passed.count; i++) {
-        json_decref(tuning.passed.items[i].config);
-        json_decref(tuning.passed.items[i].parameters);
-    }
+    else if (action->depth != TUNE_COMPILE)
+        free_copies(resident);
+    json_decref(tuning.held);
     run_store_release(&store);
     arena_release(&tuning.arena);
     return done;
@@ -210,28 +222,32 @@ static bool run_tune(Resident *resident, Spec *spec, TuneDepth depth, const json
 
 // ---- Requests
 
+static bool perform(Resident *resident, Spec *spec, const Action *action, const json_t *request,
+                    json_t *reply, Error *error) {
+    Child sparse = {0};
+    TRY(!action->is_sparse || sparse_check_start(&sparse, resident->options.architecture, error));
+    bool started = await_start(resident, error);
+    if (!started)
+        stop_children(resident);
+    bool done = started && run_tune(resident, spec, action, &sparse, request, reply, error);
+    child_stop(&sparse);
+    return done;
+}
+
 static bool act(Resident *resident, Spec *spec, const json_t *request, json_t *reply,
                 Error *error) {
-    static const char *const depths[] = {
-        [TUNE_TIME] = "tune", [TUNE_VERIFY] = "verify", [TUNE_COMPILE] = "build"};
-    const char *action = json_get_string(request, "action");
+    const char *name = json_get_string(request, "action");
+    for (int i = 0; i < COUNT_OF(ACTIONS); i++)
+        if (strcmp(name, ACTIONS[i].name) == 0)
+            return perform(resident, spec, &ACTIONS[i], request, reply, error);
+    if (strcmp(name, "lower") != 0)
+        return fail(error, ERROR_INPUT, "there is no action '%s'", name);
     int architecture = resident->options.architecture;
-    if (strcmp(action, "lower") == 0) {
-        Target target = {.kind = architecture ? TARGET_CUDA : TARGET_CPU,
-                         .architecture = architecture};
-        bool every = json_is_true(json_object_get(request, "every"));
-        // Unless this is all that is wanted, the runner starts meanwhile.
-        return (every || start_runner(resident, error)) &&
-               resident_lower(resident->compiler, &target, spec, every, reply, error);
-    }
-    if (!await_start(resident, error)) {
-        stop_children(resident);
-        return false;
-    }
-    for (int depth = 0; depth < COUNT_OF(depths); depth++)
-        if (strcmp(action, depths[depth]) == 0)
-            return run_tune(resident, spec, (TuneDepth)depth, request, reply, error);
-    return fail(error, ERROR_INPUT, "there is no action '%s'", action);
+    Target target = {.kind = architecture ? TARGET_CUDA : TARGET_CPU, .architecture = architecture};
+    bool every = json_is_true(json_object_get(request, "every"));
+    // Unless this is all that is wanted, the runner starts meanwhile.
+    return (every || start_runner(resident, error)) &&
+           resident_lower(resident->compiler, &target, spec, every, reply, error);
 }
 
 static void answer(Resident *resident, const char *line) {

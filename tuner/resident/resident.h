@@ -7,15 +7,18 @@
 //     lower    replies with the parameters that are `read` and `written`, and whether the kernel
 //              `follows_addresses` that it loads; by the first config that lowers, or `every` one
 //     build    compiles, and verifies nothing
-//     verify   as `strop check`
+//     sparse   builds, and verifies by runner/sparse.h until one config passes
+//     verify   verifies each config as a winner is
+//     check    as `strop check`
 //     tune     as `strop tune`
 //
-// The last three send lines of `progress`, and reply with the `run` and its `stages`. If a config
-// passed, its image is in the file that the request's `image` names, and the reply has its `config`
-// and `parameters`. A reply with an `error` has nothing else. The process ends when the socket
-// closes.
+// All but the first send lines of `progress`, and reply with the `run` and its `stages`. If a
+// config passed, its image is in the file that the request's `image` names, and the reply has its
+// `config` and `parameters`. A reply with an `error` has nothing else. The process ends when the
+// socket closes.
 #pragma once
 
+#include "base/child.h"
 #include "tuner/tune.h"
 
 typedef struct {
@@ -24,6 +27,22 @@ typedef struct {
 } ResidentOptions;
 
 MUST_CHECK bool resident_serve(const ResidentOptions *options, Error *error);
+
+// A config that has passed so far.
+typedef struct {
+    json_t *config;
+    Text image; // encoded
+    json_t *parameters;
+} PassedCandidate;
+
+typedef LIST(PassedCandidate) PassedCandidates;
+
+// sparse_check.c: starts the process that will verify the first config.
+MUST_CHECK bool sparse_check_start(Child *child, bool on_gpu, Error *error);
+// Leaves in `built` the first config that passes, or none. Its resolution, and the verdicts of
+// those before it, go into the reply.
+MUST_CHECK bool sparse_check_first(Child *child, const Target *target, const Spec *spec,
+                                   PassedCandidates *built, json_t *reply, Error *error);
 
 // lowering.c: adds the answer to `lower` to the reply.
 MUST_CHECK bool resident_lower(Compiler *compiler, const Target *target, const Spec *spec,

@@ -6,6 +6,7 @@ config. At the first question strop tunes them all, on copies.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -67,11 +68,18 @@ class ServedAutotuner:
         key = [describe_key(named[name]) for name in self.tuner.keys if name in named]
         key += [str(pointer.dtype) for pointer in pointers_of(named).values()]
         winner = self.served.tuning.winner(request, key)
-        self.served.winners.append(winner)
-        if not winner.is_verified and not self.served.session.settings.frozen:
-            return {}  # it cannot run on copies, but the autotuner can time it on the tensors
+        self.served.winners[repr(winner.config)] = winner
+        if winner.is_provisional:
+            self.served.forget = functools.partial(self.forget_new_keys, {*self.tuner.cache})
+        elif not winner.is_timed and not self.served.session.settings.frozen:
+            return {}  # it was not run on whole copies, but the autotuner can time it as it is
         times = ranking(winner, [spell(variant.config) for variant in request.variants])
         return dict(zip(map(id, configs), times))
+
+    def forget_new_keys(self, old: set[Any]) -> None:
+        """So that the next launch asks again."""
+        for key in self.tuner.cache.keys() - old:
+            del self.tuner.cache[key]
 
     def time_of(self, config: Any, kwargs: Mapping[str, Any]) -> float | None:
         if self.served is None or self.served.refusal or self.is_checked or kwargs.get("warmup"):

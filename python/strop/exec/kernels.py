@@ -88,9 +88,10 @@ class ServedKernel(Served):
     def __init__(self, jit: Any, session: Session) -> None:
         super().__init__(Dispatcher(LiveKernel(jit)), session)
         self.jit = jit
-        self.winners: list[Winner] = []  # that autotuners around it have chosen
+        self.winners: dict[str, Winner] = {}  # that autotuners around it have chosen
         self.refusal = ""  # why an autotuner around it went to Triton
         self.inside = Inside()
+        self.forget: Callable[[], None] | None = None  # an autotuner's provisional winner
 
     def run(self, original: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         try:
@@ -132,6 +133,9 @@ class ServedKernel(Served):
                 named = {**dict(zip(self.kernel.arg_names, args)), **kwargs}
                 self.check(named, lambda: Request(self.kernel, [self.kernel.variant(named, grid)]))
             return self.run_triton(original, grid, args, kwargs)
+        if self.forget:
+            self.forget()
+            self.forget = None
         call, plan = self.find_plan(args, kwargs, lambda call: self.make_plan(call, grid, original))
         if plan is None:
             return None
@@ -168,7 +172,7 @@ class ServedKernel(Served):
 
     def winner_behind(self, given: Mapping[str, Any]) -> Winner | None:
         """The latest whose config this launch has."""
-        for winner in reversed(self.winners):
+        for winner in reversed(self.winners.values()):
             if spell({name: given.get(name) for name in winner.config}) == winner.config:
                 return winner
         return None

@@ -80,7 +80,7 @@ class Served:
         lasts = not isinstance(plan, CapturingError)
         if isinstance(plan, Exception):
             plan = Plan(self.insist(self.triton_tally(str(plan))))
-        if plan and lasts:
+        if plan and lasts and not (plan.binary and plan.binary.is_provisional):
             self.calls.remember(call, plan)
         return call, plan
 
@@ -129,13 +129,14 @@ class Served:
             return self.triton_tally("", verified=True)
         name = self.tuning.binary_name(request, request.variants[0], {})
         with self.tuning.waiting(request, name) as (folder, progress):
-            trial = run_trial(request, "verify", self.session.settings, folder, name, progress)
+            trial = run_trial(request, "check", self.session.settings, folder, name, progress)
         faults = [
             each for each in trial.run["candidates"] if each["status"] not in ("ok", *UNCHECKED)
         ]
         if not faults and (trial.doubt or trial.config is None):
             return self.triton_tally(trial.doubt or str(trial.refusal(self.kernel.name)))
         tally = self.triton_tally("", verified=not faults)
+        tally.notes += [note for note in trial.notes if note not in tally.notes]
         resolution = (trial.run.get("reference") or {}).get("resolution")
         if resolution is not None:
             tally.resolution = max(tally.resolution or 0.0, resolution)

@@ -179,7 +179,9 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
                 raise StropError(f"{self.__name__}: {problem}") from None
             except NoRoomError as problem:
                 plan = self.leave_to_triton(configs[0], problem)
-            return plan and self.calls.remember(call, plan)
+            if plan is None or (plan.binary and plan.binary.is_provisional):
+                return plan
+            return self.calls.remember(call, plan)
 
     def leave_to_triton(self, config: Any, problem: NoRoomError) -> Plan:
         if self.tuning.settings.strict:
@@ -235,7 +237,9 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         stored_key = [*key[0], *key[1][:-1]]
         configs = [spell(variant.config) for variant in request.variants]
         winner = self.winners.get(key)
-        if winner is None or winner.config not in configs:
+        if winner and winner.is_provisional:
+            winner = self.tuning.winner(request, stored_key)
+        elif winner is None or winner.config not in configs:
             winner = self.tuning.known_winner(request, stored_key)
         if winner:
             self.winners[key] = winner

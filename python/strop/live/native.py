@@ -128,6 +128,8 @@ class Binary:
     aliasing: list[list[Any]]  # that it was verified with: see `tuning.aliasing_of`
     compiler: str
     doubt: str = ""  # why it is not verified
+    is_provisional: bool = False  # it is to be verified again, on later inputs
+    notes: list[str] = field(default_factory=list)
     resolution: float | None = None
     time_us: float | None = None
     registers: int = 0

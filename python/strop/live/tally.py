@@ -20,6 +20,7 @@ class Tally:
     time_us: float | None = None  # of the last binary that was timed
     wait_s: float = 0.0
     stages_s: dict[str, float] = field(default_factory=dict)  # how much of it each stage needed
+    notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
 

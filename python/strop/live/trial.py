@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,11 +14,15 @@ import torch
 
 from ..command import NO_WINNER, StropError
 from ..settings import Settings
-from .request import Request, SpecWriter
+from .request import Judge, Request, SpecWriter
 from .resident import Progress, losses
 from .storages import Storage, find_storages
 
 FOLLOWS_ADDRESSES = "it follows addresses that it loads, so it cannot run on copies"
+SPARSE_NOTE = "verified only on the parts of vast tensors that it touches, and not timed"
+VOID = "the inputs prove nothing"  # the cause of such a verdict
+# Tensors of this size, with this much for each program, are unlikely to be touched throughout.
+VAST_BYTES, VAST_BYTES_PER_PROGRAM = 128 << 20, 2 << 20
 OUT_OF_MEMORY = ("cannot allocate", "out of memory")
 
 
@@ -38,6 +43,12 @@ class Trial:
     image: Path
     stages: dict[str, float]  # when each ended, in seconds
     doubt: str  # why nothing was verified
+    is_provisional: bool  # later inputs may prove more
+
+    @property
+    def notes(self) -> list[str]:
+        """The program itself is the other process on the GPU, and it waits."""
+        return [note for note in self.run.get("notes", ()) if "GPU was shared" not in note]
 
     def refusal(self, name: str) -> StropError:
         failed = [each for each in self.run["candidates"] if each["status"] != "ok"]
@@ -74,55 +85,108 @@ def choose_fills(
     return fills
 
 
-def run_with_room(writer: SpecWriter, *arguments: Any) -> dict[str, Any]:
-    """Memory that PyTorch only keeps for later is given up if the copies need it."""
-    for attempt in range(2):
+def with_status(reply: Mapping[str, Any], status: str, cause: str | None = None) -> list[Any]:
+    candidates = reply["run"]["candidates"]
+    return [c for c in candidates if c["status"] == status and cause in (None, c.get("cause"))]
+
+
+class Examiner:
+    def __init__(self, writer: SpecWriter, settings: Settings, progress: Progress) -> None:
+        self.writer, self.settings, self.progress = writer, settings, progress
+        self.effects = writer.lower(progress)
+        self.storages = find_storages(writer.views)
+        self.image = writer.folder / "image"
+
+    def ask(self, action: str, fills: Sequence[Any], **more: Any) -> dict[str, Any]:
+        """`more` goes into the spec."""
+        settings = self.settings
+        order = {
+            "action": action,
+            "image": str(self.image),
+            "out": "" if action in ("build", "sparse") else settings.out or "",
+            "deterministic": settings.deterministic and action == "tune",
+        }
+        more.update({"compiler": settings.compiler} if settings.compiler else {})
+        return self.writer.run(order, more, self.storages, fills, self.progress)
+
+    def fills(self, substitute: bool = False) -> list[Any]:
+        return choose_fills(self.writer, self.storages, self.effects, substitute)
+
+    def build(self, **more: Any) -> dict[str, Any]:
+        return self.ask("build", ["zeros"] * len(self.storages), **more)
+
+    def on_copies(self, action: str, fills: Sequence[Any]) -> dict[str, Any]:
+        """Memory that PyTorch only keeps for later is given up if the copies need it."""
+        attempts = 2 if self.writer.request.device.place else 1
+        while True:
+            try:
+                return self.ask(action, fills)
+            except StropError as problem:
+                if not any(words in str(problem) for words in OUT_OF_MEMORY):
+                    raise
+                if not (attempts := attempts - 1):
+                    raise NoRoomError(f"there is no memory to verify it: {problem}") from None
+            torch.cuda.empty_cache()
+
+    def on_touched_parts(self) -> dict[str, Any] | None:
+        """None unless the launch touches little of vast tensors."""
+        request = self.writer.request
+        size = sum(len(storage.span) for storage in self.storages)
+        programs = max(math.prod(variant.grid) for variant in request.variants)
+        if size < max(VAST_BYTES, programs * VAST_BYTES_PER_PROGRAM) or request.judge != Judge():
+            return None
         try:
-            return writer.run(*arguments)
-        except StropError as problem:
-            if not any(words in str(problem) for words in OUT_OF_MEMORY):
-                raise
-            if attempt or not writer.request.device.place:
-                raise NoRoomError(f"there is no memory to verify it: {problem}") from None
-        torch.cuda.empty_cache()
-    raise AssertionError
+            reply = self.ask("sparse", self.fills())
+        except StropError:
+            return None
+        for candidate in reply["run"]["candidates"]:
+            candidate.update(
+                next((c for c in reply["failed"] if c["config"] == candidate["config"]), {})
+            )
+        reply["run"].update(reference={"resolution": reply.get("resolution")}, notes=[SPARSE_NOTE])
+        return reply
 
-
-def has_status(reply: Mapping[str, Any], status: str) -> bool:
-    return any(each["status"] == status for each in reply["run"]["candidates"])
+    def verify(self, action: str) -> dict[str, Any]:
+        fills = self.fills(substitute=action != "check" and not self.writer.request.judge.reference)
+        reply = self.on_copies(action, fills)
+        # The failure may come of the random values, or of the part of a storage that was left out.
+        whole = find_storages(self.writer.views, whole=True)
+        is_cut = [each.span for each in whole] != [each.span for each in self.storages]
+        faulted, is_void = with_status(reply, "fault"), with_status(reply, "disputed", VOID)
+        if "config" not in reply and (
+            faulted and is_cut or "normal" in fills and (faulted or is_void)
+        ):
+            self.storages = whole if faulted else self.storages
+            reply = self.on_copies(action, self.fills())
+        return reply
 
 
 def run_trial(
     request: Request, action: str, settings: Settings, folder: Path, name: str, progress: Progress
 ) -> Trial:
-    """`action` is "verify" or "tune". The image lasts as long as `folder`."""
+    """`action` is "verify", "check" or "tune". The image lasts as long as `folder`."""
     writer = SpecWriter(request, folder, name)
-    effects = writer.lower(progress)
-    image = folder / "image"
-    order: dict[str, Any] = {"action": action, "image": str(image), "out": settings.out or ""}
-    order["deterministic"] = settings.deterministic and action == "tune"
-    more = {"compiler": settings.compiler} if settings.compiler else {}
-    storages = find_storages(writer.views)
-    doubt = FOLLOWS_ADDRESSES if effects.get("follows_addresses") else ""
-    if doubt:
-        order.update(action="build", out="")
-        reply = writer.run(order, more, storages, ["zeros"] * len(storages), progress)
+    examiner = Examiner(writer, settings, progress)
+    doubt, is_provisional = "", False
+    if examiner.effects.get("follows_addresses"):
+        reply, doubt = examiner.build(), FOLLOWS_ADDRESSES
     else:
-        substitute = settings.mode == "tune" and not request.judge.reference
-        fills = choose_fills(writer, storages, effects, substitute)
-        reply = run_with_room(writer, order, more, storages, fills, progress)
-        # A fault may come of the random values, or of the part of a storage that was left out.
-        whole = find_storages(writer.views, whole=True)
-        differs = "normal" in fills or [s.span for s in whole] != [s.span for s in storages]
-        if differs and "config" not in reply and has_status(reply, "fault"):
-            fills = choose_fills(writer, whole, effects, substitute=False)
-            reply = run_with_room(writer, order, more, whole, fills, progress)
+        reply = examiner.on_touched_parts() or examiner.verify(action)
+    if "config" not in reply and (void := with_status(reply, "disputed", VOID)):
+        reply = examiner.build(**({"space": [void[0]["config"]]} if void[0]["config"] else {}))
+        doubt, is_provisional = f"{VOID}: {void[0]['reason'].partition(';')[0]}", True
     for candidate in reply["run"]["candidates"]:
         if "reason" in candidate:
             candidate["reason"] = writer.explain(candidate["reason"])
-    parameters = reply.get("parameters", [])
     return Trial(
-        reply["run"], writer.rows, reply.get("config"), parameters, image, reply["stages"], doubt
+        reply["run"],
+        writer.rows,
+        reply.get("config"),
+        reply.get("parameters", []),
+        examiner.image,
+        reply["stages"],
+        doubt,
+        is_provisional,
     )
 
 

@@ -34,10 +34,12 @@ from .source import fingerprint
 from .storages import overlaps, pointers_of
 from .tally import Tally, tally_of
 from .traits import describe
-from .trial import Trial, prepare_device, run_trial
+from .trial import FOLLOWS_ADDRESSES, Trial, prepare_device, run_trial
 
 # Held by whoever makes a plan.
 LOCK = threading.RLock()
+# If a kernel's first inputs proved nothing, these launches are tried as well.
+RETRIED_LAUNCHES = (2, 4, 8, 16)
 
 
 @dataclass
@@ -45,7 +47,8 @@ class Winner:
     config: dict[str, str]  # from `spell`
     extras: dict[str, Any]  # strop's own tunables
     times_us: list[float]  # of each config that raced; infinite if it failed or was not timed
-    is_verified: bool = True
+    is_timed: bool = True  # or else it is only the first that would do
+    is_provisional: bool = False
 
 
 def spell(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,7 +77,7 @@ def suits(binary: Binary, variant: Variant) -> bool:
     if not meets_preconditions(binary, variant.arguments):
         return False
     aliasing = aliasing_of(variant.arguments, binary.written)
-    return bool(binary.doubt) or not aliasing or aliasing == binary.aliasing
+    return binary.doubt == FOLLOWS_ADDRESSES or not aliasing or aliasing == binary.aliasing
 
 
 def describe_launch(kernel: LiveKernel, variant: Variant) -> list[Any]:
@@ -99,6 +102,8 @@ class Tuning:
         self.kernel, self.settings, self.lock = kernel, settings, lock
         self.binaries: dict[tuple[Device, str], list[Binary]] = {}
         self.runs: list[dict[str, Any]] = []  # of the last trial
+        self.provisional_winners: dict[str, Winner] = {}
+        self.launches: collections.Counter[str] = collections.Counter()  # of what is provisional
         self.waited = 0.0  # since a tally was last told
         self.stages: collections.Counter[str] = collections.Counter()  # likewise
 
@@ -151,6 +156,8 @@ class Tuning:
             [],
             extras.get("strop_compiler") or trial.run["compiler"]["name"],
             trial.doubt,
+            trial.is_provisional,
+            trial.notes,
             (trial.run.get("reference") or {}).get("resolution"),
             **{
                 n: entry[n]
@@ -161,8 +168,11 @@ class Tuning:
         binary.aliasing = aliasing_of(variant.arguments, binary.written)
         binary.load(trial.image, request.device)
         name = self.binary_name(request, variant, extras)
-        store.save_binary(name, binary, trial.image.read_bytes())
-        self.binaries.setdefault((request.device, name), []).append(binary)
+        if self.launches[name] >= RETRIED_LAUNCHES[-1]:
+            binary.is_provisional = False
+        if not trial.is_provisional:
+            store.save_binary(name, binary, trial.image.read_bytes())
+        self.binaries.setdefault((request.device, name), []).insert(0, binary)
         return binary
 
     def passed_trial(self, request: Request, action: str, name: str, *means: Any) -> Trial:
@@ -178,12 +188,24 @@ class Tuning:
         """For a request of one variant."""
         [variant] = request.variants
         name = self.binary_name(request, variant, request.extras)
-        if binary := self.find_binary(request.device, name, variant):
-            return binary
+        known = self.find_binary(request.device, name, variant)
+        if known and not (known.is_provisional and self.is_due(request, name)):
+            return known
         with self.waiting(request, name) as means:
-            return self.find_binary(request.device, name, variant) or self.keep_binary(
+            if not known and (stored := self.find_binary(request.device, name, variant)):
+                return stored
+            binary = self.keep_binary(
                 request, variant, self.passed_trial(request, "verify", name, *means)
             )
+        self.launches[name] += binary.is_provisional and not known
+        return binary
+
+    def is_due(self, request: Request, name: str) -> bool:
+        """Counts a launch of something provisional."""
+        if request.device.is_capturing():
+            return False
+        self.launches[name] += 1
+        return self.launches[name] in RETRIED_LAUNCHES
 
     @staticmethod
     def narrow(request: Request, winner: Winner) -> Request:
@@ -197,6 +219,7 @@ class Tuning:
         )
         if binary.resolution is not None:
             tally.resolution = max(tally.resolution or 0.0, binary.resolution)
+        tally.notes += [note for note in binary.notes if note not in tally.notes]
         tally.time_us = binary.time_us or tally.time_us
         return self.charge(tally)
 
@@ -229,7 +252,7 @@ class Tuning:
         return None
 
     def publish(self, request: Request, key: Any, winner: Winner) -> Winner:
-        if self.lock and not self.settings.frozen and winner.is_verified:
+        if self.lock and not self.settings.frozen and winner.is_timed:
             architecture = request.device.architecture
             entry = {
                 "kernel": self.kernel.name,
@@ -245,6 +268,8 @@ class Tuning:
         if not again and (winner := self.known_winner(request, key)):
             return winner
         _, name = self.winner_names(request, key)
+        if name in self.provisional_winners and not self.is_due(request, name):
+            return self.provisional_winners[name]
         with self.waiting(request, name) as means:
             if not again and (winner := self.known_winner(request, key)):
                 return winner
@@ -253,7 +278,14 @@ class Tuning:
             config, extras = split_extras(trial.config or {})
             variant = request.variants[trial.rows.index(config)]
             self.keep_binary(request, variant, trial)
-            winner = Winner(spell(variant.config), extras, times_of(trial), not trial.doubt)
+            is_timed = trial.run.get("winner") is not None
+            winner = Winner(spell(variant.config), extras, times_of(trial), is_timed)
+            if trial.is_provisional:
+                self.launches[name] = max(self.launches[name], 1)
+                winner.is_provisional = self.launches[name] < RETRIED_LAUNCHES[-1]
+                self.provisional_winners[name] = winner
+                return winner
+            self.provisional_winners.pop(name, None)
             if not self.settings.frozen:
                 store.save_winner(name, dataclasses.asdict(winner))
             return self.publish(request, key, winner)

@@ -117,6 +117,11 @@ def sound():
         affine[(1,)](x, Line(2.0, 1.0), make_power(tl.constexpr(exponent)), sign)
     assert_close(x, -2 * (2 * torch.arange(16.0) + 1) ** 2 - 1)
 
+    cache, tokens = torch.empty(1 << 20, 128), torch.randn(8, 128)
+    slots = torch.arange(8) * 130_000 + 7
+    scatter[(8,)](cache, slots, tokens, 128)
+    assert_close(cache[slots], 2 * tokens)
+
     cell = "@triton.jit\ndef negate(x):\n    tl.store(x, -tl.load(x))\n"
     linecache.cache["<cell>"] = len(cell), None, cell.splitlines(True), "<cell>"
     exec(compile(cell, "<cell>", "exec"), globals())
@@ -132,6 +137,10 @@ def doubtful():
     # The second config drops a tail, which the zeros of a warm-up do not show.
     tuned, y = triton.autotune(blocks(8, 64), ["n"])(row_sums), torch.empty(1)
     tuned[(1,)](torch.zeros(104), y, 104)
+
+    # The first launch writes nothing.
+    for n in (0, 16):
+        add[(1,)](rows[0], rows[1], n, BLOCK=16)
 
     launch_add()
     for children in Path("/proc/self/task").glob("*/children"):

@@ -41,7 +41,14 @@ class Programs:
     def test_two_ranks_tune_once_and_their_lock_file_serves_another_machine(self):
         flags = ("--strict", "--lock", "strop.lock", "--out", "results.json")
         ranks = {name: self.start("sound", *flags, summary=name) for name in ("0.json", "1.json")}
-        launches = [("add", 1), ("add", 3), ("affine", 2), ("negate", 1), ("total", 1)]
+        launches = [
+            ("add", 1),
+            ("add", 3),
+            ("affine", 2),
+            ("negate", 1),
+            ("scatter", 1),
+            ("total", 1),
+        ]
         expected = [(*each, "strop", True) for each in launches]
         chosen, trials = set(), []
         for name, process in ranks.items():
@@ -66,7 +73,10 @@ class Programs:
         self.assertEqual(Path("strop.lock").read_bytes(), before)
 
     def test_the_program_outlives_doubts_and_the_resident_process(self):
-        kernels = {each["name"]: each for each in self.finish(self.start("doubtful"), status=7)}
+        listed = self.finish(self.start("doubtful"), status=7)
+        adds = [(each["launches"], each["reason"][:24]) for each in listed if each["name"] == "add"]
+        self.assertEqual(adds, [(1, "the inputs prove nothing"), (3, "")])
+        kernels = {each["name"]: each for each in listed}
         for name, compiler, reason in [
             ("gather_rows", "strop", "follows addresses"),
             ("row_sums", "triton", "disputed"),
