@@ -1,7 +1,7 @@
 """Replaces the methods through which Triton and Inductor compile, time and launch. Their types, and
 all else that a program can see of them, stay.
 
-PyTorch may be what is importing Triton, so the modules that need it are imported at the first launch.
+PyTorch may be what is importing Triton, so the modules that need it wait for the first launch.
 """
 
 from __future__ import annotations

@@ -54,7 +54,7 @@ def hashable(value: Any) -> Any:
 
 
 class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
-    """It is one of Triton's for those who ask, such as `wrap_triton`, and shares no code with it."""
+    """One of Triton's for those who ask, such as `wrap_triton`, though it shares no code."""
 
     def __init__(
         self,

@@ -77,7 +77,7 @@ class Plan:
 
 
 def access(parameter: Mapping[str, Any], value: Any, variable: str) -> tuple[str, Any]:
-    """The expression that reads a parameter such as "a.stride.0" from its argument, and its value."""
+    """What reads a parameter such as "a.stride.0" from its argument, and its value."""
     members = {"base": "base", "shape": "shape", "stride": "strides"}
     members.update(zip("012", list(members.values())))  # of a descriptor that is held as a tuple
     for step in parameter["name"].split(".")[1:]:
@@ -152,7 +152,7 @@ class Form:
         if len(others) < 2:
             return "()"
         starts = ", ".join(
-            f"address_{v} - offset * {v}.itemsize if (offset := {v}.storage_offset()) else address_{v}"
+            f"address_{v} - at * {v}.itemsize if (at := {v}.storage_offset()) else address_{v}"
             for v in others
         )
         return f"() if len({{{starts}}}) == {len(others)} else overlaps(({', '.join(others)}))"

@@ -45,7 +45,7 @@ def is_holdable(value: Any) -> bool:
 
 
 class LiveKernel:
-    """`types` and `unspecialised` are for a caller that has fixed the signature, as Inductor has."""
+    """`types` and `unspecialised` are for a caller that fixes the signature, as Inductor does."""
 
     def __init__(
         self, jit: Any, types: Mapping[str, str] | None = None, unspecialised: Collection[str] = ()

@@ -69,7 +69,7 @@ def tensor_entry(storages: Sequence[Storage], path: str) -> dict[str, Any]:
 
 class SpecWriter:
     def __init__(self, request: Request, folder: Path, name: str) -> None:
-        """`folder` is a temporary one. `name` tells the case from the kernel's others in results."""
+        """`folder` is a temporary one. `name` tells the kernel's cases apart in results."""
         self.request, self.folder = request, folder
         self.path = folder / f"{request.kernel.name}-{name[:6]}.json"
         self.source, self.held = request.kernel.adapt(request.variants)

@@ -1,4 +1,4 @@
-"""The client of the resident process: see tuner/resident/resident.h. One thread uses it at a time."""
+"""The client of tuner/resident/resident.h. One thread uses it at a time."""
 
 from __future__ import annotations
 
