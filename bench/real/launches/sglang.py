@@ -85,7 +85,7 @@ LAUNCHES = {
     "prefill": Launch(
         "_fwd_kernel",
         prefill,
-        [{}, {"num_stages": 2}, {"BLOCK_N": 64, "num_stages": 3}],
+        [{}, {"num_stages": 2}, {"num_stages": 3}],
         vendor=("attention", 2, 16, 4, 4096),
     ),
     "decode": Launch(

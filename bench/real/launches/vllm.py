@@ -199,7 +199,7 @@ LAUNCHES = {
     "awq_product": Launch(
         "awq_gemm_kernel",
         awq_product,
-        table(TILES, (32, 32, 32, 4, 3), (32, 128, 32, 4, 3), (32, 128, 64, 4, 3)),
+        table(TILES, (32, 32, 32, 4, 3), (32, 64, 32, 4, 3), (32, 128, 32, 4, 3)),
         vendor=("product", 32, 14336, 4096),
     ),
     "awq_dequantise": Launch(
