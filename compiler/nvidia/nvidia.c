@@ -130,7 +130,8 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     if (asked.is_cooperative)
         image->launch_flags |= LAUNCH_COOPERATIVE;
     image->schedules |= other_schedules(build, plan);
-    image->schedules |= (unsigned)!plan->entry_registers << SCHEDULE_HOISTED;
+    if (plan->entry_registers) // ptxas then spends them anyway
+        image->schedules &= ~(1U << SCHEDULE_HOISTED);
     build->ptx_version = build->architecture->ptx_version;
     const Architecture *other = architecture_find(build->target->features_of);
     if (other && build->ptx_version < other->ptx_version)
@@ -295,7 +296,10 @@ bool nvidia_build(EmitContext *context, IrFunction *function, const Target *targ
     image->entry = entry_name(function->arena, function->name);
     image->architecture = arena_format(function->arena, "sm_%d", target->architecture);
     BuildOptions rewritten = *options;
-    TRY(nvidia_rewrite(function, &rewritten, image, error));
+    const char *remark = NULL;
+    TRY(nvidia_rewrite(function, &rewritten, image, &remark, error));
+    if (remark)
+        LIST_PUSH(function->arena, &build.given_up, ((Remark){NULL, remark}));
     build.options = &rewritten;
     plan_legalise(function, target);
     plan_merge_scales(function);

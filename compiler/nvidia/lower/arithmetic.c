@@ -3,6 +3,7 @@
 #include "compiler/nvidia/lower/instructions.h"
 
 #include <math.h>
+#include <mlir-c/BuiltinTypes.h>
 
 static bool is_half(IrType type) {
     return !type.pointer && (type.dtype == DTYPE_FP16 || type.dtype == DTYPE_BF16);
@@ -34,19 +35,26 @@ static MlirValue lower_math(const Lowering *lowering, const IrOp *op, MlirValue 
                 &x);
 }
 
+// The operation that made `value`, if it has this name; else a null one.
+static MlirOperation made_by(MlirValue value, const char *name) {
+    MlirOperation op =
+        mlirValueIsAOpResult(value) ? mlirOpResultGetOwner(value) : (MlirOperation){0};
+    bool matches = op.ptr && mlirStringRefEqual(mlirIdentifierStr(mlirOperationGetName(op)),
+                                                mlirStringRefCreateFromCString(name));
+    return matches ? op : (MlirOperation){0};
+}
+
 // The word that a narrow element was unpacked from, and its place there; null if it was not.
 static MlirValue unpacked_from(const Lowering *lowering, MlirValue element, int bytes,
                                int64_t *position) {
-    if (!mlirValueIsAOpResult(element))
-        return (MlirValue){0};
-    MlirOperation op = mlirOpResultGetOwner(element);
-    MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
-    if (!mlirStringRefEqual(name, mlirStringRefCreateFromCString("llvm.extractelement")) ||
-        emit_lane_count(mlirValueGetType(mlirOperationGetOperand(op, 0))) * bytes != WORD_BYTES ||
+    MlirOperation op = made_by(element, "llvm.extractelement");
+    MlirValue vector = op.ptr ? mlirOperationGetOperand(op, 0) : (MlirValue){0};
+    if (!op.ptr || emit_lane_count(mlirValueGetType(vector)) * bytes != WORD_BYTES ||
         !emit_is_integer(mlirOperationGetOperand(op, 1), position))
         return (MlirValue){0};
-    return emit_convert(lowering->emitter, "llvm.bitcast", mlirOperationGetOperand(op, 0),
-                        word_type(lowering));
+    MlirOperation cast = made_by(vector, "llvm.bitcast");
+    return emit_convert(lowering->emitter, "llvm.bitcast",
+                        cast.ptr ? mlirOperationGetOperand(cast, 0) : vector, word_type(lowering));
 }
 
 // A word with the integer in it, at the bit `offset`. Finding it in place saves extracting it.
@@ -155,21 +163,23 @@ static MlirValue permute_bytes(const Lowering *lowering, MlirValue low, MlirValu
 }
 
 // In a float whose last mantissa bit is worth one, the low bits are an integer. So ORing a small
-// integer into 1024.0 (fp16) or 128.0 (bf16) and subtracting that again converts it exactly, two at
-// a time. `sign` is the field's sign bit, if it has one.
-static MlirValue halves_from_fields(Lowering *lowering, MlirValue fields, DType dtype,
-                                    uint32_t mask, uint32_t sign) {
+// integer into 1024.0 (fp16) or 128.0 (bf16) and subtracting that bias again converts it exactly,
+// two at a time.
+static double bias_of(DType dtype) {
+    return 1 << dtype_mantissa_bits(dtype);
+}
+
+static MlirValue add_bias(Lowering *lowering, MlirValue fields, DType dtype, uint32_t mask,
+                          uint64_t bias) {
     Emitter *emitter = lowering->emitter;
-    uint64_t magic = dtype_from_double(dtype, 1 << dtype_mantissa_bits(dtype)) | sign;
     // As one instruction: ptxas would not fuse two that each have a constant.
     Ptx ptx = {.lowering = lowering, .is_pure = true};
     MlirValue biased;
     ptx_outputs(&ptx, word_type(lowering), 1);
     ptx_finish(&ptx, &biased, "lop3.b32 $0, %s, 0x%x, 0x%x, 0x6a;", ptx_input(&ptx, fields),
-               mask * 0x10001U, (uint32_t)magic * 0x10001U);
-    MlirType halves = emit_vector_type(emitter, emit_dtype(emitter, dtype), 2);
-    return emit_binary(emitter, "llvm.fsub", emit_convert(emitter, "llvm.bitcast", biased, halves),
-                       emit_constant(emitter, dtype, 2, magic));
+               mask * 0x10001U, (uint32_t)bias * 0x10001U);
+    return emit_convert(emitter, "llvm.bitcast", biased,
+                        emit_vector_type(emitter, emit_dtype(emitter, dtype), 2));
 }
 
 static MlirValue halves_from_bytes(const Pair *pair, Tile *source, DType dtype) {
@@ -182,10 +192,13 @@ static MlirValue halves_from_bytes(const Pair *pair, Tile *source, DType dtype) 
     MlirValue fields =
         permute_bytes(lowering, words[0], words[1], offsets[0] / 8 | (4 + offsets[1] / 8) << 8);
     bool is_signed = dtype_is_signed(source->type.dtype);
-    if (dtype == DTYPE_FP16)
-        return halves_from_fields(lowering, fields, dtype, 0xff, is_signed ? 0x80 : 0);
-    // bf16 has room for seven bits. The eighth is worth 128, and lands in the exponent of 128.0.
     Emitter *emitter = lowering->emitter;
+    if (dtype == DTYPE_FP16) {
+        uint64_t bias = dtype_from_double(dtype, bias_of(dtype) + (is_signed ? 128 : 0));
+        return emit_binary(emitter, "llvm.fsub", add_bias(lowering, fields, dtype, 0xff, bias),
+                           emit_constant(emitter, dtype, 2, bias));
+    }
+    // bf16 has room for seven bits. The eighth is worth 128, and lands in the exponent of 128.0.
     MlirType halves = emit_vector_type(emitter, emit_dtype(emitter, dtype), 2);
     MlirValue parts[2];
     for (int i = 0; i < 2; i++) {
@@ -200,19 +213,26 @@ static bool is_computed_by(const Tile *tile, IrOpcode code) {
     return tile->value && tile->operands[0] && tile->value->op->code == code;
 }
 
-// The word and the bit at which the low `width` bits of an element are found, before a constant
-// shift has moved them.
-static MlirValue find_field(Lowering *lowering, Tile *source, uint32_t index, int width,
-                            int *offset) {
-    int bytes = dtype_bytes(source->type.dtype);
-    int64_t amount = -1;
-    if (is_computed_by(source, IR_SHIFT_RIGHT))
-        emit_is_integer(tile_get(lowering, source->operands[1], index), &amount);
-    bool is_shifted = amount >= 0 && amount + width <= 8L * bytes;
-    MlirValue word =
-        word_holding(lowering, tile_get(lowering, is_shifted ? source->operands[0] : source, index),
-                     bytes, offset);
-    *offset += is_shifted ? (int)amount : 0;
+// The word and the bit at which the low `width` bits of an integer are found, before constant
+// shifts and extensions have moved them.
+static MlirValue find_field(Lowering *lowering, MlirValue integer, int width, int *offset) {
+    static const char *const moves[] = {"llvm.lshr", "llvm.ashr", "llvm.zext", "llvm.sext"};
+    int first = 0;
+    for (int i = 0; i < COUNT_OF(moves); i++) {
+        MlirOperation op = made_by(integer, moves[i]);
+        int64_t amount = 0;
+        if (!op.ptr || (i < 2 && !emit_is_integer(mlirOperationGetOperand(op, 1), &amount)))
+            continue;
+        MlirValue source = mlirOperationGetOperand(op, 0);
+        int bits = (int)mlirIntegerTypeGetWidth(mlirValueGetType(source));
+        if (bits < 8 || amount < 0 || first + amount + width > bits)
+            break;
+        integer = source;
+        first += (int)amount;
+    }
+    int bytes = (int)mlirIntegerTypeGetWidth(mlirValueGetType(integer)) / 8;
+    MlirValue word = word_holding(lowering, integer, bytes, offset);
+    *offset += first;
     return word;
 }
 
@@ -223,7 +243,8 @@ static MlirValue low_halves(const Pair *pair, Tile *source, int width) {
     MlirValue words[2];
     int offsets[2], selector = 0;
     for (int i = 0; i < 2; i++)
-        words[i] = find_field(lowering, source, pair->indices[i], width, &offsets[i]);
+        words[i] =
+            find_field(lowering, tile_get(lowering, source, pair->indices[i]), width, &offsets[i]);
     if (words[0].ptr == words[1].ptr && offsets[1] == offsets[0] + 16)
         return int_op_constant(lowering, "llvm.lshr", words[0], offsets[0]);
     for (int i = 0; i < 2; i++) {
@@ -234,18 +255,69 @@ static MlirValue low_halves(const Pair *pair, Tile *source, int width) {
     return permute_bytes(lowering, words[0], words[1], selector);
 }
 
-static MlirValue halves_from_integers(const Pair *pair, Tile *source, DType dtype) {
+// The mask of an integer that is masked to fewer bits than the mantissa has; else 0.
+static uint32_t field_mask(const Tile *source, DType dtype) {
     DType from = source->type.dtype;
     uint64_t mask = 0;
-    if (from != DTYPE_BOOL && dtype_bits(from) <= 32 && is_computed_by(source, IR_AND) &&
-        ir_constant_bits(source->value->op->operands[1], &mask) && mask &&
-        mask < 1U << dtype_mantissa_bits(dtype) && mask < 1ULL << (dtype_bits(from) - 1)) {
-        MlirValue fields = low_halves(pair, source->operands[0], 64 - __builtin_clzll(mask));
-        return halves_from_fields(pair->lowering, fields, dtype, (uint32_t)mask, 0);
-    }
+    TRY(from != DTYPE_BOOL && dtype_bits(from) <= 32 && is_computed_by(source, IR_AND));
+    TRY(ir_constant_bits(source->value->op->operands[1], &mask));
+    return (double)mask < bias_of(dtype) && mask < 1ULL << (dtype_bits(from) - 1) ? (uint32_t)mask
+                                                                                  : 0;
+}
+
+static MlirValue biased_fields(const Pair *pair, Tile *source, DType dtype) {
+    uint32_t mask = field_mask(source, dtype);
+    MlirValue fields = low_halves(pair, source->operands[0], 32 - __builtin_clz(mask));
+    return add_bias(pair->lowering, fields, dtype, mask, dtype_from_double(dtype, bias_of(dtype)));
+}
+
+static MlirValue halves_from_integers(const Pair *pair, Tile *source, DType dtype) {
+    Emitter *emitter = pair->lowering->emitter;
+    DType from = source->type.dtype;
+    if (field_mask(source, dtype))
+        return emit_binary(emitter, "llvm.fsub", biased_fields(pair, source, dtype),
+                           emit_float(emitter, dtype, 2, bias_of(dtype)));
     if (from == DTYPE_INT8 || (from == DTYPE_UINT8 && dtype == DTYPE_FP16))
         return halves_from_bytes(pair, source, dtype);
     return (MlirValue){0};
+}
+
+// Whether every element is a whole number that the bias can be added to exactly.
+static bool is_zero_point(const IrValue *value) {
+    DType dtype = value->type.dtype;
+    uint64_t bits = 0;
+    if (ir_constant_bits(value, &bits)) {
+        double number = dtype_to_double(dtype, bits);
+        return number == floor(number) && fabs(number) <= bias_of(dtype);
+    }
+    while (value->op && (value->op->code == IR_BROADCAST || value->op->code == IR_RESHAPE))
+        value = value->op->operands[0];
+    const IrOp *masked =
+        value->op && value->op->code == IR_CAST ? value->op->operands[0]->op : NULL;
+    return masked && masked->code == IR_AND && ir_constant_bits(masked->operands[1], &bits) &&
+           (double)bits < bias_of(dtype) && bits < 128;
+}
+
+// A field less its zero point takes one subtraction: that of the bias goes with the zero point,
+// which many fields share.
+static MlirValue centred_fields(const Pair *pair, Tile *tile) {
+    Emitter *emitter = pair->lowering->emitter;
+    DType dtype = tile->type.dtype;
+    Tile *cast = tile->operands[0];
+    if (tile->value->op->code != IR_SUBTRACT || !is_computed_by(cast, IR_CAST) ||
+        !field_mask(cast->operands[0], dtype) || !is_zero_point(tile->value->op->operands[1]))
+        return (MlirValue){0};
+    MlirValue zero = emit_binary(emitter, "llvm.fadd", both_of(pair, tile->operands[1]),
+                                 emit_float(emitter, dtype, 2, bias_of(dtype)));
+    return emit_binary(emitter, "llvm.fsub", biased_fields(pair, cast->operands[0], dtype), zero);
+}
+
+static MlirValue combine_halves(const Pair *pair, Tile *tile) {
+    const IrOp *op = tile->value->op;
+    MlirValue centred = centred_fields(pair, tile), operands[3];
+    for (int i = 0; !centred.ptr && i < op->operand_count; i++)
+        operands[i] = both_of(pair, tile->operands[i]);
+    return centred.ptr ? centred : elementwise_emit(pair->lowering->emitter, op, operands, 2);
 }
 
 static const char *fp8_name(DType dtype) {
@@ -305,10 +377,7 @@ bool gpu_lower_pair(Lowering *lowering, Tile *tile, uint32_t first, uint32_t sec
         result = cast_pair(&pair, tile);
     } else if (is_half(tile->type) && (op->code == IR_ADD || op->code == IR_SUBTRACT ||
                                        op->code == IR_MULTIPLY || op->code == IR_FMA)) {
-        MlirValue operands[3];
-        for (int i = 0; i < op->operand_count; i++)
-            operands[i] = both_of(&pair, tile->operands[i]);
-        result = elementwise_emit(lowering->emitter, op, operands, 2);
+        result = combine_halves(&pair, tile);
     }
     for (int i = 0; result.ptr && i < 2; i++)
         *tile_slot(tile, pair.indices[i]) = emit_lane(lowering->emitter, result, i);

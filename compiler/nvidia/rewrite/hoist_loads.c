@@ -1,5 +1,6 @@
 // Moves loads up past the arithmetic and the reductions before them, so that they wait for memory
 // together. ptxas moves no load past a reduction's barrier.
+#include "compiler/nvidia/layout/shared_layout.h"
 #include "compiler/nvidia/rewrite/rewrite.h"
 
 // Marks are by id, for the values that are defined above the place where loads go.
@@ -57,6 +58,19 @@ static void hoist_in(IrFunction *function, IrBlock *block, bool *is_above, bool 
             mark_results(op, is_movable);
         }
     }
+}
+
+bool may_hoist_loads(const IrFunction *function, int warps) {
+    int64_t bytes = 0;
+    int loads = 0;
+    IR_WALK (op, function->body) {
+        if (op->code != IR_LOAD)
+            continue;
+        loads++;
+        bytes += (int64_t)ir_element_count(op->results[0]->type) *
+                 dtype_bytes(op->results[0]->type.dtype);
+    }
+    return loads > 1 || bytes > (int64_t)warps * WARP_THREADS * CHUNK_BYTES;
 }
 
 void rewrite_hoist_loads(IrFunction *function) {

@@ -7,13 +7,14 @@
 // programs past the end of the grid are masked too.
 //
 // The loops of all programs must have the same bounds, and no program may wait for another.
+#include "compiler/nvidia/layout/layout.h"
 #include "compiler/nvidia/rewrite/rewrite.h"
 #include "compiler/passes/rewrite.h"
 
 #include <string.h>
 
 // What a thread should hold of the largest tile that is loaded or stored, and the most of any tile.
-enum { WANTED_ELEMENTS = 16, MOST_ELEMENTS = 32, MOST_PROGRAMS = 1024, WARP_THREADS = 32 };
+enum { WANTED_ELEMENTS = 16, MOST_ELEMENTS = 32, MOST_PROGRAMS = 1024 };
 
 typedef struct {
     bool *varies; // by id: between the programs of a block

@@ -4,44 +4,58 @@
 
 enum { FEWEST_PACKED_WARPS = 4 };
 
+static const char *const REFUSALS[] = {
+    [SCHEDULE_PACKED] = "not packed: its tiles are large, it has dots, its programs loop "
+                        "differently, or they may wait for each other",
+    [SCHEDULE_PREFETCHED] = "not prefetched: no inner loop has a load, outside its pipeline, that "
+                            "could be issued early",
+    [SCHEDULE_HOISTED] = "not hoisted: a thread has only one load"};
+
 static bool tidy(const char *name, IrFunction *function, const BuildOptions *options,
                  Error *error) {
     return passes_finished(name, function, options, error) &&
            passes_optimise(function, options, error);
 }
 
-bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *image, Error *error) {
+// Those that the tuner is not asked about.
+static bool rewrite_always(IrFunction *function, const BuildOptions *options, const char **remark,
+                           Error *error) {
+    rewrite_relax_sums(function);
+    if (rewrite_unit_strides(function)) {
+        *remark = "compiled twice: for strides that are 1, as they are here, and for any";
+        TRY(tidy("unit strides", function, options, error));
+    }
+    TRY(!rewrite_repeats(function) || tidy("repeats", function, options, error));
+    return !rewrite_narrow_decoding(function) || tidy("narrow decoding", function, options, error);
+}
+
+bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *image,
+                    const char **remark, Error *error) {
     Schedule schedule = options->schedule;
     if (schedule >= SCHEDULE_PACKED)
         options->schedule = SCHEDULE_AUTOMATIC;
     if (options->plain)
         return true;
-    rewrite_relax_sums(function);
-    TRY(!rewrite_unit_strides(function) || tidy("unit strides", function, options, error));
-    TRY(!rewrite_repeats(function) || tidy("repeats", function, options, error));
-    TRY(!rewrite_narrow_decoding(function) || tidy("narrow decoding", function, options, error));
-    if (schedule == SCHEDULE_HOISTED) {
-        rewrite_hoist_loads(function);
-        options->spends_registers = true;
-        return passes_finished("hoist loads", function, options, error);
-    }
-
+    TRY(rewrite_always(function, options, remark, error));
     int warps = options->num_warps > FEWEST_PACKED_WARPS ? options->num_warps : FEWEST_PACKED_WARPS;
     int programs = programs_to_pack(function, warps);
-    if (programs > 1 && schedule == SCHEDULE_PACKED) {
+    unsigned possible = (unsigned)(programs > 1) << SCHEDULE_PACKED |
+                        (unsigned)may_prefetch(function) << SCHEDULE_PREFETCHED |
+                        (unsigned)may_hoist_loads(function, options->num_warps) << SCHEDULE_HOISTED;
+    if (!(possible >> schedule & 1)) {
+        image->schedules |= possible;
+        *remark = schedule >= SCHEDULE_PACKED ? REFUSALS[schedule] : *remark;
+        return true;
+    }
+    if (schedule == SCHEDULE_PACKED) {
         rewrite_pack(function, programs);
         options->num_warps = warps;
         options->passes_grid = true;
         image->programs_per_block = programs;
-        return tidy("pack", function, options, error);
-    }
-    bool prefetches = may_prefetch(function);
-    if (prefetches && schedule == SCHEDULE_PREFETCHED) {
-        rewrite_prefetch(function);
+        *remark = arena_format(function->arena, "a block runs %d programs side by side", programs);
+    } else {
+        (schedule == SCHEDULE_HOISTED ? rewrite_hoist_loads : rewrite_prefetch)(function);
         options->spends_registers = true;
-        return tidy("prefetch", function, options, error);
     }
-    image->schedules |= (unsigned)(programs > 1) << SCHEDULE_PACKED;
-    image->schedules |= (unsigned)prefetches << SCHEDULE_PREFETCHED;
-    return true;
+    return tidy(schedule_name(schedule), function, options, error);
 }

@@ -7,9 +7,9 @@
 
 // Applies those that `options` and the parameters call for, and leaves in `options` what the
 // rewritten kernel is to be built with. Adds to `image` how it is launched, and the schedules that
-// would rewrite it differently.
+// would rewrite it differently. `remark` says what `strop explain` should know of that, or is NULL.
 MUST_CHECK bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *image,
-                               Error *error);
+                               const char **remark, Error *error);
 
 // unit_strides.c
 // Puts a copy of the body, for the case that hidden strides are 1, beside the general one. False
@@ -28,6 +28,7 @@ bool may_prefetch(const IrFunction *function);
 void rewrite_prefetch(IrFunction *function);
 
 // hoist_loads.c
+bool may_hoist_loads(const IrFunction *function, int warps); // a thread has several
 void rewrite_hoist_loads(IrFunction *function);
 
 // repeats.c and narrow.c: the unpacking of quantised weights. False if nothing changed.

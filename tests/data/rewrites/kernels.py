@@ -26,7 +26,7 @@ def groups(x, skip, y, peaks, count, total, ROWS: tl.constexpr):
 def gathered_sum(x, rows, weights, y, first, count, width, BLOCK: tl.constexpr):
     """Loads of rows of odd length, through indices that a carried pointer walks over."""
     columns = tl.arange(0, BLOCK)
-    total = tl.zeros([BLOCK], tl.float32)
+    total = columns.to(tl.float32)
     for i in range(first, count, 2):
         row = tl.load(rows)
         rows += 1

@@ -100,7 +100,7 @@ TEST(frontend_types_arguments_by_value) {
                          "    tl.static_assert(g is None and h.dtype == tl.float32)\n";
     assert_contains(printed(arena, source, arguments, error),
                     "(\n  %0: int32 a\n  %1: int64 b non_negative\n  %2: uint64 c\n  %3: fp32 d\n"
-                    "  %4: bool e\n  %5: int64 f non_negative\n)");
+                    "  %4: bool e\n  %5: int64 f was_one non_negative\n)");
 }
 
 TEST(frontend_specialises_ones_and_multiples_of_sixteen) {
@@ -113,7 +113,7 @@ TEST(frontend_specialises_ones_and_multiples_of_sixteen) {
                          "    tl.static_assert(-7 // (a + 1) == -4)\n";
     assert_contains(printed(arena, source, arguments, error),
                     "(\n  %0: *fp32 p divisor=16\n  %1: *fp32 q divisor=4\n"
-                    "  %2: int32 b divisor=16 non_negative\n  %3: int32 c\n"
+                    "  %2: int32 b divisor=16 non_negative\n  %3: int32 c was_one\n"
                     "  %4: int32 d non_negative\n)");
 }
 
