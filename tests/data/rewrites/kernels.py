@@ -17,7 +17,7 @@ def groups(x, skip, y, peaks, count, total, ROWS: tl.constexpr):
         tl.atomic_add(total, 1)
     peak = 0.0
     for i in range(count):
-        peak += tl.max(tl.max(tl.abs(values.T), 0) + tl.load(x + i))
+        peak += tl.max(tl.max(tl.abs(values.T), 0) + tl.load(x + i)[:, None])
     tl.store(y + at, values / peak)
     tl.store(peaks + group, peak)
 
