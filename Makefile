@@ -1,5 +1,7 @@
 # `make help` lists the targets; docs/building.md explains them.
-BUILD ?= build
+# RELEASE=x86_64 or aarch64 builds for any Linux with that processor; see release/settings.mk.
+BUILD ?= build$(if $(RELEASE),/release/$(RELEASE))
+PROCESSOR := $(or $(RELEASE),$(shell uname -m))
 LLVM_CONFIG ?= llvm-config-22
 CUDA_HOME ?= /usr/local/cuda
 OPTIMISE ?= -O2
@@ -12,7 +14,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .PHONY: all help setup demo test programs sanitize bench dist install uninstall format \
-	wheel wheel-programs test-install test-slurm test-peers check-format lint lint-python clean
+	wheel wheel-programs release test-release test-install test-slurm test-peers check-format lint lint-python clean
 
 all: $(BUILD)/strop $(BUILD)/libstrop-python.so ## build the command
 
@@ -25,12 +27,17 @@ LLVM_INCLUDE := $(shell $(LLVM_CONFIG) --includedir 2>/dev/null)
 LLVM_LIBRARY := $(shell $(LLVM_CONFIG) --libdir 2>/dev/null)
 LLVM_BINARY := $(shell $(LLVM_CONFIG) --bindir 2>/dev/null)
 
+ifdef RELEASE
+include release/settings.mk
+endif
+
 # Floating-point operations are never fused: fills and references must give the same bits anywhere.
 EXACT := -ffp-contract=off -fno-math-errno
+SIGNED_CHAR := $(if $(filter aarch64,$(PROCESSOR)),-fsigned-char)
 WARNINGS := -Wall -Wextra -Werror
 INCLUDES := -I. -D_GNU_SOURCE $(addprefix -isystem ,$(LLVM_INCLUDE) $(CUDA_HOME)/include)
 COMPILE = $(CC) $(INCLUDES) $(CPPFLAGS) -std=gnu17 $(OPTIMISE) -g1 -fopenmp $(EXACT) $(WARNINGS) \
-	-MMD -MP $(SANITIZE) $(CFLAGS)
+	$(SIGNED_CHAR) -MMD -MP $(SANITIZE) $(CFLAGS)
 GPU_FLAGS := --target=nvptx64-nvidia-cuda -march=sm_80 --cuda-feature=+ptx70 -ffreestanding -I. \
 	-O2 -fno-unroll-loops -fno-jump-tables $(EXACT) $(WARNINGS)
 
@@ -53,6 +60,7 @@ $(BUILD)/shared/%.o: %.c | $(BUILD)/ready
 
 $(BUILD)/ready:
 	@scripts/setup --check
+	@$(if $(RELEASE),release/setup $(RELEASE) $(TOOLS))
 	@mkdir -p $(@D) && touch $@
 
 UTILITY_KERNELS := $(BUILD)/launcher/cuda/utility_kernels.ptx
@@ -64,16 +72,19 @@ $(BUILD)/%.ptx: %.gpu.c | $(BUILD)/ready
 	@mkdir -p $(@D)
 	@$(LLVM_BINARY)/clang $(GPU_FLAGS) -MMD -MP -S $< -o $@
 
--include $(shell find $(BUILD) -name '*.d' ! -path '$(BUILD)/sanitized/*' ! -path '*/wheels/*' 2>/dev/null)
+OTHER_BUILDS := $(foreach folder,sanitized release tools wheels,-path '$(BUILD)/$(folder)' -prune -o)
+-include $(shell find $(BUILD) $(OTHER_BUILDS) -name '*.d' -print 2>/dev/null)
 
 # ---- Linking
 
 VERSION := $(shell sed -n 's/.*STROP_VERSION "\(.*\)"/\1/p' base/version.h)
 SONAME := libstrop.so.0
 
-LLVM_ARCHIVES = $(wildcard $(LLVM_LIBRARY)/libMLIR*.a) $(filter-out %Polly.a %PollyISL.a,\
-	$(shell $(LLVM_CONFIG) --link-static --libfiles nvptx x86 passes orcjit frontendopenmp))
-WITH_LLVM = $(LLVM_ARCHIVES) -lstdc++ -lz -lzstd
+LLVM_PARTS := nvptx $(PROCESSOR:x86_64=x86) passes orcjit frontendopenmp
+LLVM_ARCHIVES = $(wildcard $(LLVM_LIBRARY)/libMLIR*.a) $(addprefix $(LLVM_LIBRARY)/,\
+	$(filter-out %Polly.a %PollyISL.a,$(shell $(LLVM_CONFIG) --link-static --libnames $(LLVM_PARTS))))
+LLVM_NEEDS ?= -lstdc++ -lz -lzstd
+WITH_LLVM = $(LLVM_ARCHIVES) $(LLVM_NEEDS)
 
 # The tarball keeps the libraries that a bare system lacks in lib/, beside the programs.
 define link
@@ -101,7 +112,7 @@ $(BUILD)/shared/launcher.a: $(call shared_objects,base launcher)
 $(BUILD)/strop: $(call objects,cli) $(BUILD)/library.a
 	$(call link,$(WITH_LLVM))
 
-$(BUILD)/unit-tests: $(call objects,tests/unit) $(BUILD)/library.a
+$(BUILD)/unit-tests: $(call objects,tests/unit python/native/object.c) $(BUILD)/library.a
 	$(call link,$(WITH_LLVM) -lcmocka)
 
 $(BUILD)/system-tests: $(call objects,tests/system tests/unit/unit.c tests/unit/launcher/device_checks.c) \
@@ -172,14 +183,24 @@ sanitize: ## run the unit tests and many end-to-end ones under ASan and UBSan
 bench: $(BUILD)/strop $(BENCHMARKS) $(BUILD)/cpu-matmul ## build the programs of bench/
 
 dist: $(SHIPPED) ## pack a relocatable tarball; XZ_LEVEL=0 packs quickly
-	@scripts/dist $(BUILD) $(VERSION) $(XZ_LEVEL) $^
+	@CC='$(CC)' scripts/dist $(BUILD) strop-$(VERSION)-linux-$(PROCESSOR) $(XZ_LEVEL) $^
 
 wheel: ## build the Python wheel into build/
-	@python3 -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir $(BUILD) .
+	@BUILD=$(BUILD) python3 -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir $(BUILD) .
 
 # Run by python/packaging/hook.py.
 wheel-programs: $(BUILD)/strop $(BUILD)/libstrop-python.so
-	@rm -rf '$(DESTDIR)/bin' && scripts/gather '$(DESTDIR)/bin' '$(DESTDIR)/licences' $^
+	@rm -rf '$(DESTDIR)/bin' && CC='$(CC)' scripts/gather '$(DESTDIR)/bin' '$(DESTDIR)/licences' $^
+
+PROCESSORS ?= x86_64 aarch64
+
+release: ## build manylinux_2_28 wheels and tarballs for PROCESSORS, into build/release
+	@for each in $(PROCESSORS); do $(MAKE) $(JOBS) RELEASE=$$each dist && $(MAKE) RELEASE=$$each wheel || exit; done
+
+test-release: release ## audit them, and run them on glibc 2.28, under qemu for another processor
+	@scripts/setup --release
+	@for each in $(PROCESSORS); do $(MAKE) $(JOBS) RELEASE=$$each build/release/$$each/unit-tests || exit; done
+	@release/check $(VERSION) $(PROCESSORS)
 
 test-install: wheel ## install the wheel and the git URL into fresh environments, and tune there
 	@python/packaging/check $(BUILD)/strop-$(VERSION)-*.whl
@@ -211,7 +232,7 @@ clean: ## remove what was built, but not the wheels
 
 # ---- Checking. FILES narrows each check.
 
-FILES ?= $(shell find $(ROOMS) bench cli kernels python tests -name '*.[ch]')
+FILES ?= $(shell find $(ROOMS) bench cli kernels python release tests -name '*.[ch]')
 
 # Programs that are built against code that strop writes.
 OUTSIDE := bench/export/% tests/data/%

@@ -243,11 +243,22 @@ bool process_run(Arena *arena, const ProcessOptions *options, double deadline, O
                          path_name(options->arguments[0]), deadline - started);
 }
 
+// glibc 2.28 has no sigabbrev_np.
+#define NAMED(signal) [signal] = #signal
+static const char *const signal_names[] = {
+    NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP), NAMED(SIGABRT),
+    NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1), NAMED(SIGSEGV), NAMED(SIGUSR2),
+    NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM), NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS)};
+
+const char *signal_name(int number) {
+    return number < COUNT_OF(signal_names) ? signal_names[number] : NULL;
+}
+
 const char *outcome_describe(Arena *arena, const Outcome *outcome) {
     if (!outcome->signal)
         return arena_format(arena, "exited with status %d", outcome->status);
-    const char *name = sigabbrev_np(outcome->signal);
-    return name ? arena_format(arena, "was killed by SIG%s", name)
+    const char *name = signal_name(outcome->signal);
+    return name ? arena_format(arena, "was killed by %s", name)
                 : arena_format(arena, "was killed by signal %d", outcome->signal);
 }
 

@@ -57,6 +57,7 @@ void process_kill(Process *process, Outcome *outcome);
 MUST_CHECK bool process_run(Arena *arena, const ProcessOptions *options, double deadline,
                             Outcome *outcome, Error *error);
 
+const char *signal_name(int number); // "SIGSEGV"; NULL for a rare one
 // "exited with status 1", "was killed by SIGSEGV".
 const char *outcome_describe(Arena *arena, const Outcome *outcome);
 

@@ -68,7 +68,7 @@ static size_t emit_entry(Emitter *emitter, const IrFunction *function, const cha
                          .lanes = avx512                     ? 16
                                   : strstr(features, "+avx") ? 8
                                                              : 4,
-                         .registers = avx512 ? 32 : 16,
+                         .registers = avx512 || strstr(features, "+neon") ? 32 : 16,
                          .plans = cpu_plan(arena, function),
                          .proven = axis_facts_prove(arena, function),
                          .likely = axis_facts_compute(arena, function),

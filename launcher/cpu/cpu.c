@@ -27,12 +27,23 @@ typedef struct {
     size_t scratch_stride;
 } CpuKernel;
 
+// From "key : value"; NULL if there is none.
+static const char *value_of(Arena *arena, const char *text, const char *key) {
+    const char *line = text ? strstr(text, key) : NULL;
+    const char *value = line ? strstr(line, ": ") : NULL;
+    return value ? arena_substring(arena, value + 2, strcspn(value + 2, "\n")) : NULL;
+}
+
+// An Arm processor has only numbers for its maker and its model.
 static void read_name(char *name, size_t capacity) {
     Arena arena = {0};
     const char *text = file_read(&arena, "/proc/cpuinfo", 1 << 24, NULL, &(Error){0});
-    const char *line = text ? strstr(text, "model name") : NULL;
-    const char *model = line ? line + strcspn(line, ":") + strlen(": ") : "CPU";
-    snprintf(name, capacity, "%.*s", (int)strcspn(model, "\n"), model);
+    const char *model = value_of(&arena, text, "model name");
+    const char *maker = value_of(&arena, text, "CPU implementer");
+    const char *part = value_of(&arena, text, "CPU part");
+    if (!model && maker && part)
+        model = arena_format(&arena, "Arm CPU %s-%s", maker, part);
+    snprintf(name, capacity, "%s", model ? model : "CPU");
     arena_release(&arena);
 }
 
@@ -169,8 +180,7 @@ static bool explain(Device *device, const Ending *ending, Error *error) {
     if (ending->kind == ENDING_ASSERTION)
         return fail(error, ERROR_FAULT, "a device assertion failed in %s", program);
     if (ending->signal != SIGSEGV && ending->signal != SIGBUS)
-        return fail(error, ERROR_FAULT, "%s trapped with SIG%s", program,
-                    sigabbrev_np(ending->signal));
+        return fail(error, ERROR_FAULT, "%s trapped with %s", program, signal_name(ending->signal));
     const char *place = device_describe_address(device, ending->address);
     return fail(error, ERROR_FAULT, "%s touched memory outside its tensors%s%s", program,
                 place ? ": " : "", place ? place : "");

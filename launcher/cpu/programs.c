@@ -9,6 +9,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -85,7 +86,7 @@ static void drain(Queue *queue, Worker *worker, void *scratch) {
 // The alarm repeats, in case it first rings before the thread has started.
 static bool set_alarm(double seconds, timer_t *timer) {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM};
-    event._sigev_un._tid = gettid();
+    event._sigev_un._tid = (pid_t)syscall(SYS_gettid); // glibc 2.28 has no gettid
     TRY(seconds > 0 && timer_create(CLOCK_MONOTONIC, &event, timer) == 0);
     double whole = floor(fmin(seconds, 1e9));
     struct itimerspec when = {.it_value = {(time_t)whole, (long)(fmod(seconds, 1) * 1e9) | 1},

@@ -106,8 +106,8 @@ bool launch_encode_tensor_map(const struct Driver *driver, const TensorMap *map,
     if (!encode(driver, map, values, encoded, &span, failure))
         return false;
     // A map of all memory says nothing about the allocations that it reaches.
-    if (map->base < 0 ||
-        (driver->version <= LAST_AFFECTED_DRIVER && span < (double)SMALL_TENSOR_BYTES))
+    if (driver->version <= LAST_AFFECTED_DRIVER &&
+        (map->base < 0 || span < (double)SMALL_TENSOR_BYTES))
         encoded->words[1] &= ~LARGE_TENSOR_BIT;
     return true;
 }
@@ -122,9 +122,6 @@ CudaStatus launch_probe_all_memory_maps(const struct Driver *driver) {
                                   {64, 64, 1, 1},
                                   128,
                                   0};
-    TensorMap small = all_memory;
-    small.rank = 2;
-    small.strides[1].factor = 128;
     CudaTensorMap encoded;
     LaunchFailure failure;
     double span = 0;
@@ -132,12 +129,10 @@ CudaStatus launch_probe_all_memory_maps(const struct Driver *driver) {
         return DRIVER_STATUS_NOT_SUPPORTED;
     if (!encode(driver, &all_memory, NULL, &encoded, &span, &failure))
         return (CudaStatus)failure.value;
-    if (driver->version <= LAST_AFFECTED_DRIVER || !(encoded.words[1] & LARGE_TENSOR_BIT))
-        return 0;
-    // The bit may be cleared only if it still means what it did: a small tensor's map lacks it.
-    if (!encode(driver, &small, NULL, &encoded, &span, &failure))
-        return (CudaStatus)failure.value;
-    return encoded.words[1] & LARGE_TENSOR_BIT ? DRIVER_STATUS_NOT_SUPPORTED : 0;
+    // A later driver's maps are left as they are, so it must not claim a large allocation itself.
+    bool is_sound =
+        driver->version <= LAST_AFFECTED_DRIVER || !(encoded.words[1] & LARGE_TENSOR_BIT);
+    return is_sound ? 0 : DRIVER_STATUS_NOT_SUPPORTED;
 }
 
 static bool enqueue_with_flags(const struct Driver *driver, const Launchable *kernel,

@@ -17,7 +17,9 @@ class Programs(BuildHookInterface):
             ["make", jobs, "wheel-programs", f"DESTDIR={staged}"], cwd=self.root, check=True
         )
         # Nothing links Python, so one wheel serves every version of it.
-        build_data.update(pure_python=False, tag=f"py3-none-linux_{platform.machine()}")
+        release = os.environ.get("RELEASE")
+        system = f"manylinux_2_28_{release}" if release else f"linux_{platform.machine()}"
+        build_data.update(pure_python=False, tag=f"py3-none-{system}")
         # An editable install runs the checkout's own programs.
         if version != "editable":
             build_data["force_include"][str(staged)] = "strop"

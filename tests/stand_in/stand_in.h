@@ -10,9 +10,9 @@
 //   STAND_IN_LOG                              a file that gets a line for each load and launch
 //   STAND_IN_PARAMETERS                       how many parameters such a line shows, as integers
 //   STAND_IN_cuSomeFunction                   a status for that function to fail with
-//   STAND_IN_STRICT_MAPS                      1 refuses tensor maps whose strides break cuda.h's
-//   rule STAND_IN_CLEARS_SMALL_MAPS                1 marks small tensor maps, as drivers after 13.1
-//   do STAND_IN_NO_VIRTUAL_MEMORY, STAND_IN_LOSE_RECORDS, STAND_IN_THROTTLE   see their uses
+//   STAND_IN_STRICT_MAPS                      1 holds tensor maps to cuda.h's rule for strides
+//   STAND_IN_MARKS_MAPS                       whether maps claim a large allocation (up to 13.1)
+//   STAND_IN_NO_VIRTUAL_MEMORY, STAND_IN_LOSE_RECORDS, STAND_IN_THROTTLE   see their uses
 #pragma once
 
 #include "launcher/cuda/driver.h"

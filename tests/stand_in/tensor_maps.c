@@ -23,8 +23,7 @@ EXPORTED cuTensorMapEncodeTiled(CudaTensorMap *map, int type, uint32_t rank, voi
         emulated.box[axis] = box[axis];
     }
     memset(map, 0xff, sizeof *map);
-    if (setting("CLEARS_SMALL_MAPS", setting("VERSION", 0) > LAST_AFFECTED_DRIVER) && rank == 2 &&
-        extents[1] * strides[0] < 128 << 10)
+    if (!setting("MARKS_MAPS", setting("VERSION", 0) <= LAST_AFFECTED_DRIVER))
         map->words[1] &= ~(1ULL << 21);
     if (setting("EMULATE", 0))
         memcpy(map, &emulated, sizeof emulated);

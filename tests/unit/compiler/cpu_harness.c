@@ -4,6 +4,7 @@
 #include "compiler/cpu/cpu.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/passes/passes.h"
+#include "python/native/object.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -117,13 +118,16 @@ void *harness_execute(const Harness *harness, const char *features, int *status)
     assert_ok(parameters_bind(function->parameters, function->body->argument_count,
                               (Arguments){harness->arguments, 3}, storages, values, error));
     HostEntry entry = NULL;
-    CpuModule *module = cpu_load(&image, &entry, error);
-    assert_ok(module);
+    HostObject object = {0};
+    CpuModule *module = harness->without_orc ? NULL : cpu_load(&image, &entry, error);
+    assert_ok(harness->without_orc ? object_load(&image, &object, error) : module != NULL);
     void *scratch = aligned_alloc(64, image.scratch_bytes + 64);
     memset(scratch, 0xa5, image.scratch_bytes);
-    int result = entry(values, (int32_t[]){0, 0, 0}, (int32_t[]){1, 1, 1}, scratch);
+    int result = (module ? entry : object.entry)(values, (int32_t[]){0, 0, 0}, (int32_t[]){1, 1, 1},
+                                                 scratch);
     free(scratch);
     cpu_unload(module);
+    object_unload(&object);
     if (status)
         *status = result;
     else

@@ -12,6 +12,7 @@ typedef struct {
     Argument arguments[3];
     void *x; // zeroed, for the test to fill
     IrFunction *function;
+    bool without_orc; // links the object as the Python package does
 } Harness;
 
 Harness *harness_create(Arena *arena, DType x, DType y, int n);

@@ -131,6 +131,7 @@ TEST(cpu_multiplies_matrices_of_every_type) {
     check_kernels(arena, DTYPE_FP16, &narrow, 1);
 }
 
+#ifdef __x86_64__
 TEST(cpu_code_is_right_for_other_vector_widths) {
     // Naming AVX-512 selects its blocking; taking it away again has LLVM split the vectors.
     const char *wide = __builtin_cpu_supports("avx512f") ? "+avx512f" : "+avx512f,-avx512f,-avx";
@@ -140,6 +141,17 @@ TEST(cpu_code_is_right_for_other_vector_widths) {
         check_agreement(kernel_on(arena, DTYPE_FP16, rows), features[i], 0, rows);
         check_agreement(kernel_on(arena, DTYPE_FP32, dots[2]), features[i], 0, dots[2]);
     }
+}
+#endif
+
+TEST(cpu_code_runs_without_orc) {
+    // Constants in memory, a call of libm, and a call of the runtime.
+    const char *body =
+        "z = tl.load(x + at * 3, mask=at % 7 < 5, other=2.5)\n"
+        "tl.store(y + at, tl.floor(tl.sin(z) * 4) + tl.floor(tl.exp2(v / 64) * 3.3) + at)";
+    Harness *harness = kernel_on(arena, DTYPE_FP32, body);
+    harness->without_orc = true;
+    check_agreement(harness, NULL, 0, body);
 }
 
 TEST(cpu_updates_atomically) {

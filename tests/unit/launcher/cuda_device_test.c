@@ -143,6 +143,19 @@ TEST(tensor_maps_follow_the_parameters) {
     assert_int_equal(~map.words[1], 0);
 }
 
+TEST(tensor_maps_of_a_later_driver_are_left_as_they_are) {
+    Driver driver;
+    CudaTensorMap encoded;
+    TensorMap map = *image_with_map(arena)->tensor_maps;
+    map.base = -1;
+    use_stand_in(13020, 90);
+    test_set_environment("STAND_IN_MARKS_MAPS", "1");
+    assert_ok(driver_load(&driver, error));
+    assert_true(launch_encode_tensor_map(&driver, &map, (uint64_t[]){4096, 7, 104}, &encoded,
+                                         &(LaunchFailure){0}));
+    assert_int_equal(~encoded.words[1], 0);
+}
+
 TEST(an_axis_of_one_element_gets_a_stride_within_the_contract) {
     Driver driver;
     CudaTensorMap map;
@@ -168,8 +181,8 @@ TEST(the_driver_is_asked_for_maps_of_all_memory) {
     assert_true(makes_all_memory_maps(13010, "STAND_IN_STRICT_MAPS", "0"));
     assert_false(makes_all_memory_maps(13010, "STAND_IN_STRICT_MAPS", "1"));
     assert_false(makes_all_memory_maps(13010, "STROP_TENSOR_MAPS", "none"));
-    assert_true(makes_all_memory_maps(13020, "STAND_IN_CLEARS_SMALL_MAPS", "1"));
-    assert_false(makes_all_memory_maps(13020, "STAND_IN_CLEARS_SMALL_MAPS", "0"));
+    assert_true(makes_all_memory_maps(13020, "STAND_IN_MARKS_MAPS", "0"));
+    assert_false(makes_all_memory_maps(13020, "STAND_IN_MARKS_MAPS", "1"));
     // For want of a context.
     assert_true(makes_all_memory_maps(13010, "STAND_IN_cuTensorMapEncodeTiled", "201"));
     assert_false(makes_all_memory_maps(13020, "STAND_IN_cuTensorMapEncodeTiled", "201"));
