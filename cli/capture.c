@@ -19,12 +19,16 @@ EMBED_TEXT(capture_hooks, "python/strop/capture/hooks.py");
 EMBED_TEXT(capture_launch, "python/strop/capture/launch.py");
 EMBED_TEXT(capture_memory, "python/strop/capture/memory.py");
 EMBED_TEXT(capture_recorder, "python/strop/capture/recorder.py");
+EMBED_TEXT(capture_contents, "python/strop/capture/contents.py");
+EMBED_TEXT(capture_portable, "python/strop/capture/portable.py");
+EMBED_TEXT(capture_sizes, "python/strop/capture/sizes.py");
+EMBED_TEXT(capture_usage, "python/strop/capture/usage.py");
 EMBED_TEXT(capture_spec, "python/strop/capture/spec.py");
 
 typedef struct {
     const char *out;
     int per_kernel;
-    bool first_config;
+    bool first_config, real_contents;
     const char *work; // a temporary folder
     int spec_count;
     int program_status; // as waitpid gives it
@@ -39,6 +43,10 @@ static bool unpack(Arena *arena, const char *folder, Error *error) {
         {"_strop_capture/launch.py", capture_launch},
         {"_strop_capture/memory.py", capture_memory},
         {"_strop_capture/recorder.py", capture_recorder},
+        {"_strop_capture/contents.py", capture_contents},
+        {"_strop_capture/portable.py", capture_portable},
+        {"_strop_capture/sizes.py", capture_sizes},
+        {"_strop_capture/usage.py", capture_usage},
         {"_strop_capture/spec.py", capture_spec},
     };
     TRY(folder_create(path_join(arena, folder, "_strop_capture"), error));
@@ -56,6 +64,7 @@ static void set_environment(Arena *arena, const Capture *capture, const char *ta
     setenv("STROP_CAPTURE_TALLY", tally, 1);
     setenv("STROP_CAPTURE_PER_KERNEL", arena_format(arena, "%d", capture->per_kernel), 1);
     setenv("STROP_CAPTURE_FIRST_CONFIG", capture->first_config ? "1" : "", 1);
+    setenv("STROP_CAPTURE_REAL_CONTENTS", capture->real_contents ? "1" : "", 1);
 }
 
 static void outlive_signal(int number) {
@@ -116,6 +125,8 @@ static int run(Invocation *invocation) {
          .count = &capture.per_kernel},
         {"first-config", NULL, "skip Triton's own tuning: launch the first config that works",
          .on = &capture.first_config},
+        {"real-contents", NULL, "keep every tensor, and Triton's outputs as the reference",
+         .on = &capture.real_contents},
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
@@ -132,9 +143,9 @@ const Command capture_command = {
     .name = "capture",
     .operands = "-- PROGRAM [ARGUMENT...]",
     .summary = "run a program, and write a spec for each Triton kernel that it launches",
-    .description = "A spec holds the launch's shapes, strides, aliasing, configs, grid and real\n"
-                   "inputs, with Triton's outputs as the reference. Exits with 1 if the program\n"
-                   "fails or launches nothing.",
+    .description = "A spec holds the launch's shapes, strides, aliasing, configs and grid, and is\n"
+                   "small enough to commit: of the tensors, only indices are kept. Exits with 1 if the\n"
+                   "program fails or launches nothing.",
     .example = "strop capture --out specs -- python train.py --steps 1",
     .min_operands = 1,
     .max_operands = -1,

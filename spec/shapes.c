@@ -99,6 +99,26 @@ static bool read_listed(const Reader *reader, SpecDetails *details) {
     return true;
 }
 
+static bool has_default(const PySignature *signature, const char *name) {
+    for (int i = 0; signature->defaults && i < signature->count; i++)
+        if (strcmp(signature->parameters[i].name, name) == 0)
+            return signature->defaults[i].kind != ARGUMENT_NONE;
+    return false;
+}
+
+// In a spec of one shape, the variables that --shape leaves out keep their values.
+static Arguments complete(Arena *arena, const SpecDetails *details, Arguments given) {
+    Values all = {0};
+    for (int i = 0; i < given.count; i++)
+        LIST_PUSH(arena, &all, given.items[i]);
+    Arguments listed = details->shapes.items[0].variables;
+    for (int i = 0; details->shapes.count == 1 && i < listed.count; i++)
+        if (!arguments_find(given, listed.items[i].name) &&
+            !has_default(&details->signature, listed.items[i].name))
+            LIST_PUSH(arena, &all, listed.items[i]);
+    return (Arguments){all.items, all.count};
+}
+
 bool shapes_read(const Reader *reader, Spec *spec) {
     SpecDetails *details = spec->details;
     TRY(read_listed(reader, details));
@@ -106,6 +126,7 @@ bool shapes_read(const Reader *reader, Spec *spec) {
         Shape given = {.key = "--shape"};
         TRY(literals_parse(reader->arena, spec->overrides.shape, &given.variables, reader->error) ||
             fail_within(reader->error, "--shape"));
+        given.variables = complete(reader->arena, details, given.variables);
         // A shape that the spec lists stays the same case, its own `args` included.
         for (int i = details->shapes.count - 1; i >= 0; i--)
             if (literals_equal(details->shapes.items[i].variables, given.variables))

@@ -89,7 +89,9 @@ class Bench:
     def capture(self, group: str) -> None:
         program = (sys.executable, HERE / "workloads.py", group)
         flags = ("--first-config", "--per-kernel", 1, "--out", self.work / "specs" / group)
-        printed = self.strop(f"capture-{group}", "capture", *flags, "--", *program)
+        printed = self.strop(
+            f"capture-{group}", "capture", "--real-contents", *flags, "--", *program
+        )
         for line in printed.splitlines():
             if line.startswith(("strop: skipped", "strop: the program", "out of time")):
                 print(f"{group}: {line[:150]}", flush=True)

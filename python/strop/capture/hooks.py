@@ -21,6 +21,7 @@ class Tuning(threading.local):
 
     call: tuple[Any, tuple[Any, ...], dict[str, Any]] | None = None
     has_working_config = False
+    launch: Any = None  # its latest
 
 
 tuning = Tuning()
@@ -35,6 +36,7 @@ def recorder() -> Any:
         Path(os.environ["STROP_CAPTURE_OUT"]),
         Path(os.environ["STROP_CAPTURE_TALLY"]),
         int(os.environ["STROP_CAPTURE_PER_KERNEL"]),
+        bool(os.environ.get("STROP_CAPTURE_REAL_CONTENTS")),
     )
 
 
@@ -51,20 +53,26 @@ def run_kernel(original: Callable[..., Any], kernel: Any, /, *args: Any, **kwarg
 
     outer = Call(*tuning.call) if tuning.call and wraps_kernel(tuning.call[0], kernel) else None
     launch = Launch(Call(kernel, args, kwargs), outer)
+    if outer:
+        tuning.launch = launch
     return recorder().run(launch, lambda: original(kernel, *args, **kwargs))
 
 
 def run_autotuner(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     outer = tuning.call
     tuning.call, tuning.has_working_config = (tuner, args, kwargs), False
-    if os.environ.get("STROP_CAPTURE_FIRST_CONFIG"):
+    first_config = os.environ.get("STROP_CAPTURE_FIRST_CONFIG")
+    if first_config:
         # Such a choice must not be remembered on disk as the best one.
         tuner.cache_results = False
         tuner.do_bench = launch_once
     try:
-        return original(tuner, *args, **kwargs)
+        result = original(tuner, *args, **kwargs)
+        if tuning.launch:
+            recorder().note_tuned(tuning.launch, not first_config and tuner.best_config)
+        return result
     finally:
-        tuning.call = outer
+        tuning.call, tuning.launch = outer, None
 
 
 def launch_once(launch: Callable[[], None], **unused: Any) -> list[float]:

@@ -119,6 +119,9 @@ class Storage:
         save(folder / f"{self.name}.in.npy", self.as_owner(self.before))
         return {"file": f"{folder.name}/{self.name}.in.npy"}
 
+    def has_changed(self) -> bool:
+        return not torch.equal(self.bytes.cpu(), self.before)
+
     def write_output(self, folder: Path) -> str | None:
         """Returns the file, or None if the launch changed nothing here."""
         after = self.bytes.cpu()

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import fcntl
 import hashlib
 import itertools
+import json
 import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .formulas import UnsupportedError, unwrap
+from .formulas import UnsupportedError, literal, unwrap
 from .launch import OPTIONS, Call, Launch
 from .memory import ALIGNMENT, is_descriptor, snapshot
+from .portable import Portable, kernel_place
 from .spec import Draft, dumps
 
 
@@ -38,12 +42,26 @@ def outline(value: Any) -> object:
     return str(value) if is_constant else type(value).__name__
 
 
+@dataclass
+class Case:
+    """A distinct launch, and what this process went on to do with it."""
+
+    signature: str
+    launches: int = 0
+    default: dict[str, Any] | None = None  # the config that Triton's autotuner chose
+
+
 class Recorder:
-    def __init__(self, folder: Path, tally: Path, per_kernel: int) -> None:
+    def __init__(self, folder: Path, tally: Path, per_kernel: int, real_contents: bool) -> None:
         self.folder = folder
-        self.tally = tally  # gets a file for each spec, which all processes of this run can see
+        # Gets a file for each spec, holding its name, which all processes of this run can see.
+        self.tally = tally
         self.per_kernel = per_kernel
-        self.seen: dict[object, set[str]] = {}
+        self.real_contents = real_contents
+        self.cases: dict[object, dict[str, Case]] = {}  # by the kernel's code, and by its facts
+        self.overflowed: set[object] = set()
+        atexit.register(self.add_launches)
+        os.register_at_fork(after_in_child=self.forget_launches)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -55,46 +73,83 @@ class Recorder:
             os.close(descriptor)
 
     def claim(self, kernel: str, signature: str) -> str:
-        """A free name, or the one that an earlier run gave to the same case."""
-        for number in itertools.count(1):
-            name = kernel if number == 1 else f"{kernel}-{number}"
-            data = self.folder / f"{name}.data"
-            if (data / signature).exists():
-                shutil.rmtree(data)
-                break
-            if not data.exists() and not (self.folder / f"{name}.json").exists():
-                break
-        data.mkdir()
-        (data / signature).touch()
-        return name
+        """The name that an earlier run gave to the same case, or else a free one."""
+        for path in (*self.folder.glob(f"{kernel}.json"), *self.folder.glob(f"{kernel}-*.json")):
+            if signature in path.read_text(errors="replace"):
+                shutil.rmtree(path.with_suffix(".data"), ignore_errors=True)
+                return path.stem
+        names = itertools.chain([kernel], (f"{kernel}-{number}" for number in itertools.count(2)))
+        return next(
+            name
+            for name in names
+            if not any((self.folder / f"{name}.{kind}").exists() for kind in ("json", "data"))
+        )
+
+    def save(self, name: str, spec: dict[str, Any]) -> None:
+        unfinished = self.folder / f".{name}.tmp"
+        unfinished.write_text(dumps({key: value for key, value in spec.items() if value}))
+        unfinished.replace(self.folder / f"{name}.json")
+
+    def describe(self, draft: Draft, data: Path) -> dict[str, Any]:
+        if self.real_contents:
+            data.mkdir()
+            spec = draft.finish(data)
+        else:
+            portable = Portable(draft).describe(data)
+            spec = {**draft.describe(), **portable}
+        place = kernel_place(draft.launch.call.callee.fn, self.folder)
+        return {**spec, "kernel": f"{place}:{spec['kernel'].rpartition(':')[2]}"}
 
     def write(self, draft: Draft, kernel: str, signature: str) -> None:
         with self.locked():
             if (self.tally / signature).exists():
                 return
             name = self.claim(kernel, signature)
-            data = self.folder / f"{name}.data"
-            (data / "spec").write_text(dumps(draft.finish(data)))
-            (data / "spec").replace(self.folder / f"{name}.json")
-            (self.tally / signature).touch()
+            spec = self.describe(draft, self.folder / f"{name}.data")
+            self.save(name, {**spec, "$case": signature})
+            (self.tally / signature).write_text(name)
         say("; ".join([f"captured {name}", *draft.launch.notes]))
 
-    def new_signature(self, function: Any, call: Call) -> str | None:
-        seen = self.seen.setdefault(function.__code__, set())
-        if len(seen) > self.per_kernel:
-            return None
+    def all_cases(self) -> list[Case]:
+        return [case for cases in self.cases.values() for case in cases.values()]
+
+    def forget_launches(self) -> None:
+        for case in self.all_cases():
+            case.launches = 0
+
+    def add_launches(self) -> None:
+        for case in self.all_cases():
+            with contextlib.suppress(FileNotFoundError), self.locked():  # it was skipped
+                name = (self.tally / case.signature).read_text()
+                spec = json.loads((self.folder / f"{name}.json").read_text())
+                launches = spec.get("launches", 0) + case.launches
+                self.save(name, {**spec, "default": case.default, "launches": launches})
+
+    def find_case(self, function: Any, call: Call) -> tuple[str, Case | None]:
         names = (*call.callee.arg_names, *OPTIONS)
         facts = [(name, outline(value)) for name, value in call.named().items() if name in names]
         facts += [("closure", outline([cell.cell_contents for cell in function.__closure__ or ()]))]
-        place = (function.__code__.co_filename, function.__qualname__)
-        signature = "case-" + hashlib.sha256(repr((place, facts)).encode()).hexdigest()[:16]
-        if signature in seen:
-            return None
-        if len(seen) == self.per_kernel:
-            seen.add(signature)
+        return repr(facts), self.cases.setdefault(function.__code__, {}).get(repr(facts))
+
+    def new_case(self, function: Any, facts: str) -> Case | None:
+        if len(self.cases[function.__code__]) < self.per_kernel:
+            identity = (kernel_place(function, self.folder), function.__qualname__, facts)
+            return Case(hashlib.sha256(repr(identity).encode()).hexdigest()[:16])
+        if function.__code__ not in self.overflowed:
+            self.overflowed.add(function.__code__)
             say(f"{function.__name__} has more than {self.per_kernel} cases; see --per-kernel")
-            return None
-        return signature
+        return None
+
+    def note_tuned(self, launch: Launch, config: Any) -> None:
+        """After a call of an autotuner, which is one launch however many trials it made."""
+        assert launch.tuner_call is not None
+        with contextlib.suppress(Exception):
+            _, case = self.find_case(launch.call.callee.fn, launch.tuner_call)
+            if case:
+                case.launches += 1
+            if case and config and not case.default:
+                row = launch.row(config.all_kwargs())
+                case.default = {name: literal(value) for name, value in row.items()}
 
     @staticmethod
     @contextlib.contextmanager
@@ -109,18 +164,21 @@ class Recorder:
 
     def run(self, launch: Launch, perform: Callable[[], Any]) -> Any:
         function = launch.call.callee.fn
-        signature = draft = None
+        case = new = draft = None
         with self.harmless(function.__name__):
+            facts, case = self.find_case(function, launch.tuner_call or launch.call)
             in_graph = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-            if not in_graph:
-                signature = self.new_signature(function, launch.tuner_call or launch.call)
-            if signature:
+            if not case and not in_graph:
+                new = self.new_case(function, facts)
+            if new:
                 draft = Draft(launch, snapshot(launch.bind(launch.call.named())))
         result = perform()
         # Only now, because a config that fails to launch leaves the case to the next one.
-        if signature:
-            self.seen[function.__code__].add(signature)
-        if signature and draft:
+        if new:
+            case = self.cases[function.__code__][facts] = new
+        if case and not launch.tuner_call:
+            case.launches += 1
+        if new and draft:
             with self.harmless(function.__name__):
-                self.write(draft, function.__name__, signature)
+                self.write(draft, function.__name__, new.signature)
         return result

@@ -127,9 +127,23 @@ class Draft:
                 args[name] = value
         return args
 
+    def describe(self) -> dict[str, Any]:
+        """The spec but for its tensors' contents, with None or nothing under keys that it lacks."""
+        function = self.launch.call.callee.fn
+        path = os.path.realpath(inspect.getfile(function))
+        return {
+            "description": "; ".join(["captured from a launch", *self.launch.notes]),
+            "kernel": f"{path}:{function.__qualname__.replace('<locals>.', '')}",
+            "triton": triton.__version__,
+            "globals": dict(constants(function, set())),
+            "shapes": [self.shape] if self.shape else None,
+            "args": self.args,
+            "grid": self.grid,
+            "space": self.space,
+        }
+
     def finish(self, data: Path) -> dict[str, Any]:
         """Call it after the launch. Writes the tensors into `data`, which lies beside the spec."""
-        function = self.launch.call.callee.fn
         owners = {
             name: {
                 **layout(storage.owner),
@@ -141,16 +155,9 @@ class Draft:
         files = {name: file for name, file in outputs.items() if file}
         if not files:
             self.launch.notes["the launch changed no tensor, so there is no reference"] = None
-        path = os.path.realpath(inspect.getfile(function))
         spec = {
-            "description": "; ".join(["captured from a launch", *self.launch.notes]),
-            "kernel": f"{path}:{function.__qualname__.replace('<locals>.', '')}",
-            "triton": triton.__version__,
-            "globals": dict(constants(function, set())),
-            "shapes": [self.shape] if self.shape else None,
+            **self.describe(),
             "args": {**owners, **self.args},
-            "grid": self.grid,
-            "space": self.space,
             "reference": {"files": files} if files else None,
         }
         return {key: value for key, value in spec.items() if value}
