@@ -45,10 +45,13 @@ sources = $(sort $(shell find $(1) -name '*.c' ! -name '*.gpu.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(1)))
 shared_objects = $(patsubst %.c,$(BUILD)/shared/%.o,$(call sources,$(1)))
 
-# The last line notes the files that EMBED_TEXT compiles in, which the compiler does not.
+# The compiler does not report the files that EMBED_TEXT compiles in. The last line notes them, and
+# their checksum is among the flags, or ccache would give back an object with their old text.
+embedded = $(shell sed -n 's|^EMBED_TEXT(.*, "\(.*\)");|\1|p' $<)
+embedded_flag = $(if $(embedded),-DEMBEDDED=$(firstword $(shell cat $(embedded) | cksum)))
 define compile
 @mkdir -p $(@D)
-@$(COMPILE) $(1) -c $< -o $@
+@$(COMPILE) $(1) $(embedded_flag) -c $< -o $@
 @sed -n 's|^EMBED_TEXT(.*, "\(.*\)");|$@: \1\n\1:|p' $< >> $(@:.o=.d)
 endef
 

@@ -14,12 +14,22 @@ static void repeat_files(json_t *value) {
         repeat_files(json_array_get(value, i));
 }
 
+// Where a shape has real contents for a tensor, the spec's own fill is the one for other shapes.
+static void drop_own_contents(json_t *own, const json_t *args) {
+    EACH_MEMBER(own, name, member) {
+        if (json_object_get(json_object_get(member, "fill"), "file") &&
+            json_object_get(json_object_get(args, name), "fill") && json_object_size(member) == 1)
+            json_object_clear(member);
+    }
+}
+
 Spec *case_vary(const Case *tuned, const Arguments *shapes, int shape_count,
                 const Arguments *configs, int config_count, Error *error) {
     Arena arena = {0};
     json_t *message = json_loads(case_encode(tuned, &arena), 0, NULL);
     json_t *root = json_object_get(message, "root"), *listed = json_array(), *space = json_array();
     json_t *own = json_object_get(json_array_get(json_object_get(root, "shapes"), 0), "args");
+    drop_own_contents(own, json_object_get(root, "args"));
     for (int i = 0; i < shape_count; i++) {
         json_t *shape = literals_to_json(shapes[i]);
         if (own)

@@ -243,6 +243,8 @@ class Portable:
                 save(data / f"{name}.in.npy", storage.as_owner(storage.before))
                 real[name] = {"fill": {"file": f"{data.name}/{name}.in.npy"}}
             tensors[name] |= real.pop(name) if own.fill is None else {"fill": self.fill(name)}
+            if own.fill is None:
+                draft.launch.notes[f"sizes that the values of {name} depend on are fixed"] = None
             if own.note:
                 draft.launch.notes[own.note] = None
         integers = {
