@@ -143,9 +143,10 @@ const Command capture_command = {
     .name = "capture",
     .operands = "-- PROGRAM [ARGUMENT...]",
     .summary = "run a program, and write a spec for each Triton kernel that it launches",
-    .description = "A spec holds the launch's shapes, strides, aliasing, configs and grid, and is\n"
-                   "small enough to commit: of the tensors, only indices are kept. Exits with 1 if the\n"
-                   "program fails or launches nothing.",
+    .description =
+        "A spec holds the launch's shapes, strides, aliasing, configs and grid, and is\n"
+        "small enough to commit: of the tensors, only indices are kept. Exits with 1 if the\n"
+        "program fails or launches nothing.",
     .example = "strop capture --out specs -- python train.py --steps 1",
     .min_operands = 1,
     .max_operands = -1,

@@ -96,6 +96,13 @@ class Bench:
             if line.startswith(("strop: skipped", "strop: the program", "out of time")):
                 print(f"{group}: {line[:150]}", flush=True)
 
+    def find_file(self, spec: Path, place: str) -> str:
+        """A spec names a library's kernel by its module, and any other by its path."""
+        module = place.replace(".", "/") + ".py"
+        roots = (*self.environment["PYTHONPATH"].split(os.pathsep), *sys.path)
+        paths = (spec.parent / place, *(Path(root, module) for root in roots))
+        return str(next(path for path in paths if path.exists()))
+
     def tune(self, spec: Path, path: str, kernel: str) -> Outcome:
         library = next((name for name in LIBRARIES if name in Path(path).parts), "other")
         outcome = Outcome(library, kernel, uses_dot(path, kernel))
@@ -131,7 +138,9 @@ class Bench:
                 for spec in sorted(self.work.glob("specs/*/*.json")):
                     kernel = json.loads(spec.read_text())["kernel"]
                     if kernel not in tunings:
-                        tunings[kernel] = tuners.submit(self.tune, spec, *kernel.rsplit(":", 1))
+                        place, name = kernel.rsplit(":", 1)
+                        path = self.find_file(spec, place)
+                        tunings[kernel] = tuners.submit(self.tune, spec, path, name)
         for capture in captures:
             capture.result()
         return [tuning.result() for tuning in tunings.values()]

@@ -91,7 +91,8 @@ TEST(capture_passes_its_python_tests) {
 static void capture_and_check(const char *needs, const char *target, const char *count) {
     const char *python = system_require_python(needs);
     const char *program = test_root("tests/data/host/launches.py");
-    Outcome outcome = STROP("capture", "--first-config", "--real-contents", "--out", "specs", "--", python, program);
+    Outcome outcome = STROP("capture", "--first-config", "--real-contents", "--out", "specs", "--",
+                            python, program);
     assert_status(outcome, 0);
     assert_contains(outcome.err, count);
     assert_contains(outcome.err, "skipped apply: argument FUNCTION");

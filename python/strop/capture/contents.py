@@ -87,10 +87,14 @@ def of_one_value(value: float, values: torch.Tensor, has_changed: Callable[[], b
     is_data = values.is_floating_point() and values.numel() > 1 and 1e-4 < abs(value or 1) < 1e2
     if not is_data or has_changed():
         return Contents(constant(value))
-    return Contents({"uniform": sorted(rounded(value * k) for k in (0.5, 1.5))} if value else "normal")
+    return Contents(
+        {"uniform": sorted(rounded(value * k) for k in (0.5, 1.5))} if value else "normal"
+    )
 
 
-def choose(name: str, values: torch.Tensor, is_read: bool, has_changed: Callable[[], bool]) -> Contents:
+def choose(
+    name: str, values: torch.Tensor, is_read: bool, has_changed: Callable[[], bool]
+) -> Contents:
     if not values.numel():
         return Contents("zeros")
     if not is_read:  # it may never have been initialised

@@ -208,8 +208,7 @@ class Portable:
         if isinstance(entry, list):
             return [self.argument(f"{path}.{i}", item, tensors) for i, item in enumerate(entry)]
         if isinstance(entry, dict):
-            is_descriptor = "descriptor_of" in entry
-            return {**entry, "descriptor_of": tensors[f"{path}.base"]} if is_descriptor else tensors[path]
+            return tensors.get(path) or {**entry, "descriptor_of": tensors[f"{path}.base"]}
         if type(entry) is int and "stride" in path.lower():
             return self.stride(path, entry)
         if type(entry) is int and "." in path:

@@ -129,7 +129,8 @@ class Sizes:
             covered = [n for n, size in self.variables.items() if next_power_of_2(size) == value]
             if not covered or self.usage.steps_the_grid(name):
                 return value
-            return f"next_power_of_2({max(covered, key=lambda n: name.lower().endswith(n.lower()))})"
+            likeliest = max(covered, key=lambda each: name.lower().endswith(each.lower()))
+            return f"next_power_of_2({likeliest})"
         if value in self.fixed or value < 2:
             return value
         shares = (
