@@ -97,8 +97,8 @@ static void print_limits(const Base *base) {
             printf("  note: a 32-bit offset overflows from %s=%" PRId64 " on\n", name, limit.value);
             display_indented(6, limit.where);
         } else if (limit.value) {
-            printf("  note: offsets fit up to %s=%" PRId64 ", the largest that could be tried\n",
-                   name, limit.value);
+            printf("  note: offsets fit up to %s=%" PRId64 ", the largest that was tried\n", name,
+                   limit.value);
         } else {
             printf("  note: offsets were not checked for other values of %s\n", name);
         }

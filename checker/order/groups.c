@@ -3,6 +3,7 @@
 #include "checker/order/groups.h"
 
 #include "base/heap.h"
+#include "base/random.h"
 #include "checker/reference/data.h"
 
 #include <math.h>
@@ -100,6 +101,19 @@ static void match_group(Matcher *matcher, const Entry *expected, const Entry *fo
               matcher->unmatched.items[i]);
 }
 
+// Whether each group holds the very same bits, which needs no sorting to tell.
+static bool is_permutation(const GroupedOutput *output, const void *actual) {
+    uint64_t balance = 0;
+    for (size_t i = 0; i < output->count; i++) {
+        if (output->groups[i] == GROUP_FIXED)
+            continue;
+        uint64_t salt = random_bits(&(Random){output->groups[i]});
+        balance += random_bits(&(Random){salt ^ element_get(actual, output->dtype, i)}) -
+                   random_bits(&(Random){salt ^ element_get(output->expected, output->dtype, i)});
+    }
+    return balance == 0;
+}
+
 void groups_align(const GroupedOutput *output, void *actual) {
     Arena arena = {0};
     Matcher matcher = {.arena = &arena, .output = output, .actual = actual};
@@ -109,6 +123,12 @@ void groups_align(const GroupedOutput *output, void *actual) {
             place(&matcher, i, element_get(output->expected, output->dtype, i));
         else
             count += output->groups[i] != GROUP_FIXED;
+    }
+    if (is_permutation(output, actual)) {
+        for (size_t i = 0; i < output->count; i++)
+            if (output->groups[i] != GROUP_FIXED)
+                place(&matcher, i, element_get(output->expected, output->dtype, i));
+        return;
     }
     const Entry *expected = list_entries(&arena, output, output->expected, count);
     const Entry *found = list_entries(&arena, output, actual, count);

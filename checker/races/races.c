@@ -9,19 +9,24 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { LEAST_WORK_OF_A_PROGRAM = 1 << 10, LONGEST_LINE = 200 };
+enum { LEAST_WORK_OF_A_PROGRAM = 1 << 9, LONGEST_LINE = 200 };
 
-// A core does a few billion in a second.
-static const int64_t BRIEF_WORK = (int64_t)1 << 28, EXHAUSTIVE_WORK = (int64_t)1 << 32;
-// Every tune pays for a look at the addresses, and only a suspect for the rest.
-static const int64_t BRIEF_ADDRESS_WORK = (int64_t)1 << 26;
-// For the steps before one that has to run.
-static const double BRIEF_SECONDS = 0.5, EXHAUSTIVE_SECONDS = 30;
+typedef struct {
+    int64_t addresses, whole; // limits on the work of a look at the addresses, and of a real run
+    double seconds;           // for each step that only has to run before another
+} Effort;
+
+// Every tune waits for the first two, and only a suspect gets a real run.
+static const Effort FOR_REFERENCE = {1 << 23, 1 << 27, 0.1}, FOR_WINNER = {1 << 25, 1 << 28, 0.5},
+                    EXHAUSTIVE = {(int64_t)1 << 32, (int64_t)1 << 32, 30};
 
 typedef struct {
     SourceCheck *check;
+    Effort effort;
     InterpretedConfig interpreted;
-    int64_t *covered; // programs, by step
+    int steps_run;       // on its memory
+    int64_t *covered;    // programs, by step
+    StorageSet *written; // by step
 } RaceCheck;
 
 static const char *verb_of(const IrOp *op) {
@@ -53,23 +58,27 @@ static void reject(SourceCheck *check, const RaceReport *report) {
     check->verdict = (Verdict){STATUS_WRONG, CAUSE_RACE, text_string(&text)};
 }
 
-static InterpreterLaunch launch_in_order(RaceCheck *races, int step, ProgramOrder order) {
+static InterpreterLaunch launch_in_order(RaceCheck *races, int step, ProgramOrder order,
+                                         int64_t work) {
     Arena *arena = &races->interpreted.arena;
     InterpreterLaunch launch = races->interpreted.steps[step];
-    launch.work_limit = races->check->task->exhaustive ? EXHAUSTIVE_WORK : BRIEF_WORK;
+    launch.work_limit = work;
     ProgramList programs =
         programs_in_order(arena, &launch, order, launch.work_limit / LEAST_WORK_OF_A_PROGRAM);
     launch.programs = arena_copy(arena, &programs, sizeof programs);
     return launch;
 }
 
+static bool run_next_step(RaceCheck *races, Error *error) {
+    InterpreterLaunch launch = races->interpreted.steps[races->steps_run++];
+    launch.timeout = races->effort.seconds;
+    return interpreter_run(&launch, error);
+}
+
 static bool run_before(RaceCheck *races, int step, Error *error) {
     TRY(interpreted_reset(&races->interpreted, error));
-    for (int i = 0; i < step; i++) {
-        InterpreterLaunch launch = races->interpreted.steps[i];
-        launch.timeout = races->check->task->exhaustive ? EXHAUSTIVE_SECONDS : BRIEF_SECONDS;
-        TRY(interpreter_run(&launch, error));
-    }
+    for (races->steps_run = 0; races->steps_run < step;)
+        TRY(run_next_step(races, error));
     return true;
 }
 
@@ -87,7 +96,7 @@ static bool confirm(RaceCheck *races, int step, ProgramOrder order, RaceReport *
     if (!loads || report->synchronises)
         return true;
     TRY(run_before(races, step, error));
-    InterpreterLaunch launch = launch_in_order(races, step, order);
+    InterpreterLaunch launch = launch_in_order(races, step, order, races->effort.whole);
     TRY(interpreter_confirm_race(&launch, report, error));
     if (report->found)
         return true;
@@ -105,7 +114,7 @@ static bool run_step(RaceCheck *races, int step, Error *error) {
                                    PROGRAMS_REVERSED};
     for (int i = 0; i < COUNT_OF(orders); i++) {
         TRY(run_before(races, step, error));
-        InterpreterLaunch launch = launch_in_order(races, step, orders[i]);
+        InterpreterLaunch launch = launch_in_order(races, step, orders[i], races->effort.whole);
         RaceReport report;
         TRY(interpreter_find_race(&launch, &report, error));
         if (i == 0)
@@ -116,26 +125,38 @@ static bool run_step(RaceCheck *races, int step, Error *error) {
         if (report.found || !report.synchronises)
             break;
     }
-    return interpreted_reset(&races->interpreted, error);
+    return run_before(races, 0, error);
+}
+
+// Runs only as many of the earlier steps as its addresses need.
+static bool look_at_addresses(RaceCheck *races, int step, RaceReport *report, Error *error) {
+    InterpreterLaunch launch =
+        launch_in_order(races, step, PROGRAMS_CORNERS_FIRST, races->effort.addresses);
+    for (;;) {
+        StorageSet stale = 0;
+        for (int i = races->steps_run; i < step; i++)
+            stale |= races->written[i];
+        TRY(interpreter_suspect_race(&launch, stale, report, error));
+        if (!report->reads_stale)
+            return true;
+        TRY(run_next_step(races, error));
+    }
 }
 
 static bool check_steps(RaceCheck *races, Error *error) {
     InterpretedConfig *interpreted = &races->interpreted;
     races->covered = ARENA_ARRAY(&interpreted->arena, int64_t, interpreted->step_count);
-    TRY(interpreted_reset(interpreted, error));
-    StorageSet stale = 0;
+    races->written = ARENA_ARRAY(&interpreted->arena, StorageSet, interpreted->step_count);
+    TRY(run_before(races, 0, error));
     int64_t covered = 0, total = 0;
     for (int i = 0; i < interpreted->step_count && !races->check->verdict.reason; i++) {
-        InterpreterLaunch launch = launch_in_order(races, i, PROGRAMS_CORNERS_FIRST);
-        if (!races->check->task->exhaustive)
-            launch.work_limit = BRIEF_ADDRESS_WORK;
         RaceReport report;
-        TRY(interpreter_suspect_race(&launch, stale, &report, error));
+        TRY(look_at_addresses(races, i, &report, error));
         races->covered[i] = report.programs;
-        stale |= report.written;
+        races->written[i] = report.written;
         TRY(!report.found || run_step(races, i, error));
         covered += races->covered[i];
-        total += launch_program_count(&launch);
+        total += launch_program_count(&interpreted->steps[i]);
     }
     if (covered < total && !races->check->verdict.reason)
         text_format(&races->check->notes,
@@ -152,8 +173,8 @@ Verdict races_verdict_of(const Error *error) {
                : (Verdict){STATUS_FAULT, "stray access or trap", error->message};
 }
 
-bool races_check(SourceCheck *check, Error *error) {
-    RaceCheck races = {.check = check};
+static bool check_with(SourceCheck *check, Effort effort, Error *error) {
+    RaceCheck races = {.check = check, .effort = effort};
     bool checked = interpreted_open(&races.interpreted, check->tuned, check->compiler,
                                     &check->task->target, check->config, error) &&
                    check_steps(&races, error);
@@ -164,12 +185,16 @@ bool races_check(SourceCheck *check, Error *error) {
     return checked || error->kind == ERROR_FAULT;
 }
 
+bool races_check(SourceCheck *check, Error *error) {
+    return check_with(check, check->task->exhaustive ? EXHAUSTIVE : FOR_WINNER, error);
+}
+
 bool races_refuse(const Case *tuned, const Task *task, Compiler *compiler, const char *config,
                   Error *error) {
     Arena arena = {0};
     SourceCheck check = {&arena, tuned, task, compiler, .notes.arena = &arena};
     bool refused = config_decode(&arena, config, &check.config, error) &&
-                   races_check(&check, error) && check.verdict.reason;
+                   check_with(&check, FOR_REFERENCE, error) && check.verdict.reason;
     if (refused)
         fail_because(error, ERROR_FAULT, check.verdict.cause, "%s", check.verdict.reason);
     arena_release(&arena);

@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-enum { GROWTH = 16, MAX_EXCUSES = 64, LONGEST_LINE = 200 };
-static const int64_t MAX_VALUE = (int64_t)1 << 36, PROBE_WORK = (int64_t)1 << 30;
+enum { GROWTH = 16, LAUNCH_PRECISION = 32, MAX_EXCUSES = 64, LONGEST_LINE = 200 };
+static const int64_t MAX_VALUE = (int64_t)1 << 36, PROBE_WORK = (int64_t)1 << 26;
 
 typedef enum { PROBE_FITS, PROBE_OVERFLOWS, PROBE_IMPOSSIBLE } ProbeOutcome;
 
@@ -128,7 +128,8 @@ static int64_t roundest_between(int64_t low, int64_t high) {
 // Nothing overflows at `low`, and at `high` something does, or the kernel cannot be launched.
 static OverflowLimit bisect(const Line *line, int64_t low, int64_t high, const char *where) {
     int64_t fitting = low;
-    while (high - low > 1) {
+    // How far a kernel can be launched need not be exact.
+    while (high - low > (where ? 1 : 1 + low / LAUNCH_PRECISION)) {
         int64_t middle = roundest_between(low, high);
         Probe probe = probe_value(line, middle);
         if (probe.where || (probe.outcome == PROBE_IMPOSSIBLE && !where)) {

@@ -81,6 +81,7 @@ static void vary_one(Chooser *chooser, int variable) {
     int64_t values[] = {1,
                         7,
                         block + 1,
+                        power_of_two_within((int64_t)sizes->blocks | block) + 1,
                         prime_above(2 * block + block / 2),
                         (block + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT + ALIGNMENT,
                         listed > 1 ? power_of_two_within(shape_value(sizes->small, variable)) / 2

@@ -4,11 +4,22 @@
 
 #include "compiler/interpreter/labels.h"
 
+// Which of several programs leaves its value there depends on their order, unless they all have the
+// same, as at a lock.
+static bool replaces(const IrOp *op) {
+    uint64_t bits;
+    if (op->code == IR_COMPARE_AND_SWAP)
+        return !ir_constant_bits(op->operands[2], &bits);
+    return op->code == IR_ATOMIC && op->attributes.atomic == IR_ATOMIC_EXCHANGE &&
+           !ir_constant_bits(op->operands[1], &bits);
+}
+
 bool interpreter_writes_follow_atomics(const IrFunction *function) {
     Arena arena = {0};
     const bool *follows = slice_from_atomics(&arena, function);
     bool any = false;
     IR_WALK (op, function->body) {
+        any |= replaces(op);
         for (int i = 0; op_writes(op) && i < op->operand_count; i++)
             any |= follows[op->operands[i]->id];
     }
@@ -44,6 +55,8 @@ static void trace_lane(Machine *machine, const IrOp *op, int lane, uint64_t poin
         trace->takes_slots |= !place != !value;
     else
         labels_of(machine, op->results[0])[lane] = number_counter(region, byte);
+    if (replaces(op))
+        value = number_counter(region, byte);
     for (size_t at = first; at <= last; at++)
         trace->counters[at] =
             label_merge(op->code == IR_STORE ? 0 : trace->counters[at], label_either(place, value));

@@ -12,7 +12,8 @@ typedef struct {
     bool takes_slots; // a counter decided only the place or only the value of some element
 } CounterTrace;
 
-// Whether the result of an atomic reaches the address, the mask or the value of a write.
+// Whether the result of an atomic reaches the address, the mask or the value of a write, or atomics
+// replace an element with values of their own.
 bool interpreter_writes_follow_atomics(const IrFunction *function);
 
 // Runs the launch as `interpreter_run` does. `traces` is indexed by storage. With `reverses_lanes`,

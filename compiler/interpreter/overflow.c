@@ -56,11 +56,23 @@ static __int128 exact_lane(IrOpcode code, const Tile *in, int lane) {
     return code == IR_ADD ? left + right : code == IR_SUBTRACT ? left - right : left * right;
 }
 
+// Most of the lanes that make up addresses are in such sums.
+VECTORISED static bool any_sum_wraps(Tile out, const Tile *in) {
+    const int32_t *sum = out.data, *left = in[0].data, *right = in[1].data;
+    int32_t signs = 0;
+#pragma omp simd reduction(| : signs)
+    for (int i = 0; i < out.count; i++)
+        signs |= (sum[i] ^ left[i]) & (sum[i] ^ right[i]);
+    return signs < 0;
+}
+
 static void label_wrapped(const Machine *machine, const IrOp *op) {
     Tile out = machine_tile(machine, op->results[0]);
     Tile in[] = {machine_tile(machine, op->operands[0]),
                  machine_tile(machine, op->operands[op->operand_count - 1])};
     uint32_t *labels = labels_of(machine, op->results[0]);
+    if (out.lane == LANE_I32 && op->code == IR_ADD && !any_sum_wraps(out, in))
+        return;
     for (int lane = 0; lane < out.count; lane++)
         if (!labels[lane] && exact_lane(op->code, in, lane) != tile_integer(out, lane))
             labels[lane] = (uint32_t)op->results[0]->id + 1;
@@ -79,8 +91,9 @@ static bool check_access(Machine *machine, const IrOp *op) {
     Tile pointers = machine_tile(machine, op->operands[0]);
     const uint32_t *labels = labels_of(machine, op->operands[0]);
     const uint32_t *active = mask ? machine_tile(machine, mask).data : NULL;
+    const uint32_t *mask_labels = mask ? labels_of(machine, mask) : NULL;
     for (int lane = 0; lane < pointers.count; lane++) {
-        uint32_t label = mask ? labels_of(machine, mask)[lane] : 0;
+        uint32_t label = mask ? mask_labels[lane] : 0;
         label = label_either(label, !mask || active[lane] ? labels[lane] : 0);
         const Region *region = label ? region_of(machine->run, tile_bits(pointers, lane)) : NULL;
         if (label)

@@ -130,12 +130,15 @@ static bool search(const InterpreterLaunch *launch, const StorageSet *stale, Rac
     StorageSet written = done ? run.origins.written : 0;
     *report = (RaceReport){.written = written};
     if (done && stale) {
-        const Slice *slice = slice_addresses(&races.arena, launch->function, &run.origins, written,
-                                             written | *stale);
+        const IrFunction *function = launch->function;
+        const Slice *slice =
+            slice_addresses(&races.arena, function, &run.origins, written, written);
+        report->found = !slice;
+        report->reads_stale =
+            slice && !slice_addresses(&races.arena, function, &run.origins, written, *stale);
         find_synchronisation(&races);
         races.synchronises = false;
-        report->found = !slice;
-        done = !slice || follow(&races, slice, error);
+        done = !slice || report->reads_stale || follow(&races, slice, error);
     } else if (done) {
         find_synchronisation(&races);
         done = follow(&races, NULL, error);

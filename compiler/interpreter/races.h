@@ -22,6 +22,7 @@ typedef struct {
     RacingAccess earlier, later;
     int storage;
     size_t byte;
+    bool reads_stale;  // see below
     bool synchronises; // the kernel has locks, flags or counters
     bool lacks_fence;  // the kernel uses the result of a relaxed atomic, or one of the program's
                        // scope
@@ -34,7 +35,8 @@ typedef struct {
 
 // Runs only what addresses depend on, changes no data, and ignores values and ordering: what it
 // finds may be a race, and where it finds nothing there is none. It also sets `found`, with no
-// accesses, if addresses depend on what the launch writes or on the storages in `stale`.
+// accesses, if addresses depend on what the launch writes, and `reads_stale` instead if they depend
+// on the storages in `stale`.
 MUST_CHECK bool interpreter_suspect_race(const InterpreterLaunch *launch, StorageSet stale,
                                          RaceReport *report, Error *error);
 

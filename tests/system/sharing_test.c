@@ -114,6 +114,18 @@ ON_EACH_TARGET(slots_may_change_but_not_experts_or_columns) {
     assert_contains(notes_of(arena, run), "written elements are not compared");
 }
 
+ON_EACH_TARGET(hash_table_is_right_in_any_order) {
+    const char *spec = spec_of(
+        arena, "hash_table",
+        "'shapes': [{'n': 64}], 'grid': ['n // B'], 'reference': {'config': {}},"
+        "'args': {" ZEROS(
+            "table", "int32",
+            "'n'") "},"
+                   "'space': [{'B': 2, 'MODE': 0}, {'B': 1, 'MODE': 0}, {'B': 2, 'MODE': 1}]");
+    json_t *run = verdicts_expect(arena, "check", spec, target, 1, "ok ok wrong");
+    assert_contains(notes_of(arena, run), "compared in any order");
+}
+
 ON_EACH_TARGET(work_queue_is_compared_in_place) {
     const char *spec =
         spec_of(arena, "work_queue",

@@ -140,6 +140,17 @@ def work_queue(x, y, count, n, B: tl.constexpr, MODE: tl.constexpr):
 
 
 @triton.jit
+def hash_table(table, n, B: tl.constexpr, MODE: tl.constexpr):
+    for i in range(B):
+        key = (tl.program_id(0) * B + i) * 5 + 1
+        if MODE == 1:
+            key += key == 16
+        slot = key % 4
+        while tl.atomic_cas(table + slot, 0, key) != 0:
+            slot = (slot + 1) % n
+
+
+@triton.jit
 def row_sums(x, y, n, B: tl.constexpr, MODE: tl.constexpr):
     total = tl.zeros((B,), tl.float32)
     for i in range(tl.cdiv(n, B) if MODE == 0 else n // B):
