@@ -1,7 +1,9 @@
 #include "reports/comparison.h"
 
 #include "base/text.h"
+#include "results/resolution.h"
 
+#include <math.h>
 #include <string.h>
 
 const char *case_verdict_name(CaseVerdict verdict) {
@@ -277,15 +279,26 @@ static void compare_case(Arena *arena, ComparedCase *pair, const ComparisonOptio
 
 static void add_notes(Arena *arena, SuiteComparison *comparison) {
     bool assumed = false;
-    int stale = 0, unchecked = 0, failing = 0;
+    int stale = 0, unchecked = 0, failing = 0, coarse = 0;
+    double coarsest = NAN;
     for (int i = 0; i < comparison->cases.count; i++) {
         const ComparedCase *pair = &comparison->cases.items[i];
+        double resolution =
+            pair->head && pair->head->winner ? pair->head->reference.resolution : NAN;
+        coarsest = fmax(coarsest, resolution);
+        coarse += resolution > COARSE_RESOLUTION;
         assumed |= pair->timed && pair->ratio.noise_assumed;
         stale += pair->head && pair->head->bench.stale.count;
         unchecked +=
             pair->base && pair->head && pair->verdict != CASE_WRONG && !pair->output_compared;
         failing += pair->head && pair->verdict != CASE_WRONG && find_undecided(pair->head);
     }
+    if (!isnan(coarsest))
+        LIST_PUSH(arena, &comparison->notes,
+                  arena_format(arena, "The coarsest check of outputs has a resolution of %s.%s",
+                               resolution_format(arena, coarsest),
+                               coarse ? arena_format(arena, " Cases with a coarse one: %d.", coarse)
+                                      : ""));
     if (assumed)
         LIST_PUSH(arena, &comparison->notes,
                   "Some times come from fewer than three processes, so the noise between processes "

@@ -2,6 +2,8 @@
 #include "reports/summary.h"
 #include "reports/table.h"
 
+#include <math.h>
+
 enum { REPORT_FORMAT = 1 };
 
 static const char *number_at(Arena *arena, const RunCandidate *candidate, CandidateField field) {
@@ -114,15 +116,17 @@ void summary_write_json(const Summary *summary, Text *out) {
         const Run *run = item->latest;
         json_array_append_new(
             cases,
-            json_pack("{s:s, s:O, s:s, s:s, s:O?, s:O*, s:O*, s:o*, s:o*, s:O*, s:o, s:o, s:o}",
-                      "spec", run->spec, "shape", run->shape, "device", run->device.name, "timing",
-                      run->timing.method, "winner", run->winner ? run->winner->stored : NULL,
-                      "default", item->tuned ? run_field(item->tuned, RUN_DEFAULT) : NULL,
-                      "program", item->tuned ? run_field(item->tuned, RUN_PROGRAM) : NULL,
-                      "flops_per_second", rate_to_json(item->flops_per_second), "bytes_per_second",
-                      rate_to_json(item->bytes_per_second), "counters",
-                      run_field(run, RUN_COUNTERS), "effects", effects_to_json(item), "rejections",
-                      rejections_to_json(item), "history", history_to_json(item)));
+            json_pack(
+                "{s:s, s:O, s:s, s:s, s:O?, s:O*, s:O*, s:o*, s:o*, s:o*, s:O*, s:o, s:o, s:o}",
+                "spec", run->spec, "shape", run->shape, "device", run->device.name, "timing",
+                run->timing.method, "winner", run->winner ? run->winner->stored : NULL, "default",
+                item->tuned ? run_field(item->tuned, RUN_DEFAULT) : NULL, "program",
+                item->tuned ? run_field(item->tuned, RUN_PROGRAM) : NULL, "resolution",
+                isnan(run->reference.resolution) ? NULL : json_real(run->reference.resolution),
+                "flops_per_second", rate_to_json(item->flops_per_second), "bytes_per_second",
+                rate_to_json(item->bytes_per_second), "counters", run_field(run, RUN_COUNTERS),
+                "effects", effects_to_json(item), "rejections", rejections_to_json(item), "history",
+                history_to_json(item)));
     }
     format_json(json_pack("{s:i, s:o, s:o}", "format", REPORT_FORMAT, "gains",
                           gains_to_json(out->arena, summary), "cases", cases),

@@ -4,6 +4,7 @@
 #include "reports/page.h"
 #include "reports/summary.h"
 #include "reports/table.h"
+#include "results/resolution.h"
 
 #include <string.h>
 
@@ -42,10 +43,11 @@ static const char *format_precision(Arena *arena, const Run *run) {
 }
 
 static Table tabulate_winners(Arena *arena, const CaseSummary *cases, int count) {
-    static const Column columns[] = {
-        {"No.", COLUMN_NUMBER},     {"Case", COLUMN_SETTINGS},   {"Winner", COLUMN_SETTINGS},
-        {"Time", COLUMN_NUMBER},    {"Interval", COLUMN_NUMBER}, {"Rate", COLUMN_NUMBER},
-        {"Correct", COLUMN_NUMBER}, {"Timed", COLUMN_LABEL},     {"Note", COLUMN_LABEL}};
+    static const Column columns[] = {{"No.", COLUMN_NUMBER},        {"Case", COLUMN_SETTINGS},
+                                     {"Winner", COLUMN_SETTINGS},   {"Time", COLUMN_NUMBER},
+                                     {"Interval", COLUMN_NUMBER},   {"Rate", COLUMN_NUMBER},
+                                     {"Correct", COLUMN_NUMBER},    {"Timed", COLUMN_LABEL},
+                                     {"Resolution", COLUMN_NUMBER}, {"Note", COLUMN_LABEL}};
     Table table = TABLE(arena, columns);
     for (int i = 0; i < count; i++) {
         const Run *run = cases[i].latest;
@@ -54,6 +56,7 @@ static Table tabulate_winners(Arena *arena, const CaseSummary *cases, int count)
                   format_time(arena, run_time_us(run)), format_precision(arena, run),
                   format_rate(arena, &cases[i]), format_correct(arena, &cases[i]),
                   strcmp(run->timing.method, TIMING_GRAPH) == 0 ? TIMING_GRAPH : NULL,
+                  run->winner ? resolution_format(arena, run->reference.resolution) : NULL,
                   run->bench.stale.count ? "stale" : NULL);
     }
     return table;

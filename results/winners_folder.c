@@ -92,7 +92,7 @@ static Run *abridge(RunStore *store, const Run *whole, const char *spec_path) {
     stored_copy_members(kept, run, "kernel target ");
     copy_part(kept, run, "device", "name processors architecture driver_version bytes_per_second ");
     stored_copy_members(kept, run, "compiler ");
-    copy_part(kept, run, "reference", "kind ");
+    copy_part(kept, run, "reference", "kind resolution ");
     stored_copy_members(kept, run, "timing flops bytes tensor_bytes ");
     json_object_set_new(kept, "candidates", list_winner(whole));
     Run *abridged = run_read(store, kept);

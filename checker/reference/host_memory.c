@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum { CHUNK_EMPTY, CHUNK_FILLING, CHUNK_FILLED };
-enum { BLOCK_BYTES = 32 * HOST_CHUNK_BYTES };
+enum { BLOCK_BYTES = 256 * HOST_CHUNK_BYTES };
 
 static size_t chunk_count(size_t bytes) {
     return (bytes + HOST_CHUNK_BYTES - 1) / HOST_CHUNK_BYTES;
@@ -55,7 +55,6 @@ static void fill_chunk(HostStorage *storage, size_t chunk) {
     atomic_uchar *state = (atomic_uchar *)storage->states.data + chunk;
     if (!claim(state))
         return;
-    double start = clock_now();
     size_t size = (size_t)dtype_bytes(storage->widened ? DTYPE_FP64 : storage->dtype);
     size_t begin = chunk * HOST_CHUNK_BYTES;
     size_t bytes = storage->bytes - begin < HOST_CHUNK_BYTES ? storage->bytes - begin
@@ -70,7 +69,6 @@ static void fill_chunk(HostStorage *storage, size_t chunk) {
         fetch_block(storage, begin / BLOCK_BYTES);
     if (storage->widened)
         widen(data, storage->dtype, bytes / size);
-    storage->fill_nanoseconds += (long long)((clock_now() - start) * 1e9);
     *state = CHUNK_FILLED;
 }
 
@@ -79,14 +77,21 @@ bool host_storage_is_touched(const HostStorage *storage, size_t chunk) {
 }
 
 static void touch(void *context, size_t begin, size_t end) {
-    for (size_t chunk = begin / HOST_CHUNK_BYTES; chunk < chunk_count(end); chunk++)
-        if (!host_storage_is_touched(context, chunk))
-            fill_chunk(context, chunk);
+    HostStorage *storage = context;
+    double start = 0;
+    for (size_t chunk = begin / HOST_CHUNK_BYTES; chunk < chunk_count(end); chunk++) {
+        if (host_storage_is_touched(storage, chunk))
+            continue;
+        start = start > 0 ? start : clock_now();
+        fill_chunk(storage, chunk);
+    }
+    if (start > 0)
+        storage->fill_nanoseconds += (long long)((clock_now() - start) * 1e9);
 }
 
 void *host_storage_complete(HostStorage *storage) {
     size_t count = chunk_count(storage->bytes);
-#pragma omp parallel for schedule(dynamic, 256) if (count > 256)
+#pragma omp parallel for schedule(dynamic, 2048) if (count > 2048)
     for (size_t chunk = 0; chunk < count; chunk++)
         fill_chunk(storage, chunk);
     return storage->data.data;

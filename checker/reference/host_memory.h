@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-enum { HOST_CHUNK_BYTES = 4096 };
+enum { HOST_CHUNK_BYTES = 512 };
 
 typedef struct {
     Mapping data;

@@ -13,6 +13,7 @@ void task_transfer(Wire *wire, void *message) {
     wire_string(wire, &task->folder);
     wire_string(wire, &task->reference_spec);
     wire_string(wire, &task->reference_config);
+    wire_string(wire, &task->external);
 }
 
 void task_reply_transfer(Wire *wire, void *message) {

@@ -22,8 +22,9 @@ typedef struct {
 
     // TASK_THOROUGH checks the one config, against the reference's unless those are NULL.
     const char *reference_spec, *reference_config;
-    bool source_differs; // `spec` is another version of `reference_spec`
-    bool exhaustive;     // no winner waits for it, so it may take longer
+    const char *external; // if set, the reference data that outranks that config
+    bool source_differs;  // `spec` is another version of `reference_spec`
+    bool exhaustive;      // no winner waits for it, so it may take longer
 } Task;
 
 // What a config does with the storages that it reads.

@@ -12,7 +12,6 @@
 #include <math.h>
 
 enum {
-    FEWEST_PROGRAMS = 3,
     MOST_PROGRAMS = 4096,
     MOST_ELEMENTS = 1 << 20, // for each storage
     THREADS = 4,
@@ -22,13 +21,18 @@ enum {
 
 // Of an element's magnitude plus the mean. It leaves room for another approximation of a function.
 static const double TOLERANCE = 0x1p-12;
+// Of an output's norm: a config that meets its bounds is not rejected for less.
+static const double MATERIAL_DIFFERENCE = 0.0025;
+static const double STANDARD_ERRORS = 6;
 
 typedef struct {
     double sampling; // seconds after which no more programs are started
     double limit;    // seconds after which one side is given up
+    int fewest_programs;
+    int searched; // of the reference's programs at each end of its grid; 0 for all
 } Effort;
 
-static const Effort BRIEF = {0.01, 1}, EXHAUSTIVE = {0.1, 20};
+static const Effort BRIEF = {0.005, 1.5, 2, 128}, EXHAUSTIVE = {0.1, 20, 4, 0};
 
 enum { CANDIDATE, REFERENCE, SIDES };
 
@@ -122,9 +126,21 @@ static bool check_size_of_steps(Comparer *self, Error *error) {
            ideal_memory_reset(&self->memory, false, error);
 }
 
+// Of the marked elements. Most kernels write their first and last elements at the ends of their
+// grids, and searching a large grid takes longer than all the rest.
 static bool find_writers(Comparer *self, int side, ProgramList *writers, Error *error) {
     InterpreterLaunch launch = launch_of(self, side, 0, 0, NULL);
-    TRY(interpreter_find_writers(&self->arena, &launch, writers, error));
+    int64_t count = ideal_kernel_programs(&self->kernels[side], 0), near = self->effort.searched;
+    *writers = (ProgramList){0};
+    if (near && count > 2 * near && !self->kernels[side].has_atomics) {
+        int64_t *ends = ARENA_ARRAY(&self->arena, int64_t, 2 * near);
+        for (int64_t i = 0; i < 2 * near; i++)
+            ends[i] = i < near ? i : count - 2 * near + i;
+        InterpreterLaunch partial = launch;
+        partial.programs = &(ProgramList){ends, 2 * near};
+        TRY(interpreter_find_writers(&self->arena, &partial, writers, error));
+    }
+    TRY(writers->count || interpreter_find_writers(&self->arena, &launch, writers, error));
     writers->items = writers->items ? writers->items : ARENA_NEW(&self->arena, int64_t);
     return true;
 }
@@ -187,7 +203,8 @@ static void take_values(Comparer *self, int side) {
 
 // An element that is updated atomically is complete only once all its writers have run.
 static bool run_candidate_closed(Comparer *self, ProgramList order, Error *error) {
-    order.count = order.count < FEWEST_PROGRAMS ? order.count : FEWEST_PROGRAMS;
+    order.count =
+        order.count < self->effort.fewest_programs ? order.count : self->effort.fewest_programs;
     InterpreterLaunch launch = launch_of(self, CANDIDATE, 0, 0, &order);
     TRY(interpreter_mark_writes(&launch, error));
     list_elements(self, true);
@@ -208,7 +225,8 @@ static bool run_both(Comparer *self, Error *error) {
     } else {
         TRY(runs_whole
                 ? (waits || check_size_of_steps(self, error)) && run(self, CANDIDATE, 0, error)
-                : run_sample(self, CANDIDATE, shuffled(self, NULL, count), FEWEST_PROGRAMS, error));
+                : run_sample(self, CANDIDATE, shuffled(self, NULL, count),
+                             self->effort.fewest_programs, error));
         list_elements(self, false);
     }
     take_values(self, CANDIDATE);
@@ -313,6 +331,67 @@ static Verdict verdict_on(const Comparer *self, Arguments reference_config,
                      literals_format(arena, reference_config), difference)};
 }
 
+// The side that an external reference is clearly nearer to, in one storage; SIDES for neither. Its
+// own rounding may hide the difference in each element, but does not follow it over many.
+static int nearer_side(const Elements *elements, const ReferenceDataStorage *external) {
+    double apart = 0, along = 0, off = 0, size = 0, count = 0, scatter = 0;
+    double unit =
+        dtype_is_float(external->dtype) ? ldexp(1, -dtype_mantissa_bits(external->dtype)) : 0;
+    for (int pass = 0; pass < 2; pass++) {
+        for (int i = 0; i < elements->indices.count; i++) {
+            double base = elements->values[REFERENCE][i],
+                   change = elements->values[CANDIDATE][i] - base;
+            double error =
+                dtype_to_double(external->dtype, element_get(external->values, external->dtype,
+                                                             elements->indices.items[i])) -
+                base;
+            if (!isfinite(elements->allowed[i] + change + error))
+                continue;
+            if (pass) {
+                double rest = pow(error - along / apart * change, 2) + pow(unit * base, 2);
+                scatter += rest * change * change;
+                off += rest;
+                continue;
+            }
+            apart += change * change;
+            along += change * error;
+            size += base * base;
+            count++;
+        }
+        if (!(apart > size * MATERIAL_DIFFERENCE * MATERIAL_DIFFERENCE))
+            return SIDES;
+    }
+    // 0 at the reference config, and 1 at the candidate.
+    double position = along / apart;
+    double doubt = STANDARD_ERRORS * fmax(sqrt(scatter) / apart, sqrt(off / count / apart));
+    return position + doubt < 0.5 ? REFERENCE : position - doubt > 0.5 ? CANDIDATE : SIDES;
+}
+
+static bool ask_external(Comparer *self, Arguments config, const char *difference, Error *error) {
+    SourceCheck *check = self->check;
+    Mapping mapping = {0};
+    ReferenceData external;
+    bool mapped = reference_data_map(check->task->external, &mapping, &external, error);
+    bool nearer[SIDES + 1] = {0};
+    for (int i = 0; mapped && i < external.storage_count; i++)
+        if (external.storages[i].written)
+            nearer[nearer_side(&self->elements[i], &external.storages[i])] = true;
+    mapping_close(&mapping);
+    const char *other = literals_format(check->arena, config);
+    if (nearer[REFERENCE])
+        check->verdict = (Verdict){STATUS_WRONG, "differs in ideal arithmetic",
+                                   arena_format(check->arena,
+                                                "with all rounding switched off it differs from "
+                                                "%s, which the reference bears out, in %s",
+                                                other, difference)};
+    else if (nearer[CANDIDATE])
+        text_format(&check->notes,
+                    "%s is within its bounds, but with all rounding switched off another config is "
+                    "clearly nearer to the reference; list that one first\n",
+                    other);
+    return mapped;
+}
+
 static bool compare(Comparer *self, Arguments reference_config, Error *error) {
     IdealKernel *kernels[] = {&self->kernels[CANDIDATE], &self->kernels[REFERENCE]};
     ideal_memory_close(&self->memory);
@@ -330,6 +409,8 @@ static bool compare(Comparer *self, Arguments reference_config, Error *error) {
         TRY(allow_spread(self, run % SIDES, run + 1, error));
         difference = describe_difference(self);
     }
+    if (difference && self->check->task->external)
+        return ask_external(self, reference_config, difference, error);
     if (difference)
         self->check->verdict = verdict_on(self, reference_config, difference);
     return true;
@@ -376,7 +457,8 @@ static bool open_and_compare(Comparer *self, Error *error) {
     TRY(compare(self, config, error));
     // The signs that the device's second distribution does not have.
     Redraw mirrored = {.first_sign = 1};
-    if (!task->exhaustive || check->verdict.reason || !case_can_redraw(self->tuned, mirrored))
+    if (!task->exhaustive || task->external || check->verdict.reason ||
+        !case_can_redraw(self->tuned, mirrored))
         return true;
     case_redraw(self->tuned, mirrored);
     return compare(self, config, error);

@@ -3,5 +3,6 @@
 
 #include "checker/thorough/thorough.h"
 
-// Does nothing where the reference is no config. An error's cause says why it could not be done.
+// Beside C, Python or files, that config only gave the bounds, and they say which of the two is
+// right. An error's cause says why it could not be done.
 MUST_CHECK bool ideal_check(SourceCheck *check, Error *error);

@@ -5,33 +5,36 @@ typedef struct {
     int rows, columns, depth;
 } Sides;
 
-enum { BLOCK_ROWS = 4, VECTOR_LANES = 8, BLOCK_COLUMNS = 2 * VECTOR_LANES };
-typedef float Vector __attribute__((vector_size(4 * VECTOR_LANES), aligned(4), may_alias));
+enum { BLOCK_ROWS = 4, VECTOR_BYTES = 32, BLOCK_COLUMNS = 16 };
 
 // Keeps a block of the result in eight vector registers.
-VECTORISED static void product_in_blocks(Sides sides, float *out, const float *a, const float *b) {
-    size_t columns = (size_t)sides.columns;
-    size_t depth = (size_t)sides.depth;
-    for (size_t column = 0; column < columns; column += BLOCK_COLUMNS) {
-        for (size_t row = 0; row < (size_t)sides.rows; row += BLOCK_ROWS) {
-            Vector sums[BLOCK_ROWS][2] = {0};
-            for (size_t k = 0; k < depth; k++) {
-                const Vector *right = (const Vector *)&b[k * columns + column];
-#pragma GCC unroll 4
-                for (size_t i = 0; i < BLOCK_ROWS; i++) {
-                    sums[i][0] += a[(row + i) * depth + k] * right[0];
-                    sums[i][1] += a[(row + i) * depth + k] * right[1];
-                }
-            }
-#pragma GCC unroll 4
-            for (size_t i = 0; i < BLOCK_ROWS; i++) {
-                Vector *to = (Vector *)&out[(row + i) * columns + column];
-                to[0] = sums[i][0];
-                to[1] = sums[i][1];
-            }
-        }
+#define DEFINE_BLOCKED_PRODUCT(name, T)                                                       \
+    VECTORISED static void name(Sides sides, void *out, const T *a, const T *b) {             \
+        typedef T Vector                                                                      \
+            __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));        \
+        size_t columns = (size_t)sides.columns;                                               \
+        size_t depth = (size_t)sides.depth;                                                   \
+        for (size_t column = 0; column < columns; column += 2 * sizeof(Vector) / sizeof(T)) { \
+            for (size_t row = 0; row < (size_t)sides.rows; row += BLOCK_ROWS) {               \
+                Vector sums[BLOCK_ROWS][2] = {0};                                             \
+                for (size_t k = 0; k < depth; k++) {                                          \
+                    const Vector *right = (const Vector *)&b[k * columns + column];           \
+                    _Pragma("GCC unroll 4") for (size_t i = 0; i < BLOCK_ROWS; i++) {         \
+                        sums[i][0] += a[(row + i) * depth + k] * right[0];                    \
+                        sums[i][1] += a[(row + i) * depth + k] * right[1];                    \
+                    }                                                                         \
+                }                                                                             \
+                _Pragma("GCC unroll 4") for (size_t i = 0; i < BLOCK_ROWS; i++) {             \
+                    Vector *to = (Vector *)((T *)out + (row + i) * columns + column);         \
+                    to[0] = sums[i][0];                                                       \
+                    to[1] = sums[i][1];                                                       \
+                }                                                                             \
+            }                                                                                 \
+        }                                                                                     \
     }
-}
+
+DEFINE_BLOCKED_PRODUCT(blocked_product_f32, float)
+DEFINE_BLOCKED_PRODUCT(blocked_product_f64, double)
 
 #define DEFINE_PRODUCT(name, T)                                                   \
     VECTORISED static void name(Sides sides, void *out, const T *a, const T *b) { \
@@ -52,8 +55,11 @@ DEFINE_PRODUCT(product_32_bits, uint32_t)
 DEFINE_PRODUCT(product_64_bits, uint64_t)
 
 static void product(Sides sides, Tile out, const void *a, const void *b) {
-    if (out.lane == LANE_F32 && sides.rows >= BLOCK_ROWS && sides.columns >= BLOCK_COLUMNS)
-        product_in_blocks(sides, out.data, a, b);
+    bool has_blocks = sides.rows >= BLOCK_ROWS && sides.columns >= BLOCK_COLUMNS;
+    if (out.lane == LANE_F32 && has_blocks)
+        blocked_product_f32(sides, out.data, a, b);
+    else if (out.lane == LANE_F64 && has_blocks)
+        blocked_product_f64(sides, out.data, a, b);
     else if (out.lane == LANE_F32)
         product_f32(sides, out.data, a, b);
     else if (out.lane == LANE_F64)

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { BATCH = ACCESS_LANES };
+enum { BATCH = ACCESS_LANES, SPARSE_BYTES = 8192 };
 
 typedef struct {
     Machine *machine;
@@ -45,6 +45,21 @@ static bool report_fault(const Access *access, const Region *region, uint64_t po
     return false;
 }
 
+// For the rows of a tile that lie far apart, so that what is between them is not made.
+static void announce_runs(const Access *access, const Region *region, int first, int count) {
+    const uint64_t *pointers = access->pointers;
+    uint64_t size = (uint64_t)access->element_bytes;
+    for (int start = first, end = first + 1; start < first + count; start = end++) {
+        if (!access->mask[start])
+            continue;
+        while (end < first + count && access->mask[end] &&
+               pointers[end] == pointers[end - 1] + size)
+            end++;
+        region->storage.touch(region->storage.context, pointers[start] - region->origin,
+                              pointers[end - 1] + size - region->origin);
+    }
+}
+
 VECTORISED static void announce(const Access *access, const Region *region, int first, int count) {
     int64_t lowest = INT64_MAX;
     int64_t highest = -1;
@@ -57,7 +72,9 @@ VECTORISED static void announce(const Access *access, const Region *region, int 
         lowest = low < lowest ? low : lowest;
         highest = high > highest ? high : highest;
     }
-    if (highest >= 0)
+    if (highest - lowest > SPARSE_BYTES)
+        announce_runs(access, region, first, count);
+    else if (highest >= 0)
         region->storage.touch(region->storage.context, (size_t)lowest,
                               (size_t)(highest + access->element_bytes));
 }

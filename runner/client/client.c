@@ -124,8 +124,10 @@ const char *client_describe_weaknesses(Arena *arena, const ClientCase *owner) {
     if (power->weakness[0] && !power->void_because[0])
         text_format(&text, "%s\n", power->weakness);
     if (power->resolution > COARSE_RESOLUTION && !power->void_because[0])
-        text_format(&text, "the check is coarse: an output that is %.0f%% off could pass it\n",
-                    power->resolution * 100);
+        text_format(
+            &text,
+            "the check is coarse: an element passes if it is off by %.0f%% of the typical one\n",
+            power->resolution * 100);
     for (int i = 0; i < tuned->storage_count && i < 64; i++) {
         const CaseStorage *storage = &tuned->storages[i];
         if (!storage->fill_is_default || dtype_is_float(storage->dtype) ||

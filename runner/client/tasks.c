@@ -99,20 +99,18 @@ static bool describe_reference(ReferenceProcess *process, Arena *arena, Task *ta
     return true;
 }
 
-// Beside C, Python or files, the config that gave the bounds has no authority.
 static void describe_thorough(const ReferenceProcess *process, Task *task) {
     ClientCase *owner = process->owner;
     const ThoroughCheck *check = process->thorough;
-    ReferenceKind kind = owner->tuned->spec->reference.kind;
     task->spec = check->source_spec ? check->source_spec : owner->spec;
     task->configs = &owner->candidates.items[check->candidate].encoded.config;
     task->config_count = 1;
     task->source_differs = check->source_spec != NULL;
     task->exhaustive = check->exhaustive;
-    if (check->source_spec || kind == REFERENCE_DEFAULT || kind == REFERENCE_CONFIG) {
-        task->reference_spec = owner->spec;
-        task->reference_config = owner->reference_config;
-    }
+    task->reference_spec = owner->spec;
+    task->reference_config = owner->reference_config;
+    if (!check->source_spec && owner->external.path[0])
+        task->external = owner->external.path;
 }
 
 static bool start_process(Runner *runner, ReferenceProcess *process, Arena *arena, Error *error) {

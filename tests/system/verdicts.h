@@ -15,3 +15,15 @@ json_t *verdicts_expect(Arena *arena, const char *command, const char *spec, con
                         int exit_status, const char *statuses);
 
 const char *verdicts_text(json_t *run, const char *path); // "" if there is none
+
+// The same test for the CPU and for a GPU.
+#define ON_EACH_DEVICE(name)                            \
+    static void name(Arena *arena, const char *target); \
+    TEST(name) {                                        \
+        name(arena, "cpu");                             \
+    }                                                   \
+    TEST(gpu_##name) {                                  \
+        system_require_gpu();                           \
+        name(arena, "cuda");                            \
+    }                                                   \
+    static void name(Arena *arena, const char *target)

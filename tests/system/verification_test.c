@@ -3,18 +3,6 @@
 #include "tests/system/verdicts.h"
 #include "tests/unit/launcher/device_checks.h"
 
-// The same test for the CPU and for a GPU.
-#define ON_EACH_DEVICE(name)                            \
-    static void name(Arena *arena, const char *target); \
-    TEST(name) {                                        \
-        name(arena, "cpu");                             \
-    }                                                   \
-    TEST(gpu_##name) {                                  \
-        system_require_gpu();                           \
-        name(arena, "cuda");                            \
-    }                                                   \
-    static void name(Arena *arena, const char *target)
-
 #define VECTORS "'x': {'dtype': 'fp32', 'shape': ['n']}, 'y': {'dtype': 'fp32', 'shape': ['n']}"
 
 static const char *ranges_spec(Arena *arena, const char *configs) {

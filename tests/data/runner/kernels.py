@@ -142,3 +142,66 @@ def skipping_product(a, b, c, K, BK: tl.constexpr, SKIPPED: tl.constexpr):
         left = tl.load(a + side[:, None] * K + k[None, :])
         total = tl.dot(left, tl.load(b + side[None, :] * K + k[:, None]), total)
     tl.store(c + side[:, None] * 64 + side[None, :], total.to(c.dtype.element_ty))
+
+
+@triton.jit
+def delta_rule(k, v, state, T, UNROLL: tl.constexpr, GAIN: tl.constexpr):
+    """Stable, though the magnitudes of its errors add up exponentially. Drops T % UNROLL tokens."""
+    d = tl.arange(0, 32)
+    h = tl.zeros((32, 32), tl.float32)
+    for t in range(T // UNROLL * UNROLL):
+        key = tl.load(k + t * 32 + d).to(tl.float32)
+        key *= tl.rsqrt(tl.sum(key * key))
+        change = tl.load(v + t * 32 + d) - tl.sum(h * key[:, None], 0)
+        h += key[:, None] * change.to(tl.bfloat16)[None, :] * 0.5
+    tl.store(state + d[:, None] * 32 + d[None, :], h * GAIN)
+
+
+@triton.jit
+def short_product(a, b, c, K, BK: tl.constexpr, DROPPED: tl.constexpr):
+    i = tl.arange(0, 16)
+    total = tl.zeros((16, 16), tl.float32)
+    for start in range(0, K, BK):
+        k = start + tl.arange(0, BK)
+        left = tl.load(a + i[:, None] * K + k[None, :], mask=k[None, :] < K - DROPPED, other=0.0)
+        total = tl.dot(left, tl.load(b + k[:, None] + i[None, :] * K), total)
+    tl.store(c + i[:, None] * 16 + i[None, :], total.to(tl.bfloat16))
+
+
+@triton.jit
+def row_extreme(x, y, C, PADDING: tl.constexpr, LARGEST: tl.constexpr):
+    """With a padding of 0, it is wrong only for rows of one sign."""
+    at = tl.arange(0, 128)
+    row = tl.load(x + tl.program_id(0) * C + at, mask=at < C, other=PADDING)
+    tl.store(y + tl.program_id(0), tl.max(row) if LARGEST else tl.min(row))
+
+
+@triton.jit
+def high_halves(packed, y, MASK: tl.constexpr):
+    at = tl.arange(0, 128)
+    byte = tl.load(packed + at)
+    tl.store(y + at, (byte & 15) + (byte >> 4 & MASK))
+
+
+@triton.jit
+def tenth(x, y, NARROW: tl.constexpr):
+    """The constant is rounded to the type that it meets."""
+    at = tl.arange(0, 128)
+    value = tl.load(x + at)
+    tl.store(y + at, value * 0.1 if NARROW else value.to(tl.float32) * 0.1)
+
+
+@triton.jit
+def iterated(x, y, WAY: tl.constexpr):
+    at = tl.arange(0, 128)
+    value = tl.load(x + at)
+    for _ in range(200):
+        value = 3.9 * value * (1 - value) if WAY == "chaotic" else tl.sqrt(value) * value
+    tl.store(y + at, value)
+
+
+@triton.jit
+def padded_rows(x, y, C, MASKED: tl.constexpr):
+    at = tl.arange(0, 16)
+    row = tl.program_id(0)
+    tl.store(y + row * 16 + at, tl.load(x + row * 16 + at), mask=at < (C if MASKED or row == 3 else 16))

@@ -1,0 +1,171 @@
+// Bugs that a comparison on one draw of inputs, within derived bounds, would let through; and
+// checks that could not fail.
+#include "tests/system/tuning.h"
+#include "tests/system/verdicts.h"
+
+#define FP8_MATRIX "{'dtype': 'fp8e4m3', 'shape': [16, 'K'], 'fill': {'uniform': [-1, 1]}}"
+#define FP8_OPERANDS                                                                       \
+    "'shapes': [{'K': 8192}], 'grid': [1], 'args': {'a': " FP8_MATRIX ", 'b': " FP8_MATRIX \
+    ", 'c': {'dtype': 'bf16', 'shape': [16, 16]}},"
+#define ROWS                                                                                   \
+    "'shapes': [{'C': 100}], 'grid': [8], 'args': {'x': {'dtype': 'fp32', 'shape': [8, 'C']}," \
+    "'y': {'dtype': 'fp32', 'shape': [8]}},"
+
+static double resolution_of(json_t *run) {
+    return json_number_value(system_json_at(run, "reference.resolution"));
+}
+
+static void check_delta_rule(Arena *arena, const char *target) {
+    const char *spec = verdicts_spec(
+        arena, "delta_rule",
+        "'shapes': [{'T': 250}], 'grid': [1], 'args': {'k': {'dtype': 'bf16', 'shape': ['T', 32]},"
+        "'v': {'dtype': 'bf16', 'shape': ['T', 32]}, 'state': {'dtype': 'fp32', 'shape': [32, "
+        "32]}},"
+        "'space': [{'UNROLL': 1, 'GAIN': 1}, {'UNROLL': 5, 'GAIN': 1}, {'UNROLL': 4, 'GAIN': 1},"
+        "          {'UNROLL': 1, 'GAIN': 1.02}], 'reference': {'config': {'UNROLL': 1, 'GAIN': "
+        "1}}");
+    json_t *run = verdicts_expect(arena, "check", spec, target, 1, "ok ok wrong wrong");
+    assert_string_equal(verdicts_text(run, "candidates.3.cause"), "differs from the reference");
+    assert_in_range(resolution_of(run) * 1000, 1, 50);
+}
+
+TEST(a_recurrence_gets_measured_bounds_in_the_interpreter) {
+    check_delta_rule(arena, "interpreter");
+}
+
+ON_EACH_DEVICE(a_recurrence_gets_measured_bounds_from_plain_builds) {
+    test_set_environment("STROP_INTERPRET_SECONDS", "0");
+    check_delta_rule(arena, target);
+}
+
+TEST(one_term_dropped_from_an_fp8_sum_shows_in_ideal_arithmetic) {
+    const char *spec =
+        verdicts_spec(arena, "short_product",
+                      FP8_OPERANDS "'space': {'BK': [128, 256], 'DROPPED': [0, 1]},"
+                                   "'reference': {'config': {'BK': 128, 'DROPPED': 0}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 1, "ok wrong ok wrong");
+    assert_string_equal(verdicts_text(run, "candidates.1.cause"), "differs in ideal arithmetic");
+    assert_contains(verdicts_text(run, "notes.0"), "the check is coarse");
+    spec = verdicts_spec(arena, "short_product",
+                         FP8_OPERANDS "'space': {'BK': [128], 'DROPPED': [0, 1]}");
+    verdicts_expect(arena, "check", spec, "interpreter", 1, "disputed disputed");
+}
+
+TEST(an_external_reference_settles_a_difference_in_ideal_arithmetic) {
+    const char *spec = verdicts_spec(arena, "short_product",
+                                     FP8_OPERANDS "'space': {'BK': [128], 'DROPPED': [0]}");
+    assert_status(STROP("run", spec, "--target", "interpreter", "--save", "saved"), 0);
+    spec = verdicts_spec(arena, "short_product",
+                         FP8_OPERANDS "'space': {'BK': [128, 256], 'DROPPED': [0, 1]},"
+                                      "'reference': {'files': {'c': 'saved/c.npy'}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 1, "ok wrong ok wrong");
+    assert_contains(verdicts_text(run, "candidates.1.reason"), "which the reference bears out");
+}
+
+TEST(a_constant_that_is_rounded_otherwise_is_no_difference) {
+    const char *spec = verdicts_spec(
+        arena, "tenth",
+        "'grid': [1], 'space': {'NARROW': [true, false]}, 'reference': {'config': {'NARROW': "
+        "true}},"
+        "'args': {'x': {'dtype': 'bf16', 'shape': [128]}, 'y': {'dtype': 'bf16', 'shape': [128]}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 0, "ok ok");
+    assert_null(system_json_at(run, "notes.0"));
+}
+
+// Whichever is faster, only one may win, and the journal must remember why.
+ON_EACH_DEVICE(a_winner_that_fails_on_other_inputs_gives_way) {
+    const char *spec = verdicts_spec(arena, "row_extreme",
+                                     ROWS "'space': {'PADDING': [0.0, 1e-9], 'LARGEST': [true]},"
+                                          "'reference': {'config': {'PADDING': -1e30}}");
+    json_t *run = verdicts_expect(arena, "tune", spec, target, 1, "wrong wrong");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "second distribution");
+    spec = verdicts_spec(arena, "row_extreme",
+                         ROWS "'space': {'PADDING': [0.0, 1e-9, -1e9], 'LARGEST': [true]},"
+                              "'reference': {'config': {'PADDING': -1e30}}");
+    run = verdicts_expect(arena, "tune", spec, target, 0, "wrong wrong ok");
+    assert_true(json_number_value(system_json_at(run, "winner.config.PADDING")) == -1e9);
+    assert_contains(STROP("tune", spec, "--target", target).out, "resolution of the check: exact");
+    assert_contains(STROP("report", "strop-results.json").out, "Resolution");
+}
+
+TEST(check_tries_inputs_of_either_sign) {
+    const char *spec = verdicts_spec(arena, "row_extreme",
+                                     ROWS "'space': {'PADDING': [1e30, 0.0], 'LARGEST': [false]},"
+                                          "'reference': {'config': {'PADDING': 1e30}}");
+    verdicts_expect(arena, "check", spec, "interpreter", 1, "ok wrong");
+}
+
+TEST(packed_integers_get_all_their_bits_but_indices_stay_valid) {
+    const char *spec = verdicts_spec(
+        arena, "high_halves",
+        "'grid': [1], 'space': {'MASK': [15, 7]}, 'reference': {'config': {'MASK': 15}}, 'args': {"
+        "'packed': {'dtype': 'uint8', 'shape': [128]}, 'y': {'dtype': 'uint8', 'shape': [128]}}");
+    verdicts_expect(arena, "check", spec, "interpreter", 1, "ok wrong");
+    spec = verdicts_spec(
+        arena, "gather",
+        "'shapes': [{'n': 64}], 'grid': [1], 'space': {'BLOCK': [64, 128]}, 'args': {"
+        "'table': {'dtype': 'fp32', 'shape': [8]}, 'rows': {'dtype': 'int32', 'shape': ['n']},"
+        "'y': {'dtype': 'fp32', 'shape': ['n']}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 0, "ok ok");
+    assert_contains(verdicts_text(run, "notes.0"), "rows holds the default integers");
+    assert_null(system_json_at(run, "notes.1"));
+}
+
+TEST(a_check_that_could_not_fail_yields_no_ok) {
+    static const struct {
+        const char *way, *fill, *more, *reason;
+    } cases[] = {
+        {"chaotic", "{'uniform': [0.1, 0.9]}", "'grid': [1]", "zeros would pass"},
+        {"root", "{'uniform': [-2, -1]}", "'grid': [1]", "y is NaN"},
+        {"root", "'zeros'", "'grid': [1]", "every output of the reference is zero"},
+        {"root", "'ones'", "'grid': [0]", "writes nothing"},
+        {"root", "'ones'", "'grid': [1], 'tolerance': {'atol': 1.5}", "zeros would pass"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *spec =
+            verdicts_spec(arena, "iterated",
+                          arena_format(arena,
+                                       "'space': {'WAY': ['%s']}, 'args': {'x': {'dtype': 'fp32', "
+                                       "'shape': [128], 'fill': %s},"
+                                       "'y': {'dtype': 'fp32', 'shape': [128]}}, %s",
+                                       cases[i].way, cases[i].fill, cases[i].more));
+        json_t *run = verdicts_expect(arena, "tune", spec, "interpreter", 1, "disputed");
+        assert_string_equal(verdicts_text(run, "candidates.0.cause"), "the inputs prove nothing");
+        assert_contains(verdicts_text(run, "candidates.0.reason"), cases[i].reason);
+    }
+}
+
+TEST(a_write_between_a_tensors_elements_is_wrong_even_in_the_first_config) {
+    const char *spec = verdicts_spec(
+        arena, "padded_rows",
+        "'shapes': [{'C': 10}], 'grid': [4], 'space': {'MASKED': [false, true]}, 'args': {"
+        "'x': {'dtype': 'fp32', 'shape': [4, 16]}, 'y': {'dtype': 'fp32', 'shape': [4, 'C'], "
+        "'strides': [16, 1]}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 1, "wrong ok");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "the padding of y at element 10");
+}
+
+TEST(a_reference_that_omits_an_output_is_blamed) {
+    const char *spec = verdicts_spec(arena, "row_extreme",
+                                     ROWS "'space': {'PADDING': [-1e30], 'LARGEST': [true]}");
+    assert_status(STROP("run", spec, "--target", "interpreter", "--save", "saved"), 0);
+    spec = verdicts_spec(arena, "row_extreme",
+                         ROWS "'space': {'PADDING': [-1e30], 'LARGEST': [true]},"
+                              "'reference': {'files': {'x': 'saved/x.npy'}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 1, "wrong");
+    assert_string_equal(verdicts_text(run, "candidates.0.cause"), "the reference omits an output");
+}
+
+TEST(compare_holds_the_head_to_the_base_in_ideal_arithmetic) {
+    const char *source = test_read(test_root("tests/data/runner/kernels.py"));
+    const char *cut = strstr(source, "K - DROPPED");
+    test_write("base/kernels.py", source);
+    test_write("head/kernels.py", arena_format(arena, "%.*sK - 1 - DROPPED%s", (int)(cut - source),
+                                               source, cut + strlen("K - DROPPED")));
+    static const char keys[] = "{'kernel': 'kernels.py:short_product', " FP8_OPERANDS
+                               "'space': {'BK': [128], 'DROPPED': [0]}}";
+    Outcome outcome = STROP("compare", tuning_write("base/s.json", keys),
+                            tuning_write("head/s.json", keys), TUNING_FLAGS, "--processes", "3");
+    assert_status(outcome, 1);
+    assert_contains(outcome.out, "with all rounding switched off");
+}
