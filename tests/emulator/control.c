@@ -120,6 +120,17 @@ static Step step_shuffle(Warp *warp, const Instruction *instruction, uint32_t la
     return STEP_DONE;
 }
 
+static Step step_vote(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    if (!strstr(instruction->opcode, ".any"))
+        return refuse(warp, instruction, "not emulated");
+    uint64_t any = 0;
+    FOR_EACH_LANE (lane, lanes)
+        any |= operand_read(warp, &instruction->operands[1], lane) & 1;
+    FOR_EACH_LANE (lane, lanes)
+        operand_write(warp, &instruction->operands[0], lane, any);
+    return STEP_DONE;
+}
+
 static Step step_elect(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     FOR_EACH_LANE (lane, lanes)
         operand_write(warp, &instruction->operands[0], lane, lane == __builtin_ctz(lanes));
@@ -161,23 +172,15 @@ WarpAction control_find(const char *name) {
     static const struct {
         const char *name;
         WarpAction action;
-    } actions[] = {{"bra", step_branch},
-                   {"ret", step_return},
-                   {"exit", step_return},
-                   {"call", step_call},
-                   {"bar", step_barrier},
-                   {"shfl", step_shuffle},
-                   {"elect", step_elect},
-                   {"mov", step_move},
-                   {"cvta", step_convert_address},
-                   {"fence", step_nothing},
-                   {"membar", step_nothing},
-                   {"prefetch", step_nothing},
-                   {"setmaxnreg", step_nothing},
-                   {"nanosleep", step_nothing},
-                   {"griddepcontrol", step_nothing},
-                   {"mapa", step_map_address},
-                   {"barrier", step_cluster_barrier}};
+    } actions[] = {{"bra", step_branch},        {"ret", step_return},
+                   {"exit", step_return},       {"call", step_call},
+                   {"bar", step_barrier},       {"shfl", step_shuffle},
+                   {"elect", step_elect},       {"vote", step_vote},
+                   {"mov", step_move},          {"cvta", step_convert_address},
+                   {"fence", step_nothing},     {"membar", step_nothing},
+                   {"prefetch", step_nothing},  {"setmaxnreg", step_nothing},
+                   {"nanosleep", step_nothing}, {"griddepcontrol", step_nothing},
+                   {"mapa", step_map_address},  {"barrier", step_cluster_barrier}};
     for (int i = 0; i < COUNT_OF(actions); i++)
         if (!strcmp(name, actions[i].name))
             return actions[i].action;

@@ -237,6 +237,8 @@ void gpu_lower_op(Lowering *lowering, const IrOp *op) {
         [IR_CONSTANT] = lower_leaf,
         [IR_PROGRAM_ID] = lower_leaf,
         [IR_NUM_PROGRAMS] = lower_leaf,
+        [IR_ADD] = gpu_lower_maskable,
+        [IR_SELECT] = gpu_lower_maskable,
         [IR_GATHER] = gpu_lower_gather,
         [IR_HISTOGRAM] = gpu_lower_histogram,
         [IR_ASSEMBLY] = gpu_lower_assembly,

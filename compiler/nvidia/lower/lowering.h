@@ -197,6 +197,9 @@ MlirValue gpu_lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValu
 // Computes two elements in one register, if the operation has such a form.
 bool gpu_lower_pair(Lowering *lowering, Tile *tile, uint32_t first, uint32_t second);
 
+// masks.c
+void gpu_lower_maskable(Lowering *lowering, const IrOp *op); // a select or a sum
+
 // calls.c
 void gpu_lower_assembly(Lowering *lowering, const IrOp *op);
 void gpu_lower_assert(Lowering *lowering, const IrOp *op);

@@ -86,7 +86,7 @@ static bool is_chained(const Plan *plan, const IrOp *dot) {
     return false;
 }
 
-static bool comes_from_dot(const IrValue *value, int depth) {
+bool comes_from_dot(const IrValue *value, int depth) {
     const IrOp *op = value->op;
     if (!op || op->code == IR_DOT)
         return op != NULL;

@@ -321,7 +321,8 @@ bool shifted_rows(const Plan *plan, const IrOp *op, Rows *rows);
 // Whether it does so in `layout`.
 bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, Rows *rows);
 
-int widest_wgmma_bits(const Plan *plan); // of the columns of one instruction
+bool comes_from_dot(const IrValue *value, int depth); // element by element; `depth` starts at 0
+int widest_wgmma_bits(const Plan *plan);              // of the columns of one instruction
 // Whether two dots accumulate in the same registers with the same shape of instruction.
 bool same_instructions(const DotPlan *left, const DotPlan *right);
 

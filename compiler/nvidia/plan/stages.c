@@ -1,7 +1,7 @@
 // Gives the loads of each pipelined loop their stages in shared memory.
 #include "compiler/nvidia/plan/plan.h"
 
-enum { WGMMA_ROWS = 64 };
+enum { WGMMA_ROWS = 64, DEEPEST_ADDRESS = 12 };
 
 static int round_up(int value, int alignment) {
     return (value + alignment - 1) / alignment * alignment;
@@ -91,9 +91,26 @@ void plan_stages(Plan *plan) {
         assign_buffers(plan, plan->loops.items[i]);
 }
 
+// The index bits that none of the loaded tiles behind `value` depend on.
+static uint32_t bits_within_page(const Plan *plan, const IrValue *value, int depth) {
+    const IrOp *op = value->op;
+    uint32_t bits = UINT32_MAX;
+    if (!op || value->type.rank == 0 || depth == DEEPEST_ADDRESS)
+        return bits;
+    if (op->code == IR_LOAD)
+        return constant_bits(plan, value);
+    for (int i = 0; i < op->operand_count; i++)
+        bits &= bits_within_page(plan, op->operands[i], depth + 1);
+    if (!is_view(op->code))
+        return bits;
+    LinearMap map = view_map(op);
+    LinearMap forwards = linear_transpose(&map);
+    return ~linear_apply(&forwards, ~bits);
+}
+
 // The producer has few registers, so a thread takes several chunks of a long row, whose addresses
-// differ by constants, rather than more rows. Small tiles keep whole vectors, and leave some
-// threads idle.
+// differ by constants, rather than more rows; and rows of one page, rather than of many. Small
+// tiles keep whole vectors, and leave some threads idle.
 Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits) {
     MemoryShape shape = memory_shape(plan, load->op);
     LinearMap order = memory_order(load->op->operands[0]->type, shape.inner, shape.live);
@@ -101,7 +118,9 @@ Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits)
     if (group && group->has_producer) {
         order = linear_from_bits(
             bits_lowest(load->shared.inner, bits_log2(LINE_BYTES / shape.element_bytes)));
-        linear_push_bits(&order, load->shared.outer);
+        linear_push_bits(&order,
+                         load->shared.outer & ~bits_within_page(plan, load->op->operands[0], 0));
+        linear_push_bits(&order, load->shared.outer & ~linear_support(&order));
         linear_push_bits(&order, shape.live & ~linear_support(&order));
     }
     while (order.count < bits_log2(shape.width) + thread_bits)

@@ -36,7 +36,8 @@ def halo(x, w, y, M, back, FIXED: tl.constexpr, BM: tl.constexpr, D: tl.constexp
 def paged(q, k, v, o, table, length, PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
     """Attention over keys in pages, which may be smaller than a tile or larger."""
     d = tl.arange(0, 32)
-    at = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None] * 32 + d[None, :]
+    rows = tl.program_id(0) * BM + tl.arange(0, BM)
+    at = rows[:, None] * 32 + d[None, :]
     query = tl.load(q + at)
     out, mass = tl.zeros((BM, 32), tl.float32), tl.zeros((BM,), tl.float32)
     for start in range(0, length, BN):
@@ -44,7 +45,8 @@ def paged(q, k, v, o, table, length, PAGE: tl.constexpr, BM: tl.constexpr, BN: t
         slots = tl.load(table + keys // PAGE).to(tl.int64) * PAGE + keys % PAGE
         key = tl.load(k + slots[None, :] * 32 + d[:, None], (keys < length)[None, :], 0.0)
         value = tl.load(v + slots[:, None] * 32 + d[None, :], (keys < length)[:, None], 0.0)
-        weight = tl.where((keys < length)[None, :], tl.exp2(tl.dot(query, key) * 0.1), 0.0)
+        score = tl.dot(query, key) * 0.1 + tl.where(keys[None, :] <= rows[:, None] + 70, 0, -9.0)
+        weight = tl.where((keys < length)[None, :], tl.exp2(score), 0.0)
         mass += tl.sum(weight, 1)
         out = tl.dot(weight.to(tl.float16), value, out)
     tl.store(o + at, out / mass[:, None])
