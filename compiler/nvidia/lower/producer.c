@@ -179,11 +179,22 @@ void producer_tma_load(Lowering *lowering, const Step *step) {
     end_alone(lowering, leader);
 }
 
-// Each thread plays several of the threads of a layout that gives each a single vector.
+static void shift_tile(Lowering *lowering, const PipelinedLoad *load, const Layout *layout,
+                       MlirValue stage_address) {
+    Rows rows;
+    shifted_rows(lowering->plan, load->op, &rows);
+    shared_write(
+        lowering,
+        (SharedTile){&load->shared, int_add_constant(lowering, stage_address, load->offset)},
+        shifted_load(lowering, load->op, layout, &rows), layout, 0);
+}
+
+// Each thread plays several of the threads of a layout that gives each only a few vectors.
 static void copy_in_loop(Lowering *lowering, const PipelinedLoad *load, MlirValue address,
                          int thread_bits) {
     int bits = bits_count(load->shared.inner | load->shared.outer) -
-               bits_log2(memory_shape(lowering->plan, load->op).width);
+               bits_log2(copy_width(lowering->plan, load)) -
+               (load->is_shifted ? bits_log2(SHIFTED_CHUNKS) : 0);
     bits = bits > thread_bits ? bits : thread_bits;
     Layout layout = copy_layout(lowering->plan, load, bits);
     MlirValue thread = lowering->thread;
@@ -193,7 +204,7 @@ static void copy_in_loop(Lowering *lowering, const PipelinedLoad *load, MlirValu
                    int_compare_constant(lowering, LLVMIntULT, lowering->thread, 1 << bits));
     scope_open(lowering);
     ptx_statement(lowering, ".pragma \"nounroll\";");
-    cp_async_tile(lowering, load, &layout, address);
+    (load->is_shifted ? shift_tile : cp_async_tile)(lowering, load, &layout, address);
     scope_close(lowering);
     MlirValue next = int_add_constant(lowering, lowering->thread, 1 << thread_bits);
     emit_loop_end(lowering->emitter, loop, &next);
@@ -203,6 +214,11 @@ static void copy_in_loop(Lowering *lowering, const PipelinedLoad *load, MlirValu
 void producer_copy(Lowering *lowering, const Step *step) {
     const PipelinedLoad *load = step->load;
     MlirValue address = stage_of(lowering, step)->address;
+    if (load->is_shifted) {
+        copy_in_loop(lowering, load, address, WARPGROUP_BITS);
+        ptx_statement(lowering, "fence.acq_rel.cta;"); // the commit itself releases only copies
+        return;
+    }
     if (!load->by_tma) {
         Layout layout = copy_layout(lowering->plan, load, WARPGROUP_BITS);
         cp_async_tile(lowering, load, &layout, address);

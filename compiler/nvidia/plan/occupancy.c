@@ -103,6 +103,7 @@ static int registers_for(int warps) {
 // A thread that copies rows keeps the address of each.
 static int producer_needs(const Plan *plan) {
     int most = 0;
+    bool shifts = false;
     for (int i = 0; plan->producer_copies && i < plan->loops.count; i++) {
         const LoopPlan *loop = plan->loops.items[i];
         int rows = 0;
@@ -111,12 +112,15 @@ static int producer_needs(const Plan *plan) {
             for (int k = 0; k < group->loads.count; k++) {
                 const PipelinedLoad *load = group->loads.items[k];
                 Layout layout = copy_layout(plan, load, WARPGROUP_BITS);
-                rows += load->by_tma ? 0 : bits_span(layout.registers & load->shared.outer);
+                shifts |= load->is_shifted;
+                rows += load->by_tma || load->is_shifted
+                            ? 0
+                            : bits_span(layout.registers & load->shared.outer);
             }
         }
         most = rows > most ? rows : most;
     }
-    int registers = PRODUCER_REGISTERS + (2 * most + 7) / 8 * 8;
+    int registers = PRODUCER_REGISTERS + (2 * most + 7) / 8 * 8 + shifts * SHIFTED_CHUNKS * 8;
     return registers < MAX_PRODUCER_REGISTERS ? registers : MAX_PRODUCER_REGISTERS;
 }
 
@@ -129,6 +133,8 @@ static int divide_registers(Plan *plan, int blocks_per_sm, int needed) {
     plan->threads = (warps + producer_warps) * WARP_THREADS;
     plan->entry_registers = registers_for(blocks_per_sm * (warps + producer_warps));
     plan->producer_registers = plan->consumer_registers = 0;
+    if (plan->producer_copies && plan->entry_registers < producer_needs(plan) && blocks_per_sm > 1)
+        return 0;
     if (plan->entry_registers >= needed || warps < 4 ||
         !target_has(plan->target, FEATURE_SETMAXNREG))
         return plan->entry_registers;

@@ -108,6 +108,15 @@ static LoadGroup *group_for(Plan *plan, LoopPlan *loop, IrOp *dot, const IrOp *l
     return group;
 }
 
+// The first dot of its block that has the loaded tile itself as an operand, or NULL.
+static IrOp *dot_of_operand(const IrOp *load) {
+    for (IrOp *op = load->next; op; op = op->next)
+        for (int i = 0; op->code == IR_DOT && i < 2; i++)
+            if (operand_root(op->operands[i]) == load->results[0])
+                return op;
+    return NULL;
+}
+
 static PipelinedLoad *load_create(const Plan *plan, IrOp *op) {
     PipelinedLoad load = {.op = op, .shared = memory_panels(plan, op)};
     return arena_copy(plan->arena, &load, sizeof load);
@@ -253,6 +262,53 @@ static void add_vectors(Plan *plan, LoopPlan *loop) {
     }
 }
 
+static bool is_small(const LoadGroup *group) {
+    for (int i = 0; i < group->loads.count; i++) {
+        const PipelinedLoad *load = group->loads.items[i];
+        TRY(load->shared.bytes <= LARGEST_VECTOR_BYTES && !dot_of_operand(load->op));
+    }
+    return true;
+}
+
+// Vectors that reach a dot by way of arithmetic are not worth stages and mbarriers of their own.
+static void dissolve_small_groups(Plan *plan, LoopPlan *loop) {
+    int kept = 0, large = 0;
+    for (int i = 0; i < loop->load_groups.count; i++)
+        large += !is_small(loop->load_groups.items[i]);
+    for (int i = 0; large && i < loop->load_groups.count; i++) {
+        LoadGroup *group = loop->load_groups.items[i];
+        if (!is_small(group)) {
+            loop->load_groups.items[kept++] = group;
+            continue;
+        }
+        for (int j = 0; j < group->loads.count; j++) {
+            ValuePlan *value = plan_of(plan, group->loads.items[j]->op->results[0]);
+            value->pipelined_load = NULL;
+            value->load_group = NULL;
+            value->shared = NULL;
+        }
+    }
+    loop->load_groups.count = large ? kept : loop->load_groups.count;
+}
+
+// Neither TMA nor cp.async can shift a row that starts anywhere, but the producer's threads can.
+static void add_odd_rows(Plan *plan, LoopPlan *loop) {
+    for (IrOp *op = loop->op->blocks[0]->first; op; op = op->next) {
+        IrOp *dot = op->code == IR_LOAD ? dot_of_operand(op) : NULL;
+        Rows rows;
+        if (!dot || plan->thread_bits < WARPGROUP_BITS ||
+            plan_of(plan, op->results[0])->pipelined_load || !shifted_rows(plan, op, &rows))
+            continue;
+        PipelinedLoad *load = load_create(plan, op);
+        load->is_shifted = true;
+        if (!plan_producer_slice(plan, &load, 1))
+            continue;
+        add_load(plan, group_for(plan, loop, dot, op), load);
+        forget_remarks(plan, op);
+        loop->has_producer = plan->producer_copies = plan->has_extras = true;
+    }
+}
+
 static bool may_pipeline(const Plan *plan, const IrOp *loop, bool *is_outer) {
     const IrOp *wait = first_wait(loop->blocks[0]);
     if (wait)
@@ -304,11 +360,16 @@ static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer
         LoopPlan *loop = ARENA_NEW(plan->arena, LoopPlan);
         *loop = (LoopPlan){.index = plan->loops.count, .op = op, .stages = is_extra ? 2 : stages};
         find_loads(plan, loop);
+        loop->has_producer = allow_producer && loop->load_groups.count && find_producer(plan, loop);
+        if (allow_producer && !plan->request.only_operands &&
+            (loop->has_producer || !loop->load_groups.count))
+            add_odd_rows(plan, loop);
+        if (loop->has_producer && !plan->request.only_operands) {
+            dissolve_small_groups(plan, loop);
+            add_vectors(plan, loop);
+        }
         if (!loop->load_groups.count)
             continue;
-        loop->has_producer = allow_producer && find_producer(plan, loop);
-        if (loop->has_producer && !plan->request.only_operands)
-            add_vectors(plan, loop);
         for (int i = 0; i < loop->load_groups.count; i++) {
             loop->load_groups.items[i]->index = plan->load_group_count++;
             loop->load_groups.items[i]->has_producer = loop->has_producer;

@@ -90,13 +90,17 @@ typedef struct {
     // It feeds no dot, but is small, as scales are. It goes to registers after `read_after`.
     bool is_vector;
     IrOp *read_after;
-    bool by_tma; // otherwise, and where a guard fails, it is copied by cp.async
+    bool is_shifted; // its rows start anywhere, so it passes through the producer's registers
+    bool by_tma;     // otherwise, and where a guard fails, it is copied by cp.async
     TmaTile tma;
     bool may_multicast; // to the cluster's other block, if these are the same in both:
     LIST(const IrValue *) keys;
 } PipelinedLoad;
 
 enum { STAGE_ALIGNMENT = 1024 };
+
+// A producer's thread loads this many chunks of shifted rows at a time, each into eight registers.
+enum { SHIFTED_CHUNKS = 8 };
 
 // A pipeline's stages: a circular buffer in shared memory, and its mbarriers. Loops that follow one
 // another share it when it fits both.
@@ -255,6 +259,7 @@ static inline ValuePlan *plan_of(const Plan *plan, const IrValue *value) {
 // Returns false, like `fail`.
 bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+void forget_remarks(const Plan *plan, const IrOp *op); // it got another fast form after all
 
 // Rewrites operations that the architecture lacks into ones that it has.
 void plan_legalise(IrFunction *function, const Target *target);
@@ -288,6 +293,7 @@ bool waits_for_others(const IrOp *op);
 const IrOp *first_wait(const IrBlock *block);                   // or NULL
 const LoopPlan *loop_plan_of(const Plan *plan, const IrOp *op); // NULL unless it is pipelined
 bool is_copied(const PipelinedLoad *load);                      // by cp.async, at least sometimes
+int copy_width(const Plan *plan, const PipelinedLoad *load);    // in elements
 // The layout in which 2^`thread_bits` threads copy a load by cp.async.
 Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits);
 // Puts the blocks of a persistent kernel in clusters of two that multicast their common TMA tiles,

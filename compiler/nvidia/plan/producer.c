@@ -73,7 +73,9 @@ bool plan_producer_slice(Plan *plan, PipelinedLoad *const *loads, int count) {
     for (int i = 0; i < count; i++) {
         const IrOp *load = loads[i]->op;
         bool is_constant = reads_constant_memory(plan, load);
-        if (is_constant && need_operands(&slice, load, ir_memory_mask(load) ? 2 : 1))
+        // TMA and cp.async fill with zeros themselves.
+        int operands = load->operand_count - (ir_memory_mask(load) && !loads[i]->is_shifted);
+        if (is_constant && need_operands(&slice, load, operands))
             continue;
         for (int j = 0; j < slice.marked.count; j++)
             plan_of(plan, slice.marked.items[j])->in_producer = false;

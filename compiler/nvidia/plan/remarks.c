@@ -16,3 +16,12 @@ bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...) {
     LIST_PUSH(plan->arena, plan->remarks, ((Remark){op, arena_string(plan->arena, text)}));
     return false;
 }
+
+void forget_remarks(const Plan *plan, const IrOp *op) {
+    Remarks *remarks = plan->remarks;
+    int kept = 0;
+    for (int i = 0; i < remarks->count; i++)
+        if (remarks->items[i].op != op)
+            remarks->items[kept++] = remarks->items[i];
+    remarks->count = kept;
+}

@@ -63,7 +63,9 @@ static bool fills_evenly(const Plan *plan, const IrOp *op, uint32_t run) {
 }
 
 bool shifted_rows(const Plan *plan, const IrOp *op, Rows *rows) {
-    TRY(op->code != IR_LOAD || !plan_of(plan, op->results[0])->pipelined_load);
+    const PipelinedLoad *load =
+        op->code == IR_LOAD ? plan_of(plan, op->results[0])->pipelined_load : NULL;
+    TRY(!load || load->is_shifted);
     MemoryShape shape = memory_shape(plan, op);
     int vector = CHUNK_BYTES / shape.element_bytes;
     TRY(shape.width < vector && shape.element_bytes <= WIDEST_ELEMENT_BYTES);

@@ -108,11 +108,17 @@ static uint32_t bits_within_page(const Plan *plan, const IrValue *value, int dep
     return ~linear_apply(&forwards, ~bits);
 }
 
+int copy_width(const Plan *plan, const PipelinedLoad *load) {
+    return load->is_shifted ? CHUNK_BYTES / load->shared.element_bytes
+                            : memory_shape(plan, load->op).width;
+}
+
 // The producer has few registers, so a thread takes several chunks of a long row, whose addresses
 // differ by constants, rather than more rows; and rows of one page, rather than of many. Small
 // tiles keep whole vectors, and leave some threads idle.
 Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits) {
     MemoryShape shape = memory_shape(plan, load->op);
+    int width = copy_width(plan, load);
     LinearMap order = memory_order(load->op->operands[0]->type, shape.inner, shape.live);
     const LoadGroup *group = plan_of(plan, load->op->results[0])->load_group;
     if (group && group->has_producer) {
@@ -123,7 +129,7 @@ Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits)
         linear_push_bits(&order, load->shared.outer & ~linear_support(&order));
         linear_push_bits(&order, shape.live & ~linear_support(&order));
     }
-    while (order.count < bits_log2(shape.width) + thread_bits)
+    while (order.count < bits_log2(width) + thread_bits)
         linear_push(&order, 0);
-    return layout_blocked(&order, shape.width, thread_bits);
+    return layout_blocked(&order, width, thread_bits);
 }

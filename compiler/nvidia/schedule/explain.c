@@ -49,6 +49,11 @@ static void explain_prefetched(const Plan *plan, const PipelinedLoad *load, Text
     const LoadGroup *group = plan_of(plan, load->op->results[0])->load_group;
     MemoryShape shape = memory_shape(plan, load->op);
     int bytes = shape.width * shape.element_bytes;
+    if (load->is_shifted) {
+        text_append(text, "prefetched by the producer, which shifts aligned chunks into place\n");
+        add_reason(text, "no TMA or cp.async: its rows are not known to start on 16 bytes");
+        return;
+    }
     if (!load->by_tma) {
         text_format(text, "prefetched by %s with cp.async, %d bytes at a time\n",
                     group->has_producer ? "the producer" : "every thread", bytes);
