@@ -215,7 +215,11 @@ static void add_direct_copy(const Builder *builder, Steps *steps, Arriving *arri
     LIST_PUSH(builder->plan->arena, arriving, op->results[0]);
 }
 
+// A write counts too: it may reach the same memory by another name, or tell others that it was
+// read.
 static bool uses_any(const IrOp *op, const Arriving *arriving) {
+    if (arriving->count && (ir_opcode_traits(op->code) & IR_TRAIT_EFFECT))
+        return true;
     for (int i = 0; i < op->operand_count; i++)
         for (int j = 0; j < arriving->count; j++)
             if (op->operands[i] == arriving->items[j])
