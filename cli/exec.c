@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/shared/program.h"
 #include "reports/program.h"
+#include "results/record.h"
 #include "results/results.h"
 
 #include <signal.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 enum { MODE_TUNE, MODE_CHECK };
+enum { LOCK_FORMAT = 1, MAX_LOCK_BYTES = 64 << 20 };
 
 typedef struct {
     int mode;
@@ -36,6 +38,20 @@ static void export_settings(Arena *arena, const Exec *exec, const char *tallies)
     json_decref(settings);
 }
 
+// python/strop/live/lock_file.py reads it, but only once the program has reached a kernel.
+static bool check_lock_file(const char *path, Error *error) {
+    FileStamp stamp = {0};
+    if (!path || !file_stamp(path, &stamp) || !stamp.bytes)
+        return true;
+    json_t *contents = json_read_relaxed(path, MAX_LOCK_BYTES, error);
+    TRY(contents);
+    bool is_ours = json_get_integer(contents, "format") == LOCK_FORMAT &&
+                   json_is_object(json_object_get(contents, "winners"));
+    json_decref(contents);
+    return is_ours || fail(error, ERROR_INPUT, "--lock: %s is not a lock file of format %d", path,
+                           LOCK_FORMAT);
+}
+
 // Finds now what would otherwise fail after the program has run.
 static bool check_flags(Arena *arena, const Exec *exec, Error *error) {
     const char *compiler = exec->overrides.compiler;
@@ -47,6 +63,7 @@ static bool check_flags(Arena *arena, const Exec *exec, Error *error) {
         return fail(error, ERROR_INPUT, "--frozen needs --lock");
     if (exec->frozen && !file_exists(exec->lock))
         return fail(error, ERROR_INPUT, "--frozen: there is no lock file %s", exec->lock);
+    TRY(check_lock_file(exec->lock, error));
     const char *written[] = {exec->summary, exec->frozen ? NULL : exec->lock};
     for (int i = 0; i < COUNT_OF(written); i++)
         if (written[i] && access(path_folder(arena, written[i]), W_OK) != 0)
@@ -56,6 +73,16 @@ static bool check_flags(Arena *arena, const Exec *exec, Error *error) {
     bool writable = !exec->out || results_prepare(&store, exec->out, &(Runs){0}, error);
     run_store_release(&store);
     return writable;
+}
+
+static Runs count_launches(RunStore *store, Runs runs, const void *kernels) {
+    (void)store;
+    for (int i = 0; i < runs.count; i++) {
+        int64_t launches = program_launches_of(kernels, runs.items[i]->spec);
+        if (launches)
+            run_set_program(runs.items[i], (RunProgram){.launches = launches});
+    }
+    return runs;
 }
 
 // Prints the table and writes the summary. Returns the exit status that strop's findings call for.
@@ -75,12 +102,16 @@ static int conclude(Arena *arena, const Exec *exec, const char *tallies) {
         fputs("strop: no Triton launch was seen (Python's -I, -E and -S flags also switch strop "
               "off)\n",
               stderr);
+    bool counted = !exec->out || !file_exists(exec->out) || !results_is_kept(exec->out) ||
+                   results_edit(exec->out, count_launches, kernels, RESULTS_OPEN_DEPTH, &error);
     json_decref(kernels);
     if (faults)
         fprintf(stderr, "strop: found %d fault%s\n", faults, faults == 1 ? "" : "s");
     else if (refused)
         fputs("strop: --strict: not every kernel was verified\n", stderr);
     if (exec->summary && !file_write(exec->summary, summary.data, summary.length, &error))
+        return command_fail(&error);
+    if (!counted)
         return command_fail(&error);
     return faults || refused ? EXIT_VERDICT : EXIT_OK;
 }
@@ -92,11 +123,12 @@ static int exit_as_program(int status) {
     return 128 + WTERMSIG(status);
 }
 
-#define FLAGS_CONCLUSION(exec)                                                              \
-    {"strict", NULL, "a kernel that falls back to Triton, or runs unverified, is an error", \
-     .on = &(exec)->strict},                                                                \
-    {                                                                                       \
-        "summary", "FILE", "write the closing table as JSON", .text = &(exec)->summary      \
+#define FLAGS_CONCLUSION(exec)                                                                  \
+    {"out", "FILE", "add what is tuned or checked to this results file", .text = &(exec)->out}, \
+        {"strict", NULL, "a kernel that falls back to Triton, or runs unverified, is an error", \
+         .on = &(exec)->strict},                                                                \
+    {                                                                                           \
+        "summary", "FILE", "write the closing table as JSON", .text = &(exec)->summary          \
     }
 
 static int run(Invocation *invocation) {
@@ -106,7 +138,6 @@ static int run(Invocation *invocation) {
          "tune: strop runs the kernels (default); check: Triton does, and strop checks",
          .choice = &exec.mode, .choices = "tune|check"},
         FLAG_COMPILER(&exec.overrides),
-        {"out", "FILE", "add what is tuned or checked to this results file", .text = &exec.out},
         {"lock", "FILE", "take winners from this file, and add new ones", .text = &exec.lock},
         {"frozen", NULL, "with --lock: time nothing, and leave the file alone", .on = &exec.frozen},
         {"deterministic", NULL, "let only configs win that give the same bits on every run",

@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "results/resolution.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { MAX_TALLY_BYTES = 64 << 20, MAX_NAME_WIDTH = 60 };
@@ -15,20 +14,52 @@ static bool is_same_outcome(const json_t *left, const json_t *right) {
     return true;
 }
 
-static void join(json_t *kernels, json_t *entry) {
-    for (size_t i = 0; i < json_array_size(kernels); i++) {
-        json_t *known = json_array_get(kernels, i);
-        if (!is_same_outcome(known, entry))
-            continue;
-        int64_t launches =
-            json_get_integer(known, "launches") + json_get_integer(entry, "launches");
-        double waited = fmax(json_get_number(known, "wait_s"), json_get_number(entry, "wait_s"));
-        json_object_set_new(known, "launches", json_integer(launches));
-        json_object_set_new(known, "wait_s", json_real(waited));
-        json_array_extend(json_object_get(known, "faults"), json_object_get(entry, "faults"));
-        return;
+static void add_members(json_t *sums, json_t *more) {
+    for (void *at = json_object_iter(more); at; at = json_object_iter_next(more, at)) {
+        const char *key = json_object_iter_key(at);
+        const json_t *value = json_object_iter_value(at);
+        json_object_set_new(
+            sums, key,
+            json_is_integer(value)
+                ? json_integer(json_get_integer(sums, key) + json_integer_value(value))
+                : json_real(json_get_number(sums, key) + json_number_value(value)));
     }
-    json_array_append(kernels, entry);
+}
+
+static void add_new_items(json_t *list, const json_t *more) {
+    for (size_t i = 0; i < json_array_size(more); i++) {
+        size_t at = 0;
+        while (at < json_array_size(list) &&
+               !json_equal(json_array_get(list, at), json_array_get(more, i)))
+            at++;
+        if (at == json_array_size(list))
+            json_array_append(list, json_array_get(more, i));
+    }
+}
+
+static void merge(json_t *known, json_t *entry) {
+    json_t *amounts = json_pack("{s:O, s:O}", "launches", json_object_get(entry, "launches"),
+                                "wait_s", json_object_get(entry, "wait_s"));
+    add_members(known, amounts);
+    json_decref(amounts);
+    add_members(json_object_get(known, "stages_s"), json_object_get(entry, "stages_s"));
+    add_members(json_object_get(known, "specs"), json_object_get(entry, "specs"));
+    add_new_items(json_object_get(known, "notes"), json_object_get(entry, "notes"));
+    add_new_items(json_object_get(known, "faults"), json_object_get(entry, "faults"));
+    if (json_get_number(entry, "resolution") > json_get_number(known, "resolution"))
+        json_object_set(known, "resolution", json_object_get(entry, "resolution"));
+    if (json_get_number(entry, "time_us") > 0)
+        json_object_set(known, "time_us", json_object_get(entry, "time_us"));
+}
+
+static void join(json_t *kernels, json_t *entry) {
+    size_t at = 0;
+    while (at < json_array_size(kernels) && !is_same_outcome(json_array_get(kernels, at), entry))
+        at++;
+    if (at < json_array_size(kernels))
+        merge(json_array_get(kernels, at), entry);
+    else
+        json_array_append(kernels, entry);
 }
 
 json_t *program_tallies_read(Arena *arena, const char *folder, Error *error) {
@@ -47,6 +78,13 @@ json_t *program_tallies_read(Arena *arena, const char *folder, Error *error) {
         json_decref(tally);
     }
     return kernels;
+}
+
+int64_t program_launches_of(const json_t *kernels, const char *spec) {
+    int64_t launches = 0;
+    for (size_t i = 0; i < json_array_size(kernels); i++)
+        launches += json_get_integer(json_object_get(json_array_get(kernels, i), "specs"), spec);
+    return launches;
 }
 
 int program_fault_count(const json_t *kernels) {

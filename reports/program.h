@@ -9,6 +9,7 @@
 // The entries of all processes, those of one kernel and outcome joined. The caller owns the list.
 MUST_CHECK json_t *program_tallies_read(Arena *arena, const char *folder, Error *error);
 
+int64_t program_launches_of(const json_t *kernels, const char *spec); // as a run names it
 int program_fault_count(const json_t *kernels);
 bool program_all_verified(const json_t *kernels); // and none fell back
 

@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_RESULTS_BYTES = 1 << 30, OPEN_DEPTH = 4 }; // a candidate to a line
+enum { MAX_RESULTS_BYTES = 1 << 30 };
 
 static const size_t MAX_CHECKED_BYTES = (size_t)4 << 30; // reports take long histories
 
@@ -287,5 +287,5 @@ static Runs merge_runs(RunStore *store, Runs old, const void *context) {
 }
 
 bool results_merge(const char *path, Runs runs, Error *error) {
-    return results_edit(path, merge_runs, &(Addition){path, runs}, OPEN_DEPTH, error);
+    return results_edit(path, merge_runs, &(Addition){path, runs}, RESULTS_OPEN_DEPTH, error);
 }

@@ -6,6 +6,7 @@
 #include "results/run.h"
 
 enum { RESULTS_FORMAT = 1 };
+enum { RESULTS_OPEN_DEPTH = 4 }; // a candidate to a line
 
 // Refuses a file that holds anything else, or a newer format.
 MUST_CHECK bool results_read(RunStore *store, const char *path, Runs *runs, Error *error);

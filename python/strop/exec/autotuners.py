@@ -19,7 +19,7 @@ from ..live.traits import describe_key, plain
 from ..live.trial import CapturingError
 from ..live.tuning import Winner, spell
 from .hooks import served_kernel
-from .kernels import needs_interpreter
+from .kernels import ServedKernel, needs_interpreter
 from .session import Session
 
 QUANTILES = 3
@@ -39,7 +39,8 @@ class ServedAutotuner:
         self.tuner = tuner
         self.jit, self.heuristics = heuristics_around(tuner.fn)
         # Behind a wrapper of a library's own, only the launches of the configs can be served.
-        self.served = served_kernel(self.jit) if is_jit(self.jit) else None
+        served = served_kernel(self.jit) if is_jit(self.jit) else None
+        self.served = served if isinstance(served, ServedKernel) else None
         self.is_checked = session.settings.mode == "check"
         self.pruned: list[Any] = []
         self.times: dict[int, float] | None = None  # by the config's id; None until it is tuned
@@ -68,6 +69,7 @@ class ServedAutotuner:
         key = [describe_key(named[name]) for name in self.tuner.keys if name in named]
         key += [str(pointer.dtype) for pointer in pointers_of(named).values()]
         winner = self.served.tuning.winner(request, key)
+        self.served.winners.pop(repr(winner.config), None)
         self.served.winners[repr(winner.config)] = winner
         if winner.is_provisional:
             self.served.forget = functools.partial(self.forget_new_keys, {*self.tuner.cache})
@@ -109,7 +111,7 @@ class ServedAutotuner:
         benchmark()
         return False
 
-    def run(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def run_checked(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Under --mode check, every config is checked, and then the autotuner does as it likes."""
         if self.served is None or kwargs.get("warmup"):
             return original(self.tuner, *args, **kwargs)

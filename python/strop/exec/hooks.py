@@ -13,14 +13,39 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ..command import StropError
+from ..live.tally import tally_of
 from .session import sessions
 
 # By the id of the program's object, which each keeps alive.
 served: dict[int, Any] = {}
 
 
+class Unserved:
+    """For what strop cannot even read, as may happen under a release that it does not know."""
+
+    def __init__(self, subject: Any, reason: str) -> None:
+        self.subject = subject
+        name = getattr(getattr(subject, "fn", subject), "__name__", type(subject).__name__)
+        self.tally = tally_of(name, "", "triton", False, f"strop cannot read it: {reason}")
+        if sessions[0].settings.strict:
+            raise StropError(f"--strict: {name}: {self.tally.reason}")
+
+    def pass_on(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return original(self.subject, *args, **kwargs)
+
+    prune_configs = _bench = check_disk_cache = run_checked = pass_on
+
+    def run(self, original: Any, args: Any, kwargs: Any, **more: Any) -> Any:
+        self.tally.launches += 1
+        return original(self.subject, *args, **kwargs, **more)
+
+
 def serve(subject: Any, module: str, kind: str) -> Any:
-    made = getattr(importlib.import_module(module, __package__), kind)(subject, sessions[0])
+    try:
+        made = getattr(importlib.import_module(module, __package__), kind)(subject, sessions[0])
+    except Exception as problem:
+        made = Unserved(subject, repr(problem))
     return served.setdefault(id(subject), made)
 
 
@@ -46,9 +71,7 @@ def served_autotuner(tuner: Any) -> Any:
 def run_kernel(original: Callable[..., Any]) -> Callable[..., Any]:
     def run(self: Any, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         kernel = served.get(id(self)) or served_kernel(self)
-        if warmup or self.pre_run_hooks or kernel.is_checked:
-            return kernel.run_slowly(original, grid, warmup, args, kwargs)
-        return kernel.run(original, grid, args, kwargs)
+        return kernel.run(original, args, kwargs, grid=grid, warmup=warmup)
 
     return run
 
@@ -60,17 +83,17 @@ def hook_triton() -> None:
         replace(interpreter.InterpretedFunction, "run")(run_kernel)
     autotuner = sys.modules["triton.runtime.autotuner"].Autotuner
 
-    def delegate(name: str) -> None:
-        @replace(autotuner, name)
+    def delegate(theirs: str, name: str) -> None:
+        @replace(autotuner, theirs)
         def _(original: Callable[..., Any]) -> Callable[..., Any]:
             return lambda self, /, *args, **kwargs: getattr(served_autotuner(self), name)(
                 original, *args, **kwargs
             )
 
     for name in ("prune_configs", "_bench", "check_disk_cache"):
-        delegate(name)
+        delegate(name, name)
     if sessions[0].settings.mode == "check":
-        delegate("run")
+        delegate("run", "run_checked")
 
 
 def hook_dynamo() -> None:
@@ -90,7 +113,7 @@ def hook_inductor_kernels() -> None:
     def _(original: Callable[..., Any]) -> Callable[..., Any]:
         def run(self: Any, /, *args: Any, stream: int, **kwargs: Any) -> Any:
             kernel = served.get(id(self)) or serve(self, ".inductor", "ServedInductorKernel")
-            return kernel.run(original, args, stream, kwargs)
+            return kernel.run(original, args, kwargs, stream=stream)
 
         return run
 

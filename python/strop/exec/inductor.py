@@ -108,7 +108,7 @@ class ServedInductorKernel(Served):
             self.kernel, variants, dict.fromkeys(self.tuner.reset_to_zero_arg_names, 0.0)
         )
 
-    def run(self, original: Any, args: Sequence[Any], stream: int, kwargs: dict[str, Any]) -> Any:
+    def run(self, original: Any, args: Sequence[Any], kwargs: dict[str, Any], stream: int) -> Any:
         if self.is_checked:
             named = dict(zip(self.calls.names, args))
             self.check(named, lambda: self.request(named, self.configs))

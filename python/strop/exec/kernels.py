@@ -41,6 +41,9 @@ class Launched(CompiledKernel):  # type: ignore[misc]
         self.name, self.n_regs, self.n_spills = name, binary.registers, binary.spill_bytes // 4
         self.compile_it = compile_it
 
+    def __del__(self) -> None:
+        """Triton's would unload a module, and so ask for one."""
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "compile_it" not in vars(self):
             raise AttributeError(name)
@@ -88,12 +91,17 @@ class ServedKernel(Served):
     def __init__(self, jit: Any, session: Session) -> None:
         super().__init__(Dispatcher(LiveKernel(jit)), session)
         self.jit = jit
+        self.pre_run_hooks = getattr(jit, "pre_run_hooks", [])
         self.winners: dict[str, Winner] = {}  # that autotuners around it have chosen
         self.refusal = ""  # why an autotuner around it went to Triton
         self.inside = Inside()
         self.forget: Callable[[], None] | None = None  # an autotuner's provisional winner
 
-    def run(self, original: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def run(
+        self, original: Any, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any, warmup: bool
+    ) -> Any:
+        if warmup or self.pre_run_hooks or self.is_checked or self.forget:
+            return self.run_slowly(original, grid, warmup, args, kwargs)
         try:
             plan = self.calls.shortcut(grid, args, kwargs)
         except StropError as problem:
@@ -116,7 +124,10 @@ class ServedKernel(Served):
 
     def recover(self, problem: StropError, original: Any, *launch: Any) -> Any:
         """A launch that a GPU refused has done nothing. On the CPU it has faulted halfway."""
-        if not any(each.device.type == "cuda" for each in pointers_of({"": launch[1]}).values()):
+        if not any(
+            each.device.type == "cuda"
+            for each in pointers_of({"": launch[1], **launch[2]}).values()
+        ):
             raise problem
         self.insist(self.triton_tally(str(problem))).launches += 1
         return self.run_triton(original, *launch)
@@ -142,7 +153,7 @@ class ServedKernel(Served):
         if call is None or plan.sender is None:
             self.count(plan)
             return self.run_triton(original, grid, args, kwargs)
-        for hook in self.jit.pre_run_hooks:
+        for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
         try:
             call.send_by(plan, grid)

@@ -4,6 +4,7 @@ imports this, so it imports nothing heavy."""
 from __future__ import annotations
 
 import atexit
+import contextlib
 import dataclasses
 import functools
 import importlib
@@ -13,16 +14,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import command
 from ..imports import after_import
+from ..live.lock_file import LockFile
 from ..live.tally import tallies
 from ..settings import Settings
-
-if TYPE_CHECKING:
-    from ..live.lock_file import LockFile
 
 MODES = ("tune", "check")
 # A module of the program's, and the function of hooks.py that is to follow its import.
@@ -37,30 +37,30 @@ HOOKS = {
 class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.saving = threading.RLock()
+        self.lock = LockFile(settings.lock) if settings.lock else None
         self.tally_file: tuple[int, str] = 0, ""  # and the process that it is of
-
-    @functools.cached_property
-    def lock(self) -> LockFile | None:
-        if not self.settings.lock:
-            return None
-        from ..live.lock_file import LockFile
-
-        return LockFile(self.settings.lock)
 
     def save_tally(self) -> None:
         """At each new kernel as well as at the end, since a process may end without warning."""
         entries = [dataclasses.asdict(each) for each in list(tallies.values())]
         entries = [each for each in entries if each["launches"] or each["reason"] or each["faults"]]
+        for entry in entries:
+            spec = entry.pop("spec")
+            entry["specs"] = {spec: entry["launches"]} if spec else {}
         folder = self.settings.tallies
         if not entries or not folder or not os.path.isdir(folder):
             return
         if self.tally_file[0] != os.getpid():
+            if "multiprocessing.util" in sys.modules:  # whose forked processes skip atexit
+                sys.modules["multiprocessing.util"].Finalize(None, self.save_tally, exitpriority=0)
             self.tally_file = (
                 os.getpid(),
                 os.path.join(folder, f"{os.getpid()}-{os.urandom(4).hex()}"),
             )
-        Path(self.tally_file[1]).write_text(json.dumps(entries))
-        os.replace(self.tally_file[1], self.tally_file[1] + ".json")
+        with self.saving, contextlib.suppress(OSError):  # a full disk must not stop the program
+            Path(self.tally_file[1]).write_text(json.dumps(entries))
+            os.replace(self.tally_file[1], self.tally_file[1] + ".json")
 
 
 sessions: list[Session] = []  # at most one
@@ -97,10 +97,8 @@ def conclude(settings: Settings, owner: int) -> None:
         return
     status = 0
     if os.listdir(settings.tallies) or settings.summary:
-        flags = [
-            *command.flag("strict", settings.strict),
-            *command.flag("summary", settings.summary),
-        ]
+        names = ("strict", "summary", "out")
+        flags = [word for name in names for word in command.flag(name, getattr(settings, name))]
         sys.stdout.flush()
         sys.stderr.flush()
         status = subprocess.call([command.program("strop"), "_conclude", settings.tallies, *flags])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..command import StropError
-from .store import replace
+from .files import replace
 
 FORMAT = 1
 EMPTY: dict[str, Any] = {"format": FORMAT, "winners": {}}

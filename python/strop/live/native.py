@@ -127,6 +127,7 @@ class Binary:
     parameters: list[dict[str, Any]]  # with their preconditions
     aliasing: list[list[Any]]  # that it was verified with: see `tuning.aliasing_of`
     compiler: str
+    spec: str  # as the run that verified it is named
     doubt: str = ""  # why it is not verified
     is_provisional: bool = False  # it is to be verified again, on later inputs
     notes: list[str] = field(default_factory=list)

@@ -66,7 +66,7 @@ class Resident:
         with theirs:
             self.process = subprocess.Popen(
                 [command.program("strop"), "_resident", *flags],
-                env={**command.environment(), **device.variables},
+                env={**command.environment(), **device.variables, "STROP_EXEC": ""},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,  # where a kernel's device_print would go
                 pass_fds=[theirs.fileno()],

@@ -13,7 +13,6 @@ import functools
 import hashlib
 import json
 import os
-import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -23,6 +22,7 @@ from typing import Any
 import triton
 
 from .. import command
+from .files import replace
 from .native import Binary, Device
 from .resident import Progress
 from .source import Source
@@ -51,16 +51,6 @@ def digest(*facts: object) -> str:
 def name(device: Device, *facts: object) -> str:
     variables = [os.environ.get(each) for each in VARIABLES]
     return digest(FORMAT, strop_identity(), triton.__version__, variables, device.model, facts)
-
-
-def replace(path: Path, data: bytes) -> None:
-    """Readers see the old contents or the new."""
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
-    try:
-        temporary.write_bytes(data)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write(file: str, data: bytes) -> bool:

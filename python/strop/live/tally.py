@@ -8,27 +8,30 @@ from dataclasses import dataclass, field
 
 @dataclass(slots=True)
 class Tally:
-    """The launches of one kernel that had one outcome."""
+    """The launches of one kernel that had one outcome, and one binary if they were strop's."""
 
     name: str
     source_hash: str
     compiler: str
     verified: bool
     reason: str
+    spec: str  # the name of the run that verified the binary, or ""
     launches: int = 0
-    resolution: float | None = None  # the coarsest among its binaries
-    time_us: float | None = None  # of the last binary that was timed
+    resolution: float | None = None
+    time_us: float | None = None
     wait_s: float = 0.0
     stages_s: dict[str, float] = field(default_factory=dict)  # how much of it each stage needed
     notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
 
-tallies: dict[tuple[str, str, str, bool, str], Tally] = {}
+tallies: dict[tuple[str, str, str, bool, str, str], Tally] = {}
 
 
-def tally_of(name: str, source_hash: str, compiler: str, verified: bool, reason: str) -> Tally:
-    key = name, source_hash, compiler, verified, reason
+def tally_of(
+    name: str, source_hash: str, compiler: str, verified: bool, reason: str, spec: str = ""
+) -> Tally:
+    key = name, source_hash, compiler, verified, reason, spec
     return tallies.setdefault(key, Tally(*key))
 
 

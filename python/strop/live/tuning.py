@@ -155,6 +155,7 @@ class Tuning:
             trial.parameters,
             [],
             extras.get("strop_compiler") or trial.run["compiler"]["name"],
+            trial.run["spec"],
             trial.doubt,
             trial.is_provisional,
             trial.notes,
@@ -215,7 +216,12 @@ class Tuning:
     def tally(self, binary: Binary) -> Tally:
         kernel = self.kernel
         tally = tally_of(
-            kernel.name, kernel.source.hash, binary.compiler, not binary.doubt, binary.doubt
+            kernel.name,
+            kernel.source.hash,
+            binary.compiler,
+            not binary.doubt,
+            binary.doubt,
+            binary.spec,
         )
         if binary.resolution is not None:
             tally.resolution = max(tally.resolution or 0.0, binary.resolution)

@@ -59,6 +59,10 @@ class Programs:
         self.assertEqual((len(chosen), trials.count("total")), (1, 1))
         runs = json.loads(Path("results.json").read_text())["runs"]
         self.assertEqual([len(run["candidates"]) for run in runs if run["winner"]], [2])
+        launched = [
+            run["program"]["launches"] for run in runs if run["kernel"]["function"] == "add"
+        ]
+        self.assertEqual(sorted(launched), [1, 3])
 
         lock = Path("strop.lock").read_text()
         self.assertNotIn("/", lock)
@@ -98,7 +102,9 @@ class Programs:
 
 class CpuTest(ExecCase, Programs):
     def test_mistaken_flags_are_refused_before_the_program_starts(self):
+        Path("other.json").write_text('{"format": 1, "runs": []}')
         for flags, part in [
+            (["--lock", "other.json"], "not a lock file"),
             (["--frozen"], "needs --lock"),
             (["--frozen", "--lock", "absent"], "no lock file"),
             (["--compiler", "gcc"], "expected strop"),
