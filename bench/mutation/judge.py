@@ -21,6 +21,7 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy
@@ -105,12 +106,13 @@ def count(options: argparse.Namespace, name: str, spec: Json, folder: Path) -> J
     return {"counted": counted, "uncounted": uncounted}
 
 
-def check(options: argparse.Namespace, path: Path, *flags: str) -> Json:
+def check(options: argparse.Namespace, path: Path, *flags: str) -> tuple[list[Json], str]:
+    """The runs, and what strop said of those that it could not make."""
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.json")
         outcome = strop(options, "check", path, f"--target={options.target}", "--out", results, *flags)
         runs = json.loads(results.read_text())["runs"] if results.exists() else []
-    return runs[0] if runs else {"candidates": [], "error": outcome.stderr.strip()[-600:]}
+    return runs, outcome.stderr.strip()[-600:] if outcome.returncode > 1 else ""
 
 
 def judge_mutants(options: argparse.Namespace, name: str, spec: Json, folder: Path) -> Json:
@@ -118,42 +120,48 @@ def judge_mutants(options: argparse.Namespace, name: str, spec: Json, folder: Pa
     numbers = [0, *(mutant["number"] for mutant in counted)]
     config = first_configs(spec, 1)[0]
     path, _ = write_mutated(spec, folder, [{**config, SWITCH: number} for number in numbers])
-    run = check(options, path) if counted else {"candidates": []}
+    runs, error = check(options, path, "--jobs=2") if counted else ([], "")
+    run = runs[0] if runs else {"candidates": []}
     verdicts = {each["config"][SWITCH]: each for each in run["candidates"]}
     for mutant in counted:
-        verdict = verdicts.get(mutant["number"], {"status": "unchecked", "cause": run.get("error")})
+        verdict = verdicts.get(mutant["number"], {"status": "unchecked", "cause": error})
         mutant.update(status=verdict["status"], cause=verdict.get("cause"))
     own = verdicts.get(0, {}).get("status")
     print(f"{name}: itself {own}; {dict(Counter(mutant['status'] for mutant in counted))}", flush=True)
     return {"mutants": counted, "own": own, "resolution": run.get("reference", {}).get("resolution")}
 
 
-def jitter(spec: Json, folder: Path, seed: int) -> None:
+def jitter(name: str, spec: Json, folder: Path, seed: int) -> None:
     """Captured inputs know no seed. Moving each float a little keeps it valid, and rounds all anew."""
     generator = numpy.random.default_rng(seed)
     for at, tensor in enumerate(file_fills(spec)):
         values = numpy.load(tensor["fill"]["file"])
         if values.dtype.kind == "f":
-            tensor["fill"]["file"] = str(folder / f"{at}.npy")
+            tensor["fill"]["file"] = str(folder / f"{name}.{at}.npy")
             factors = generator.uniform(1 - JITTER, 1, values.shape)
             numpy.save(tensor["fill"]["file"], (values * factors).astype(values.dtype))
 
 
-def judge_sound(options: argparse.Namespace, name: str, spec: Json, _: Path) -> Json:
-    statuses, rejections, run = Counter[str](), [], {}
-    for seed in range(options.seeds):
-        with tempfile.TemporaryDirectory() as folder:
-            own = json.loads(json.dumps({**spec, "space": first_configs(spec, SOUND_CONFIGS)}))
+def judge_seed(options: argparse.Namespace, seed: int) -> Json:
+    specs = corpus(options.captured, options.only)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, spec in specs.items():
             if seed:
-                jitter(own, Path(folder), seed)
-            Path(folder, "spec.json").write_text(json.dumps(own))
-            run = check(options, Path(folder, "spec.json"), f"--seed={seed}")
-        statuses.update(each["status"] for each in run["candidates"])
-        reasons = [each["reason"] for each in run["candidates"] if each["status"] not in ("ok", "pruned")]
-        rejections += [f"seed {seed}: {reason}" for reason in [*reasons[:1], run.get("error")] if reason]
-    resolution = run.get("reference", {}).get("resolution")
-    print(f"{name}: {dict(statuses)}, resolution {resolution}", *rejections[:1], *run.get("notes", []), sep="\n    ", flush=True)
-    return {"statuses": statuses, "rejections": rejections, "resolution": resolution}
+                jitter(name, spec, Path(folder), seed)
+            Path(folder, f"{name}.json").write_text(json.dumps({**spec, "space": first_configs(spec, SOUND_CONFIGS)}))
+        runs, error = check(options, Path(folder), f"--seed={seed}")
+    rejections = {name: f"not checked: {error}" for name in specs.keys() - {run["spec"] for run in runs}}
+    for run in runs:
+        for each in run["candidates"]:
+            if each["status"] not in ("ok", "pruned"):
+                rejections[run["spec"]] = f"{each['status']}: {each['reason']}"
+    statuses = Counter(each["status"] for run in runs for each in run["candidates"])
+    print(f"seed {seed}: {len(runs)} kernels, {dict(statuses)}", flush=True)
+    return {
+        "rejections": rejections,
+        "resolutions": {run["spec"]: run.get("reference", {}).get("resolution", 0) for run in runs},
+        "notes": {run["spec"]: run["notes"] for run in runs if run.get("notes")},
+    }
 
 
 def report_count(findings: dict[str, Json]) -> bool:
@@ -177,22 +185,22 @@ def report_mutants(findings: dict[str, Json]) -> bool:
 
 
 def report_sound(findings: dict[str, Json]) -> bool:
-    rejected = [name for name, each in findings.items() if each["rejections"]]
-    statuses = sum((Counter(each["statuses"]) for each in findings.values()), Counter())
-    print(f"{len(rejected)} of {len(findings)} kernels are rejected: {rejected}; verdicts: {dict(statuses)}")
+    for seed, each in findings.items():
+        for name, reason in each["rejections"].items():
+            print(f"{seed}: {name}: {reason}")
+    resolutions = sorted(value for each in findings.values() for value in each["resolutions"].values())
+    rejected = {name for each in findings.values() for name in each["rejections"]}
+    print(f"resolution: median {resolutions[len(resolutions) // 2]:.2%}, worst {resolutions[-1]:.2%}")
+    print(f"{len(rejected)} kernels are rejected under any of {len(findings)} seeds")
     return not rejected
 
 
-COMMANDS = {
-    "count": (count, report_count),
-    "mutants": (judge_mutants, report_mutants),
-    "sound": (judge_sound, report_sound),
-}
+REPORTS = {"count": report_count, "mutants": report_mutants, "sound": report_sound}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("command", choices=COMMANDS)
+    parser.add_argument("command", choices=REPORTS)
     parser.add_argument("captured", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--strop", type=Path, default=ROOT / "build" / "strop")
@@ -200,22 +208,26 @@ def main() -> int:
     parser.add_argument("--only", default="", help="the kernels whose names contain any of these, between commas")
     parser.add_argument("--each", type=int, default=12, help="the most mutants that count for one kernel")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="kernels at once")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="kernels or seeds at once")
     options = parser.parse_args()
-    judge, report = COMMANDS[options.command]
-    suffix = "" if options.command == "count" else f"-{options.target}"
+    work, specs = options.work.resolve(), corpus(options.captured, options.only)
+    if options.command == "sound":
+        jobs = {f"seed-{seed}": partial(judge_seed, options, seed) for seed in range(options.seeds)}
+    else:
+        judge = count if options.command == "count" else judge_mutants
+        jobs = {name: partial(judge, options, name, spec, work / name) for name, spec in specs.items()}
+    file = "count.json" if options.command == "count" else f"{options.command}-{options.target}.json"
 
-    def find(item: tuple[str, Json]) -> tuple[str, Json]:
-        name, spec = item
-        kept = options.work.resolve() / name / f"{options.command}{suffix}.json"
+    def find(name: str) -> Json:
+        kept = work / name / file
         kept.parent.mkdir(parents=True, exist_ok=True)
         if not kept.exists():
-            kept.write_text(json.dumps(judge(options, name, spec, kept.parent)))
-        return name, json.loads(kept.read_text())
+            kept.write_text(json.dumps(jobs[name]()))
+        return json.loads(kept.read_text())
 
     with ThreadPoolExecutor(options.jobs) as pool:
-        findings = dict(pool.map(find, corpus(options.captured, options.only).items()))
-    return 0 if report(findings) else 1
+        findings = dict(zip(jobs, pool.map(find, jobs)))
+    return 0 if REPORTS[options.command](findings) else 1
 
 
 if __name__ == "__main__":

@@ -106,10 +106,23 @@ static bool compute(ExternalCall *call, Error *error) {
     return spec_fail_within(tuned->spec, error);
 }
 
-bool reference_data_from_external(const Case *tuned, const Task *task, Error *error) {
+static Hash hash_outputs(const ExternalCall *call) {
+    Hash hash = {0};
+    for (int i = 0; i < call->tuned->storage_count; i++) {
+        const HostStorage *storage = &call->memory.storages[i];
+        if (call->is_output[i])
+            hash = hash_bytes(hash, storage->data.data, storage->bytes);
+    }
+    return hash;
+}
+
+bool reference_data_from_external(const Case *tuned, const Task *task, TaskReply *done,
+                                  Error *error) {
     Arena arena = {0};
     ExternalCall call = {.arena = &arena, .tuned = tuned, .task = task};
     bool saved = compute(&call, error);
+    if (saved)
+        done->outputs = hash_outputs(&call);
     host_memory_close(&call.memory);
     arena_release(&arena);
     return saved;

@@ -4,8 +4,9 @@
 #include "checker/reference/host_memory.h"
 #include "checker/reference/task.h"
 
-// Saves the reference data at the task's output.
-MUST_CHECK bool reference_data_from_external(const Case *tuned, const Task *task, Error *error);
+// Saves the reference data at the task's output, and completes `done`.
+MUST_CHECK bool reference_data_from_external(const Case *tuned, const Task *task, TaskReply *done,
+                                             Error *error);
 
 // One call of an external reference. It finds the inputs in `memory`, and leaves its outputs there.
 typedef struct {

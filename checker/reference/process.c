@@ -14,7 +14,7 @@ static bool perform(Arena *arena, Case *tuned, const Task *task, Progress *progr
     if (task->kind == TASK_CONFIGS)
         return reference_data_from_configs(tuned, task, progress, done, &done->error);
     progress_set(progress, 0, EXTERNAL_SECONDS);
-    return reference_data_from_external(tuned, task, &done->error);
+    return reference_data_from_external(tuned, task, done, &done->error);
 }
 
 static bool serve_task(Arena *arena, Progress *progress, Error *error) {

@@ -14,6 +14,7 @@ void task_transfer(Wire *wire, void *message) {
     wire_string(wire, &task->reference_spec);
     wire_string(wire, &task->reference_config);
     wire_string(wire, &task->external);
+    wire_string(wire, &task->other_config);
 }
 
 void task_reply_transfer(Wire *wire, void *message) {

@@ -22,9 +22,10 @@ typedef struct {
 
     // TASK_THOROUGH checks the one config, against the reference's unless those are NULL.
     const char *reference_spec, *reference_config;
-    const char *external; // if set, the reference data that outranks that config
-    bool source_differs;  // `spec` is another version of `reference_spec`
-    bool exhaustive;      // no winner waits for it, so it may take longer
+    // If set: reference data that outranks that config, and one more config to compare with.
+    const char *external, *other_config;
+    bool source_differs; // `spec` is another version of `reference_spec`
+    bool exhaustive;     // no winner waits for it, so it may take longer
 } Task;
 
 // What a config does with the storages that it reads.
@@ -44,6 +45,8 @@ typedef struct {
     bool plain;
     char order_notes[512]; // a line for each way in which the order of programs weakens the check
     KernelUses uses;
+
+    Hash outputs; // TASK_EXTERNAL
 
     // TASK_THOROUGH
     Verdict verdict;

@@ -331,9 +331,9 @@ static Verdict verdict_on(const Comparer *self, Arguments reference_config,
                      literals_format(arena, reference_config), difference)};
 }
 
-// The side that an external reference is clearly nearer to, in one storage; SIDES for neither. Its
-// own rounding may hide the difference in each element, but does not follow it over many.
-static int nearer_side(const Elements *elements, const ReferenceDataStorage *external) {
+// Whether an external reference is clearly nearer to the other config, in one storage. Its own
+// rounding may hide the difference in each element, but does not follow it over many.
+static bool is_refuted(const Elements *elements, const ReferenceDataStorage *external) {
     double apart = 0, along = 0, off = 0, size = 0, count = 0, scatter = 0;
     double unit =
         dtype_is_float(external->dtype) ? ldexp(1, -dtype_mantissa_bits(external->dtype)) : 0;
@@ -359,12 +359,12 @@ static int nearer_side(const Elements *elements, const ReferenceDataStorage *ext
             count++;
         }
         if (!(apart > size * MATERIAL_DIFFERENCE * MATERIAL_DIFFERENCE))
-            return SIDES;
+            return false;
     }
     // 0 at the reference config, and 1 at the candidate.
     double position = along / apart;
     double doubt = STANDARD_ERRORS * fmax(sqrt(scatter) / apart, sqrt(off / count / apart));
-    return position + doubt < 0.5 ? REFERENCE : position - doubt > 0.5 ? CANDIDATE : SIDES;
+    return position + doubt < 0.5;
 }
 
 static bool ask_external(Comparer *self, Arguments config, const char *difference, Error *error) {
@@ -372,23 +372,18 @@ static bool ask_external(Comparer *self, Arguments config, const char *differenc
     Mapping mapping = {0};
     ReferenceData external;
     bool mapped = reference_data_map(check->task->external, &mapping, &external, error);
-    bool nearer[SIDES + 1] = {0};
+    bool refuted = false;
     for (int i = 0; mapped && i < external.storage_count; i++)
-        if (external.storages[i].written)
-            nearer[nearer_side(&self->elements[i], &external.storages[i])] = true;
+        refuted |=
+            external.storages[i].written && is_refuted(&self->elements[i], &external.storages[i]);
     mapping_close(&mapping);
     const char *other = literals_format(check->arena, config);
-    if (nearer[REFERENCE])
+    if (refuted)
         check->verdict = (Verdict){STATUS_WRONG, "differs in ideal arithmetic",
                                    arena_format(check->arena,
                                                 "with all rounding switched off it differs from "
                                                 "%s, which the reference bears out, in %s",
                                                 other, difference)};
-    else if (nearer[CANDIDATE])
-        text_format(&check->notes,
-                    "%s is within its bounds, but with all rounding switched off another config is "
-                    "clearly nearer to the reference; list that one first\n",
-                    other);
     return mapped;
 }
 
@@ -436,13 +431,13 @@ static bool has_same_storages(const Case *left, const Case *right) {
     return true;
 }
 
-static bool open_and_compare(Comparer *self, Error *error) {
+static bool open_and_compare(Comparer *self, const char *reference_config, Error *error) {
     const SourceCheck *check = self->check;
     const Task *task = check->task;
     Arena *arena = &self->arena;
     IdealKernel *candidate = &self->kernels[CANDIDATE], *reference = &self->kernels[REFERENCE];
     Arguments config;
-    TRY(config_decode(arena, task->reference_config, &config, error));
+    TRY(config_decode(arena, reference_config, &config, error));
     TRY(ideal_kernel_open(candidate, arena, check->compiler, check->tuned, &task->target,
                           check->config, error));
     TRY(ideal_kernel_open(reference, arena, check->compiler, self->tuned, &task->target, config,
@@ -471,7 +466,11 @@ bool ideal_check(SourceCheck *check, Error *error) {
     Comparer self = {.check = check, .effort = task->exhaustive ? EXHAUSTIVE : BRIEF};
     Spec *spec = spec_decode(task->reference_spec, error);
     self.tuned = spec ? case_create(spec, 0, error) : NULL;
-    bool compared = self.tuned && open_and_compare(&self, error);
+    bool compared = self.tuned && open_and_compare(&self, task->reference_config, error);
+    // The config that gave the bounds may have the same fault. The other need not even compile.
+    Error ignored;
+    if (compared && task->other_config && !check->verdict.reason)
+        (void)open_and_compare(&self, task->other_config, &ignored);
     if (!compared && error->kind == ERROR_TIMEOUT)
         error_set_cause(error, task->exhaustive
                                    ? "the case is too large; check a smaller shape too"

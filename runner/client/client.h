@@ -78,6 +78,7 @@ typedef struct {
     int pending_tasks;               // that must end before the runner can open it
     LIST(SharedFile) reference_data; // the first choice, then those adopted
     SharedFile external;
+    Hash external_outputs;
     int chosen;               // the config of the first choice
     int plain_failures;       // plain builds that went wrong on the device
     ReferenceSummary summary; // without its config

@@ -109,8 +109,12 @@ static void describe_thorough(const ReferenceProcess *process, Task *task) {
     task->exhaustive = check->exhaustive;
     task->reference_spec = owner->spec;
     task->reference_config = owner->reference_config;
-    if (!check->source_spec && owner->external.path[0])
-        task->external = owner->external.path;
+    if (check->source_spec || !owner->external.path[0])
+        return;
+    task->external = owner->external.path;
+    for (int i = 0; i < owner->config_count; i++)
+        if (!owner->configs[i].excluded && owner->configs[i].config != owner->reference_config)
+            task->other_config = owner->configs[i].config;
 }
 
 static bool start_process(Runner *runner, ReferenceProcess *process, Arena *arena, Error *error) {
@@ -173,6 +177,7 @@ static void finish_process(Runner *runner, ReferenceProcess *process, const Task
     }
     owner->pending_tasks--;
     if (process->kind == TASK_EXTERNAL) {
+        owner->external_outputs = task_reply->outputs;
         folder_remove(owner->folder);
         owner->folder = NULL;
         return;

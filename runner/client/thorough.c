@@ -75,6 +75,8 @@ static void give_up_second(ClientCase *owner, const char *why) {
 static const char *why_void(const ClientCase *owner, const ClientCase *second) {
     if (owner->reference_config && !second->reference_config)
         return "the reference does not run on it";
+    if (owner->external.path[0] && hash_equal(owner->external_outputs, second->external_outputs))
+        return "the reference gives the same outputs for it";
     if (second->power.undefined > owner->power.undefined)
         return "it gives NaN or infinity";
     return second->power.void_because[0] ? "its outputs prove nothing" : NULL;

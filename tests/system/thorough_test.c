@@ -56,10 +56,10 @@ TEST(an_external_reference_settles_a_difference_in_ideal_arithmetic) {
                                      FP8_OPERANDS "'space': {'BK': [128], 'DROPPED': [0]}");
     assert_status(STROP("run", spec, "--target", "interpreter", "--save", "saved"), 0);
     spec = verdicts_spec(arena, "short_product",
-                         FP8_OPERANDS "'space': {'BK': [128, 256], 'DROPPED': [0, 1]},"
+                         FP8_OPERANDS "'space': {'BK': [128, 256], 'DROPPED': [1, 0]},"
                                       "'reference': {'files': {'c': 'saved/c.npy'}}");
-    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 1, "ok wrong ok wrong");
-    assert_contains(verdicts_text(run, "candidates.1.reason"), "which the reference bears out");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 1, "wrong ok wrong ok");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "which the reference bears out");
 }
 
 TEST(a_constant_that_is_rounded_otherwise_is_no_difference) {
@@ -154,6 +154,21 @@ TEST(a_reference_that_omits_an_output_is_blamed) {
                               "'reference': {'files': {'x': 'saved/x.npy'}}");
     json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 1, "wrong");
     assert_string_equal(verdicts_text(run, "candidates.0.cause"), "the reference omits an output");
+}
+
+TEST(a_reference_that_ignores_its_inputs_is_not_held_to_other_ones) {
+    system_require_program("cc");
+    test_write("saved.c", "#include \"strop_reference.h\"\nvoid saved(const StropCall *call) {\n"
+                          "    StropTensor y = strop_tensor(call, \"y\");\n"
+                          "    for (int i = 0; i < 8; i++) strop_set(&y, i, 1);\n}\n");
+    const char *spec = verdicts_spec(
+        arena, "row_extreme",
+        "'shapes': [{'C': 100}], 'grid': [8], 'space': {'PADDING': [-1e30], 'LARGEST': [true]},"
+        "'args': {'x': {'dtype': 'bf16', 'shape': [8, 'C'], 'fill': {'uniform': [-1, 1]}},"
+        "'y': {'dtype': 'fp32', 'shape': [8]}}, 'reference': {'c': 'saved.c:saved'}, 'tolerance': "
+        "{'atol': 0.2}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 0, "ok");
+    assert_contains(verdicts_text(run, "notes.1"), "the reference gives the same outputs");
 }
 
 TEST(compare_holds_the_head_to_the_base_in_ideal_arithmetic) {
