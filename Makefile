@@ -1,4 +1,4 @@
-# `make help` lists the targets; docs/building.md explains them.
+# `make help` lists the targets; docs/building.md and docs/contributing.md explain them.
 # RELEASE=x86_64 or aarch64 builds for any Linux with that processor; see release/settings.mk.
 BUILD ?= build$(if $(RELEASE),/release/$(RELEASE))
 PROCESSOR := $(or $(RELEASE),$(shell uname -m))

@@ -35,8 +35,9 @@ static bool show_assembler(Arena *arena, const DeviceProperties *gpu, Error *err
         show("ptxas", "none: the driver compiles PTX, one candidate at a time; set STROP_PTXAS");
     else
         show("ptxas", "none: 'strop compile' can emit PTX, but no cubin; set STROP_PTXAS");
-    if (ptxas.path && ptxas.version < FIRST_FAST_PTXAS)
-        show("", "before CUDA 12.5 it serialises some wgmma; pip install nvidia-cuda-nvcc-cu12");
+    if (ptxas.path && ptxas.version < FIRST_FAST_PTXAS &&
+        target_has(&(Target){.architecture = gpu->architecture}, FEATURE_WGMMA))
+        show("", "before CUDA 12.5 it may serialise wgmma; pip install nvidia-cuda-nvcc-cu12");
     for (int i = 0; i < ptxas.rejected.count; i++)
         show("", "passed over: %s", ptxas.rejected.items[i]);
     const char *libdevice = toolkit_find_libdevice(arena);

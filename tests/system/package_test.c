@@ -27,6 +27,14 @@ TEST(vllm_and_sglang_launch_with_exported_tables) {
                      NULL);
 }
 
+TEST(guides_work_as_written) {
+    system_require_program("git");
+    run_python_tests("test_guides.py",
+                     "from importlib.util import find_spec; assert find_spec('torch') and "
+                     "find_spec('triton')",
+                     NULL);
+}
+
 TEST(autotune_launches_on_the_cpu) {
     run_python_tests("test_autotune.py", "import torch, triton", "CpuTest");
 }
