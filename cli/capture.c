@@ -1,29 +1,12 @@
 // Runs a program with python/strop/capture loaded into every Python that it starts.
-#include "base/embed.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/shared/program.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
-#include <unistd.h>
-
-EMBED_TEXT(capture_startup, "python/strop/capture/startup.py");
-EMBED_TEXT(capture_formulas, "python/strop/capture/formulas.py");
-EMBED_TEXT(capture_hooks, "python/strop/capture/hooks.py");
-EMBED_TEXT(capture_launch, "python/strop/capture/launch.py");
-EMBED_TEXT(capture_memory, "python/strop/capture/memory.py");
-EMBED_TEXT(capture_recorder, "python/strop/capture/recorder.py");
-EMBED_TEXT(capture_contents, "python/strop/capture/contents.py");
-EMBED_TEXT(capture_portable, "python/strop/capture/portable.py");
-EMBED_TEXT(capture_sizes, "python/strop/capture/sizes.py");
-EMBED_TEXT(capture_usage, "python/strop/capture/usage.py");
-EMBED_TEXT(capture_spec, "python/strop/capture/spec.py");
 
 typedef struct {
     const char *out;
@@ -34,32 +17,7 @@ typedef struct {
     int program_status; // as waitpid gives it
 } Capture;
 
-static bool unpack(Arena *arena, const char *folder, Error *error) {
-    static const char *const files[][2] = {
-        {"sitecustomize.py", capture_startup},
-        {"_strop_capture/__init__.py", ""},
-        {"_strop_capture/formulas.py", capture_formulas},
-        {"_strop_capture/hooks.py", capture_hooks},
-        {"_strop_capture/launch.py", capture_launch},
-        {"_strop_capture/memory.py", capture_memory},
-        {"_strop_capture/recorder.py", capture_recorder},
-        {"_strop_capture/contents.py", capture_contents},
-        {"_strop_capture/portable.py", capture_portable},
-        {"_strop_capture/sizes.py", capture_sizes},
-        {"_strop_capture/usage.py", capture_usage},
-        {"_strop_capture/spec.py", capture_spec},
-    };
-    TRY(folder_create(path_join(arena, folder, "_strop_capture"), error));
-    for (int i = 0; i < COUNT_OF(files); i++)
-        TRY(file_write(path_join(arena, folder, files[i][0]), files[i][1], strlen(files[i][1]),
-                       error));
-    return true;
-}
-
 static void set_environment(Arena *arena, const Capture *capture, const char *tally) {
-    const char *path = getenv("PYTHONPATH");
-    setenv("PYTHONPATH",
-           path && *path ? arena_format(arena, "%s:%s", capture->work, path) : capture->work, 1);
     setenv("STROP_CAPTURE_OUT", path_absolute(arena, capture->out), 1);
     setenv("STROP_CAPTURE_TALLY", tally, 1);
     setenv("STROP_CAPTURE_PER_KERNEL", arena_format(arena, "%d", capture->per_kernel), 1);
@@ -67,34 +25,12 @@ static void set_environment(Arena *arena, const Capture *capture, const char *ta
     setenv("STROP_CAPTURE_REAL_CONTENTS", capture->real_contents ? "1" : "", 1);
 }
 
-static void outlive_signal(int number) {
-    (void)number;
-}
-
-// Unlike strop's own children it keeps the terminal, and Ctrl-C is for it to handle.
-static bool run_program(char **words, int *status, Error *error) {
-    signal(SIGINT, outlive_signal);
-    pid_t child = 0;
-    int code = posix_spawnp(&child, words[0], NULL, NULL, words, environ);
-    if (code)
-        return fail(error, ERROR_INPUT, "cannot run '%s': %s%s", words[0], strerror(code),
-                    path_has_suffix(words[0], ".py") ? "; put 'python' before it" : "");
-    while (waitpid(child, status, 0) < 0)
-        if (errno != EINTR)
-            return fail(error, ERROR_SYSTEM, "cannot wait for '%s': %s", words[0], strerror(errno));
-    return true;
-}
-
 static bool record(const Invocation *invocation, Capture *capture, Error *error) {
     Arena *arena = invocation->arena;
     const char *tally = path_join(arena, capture->work, "tally");
     TRY(folder_create(capture->out, error) && folder_create(tally, error));
-    TRY(unpack(arena, capture->work, error));
     set_environment(arena, capture, tally);
-    char **words = ARENA_ARRAY(arena, char *, invocation->operands.count + 1);
-    for (int i = 0; i < invocation->operands.count; i++)
-        words[i] = arena_string(arena, invocation->operands.items[i]);
-    TRY(run_program(words, &capture->program_status, error));
+    TRY(program_run(invocation, capture->work, &capture->program_status, error));
     PathList specs = {0};
     TRY(folder_list(arena, tally, &specs, error));
     capture->spec_count = specs.count;

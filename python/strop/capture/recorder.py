@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import enum
 import fcntl
 import hashlib
 import itertools
@@ -18,7 +19,9 @@ from typing import Any
 
 import torch
 
+from ..live.source import is_jit
 from .formulas import UnsupportedError, literal, unwrap
+from .kernel_file import with_true_kernel
 from .launch import OPTIONS, Call, Launch
 from .memory import ALIGNMENT, is_descriptor, snapshot
 from .portable import Portable, kernel_place
@@ -38,7 +41,9 @@ def outline(value: Any) -> object:
         return value.base.dtype, tuple(value.shape), tuple(value.strides)
     if isinstance(value, (tuple, list)):
         return tuple(map(outline, value))
-    is_constant = isinstance(value, (int, str)) or type(value).__name__ == "dtype"
+    if is_jit(value):
+        return value.fn.__module__, value.fn.__qualname__
+    is_constant = isinstance(value, (int, str, enum.Enum)) or type(value).__name__ == "dtype"
     return str(value) if is_constant else type(value).__name__
 
 
@@ -98,7 +103,9 @@ class Recorder:
             portable = Portable(draft).describe(data)
             spec = {**draft.describe(), **portable}
         place = kernel_place(draft.launch.call.callee.fn, self.folder)
-        return {**spec, "kernel": f"{place}:{spec['kernel'].rpartition(':')[2]}"}
+        spec["kernel"] = f"{place}:{spec['kernel'].rpartition(':')[2]}"
+        copy = data.with_suffix(".live.py")
+        return with_true_kernel(spec, draft.source, draft.is_adapted, copy)
 
     def write(self, draft: Draft, kernel: str, signature: str) -> None:
         with self.locked():

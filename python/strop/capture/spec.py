@@ -13,6 +13,8 @@ from typing import Any
 import torch
 import triton
 
+from ..live.kernel import LiveKernel
+from ..live.source import Source
 from . import formulas
 from .formulas import UnsupportedError
 from .launch import OPTIONS, Launch, Variant
@@ -63,6 +65,7 @@ class Draft:
         hooks = [config.pre_hook for config in configs] or [None]
         self.rows = [launch.row(config.all_kwargs()) for config in configs] or [{}]
         self.variants = [launch.variant(row, hook) for row, hook in zip(self.rows, hooks)]
+        self.source, self.is_adapted = self.read_kernel()
         self.traced = launch.traced(self.rows, hooks[0]) if configs else None
         launch.row(launch.call.keywords)
         self.space = self.make_space()
@@ -73,6 +76,15 @@ class Draft:
             self.express(item(lambda variant: (*variant.grid, 1, 1), axis))
             for axis in range(max(len(variant.grid) for variant in self.variants))
         ]
+
+    def read_kernel(self) -> tuple[Source, bool]:
+        """Also whether it takes arguments that no spec holds, which the variants then lose."""
+        kernel = LiveKernel(self.launch.call.callee)
+        source, held = kernel.adapt(self.variants)
+        if source is not kernel.source:
+            for variant, arguments in zip(self.variants, held):
+                variant.arguments.update(arguments)
+        return source, source is not kernel.source
 
     def express(self, pick: Pick) -> Any:
         traced = pick(self.traced) if self.traced else None

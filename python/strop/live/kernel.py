@@ -144,7 +144,7 @@ class LiveKernel:
             if name not in self.parameters and name not in (*OPTIONS, *OTHER_OPTIONS):
                 raise TypeError(f"{self.name} has no parameter {name!r}")
 
-    def adapt(self, variants: Sequence[Variant]) -> tuple[Source, list[dict[str, Any]]]:
+    def adapt(self, variants: Sequence[Any]) -> tuple[Source, list[dict[str, Any]]]:
         """The source for a spec, and each variant's arguments as the spec holds them.
 
         A spec cannot hold a function, an enum or a named tuple. The kernel is then called by one
