@@ -95,7 +95,8 @@ static void capture_and_check(const char *needs, const char *target, const char 
                             python, program);
     assert_status(outcome, 0);
     assert_contains(outcome.err, count);
-    assert_contains(outcome.err, "skipped apply: argument FUNCTION");
+    // No spec holds a function, so the kernel is written out with it.
+    assert_contains(test_read(test_path("specs/apply.json")), "apply_kernel.py:apply");
     assert_contains(test_read(test_path("specs/in_place.json")), "cdiv(96, BLOCK)");
     assert_status(STROP("check", "specs", "--target", target), 0);
     // The reference is Triton's output, so another source must not pass.
@@ -111,10 +112,10 @@ TEST(capture_records_launches_of_the_triton_interpreter) {
     test_set_environment("CUDA_VISIBLE_DEVICES", "");
     // Triton 3.6's interpreter makes a conversion that NumPy 2.4 removed.
     capture_and_check("import numpy, torch, triton.tools.tensor_descriptor; int(numpy.ones(1))",
-                      "cpu", "wrote 5 specs");
+                      "cpu", "wrote 6 specs");
 }
 
 TEST(gpu_capture_records_launches) {
     system_require_gpu();
-    capture_and_check("import torch, triton", "cuda", "wrote 6 specs");
+    capture_and_check("import torch, triton", "cuda", "wrote 7 specs");
 }

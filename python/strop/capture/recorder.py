@@ -104,7 +104,7 @@ class Recorder:
             spec = {**draft.describe(), **portable}
         place = kernel_place(draft.launch.call.callee.fn, self.folder)
         spec["kernel"] = f"{place}:{spec['kernel'].rpartition(':')[2]}"
-        copy = data.with_suffix(".live.py")
+        copy = data.with_name(f"{data.stem}_kernel.py")
         return with_true_kernel(spec, draft.source, draft.is_adapted, copy)
 
     def write(self, draft: Draft, kernel: str, signature: str) -> None:
