@@ -32,7 +32,7 @@ typedef struct Argument {
     ArgumentKind kind;
     int64_t integer;   // BOOL, INTEGER
     bool is_unsigned;  // INTEGER: 2^63 or more, with `integer` holding its bits
-    bool is_constexpr; // an item of a tuple that is compiled in
+    bool is_constexpr; // as an item of a tuple, it is then compiled in
     double real;
     const char *string;
     DType dtype;

@@ -66,10 +66,10 @@ def write_case(folder: Path, seed: int, helpers: dict[str, Any], inputs: dict[st
     return folder / f"{name}.json"
 
 
-def disagreements(specs: list[Path], target: str) -> list[str]:
+def disagreements(strop: Path, specs: list[Path], target: str) -> list[str]:
     results = specs[0].with_name("results.out")
     results.unlink(missing_ok=True)
-    command = [STROP, "check", *specs, "--target", target, "--out", results]
+    command = [strop, "check", *specs, "--target", target, "--out", results]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     runs = json.loads(results.read_text())["runs"] if results.exists() else []
     if len(runs) != len(specs):
@@ -86,7 +86,7 @@ def disagreements(specs: list[Path], target: str) -> list[str]:
     return found
 
 
-def compare(folder: Path, seeds: range, target: str) -> int:
+def compare(strop: Path, folder: Path, seeds: range, target: str) -> int:
     helpers = vars(load(folder / "helpers.py", HEADER))
     failures = 0
     for first in seeds[::BATCH]:
@@ -96,7 +96,8 @@ def compare(folder: Path, seeds: range, target: str) -> int:
         for name, values in inputs.items():
             np.save(place / f"{name}.npy", values)
         batch = range(first, min(first + BATCH, seeds.stop))
-        for line in disagreements([write_case(place, s, helpers, inputs) for s in batch], target):
+        specs = [write_case(place, seed, helpers, inputs) for seed in batch]
+        for line in disagreements(strop, specs, target):
             print(line, flush=True)
             failures += 1
     print(f"{len(seeds) - failures} of {len(seeds)} kernels agree with Triton {triton.__version__}")
@@ -109,13 +110,14 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--target", default="cpu", choices=("cpu", "interpreter"))
     parser.add_argument("--keep", type=Path, help="a folder for the kernels and their specs")
+    parser.add_argument("--strop", type=Path, default=STROP)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         seeds = range(options.first, options.first + options.count)
-        sys.exit(compare(folder.resolve(), seeds, options.target) > 0)
+        sys.exit(compare(options.strop, folder.resolve(), seeds, options.target) > 0)
 
 
 if __name__ == "__main__":

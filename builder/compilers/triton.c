@@ -55,11 +55,6 @@ static json_t *integers_to_json(const int64_t *integers, int count) {
 
 static json_t *argument_to_json(Arena *arena, const Argument *argument) {
     const Tensor *tensor = argument->tensor;
-    if (argument->is_constexpr) {
-        Argument plain = *argument;
-        plain.is_constexpr = false;
-        return json_pack("{s:o}", "constexpr", argument_to_json(arena, &plain));
-    }
     if (argument->kind == ARGUMENT_FLOAT) // JSON has no infinity
         return json_pack("{s:s}", "float", arena_format(arena, "%.17g", argument->real));
     if (argument->is_unsigned)
@@ -69,8 +64,12 @@ static json_t *argument_to_json(Arena *arena, const Argument *argument) {
     if (argument->kind < ARGUMENT_TENSOR)
         return literal_to_json(argument);
     json_t *items = json_array();
-    for (int i = 0; i < argument->item_count; i++)
-        json_array_append_new(items, argument_to_json(arena, &argument->items[i]));
+    for (int i = 0; i < argument->item_count; i++) {
+        json_t *item = argument_to_json(arena, &argument->items[i]);
+        if (argument->kind == ARGUMENT_TUPLE && argument->items[i].is_constexpr)
+            item = json_pack("{s:o}", "constexpr", item);
+        json_array_append_new(items, item);
+    }
     if (argument->kind == ARGUMENT_TUPLE)
         return items;
     return json_pack("{s:s, s:i, s:I, s:o, s:o, s:o}", "tensor", dtype_name(tensor->dtype), "bytes",

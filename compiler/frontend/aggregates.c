@@ -63,7 +63,8 @@ PyValue *lower_aggregate(Lowering *self, PyValue *class, PyCall call) {
     PyValue *instance = py_instance(self->py, class);
     PyValue *initialise = py_class_member(class, "__init__");
     PyValue *method = bind(self->py, initialise, instance);
-    bool is_generated = strcmp(initialise->function->node->name, "__init__") != 0;
+    bool is_generated = initialise->kind != PY_FUNCTION ||
+                        initialise->function->node->source->path[0] == '<'; // by the stand-in
     if (!(is_generated ? lower_evaluated(self, py_call(self->py, method, call))
                        : lower_call(self, method, call)))
         return NULL;

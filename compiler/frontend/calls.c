@@ -21,7 +21,8 @@ static const Builtin *find_builtin(const char *name) {
 }
 
 static PyFunction *find_in_prelude(PyEvaluator *py, const char *name) {
-    const char *cuda_name = after_prefix(name, "extra.cuda.");
+    const char *cuda_name =
+        strcmp(name, LIBDEVICE_PREFIX "rcp64h") == 0 ? "rcp64h" : after_prefix(name, "extra.cuda.");
     PyModule *prelude = prelude_module(py);
     const PyValue *value = prelude ? py_global(py, prelude, cuda_name ? cuda_name : name) : NULL;
     return value && value->kind == PY_FUNCTION ? value->function : NULL;
@@ -139,6 +140,12 @@ static PyValue *call_function(Lowering *self, PyFunction *function, PyCall call)
 PyValue *lower_builtin(Lowering *self, const char *name, PyCall call) {
     if (self->failed)
         return NULL;
+    // The aggregates of prelude.py stand in for tensors, with a method for each builtin.
+    if (call.count && value_is(call.values[0], &aggregate_class) &&
+        py_class_member(call.values[0]->foreign, "_acts_as_tensor")) {
+        PyCall rest = {call.values + 1, call.names ? call.names + 1 : NULL, call.count - 1};
+        return lower_call(self, lower_attribute(self, call.values[0], name), rest);
+    }
     const Builtin *builtin = find_builtin(name);
     if (builtin) {
         Invocation invocation = {.name = name, .variant = builtin->variant};
@@ -255,11 +262,12 @@ static const char *python_builtin_name(Lowering *self, PyValue *callee) {
                                                                                             : "";
 }
 
-// Builtins that a library writes in plain Python are marked by their `_semantic` parameter.
+// Builtins that a library writes in plain Python are marked by a parameter for Triton's own state.
 static bool is_device_code(const PyFunction *function) {
     const PyNodes *parameters = &function->node->items;
     for (int i = 0; i < parameters->count; i++)
-        if (strcmp(parameters->items[i]->name, "_semantic") == 0)
+        if (strcmp(parameters->items[i]->name, "_semantic") == 0 ||
+            strcmp(parameters->items[i]->name, "_builder") == 0)
             return true;
     return function->is_jit;
 }

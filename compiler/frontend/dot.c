@@ -55,6 +55,8 @@ static bool result_type(Lowering *self, IrType left, IrType right, PyValue *requ
     type->shape[rank - 1] = right.shape[rank - 1];
     TRY(result_dtype(self, left, right, requested, &type->dtype));
     int least = dtype_bits(left.dtype) == 8 ? 32 : 16;
+    if (dtype_bits(left.dtype) >= 32 && lower_release_has(self, CHANGE_SHORT_DOTS))
+        least = 256 / dtype_bits(left.dtype);
     if (left.shape[rank - 1] < least)
         return lower_fail_because(self, "the inner side of tl.dot is too short",
                                   "tl.dot of %s needs an inner side of at least %d, not %d",

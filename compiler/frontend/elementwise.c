@@ -26,7 +26,17 @@ static PyValue *cast_fp8e4b15(Lowering *self, PyValue *input, PyValue *dtype, Py
     return result;
 }
 
+// The IR has no type for such a pointer, so prelude.py has an aggregate.
+static bool points_to_other_type(const PyValue *dtype) {
+    return (dtype->kind == PY_DTYPE && dtype->pointer_depth > 1) ||
+           (dtype->kind == PY_EXTERNAL && strcmp(dtype->string, FP8E4B15_NAME "_pointer") == 0);
+}
+
 static PyValue *cast(Lowering *self, const Invocation *call) {
+    if (points_to_other_type(call->at[1]))
+        return lower_builtin(
+            self, "_cast_pointer",
+            (PyCall){.values = (PyValue *[]){call->at[0], call->at[1]}, .count = 2});
     if (value_is(call->at[0], &fp8e4b15_class) || is_fp8e4b15(call->at[1]))
         return cast_fp8e4b15(self, call->at[0], call->at[1], call->at[3]);
     static const char *const roundings[] = {NULL, "rtne", "rtz"};

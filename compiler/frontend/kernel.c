@@ -84,8 +84,6 @@ static PyValue *descriptor_parameter(Lowering *self, const PyParameter *declared
 
 static PyValue *run_time_argument(Lowering *self, const PyParameter *declared, const char *path,
                                   const Argument *argument) {
-    if (argument->is_constexpr)
-        return py_from_argument(self->py, argument);
     switch (argument->kind) {
     case ARGUMENT_BOOL:
     case ARGUMENT_INTEGER:
@@ -99,7 +97,9 @@ static PyValue *run_time_argument(Lowering *self, const PyParameter *declared, c
         PyValue **items = ARENA_ARRAY(self->arena, PyValue *, argument->item_count);
         for (int i = 0; i < argument->item_count; i++) {
             const char *item_path = arena_format(self->arena, "%s.%d", path, i);
-            items[i] = run_time_argument(self, declared, item_path, &argument->items[i]);
+            const Argument *item = &argument->items[i];
+            items[i] = item->is_constexpr ? py_from_argument(self->py, item)
+                                          : run_time_argument(self, declared, item_path, item);
         }
         return py_sequence(self->py, PY_TUPLE, items, argument->item_count);
     }

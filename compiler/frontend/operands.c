@@ -89,8 +89,7 @@ bool lower_element_type(Lowering *self, PyValue *value, IrType *type) {
     if (value->kind != PY_DTYPE)
         return fail_expecting(self, "the type", "a dtype", value);
     if (value->pointer_depth > 1)
-        return lower_fail(self,
-                          "pointers to pointers are not supported; load tl.int64 and cast it");
+        return lower_fail(self, "only a cast can make a pointer to a pointer");
     *type = (IrType){.dtype = value->dtype, .pointer = value->pointer_depth > 0};
     return true;
 }

@@ -56,6 +56,17 @@ def smid():
 
 
 @triton.jit
+def _high_word(x):
+    return (x.to(tl.uint64, bitcast=True) >> 32 << 32).to(tl.float64, bitcast=True)
+
+
+@triton.jit
+def rcp64h(arg0):
+    tl.static_assert(arg0.dtype == tl.float64, "libdevice.rcp64h takes fp64")
+    return _high_word(1.0 / _high_word(arg0))
+
+
+@triton.jit
 def expect_zero(x, mask):
     tl.device_assert(x == 0, "tl.expect_zero finds a value that is not zero", mask)
     return x
@@ -167,6 +178,68 @@ def _to_fp8e4b15(x, bitcast):
     half = x.to(tl.float16, "rtz")
     size = tl.minimum(tl.abs(half), tl.full((), 1.75, tl.float16)).to(tl.uint16, bitcast=True)
     return ((size + 64) >> 7 | half.to(tl.uint16, bitcast=True) >> 8 & 128).to(tl.uint8)
+
+
+# Pointers to pointers, and to float8e4b15
+
+
+@tl.core._aggregate
+class _Pointer:
+    words: tl.tensor  # the same addresses, as pointers to integers of the right width
+    dtype: tl.constexpr
+
+    _acts_as_tensor = True
+
+    @property
+    def type(self):
+        return self.dtype
+
+    @property
+    def shape(self):
+        return self.words.shape
+
+    @triton.jit
+    def __add__(self, offsets):
+        return _Pointer(self.words + offsets, self.dtype)
+
+    __radd__ = __add__
+
+    @triton.jit
+    def __sub__(self, offsets):
+        return _Pointer(self.words - offsets, self.dtype)
+
+    @triton.jit
+    def __getitem__(self, index):
+        return _Pointer(self.words[index], self.dtype)
+
+    @triton.jit
+    def cast(self, dtype, bitcast=False):
+        return self.words.to(dtype)
+
+    to = cast
+
+    @triton.jit
+    def load(self, mask=None, other=None, cache_modifier="", eviction_policy="", volatile=False):
+        if other is not None:
+            other = self._encode(other)
+        bits = tl.load(self.words, mask, other, cache_modifier=cache_modifier,
+                       eviction_policy=eviction_policy, volatile=volatile)
+        return bits.to(self.dtype.element_ty, bitcast=True)
+
+    @triton.jit
+    def store(self, value, mask=None, cache_modifier="", eviction_policy=""):
+        tl.store(self.words, self._encode(value), mask, cache_modifier=cache_modifier,
+                 eviction_policy=eviction_policy)
+
+    @triton.jit
+    def _encode(self, value):
+        return tl.cast(value, self.dtype.element_ty).to(self.words.dtype.element_ty, bitcast=True)
+
+
+@triton.jit
+def _cast_pointer(x, dtype):
+    word: tl.constexpr = tl.uint8 if dtype.element_ty == tl.float8e4b15 else tl.int64
+    return _Pointer(tl.cast(x, tl.pointer_type(word)), dtype)
 
 
 # Shapes

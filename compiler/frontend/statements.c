@@ -1,7 +1,5 @@
 #include "compiler/frontend/builtins.h"
 
-#include <string.h>
-
 static bool unpack(Lowering *self, const PyNode *target, PyValue *value) {
     if (!value_is_sequence(value) || value->items.count != target->items.count)
         return lower_fail_because(self, "a value cannot be unpacked",
@@ -19,7 +17,7 @@ bool lower_assign(Lowering *self, const PyNode *target, PyValue *value) {
     // Only an aggregate's __init__ sees it as an instance.
     PyValue *owner = target->kind == NODE_ATTRIBUTE ? lower_expression(self, target->value) : NULL;
     if (owner && owner->kind == PY_INSTANCE && !self->frame->loop_depth &&
-        strcmp(self->frame->function->node->name, "__init__") == 0)
+        value_is_aggregate_class(owner->inner))
         return py_set_attribute(self->py, owner, target->name, value);
     if (target->kind != NODE_NAME)
         return lower_fail(self, "cannot assign to %s in a kernel; tiles and tuples are immutable",

@@ -79,13 +79,15 @@ static PyValue *window_create(Lowering *self, const PyForeignType *kind, PyValue
     return self->failed ? NULL : window;
 }
 
-// The int32 indices along one axis, in a tile of the block's rank. `first` may be those indices.
+// The indices along one axis, in a tile of the block's rank. `first` may be those indices.
 static IrValue *axis_indices(Lowering *self, IrType block, int axis, IrValue *first) {
     IrBuilder *builder = &self->builder;
     IrValue *indices = first;
     if (first->type.rank == 0) {
         IrType line = ir_with_shape(first->type, 1, &block.shape[axis]);
-        IrValue *range = ir_build_value(builder, IR_RANGE, line, NULL, 0);
+        IrValue *range =
+            ir_build_value(builder, IR_RANGE, ir_with_dtype(line, DTYPE_INT32), NULL, 0);
+        range = ir_cast(builder, range, line.dtype);
         indices = ir_binary(builder, IR_ADD, ir_spread(builder, first, line), range);
     }
     for (int other = 0; other < block.rank; other++)
@@ -144,6 +146,10 @@ IrValue *lower_padding(Lowering *self, PyValue *option, DType dtype) {
     return ir_float(&self->builder, ir_scalar_type(dtype), is_nan ? NAN : 0);
 }
 
+static DType offset_dtype(const Lowering *self) {
+    return lower_release_has(self, CHANGE_PLAIN_BLOCK_POINTERS) ? NARROWEST : DTYPE_INT32;
+}
+
 static PyValue *make_block_pointer(Lowering *self, const Invocation *call) {
     PyValue *const *at = call->at;
     PyValue *window =
@@ -153,7 +159,8 @@ static PyValue *make_block_pointer(Lowering *self, const Invocation *call) {
     int rank = block_type(window).rank;
     if (lower_items(self, at[5]).count != rank)
         return lower_fail(self, "order must have %d entries, like the block", rank);
-    window->items.items[WINDOW_POSITION] = integer_tuple(self, at[3], rank, DTYPE_INT32, "offsets");
+    window->items.items[WINDOW_POSITION] =
+        integer_tuple(self, at[3], rank, offset_dtype(self), "offsets");
     return window;
 }
 
@@ -165,7 +172,7 @@ static PyValue *advance(Lowering *self, const Invocation *call) {
                                   value_describe(self, window));
     int rank = block_type(window).rank;
     IrValue *steps[IR_MAX_RANK];
-    if (!read_integers(self, call->at[1], rank, DTYPE_INT32, "offsets", steps))
+    if (!read_integers(self, call->at[1], rank, offset_dtype(self), "offsets", steps))
         return NULL;
     IrValues tensors = {0};
     value_flatten(self, window, &tensors);
@@ -173,7 +180,8 @@ static PyValue *advance(Lowering *self, const Invocation *call) {
     for (int axis = 0; axis < rank; axis++) {
         uint64_t bits = 0;
         if (!ir_constant_bits(steps[axis], &bits) || bits)
-            offsets[axis] = ir_binary(&self->builder, IR_ADD, offsets[axis], steps[axis]);
+            offsets[axis] = lower_tensor_binary(self, PY_OP_ADD, value_of(self, offsets[axis]),
+                                                value_of(self, steps[axis]));
     }
     IrValue *const *cursor = tensors.items;
     return value_rebuild(self, window, &cursor);

@@ -6,6 +6,7 @@
 #include "base/suggest.h"
 
 #define LANGUAGE "triton.language"
+#define FP8E4B15 LANGUAGE ".float8e4b15"
 
 static const char LANGUAGE_NAMES[] =
     "PropagateNan abs add advance arange argmax argmin associative_scan assume atomic_add "
@@ -146,6 +147,8 @@ PyValue *py_external_attribute(PyEvaluator *py, const char *owner, const char *n
     PyValue *value = is_language ? language_value(py, name) : NULL;
     if (value)
         return value;
+    if (py_is(owner, FP8E4B15 "_pointer") && py_is(name, "element_ty"))
+        return py_external(py, FP8E4B15);
     if (is_language && !release_has(py, owner, name))
         return py_raise(py, "AttributeError", "%s has no attribute '%s' in Triton %s", owner, name,
                         triton_release_name(py->arena, py->environment.triton));
@@ -165,6 +168,9 @@ PyValue *py_call_external(PyEvaluator *py, const char *name, PyCall call) {
         return py_constexpr(py, first);
     if (first && first->kind == PY_DTYPE && py_is(name, LANGUAGE ".pointer_type"))
         return py_dtype(py, first->dtype, first->pointer_depth + 1);
+    if (first && first->kind == PY_EXTERNAL && py_is(first->string, FP8E4B15) &&
+        py_is(name, LANGUAGE ".pointer_type"))
+        return py_external(py, FP8E4B15 "_pointer");
     for (DType dtype = 0; dtype < DTYPE_COUNT && py_is(name, LANGUAGE ".dtype"); dtype++)
         if (first && first->kind == PY_STRING && py_is(first->string, py_dtype_name(dtype)))
             return py_dtype(py, dtype, 0);

@@ -1,7 +1,7 @@
 // The releases of Triton, and the one table of how their languages differ.
 //
-// Only a difference that gives valid code another meaning is a change. Syntax and arguments that a
-// release merely added are accepted under every release.
+// A change gives code another meaning, or decides which configs are valid. Syntax and arguments
+// that a release merely added are accepted under every release.
 #pragma once
 
 #include "base/arena.h"
@@ -24,6 +24,7 @@ enum {
     X(DECLARED_CONSTANTS, 308, "`name: tl.constexpr` makes the next assignment a constant")     \
     X(SIGNED_NEGATION, 308, "negating 0.0 gives -0.0")                                          \
     X(PLAIN_BLOCK_POINTERS, 308, "a block pointer has its base's dtype, and a store converts")  \
+    X(SHORT_DOTS, 308, "a dot of fp32 may have an inner side of 8, and one of fp64 of 4")       \
     X(NEGATIVE_ZERO, 309, "the literal -0.0 keeps its sign")                                    \
     X(WEAK_NUMBERS, 309,                                                                        \
       "a number takes the tensor's type in comparisons, minimum, maximum, clamp, fma and fdiv") \

@@ -231,16 +231,18 @@ static bool items_to_argument(PyEvaluator *py, Arena *arena, PyValues values, Ar
     *argument = (Argument){.kind = ARGUMENT_TUPLE, .items = items, .item_count = values.count};
     TRY(py_enter(py));
     bool ok = true;
-    for (int i = 0; ok && i < values.count; i++) {
+    for (int i = 0; ok && i < values.count; i++)
         ok = py_to_argument(py, arena, values.items[i], &items[i]);
-        items[i].is_constexpr = values.items[i]->kind == PY_CONSTEXPR;
-    }
     py->depth--;
     return ok;
 }
 
 bool py_to_argument(PyEvaluator *py, Arena *arena, PyValue *value, Argument *argument) {
-    value = py_unwrap(value);
+    if (value->kind == PY_CONSTEXPR) {
+        TRY(py_to_argument(py, arena, value->inner, argument));
+        argument->is_constexpr = !argument->tensor;
+        return true;
+    }
     *argument = (Argument){.kind = ARGUMENT_NONE};
     if (py_is_integer(value)) {
         if (value->integer < INT64_MIN || value->integer > UINT64_MAX)

@@ -15,6 +15,7 @@ enum { LENGTH = 256 };
 
 static const char spec_format[] =
     "{\"kernel\": \"%s:%s\", \"shapes\": [{}], \"grid\": [1], \"space\": {\"num_warps\": %s}, "
+    "\"triton\": \"%s\", "
     "\"args\": {" INPUT("f", "fp32") INPUT("g", "fp32") INPUT("i", "int32")
         INPUT("j", "int32") "\"out\": {\"dtype\": \"%s\", \"shape\": [256], \"fill\": \"zeros\"}}, "
                             "\"reference\": {\"files\": {\"out\": \"%s.npy\"}}, \"tolerance\": "
@@ -57,7 +58,8 @@ static void write_spec(Arena *arena, const char *group, const char *kernel, cons
     bool is_near = strncmp(kernel, "near_", 5) == 0;
     const char *source = test_root(arena_format(arena, "tests/data/language/%s.py", group));
     test_write(arena_format(arena, "specs/%s.json", kernel),
-               arena_format(arena, spec_format, source, kernel, warps, dtype_name(dtype), kernel,
+               arena_format(arena, spec_format, source, kernel, warps,
+                            strcmp(group, "newest") ? "3.6" : "3.9", dtype_name(dtype), kernel,
                             is_near ? 1e-4 : 0, is_near ? 1e-5 * largest : 0));
 }
 
@@ -77,7 +79,7 @@ static int count_failures(const json_t *run) {
 }
 
 static void check_language(Arena *arena, const char *target, const char *warps) {
-    const char *groups[] = {"recorded", "traps", "control", "functions"};
+    const char *groups[] = {"recorded", "traps", "control", "functions", "structures", "newest"};
     write_inputs(arena);
     size_t count = 0;
     for (int i = 0; i < COUNT_OF(groups); i++) {

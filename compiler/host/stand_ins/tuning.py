@@ -150,7 +150,9 @@ class Tuning:
         for config in configs:
             row = []
             for name, value in config.all_kwargs().items():
-                if name not in known:
+                if name in ("ir_override", "extern_libs", "ptx_options"):
+                    _give_up(f"a config sets {name}, which changes its code; strop has no such option")
+                elif name not in known:
                     notes.add(f"a config sets {name}, which is no parameter and is left out")
                 elif name != "num_ctas" or value != 1:
                     row += [(str(name), value)]

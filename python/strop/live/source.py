@@ -71,6 +71,10 @@ def is_named_tuple(value: Any) -> bool:
     return isinstance(value, tuple) and hasattr(value, "_fields")
 
 
+def is_aggregate(value: Any) -> bool:
+    return isinstance(value, type) and hasattr(value, "__triton_aggregate__")
+
+
 def is_dtype(value: Any) -> bool:
     return any(kind.__name__ == "dtype" for kind in type(value).__mro__)
 
@@ -158,7 +162,8 @@ def replace(text: str, edits: list[tuple[ast.AST, str]]) -> str:
 def is_namespace(value: Any) -> bool:
     """Whether a kernel can only be after one of its attributes."""
     if isinstance(value, type):
-        return not issubclass(value, (tuple, enum.Enum)) and not spell_builtin(value)
+        is_record = issubclass(value, (tuple, enum.Enum)) or is_aggregate(value)
+        return not is_record and not spell_builtin(value)
     simple = (numbers.Number, str, tuple, list, dict, set, frozenset, enum.Enum, type(None))
     return not (
         isinstance(value, simple)
@@ -209,6 +214,25 @@ class Writer:
             self.definitions.append(("\n".join(lines) + "\n", None))
         return name
 
+    def aggregate_class(self, kind: Any) -> str:
+        """Triton replaces the program's class, which only the replacement's closures still hold."""
+        name, is_new = self.claim(kind.__name__, kind)
+        if not is_new:
+            return name
+        written = inspect.getclosurevars(kind.__setattr__).nonlocals["cls"]
+        bases = [self.aggregate_class(base) for base in written.__bases__ if is_aggregate(base)]
+        lines = ["@tl.core._aggregate", f"class {name}({', '.join(bases)}):"]
+        for field, annotation in inspect.get_annotations(written, eval_str=True).items():
+            lines.append(f"    {field}: {self.expression(annotation)}")
+        for key, member in vars(written).items():
+            if isinstance(member, (staticmethod, classmethod, property)):
+                inner = member.fget if isinstance(member, property) else member.__func__
+                lines.append(f"    {key} = {type(member).__name__}({self.expression(inner)})")
+            elif not key.startswith("__") or (callable(member) and "annotate" not in key):
+                lines.append(f"    {key} = {self.expression(member)}")
+        self.definitions.append(("\n".join([*lines, "    pass\n"]), None))
+        return name
+
     def items(self, values: Any) -> str:
         return "".join(f"{self.expression(each)}, " for each in values).removesuffix(" ")
 
@@ -221,6 +245,8 @@ class Writer:
             return f"{self.module(home.lstrip('_'))}.{value.__name__}"
         if is_jit(value) or inspect.isfunction(value):
             return self.function(value)
+        if is_aggregate(value):
+            return self.aggregate_class(value)
         if isinstance(value, type) and issubclass(value, enum.Enum):
             return self.enum_class(value)
         if isinstance(value, type) and hasattr(value, "_fields"):
