@@ -34,7 +34,9 @@ def launches(spec: Json) -> list[Json]:
 def file_fills(spec: Json) -> list[Json]:
     """The tensors that are read from files."""
     tensors = [value for value in spec["args"].values() if isinstance(value, dict)]
-    return [each for each in tensors if isinstance(each.get("fill"), dict) and "file" in each["fill"]]
+    return [
+        each for each in tensors if isinstance(each.get("fill"), dict) and "file" in each["fill"]
+    ]
 
 
 def load(path: Path) -> Json:
@@ -52,8 +54,13 @@ def corpus(captured: Path, only: str) -> dict[str, Json]:
     """The library, and the specs that capture.py left in a folder."""
     specs = {path.stem: load(path) for path in sorted(captured.glob("*.json"))}
     for name, shape in LIBRARY_SHAPES.items():
-        specs[f"strop-{Path(name).name}"] = {**load(ROOT / "configs" / f"{name}.json"), "shapes": [shape]}
-    return {name: spec for name, spec in specs.items() if any(part in name for part in only.split(","))}
+        specs[f"strop-{Path(name).name}"] = {
+            **load(ROOT / "configs" / f"{name}.json"),
+            "shapes": [shape],
+        }
+    return {
+        name: spec for name, spec in specs.items() if any(part in name for part in only.split(","))
+    }
 
 
 def first_configs(spec: Json, most: int) -> list[Json]:
@@ -62,7 +69,10 @@ def first_configs(spec: Json, most: int) -> list[Json]:
     if isinstance(space, list):
         return space[:most]
     configs = [
-        {name: values[step * (len(values) - 1) // max(most - 1, 1)] for name, values in space.items()}
+        {
+            name: values[step * (len(values) - 1) // max(most - 1, 1)]
+            for name, values in space.items()
+        }
         for step in range(most)
     ]
     return [config for at, config in enumerate(configs) if config not in configs[:at]]

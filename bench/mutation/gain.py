@@ -38,18 +38,25 @@ def judge(options: argparse.Namespace, path: Path, folder: Path) -> bool:
     strop(options, "run", folder / "spec.json", "--save", folder)
     files = {name: str(folder / f"{name}.npy") for name in spec["$outputs"]}
     met = True
-    for name, gain in [(name, gain) for gain in GAINS for name in list(files)[: 1 if gain == 1 else None]]:
+    for name, gain in [
+        (name, gain) for gain in GAINS for name in list(files)[: 1 if gain == 1 else None]
+    ]:
         numpy.save(folder / "gained.npy", numpy.load(files[name]).astype(numpy.float32) * gain)
         run = check(options, spec, folder, {**files, name: str(folder / "gained.npy")})
         status = run["candidates"][0]["status"]
-        print(f"{path.stem}: {name} times {gain}: {status}; resolution {run['reference']['resolution']:.2%}", flush=True)
+        print(
+            f"{path.stem}: {name} times {gain}: {status}; resolution {run['reference']['resolution']:.2%}",
+            flush=True,
+        )
         met &= status == {1.0: "ok", 1.05: "wrong"}.get(gain, status)
     return met
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("specs", type=Path, nargs="+", help='each lists its outputs under "$outputs"')
+    parser.add_argument(
+        "specs", type=Path, nargs="+", help='each lists its outputs under "$outputs"'
+    )
     parser.add_argument("--strop", type=Path, default=ROOT / "build" / "strop")
     parser.add_argument("--target", default="cuda")
     options = parser.parse_args()

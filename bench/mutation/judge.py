@@ -55,13 +55,28 @@ def write_mutated(spec: Json, folder: Path, configs: list[Json]) -> tuple[Path, 
 
 def run_ideal(options: argparse.Namespace, path: Path, number: int) -> Outputs | None:
     spec = json.loads(path.read_text())
-    scratch = [name for name, value in spec["args"].items() if isinstance(value, dict) and "role" in value]
+    scratch = [
+        name for name, value in spec["args"].items() if isinstance(value, dict) and "role" in value
+    ]
     with tempfile.TemporaryDirectory() as saved:
-        outcome = strop(options, "run", path, "--ideal", f"--config={SWITCH}={number}", "--timeout=20", "--save", saved)
+        outcome = strop(
+            options,
+            "run",
+            path,
+            "--ideal",
+            f"--config={SWITCH}={number}",
+            "--timeout=20",
+            "--save",
+            saved,
+        )
         if outcome.returncode and not number:
             print(outcome.stderr.strip(), flush=True)
         files = [file for file in Path(saved).glob("*.npy") if file.stem not in scratch]
-        return None if outcome.returncode else {file.stem: numpy.load(file).astype(float) for file in files}
+        return (
+            None
+            if outcome.returncode
+            else {file.stem: numpy.load(file).astype(float) for file in files}
+        )
 
 
 def change_between(before: Outputs, after: Outputs) -> float:
@@ -110,7 +125,9 @@ def check(options: argparse.Namespace, path: Path, *flags: str) -> tuple[list[Js
     """The runs, and what strop said of those that it could not make."""
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.json")
-        outcome = strop(options, "check", path, f"--target={options.target}", "--out", results, *flags)
+        outcome = strop(
+            options, "check", path, f"--target={options.target}", "--out", results, *flags
+        )
         runs = json.loads(results.read_text())["runs"] if results.exists() else []
     return runs, outcome.stderr.strip()[-600:] if outcome.returncode > 1 else ""
 
@@ -127,8 +144,14 @@ def judge_mutants(options: argparse.Namespace, name: str, spec: Json, folder: Pa
         verdict = verdicts.get(mutant["number"], {"status": "unchecked", "cause": error})
         mutant.update(status=verdict["status"], cause=verdict.get("cause"))
     own = verdicts.get(0, {}).get("status")
-    print(f"{name}: itself {own}; {dict(Counter(mutant['status'] for mutant in counted))}", flush=True)
-    return {"mutants": counted, "own": own, "resolution": run.get("reference", {}).get("resolution")}
+    print(
+        f"{name}: itself {own}; {dict(Counter(mutant['status'] for mutant in counted))}", flush=True
+    )
+    return {
+        "mutants": counted,
+        "own": own,
+        "resolution": run.get("reference", {}).get("resolution"),
+    }
 
 
 def jitter(name: str, spec: Json, folder: Path, seed: int) -> None:
@@ -148,9 +171,13 @@ def judge_seed(options: argparse.Namespace, seed: int) -> Json:
         for name, spec in specs.items():
             if seed:
                 jitter(name, spec, Path(folder), seed)
-            Path(folder, f"{name}.json").write_text(json.dumps({**spec, "space": first_configs(spec, SOUND_CONFIGS)}))
+            Path(folder, f"{name}.json").write_text(
+                json.dumps({**spec, "space": first_configs(spec, SOUND_CONFIGS)})
+            )
         runs, error = check(options, Path(folder), f"--seed={seed}")
-    rejections = {name: f"not checked: {error}" for name in specs.keys() - {run["spec"] for run in runs}}
+    rejections = {
+        name: f"not checked: {error}" for name in specs.keys() - {run["spec"] for run in runs}
+    }
     for run in runs:
         for each in run["candidates"]:
             if each["status"] not in ("ok", "pruned"):
@@ -172,15 +199,27 @@ def report_count(findings: dict[str, Json]) -> bool:
 
 
 def report_mutants(findings: dict[str, Json]) -> bool:
-    mutants = [{**mutant, "kernel": name} for name, each in findings.items() for mutant in each["mutants"]]
+    mutants = [
+        {**mutant, "kernel": name} for name, each in findings.items() for mutant in each["mutants"]
+    ]
     # Where the kernel itself is rejected, rejecting its mutants shows nothing.
-    survivors = [each for each in mutants if each["status"] not in REJECTED or findings[each["kernel"]]["own"] != "ok"]
+    survivors = [
+        each
+        for each in mutants
+        if each["status"] not in REJECTED or findings[each["kernel"]]["own"] != "ok"
+    ]
     for each in survivors:
-        print("{status}: {kernel}, {place}, {kind}: {before} -> {after} (changes {change:.1%})".format(**each))
+        print(
+            "{status}: {kernel}, {place}, {kind}: {before} -> {after} (changes {change:.1%})".format(
+                **each
+            )
+        )
     print("by kind:", dict(Counter(each["kind"] for each in mutants)))
     print("by cause:", dict(Counter(each["cause"] for each in mutants).most_common()))
     kernels = len({each["kernel"] for each in mutants})
-    print(f"{len(mutants) - len(survivors)} of {len(mutants)} mutants of {kernels} kernels are rejected")
+    print(
+        f"{len(mutants) - len(survivors)} of {len(mutants)} mutants of {kernels} kernels are rejected"
+    )
     return len(mutants) >= WANTED_MUTANTS and len(survivors) <= (1 - WANTED_SHARE) * len(mutants)
 
 
@@ -188,9 +227,13 @@ def report_sound(findings: dict[str, Json]) -> bool:
     for seed, each in findings.items():
         for name, reason in each["rejections"].items():
             print(f"{seed}: {name}: {reason}")
-    resolutions = sorted(value for each in findings.values() for value in each["resolutions"].values())
+    resolutions = sorted(
+        value for each in findings.values() for value in each["resolutions"].values()
+    )
     rejected = {name for each in findings.values() for name in each["rejections"]}
-    print(f"resolution: median {resolutions[len(resolutions) // 2]:.2%}, worst {resolutions[-1]:.2%}")
+    print(
+        f"resolution: median {resolutions[len(resolutions) // 2]:.2%}, worst {resolutions[-1]:.2%}"
+    )
     print(f"{len(rejected)} kernels are rejected under any of {len(findings)} seeds")
     return not rejected
 
@@ -205,8 +248,12 @@ def main() -> int:
     parser.add_argument("work", type=Path)
     parser.add_argument("--strop", type=Path, default=ROOT / "build" / "strop")
     parser.add_argument("--target", default="cpu", choices=["cpu", "cuda", "interpreter"])
-    parser.add_argument("--only", default="", help="the kernels whose names contain any of these, between commas")
-    parser.add_argument("--each", type=int, default=12, help="the most mutants that count for one kernel")
+    parser.add_argument(
+        "--only", default="", help="the kernels whose names contain any of these, between commas"
+    )
+    parser.add_argument(
+        "--each", type=int, default=12, help="the most mutants that count for one kernel"
+    )
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="kernels or seeds at once")
     options = parser.parse_args()
@@ -215,8 +262,12 @@ def main() -> int:
         jobs = {f"seed-{seed}": partial(judge_seed, options, seed) for seed in range(options.seeds)}
     else:
         judge = count if options.command == "count" else judge_mutants
-        jobs = {name: partial(judge, options, name, spec, work / name) for name, spec in specs.items()}
-    file = "count.json" if options.command == "count" else f"{options.command}-{options.target}.json"
+        jobs = {
+            name: partial(judge, options, name, spec, work / name) for name, spec in specs.items()
+        }
+    file = (
+        "count.json" if options.command == "count" else f"{options.command}-{options.target}.json"
+    )
 
     def find(name: str) -> Json:
         kept = work / name / file

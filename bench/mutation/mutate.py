@@ -26,7 +26,9 @@ class Mutant:
 
 
 def expression(template: str, *parts: ast.expr) -> ast.expr:
-    return ast.parse(template.format(*(f"({ast.unparse(part)})" for part in parts)), mode="eval").body
+    return ast.parse(
+        template.format(*(f"({ast.unparse(part)})" for part in parts)), mode="eval"
+    ).body
 
 
 def callee(call: ast.Call) -> str:
@@ -62,7 +64,10 @@ def change_call(call: ast.Call) -> Changes:
         step = arguments[2] if len(arguments) == 3 else ast.Constant(1)
         yield "drop a tail", with_argument(call, end, expression("{} - {}", arguments[end], step))
     elif name == "make_block_ptr" and len(arguments) > 2 and isinstance(arguments[2], ast.Tuple):
-        yield "swap a stride", with_argument(call, 2, ast.Tuple(arguments[2].elts[::-1], ast.Load()))
+        yield (
+            "swap a stride",
+            with_argument(call, 2, ast.Tuple(arguments[2].elts[::-1], ast.Load())),
+        )
 
 
 def change_operation(node: ast.BinOp) -> Changes:
@@ -86,7 +91,10 @@ def change(node: ast.expr, strides: list[str]) -> Changes:
         if isinstance(node.ops[0], ast.Lt):
             yield "drop a tail", expression("{} < {} - 1", node.left, node.comparators[0])
         elif type(node.ops[0]) in STRICTER:
-            yield "drop a tail", ast.Compare(node.left, [STRICTER[type(node.ops[0])]], node.comparators)
+            yield (
+                "drop a tail",
+                ast.Compare(node.left, [STRICTER[type(node.ops[0])]], node.comparators),
+            )
     elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in strides:
         yield "swap a stride", ast.Name(strides[strides.index(node.id) - 1], ast.Load())
 
@@ -94,14 +102,24 @@ def change(node: ast.expr, strides: list[str]) -> Changes:
 class Planter(ast.NodeTransformer):
     """Rewrites the body of one function."""
 
-    def __init__(self, function: ast.FunctionDef, file: str, switched: set[str], mutants: list[Mutant]) -> None:
+    def __init__(
+        self, function: ast.FunctionDef, file: str, switched: set[str], mutants: list[Mutant]
+    ) -> None:
         self.file, self.switched, self.mutants = file, switched, mutants
         self.strides = [each.arg for each in function.args.args if "stride" in each.arg]
 
     def add(self, kind: str, before: ast.expr | ast.stmt, after: ast.AST) -> ast.expr:
         """Returns the test for the new mutant."""
         number = len(self.mutants) + 1
-        self.mutants.append(Mutant(number, kind, f"{self.file}:{before.lineno}", ast.unparse(before), ast.unparse(after)))
+        self.mutants.append(
+            Mutant(
+                number,
+                kind,
+                f"{self.file}:{before.lineno}",
+                ast.unparse(before),
+                ast.unparse(after),
+            )
+        )
         return expression(f"{SWITCH} == {number}")
 
     def pass_switch(self, node: ast.AST) -> None:
@@ -126,7 +144,11 @@ class Planter(ast.NodeTransformer):
             for kind, changed in change_call(original):
                 assert isinstance(changed, ast.Call)
                 end = min(1, len(original.args) - 1)
-                loop.iter.args[end] = ast.IfExp(self.add(kind, original, changed), changed.args[end], self.visit(loop.iter.args[end]))
+                loop.iter.args[end] = ast.IfExp(
+                    self.add(kind, original, changed),
+                    changed.args[end],
+                    self.visit(loop.iter.args[end]),
+                )
         loop.body = [self.visit(statement) for statement in loop.body]
         return loop
 
@@ -134,10 +156,14 @@ class Planter(ast.NodeTransformer):
         original = copy.deepcopy(statement)
         statement.value = self.visit(statement.value)
         if type(statement.op) in OPPOSITE:
-            changed: ast.stmt = ast.AugAssign(original.target, OPPOSITE[type(statement.op)], original.value)
+            changed: ast.stmt = ast.AugAssign(
+                original.target, OPPOSITE[type(statement.op)], original.value
+            )
             return ast.If(self.add("flip a sign", original, changed), [changed], [statement])
         if isinstance(statement.op, ast.Mult | ast.Div):
-            return ast.If(self.add("skip a rescale", original, ast.Pass()), [ast.Pass()], [statement])
+            return ast.If(
+                self.add("skip a rescale", original, ast.Pass()), [ast.Pass()], [statement]
+            )
         return statement
 
 
@@ -167,7 +193,8 @@ def plant(path: Path, kernels: list[str], mutants: list[Mutant]) -> str:
     functions = {
         node.name: node
         for node in module.body
-        if isinstance(node, ast.FunctionDef) and any("jit" in ast.unparse(each) for each in node.decorator_list)
+        if isinstance(node, ast.FunctionDef)
+        and any("jit" in ast.unparse(each) for each in node.decorator_list)
     }
     switched = reached(functions, kernels)
     for name in sorted(switched):
