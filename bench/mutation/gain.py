@@ -1,7 +1,9 @@
-"""Finds the least gain that verification rejects: gain.py SPEC... [--target cuda]
+"""Tries whether verification rejects an output that is a little too large.
+
+    python3 bench/mutation/gain.py SPEC:OUTPUT,... ...
 
 Each spec's first config is run once. Its own outputs, each in turn times a gain, then serve as the
-reference, so the check sees only values and no source. A gain of 1 must pass, and one of 5% must not.
+reference, so the check sees only values and no source. A gain of 1 must pass, and 1.05 must not.
 """
 
 import argparse
@@ -31,12 +33,12 @@ def check(options: argparse.Namespace, spec: Json, folder: Path, files: dict[str
     return json.loads((folder / "results.json").read_text())["runs"][0]
 
 
-def judge(options: argparse.Namespace, path: Path, folder: Path) -> bool:
+def judge(options: argparse.Namespace, path: Path, outputs: list[str], folder: Path) -> bool:
     spec = load(path)
     spec["space"] = first_configs(spec, 1)
     (folder / "spec.json").write_text(json.dumps(spec))
     strop(options, "run", folder / "spec.json", "--save", folder)
-    files = {name: str(folder / f"{name}.npy") for name in spec["$outputs"]}
+    files = {name: str(folder / f"{name}.npy") for name in outputs}
     met = True
     for name, gain in [
         (name, gain) for gain in GAINS for name in list(files)[: 1 if gain == 1 else None]
@@ -44,26 +46,22 @@ def judge(options: argparse.Namespace, path: Path, folder: Path) -> bool:
         numpy.save(folder / "gained.npy", numpy.load(files[name]).astype(numpy.float32) * gain)
         run = check(options, spec, folder, {**files, name: str(folder / "gained.npy")})
         status = run["candidates"][0]["status"]
-        print(
-            f"{path.stem}: {name} times {gain}: {status}; resolution {run['reference']['resolution']:.2%}",
-            flush=True,
-        )
+        resolution = run["reference"]["resolution"]
+        print(f"{path.stem}: {name} x {gain}: {status}; resolution {resolution:.2%}", flush=True)
         met &= status == {1.0: "ok", 1.05: "wrong"}.get(gain, status)
     return met
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "specs", type=Path, nargs="+", help='each lists its outputs under "$outputs"'
-    )
+    parser.add_argument("specs", nargs="+", metavar="SPEC:OUTPUT,...")
     parser.add_argument("--strop", type=Path, default=ROOT / "build" / "strop")
     parser.add_argument("--target", default="cuda")
     options = parser.parse_args()
     met = True
-    for path in options.specs:
+    for path, outputs in (each.rsplit(":", 1) for each in options.specs):
         with tempfile.TemporaryDirectory() as folder:
-            met &= judge(options, path, Path(folder))
+            met &= judge(options, Path(path), outputs.split(","), Path(folder))
     return 0 if met else 1
 
 

@@ -1,14 +1,14 @@
 """Judges verification by how many mutants it rejects, and how many sound kernels it does not.
 
     python3 bench/mutation/capture.py CAPTURED
-    python3 bench/mutation/judge.py count CAPTURED WORK      # plants mutants, and finds those that count
+    python3 bench/mutation/judge.py count CAPTURED WORK      # finds the mutants that count
     python3 bench/mutation/judge.py mutants CAPTURED WORK    # checks them, and lists the survivors
     python3 bench/mutation/judge.py sound CAPTURED WORK      # checks the kernels as they are
 
 A mutant counts if it runs within its tensors and, in fp64, moves an output by 1% of its norm or one
 element by 1% of the largest. It is checked against the kernel's own source, with no tolerance. Only
-the statuses wrong, fault and timeout reject it. Each command keeps its findings in WORK, and goes on
-from those that are there.
+the statuses wrong, fault and timeout reject it. Each command keeps its findings in WORK, and goes
+on from those that are there.
 """
 
 import argparse
@@ -94,7 +94,7 @@ def change_between(before: Outputs, after: Outputs) -> float:
 
 
 def in_turns(mutants: list[Mutant], name: str) -> list[Mutant]:
-    """At random, but with the kinds taking turns, so that the commonest does not crowd out the rest."""
+    """At random, but the kinds take turns, so that the commonest does not crowd out the rest."""
     shuffled, seen = random.Random(name).sample(mutants, len(mutants)), Counter[str]()
     turns = {}
     for mutant in shuffled:
@@ -155,7 +155,7 @@ def judge_mutants(options: argparse.Namespace, name: str, spec: Json, folder: Pa
 
 
 def jitter(name: str, spec: Json, folder: Path, seed: int) -> None:
-    """Captured inputs know no seed. Moving each float a little keeps it valid, and rounds all anew."""
+    """Captured inputs know no seed. A float that moves a little stays valid, and rounds anew."""
     generator = numpy.random.default_rng(seed)
     for at, tensor in enumerate(file_fills(spec)):
         values = numpy.load(tensor["fill"]["file"])
@@ -209,17 +209,13 @@ def report_mutants(findings: dict[str, Json]) -> bool:
         if each["status"] not in REJECTED or findings[each["kernel"]]["own"] != "ok"
     ]
     for each in survivors:
-        print(
-            "{status}: {kernel}, {place}, {kind}: {before} -> {after} (changes {change:.1%})".format(
-                **each
-            )
-        )
+        print("{status}: {kernel}, {place}, {kind}, changes {change:.1%}".format(**each))
+        print("    {before} -> {after}".format(**each))
     print("by kind:", dict(Counter(each["kind"] for each in mutants)))
     print("by cause:", dict(Counter(each["cause"] for each in mutants).most_common()))
     kernels = len({each["kernel"] for each in mutants})
-    print(
-        f"{len(mutants) - len(survivors)} of {len(mutants)} mutants of {kernels} kernels are rejected"
-    )
+    rejected = len(mutants) - len(survivors)
+    print(f"{rejected} of {len(mutants)} mutants of {kernels} kernels are rejected")
     return len(mutants) >= WANTED_MUTANTS and len(survivors) <= (1 - WANTED_SHARE) * len(mutants)
 
 

@@ -27,7 +27,8 @@ static bool is_coarse(const ReferenceKernel *kernel, const ReferenceData *refere
     const ReferenceDataStorage *storage = &reference_data->storages[index];
     const CaseTensor *tensor = case_compared_tensor(kernel->context->tuned, index, storage->dtype);
     return storage->inexact && tensor && !tensor->tolerance.given &&
-           spread_is_wanted(storage->dtype, survey_storage(storage).resolution, kernel->may_miss);
+           spread_is_wanted(kernel->context->tuned, storage->dtype,
+                            survey_storage(storage).resolution, kernel->may_miss);
 }
 
 bool reference_kernel_is_coarse(const ReferenceKernel *kernel,

@@ -24,7 +24,10 @@ static double last_place(DType dtype, double size) {
     return fmax(size / (double)((uint64_t)1 << dtype_mantissa_bits(dtype)), smallest);
 }
 
-bool spread_is_wanted(DType dtype, double resolution, bool may_miss) {
+bool spread_is_wanted(const Case *tuned, DType dtype, double resolution, bool may_miss) {
+    // A narrow sum of one sign stops growing at a point that depends on the order of its terms.
+    if (may_miss && tuned->redrawn)
+        return false;
     double own = dtype_is_float(dtype) ? last_place(dtype, 1) : 0;
     return resolution > own + (may_miss ? NEARLY_USELESS : COARSE);
 }

@@ -8,7 +8,7 @@
 enum { PERTURBED_RUNS = 12 };
 
 // Whether derived bounds of this resolution are worth measuring. `may_miss` is `perturb_may_miss`.
-bool spread_is_wanted(DType dtype, double resolution, bool may_miss);
+bool spread_is_wanted(const Case *tuned, DType dtype, double resolution, bool may_miss);
 
 typedef struct {
     DType dtype;

@@ -10,6 +10,9 @@
 // another config may round a narrow sum many times as often.
 enum { WIDE_AMPLITUDE = 8, NARROW_SUM_AMPLITUDE = 4 };
 
+// Among which a GPU shares out a sum. Each adds its run of terms one after another.
+enum { FEWEST_THREADS = 32 };
+
 // Hopper cuts each fp8 product toward zero, at 13 bits below the leading bit of the sum. As shares
 // of that: the mean loss, and twice its deviation.
 static const double FP8_UNIT = 0x1p-13, FP8_LOSS = 0.36, FP8_SCATTER = 0.85;
@@ -203,9 +206,9 @@ static void perturb_operands(const Perturber *self, IrOp *op) {
         perturb_operand(self, op, 1, NARROW_SUM_AMPLITUDE * rounding_unit(result->type.dtype));
     } else if (combiner && combiner->code == IR_ADD && value_is_float(operand)) {
         // A sum's error follows its terms, which may be far larger than itself.
-        perturb_operand(self, op, 0,
-                        (is_narrow(operand) ? 1 : WIDE_AMPLITUDE) *
-                            rounding_unit(operand->type.dtype));
+        double run = operand->type.shape[op->attributes.axis] / (double)FEWEST_THREADS;
+        double amplitude = is_narrow(operand) ? fmax(1, sqrt(run) / 2) : WIDE_AMPLITUDE;
+        perturb_operand(self, op, 0, amplitude * rounding_unit(operand->type.dtype));
     }
 }
 

@@ -70,16 +70,14 @@ static void give_up_second(ClientCase *owner, const char *why) {
         check->awaits_device = false;
 }
 
-// NULL if the second distribution can tell right from wrong. Where it overflows, sound configs may
+// NULL if a difference on the second distribution counts. Where it overflows, sound configs may
 // differ in whether they do.
 static const char *why_void(const ClientCase *owner, const ClientCase *second) {
     if (owner->reference_config && !second->reference_config)
         return "the reference does not run on it";
     if (owner->external.path[0] && hash_equal(owner->external_outputs, second->external_outputs))
         return "the reference gives the same outputs for it";
-    if (second->power.undefined > owner->power.undefined)
-        return "it gives NaN or infinity";
-    return second->power.void_because[0] ? "its outputs prove nothing" : NULL;
+    return second->power.undefined > owner->power.undefined ? "it gives NaN or infinity" : NULL;
 }
 
 static void take_second_event(Runner *runner, ClientCase *owner, const RunnerEvent *event) {
@@ -97,6 +95,12 @@ static void take_second_event(Runner *runner, ClientCase *owner, const RunnerEve
         if (check->candidate != event->candidate || !check->awaits_device)
             continue;
         check->awaits_device = false;
+        // A difference counts even where a pass would have proved nothing.
+        if (event->status == STATUS_DISPUTED && second->power.void_because[0] && !second->dispute) {
+            text_append(&check->notes,
+                        "a second distribution of inputs was tried, and proved nothing\n");
+            continue;
+        }
         // A diagnosis speaks of the case's own source.
         const char *reason = check->source_spec ? event->mismatch : event->reason;
         check->device_verdict =

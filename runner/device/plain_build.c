@@ -127,8 +127,8 @@ static bool choose_coarse(Measuring *self, bool *coarse, Error *error) {
         TRY(power_survey(workspace->device,
                          &(Surveyed){.dtype = storage->dtype, .count = storage->count},
                          storage->values, storage->bounds, &survey, error));
-        coarse[i] =
-            spread_is_wanted(storage->dtype, survey.resolution, self->reference_data->may_miss);
+        coarse[i] = spread_is_wanted(workspace->tuned, storage->dtype, survey.resolution,
+                                     self->reference_data->may_miss);
         if (!coarse[i])
             continue;
         const void *values =
