@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy
 from corpus import ROOT, Json, first_configs, load
 
-GAINS = (1.0, 1.05, 1.02)
+GAINS = (1.05, 1.02)
 
 
 def strop(options: argparse.Namespace, *arguments: object) -> None:
@@ -40,9 +40,8 @@ def judge(options: argparse.Namespace, path: Path, outputs: list[str], folder: P
     strop(options, "run", folder / "spec.json", "--save", folder)
     files = {name: str(folder / f"{name}.npy") for name in outputs}
     met = True
-    for name, gain in [
-        (name, gain) for gain in GAINS for name in list(files)[: 1 if gain == 1 else None]
-    ]:
+    trials = [(outputs[0], 1.0), *((name, gain) for gain in GAINS for name in outputs)]
+    for name, gain in trials:
         numpy.save(folder / "gained.npy", numpy.load(files[name]).astype(numpy.float32) * gain)
         run = check(options, spec, folder, {**files, name: str(folder / "gained.npy")})
         status = run["candidates"][0]["status"]

@@ -30,7 +30,8 @@ Survey survey_elements(const Surveyed *elements) {
     survey.telling = survey.infinities;
     if (magnitudes == 0)
         return survey;
-    double mean = magnitudes / (double)(survey.written - survey.nans - survey.infinities);
+    double finite = (double)(survey.written - survey.nans - survey.infinities);
+    double mean = survey.mean_magnitude = magnitudes / finite;
     const Tolerance *tolerance = &elements->tolerance;
     for (size_t i = 0; i < elements->count; i += step) {
         double size = is_written(elements, i) ? magnitude_at(elements, i) : NAN;
@@ -39,6 +40,7 @@ Survey survey_elements(const Surveyed *elements) {
         double bound = tolerance->given   ? tolerance->absolute + tolerance->relative * size
                        : elements->bounds ? elements->bounds[i]
                                           : 0;
+        survey.mean_bound += bound / finite;
         survey.telling += size > bound;
         survey.blind += !(bound < fmax(size, mean));
         bounds += fmin(bound, WIDEST_BOUND * fmax(size, mean));

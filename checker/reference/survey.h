@@ -20,6 +20,7 @@ typedef struct {
     // The mean bound over the mean magnitude. No bound counts for more than four times what makes
     // it blind, so that this is finite, and a few infinite ones do not decide it.
     double resolution;
+    double mean_magnitude, mean_bound; // of the finite values, and their bounds as they are
 } Survey;
 
 Survey survey_elements(const Surveyed *elements);

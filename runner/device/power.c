@@ -9,6 +9,8 @@ enum { SAMPLE_ELEMENTS = 1 << 14, FEWEST_TELLING = 64 };
 
 // Shares of an output.
 static const double VOID_NANS = 0.9, WEAK_NANS = 0.1, VOID_BLIND = 0.5;
+// Of the size of the other outputs.
+static const double NEGLIGIBLE = 0.01;
 
 static bool survey_sample(Device *device, Arena *arena, Surveyed sample, const DeviceBuffer *values,
                           const DeviceBuffer *bounds, Survey *survey, Error *error) {
@@ -53,9 +55,22 @@ bool power_survey(Device *device, const Surveyed *like, const DeviceBuffer *valu
 
 #define SAY(text, ...) (text[0] ? 0 : snprintf(text, sizeof text, __VA_ARGS__))
 
-static void judge_output(const CaseTensor *tensor, Survey survey, bool computes, Power *power) {
+static bool is_blind(Survey survey) {
+    return survey.mean_magnitude > 0 &&
+           (!survey.telling || (double)survey.blind > VOID_BLIND * (double)survey.written);
+}
+
+// `scale` is the mean magnitude of the largest output that is not blind.
+static void judge_output(const CaseTensor *tensor, Survey survey, double scale, bool computes,
+                         Power *power) {
     const char *name = tensor->name;
     double written = (double)survey.written, nans = (double)survey.nans / written;
+    // Such as the gradient of a bias before a normalisation, where zeros are the right answer.
+    if (!tensor->tolerance.given && is_blind(survey) && survey.mean_bound < NEGLIGIBLE * scale) {
+        SAY(power->weakness, "the reference's %s is zero but for rounding, which may hide an error",
+            name);
+        return;
+    }
     power->resolution = fmax(power->resolution, survey.resolution);
     power->undefined = fmax(power->undefined, nans + (double)survey.infinities / written);
     if (nans > VOID_NANS && computes)
@@ -71,12 +86,10 @@ static void judge_output(const CaseTensor *tensor, Survey survey, bool computes,
             SAY(power->weakness, "the reference's %s is all zeros, which may hide an error", name);
     } else if (tensor->tolerance.given && !survey.telling) {
         SAY(power->void_because, "the tolerance of %s is so wide that zeros would pass", name);
-    } else if (!tensor->tolerance.given &&
-               (!survey.telling || (double)survey.blind > VOID_BLIND * written)) {
+    } else if (!tensor->tolerance.given && is_blind(survey)) {
         SAY(power->void_because,
             "rounding alone may change %s by as much as its size, so zeros would pass; use inputs "
-            "on which the "
-            "kernel is stable, or give it a \"tolerance\" or \"role\": \"scratch\"",
+            "on which the kernel is stable, or give it a \"tolerance\" or \"role\": \"scratch\"",
             name);
     }
 }
@@ -95,22 +108,27 @@ static bool is_empty(const Case *tuned) {
 bool power_measure(const Reference *reference, bool computes, Power *power, Error *error) {
     const Workspace *workspace = reference->workspace;
     *power = (Power){0};
+    Survey surveys[workspace->tuned->storage_count + 1];
     size_t written = 0, telling = 0;
+    double scale = 0;
     for (int i = 0; i < workspace->tuned->storage_count; i++) {
         const Output *output = &reference->outputs[i];
+        surveys[i] = (Survey){0};
         if (!output->expected || !output->count)
             continue;
         Surveyed like = {
             .dtype = output->dtype, .count = output->count, .tolerance = output->tolerance};
-        Survey survey;
         TRY(power_survey(workspace->device, &like, output->expected,
-                         reference->buffers.storages[i].bounds, &survey, error));
-        if (survey.written)
-            judge_output(case_compared_tensor(workspace->tuned, i, output->dtype), survey, computes,
-                         power);
-        written += survey.written;
-        telling += survey.telling;
+                         reference->buffers.storages[i].bounds, &surveys[i], error));
+        written += surveys[i].written;
+        telling += surveys[i].telling;
+        if (dtype_is_float(output->dtype) && !is_blind(surveys[i]))
+            scale = fmax(scale, surveys[i].mean_magnitude);
     }
+    for (int i = 0; i < workspace->tuned->storage_count; i++)
+        if (surveys[i].written)
+            judge_output(case_compared_tensor(workspace->tuned, i, reference->outputs[i].dtype),
+                         surveys[i], scale, computes, power);
     if (!written && (!computes || is_empty(workspace->tuned)))
         SAY(power->weakness, "there is no output to compare");
     else if (!written)

@@ -116,6 +116,21 @@ bool verify_candidate(const Reference *reference, Executable *executable, const 
     return ran;
 }
 
+bool verify_within_own_bounds(const Reference *reference, const ReferenceBuffers *own,
+                              Executable *executable, const Watch *watch, Arena *arena,
+                              Verdict *verdict, Error *error) {
+    int count = reference->workspace->tuned->storage_count;
+    Reference lenient = *reference;
+    lenient.outputs = arena_copy(arena, reference->outputs, sizeof(Output) * (size_t)count);
+    for (int i = 0; i < count; i++) {
+        Output *output = &lenient.outputs[i];
+        if (own->storages[i].inexact && own->storages[i].count == output->count &&
+            !output->tolerance.given)
+            output->bounds = own->storages[i].bounds;
+    }
+    return verify_candidate(&lenient, executable, watch, arena, verdict, error);
+}
+
 bool verify_prepare_timing(const Reference *reference, Error *error) {
     // Only where elements may be left alone does it matter what an output held before.
     for (int i = 0; i < reference->workspace->tuned->storage_count; i++)

@@ -20,6 +20,11 @@ MUST_CHECK bool watch_run(const Watch *watch, Executable *executable, unsigned p
 MUST_CHECK bool verify_candidate(const Reference *reference, Executable *executable,
                                  const Watch *watch, Arena *arena, Verdict *verdict, Error *error);
 
+// The same, within the bounds of the candidate's own config, which `own` holds.
+MUST_CHECK bool verify_within_own_bounds(const Reference *reference, const ReferenceBuffers *own,
+                                         Executable *executable, const Watch *watch, Arena *arena,
+                                         Verdict *verdict, Error *error);
+
 // Compares the outputs of a launch that was timed, which is one more chance to catch a race. Every
 // launch since `verify_prepare_timing` must have been of a verified candidate.
 MUST_CHECK bool verify_prepare_timing(const Reference *reference, Error *error);

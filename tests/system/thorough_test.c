@@ -135,6 +135,25 @@ TEST(a_check_that_could_not_fail_yields_no_ok) {
     }
 }
 
+TEST(an_output_that_is_zero_but_for_rounding_is_only_a_note) {
+    const char *spec = verdicts_spec(
+        arena, "centred",
+        "'grid': [8], 'space': {'num_warps': [4]}, 'args': {'x': {'dtype': 'fp32', 'shape': [8, "
+        "128]},"
+        "'y': {'dtype': 'fp32', 'shape': [8, 128]}, 'rest': {'dtype': 'fp32', 'shape': [8]}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 0, "ok");
+    assert_contains(verdicts_text(run, "notes.0"), "rest is zero but for rounding");
+}
+
+TEST(precision_is_judged_on_the_specs_own_inputs) {
+    const char *spec = verdicts_spec(
+        arena, "difference_of_sums",
+        "'grid': [1], 'space': {'NARROW': [false, true]}, 'reference': {'config': {'NARROW': "
+        "false}},"
+        "'args': {'x': {'dtype': 'fp32', 'shape': [8192]}, 'y': {'dtype': 'bf16', 'shape': [1]}}");
+    verdicts_expect(arena, "check", spec, "interpreter", 0, "ok ok");
+}
+
 TEST(a_write_between_a_tensors_elements_is_wrong_even_in_the_first_config) {
     const char *spec = verdicts_spec(
         arena, "padded_rows",

@@ -205,3 +205,23 @@ def padded_rows(x, y, C, MASKED: tl.constexpr):
     at = tl.arange(0, 16)
     row = tl.program_id(0)
     tl.store(y + row * 16 + at, tl.load(x + row * 16 + at), mask=at < (C if MASKED or row == 3 else 16))
+
+
+@triton.jit
+def centred(x, y, rest):
+    """`rest` is zero, but for rounding."""
+    at = tl.arange(0, 128)
+    row = tl.load(x + tl.program_id(0) * 128 + at)
+    row -= tl.sum(row) / 128
+    tl.store(y + tl.program_id(0) * 128 + at, row)
+    tl.store(rest + tl.program_id(0), tl.sum(row))
+
+
+@triton.jit
+def difference_of_sums(x, y, NARROW: tl.constexpr):
+    """Only with inputs of one sign do the sums cancel by much."""
+    at = tl.arange(0, 4096)
+    first, second = tl.sum(tl.load(x + at)), tl.sum(tl.load(x + 4096 + at))
+    if NARROW:
+        first, second = first.to(tl.float16), second.to(tl.float16)
+    tl.store(y, (first - second).to(tl.bfloat16))
