@@ -174,6 +174,17 @@ def sampling(rows: int = 8) -> None:
     )
 
 
+def nucleus() -> None:
+    """The second kernel has barriers across its grid, histograms and a queue."""
+    module = importlib.import_module("vllm.v1.sample.ops.topk_topp_triton")
+    logits = plain(4, VOCABULARY, dtype=torch.float32, scale=3)
+    k, p = listed(50, VOCABULARY, 2000, VOCABULARY), torch.tensor([0.9, 0.95, 1.0, 0.5], device=DEVICE)
+    workspace = module.allocate(logits.device, *logits.shape)
+    levels, filtering = module.kernel_args(logits, k, p, True, True, workspace, 8)
+    module._levels_kernel[len(logits), levels["splits"]](**levels)
+    module._filter_kernel[(6,)](**filtering)
+
+
 def labels(rows: int) -> torch.Tensor:
     return integers(VOCABULARY, rows, dtype=torch.int64)
 
@@ -232,6 +243,7 @@ WORKLOADS: dict[str, Callable[..., Any]] = {
         "sparsemax", normal(n, w, dtype=torch.float32)
     ),
     "liger rope": rope,
+    "liger embedding": lambda n=TOKENS: train(find("liger_kernel.ops.experimental.embedding:LigerEmbeddingFunction").apply, normal(300, 200), integers(300, n, dtype=torch.int64)),
     "liger cross entropy": lambda n=8: liger("cross_entropy", normal(n, VOCABULARY), labels(n)),
     "liger kl divergence": lambda n=8, w=VOCABULARY: liger(
         "kl_div", log_probabilities(n, w), probabilities(n, w)
@@ -261,6 +273,7 @@ WORKLOADS: dict[str, Callable[..., Any]] = {
     ),
     "vllm experts": experts,
     "vllm sampling": sampling,
+    "vllm nucleus": nucleus,
     "vllm product": lambda n=200, w=2000: invariant(
         "matmul_persistent", plain(n, w), plain(w, 320)
     ),

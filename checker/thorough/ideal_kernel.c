@@ -11,7 +11,8 @@ static void inspect(IdealKernel *kernel, const IrFunction *function) {
         if (op->code != IR_ATOMIC && op->code != IR_COMPARE_AND_SWAP)
             continue;
         kernel->has_atomics = true;
-        kernel->follows_order |= (uses[op->results[0]->id] & (USE_ADDRESS | USE_WRITTEN)) != 0;
+        kernel->follows_order |=
+            op_updates(op) && (uses[op->results[0]->id] & (USE_ADDRESS | USE_WRITTEN)) != 0;
     }
 }
 

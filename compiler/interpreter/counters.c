@@ -7,11 +7,10 @@
 // Which of several programs leaves its value there depends on their order, unless they all have the
 // same, as at a lock.
 static bool replaces(const IrOp *op) {
-    uint64_t bits;
     if (op->code == IR_COMPARE_AND_SWAP)
-        return !ir_constant_bits(op->operands[2], &bits);
+        return !value_is_constant(op->operands[2]);
     return op->code == IR_ATOMIC && op->attributes.atomic == IR_ATOMIC_EXCHANGE &&
-           !ir_constant_bits(op->operands[1], &bits);
+           !value_is_constant(op->operands[1]);
 }
 
 bool interpreter_writes_follow_atomics(const IrFunction *function) {
@@ -50,6 +49,9 @@ static void trace_lane(Machine *machine, const IrOp *op, int lane, uint64_t poin
         labels_of(machine, op->results[0])[lane] = label_either(place, trace->counters[first]);
         return;
     }
+    // What a program waits for is data, whichever of its forms it happens to see.
+    if (op->code != IR_STORE && !op_updates(op))
+        return;
     uint32_t value = labels_of(machine, op->operands[1])[lane];
     if (op->code == IR_STORE)
         trace->takes_slots |= !place != !value;

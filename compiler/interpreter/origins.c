@@ -12,6 +12,23 @@ Extent extent_of(const Tensor *tensor) {
     return extent;
 }
 
+static const IrOp *constant_behind(const IrValue *value) {
+    const IrOp *op = value->op;
+    while (op && (op->code == IR_CAST || op->code == IR_BITCAST || op->code == IR_SPLAT ||
+                  op->code == IR_BROADCAST || op->code == IR_RESHAPE))
+        op = op->operands[0]->op;
+    return op && op->code == IR_CONSTANT ? op : NULL;
+}
+
+bool value_is_constant(const IrValue *value) {
+    return constant_behind(value) != NULL;
+}
+
+bool value_is_zero(const IrValue *value) {
+    const IrOp *constant = constant_behind(value);
+    return constant && !constant->attributes.bits;
+}
+
 Flow flow_of(const IrOp *op, int result) {
     IrBlock *const *blocks = op->blocks;
     IrValue *yielded = blocks[op->block_count - 1]->last->operands[result];

@@ -30,6 +30,17 @@ static inline bool op_writes(const IrOp *op) {
     return op->code == IR_STORE || op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
 }
 
+// Both see through the casts and splats of unoptimised code.
+bool value_is_constant(const IrValue *value);
+bool value_is_zero(const IrValue *value);
+
+// An atomic, other than one that adds 0, which is how Triton spells an atomic load.
+static inline bool op_updates(const IrOp *op) {
+    return op->code == IR_COMPARE_AND_SWAP ||
+           (op->code == IR_ATOMIC &&
+            (op->attributes.atomic != IR_ATOMIC_ADD || !value_is_zero(op->operands[1])));
+}
+
 static inline bool op_accesses(const IrOp *op) {
     return op->code == IR_LOAD || op_writes(op);
 }

@@ -143,7 +143,7 @@ static bool spread_through(bool *marks, const IrOp *op) {
     for (int i = 0; i < op->result_count; i++) {
         if (!op_has_flow(op)) {
             grew |= spread(marks, op->results[i],
-                           op_writes(op) || any_marked(marks, op->operands, op->operand_count));
+                           op_updates(op) || any_marked(marks, op->operands, op->operand_count));
             continue;
         }
         Flow flow = flow_of(op, i);

@@ -19,5 +19,5 @@ const Slice *slice_retries(Arena *arena, const IrFunction *function);
 // Whether `op` belongs to the slice, computes a needed value, or holds an operation that does.
 bool slice_includes(const Slice *slice, const IrOp *op);
 
-// By value id: what is computed from the result of an atomic.
+// By value id: what is computed from the result of an atomic that `op_updates`.
 const bool *slice_from_atomics(Arena *arena, const IrFunction *function);

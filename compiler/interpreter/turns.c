@@ -104,23 +104,18 @@ bool turns_offer(Machine *machine, const IrOp *loop) {
     return give_way(machine);
 }
 
-static bool is_zero(const IrValue *value) {
-    uint64_t bits;
-    return ir_constant_bits(value, &bits) && !bits;
-}
-
 // A lock swaps 0 or exchanges, a retry swaps what it last saw, and a work queue adds.
 static bool only_looks(const IrOp *op, const IrOp *loop) {
     if (op->code == IR_LOAD)
         return op->attributes.is_volatile || op->attributes.cache == IR_CACHE_CV;
     if (op->code == IR_COMPARE_AND_SWAP) {
         const IrValue *expected = op->operands[1];
-        uint64_t bits;
-        return ir_constant_bits(expected, &bits) ? bits || is_zero(op->operands[2])
-                                                 : !ir_is_inside(expected, loop);
+        if (value_is_zero(expected))
+            return value_is_zero(op->operands[2]);
+        return value_is_constant(expected) || !ir_is_inside(expected, loop);
     }
     return op->code == IR_ATOMIC && op->attributes.atomic != IR_ATOMIC_EXCHANGE &&
-           (op->attributes.atomic != IR_ATOMIC_ADD || is_zero(op->operands[1]));
+           (op->attributes.atomic != IR_ATOMIC_ADD || !op_updates(op));
 }
 
 bool interpreter_programs_wait(const IrFunction *function) {

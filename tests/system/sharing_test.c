@@ -126,6 +126,19 @@ ON_EACH_TARGET(hash_table_is_right_in_any_order) {
     assert_contains(notes_of(arena, run), "compared in any order");
 }
 
+ON_EACH_TARGET(what_a_program_waits_for_is_compared_in_place) {
+    const char *spec = spec_of(
+        arena, "running_sum",
+        "'grid': ['128 // B'], 'reference': {'config': {}},"
+        "'args': {'x': {'dtype': 'int32', 'shape': [128]}, " ZEROS(
+            "y", "int32",
+            "128") "'flags': {'dtype': 'uint64', 'shape': [8], 'fill': 'zeros', 'role': "
+                   "'scratch'}},"
+                   "'space': [{'B': 16, 'MODE': 0}, {'B': 32, 'MODE': 0}, {'B': 16, 'MODE': 1}]");
+    json_t *run = verdicts_expect(arena, "check", spec, target, 1, "ok ok wrong");
+    assert_lacks(notes_of(arena, run), "order");
+}
+
 ON_EACH_TARGET(work_queue_is_compared_in_place) {
     const char *spec =
         spec_of(arena, "work_queue",

@@ -140,6 +140,20 @@ def work_queue(x, y, count, n, B: tl.constexpr, MODE: tl.constexpr):
 
 
 @triton.jit
+def running_sum(x, y, flags, B: tl.constexpr, MODE: tl.constexpr):
+    p = tl.program_id(0)
+    values = tl.load(x + p * B + tl.arange(0, B))
+    before = tl.full((), 1, tl.uint64)  # a total, with a flag below it
+    if p > 0:
+        before = tl.atomic_add(flags + p - 1, 0, sem="relaxed")
+        while before == 0:
+            before = tl.atomic_add(flags + p - 1, 0, sem="relaxed")
+    tl.atomic_xchg(flags + p, before + 2 * tl.sum(values), sem="relaxed")
+    place = B - 1 - tl.arange(0, B) if MODE == 1 else tl.arange(0, B)
+    tl.store(y + p * B + place, tl.cumsum(values, 0) + (before // 2).to(tl.int32))
+
+
+@triton.jit
 def hash_table(table, n, B: tl.constexpr, MODE: tl.constexpr):
     for i in range(B):
         key = (tl.program_id(0) * B + i) * 5 + 1
