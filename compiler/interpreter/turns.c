@@ -2,84 +2,82 @@
 //
 // A program keeps its turn to the end, unless it goes round a `while` loop that depends on memory
 // that the launch writes: it may then be waiting for another program, which gets the turn. A
-// program that has given way keeps its place on a thread of its own, but only one thread ever runs.
+// program that has given way keeps its place on a stack of its own. Threads would do as well, but
+// on a busy machine each turn would wait for the kernel's scheduler.
 #include "compiler/interpreter/machine.h"
 
-#include <pthread.h>
-#include <semaphore.h>
+#include "base/mapping.h"
+
+#include <ucontext.h>
 
 enum {
     MAX_RESIDENT = 2048, // programs, which is about what a large GPU holds
     STACK_BYTES = 1 << 20,
-    WORK_OF_A_TURN = 1 << 13,
+    WORK_OF_A_TURN = 1 << 11,
 };
 
+// Runs one program after another, as a thread does otherwise.
 typedef struct {
-    Run *run;
-    pthread_t thread;
-    sem_t turn;
+    ucontext_t context;
+    Mapping stack; // empty for the first, which is the caller
     bool ended;
 } Resident;
 
 struct Turns {
-    Resident residents[MAX_RESIDENT]; // the first is the calling thread
-    int count, current, running;
+    Arena *arena;
+    LIST(Resident *) residents;
+    int current, running;
     int allowed; // doubles with each round, so that a barrier of n programs takes 2n turns
     LIST(const IrOp *) waiting_loops;
 };
 
-static void wait_for_turn(Resident *resident) {
-    while (sem_wait(&resident->turn) != 0)
-        continue;
+// `swapcontext` would make AddressSanitizer file a warning.
+static void switch_to(const Resident *next, Resident *own) {
+    volatile bool is_back = false;
+    getcontext(&own->context);
+    if (!is_back) {
+        is_back = true;
+        setcontext(&next->context);
+    }
 }
 
-// Once all have ended, the first gets the turn.
+// Returns when the turn comes back. Once all have ended, the first gets it.
 static void pass_turn(Turns *turns) {
+    Resident *own = turns->residents.items[turns->current];
     do {
-        if (++turns->current == turns->count) {
+        if (++turns->current == turns->residents.count) {
             turns->current = 0;
-            turns->allowed = 2 * turns->count;
+            turns->allowed = 2 * turns->running;
         }
-    } while (turns->residents[turns->current].ended && (turns->running || turns->current));
-    sem_post(&turns->residents[turns->current].turn);
+    } while (turns->residents.items[turns->current]->ended && (turns->running || turns->current));
+    if (turns->residents.items[turns->current] != own)
+        switch_to(turns->residents.items[turns->current], own);
 }
 
-static void run_resident(Resident *resident) {
-    Turns *turns = resident->run->turns;
-    run_thread(resident->run, 1);
-    resident->ended = true;
+// glibc's `makecontext` passes a pointer whole.
+static void run_resident(Run *run) {
+    Turns *turns = run->turns;
+    run_thread(run, 1);
+    turns->residents.items[turns->current]->ended = true;
     turns->running--;
     pass_turn(turns);
 }
 
-static void *start_resident(void *resident) {
-    wait_for_turn(resident);
-    run_resident(resident);
-    return NULL;
-}
-
-// Without a thread to spare, the programs that have started go on by themselves.
-static void add_resident(Run *run) {
+static bool add_resident(Run *run, Error *error) {
     Turns *turns = run->turns;
-    Resident *resident = &turns->residents[turns->count];
-    resident->run = run;
-    sem_init(&resident->turn, 0, 0);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    if (pthread_create(&resident->thread, &attributes, start_resident, resident) == 0) {
-        turns->count++;
-        turns->running++;
-    }
-    pthread_attr_destroy(&attributes);
+    Resident *resident = ARENA_NEW(turns->arena, Resident);
+    TRY(mapping_reserve(&resident->stack, STACK_BYTES, error));
+    getcontext(&resident->context);
+    resident->context.uc_stack = (stack_t){.ss_sp = resident->stack.data, .ss_size = STACK_BYTES};
+    makecontext(&resident->context, (void (*)(void))run_resident, 1, run);
+    LIST_PUSH(turns->arena, &turns->residents, resident);
+    turns->running++;
+    return true;
 }
 
 static bool give_way(Machine *machine) {
-    Run *run = machine->run;
-    Resident *own = &run->turns->residents[run->turns->current];
-    pass_turn(run->turns);
-    wait_for_turn(own);
-    if (run->failed_position != INT64_MAX)
+    pass_turn(machine->run->turns);
+    if (machine->run->failed_position != INT64_MAX)
         return fail(&machine->error, ERROR_NONE, "another program failed");
     return machine_may_continue(machine, WORK_OF_A_TURN);
 }
@@ -98,9 +96,9 @@ bool turns_offer(Machine *machine, const IrOp *loop) {
         may_wait |= turns->waiting_loops.items[i] == loop;
     if (!may_wait)
         return true;
-    if (turns->current == turns->count - 1 && turns->count < turns->allowed &&
-        turns->count < MAX_RESIDENT && run->next_position < run->program_count)
-        add_resident(run);
+    if (turns->current == turns->residents.count - 1 && turns->running < turns->allowed &&
+        turns->running < MAX_RESIDENT && run->next_position < run->program_count)
+        TRY(add_resident(run, &machine->error));
     return give_way(machine);
 }
 
@@ -149,15 +147,11 @@ static void find_waiting_loops(Arena *arena, const Run *run, Turns *turns) {
 void turns_run(Arena *arena, Run *run) {
     Turns *turns = run->turns = ARENA_NEW(arena, Turns);
     find_waiting_loops(arena, run, turns);
-    turns->count = turns->running = 1;
+    turns->arena = arena;
+    turns->running = 1;
     turns->allowed = 2;
-    Resident *first = turns->residents;
-    first->run = run;
-    sem_init(&first->turn, 0, 0);
-    run_resident(first);
-    wait_for_turn(first);
-    for (int i = 1; i < turns->count; i++)
-        pthread_join(turns->residents[i].thread, NULL);
-    for (int i = 0; i < turns->count; i++)
-        sem_destroy(&turns->residents[i].turn);
+    LIST_PUSH(arena, &turns->residents, ARENA_NEW(arena, Resident));
+    run_resident(run);
+    for (int i = 0; i < turns->residents.count; i++)
+        mapping_close(&turns->residents.items[i]->stack);
 }
