@@ -46,6 +46,13 @@ static Step step_nothing(Warp *warp, const Instruction *instruction, uint32_t la
     return STEP_DONE;
 }
 
+static Step step_fence(Warp *warp, const Instruction *instruction, uint32_t lanes) {
+    (void)lanes;
+    if (strstr(instruction->opcode, ".proxy.async"))
+        memset(warp->block->unfenced, 0, warp->block->launch->shared_bytes / 16);
+    return STEP_DONE;
+}
+
 static Step step_call(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     (void)lanes;
     const char *callee = instruction->operands[instruction->operands[0].kind == OPERAND_LIST].label;
@@ -177,7 +184,7 @@ WarpAction control_find(const char *name) {
                    {"bar", step_barrier},       {"shfl", step_shuffle},
                    {"elect", step_elect},       {"vote", step_vote},
                    {"mov", step_move},          {"cvta", step_convert_address},
-                   {"fence", step_nothing},     {"membar", step_nothing},
+                   {"fence", step_fence},       {"membar", step_nothing},
                    {"prefetch", step_nothing},  {"setmaxnreg", step_nothing},
                    {"nanosleep", step_nothing}, {"griddepcontrol", step_nothing},
                    {"mapa", step_map_address},  {"barrier", step_cluster_barrier}};
@@ -242,6 +249,7 @@ static void start_block(Block *block, uint64_t number) {
                            number / grid[0] / grid[1]};
     block->shared =
         memset(arena_allocate(&block->arena, launch->shared_bytes), 0xff, launch->shared_bytes);
+    block->unfenced = ARENA_ARRAY(&block->arena, bool, launch->shared_bytes / 16 + 1);
     block->mbarriers = ARENA_ARRAY(&block->arena, Mbarrier, launch->shared_bytes / 8);
     for (int i = 0; i < (int)launch->threads / LANES; i++) {
         Warp *warp = &block->warps[i];

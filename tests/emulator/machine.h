@@ -109,8 +109,10 @@ typedef struct {
     void *target;
     const void *source;
     int bytes;
-    int group; // for a bulk load, the address of its mbarrier
-    int zeros; // how many of the bytes, at the end, are not read
+    int group;      // for a bulk load, the address of its mbarrier
+    int zeros;      // how many of the bytes, at the end, are not read
+    bool *unfenced; // the target's flag, which a load sets to `is_generic` when it lands
+    bool is_generic;
     bool is_watched;
     uint8_t
         seen[16]; // the source of a load when it started, since it may be read at any time after
@@ -141,6 +143,9 @@ typedef struct Block {
     const EmulatedLaunch *launch;
     Error *error;
     uint8_t *shared;
+    // By address over 16: written by a thread or by cp.async since the block's last proxy fence, so
+    // that wgmma and TMA may not see it.
+    bool *unfenced;
     Mbarrier *mbarriers; // by address over 8
     Transfers bulk_loads;
     uint32_t arrived[NAMED_BARRIERS]; // which warps
@@ -175,6 +180,7 @@ Step refuse(const Warp *warp, const Instruction *instruction, const char *why);
 // NULL, with the error set, if the bytes are outside shared memory or not aligned to their size.
 uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
                       int bytes);
+bool *unfenced_flag(const Block *block, const void *place);
 bool block_is_alive(const Block *block);
 uint64_t swizzle(uint64_t address, uint32_t width);
 

@@ -87,6 +87,10 @@ static bool read_described(Warp *warp, const Instruction *instruction, Described
                 .group = warp->wgmma_groups};
             uint32_t bits = 0;
             TRY(watch.place);
+            if (*unfenced_flag(warp->block, watch.place)) {
+                refuse(warp, instruction, "an operand was written without a proxy fence");
+                return false;
+            }
             memcpy(&bits, watch.place, bytes);
             matrix[i][k] = decode(operand.dtype, bits);
             if (offset % sizeof watch.seen == 0) {
@@ -154,6 +158,7 @@ static Step step_matrix_move(Warp *warp, const Instruction *instruction, uint32_
                 size_t down = (size_t)lane / 4;
                 uint8_t *place = HAS(instruction, trans) ? rows[8 * (size_t)i + across] + 2 * down
                                                          : rows[8 * (size_t)i + down] + 2 * across;
+                *unfenced_flag(warp->block, place) |= stores;
                 memcpy(stores ? place : value + 2 * half,
                        stores ? (uint8_t *)&stored + 2 * half : place, 2);
             }

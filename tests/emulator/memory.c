@@ -16,6 +16,10 @@ uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t
     return NULL;
 }
 
+bool *unfenced_flag(const Block *block, const void *place) {
+    return &block->unfenced[((const uint8_t *)place - block->shared) / 16];
+}
+
 uint64_t swizzle(uint64_t address, uint32_t width) {
     return width ? address ^ (address >> 7 & (width / 16 - 1)) << 4 : address;
 }
@@ -69,6 +73,8 @@ static Step step_store(Warp *warp, const Instruction *instruction, uint32_t lane
         uint8_t *place = locate(warp, instruction, &instruction->operands[0], source, lane);
         if (!place)
             return STEP_FAILED;
+        if (HAS(instruction, shared))
+            *unfenced_flag(warp->block, place) = true;
         for (int i = 0; i < item_count(source); i++, place += type_bytes(instruction->types[0]))
             memcpy(place, &(uint64_t){operand_read(warp, operand_item(source, i), lane)},
                    (size_t)type_bytes(instruction->types[0]));
@@ -133,6 +139,8 @@ static int land(Transfers *transfers, int first, int last) {
         memset(transfer.target, is_stale ? 0xff : 0, (size_t)transfer.bytes);
         if (read && !is_stale)
             memcpy(transfer.target, transfer.source, read);
+        if (transfer.unfenced)
+            *transfer.unfenced = transfer.is_generic;
         bytes += transfer.bytes;
     }
     transfers->count = kept;
@@ -141,6 +149,8 @@ static int land(Transfers *transfers, int first, int last) {
 
 // The target holds NaNs until the load lands, and for good if its source changes meanwhile.
 static void start_load(Block *block, Transfers *transfers, Transfer transfer) {
+    transfer.unfenced = unfenced_flag(block, transfer.target);
+    transfer.is_generic = transfers != &block->bulk_loads;
     transfer.is_watched = transfer.source != NULL;
     if (transfer.source)
         memcpy(transfer.seen, transfer.source, (size_t)(transfer.bytes - transfer.zeros));
@@ -222,6 +232,8 @@ static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) 
             uint64_t address = box_address(warp, tensor, lane, column, row);
             if (!shared || (address && !global_bytes(warp, instruction, address, 16)))
                 return STEP_FAILED;
+            if (stores && *unfenced_flag(warp->block, shared))
+                return refuse(warp, instruction, "its source was written without a proxy fence");
             if (!stores)
                 start_box_load(warp, instruction, lane,
                                (Transfer){shared, (void *)address, 16, .group = mbarrier});

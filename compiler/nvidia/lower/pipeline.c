@@ -44,6 +44,14 @@ void pipeline_read(Lowering *lowering, const Step *step) {
     Layout layout = layout_restrict(&plan_of(lowering->plan, value)->layout, live);
     Tile *tile = shared_reader(lowering, shared, value->type, &layout);
     tile_hold(lowering, tile);
+    if (has_other(load->op)) {
+        Tile *mask = tile_of(lowering, ir_memory_mask(load->op), &layout);
+        Tile *other = tile_of(lowering, load->op->operands[2], &layout);
+        FOR_EACH_SUBSET (index, layout.registers)
+            *tile_slot(tile, index) =
+                emit_select(lowering->emitter, tile_get(lowering, mask, index),
+                            *tile_slot(tile, index), tile_get(lowering, other, index));
+    }
     value_define(lowering, value, tile);
 }
 

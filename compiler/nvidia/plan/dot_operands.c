@@ -84,8 +84,7 @@ static void find_direct_copy(Plan *plan, IrOp *op) {
     PipelinedLoad load = {.op = op, .shared = memory_panels(plan, op)};
     MemoryShape shape = memory_shape(plan, op);
     if (linear_equal(&load.shared.offsets, &planned->shared->offsets) &&
-        shape.width * shape.element_bytes >= WORD_BYTES &&
-        (!ir_memory_mask(op) || is_zero(op->operands[2])) &&
+        shape.width * shape.element_bytes >= WORD_BYTES && !has_other(op) &&
         !(plan_of(plan, op->operands[0])->roots & plan->written_roots))
         planned->direct_copy = arena_copy(plan->arena, &load, sizeof load);
 }

@@ -12,6 +12,10 @@ bool is_copied(const PipelinedLoad *load) {
     return !load->by_tma || load->tma.guards.count;
 }
 
+bool has_other(const IrOp *load) {
+    return ir_memory_mask(load) && !is_zero(load->operands[2]);
+}
+
 static bool holds_loop(const IrOp *op) {
     for (int i = 0; i < op->block_count; i++)
         IR_WALK (inner, op->blocks[i])
@@ -59,15 +63,16 @@ static bool *new_marks(const Plan *plan) {
     return ARENA_ARRAY(plan->arena, bool, plan->function->value_count);
 }
 
-// cp.async fills with zero, and moves at least four bytes.
-static bool can_prefetch(const Plan *plan, const IrOp *loop, const IrOp *load) {
+// cp.async moves at least four bytes. It fills with zero, which only a vector has replaced when
+// read.
+static bool can_prefetch(const Plan *plan, const IrOp *loop, const IrOp *load, bool is_vector) {
     MemoryShape shape = memory_shape(plan, load);
     if (load->results[0]->type.rank == 0)
         return false;
     if (shape.width * shape.element_bytes < MIN_CP_ASYNC_BYTES)
         return plan_remark(plan, load, "not prefetched: it is narrower than %d bytes",
                            MIN_CP_ASYNC_BYTES);
-    if (ir_memory_mask(load) && !is_zero(load->operands[2]))
+    if (has_other(load) && !is_vector)
         return plan_remark(plan, load, "not prefetched: its `other` is not zero");
     if (!is_loop_invariant_memory(plan, loop, load))
         return plan_remark(plan, load, "not prefetched: the loop also writes this tensor");
@@ -147,7 +152,7 @@ static void find_loads(Plan *plan, LoopPlan *loop) {
     for (IrOp *op = body->last; op; op = op->previous) {
         int id = op->code == IR_LOAD ? op->results[0]->id : -1;
         if (id >= 0 && !addresses[id] && (feeds[id] || loop->op->attributes.stages > 1) &&
-            can_prefetch(plan, loop->op, op))
+            can_prefetch(plan, loop->op, op, false))
             chosen[id] = mark_address(plan, loop->op, op, addresses);
     }
     for (IrOp *op = body->first; op; op = op->next) {
@@ -248,14 +253,16 @@ static void add_vectors(Plan *plan, LoopPlan *loop) {
             continue;
         PipelinedLoad *load = load_create(plan, op);
         load->is_vector = true;
-        load->read_after = before_first_use(plan, op);
+        // Its mask may be made of a tile that lives only until here.
+        load->read_after = has_other(op) ? op : before_first_use(plan, op);
         if (load->shared.bytes > LARGEST_VECTOR_BYTES) {
             plan_remark(plan, op, "not prefetched: it feeds no dot, and has over %d bytes",
                         LARGEST_VECTOR_BYTES);
             continue;
         }
         LoadGroup *group = group_for_vector(loop, load);
-        if (!group || !can_prefetch(plan, loop->op, op) || !give_to_producer(plan, &load, 1))
+        forget_remarks(plan, op);
+        if (!group || !can_prefetch(plan, loop->op, op, true) || !give_to_producer(plan, &load, 1))
             continue;
         add_load(plan, group, load);
         plan->has_extras = true;

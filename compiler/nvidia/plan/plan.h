@@ -310,6 +310,7 @@ const TmaStore *tma_store_of(const Plan *plan, const IrOp *op); // or NULL
 int tma_store_bytes(const Plan *plan, const TmaStore *store);
 
 bool touches_memory(const IrOp *op);
+bool has_other(const IrOp *load); // what is masked off is not zero
 bool is_loop(const IrOp *op);
 bool comes_before(const IrOp *first, const IrOp *second); // in one block; or they are the same
 

@@ -99,8 +99,11 @@ void plan_consumer_slice(Plan *plan) {
         const IrOp *op = ops.items[i];
         ValuePlan *result =
             op->result_count == 1 && !op->block_count ? plan_of(plan, op->results[0]) : NULL;
-        if (result && result->load_group && result->load_group->has_producer)
+        if (result && result->load_group && result->load_group->has_producer) {
+            for (int j = 1; result->pipelined_load->is_vector && has_other(op) && j < 3; j++)
+                used[op->operands[j]->id] = true;
             continue;
+        }
         if (result && result->in_producer && !used[op->results[0]->id]) {
             result->only_for_producer = true;
             continue;

@@ -98,7 +98,8 @@ def backward(q, k, v, g, dq, dk, shifts, steps, BN: tl.constexpr, D: tl.constexp
     for i in range(steps):
         rows = i * 64 + tl.arange(0, 64)
         at = rows[:, None] * D + d
-        weight = tl.exp2(tl.dot(key, tl.load(q + at).T) * 0.1 - tl.load(shifts + rows)[None, :])
+        shift = tl.load(shifts + rows, rows < steps * 48, 3.0)
+        weight = tl.exp2(tl.dot(key, tl.load(q + at).T) * 0.1 - shift[None, :])
         change = (weight * tl.dot(value, tl.load(g + at).T)).to(tl.float16)
         tl.atomic_add(dq + at, tl.dot(change.T, key), sem="relaxed")
         total = tl.dot(change, tl.load(q + at), total)
