@@ -95,7 +95,8 @@ static unsigned other_schedules(const Build *build, const Plan *chosen) {
         (PlanRequest){.schedule = SCHEDULE_PAIRED, .only_operands = chosen->request.only_operands});
     if (!most.has_producer || most.lacks_registers)
         return 0;
-    bool is_refined = chosen->function != build->function || chosen->order.is_sorted;
+    bool is_refined =
+        chosen->function != build->function || chosen->order.is_sorted || chosen->has_odd_rows;
     return (unsigned)chosen->has_producer << SCHEDULE_COPIES |
            (unsigned)(!chosen->has_producer || is_refined) << SCHEDULE_PRODUCER |
            (unsigned)most.is_persistent << SCHEDULE_PERSISTENT |

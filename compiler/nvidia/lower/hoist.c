@@ -50,8 +50,8 @@ static void hoist_for_producer(const Hoister *hoister, const PipelinedLoad *load
     const Plan *plan = hoister->lowering->plan;
     if (load->is_shifted)
         return;
-    Layout layout =
-        load->by_tma ? layout_uniform(plan->thread_bits) : copy_layout(plan, load, WARPGROUP_BITS);
+    Layout layout = load->by_tma ? layout_uniform(plan->thread_bits)
+                                 : copy_layout(plan, load, copying_bits(plan, load));
     hoist_access(hoister, load->op, &layout);
 }
 

@@ -117,8 +117,7 @@ static void lower_programs(Lowering *lowering) {
     EmitLoop *loop = emit_loop_begin(emitter, &first, 1, &number);
     hazards_enter_loop(lowering, NULL);
     emit_loop_test(emitter, loop, emit_compare_integers(emitter, LLVMIntULT, number, total));
-    select_program(lowering,
-                   lowering->plan->order.is_sorted ? deal_evenly(lowering, number, total) : number);
+    select_program(lowering, number);
     if (lowering->plan->is_paired)
         cluster_begin_program(lowering, number, total);
     lower_program(lowering);
@@ -189,7 +188,7 @@ bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const cha
         .bindings = ARENA_ARRAY(plan->arena, Binding, plan->function->value_count)};
     begin_function(&lowering, name);
     find_thread(&lowering);
-    if (plan->order.is_sorted && !plan->is_persistent)
+    if (plan->order.is_sorted)
         select_sorted_program(&lowering);
     if (plan->has_producer)
         lower_warp_specialised(&lowering);

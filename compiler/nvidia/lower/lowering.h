@@ -151,7 +151,6 @@ MUST_CHECK bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter
 // Binds the program ids, given the program's place in the order in which they start.
 void select_program(Lowering *lowering, MlirValue number);
 void select_sorted_program(Lowering *lowering); // of a block that runs only one
-MlirValue deal_evenly(const Lowering *lowering, MlirValue number, MlirValue total);
 
 // control.c
 void gpu_lower_steps(Lowering *lowering, const Steps *steps);

@@ -211,6 +211,22 @@ static void copy_in_loop(Lowering *lowering, const PipelinedLoad *load, MlirValu
     lowering->thread = thread;
 }
 
+static void copy_rows(Lowering *lowering, const PipelinedLoad *load, MlirValue address) {
+    int bits = copying_bits(lowering->plan, load);
+    Layout layout = copy_layout(lowering->plan, load, bits);
+    EmitBranch *branch =
+        bits < WARPGROUP_BITS
+            ? emit_if(lowering->emitter,
+                      int_compare_constant(lowering, LLVMIntULT, lowering->warp_thread,
+                                           (1 << lowering->plan->thread_bits) + (1 << bits)))
+            : NULL;
+    scope_open(lowering);
+    cp_async_tile(lowering, load, &layout, address);
+    scope_close(lowering);
+    if (branch)
+        emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
+}
+
 void producer_copy(Lowering *lowering, const Step *step) {
     const PipelinedLoad *load = step->load;
     MlirValue address = stage_of(lowering, step)->address;
@@ -220,8 +236,7 @@ void producer_copy(Lowering *lowering, const Step *step) {
         return;
     }
     if (!load->by_tma) {
-        Layout layout = copy_layout(lowering->plan, load, WARPGROUP_BITS);
-        cp_async_tile(lowering, load, &layout, address);
+        copy_rows(lowering, load, address);
         return;
     }
     bool is_warpgroup = step->group->buffer->has_copies;

@@ -2,8 +2,9 @@
 #include "compiler/nvidia/lower/instructions.h"
 
 // Programs that differ only along the sorted axis tend to read the same data, as a head's do. So
-// this many such rows of the grid are sorted together, and the next ones after them.
-enum { ROWS_SORTED_TOGETHER = 16 };
+// only a band of such rows of the grid is sorted together: enough to fill the SMs, and a few at
+// least.
+enum { PROGRAMS_IN_BAND = 192, FEWEST_ROWS_IN_BAND = 4 };
 
 static MlirValue multiply(const Lowering *lowering, MlirValue left, MlirValue right) {
     return emit_binary(lowering->emitter, "llvm.mul", left, right);
@@ -22,12 +23,14 @@ void select_program(Lowering *lowering, MlirValue number) {
     if (order.is_sorted) {
         MlirValue length = grid[order.axis];
         MlirValue rows = multiply(lowering, grid[(order.axis + 1) % 3], grid[(order.axis + 2) % 3]);
-        MlirValue place = take_digit(
-            lowering, &number, int_op_constant(lowering, "llvm.mul", length, ROWS_SORTED_TOGETHER));
-        MlirValue first_row = int_op_constant(lowering, "llvm.mul", number, ROWS_SORTED_TOGETHER);
+        MlirValue band = int_min_max(lowering, "llvm.umax",
+                                     emit_binary(lowering->emitter, "llvm.udiv",
+                                                 int_constant(lowering, PROGRAMS_IN_BAND), length),
+                                     int_constant(lowering, FEWEST_ROWS_IN_BAND));
+        MlirValue place = take_digit(lowering, &number, multiply(lowering, length, band));
+        MlirValue first_row = multiply(lowering, number, band);
         MlirValue together =
-            int_min_max(lowering, "llvm.umin", int_subtract(lowering, rows, first_row),
-                        int_constant(lowering, ROWS_SORTED_TOGETHER));
+            int_min_max(lowering, "llvm.umin", int_subtract(lowering, rows, first_row), band);
         number = int_add(lowering, first_row, take_digit(lowering, &place, together));
         lowering->program[order.axis] =
             order.backwards ? int_subtract(lowering, int_add_constant(lowering, length, -1), place)
@@ -50,25 +53,9 @@ void select_sorted_program(Lowering *lowering) {
         total = multiply(lowering, total, int_widen(lowering, grid[axis]));
     }
     MlirValue fits =
-        int_compare_constant(lowering, LLVMIntULT, total, INT32_MAX / ROWS_SORTED_TOGETHER);
+        int_compare_constant(lowering, LLVMIntULT, total, INT32_MAX / FEWEST_ROWS_IN_BAND);
     EmitBranch *branch = emit_if(lowering->emitter, fits);
     select_program(lowering, number);
     emit_else(lowering->emitter, branch, lowering->program, 3);
     emit_end_if(lowering->emitter, branch, own, 3, lowering->program);
-}
-
-// Every other round of a persistent kernel is dealt backwards, or the first block would always get
-// the longest program.
-MlirValue deal_evenly(const Lowering *lowering, MlirValue number, MlirValue total) {
-    MlirValue blocks = special_register(lowering, "nctaid.x"), round = number;
-    MlirValue block = take_digit(lowering, &round, blocks);
-    MlirValue last = int_add_constant(
-        lowering, int_add(lowering, multiply(lowering, round, blocks), blocks), -1);
-    MlirValue is_backwards =
-        predicate_and(lowering,
-                      int_compare_constant(lowering, LLVMIntNE,
-                                           int_op_constant(lowering, "llvm.and", round, 1), 0),
-                      emit_compare_integers(lowering->emitter, LLVMIntULT, last, total));
-    return emit_select(lowering->emitter, is_backwards, int_subtract(lowering, last, block),
-                       number);
 }

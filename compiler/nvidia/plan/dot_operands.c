@@ -94,7 +94,10 @@ void plan_dot_operands(Plan *plan) {
         DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
         if (!dot || dot->kind != DOT_WGMMA)
             continue;
-        if (!dot->left.in_registers)
+        // What a dot of this block has led to is copied only when its turn comes, beside earlier
+        // dots.
+        const IrValue *left = operand_root(dot->left.value);
+        if (!dot->left.in_registers && !(block_of(left) == op->parent && comes_from_dot(left, 0)))
             find_root(plan, &dot->left);
         find_root(plan, &dot->right);
     }

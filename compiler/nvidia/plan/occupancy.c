@@ -11,6 +11,8 @@ enum {
     REGISTERS_FOR_SCALARS = 30,
     RESERVED_SHARED_PER_BLOCK = 1024, // by the CUDA driver
     MAX_BLOCKS_PER_SM = 4,
+    EPILOGUE_BYTES = 32768,
+    ENOUGH_STAGES = 6,
 };
 
 static int registers_of(const Plan *plan, const IrValue *value) {
@@ -111,7 +113,7 @@ static int producer_needs(const Plan *plan) {
             const LoadGroup *group = loop->load_groups.items[j];
             for (int k = 0; k < group->loads.count; k++) {
                 const PipelinedLoad *load = group->loads.items[k];
-                Layout layout = copy_layout(plan, load, WARPGROUP_BITS);
+                Layout layout = copy_layout(plan, load, copying_bits(plan, load));
                 shifts |= load->is_shifted;
                 rows += load->by_tma || load->is_shifted
                             ? 0
@@ -155,6 +157,23 @@ static int divide_registers(Plan *plan, int blocks_per_sm, int needed) {
     return consumer;
 }
 
+// A block that has its SM to itself may as well fill the shared memory with stages, but for the
+// epilogue's part. That pays where a loop does little besides one dot, and so is quick to use them
+// up.
+static void deepen_pipeline(Plan *plan) {
+    LoopPlan *loop = plan->loops.items[0];
+    if (plan->loops.count != 1 || loop->load_groups.count != 1 || plan->request.only_operands ||
+        plan->request.schedule == SCHEDULE_PRODUCER)
+        return;
+    StageBuffer *buffer = loop->load_groups.items[0]->buffer;
+    int spare = plan->shared_limit - lasting_shared_bytes(plan) - EPILOGUE_BYTES;
+    for (; spare >= buffer->stage_bytes && loop->stages < ENOUGH_STAGES;
+         spare -= buffer->stage_bytes) {
+        buffer->stages = ++loop->stages;
+        plan->has_extras = true;
+    }
+}
+
 void plan_occupancy(Plan *plan) {
     plan->threads = 1 << plan->thread_bits;
     plan->entry_registers = plan->options->max_registers;
@@ -174,6 +193,8 @@ void plan_occupancy(Plan *plan) {
         divide_registers(plan, blocks_per_sm, blocks_per_sm > 1 ? needed : needed * 5 / 4) <
         tiles + REGISTERS_FOR_SCALARS / 2;
     plan->shared_goal = capacity / blocks_per_sm - RESERVED_SHARED_PER_BLOCK;
+    if (blocks_per_sm == 1)
+        deepen_pipeline(plan);
 
     plan_tma_store(plan, plan->shared_goal - lasting_shared_bytes(plan));
 }

@@ -299,6 +299,8 @@ static void dissolve_small_groups(Plan *plan, LoopPlan *loop) {
 }
 
 // Neither TMA nor cp.async can shift a row that starts anywhere, but the producer's threads can.
+// They are fewer than the consumers, so that is not always faster, and is left for the tuner to
+// try.
 static void add_odd_rows(Plan *plan, LoopPlan *loop) {
     for (IrOp *op = loop->op->blocks[0]->first; op; op = op->next) {
         IrOp *dot = op->code == IR_LOAD ? dot_of_operand(op) : NULL;
@@ -306,13 +308,21 @@ static void add_odd_rows(Plan *plan, LoopPlan *loop) {
         if (!dot || plan->thread_bits < WARPGROUP_BITS ||
             plan_of(plan, op->results[0])->pipelined_load || !shifted_rows(plan, op, &rows))
             continue;
+        plan->has_odd_rows = true;
+        if (plan->request.schedule != SCHEDULE_PRODUCER) {
+            forget_remarks(plan, op);
+            plan_remark(plan, op,
+                        "not prefetched: only strop_schedule=producer does so for rows that may "
+                        "not start on 16 bytes");
+            continue;
+        }
         PipelinedLoad *load = load_create(plan, op);
         load->is_shifted = true;
         if (!plan_producer_slice(plan, &load, 1))
             continue;
         add_load(plan, group_for(plan, loop, dot, op), load);
         forget_remarks(plan, op);
-        loop->has_producer = plan->producer_copies = plan->has_extras = true;
+        plan->producer_copies = plan->has_extras = true;
     }
 }
 
@@ -368,10 +378,8 @@ static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer
         *loop = (LoopPlan){.index = plan->loops.count, .op = op, .stages = is_extra ? 2 : stages};
         find_loads(plan, loop);
         loop->has_producer = allow_producer && loop->load_groups.count && find_producer(plan, loop);
-        if (allow_producer && !plan->request.only_operands &&
-            (loop->has_producer || !loop->load_groups.count))
-            add_odd_rows(plan, loop);
         if (loop->has_producer && !plan->request.only_operands) {
+            add_odd_rows(plan, loop);
             dissolve_small_groups(plan, loop);
             add_vectors(plan, loop);
         }

@@ -233,6 +233,7 @@ typedef struct {
     bool has_producer;
     bool producer_copies; // so it is a whole warpgroup, and not one thread
     bool has_extras;      // what `only_operands` would leave out
+    bool has_odd_rows;    // that the `producer` schedule would prefetch
     bool takes_turns;
     LIST(LoopPlan *) loops;
     int load_group_count;
@@ -293,7 +294,9 @@ bool waits_for_others(const IrOp *op);
 const IrOp *first_wait(const IrBlock *block);                   // or NULL
 const LoopPlan *loop_plan_of(const Plan *plan, const IrOp *op); // NULL unless it is pipelined
 bool is_copied(const PipelinedLoad *load);                      // by cp.async, at least sometimes
-int copy_width(const Plan *plan, const PipelinedLoad *load);    // in elements
+int copying_bits(const Plan *plan,
+                 const PipelinedLoad *load); // log2 of the producer's threads that do
+int copy_width(const Plan *plan, const PipelinedLoad *load); // in elements
 // The layout in which 2^`thread_bits` threads copy a load by cp.async.
 Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits);
 // Puts the blocks of a persistent kernel in clusters of two that multicast their common TMA tiles,

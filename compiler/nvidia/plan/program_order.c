@@ -58,13 +58,13 @@ static Trend trend_of_work(const Plan *plan, int axis, bool tables_rise) {
     return work;
 }
 
-// A program that waits for an earlier one relies on the usual order. Where the source shows no
-// trend, lengths that are looked up by the first id are taken to rise, as those of a causal block
-// mask do.
+// A program that waits for an earlier one relies on the usual order, and a persistent kernel deals
+// its programs out more evenly in it. Where the source shows no trend, lengths that are looked up
+// by the first id are taken to rise, as those of a causal block mask do.
 ProgramOrder plan_program_order(const Plan *plan) {
     Schedule schedule = plan->options->schedule;
     if (schedule == SCHEDULE_COPIES || schedule == SCHEDULE_PRODUCER || plan->options->plain ||
-        plan->is_paired || plan->options->passes_grid || first_wait(plan->function->body))
+        plan->is_persistent || plan->options->passes_grid || first_wait(plan->function->body))
         return (ProgramOrder){0};
     for (int axis = 0; axis < 3; axis++) {
         Trend work = trend_of_work(plan, axis, false);

@@ -108,6 +108,15 @@ static uint32_t bits_within_page(const Plan *plan, const IrValue *value, int dep
     return ~linear_apply(&forwards, ~bits);
 }
 
+// Vectors are left to the first two warps if the others have tiles to fetch by TMA.
+int copying_bits(const Plan *plan, const PipelinedLoad *load) {
+    const LoadGroup *group = plan_of(plan, load->op->results[0])->load_group;
+    bool by_tma = load->is_vector;
+    for (int i = 0; i < group->loads.count; i++)
+        by_tma &= group->loads.items[i]->by_tma || group->loads.items[i]->is_vector;
+    return WARPGROUP_BITS - by_tma;
+}
+
 int copy_width(const Plan *plan, const PipelinedLoad *load) {
     return load->is_shifted ? CHUNK_BYTES / load->shared.element_bytes
                             : memory_shape(plan, load->op).width;

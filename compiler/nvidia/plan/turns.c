@@ -1,9 +1,9 @@
 // Lets two consumer warpgroups take turns at the tensor cores.
 //
-// Where a loop works on the results of its dots, as softmax and block scales do, two warpgroups
+// Where a loop works on the results of its dots, as softmax does, two warpgroups
 // that run in step multiply at the same time and then both leave the tensor cores idle. If each
 // issues its dots only after the other has issued its own, one's arithmetic runs beside the other's
-// products.
+// products. Around a single dot they fall out of step by themselves, and turns only cost time.
 #include "compiler/nvidia/plan/plan.h"
 #include "compiler/passes/rewrite.h"
 
@@ -34,7 +34,10 @@ static void find_turn(Plan *plan, LoopPlan *loop) {
         first = first ? first : op;
         last = op;
     }
-    if (op->code == IR_YIELD)
+    int dots = 0;
+    IR_WALK (other, loop->op->blocks[0])
+        dots += is_wgmma(plan, other);
+    if (op->code == IR_YIELD || dots < 2)
         return;
     loop->turn_first = first;
     loop->turn_last = last;

@@ -118,3 +118,16 @@ def triangle(a, b, c, AXIS: tl.constexpr, RISING: tl.constexpr, B: tl.constexpr)
         total += tl.dot(tl.load(a + i * B * 16 + at), tl.load(b + (x + y + z) * 256 + square))
     number = (z * tl.num_programs(1) + y) * tl.num_programs(0) + x
     tl.store(c + number * B * 16 + at, total)
+
+
+@triton.jit
+def odd_rows(a, b, c, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """The rows of b are N long, and so start anywhere."""
+    rows, cols = tl.arange(0, BM), tl.program_id(0) * BN + tl.arange(0, BN)
+    total = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, K, BK):
+        depth = k + tl.arange(0, BK)
+        left = tl.load(a + rows[:, None] * K + depth[None, :])
+        right = tl.load(b + depth[:, None] * N + cols[None, :], (cols < N)[None, :], 1.0)
+        total = tl.dot(left, right, total)
+    tl.store(c + rows[:, None] * 256 + cols[None, :], total)
