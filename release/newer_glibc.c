@@ -5,7 +5,7 @@
 #include <sys/random.h>
 
 // Zero is always safe: reference counts then use atomic instructions.
-char __libc_single_threaded; // NOLINT(bugprone-reserved-identifier)
+char __libc_single_threaded; // NOLINT: the name is glibc's
 
 uint32_t arc4random(void) {
     uint32_t bits;

@@ -1,8 +1,8 @@
 """Follows each guide of the manual, in an empty folder.
 
 A block that starts with a comment naming a file is saved as that file. Each line of an `sh` block
-is run, and must succeed unless it ends "# exits with N". Each line of a `text` block must be in what
-the block before it printed, apart from spacing and what follows "…".
+is run, and must succeed unless it ends "# exits with N". Each line of a `text` block must be in
+what the block before it printed, apart from spacing and what follows "…".
 """
 
 import os
