@@ -151,7 +151,7 @@ EXPRESSIONS = (
 BLOCKS = (
     "@ = {a}\nif {s} {comparison} {integer}:\n    @ = (@ * {small}).to(@.dtype)",
     "@ = {a}\nif {s} > {small}:\n    @ = {same} + 1\nelse:\n    @ = {same} * 3",
-    "@ = {a}\nfor _ in range(count):\n    @ = (@ {arithmetic} {number}).to(@.dtype)",
+    "@ = {a}\nfor _ in range(count):\n    @ = (@ {arithmetic} {integer}).to(@.dtype)",
     "@ = {i}\nfor k in range(7, {small}, -2):\n    @ = (@ * 3 + tl.cast(k, tl.int32)).to(@.dtype)",
     "@ = {a}\nfor k in tl.static_range(1, 3):\n    @ = @ * k + {number}",
     "@ = {i}\nleft = count\nwhile left > 0:\n    @ = (@ + left).to(@.dtype)\n    left -= 1",
@@ -236,6 +236,8 @@ class Writer:
             if not isinstance(value, tl.tensor):  # as a kernel's assignment does
                 value = self.scope[name] = tl.full((), 0, tl.int1) + value
             defined = np.isfinite(value.handle.data).all()
+            if value.dtype.is_floating() and re.search("min|max|pair|clamp", text):
+                defined &= value.handle.data.all()  # either of two zeros may be chosen
         except Exception:
             return
         if defined and value.handle.data.size <= SIZE and len(value.shape) <= 4:

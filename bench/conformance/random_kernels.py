@@ -60,6 +60,7 @@ def write_case(folder: Path, seed: int, helpers: dict[str, Any], inputs: dict[st
             "enable_fp_fusion": False,
         },
         "grid": [1],
+        "tolerance": {"rtol": 0, "atol": 0},
         "reference": {"files": {"out": f"{name}.npy"}},
     }
     (folder / f"{name}.json").write_text(json.dumps(spec))

@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 
 _softmax_keeps_axis = _external("triton.language._softmax_keeps_axis")
+_single_sorts_widen = _external("triton.language._single_sorts_widen")
 
 
 @triton.constexpr_function
@@ -332,6 +333,8 @@ def bitonic_merge(x, dim=None, descending=False):
 
 @triton.jit
 def sort(x, dim=None, descending=False):
+    if x.shape[-1] == 1 and x.dtype.primitive_bitwidth < 32 and _single_sorts_widen():
+        x = tl.max(x, -1, keep_dims=True)
     flat = ravel(x)
     for level in tl.static_range(1, _log2(x.shape[-1])):
         flat = _merge_runs(flat, 1 << level, (tl.arange(0, x.numel) & (1 << level)) != 0)

@@ -55,9 +55,8 @@ static PyValue *count_threads(Lowering *self, const Invocation *call) {
 }
 
 // For prelude.py.
-static PyValue *softmax_keeps_axis(Lowering *self, const Invocation *call) {
-    (void)call;
-    return py_bool(self->py, lower_meets_change(self, CHANGE_SOFTMAX_KEEPS_AXIS));
+static PyValue *meets_change(Lowering *self, const Invocation *call) {
+    return py_bool(self->py, lower_meets_change(self, call->variant));
 }
 
 static PyValue *check_statically(Lowering *self, const Invocation *call) {
@@ -133,7 +132,8 @@ const Builtin program_builtins[] = {
     {"extra.cuda.gdc_launch_dependents", "", barrier, IR_BARRIER_DEPENDENTS},
     {"extra.cuda.num_warps", "", count_threads, 1},
     {"extra.cuda.num_threads", "", count_threads, 32},
-    {"_softmax_keeps_axis", "", softmax_keeps_axis, 0},
+    {"_softmax_keeps_axis", "", meets_change, CHANGE_SOFTMAX_KEEPS_AXIS},
+    {"_single_sorts_widen", "", meets_change, CHANGE_WIDE_SINGLE_SORTS},
     {"debug_barrier", "", barrier, IR_BARRIER_PROGRAM},
     {"static_assert", "cond msg?", check_statically, 0},
     {"static_print", "*values sep? end? file? flush?", print_statically, 0},

@@ -193,6 +193,9 @@ static PyValue *call_function(PyEvaluator *py, PyFunction *function, PyCall call
     const PyNode *node = function->node;
     PyValue **bound = py_bind_call(py, function, call);
     NEED(bound);
+    PyValue *presumed = py_presumed_result(py, node);
+    if (presumed)
+        return presumed;
     PyFrame frame = call_frame(function, ARENA_NEW(py->arena, PyScope));
     for (int i = 0; i < node->items.count; i++)
         py_scope_set(py, frame.scope, node->items.items[i]->name, bound[i]);

@@ -33,6 +33,7 @@ enum {
     X(WIDE_DIVISION, 309, "fp8 divides in fp32, as does every small float in tl.fdiv")          \
     X(WIDE_PRODUCTS, 309, "tl.cumprod widens small integers")                                   \
     X(SOFTMAX_KEEPS_AXIS, 309, "tl.softmax normalises along `dim`, whatever `keep_dims` says")  \
+    X(WIDE_SINGLE_SORTS, 309, "sorting one element widens it as tl.max does")                   \
     X(BOOL_STORES, 309, "a value stored as a bool is tested for zero, not first cut to 8 bits")
 
 typedef enum {

@@ -175,6 +175,8 @@ int py_positional_count(PyCall call);
 bool py_imports_triton(const PyNode *statement, const PyNode *alias);
 // What a name stands for if its value cannot be worked out. NULL is no failure.
 PyValue *py_presumed_value(PyEvaluator *py, const char *name);
+// What a function gives on an NVIDIA machine, if its name tells; likewise.
+PyValue *py_presumed_result(PyEvaluator *py, const PyNode *function);
 // The truth of the test of an `if` or a conditional expression.
 MUST_CHECK bool py_decide_branch(PyEvaluator *py, PyFrame *frame, const PyNode *branch,
                                  bool *truth);

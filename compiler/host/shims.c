@@ -64,6 +64,24 @@ static bool says_triton_is_there(const char *name) {
                         letters);
 }
 
+// As is_npu_available() or is_torch_xpu_available().
+static bool asks_for_another_device(const char *name) {
+    static const char *const devices[] = {"npu", "xpu", "mlu", "musa", "hpu", "mps", "xla", "rocm"};
+    TRY(strncmp(name, "is_", strlen("is_")) == 0);
+    name += strlen(strncmp(name, "is_torch_", strlen("is_torch_")) == 0 ? "is_torch_" : "is_");
+    for (int i = 0; i < COUNT_OF(devices); i++)
+        if (strncmp(name, devices[i], strlen(devices[i])) == 0 &&
+            py_is(name + strlen(devices[i]), "_available"))
+            return true;
+    return false;
+}
+
+PyValue *py_presumed_result(PyEvaluator *py, const PyNode *function) {
+    return function->kind == NODE_FUNCTION && asks_for_another_device(function->name)
+               ? py_bool(py, false)
+               : NULL;
+}
+
 PyValue *py_presumed_value(PyEvaluator *py, const char *name) {
     return says_triton_is_there(name) ? py_bool(py, true) : NULL;
 }

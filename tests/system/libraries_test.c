@@ -15,6 +15,8 @@ TEST(scan_finds_triton_behind_any_shim) {
         "tl = triton.language\n",
         "HAS_TRITON = bool(shutil.which('a'))\nimport triton as real\n"
         "triton, tl = (real, real.language) if HAS_TRITON else (None, None)\n",
+        "def is_npu_available():\n    return shutil.which('npu-smi')\nimport triton\n"
+        "tl = None if is_npu_available() else triton.language\n",
         "import triton\nclass Base:\n    def __init__(self):\n        self.tl = triton.language\n"
         "class One(Base):\n    def __new__(cls):\n        return super().__new__(cls)\n"
         "    def __init__(self):\n        super().__init__()\ntl = One().tl\n",
@@ -25,7 +27,7 @@ TEST(scan_finds_triton_behind_any_shim) {
         test_write(arena_format(arena, "lib/k%d.py", i),
                    arena_format(arena, "from shim%d import tl, triton%s", i, KERNEL));
     }
-    assert_string_equal(STROP("scan", "--quiet", "lib").out, "7 of 7 kernels supported\n");
+    assert_string_equal(STROP("scan", "--quiet", "lib").out, "8 of 8 kernels supported\n");
 }
 
 TEST(scan_lists_what_it_cannot_resolve) {

@@ -236,6 +236,9 @@ class importlib(_Package):
     class metadata(_Package):
         class PackageNotFoundError(ImportError): ...
 
+        # So that a package is looked up by its own name.
+        packages_distributions = dict
+
         def version(name: str) -> str:
             if not _find_module(name):
                 raise importlib.metadata.PackageNotFoundError(name)
