@@ -10,6 +10,10 @@ Json = dict[str, Any]
 # Long enough for sums to be noisy, ragged where the kernel allows it, and quick to interpret.
 LIBRARY_SHAPES = {
     "attention": {"H": 1, "L": 1024, "D": 64},
+    "convert": {"n": 131072},
+    "mixed_mm": {"M": 16, "N": 256, "K": 4096},
+    "transpose": {"R": 256, "C": 512},
+    "library/moe": {"E": 8, "N": 256, "K": 1024, "TOP": 2, "M": 100},
     "matmul": {"M": 256, "N": 256, "K": 4096},
     "rmsnorm": {"R": 32, "C": 8192},
     "softmax": {"R": 32, "C": 4096},

@@ -37,7 +37,10 @@ Outputs = dict[str, numpy.ndarray]
 
 def strop(options: argparse.Namespace, *arguments: object) -> subprocess.CompletedProcess[str]:
     command = [str(each) for each in (options.strop, *arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    # A mutated copy of one of the library's files still imports its neighbours.
+    paths = filter(None, [os.environ.get("PYTHONPATH"), str(ROOT / "kernels")])
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+    return subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
 
 
 def write_mutated(spec: Json, folder: Path, configs: list[Json]) -> tuple[Path, list[Mutant]]:
@@ -48,7 +51,7 @@ def write_mutated(spec: Json, folder: Path, configs: list[Json]) -> tuple[Path, 
         (folder / f"mutated{at}.py").write_text(source)
         for launch in launches(spec):
             launch["kernel"] = launch["kernel"].replace(file, f"mutated{at}.py")
-    spec.update(space=configs, reference={"config": configs[0]})
+    spec.update(space=configs, where=[], reference={"config": configs[0]})
     (folder / "spec.json").write_text(json.dumps(spec))
     return folder / "spec.json", mutants
 
@@ -250,12 +253,12 @@ def main() -> int:
     parser.add_argument(
         "--each", type=int, default=12, help="the most mutants that count for one kernel"
     )
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="kernels or seeds at once")
     options = parser.parse_args()
     work, specs = options.work.resolve(), corpus(options.captured, options.only)
     if options.command == "sound":
-        jobs = {f"seed-{seed}": partial(judge_seed, options, seed) for seed in range(options.seeds)}
+        jobs = {f"seed-{seed}": partial(judge_seed, options, seed) for seed in options.seeds}
     else:
         judge = count if options.command == "count" else judge_mutants
         jobs = {

@@ -148,9 +148,9 @@ TEST(an_output_that_is_zero_but_for_rounding_is_only_a_note) {
 TEST(precision_is_judged_on_the_specs_own_inputs) {
     const char *spec = verdicts_spec(
         arena, "difference_of_sums",
-        "'grid': [1], 'space': {'NARROW': [false, true]}, 'reference': {'config': {'NARROW': "
+        "'grid': [3], 'space': {'NARROW': [false, true]}, 'reference': {'config': {'NARROW': "
         "false}},"
-        "'args': {'x': {'dtype': 'fp32', 'shape': [8192]}, 'y': {'dtype': 'bf16', 'shape': [1]}}");
+        "'args': {'x': {'dtype': 'fp32', 'shape': [24576]}, 'y': {'dtype': 'bf16', 'shape': [3]}}");
     verdicts_expect(arena, "check", spec, "interpreter", 0, "ok ok");
 }
 

@@ -220,8 +220,8 @@ def centred(x, y, rest):
 @triton.jit
 def difference_of_sums(x, y, NARROW: tl.constexpr):
     """Only with inputs of one sign do the sums cancel by much."""
-    at = tl.arange(0, 4096)
+    at = tl.program_id(0) * 8192 + tl.arange(0, 4096)
     first, second = tl.sum(tl.load(x + at)), tl.sum(tl.load(x + 4096 + at))
     if NARROW:
         first, second = first.to(tl.float16), second.to(tl.float16)
-    tl.store(y, (first - second).to(tl.bfloat16))
+    tl.store(y + tl.program_id(0), (first - second).to(tl.bfloat16))
