@@ -170,7 +170,7 @@ def compiled():
         import torch._inductor.scheduler
 
         torch.utils._triton.triton_hash_with_backend = lambda: "none"
-        torch.utils._triton.has_triton = torch._inductor.scheduler.has_triton = lambda: True
+        torch.utils._triton.has_triton = torch._inductor.scheduler.has_triton = lambda **_: True
         torch._inductor.config.cpu_backend = "triton"
     model = torch.nn.Sequential(torch.nn.Embedding(50, 64), torch.nn.LayerNorm(64), torch.nn.GELU())
     fast = torch.compile(model, dynamic=True)
