@@ -24,6 +24,7 @@
     X(conclude) \
     X(resident) \
     X(sparse) \
+    X(prefetch) \
     X(worker) \
     X(runner) \
     X(reference) \

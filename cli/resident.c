@@ -1,4 +1,4 @@
-// The hidden command that the Python package starts, and the one that it starts in turn.
+// The hidden command that the Python package starts, and those that it starts in turn.
 #include "tuner/resident/resident.h"
 #include "cli/commands.h"
 #include "runner/sparse.h"
@@ -27,3 +27,12 @@ static int run_sparse(Invocation *invocation) {
 }
 
 const Command sparse_command = {.name = "_sparse", .run = run_sparse};
+
+static int run_prefetch(Invocation *invocation) {
+    if (!flags_parse(invocation, NULL, 0))
+        return invocation->status;
+    Error error;
+    return prefetch_serve(&error) ? EXIT_OK : command_fail(&error);
+}
+
+const Command prefetch_command = {.name = "_prefetch", .run = run_prefetch};

@@ -73,8 +73,9 @@ typedef struct {
     bool keeps_unchanged;
     int max_variants;    // the most configs that may win among the cases of one spec
     int stop_descriptor; // if not 0, the tune ends early once this is readable
-    // For TUNE_VERIFY: somebody waits to use a config, so each is checked only as a winner is.
-    bool is_brief;
+    // A program waits, so no check is exhaustive, and brief kernels try their schedules in one
+    // wave.
+    bool is_awaited;
     TuneChildren *children; // NULL starts and ends its own
     TuneObserver observer;
 } TuneOptions;

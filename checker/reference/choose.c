@@ -157,18 +157,6 @@ static bool smaller_config_remains(const Chooser *chooser) {
     return next >= 0 && chooser->states[next].largest_tile < chooser->tile_limit;
 }
 
-// Where measuring fails the derived bounds remain, and the user is told how coarse they are.
-static bool complete_plain(ReferenceKernel *kernel, ReferenceData *reference_data, Error *error) {
-    bool samples = kernel->interpretable && !kernel->runs_whole;
-    TRY(!samples ||
-        reference_kernel_sample(kernel, reference_data->seconds, reference_data, error));
-    Error ignored;
-    if ((!samples || reference_kernel_is_coarse(kernel, reference_data)) &&
-        !reference_kernel_build_perturbed(kernel, reference_data, &ignored))
-        reference_data->perturbed_steps = NULL;
-    return true;
-}
-
 static bool any_step(const ReferenceKernel *kernel, bool (*holds)(const IrFunction *function)) {
     for (int i = 0; i < kernel->step_count; i++)
         if (holds(kernel->steps[i].function))
@@ -205,10 +193,10 @@ static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *
     bool large = runs * kernel->total_seconds > interpreting_budget() && !task->interpret_all &&
                  !any_step(kernel, interpreter_takes_slots);
     if (can_build && (large || !kernel->interpretable)) {
-        if (reference_kernel_build(kernel, reference_data, error)) {
-            reference_data->seconds = seconds;
-            return complete_plain(kernel, reference_data, error) ? ATTEMPT_DONE : ATTEMPT_FAILED;
-        }
+        bool built = false;
+        bool made = reference_kernel_make_plain(kernel, seconds, reference_data, &built, error);
+        if (built)
+            return made ? ATTEMPT_DONE : ATTEMPT_FAILED;
         chooser->tile_limit = kernel->largest_tile;
         if (++chooser->failed_builds < MAX_FAILED_BUILDS && smaller_config_remains(chooser))
             return ATTEMPT_TOO_LARGE;
@@ -220,7 +208,7 @@ static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *
     if (!reference_kernel_interpret(kernel, seconds, reference_data, error))
         return ATTEMPT_FAILED;
     progress_set(chooser->progress, config, PERTURBED_RUNS * seconds);
-    // As above: a failure leaves the derived bounds.
+    // A failure leaves the derived bounds.
     bool measured = reference_kernel_measure(kernel, seconds, reference_data, error);
     return measured || error->kind != ERROR_SYSTEM ? ATTEMPT_DONE : ATTEMPT_FAILED;
 }

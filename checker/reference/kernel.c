@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "builder/cache.h"
+#include "builder/toolchain.h"
 #include "checker/effects.h"
 #include "checker/reference/survey.h"
 #include "compiler/bounds/bounds.h"
@@ -81,6 +83,8 @@ bool reference_kernel_open(ReferenceKernel *kernel, ReferenceContext *context, c
 }
 
 void reference_kernel_close(ReferenceKernel *kernel) {
+    for (int i = 0; i < kernel->side_arenas.count; i++)
+        arena_release(&kernel->side_arenas.items[i]);
     arena_release(&kernel->arena);
     *kernel = (ReferenceKernel){0};
 }
@@ -180,7 +184,7 @@ static InterpreterLaunch launch_of(const ReferenceKernel *kernel, int index,
                                .timeout = timeout};
 }
 
-static ReferenceData reference_data_of(ReferenceKernel *kernel, ReferenceDataKind kind) {
+ReferenceData reference_kernel_data(ReferenceKernel *kernel, ReferenceDataKind kind) {
     int count = kernel->context->tuned->storage_count;
     return (ReferenceData){.kind = kind,
                            .config = kernel->config,
@@ -260,7 +264,7 @@ static bool run_steps(const ReferenceKernel *kernel, const InterpreterLaunch *li
 }
 
 static void judge_bounds(ReferenceKernel *kernel) {
-    ReferenceData reference_data = reference_data_of(kernel, REFERENCE_DATA_NONE);
+    ReferenceData reference_data = reference_kernel_data(kernel, REFERENCE_DATA_NONE);
     collect_sample(kernel, NULL, &reference_data);
     kernel->seems_coarse = reference_kernel_is_coarse(kernel, &reference_data);
     kernel->looseness = 0;
@@ -337,7 +341,7 @@ bool reference_kernel_interpret(ReferenceKernel *kernel, double timeout,
     Mapping *marks = ARENA_ARRAY(&kernel->arena, Mapping, count);
     bool ran = (kernel->has_bounds || attach_marks(kernel, marks, &launch, error)) &&
                run_steps(kernel, &launch, error);
-    *reference_data = reference_data_of(kernel, REFERENCE_DATA_INTERPRETED);
+    *reference_data = reference_kernel_data(kernel, REFERENCE_DATA_INTERPRETED);
     for (int i = 0; ran && i < count; i++) {
         ReferenceDataStorage *storage = &reference_data->storages[i];
         if (!storage->written)
@@ -395,6 +399,39 @@ bool reference_kernel_sample(ReferenceKernel *kernel, double timeout, ReferenceD
     return ran;
 }
 
+static bool is_of_program(const Case *tuned) {
+    for (int i = 0; i < tuned->storage_count; i++)
+        if (tuned->storages[i].in_program)
+            return true;
+    return false;
+}
+
+// For a running program it may have been built ahead: see tuner/resident/prefetch.c.
+static bool build_image(ReferenceKernel *kernel, const IrFunction *function,
+                        const BuildOptions *options, KernelImage *image, Error *error) {
+    const ReferenceContext *context = kernel->context;
+    Arena *arena = &kernel->arena;
+    Cache cache;
+    Hash key = {0};
+    if (context->builds_ahead || is_of_program(context->tuned)) {
+        TRY(cache_open(arena, &cache, error));
+        Text text = {.arena = arena};
+        text_format(&text, "plain, %d warps\n", options->num_warps);
+        ir_print(function, &text);
+        key = hash_string(build_toolchain(arena, context->target).hash, text_string(&text));
+        CachedBuild cached;
+        if (cache_load_build(&cache, arena, key, &cached)) {
+            *image = cached.image;
+            return true;
+        }
+    }
+    TRY(compiler_build(context->compiler, ir_function_clone(arena, function), context->target,
+                       options, image, error));
+    if (context->builds_ahead)
+        cache_store_build(&cache, key, &(CachedBuild){.image = *image});
+    return true;
+}
+
 bool reference_kernel_build_step(ReferenceKernel *kernel, int step, const IrFunction *function,
                                  Arguments arguments, PlainStep *plain, Error *error) {
     const Binding *binding = kernel->steps[step].binding;
@@ -405,14 +442,13 @@ bool reference_kernel_build_step(ReferenceKernel *kernel, int step, const IrFunc
            kernel->largest_tile > options.num_warps * ELEMENTS_PER_WARP)
         options.num_warps *= 2;
     KernelImage image;
-    TRY(compiler_build(kernel->context->compiler, ir_function_clone(&kernel->arena, function),
-                       kernel->context->target, &options, &image, error));
+    TRY(build_image(kernel, function, &options, &image, error));
     return plain_step_make(&kernel->arena, kernel->context->tuned, &image, arguments, binding->grid,
                            plain, error);
 }
 
 bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *reference_data, Error *error) {
-    *reference_data = reference_data_of(kernel, REFERENCE_DATA_PLAIN);
+    *reference_data = reference_kernel_data(kernel, REFERENCE_DATA_PLAIN);
     reference_data->bounds_bytes = kernel->bounds_bytes;
     reference_data->steps = ARENA_ARRAY(&kernel->arena, PlainStep, kernel->step_count);
     reference_data->step_count = kernel->step_count;

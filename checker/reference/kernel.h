@@ -13,7 +13,8 @@ typedef struct {
     const Target *target;
     Compiler *compiler;
     HostMemory memory;
-    bool *stale; // per storage: a reference kernel may have written it
+    bool *stale;       // per storage: a reference kernel may have written it
+    bool builds_ahead; // of a program's launch, so its builds go into the cache
 } ReferenceContext;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
 
 typedef struct {
     Arena arena;
+    LIST(Arena) side_arenas; // of other threads
     ReferenceContext *context;
     const char *config; // as JSON
     ReferenceKernelStep *steps;
@@ -83,7 +85,13 @@ MUST_CHECK bool reference_kernel_measure(ReferenceKernel *kernel, double timeout
 MUST_CHECK bool reference_kernel_build_perturbed(ReferenceKernel *kernel,
                                                  ReferenceData *reference_data, Error *error);
 
-// For measure.c.
+// All three at once. `*built` is false if it was the plain build that failed.
+MUST_CHECK bool reference_kernel_make_plain(ReferenceKernel *kernel, double timeout,
+                                            ReferenceData *reference_data, bool *built,
+                                            Error *error);
+
+// For measure.c and at_once.c.
+ReferenceData reference_kernel_data(ReferenceKernel *kernel, ReferenceDataKind kind);
 MUST_CHECK bool reference_kernel_reset_memory(const ReferenceKernel *kernel, Error *error);
 MUST_CHECK bool reference_kernel_build_step(ReferenceKernel *kernel, int step,
                                             const IrFunction *function, Arguments arguments,

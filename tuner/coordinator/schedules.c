@@ -23,6 +23,8 @@ static const double PROMISING_RATIOS[] = {
 // An SM's time for each program, under which several to a block may be faster.
 static const double BRIEF_PROGRAM_US = 0.6;
 
+static const double LONG_US = 200;
+
 static bool may_be_finalist(const CaseTuning *tuning, const Candidate *candidate) {
     const Evaluation *evaluation = candidate->evaluation;
     TRY(evaluation_is_ok(evaluation) && evaluation->screened_us > 0 &&
@@ -182,12 +184,25 @@ static void add_second_wave(CaseTuning *tuning) {
     add_incumbent(tuning);
 }
 
+// A program that waits has cores to spare, so every finalist tries the likely schedules at once. A
+// second round of builds could then gain only a little, which counts only in a long kernel.
+static void merge_waves(CaseTuning *tuning) {
+    add_second_wave(tuning);
+    const ScheduleState *state = &tuning->schedules;
+    bool is_long =
+        state->finalists.count && state->finalists.items[0]->evaluation->screened_us > LONG_US;
+    tuning->schedules.waves += !is_long;
+}
+
 bool schedules_begin(CaseTuning *tuning) {
     static void (*const waves[])(CaseTuning *) = {add_first_wave, add_second_wave};
     TRY(!case_declares(tuning->tuned, SCHEDULE_OPTION));
     while (tuning->schedules.started == tuning->schedules.alternatives.count &&
-           tuning->schedules.waves < COUNT_OF(waves))
+           tuning->schedules.waves < COUNT_OF(waves)) {
         waves[tuning->schedules.waves++](tuning);
+        if (tuning->schedules.waves == 1 && tuning->coordinator->options.is_awaited)
+            merge_waves(tuning);
+    }
     return tuning->schedules.started < tuning->schedules.alternatives.count;
 }
 

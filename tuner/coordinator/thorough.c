@@ -7,7 +7,7 @@
 
 static bool is_exhaustive(const CaseTuning *tuning) {
     const TuneOptions *options = &tuning->coordinator->options;
-    return options->depth == TUNE_VERIFY && !options->is_brief;
+    return options->depth == TUNE_VERIFY && !options->is_awaited;
 }
 
 static bool checks_all(const CaseTuning *tuning) {

@@ -19,6 +19,7 @@ typedef struct {
     ResidentOptions options;
     TuneChildren children;
     Compiler *compiler;
+    Child prefetcher;
     Error *runner_failure; // points to `failure` once the runner is unusable
     Error failure;
 } Resident;
@@ -26,15 +27,15 @@ typedef struct {
 typedef struct {
     const char *name;
     TuneDepth depth;
-    bool is_brief, is_sparse;
+    bool is_awaited, is_sparse;
 } Action;
 
 static const Action ACTIONS[] = {
     {.name = "build", .depth = TUNE_COMPILE},
     {.name = "sparse", .depth = TUNE_COMPILE, .is_sparse = true},
-    {.name = "verify", .depth = TUNE_VERIFY, .is_brief = true},
+    {.name = "verify", .depth = TUNE_VERIFY, .is_awaited = true},
     {.name = "check", .depth = TUNE_VERIFY},
-    {.name = "tune", .depth = TUNE_TIME},
+    {.name = "tune", .depth = TUNE_TIME, .is_awaited = true},
 };
 
 // One request that runs the coordinator.
@@ -60,6 +61,7 @@ static void send_line(const Resident *resident, json_t *message) {
 // ---- The children
 
 static void stop_children(Resident *resident) {
+    child_stop(&resident->prefetcher);
     runner_stop(resident->children.runner);
     kept_workers_stop(&resident->children.workers);
     resident->children = (TuneChildren){0};
@@ -194,7 +196,7 @@ static bool run_tune(Resident *resident, Spec *spec, const Action *action, Child
     RunStore store = {0};
     const Target *target = resident->children.target;
     TuneOptions options = {.depth = action->depth,
-                           .is_brief = action->is_brief,
+                           .is_awaited = action->is_awaited,
                            .deterministic = json_is_true(json_object_get(request, "deterministic")),
                            .target = target,
                            .store = &store,
@@ -250,18 +252,26 @@ static bool act(Resident *resident, Spec *spec, const json_t *request, json_t *r
            resident_lower(resident->compiler, &target, spec, every, reply, error);
 }
 
+static bool carry_out(Resident *resident, const json_t *request, json_t *reply, Error *error) {
+    const json_t *ahead = json_object_get(request, "prefetch");
+    if (ahead)
+        return await_start(resident, error) &&
+               prefetch_start(&resident->prefetcher, resident->children.target, ahead, error);
+    Spec *spec = spec_load(json_get_string(request, "spec"), (SpecOverrides){0}, error);
+    bool done = spec && act(resident, spec, request, reply, error);
+    spec_destroy(spec);
+    return done;
+}
+
 static void answer(Resident *resident, const char *line) {
     Error error;
     json_t *request = json_parse_relaxed("the request", line, strlen(line), &error);
     json_t *reply = json_object();
-    Spec *spec =
-        request ? spec_load(json_get_string(request, "spec"), (SpecOverrides){0}, &error) : NULL;
-    if (!spec || !act(resident, spec, request, reply, &error)) {
+    if (!request || !carry_out(resident, request, reply, &error)) {
         json_object_clear(reply);
         json_object_set_new(reply, "error", json_lossy_string(error.message));
     }
     send_line(resident, reply);
-    spec_destroy(spec);
     json_decref(request);
 }
 

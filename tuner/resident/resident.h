@@ -16,6 +16,8 @@
 // config passed, its image is in the file that the request's `image` names, and the reply has its
 // `config` and `parameters`. A reply with an `error` has nothing else. The process ends when the
 // socket closes.
+//
+// A request may instead list specs to `prefetch`, of launches to come. It is answered at once.
 #pragma once
 
 #include "base/child.h"
@@ -43,6 +45,11 @@ MUST_CHECK bool sparse_check_start(Child *child, bool on_gpu, Error *error);
 // those before it, go into the reply.
 MUST_CHECK bool sparse_check_first(Child *child, const Target *target, const Spec *spec,
                                    PassedCandidates *built, json_t *reply, Error *error);
+
+// prefetch.c: replaces the child with one that builds for these specs, and its body.
+MUST_CHECK bool prefetch_start(Child *child, const Target *target, const json_t *paths,
+                               Error *error);
+MUST_CHECK bool prefetch_serve(Error *error);
 
 // lowering.c: adds the answer to `lower` to the reply.
 MUST_CHECK bool resident_lower(Compiler *compiler, const Target *target, const Spec *spec,

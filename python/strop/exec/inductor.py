@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import json
 import types
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import torch
 from torch._inductor.runtime.triton_heuristics import GridExpr
 
 from ..command import StropError
+from ..live import resident
 from ..live.dispatch import Call, Dispatcher, Plan
 from ..live.kernel import LiveKernel, Variant
-from ..live.request import Request
+from ..live.native import Device
+from ..live.request import Request, SpecWriter
+from ..live.resident import Progress
 from ..live.tuning import spell
-from .postpone import reason_to_leave
+from .hooks import served
+from .postpone import loaded, reason_to_leave
 from .serving import Served, StrictError
 from .session import Session
 
 # Inductor never halves a reduction's block below this.
 SMALLEST_HALVED_BLOCK = 64
+LIKELY_SIZE = 1024
+TORCH_DTYPES = {
+    **{f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"fp{bits}": getattr(torch, f"float{bits}") for bits in (16, 32, 64)},
+    **{"i1": torch.bool, "u8": torch.uint8, "bf16": torch.bfloat16},
+    **{"fp8e4nv": torch.float8_e4m3fn, "fp8e5": torch.float8_e5m2},
+}
 
 
 def read_kernel(tuner: Any) -> LiveKernel:
@@ -83,6 +98,7 @@ class ServedInductorKernel(Served):
         self.extras: Mapping[str, Any] = {}
         self.stream: Callable[[], int] = int
         self.has_stand_in = False
+        self.tuning.look_ahead = None if session.settings.compiler else self.prefetch_others
 
     def options(self) -> dict[str, Any]:
         meta = self.tuner.triton_meta
@@ -107,6 +123,34 @@ class ServedInductorKernel(Served):
         return Request(
             self.kernel, variants, dict.fromkeys(self.tuner.reset_to_zero_arg_names, 0.0)
         )
+
+    def likely_request(self) -> Request:
+        """Before any launch. The signature decides all that a build depends on."""
+        named: dict[str, Any] = {}
+        for name in self.calls.names:
+            kind = self.kernel.types.get(name, "")
+            if kind.startswith("*"):
+                named[name] = torch.empty(1, dtype=TORCH_DTYPES[kind[1:]], device="meta")
+            else:
+                example = 1.0 if kind.startswith(("f", "b")) else LIKELY_SIZE
+                named[name] = self.tuner.triton_meta["constants"].get(name, example)
+        return self.request(named, with_halved_blocks(self.tuner, self.configs))
+
+    def prefetch_others(self, device: Device, folder: Path, progress: Progress) -> None:
+        """A graph's kernels are all loaded before the first is launched, so the rest can be built
+        while the program waits for this one. Products take longest, and so go first."""
+        writers = []
+        while loaded:
+            tuner = loaded.popleft()
+            with contextlib.suppress(Exception):  # its launch will meet the same failure
+                if tuner is not self.tuner and id(tuner) not in served:
+                    request = ServedInductorKernel(tuner, self.session).likely_request()
+                    writer = SpecWriter(request, folder, str(len(writers)))
+                    writer.path.write_text(json.dumps(writer.hollow_spec()))
+                    writers.append(writer)
+        writers.sort(key=lambda writer: ".dot" not in writer.source.text)
+        if writers:
+            resident.ask(device, {"prefetch": [str(each.path) for each in writers]}, None, progress)
 
     def run(self, original: Any, args: Sequence[Any], kwargs: dict[str, Any], stream: int) -> Any:
         if self.is_checked:

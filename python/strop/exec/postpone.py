@@ -6,6 +6,7 @@ it, as Inductor does for any kernel that has no launcher.
 
 from __future__ import annotations
 
+import collections
 import sys
 import threading
 from collections.abc import Callable
@@ -14,6 +15,10 @@ from typing import Any
 import torch
 
 from .hooks import replace
+
+
+# The kernels that have been loaded since strop last looked ahead, in the order of their launches.
+loaded: collections.deque[Any] = collections.deque(maxlen=1000)
 
 
 class Loading(threading.local):
@@ -49,6 +54,7 @@ def postpone_compiling() -> None:
         def precompile(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             if not loading.is_active or self.compile_results or reason_to_leave(self):
                 return original(self, *args, **kwargs)
+            loaded.append(self)
             return None
 
         return precompile

@@ -125,6 +125,10 @@ class SpecWriter:
         }
         return {key: value for key, value in spec.items() if value}
 
+    def hollow_spec(self) -> dict[str, Any]:
+        """Enough to compile: of each tensor it has only the dtype."""
+        return self.spec({}, lambda path: {"dtype": self.views[path].dtype, "shape": [1]})
+
     def spec_on(self, storages: Sequence[Storage], fills: Sequence[Any]) -> dict[str, Any]:
         owners = {each.name: {**each.layout(), "fill": fill} for each, fill in zip(storages, fills)}
         return self.spec(owners, functools.partial(tensor_entry, storages))
@@ -152,7 +156,7 @@ class SpecWriter:
     def lower(self, progress: resident.Progress, every: bool = False) -> dict[str, Any]:
         """With `every`, the tensors may be those that torch.compile traces with."""
         if every:
-            spec = self.spec({}, lambda path: {"dtype": self.views[path].dtype, "shape": [1]})
+            spec = self.hollow_spec()
         else:
             storages = find_storages(self.views)
             spec = self.spec_on(storages, ["zeros"] * len(storages))

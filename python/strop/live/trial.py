@@ -20,6 +20,7 @@ from .storages import Storage, find_storages
 
 FOLLOWS_ADDRESSES = "it follows addresses that it loads, so it cannot run on copies"
 SPARSE_NOTE = "verified only on the parts of vast tensors that it touches, and not timed"
+RANDOM_NOTE = "verified on random values, since the program's own proved nothing"
 VOID = "the inputs prove nothing"  # the cause of such a verdict
 # Tensors of this size, with this much for each program, are unlikely to be touched throughout.
 VAST_BYTES, VAST_BYTES_PER_PROGRAM = 128 << 20, 2 << 20
@@ -58,6 +59,11 @@ class Trial:
         return StropError(f"no config of {name} passed. " + "; ".join(parts), NO_WINNER)
 
 
+def is_float_input(storage: Storage, effects: Mapping[str, Any]) -> bool:
+    is_read = storage.views.keys() & effects["read"].keys()
+    return bool(is_read and storage.layout()["dtype"].startswith(("fp", "bf")))
+
+
 def choose_fills(
     writer: SpecWriter, storages: Sequence[Storage], effects: Mapping[str, Any], substitute: bool
 ) -> list[Any]:
@@ -74,8 +80,7 @@ def choose_fills(
             fills.append({"constant": request.fills[storage.owner]})
         elif (
             substitute
-            and storage.layout()["dtype"].startswith(("fp", "bf"))
-            and views.keys() & effects["read"].keys()
+            and is_float_input(storage, effects)
             and not views.keys() & effects["written"].keys()
             and storage.is_blank(request.device)
         ):
@@ -158,7 +163,21 @@ class Examiner:
         ):
             self.storages = whole if faulted else self.storages
             reply = self.on_copies(action, self.fills())
+        if "config" not in reply and with_status(reply, "disputed", VOID):
+            return self.on_random_floats(action, fills) or reply
         return reply
+
+    def on_random_floats(self, action: str, tried: Sequence[Any]) -> dict[str, Any] | None:
+        """For inputs that prove nothing, such as terms that cancel. None unless a config passes."""
+        fills = [
+            fill or ("normal" if is_float_input(storage, self.effects) else None)
+            for storage, fill in zip(self.storages, self.fills())
+        ]
+        if fills == tried or "normal" not in fills or self.writer.request.judge.reference:
+            return None
+        reply = self.on_copies(action, fills)
+        reply["run"].setdefault("notes", []).append(RANDOM_NOTE)
+        return reply if "config" in reply else None
 
 
 def run_trial(

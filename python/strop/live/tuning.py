@@ -15,7 +15,7 @@ import math
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -104,6 +104,8 @@ class Tuning:
         self.runs: list[dict[str, Any]] = []  # of the last trial
         self.provisional_winners: dict[str, Winner] = {}
         self.launches: collections.Counter[str] = collections.Counter()  # of what is provisional
+        # Is told of each wait, and may use it to start on other kernels.
+        self.look_ahead: Callable[[Device, Path, Progress], None] | None = None
         self.waited = 0.0  # since a tally was last told
         self.stages: collections.Counter[str] = collections.Counter()  # likewise
 
@@ -117,6 +119,8 @@ class Tuning:
                 store.turn(name, progress),
                 tempfile.TemporaryDirectory(prefix="strop-") as folder,
             ):
+                if self.look_ahead:
+                    self.look_ahead(request.device, Path(folder), progress)
                 yield Path(folder), progress
         except UnsupportedError as problem:
             raise StropError(f"{self.kernel.name}: {problem}") from None

@@ -1,0 +1,156 @@
+// Builds into the cache, on idle cores, what kernels that a program has yet to launch will need:
+// their configs, their other schedules, and the builds that compute their references. Nothing
+// depends on it, so a failure is left for the launch to meet.
+#include "checker/reference/kernel.h"
+#include "tuner/resident/resident.h"
+
+#include <pthread.h>
+#include <string.h>
+
+enum { NICENESS = 10 };
+
+typedef struct {
+    Target target;
+    const char **specs; // from `case_encode`
+    int spec_count;
+} PrefetchRequest;
+
+typedef LIST(BuildRequest) BuildRequests;
+
+static void request_transfer(Wire *wire, void *message) {
+    PrefetchRequest *request = message;
+    wire_value(wire, request, sizeof *request);
+    target_transfer(wire, &request->target);
+    wire_strings(wire, &request->specs, request->spec_count);
+}
+
+bool prefetch_start(Child *child, const Target *target, const json_t *paths, Error *error) {
+    static const char *const arguments[] = {"_prefetch", NULL};
+    static const char *const environment[] = {"OMP_NUM_THREADS", "OMP_STACKSIZE=64M", NULL};
+    Arena arena = {0};
+    PrefetchRequest request = {*target, ARENA_ARRAY(&arena, const char *, json_array_size(paths)),
+                               0};
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        Spec *spec =
+            spec_load(json_string_value(json_array_get(paths, i)), (SpecOverrides){0}, error);
+        if (spec)
+            request.specs[request.spec_count++] = spec_encode(spec, &arena);
+        spec_destroy(spec);
+    }
+    child_stop(child);
+    ChildOptions options = {.arguments = arguments,
+                            .environment = environment,
+                            .niceness = NICENESS,
+                            .keeps_last_words = true};
+    bool started = child_start(child, &options, error);
+    if (started)
+        child_send(child, request_transfer, &request, 0);
+    arena_release(&arena);
+    return started;
+}
+
+// The first config is nearly always the one that gives the reference.
+static bool build_reference(const char *text, const Target *target, bool perturbed) {
+    Error ignored;
+    Spec *spec = spec_decode(text, &ignored);
+    Case *tuned = spec ? case_create(spec, 0, &ignored) : NULL;
+    ReferenceContext context = {
+        .tuned = tuned, .target = target, .compiler = compiler_create(), .builds_ahead = true};
+    Arena arena = {0};
+    ReferenceKernel kernel = {0};
+    ReferenceData unused;
+    bool built =
+        tuned &&
+        reference_kernel_open(&kernel, &context, config_encode(&arena, case_first(tuned, &arena)),
+                              &ignored) &&
+        reference_kernel_prepare(&kernel, false, &ignored) && kernel.has_bounds &&
+        (perturbed ? reference_kernel_build_perturbed : reference_kernel_build)(&kernel, &unused,
+                                                                                &ignored);
+    reference_kernel_close(&kernel);
+    arena_release(&arena);
+    compiler_destroy(context.compiler);
+    case_destroy(tuned);
+    spec_destroy(spec);
+    return built;
+}
+
+static void *build_references(void *context) {
+    const PrefetchRequest *request = context;
+#pragma omp parallel for schedule(dynamic) num_threads(process_core_count() / 2 + 1)
+    for (int i = 0; i < 2 * request->spec_count; i++)
+        build_reference(request->specs[i / 2], &request->target, i % 2);
+    return NULL;
+}
+
+static void list_configs(Arena *arena, const Case *tuned, BuildRequests *requests) {
+    Points points;
+    Error ignored;
+    if (!tuned || !case_enumerate(tuned, arena, &points, &ignored))
+        return;
+    for (int i = 0; i < points.count; i++)
+        LIST_PUSH(arena, requests,
+                  (BuildRequest){.tuned = tuned, .config = points_config(&points, i, arena)});
+}
+
+// Only a kernel with one config is sure to try that config under its other schedules.
+static void list_alternatives(Arena *arena, const BuildRequest *parent, BuildRequests *requests) {
+    if (!parent->build || parent->tuned->spec->space.listed_count > 1)
+        return;
+    unsigned schedules = parent->build->image.schedules;
+    int count = parent->config.count;
+    for (Schedule schedule = 0; schedules >> schedule; schedule++) {
+        if (!(schedules >> schedule & 1))
+            continue;
+        Argument *items = ARENA_ARRAY(arena, Argument, count + 1);
+        memcpy(items, parent->config.items, (size_t)count * sizeof *items);
+        items[count] = (Argument){
+            .name = "strop_schedule", .kind = ARGUMENT_STRING, .string = schedule_name(schedule)};
+        LIST_PUSH(arena, requests,
+                  (BuildRequest){.tuned = parent->tuned, .config = {items, count + 1}});
+    }
+}
+
+static bool build_configs(Arena *arena, const PrefetchRequest *request, Case **cases,
+                          Error *error) {
+    BuildRequests configs = {0}, alternatives = {0};
+    for (int i = 0; i < request->spec_count; i++)
+        list_configs(arena, cases[i], &configs);
+    BuildService builds;
+    TRY(build_service_open(&builds, arena, (BuildSettings){0}, error));
+    Toolchain toolchain = build_toolchain(arena, &request->target);
+    build_service_set_target(&builds, &request->target, &toolchain);
+    bool built = build_service_run(&builds, configs.items, configs.count, error);
+    for (int i = 0; built && i < configs.count; i++)
+        list_alternatives(arena, &configs.items[i], &alternatives);
+    built = built && build_service_run(&builds, alternatives.items, alternatives.count, error);
+    build_service_close(&builds);
+    return built;
+}
+
+static bool prefetch(Arena *arena, PrefetchRequest *request, Error *error) {
+    Spec **specs = ARENA_ARRAY(arena, Spec *, request->spec_count);
+    Case **cases = ARENA_ARRAY(arena, Case *, request->spec_count);
+    for (int i = 0; i < request->spec_count; i++) {
+        specs[i] = spec_decode(request->specs[i], error);
+        cases[i] = specs[i] ? case_create(specs[i], 0, error) : NULL;
+    }
+    pthread_t thread;
+    bool has_thread = pthread_create(&thread, NULL, build_references, request) == 0;
+    bool built = build_configs(arena, request, cases, error);
+    if (has_thread)
+        pthread_join(thread, NULL);
+    for (int i = 0; i < request->spec_count; i++) {
+        case_destroy(cases[i]);
+        spec_destroy(specs[i]);
+    }
+    return built;
+}
+
+bool prefetch_serve(Error *error) {
+    Arena arena = {0};
+    PrefetchRequest request;
+    bool served = wire_receive(&arena, PROCESS_CHANNEL, 0, request_transfer, &request, error) &&
+                  prefetch(&arena, &request, error);
+    arena_release(&arena);
+    return served;
+}
