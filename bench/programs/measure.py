@@ -48,6 +48,14 @@ class Process:
                 text=True,
             )
 
+    def get_ready(self) -> None:
+        """The run in fp32 is not timed, so it is over before any other takes a step."""
+        self.answer()
+        if "--exact" in self.process.args:
+            self.ask("step")
+            self.gradients = self.ask("gradients")
+            self.process.stdin.close()
+
     def answer(self) -> Any:
         return json.loads(self.process.stdout.readline())
 
@@ -82,9 +90,8 @@ def measure(options: argparse.Namespace, program: str, processes: dict[str, Proc
         kernels = {role: each.ask("kernels") for role, each in rivals.items()}
         (options.out / f"{program}-kernels.json").write_text(json.dumps(kernels))
         say("GPU time, ms", {role: sum(each.values()) / 1e3 for role, each in kernels.items()})
-    if "fp32" in processes:
-        processes["fp32"].ask("step")
-        exact = processes["fp32"].ask("gradients")
+    if hasattr(processes.get("fp32"), "gradients"):
+        exact = processes["fp32"].gradients
         say(
             "gradients' error",
             {role: distance(each.ask("gradients"), exact) for role, each in rivals.items()},
@@ -94,6 +101,9 @@ def measure(options: argparse.Namespace, program: str, processes: dict[str, Proc
             f"first step at {length}, s",
             {role: each.ask("step", length) for role, each in rivals.items()},
         )
+
+    for each in processes.values():
+        each.process.stdin.close()
 
 
 def main() -> None:
@@ -122,12 +132,15 @@ def main() -> None:
             for program in options.programs
         }
         everyone = [each for processes in started.values() for each in processes.values()]
-        for each in everyone:
-            each.answer()
+        with ThreadPoolExecutor(len(everyone)) as pool:
+            for ready in [pool.submit(each.get_ready) for each in everyone]:
+                if ready.exception():
+                    print("a process failed to start: see the logs", flush=True)
         with ThreadPoolExecutor(len(started) if options.overlap else 1) as pool:
             jobs = [pool.submit(measure, options, *each) for each in started.items()]
         for each in everyone:
-            each.process.communicate()
+            each.process.stdin.close()
+            each.process.wait()
     for job in jobs:
         job.result()
 
