@@ -19,11 +19,10 @@ TEST(schedules_are_tried_on_finalists_and_recorded) {
     Outcome outcome = tune_matmul(ONE_CONFIG);
     assert_status(outcome, 0);
     assert_int_equal(tuning_count(outcome, "compiled"),
-                     4); // the automatic choice is not built again
-    assert_int_equal(tuning_count(outcome, "verified"), 4);
+                     3); // the automatic choice is not built again
+    assert_int_equal(tuning_count(outcome, "verified"), 3);
     assert_string_equal(tuning_statuses(), "ok");
-    const char *schedule = tuning_text("runs.0.winner.config.strop_schedule");
-    assert_true(strcmp(schedule, "persistent") == 0 || strcmp(schedule, "paired") == 0);
+    assert_string_equal(tuning_text("runs.0.winner.config.strop_schedule"), "persistent");
     assert_true(json_equal(tuning_result("runs.0.winner.config"),
                            tuning_result("runs.0.candidates.0.config")));
     const char *first = test_read(test_path("strop-results.json"));
@@ -34,8 +33,8 @@ TEST(schedules_are_tried_on_finalists_and_recorded) {
 TEST(schedules_spread_from_the_leader_only_if_they_serve_it) {
     Outcome outcome = tune_matmul(THREE_CONFIGS);
     assert_status(outcome, 0);
-    // Each config by itself and persistent; the leader also paired, and with copies.
-    assert_int_equal(tuning_count(outcome, "compiled"), 3 * 2 + 2);
+    // Each config by itself and persistent; the leader also with copies.
+    assert_int_equal(tuning_count(outcome, "compiled"), 3 * 2 + 1);
     assert_int_equal(tuning_count(tune_matmul(THREE_CONFIGS), "samples"), 0);
 }
 

@@ -18,12 +18,17 @@ static const double FINALIST_MARGINS[MOST_FINALISTS] = {1.5, 1.1, 1.1, 1.1, 1.06
 // The leader's time under a schedule, over its own, past which no other finalist tries it. What
 // persistence gains varies most between configs.
 static const double PROMISING_RATIOS[] = {
-    [SCHEDULE_COPIES] = 0.99, [SCHEDULE_PRODUCER] = 1, [SCHEDULE_PERSISTENT] = 1.03};
+    [SCHEDULE_COPIES] = 0.99, [SCHEDULE_PRODUCER] = 1, [SCHEDULE_PERSISTENT] = 1.01};
 
 // An SM's time for each program, under which several to a block may be faster.
 static const double BRIEF_PROGRAM_US = 0.6;
 
 static const double LONG_US = 200;
+
+// In shorter launches, multicast has at best tied with `persistent`.
+static const double MULTICAST_US = 500;
+// Tiles that take this many registers leave an SM no other block to hide `copies` behind.
+enum { MANY_REGISTERS = 160 };
 
 static bool may_be_finalist(const CaseTuning *tuning, const Candidate *candidate) {
     const Evaluation *evaluation = candidate->evaluation;
@@ -136,16 +141,17 @@ static void add_first_wave(CaseTuning *tuning) {
         Candidate *finalist = tuning->schedules.finalists.items[i];
         if (i == 0)
             offer(tuning, finalist, SCHEDULE_PERSISTENT);
-        if (i == 0 || runs_at_once(tuning, finalist))
+        bool is_large = finalist->evaluation->build->image.registers >= MANY_REGISTERS;
+        if ((i == 0 && !is_large) || runs_at_once(tuning, finalist))
             offer(tuning, finalist, SCHEDULE_COPIES);
         if (i == 0 || !differs_under(finalist, SCHEDULE_COPIES))
             offer(tuning, finalist, SCHEDULE_PRODUCER);
         if (i == 0 && is_brief(tuning, finalist))
             add_alternative(tuning, finalist, SCHEDULE_PACKED);
-        if (i == 0) {
+        if (i == 0)
             add_alternative(tuning, finalist, SCHEDULE_PREFETCHED);
+        if (i < 2)
             add_alternative(tuning, finalist, SCHEDULE_HOISTED);
-        }
     }
 }
 
@@ -175,11 +181,15 @@ static void add_second_wave(CaseTuning *tuning) {
     if (tuning->schedules.finalists.count) {
         offer_to_others(tuning, SCHEDULE_PERSISTENT);
         offer_to_others(tuning, SCHEDULE_PRODUCER);
-        offer_to_others(tuning, SCHEDULE_COPIES);
+        Candidate *leader = tuning->schedules.finalists.items[0];
+        if (leader->evaluation->build->image.registers < MANY_REGISTERS ||
+            find_alternative(tuning, leader, SCHEDULE_COPIES))
+            offer_to_others(tuning, SCHEDULE_COPIES);
         spread_rewrite(tuning, SCHEDULE_PREFETCHED);
         spread_rewrite(tuning, SCHEDULE_HOISTED);
-        if (leader_ratio(tuning, SCHEDULE_PERSISTENT) < 1)
-            offer(tuning, tuning->schedules.finalists.items[0], SCHEDULE_PAIRED);
+        if (leader_ratio(tuning, SCHEDULE_PERSISTENT) < 1 &&
+            leader->evaluation->screened_us >= MULTICAST_US)
+            offer(tuning, leader, SCHEDULE_PAIRED);
     }
     add_incumbent(tuning);
 }

@@ -143,6 +143,7 @@ static void lower_for(Lowering *lowering, Step *step) {
     if (step->loop)
         pipeline_begin(lowering, step->loop);
     LastBarrier last_barrier = lowering->last_barrier;
+    int freed = lowering->freed.count;
     hazards_enter_loop(lowering, op);
 
     MlirValue *carried = ARENA_ARRAY(lowering->arena, MlirValue, initial.count);
@@ -160,6 +161,8 @@ static void lower_for(Lowering *lowering, Step *step) {
     emit_loop_end(emitter, loop, next.items);
 
     lowering->last_barrier = last_barrier;
+    if (lowering->freed.count == freed + 1) // it used no buffer, so none awaits a barrier
+        lowering->freed.count = freed;
     bind_carried(lowering, op, op->results, carried, step->loop);
     wgmma_wait_groups(lowering, 0);
 }
