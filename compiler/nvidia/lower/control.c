@@ -97,9 +97,11 @@ static void bind_carried(Lowering *lowering, const IrOp *op, IrValue *const *val
 static void lower_step(Lowering *lowering, Step *step);
 
 static Flat lower_yield(Lowering *lowering, const IrOp *yield, const IrOp *in_flight_dot) {
-    if (lowering->wgmma_groups.count && !in_flight_dot)
+    if (lowering->wgmma_groups.count && !in_flight_dot && !lowering->read_by_wgmma.count)
         scheduling_fence(lowering);
     wgmma_wait_groups(lowering, in_flight_dot ? 1 : 0);
+    // The wgmma that stays in flight reads nothing that its iteration has freed.
+    shared_free_retired(lowering);
     return flatten(lowering, yield->parent->owner, yield->operands,
                    in_flight_dot ? in_flight_dot->results[0] : NULL);
 }
@@ -121,6 +123,7 @@ static Flat lower_region(Lowering *lowering, Step *owner, int block) {
         lowering_refuse(lowering, owner->op, ERROR_INTERNAL,
                         "a stage is still in use when its iteration ends");
     lowering->wgmma_groups.count = 0;
+    shared_free_retired(lowering);
     lowering->step = owner;
     return yielded;
 }
@@ -276,9 +279,9 @@ void gpu_lower_block(Lowering *lowering, const IrBlock *block) {
 
 static void lower_free(Lowering *lowering, const Step *step) {
     if (step->value)
-        wgmma_wait_groups(lowering, 0);
-    shared_free(lowering, step->value ? lowering->bindings[step->value->id].span
-                                      : lowering->stage_buffers[step->buffer->index].span);
+        shared_free_after_wgmma(lowering, lowering->bindings[step->value->id].span);
+    else
+        shared_free(lowering, lowering->stage_buffers[step->buffer->index].span);
 }
 
 static void lower_computation(Lowering *lowering, Step *step) {

@@ -141,6 +141,7 @@ typedef struct Lowering {
     bool has_turn;
 
     LIST(WgmmaGroup) wgmma_groups;
+    LIST(Span) read_by_wgmma; // free but for the groups in flight
 } Lowering;
 
 // kernel.c
@@ -207,10 +208,12 @@ void gpu_lower_print(Lowering *lowering, const IrOp *op);
 // shared_memory.c
 // Emits a barrier first, if other threads may still be using that memory.
 Span shared_allocate(Lowering *lowering, int bytes, int alignment);
+void shared_free_after_wgmma(Lowering *lowering, Span span);
+void shared_free_retired(Lowering *lowering); // those, now that their readers are done
 void shared_free(Lowering *lowering, Span span);
 MlirValue shared_address(Lowering *lowering, int offset);
 // The size up to which a temporary buffer costs no occupancy.
-int shared_budget(const Lowering *lowering);
+int shared_budget(Lowering *lowering);
 void consumer_barrier(Lowering *lowering); // all threads but the producer's
 void warp_barrier(Lowering *lowering);
 // Emits a barrier if another thread's earlier access to global memory must come first. With no

@@ -239,12 +239,11 @@ void producer_copy(Lowering *lowering, const Step *step) {
         copy_rows(lowering, load, address);
         return;
     }
-    bool is_warpgroup = step->group->buffer->has_copies;
     EmitBranch *branch =
         emit_if(lowering->emitter,
                 int_op_constant(lowering, "llvm.xor", tma_guards_hold(lowering, &load->tma), 1));
-    copy_in_loop(lowering, load, address, is_warpgroup ? WARPGROUP_BITS : 0);
-    if (!is_warpgroup) {
+    copy_in_loop(lowering, load, address, step->group->buffer->has_copies ? WARPGROUP_BITS : 0);
+    if (!is_often_copied(load)) {
         ptx_statement(lowering, "cp.async.wait_all;");
         ptx_statement(lowering, "fence.proxy.async.shared::cta;");
     }

@@ -52,7 +52,26 @@ static Span first_fit(const Lowering *lowering, int begin, int bytes, int alignm
     }
 }
 
+void shared_free_after_wgmma(Lowering *lowering, Span span) {
+    if (lowering->wgmma_groups.count)
+        LIST_PUSH(lowering->arena, &lowering->read_by_wgmma, span);
+    else
+        shared_free(lowering, span);
+}
+
+void shared_free_retired(Lowering *lowering) {
+    while (lowering->read_by_wgmma.count)
+        shared_free(lowering, lowering->read_by_wgmma.items[--lowering->read_by_wgmma.count]);
+}
+
+// Waiting is cheaper than more memory, which could cost occupancy.
+static void reclaim(Lowering *lowering) {
+    if (lowering->read_by_wgmma.count)
+        wgmma_wait_groups(lowering, 0);
+}
+
 Span shared_allocate(Lowering *lowering, int bytes, int alignment) {
+    reclaim(lowering);
     Span span = first_fit(lowering, 0, bytes, alignment);
     int busy = recently_freed(lowering, span);
     // A little more memory is cheaper than a barrier.
@@ -78,7 +97,8 @@ MlirValue shared_address(Lowering *lowering, int offset) {
     return int_add_constant(lowering, lowering->shared_base, offset);
 }
 
-int shared_budget(const Lowering *lowering) {
+int shared_budget(Lowering *lowering) {
+    reclaim(lowering);
     int bytes = 1 << 17;
     for (; bytes > SMALL_BUFFER_BYTES; bytes /= 2) {
         int end = first_fit(lowering, 0, bytes, LINE_BYTES).end;

@@ -208,7 +208,7 @@ static void write_ends(Lowering *lowering, const Shifter *shifter, uint32_t inde
 
 // The register bits along which to split a tile too large to stage at once. Splitting a row gives
 // it more ends, so whole rows go first.
-static uint32_t choose_rounds(const Lowering *lowering, const Layout *layout, uint32_t run,
+static uint32_t choose_rounds(Lowering *lowering, const Layout *layout, uint32_t run,
                               int element_bytes) {
     uint32_t spare = layout->registers & ~bits_lowest(run, bits_log2(CHUNK_BYTES / element_bytes));
     uint32_t rounds = 0;

@@ -62,6 +62,8 @@ void wgmma_wait_groups(Lowering *lowering, int kept) {
     memmove(lowering->wgmma_groups.items, lowering->wgmma_groups.items + retired,
             sizeof(WgmmaGroup) * (size_t)kept);
     lowering->wgmma_groups.count = kept;
+    if (!kept)
+        shared_free_retired(lowering);
 }
 
 void wgmma_wait_for(Lowering *lowering, const Tile *tile) {

@@ -67,7 +67,7 @@ static bool *new_marks(const Plan *plan) {
 // read.
 static bool can_prefetch(const Plan *plan, const IrOp *loop, const IrOp *load, bool is_vector) {
     MemoryShape shape = memory_shape(plan, load);
-    if (load->results[0]->type.rank == 0)
+    if (load->results[0]->type.rank == 0 && !is_vector)
         return false;
     if (shape.width * shape.element_bytes < MIN_CP_ASYNC_BYTES)
         return plan_remark(plan, load, "not prefetched: it is narrower than %d bytes",
@@ -183,7 +183,7 @@ bool plan_prefers_producer(const Plan *plan) {
     return false;
 }
 
-static bool needs_warpgroup(const PipelinedLoad *load) {
+bool is_often_copied(const PipelinedLoad *load) {
     bool often = !load->by_tma;
     for (int i = 0; i < load->tma.guards.count; i++)
         often |= load->tma.guards.items[i].fails_often;
@@ -198,7 +198,7 @@ static bool give_to_producer(Plan *plan, PipelinedLoad *const *loads, int count)
         PipelinedLoad *load = loads[i];
         load->by_tma = plan_tma_tile(plan, load->op, load->shared.inner, load->shared.outer,
                                      &load->shared, &load->tma);
-        copies |= needs_warpgroup(load);
+        copies |= is_often_copied(load);
     }
     bool given = copies && plan->thread_bits < WARPGROUP_BITS
                      ? plan_remark(plan, loads[0]->op->parent->owner,
@@ -246,10 +246,11 @@ static LoadGroup *group_for_vector(const LoopPlan *loop, const PipelinedLoad *lo
     return found;
 }
 
-static void add_vectors(Plan *plan, LoopPlan *loop) {
+static void add_vectors(Plan *plan, LoopPlan *loop, bool scalars) {
     for (IrOp *op = loop->op->blocks[0]->first; op; op = op->next) {
         const ValuePlan *value = op->code == IR_LOAD ? plan_of(plan, op->results[0]) : NULL;
-        if (!value || value->pipelined_load || value->in_producer)
+        if (!value || value->pipelined_load || value->in_producer ||
+            scalars != (op->results[0]->type.rank == 0))
             continue;
         PipelinedLoad *load = load_create(plan, op);
         load->is_vector = true;
@@ -381,7 +382,10 @@ static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer
         if (loop->has_producer && !plan->request.only_operands) {
             add_odd_rows(plan, loop);
             dissolve_small_groups(plan, loop);
-            add_vectors(plan, loop);
+            add_vectors(plan, loop, false);
+            // A scalar is not worth a warpgroup of its own.
+            if (plan->producer_copies)
+                add_vectors(plan, loop, true);
         }
         if (!loop->load_groups.count)
             continue;

@@ -294,6 +294,7 @@ bool waits_for_others(const IrOp *op);
 const IrOp *first_wait(const IrBlock *block);                   // or NULL
 const LoopPlan *loop_plan_of(const Plan *plan, const IrOp *op); // NULL unless it is pipelined
 bool is_copied(const PipelinedLoad *load);                      // by cp.async, at least sometimes
+bool is_often_copied(const PipelinedLoad *load); // and not just for unusual arguments
 int copying_bits(const Plan *plan,
                  const PipelinedLoad *load); // log2 of the producer's threads that do
 int copy_width(const Plan *plan, const PipelinedLoad *load); // in elements

@@ -173,11 +173,19 @@ static bool may_still_be_loading(const Plan *plan, const LoadGroup *group) {
     return false;
 }
 
-// cp.async writes through the generic proxy, and wgmma reads through the asynchronous one.
+// cp.async writes through the generic proxy, and wgmma reads through the asynchronous one. A rare
+// copy is finished and fenced by the producer instead.
 static bool copies_for_wgmma(const Plan *plan, const LoadGroup *group) {
-    for (int i = 0; group->buffer->has_copies && i < group->loads.count; i++)
-        if (is_copied(group->loads.items[i]) && !group->loads.items[i]->is_vector)
-            return plan->has_wgmma;
+    IR_WALK (op, group->last_use->parent) {
+        const DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
+        for (int side = 0; dot && side < 2; side++) {
+            const IrValue *root = side ? dot->right.root : dot->left.root;
+            const ValuePlan *operand = root ? plan_of(plan, root) : NULL;
+            if (operand && operand->load_group == group && !operand->pipelined_load->is_vector &&
+                is_often_copied(operand->pipelined_load))
+                return true;
+        }
+    }
     return false;
 }
 

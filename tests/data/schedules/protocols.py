@@ -15,7 +15,7 @@ def scaled(a, b, row_scales, col_scales, c, M, K, group, BM: tl.constexpr, BN: t
         right = tl.load(b + cols[None, :] * K + (s * 32 + depth)[:, None])
         by_row = tl.load(row_scales + rows * (K // 32) + s)
         by_col = tl.load(col_scales + cols // group * (K // 32) + s)
-        total += tl.dot(left, right) * by_row[:, None] * by_col[None, :]
+        total += tl.dot(left, right) * by_row[:, None] * by_col[None, :] * tl.load(col_scales + s)
     rows = tl.program_id(0) * BM + tl.arange(0, BM)
     tl.store(c + rows[:, None] * BN + cols[None, :], total, (rows < M)[:, None])
 
