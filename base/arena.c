@@ -84,8 +84,11 @@ char *arena_string(Arena *arena, const char *text) {
 char *arena_format(Arena *arena, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    char brief[256];
+    size_t bytes = (size_t)vsnprintf(brief, sizeof brief, format, arguments) + 1;
     va_end(arguments);
+    if (bytes <= sizeof brief)
+        return arena_copy(arena, brief, bytes);
     char *text = arena_allocate(arena, bytes);
     va_start(arguments, format);
     vsnprintf(text, bytes, format, arguments);

@@ -11,6 +11,9 @@
 MUST_CHECK json_t *json_parse_relaxed(const char *name, const char *data, size_t bytes,
                                       Error *error);
 MUST_CHECK json_t *json_read_relaxed(const char *path, size_t limit, Error *error);
+// The same for a large file. Equal objects that hold no others may be one object, so copy such an
+// object before changing it.
+MUST_CHECK json_t *json_read_sharing(const char *path, size_t limit, Error *error);
 // `warning` gets the flaw of the file's text, such as a comment that is not UTF-8: see decode.h.
 MUST_CHECK json_t *json_read_with_warning(const char *path, size_t limit, Error *warning,
                                           Error *error);

@@ -31,8 +31,13 @@ void text_append(Text *text, const char *string) {
 void text_format(Text *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments);
+    char brief[256];
+    size_t bytes = (size_t)vsnprintf(brief, sizeof brief, format, arguments);
     va_end(arguments);
+    if (bytes < sizeof brief) {
+        text_append_bytes(text, brief, bytes);
+        return;
+    }
     char *end = extend(text, bytes);
     va_start(arguments, format);
     vsnprintf(end, bytes + 1, format, arguments);

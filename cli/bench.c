@@ -51,7 +51,9 @@ static bool load_inputs(Invocation *invocation, BenchCommand *command, Error *er
     TRY(specs_load(arena, invocation->operands.items, invocation->operands.count,
                    command->settings.overrides, &command->settings.target, &command->specs, error));
     TRY(bench_flags_settle(&command->settings, error));
-    if (!results_read_checked(&command->store, command->winners_path, &command->winners, error))
+    command->settings.options.tunes = command->settings.overrides.config != NULL;
+    if (!command->settings.options.tunes &&
+        !results_read_checked(&command->store, command->winners_path, &command->winners, error))
         return fail_within(error, "--winners");
     spec_names_look_up(arena, command->winners, command->specs.items, command->specs.count);
     for (int i = 0; i < command->specs.count; i++)
@@ -80,7 +82,7 @@ static bool measure(Invocation *invocation, BenchCommand *command, Runs *runs, E
 static int run(Invocation *invocation) {
     BenchCommand command = {
         .settings = bench_flags_defaults(),
-        .winners_path = "strop-results.json",
+
         .outputs = {.paths[OUTPUT_JSON] = "strop-bench.json", .is_benchmark = true}};
     const Flag flags[] = {
         {"winners", "RESULTS", "where the winners are recorded (default: strop-results.json)",
@@ -93,6 +95,11 @@ static int run(Invocation *invocation) {
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
+    if (command.winners_path && command.settings.overrides.config)
+        return command_usage_error(invocation,
+                                   "--winners and --config both name configs: give one");
+    if (!command.winners_path)
+        command.winners_path = "strop-results.json";
     Error error;
     Runs runs = {0};
     int status = measure(invocation, &command, &runs, &error) ? EXIT_OK : command_fail(&error);

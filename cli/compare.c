@@ -335,7 +335,6 @@ static int run(Invocation *invocation) {
         FLAGS_OUTPUT(&command.outputs),
         {"junit", "FILE", "write JUnit XML", .text = &command.outputs.paths[OUTPUT_JUNIT]},
         BENCH_FLAGS(&command.settings),
-        FLAG_CONFIG(&command.settings.overrides),
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;

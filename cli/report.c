@@ -4,6 +4,8 @@
 #include "reports/summary.h"
 #include "results/results.h"
 
+#include <malloc.h>
+
 static bool load_operand(RunStore *store, const char *path, Runs *runs, Error *error) {
     if (!folder_exists(path))
         return results_read_checked(store, path, runs, error);
@@ -47,6 +49,7 @@ static int run(Invocation *invocation) {
     const Flag flags[] = {FLAGS_OUTPUT(&outputs)};
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
+    mallopt(M_MXFAST, 0); // else freeing a long history takes as long as reading it
     Error error;
     RunStore store = {0};
     bool done = report(invocation, &outputs, &store, &error);

@@ -24,8 +24,13 @@ static int printable_length(const unsigned char *text) {
 }
 
 const char *escape_terminal(Arena *arena, const char *text) {
+    size_t plain = 0;
+    while (text[plain] >= ' ' && text[plain] < 0x7f)
+        plain++;
+    if (!text[plain])
+        return text;
     char *clean = arena_string(arena, text);
-    for (unsigned char *at = (unsigned char *)clean; *at;) {
+    for (unsigned char *at = (unsigned char *)clean + plain; *at;) {
         int length = printable_length(at);
         if (length == 0)
             *at = isspace(*at) ? ' ' : '?';
@@ -36,7 +41,10 @@ const char *escape_terminal(Arena *arena, const char *text) {
 
 const char *escape_markup(Arena *arena, const char *text) {
     Text out = {.arena = arena};
-    for (const char *at = escape_terminal(arena, text); *at; at++) {
+    const char *clean = escape_terminal(arena, text);
+    if (!strpbrk(clean, "<>&\"'"))
+        return clean;
+    for (const char *at = clean; *at; at++) {
         if (strchr("<>&\"'", *at))
             text_format(&out, "&#%d;", *at);
         else

@@ -10,6 +10,8 @@ const char *format_value(Arena *arena, const json_t *value) {
         return "None";
     if (json_is_boolean(value))
         return json_is_true(value) ? "True" : "False";
+    if (json_is_integer(value))
+        return arena_format(arena, "%lld", json_integer_value(value));
     return json_line(arena, value);
 }
 
@@ -18,7 +20,9 @@ const char *format_settings(Arena *arena, json_t *object) {
     const char *name;
     json_t *value;
     json_object_foreach(object, name, value) {
-        text_format(&text, "%s%s=%s", text.length ? "," : "", name, format_value(arena, value));
+        const char *parts[] = {text.length ? "," : "", name, "=", format_value(arena, value)};
+        for (int i = 0; i < COUNT_OF(parts); i++)
+            text_append(&text, parts[i]);
     }
     return text_string(&text);
 }

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { FASTEST_LISTED = 8, REJECTIONS_LISTED = 12, CASES_UNFOLDED = 1 };
+enum { FASTEST_LISTED = 8, REJECTIONS_LISTED = 12, CASES_UNFOLDED = 1, CASES_DETAILED = 2000 };
 
 static const char *format_rate(Arena *arena, const CaseSummary *item) {
     if (item->flops_per_second >= 1e12)
@@ -292,7 +292,12 @@ void summary_write_html(const Summary *summary, Text *out) {
     write_history(summary, out);
     text_append(out, "<h2>Candidates</h2><p class=\"note\">In a tunable's chart, the dot is the "
                      "best time with that value, and the bar runs on to the median.</p>\n");
-    for (int i = 0; i < summary->cases.count; i++)
+    if (summary->cases.count > CASES_DETAILED)
+        text_format(out,
+                    "<p class=\"note\">Only the first %d cases are shown here; --csv and --json "
+                    "have them all.</p>\n",
+                    CASES_DETAILED);
+    for (int i = 0; i < summary->cases.count && i < CASES_DETAILED; i++)
         write_case(&summary->cases.items[i], i < CASES_UNFOLDED, out);
     page_end(out);
 }

@@ -94,10 +94,12 @@ static void write_html_cell(const Table *table, const Column *column, const char
         text_format(out, "<span class=\"badge %s\">%s</span>", safe, safe);
     } else if (*cell) {
         text_append(out, "<span>");
-        for (; *safe; safe++) {
-            text_append_bytes(out, safe, 1);
-            text_append(out, column->kind == COLUMN_SETTINGS && *safe == ',' ? "<wbr>" : "");
+        for (const char *comma; column->kind == COLUMN_SETTINGS && (comma = strchr(safe, ','));
+             safe = comma + 1) {
+            text_append_bytes(out, safe, (size_t)(comma - safe));
+            text_append(out, ",<wbr>");
         }
+        text_append(out, safe);
         text_append(out, "</span>");
     }
     text_append(out, "</td>");

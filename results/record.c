@@ -222,11 +222,11 @@ void run_set_program(Run *run, RunProgram program) {
                   program.gpu_time_us > 0 ? rounded(program.gpu_time_us) : NULL));
 }
 
-void run_set_default(Run *run, json_t *config) {
-    json_t *stored = json_pack("{s:O}", "config", config);
-    for (int i = 0; i < run->candidates.count; i++)
-        if (json_equal(run->candidates.items[i].config, config))
-            stored_copy_members(stored, run->candidates.items[i].stored, "status time_us tied ");
+void run_set_default(Run *run, const RunCandidate *candidate) {
+    json_t *whole = candidate_to_json(candidate), *stored = json_object();
+    bool tried = candidate->verdict.status != STATUS_UNKNOWN;
+    stored_copy_members(stored, whole, tried ? "config status time_us tied " : "config ");
+    json_decref(whole);
     set(run, "default", stored);
 }
 

@@ -27,8 +27,8 @@ void run_set_timing(Run *run, RunTiming timing, const char *date, RunHealth heal
 void run_set_spec(Run *run, const char *name);
 void run_set_narrowed(Run *run, const char *pins); // NULL removes it
 void run_set_program(Run *run, RunProgram program);
-// Names the kernel's own default among the candidates, so it comes after them.
-void run_set_default(Run *run, json_t *config);
+// The kernel's own default config, with STATUS_UNKNOWN if it was not tried.
+void run_set_default(Run *run, const RunCandidate *candidate);
 void run_set_search(Run *run, const char *strategy, uint64_t seed);
 void run_set_space(Run *run, double total, double excluded, int unvisited);
 void run_set_fingerprint(Run *run, Hash fingerprint, bool custom_shape);

@@ -24,10 +24,9 @@ static Hash config_key(const Run *run, json_t *config, bool with_schedule) {
 
 // How the recorded winner fared in the newer run; NULL if it was not tried.
 static const RunCandidate *find_winner_again(const Run *newer, const Run *old) {
-    bool exactly = same_source(newer, old);
-    Hash key = config_key(old, old->winner->config, exactly);
+    Hash key = config_key(old, old->winner->config, false);
     for (int i = 0; i < newer->candidates.count; i++)
-        if (hash_equal(config_key(newer, newer->candidates.items[i].config, exactly), key))
+        if (hash_equal(config_key(newer, newer->candidates.items[i].config, false), key))
             return &newer->candidates.items[i];
     return NULL;
 }

@@ -19,7 +19,7 @@ static const size_t MAX_CHECKED_BYTES = (size_t)4 << 30; // reports take long hi
 
 // The caller owns the result.
 static json_t *read_document(const char *path, Error *error) {
-    json_t *root = json_read_relaxed(path, MAX_RESULTS_BYTES, error);
+    json_t *root = json_read_sharing(path, MAX_RESULTS_BYTES, error);
     if (!root)
         return NULL;
     long long format = json_get_integer(root, "format");
@@ -106,7 +106,7 @@ bool results_parse_checked(RunStore *store, const json_t *document, Runs *runs, 
 }
 
 bool results_read_checked(RunStore *store, const char *path, Runs *runs, Error *error) {
-    json_t *document = json_read_relaxed(path, MAX_CHECKED_BYTES, error);
+    json_t *document = json_read_sharing(path, MAX_CHECKED_BYTES, error);
     TRY(document);
     int first = runs->count;
     bool read = results_parse_checked(store, document, runs, error);
@@ -119,7 +119,10 @@ bool results_read_checked(RunStore *store, const char *path, Runs *runs, Error *
 bool results_are_in(const char *path) {
     Arena scratch = {0};
     Error ignored;
-    const char *text = decode_file(&scratch, path, MAX_CHECKED_BYTES, &ignored);
+    size_t bytes = 0;
+    const char *text = file_read(&scratch, path, MAX_CHECKED_BYTES, &bytes, &ignored);
+    if (text && memchr(text, 0, bytes)) // as in UTF-16
+        text = decode_text(&scratch, path, text, bytes, NULL).text;
     bool found = text && strstr(text, "\"runs\"") && strstr(text, "\"format\"");
     arena_release(&scratch);
     return found;

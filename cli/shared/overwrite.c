@@ -47,17 +47,23 @@ static FileKind kind_of_json(const json_t *root) {
                                                                              : FILE_JSON;
 }
 
-static FileKind kind_of(const char *path, const char *text, size_t bytes) {
+static FileKind find_opening(const char *text) {
+    for (int i = 0; i < COUNT_OF(OPENINGS); i++)
+        if (strncmp(text, OPENINGS[i].start, strlen(OPENINGS[i].start)) == 0)
+            return OPENINGS[i].kind;
+    return FILE_OTHER;
+}
+
+static FileKind kind_of(const char *path, const char *text) {
     static const char *const sources[] = {".py", ".c", ".h", ".cu", ".cuh", ".cpp", ".sh"};
     Error ignored;
-    json_t *root = json_parse_relaxed(path, text, bytes, &ignored);
+    bool is_ours = find_opening(text) != FILE_OTHER;
+    json_t *root = is_ours ? NULL : json_read_sharing(path, MAX_BYTES, &ignored);
     FileKind kind = json_is_object(root) ? kind_of_json(root) : FILE_OTHER;
     json_decref(root);
     if (kind != FILE_OTHER)
         return kind;
-    for (int i = 0; i < COUNT_OF(OPENINGS); i++)
-        if (strncmp(text, OPENINGS[i].start, strlen(OPENINGS[i].start)) == 0)
-            kind = OPENINGS[i].kind;
+    kind = find_opening(text);
     for (int i = 0; i < COUNT_OF(sources); i++)
         if (path_has_suffix(path, sources[i]) && (kind == FILE_OTHER || kind == FILE_MARKDOWN))
             return FILE_SOURCE;
@@ -74,9 +80,8 @@ bool overwrite_check(const char *path, FileKind kind, Error *error) {
         strncmp(path, "/dev/std", strlen("/dev/std")) == 0)
         return true;
     Arena arena = {0};
-    size_t bytes = 0;
-    const char *text = file_read(&arena, path, MAX_BYTES, &bytes, error);
-    FileKind found = text ? kind_of(path, text, bytes) : FILE_OTHER;
+    const char *text = file_read(&arena, path, MAX_BYTES, NULL, error);
+    FileKind found = text ? kind_of(path, text) : FILE_OTHER;
     arena_release(&arena);
     TRY(text);
     return found == kind ||

@@ -194,3 +194,33 @@ TEST(gains_are_told_against_the_default_and_weighed_by_launches) {
     assert_contains(STROP("report", "win", "--markdown=-").out, headline);
     assert_contains(STROP("report", "win", "--html=-").out, "<code>strop explain s/add.json");
 }
+
+TEST(common_flags_are_taken_by_every_command_that_the_manual_names) {
+    static const char *const commands[] = {"tune", "check", "submit", "bench", "compare"};
+    const char *table = strstr(test_read(test_root("docs/commands.md")), "## Common flags");
+    table = arena_substring(arena, table, (size_t)(strstr(table + 1, "\n## ") - table));
+    int count = 0;
+    for (int i = 0; i < COUNT_OF(commands); i++) {
+        const char *help = STROP(commands[i], "--help").out;
+        for (const char *row = table; (row = strstr(row + 1, "\n| `--")); count++)
+            assert_contains(help,
+                            arena_format(arena, "  %.*s ", (int)strcspn(row + 4, " `"), row + 4));
+    }
+    assert_true(count >= 50);
+    write_base("s");
+    assert_contains(STROP("bench", "s", "--config=B=32", TUNING_FLAGS, "--processes=1").out,
+                    "B=32");
+}
+
+// An in-place kernel, so a launch that saw another's output would be found wrong.
+TEST(gpu_graph_timing_gives_each_launch_its_own_tensors) {
+    system_require_gpu();
+    write_side("s", "x, y, k", "tl.store(y + at, tl.load(y + at) + tl.load(x + at) + k)",
+               X "," Y ", 'k': 3", "64 // B", "32, 64");
+    assert_status(STROP("tune", "s", "--timing=graph"), 0);
+    assert_string_equal(tuning_statuses(), "ok ok");
+    assert_status(STROP("bench", "s", "--timing=graph", "--processes=1", "--devices=0"), 0);
+    assert_string_equal(
+        json_string_value(system_json_at(system_json("strop-bench.json"), "runs.0.timing.method")),
+        "graph");
+}

@@ -70,7 +70,7 @@ static void record_candidates(CaseTuning *tuning) {
 // Under --config the space is not the spec's, and may lack its default.
 static void record_default(CaseTuning *tuning) {
     const Spec *spec = tuning->tuned->spec;
-    if (!tuning->winner || spec->overrides.config)
+    if (!tuning->winner || spec->overrides.config || tuning->kind != TUNING_SEARCH)
         return;
     int point = points_find_default(tuning->tuned, &tuning->points);
     if (point < 0) {
@@ -78,9 +78,14 @@ static void record_default(CaseTuning *tuning) {
                      "the spec's `default` is no config of its space, so no gain is shown");
         return;
     }
-    json_t *config = literals_to_json(points_config(&tuning->points, point, &tuning->arena));
-    run_set_default(tuning->run, config);
-    json_decref(config);
+    RunCandidate described = {.verdict.status = STATUS_UNKNOWN};
+    for (int i = 0; i < tuning->candidates.count; i++)
+        if (tuning->candidates.items[i]->point == point)
+            described = describe_candidate(tuning, tuning->candidates.items[i]);
+    if (!described.config)
+        described.config = literals_to_json(points_config(&tuning->points, point, &tuning->arena));
+    run_set_default(tuning->run, &described);
+    json_decref(described.config);
 }
 
 static void record_reference(CaseTuning *tuning) {
@@ -152,6 +157,7 @@ void record_complete_run(CaseTuning *tuning) {
     if (tuning->candidates.count)
         qsort((void *)tuning->candidates.items, (size_t)tuning->candidates.count,
               sizeof(Candidate *), by_point);
+    record_default(tuning); // as it is, before another schedule takes its place
     schedules_conclude(tuning);
     record_reference(tuning);
     deterministic_record_notes(tuning);
@@ -168,5 +174,4 @@ void record_complete_run(CaseTuning *tuning) {
         run_site_set_compiler(&tuning->coordinator->site, run,
                               config_compiler(tuning->tuned->spec, tuning->winner->config));
     record_candidates(tuning);
-    record_default(tuning);
 }

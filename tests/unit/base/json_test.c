@@ -34,3 +34,36 @@ TEST(json_writes_short_reals_and_valid_strings) {
     assert_string_equal(json_string_value(lossy), "é? cut ??");
     json_decref(lossy);
 }
+
+TEST(json_read_sharing_agrees_with_the_relaxed_reader) {
+    static const char *const values[] = {
+        "[{\"a\": 1}, {\"a\": 1}, {\"a\": \"}\", \"b\": 2}, {\"a\": \"}\"}, {}, []]",
+        "[0, -0, -1.50, 1e3, 2.5E-3, 9223372036854775807, true, false, null]",
+        "[\"\", \"\\u00e9\\n\\\"\", \"\xc3\xa9\"]",
+        "{\"\\u0061\": 1}",
+        "[1, 2,] // so\n",
+        "01",
+        "1.",
+        "-",
+        "1.5e999",
+        "99999999999999999999",
+        "1.5x",
+        "tru",
+        "[1 2]",
+        "[,1]",
+        "{\"a\": 1, \"a\": 2}",
+        "\"\xff\"",
+        "\"a\nb\"",
+        "\"\\",
+        "1} 2",
+        ""};
+    for (int i = 0; i < COUNT_OF(values); i++) {
+        const char *path = test_write("v.json", arena_format(arena, "{\"v\": %s}", values[i]));
+        json_t *slow = json_read_relaxed(path, 1000, error),
+               *fast = json_read_sharing(path, 1000, error);
+        assert_int_equal(slow != NULL, i < 5);
+        assert_true(slow ? json_equal(slow, fast) : !fast);
+        json_decref(slow);
+        json_decref(fast);
+    }
+}
