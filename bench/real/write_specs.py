@@ -14,7 +14,7 @@ from pathlib import Path
 from hosts import fake_h100
 from recording import SpecWriter, record
 
-LIBRARIES = ("vllm", "sglang", "fla", "liger", "gemlite", "inductor", "textbook")
+LIBRARIES = ("vllm", "sglang", "fla", "liger", "gemlite", "inductor", "textbook", "further")
 
 
 def main() -> int:

@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 import torch
-from launches import fla, liger, sglang, vllm
 from recording import Launch, indices, table, tensor, uniform, warps
+
+from launches import fla, liger, sglang, vllm
 
 FP32 = torch.float32
 
@@ -49,7 +50,9 @@ GATES = partial(fla.gates, fla.HEAD)
 SCORES = partial(fla.scores, FP32)
 LAUNCHES = {
     "grouped_product": Launch(
-        "grouped_gemm_triton_kernel", grouped, [{}, {"BLOCK_SIZE_N": 128, "BLOCK_SIZE_K": 64}],
+        "grouped_gemm_triton_kernel",
+        grouped,
+        [{}, {"BLOCK_SIZE_N": 128, "BLOCK_SIZE_K": 64}],
         fills={"m_num_tiles_indptr": np.arange(17) * 16},
     ),
     "silu_quantise": Launch("_silu_and_mul_post_quant_kernel", silu_quantise),
@@ -78,8 +81,13 @@ LAUNCHES = {
     "delta_backward": Launch(
         "chunk_gated_delta_rule_bwd_kernel_dhu_blockdim64",
         lambda: fla.ops("common.chunk_delta_h").chunk_gated_delta_rule_bwd_dhu(
-            fla.unit_heads(), fla.unit_heads(), fla.unit_heads(1 / 8), fla.heads(), fla.heads(),
-            fla.gates(), scale=fla.SCALE,
+            fla.unit_heads(),
+            fla.unit_heads(),
+            fla.unit_heads(1 / 8),
+            fla.heads(),
+            fla.heads(),
+            fla.gates(),
+            scale=fla.SCALE,
         ),
         table("BV num_warps num_stages", (64, 4, 2), (32, 4, 2)),
     ),
