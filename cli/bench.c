@@ -38,9 +38,11 @@ static void print_runs(Arena *arena, Runs runs, const Outputs *outputs) {
     text_append(&text, "\n");
     for (int i = 0; i < runs.count; i++) {
         explain_run(runs.items[i], &text);
-        const char *note = runs.items[i]->notes.count ? runs.items[i]->notes.items[0] : NULL;
-        if (note && !strstr(text.data, note))
-            text_format(&text, "%s\n", note);
+        for (int j = 0; j < runs.items[i]->notes.count; j++) {
+            const char *note = escape_terminal(arena, runs.items[i]->notes.items[j]);
+            if (!strstr(text.data, note))
+                text_format(&text, "%s\n", note);
+        }
     }
     text_format(&text, "results are in %s\n", outputs->paths[OUTPUT_JSON]);
     outputs_print_summary(outputs, &text);

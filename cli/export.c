@@ -3,6 +3,7 @@
 #include "cli/shared/overwrite.h"
 #include "export/c_source.h"
 #include "export/formats.h"
+#include "results/resolution.h"
 #include "results/results.h"
 
 #include <stdio.h>
@@ -21,9 +22,17 @@ typedef struct {
 static bool read_runs(const ExportCommand *request, const char *path, Runs *runs, Error *error) {
     Runs all = {0};
     TRY(results_read(request->store, path, &all, error));
-    for (int i = 0; i < all.count; i++)
-        if (!request->spec || strcmp(all.items[i]->spec, request->spec) == 0)
-            LIST_PUSH(request->arena, runs, all.items[i]);
+    for (int i = 0; i < all.count; i++) {
+        Run *run = all.items[i];
+        if (request->spec && strcmp(run->spec, request->spec) != 0)
+            continue;
+        LIST_PUSH(request->arena, runs, run);
+        if (run->winner && run->reference.resolution > COARSE_RESOLUTION)
+            fprintf(stderr,
+                    "strop: warning: the winner of %s was checked with a resolution of %s\n",
+                    run_name(request->arena, run),
+                    resolution_format(request->arena, run->reference.resolution));
+    }
     return true;
 }
 

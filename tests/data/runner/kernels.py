@@ -97,7 +97,7 @@ def touch_first(x, y):
 @triton.jit
 def strays_midway(x, y, STRAY: tl.constexpr):
     at = tl.program_id(0) * 16 + tl.arange(0, 16)
-    tl.store(y + at + tl.where(tl.program_id(0) == STRAY, 1 << 20, 0), tl.load(x + at))
+    tl.store(y + at, tl.load(x + at + tl.where(tl.program_id(0) == STRAY, 1 << 20, 0)))
 
 
 @triton.jit
