@@ -99,6 +99,8 @@ TEST(schedules_have_their_expected_outlines) {
         {"paged", "paged", "length=150,PAGE=16", "BM=128,num_warps=8"},
         {"nested", "nested", "steps=3,inner=3,B=64", "num_stages=2"},
         {"backward", "backward", "steps=3", "num_warps=8"},
+        {"halo", "halo", "M=100,D=32,PLAINLY=true", "BM=64"},
+        {"hidden_halo", "halo", "M=100,D=32,PLAINLY=false", "BM=64"},
         {"odd_rows", "odd_rows", "N=201,K=384", "BK=32"},
         {"triangle", "triangle", "AXIS=0,RISING=true,X=3,Y=6,Z=3", "num_stages=2"},
         {"after_flag", "after_flag", "WAIT=atomic_under_if,rounds=2,steps=2,B=64", "num_stages=3"},

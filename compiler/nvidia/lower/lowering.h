@@ -2,7 +2,7 @@
 //
 // A tile is an array of SSA values in the compiler, asked for by layout and then by element. Lazy
 // values compute an element when it is first asked for, so a vector access costs one address and
-// one mask, not one per element. Shared memory is allocated and barriers are placed on the way.
+// one mask, not one per element. Scratch buffers and their barriers are placed on the way.
 #pragma once
 
 #include "compiler/mlir/emitter.h"

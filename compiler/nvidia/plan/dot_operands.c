@@ -57,10 +57,18 @@ static void find_running_dot(Plan *plan, LoopPlan *loop) {
     if (!last || last->code != IR_DOT)
         return;
     const ValuePlan *result = plan_of(plan, last->results[0]);
-    if (result->dot->kind != DOT_WGMMA || result->use_count != 1 || result->user != body->last ||
-        !outlasts_iteration(plan, last, &result->dot->left) ||
-        !outlasts_iteration(plan, last, &result->dot->right))
+    if (result->dot->kind != DOT_WGMMA)
         return;
+    if (result->use_count != 1 || result->user != body->last) {
+        plan_remark(plan, last, "not in flight into the next iteration: this one uses its result");
+        return;
+    }
+    if (!outlasts_iteration(plan, last, &result->dot->left) ||
+        !outlasts_iteration(plan, last, &result->dot->right)) {
+        plan_remark(plan, last,
+                    "not in flight into the next iteration: that overwrites an operand");
+        return;
+    }
     loop->in_flight_dot = last;
     while (body->last->operands[loop->in_flight_index] != last->results[0])
         loop->in_flight_index++;

@@ -2,7 +2,7 @@
 
 #include "compiler/passes/rewrite.h"
 
-enum { MAX_EXPRESSION_DEPTH = 24, SIGN_DEPTH = 4 };
+enum { MAX_EXPRESSION_DEPTH = 24, SIGN_DEPTH = 10 };
 
 LaunchTerm term_number(int64_t value) {
     return (LaunchTerm){.factor = value, .parameter = -1};
@@ -167,17 +167,21 @@ static void add_guard(const StrideSearch *search, Guard guard) {
     LIST_PUSH(search->plan->arena, search->guards, guard);
 }
 
-// Whether the source takes a constant off this index, as a halo or a shifted window does.
-static bool steps_back(const IrValue *index, int depth) {
+// Whether the source shows a way below zero: a halo or a shifted window, or a loaded number, which
+// may be -1 for padding. A difference that is then multiplied only counts tiles from the far end.
+static bool may_go_negative(const Plan *plan, const IrValue *index, bool is_factor, int depth) {
     const IrOp *op = index->op;
     int64_t constant = 0;
     if (rewrite_integer_constant(index, &constant))
-        return constant < 0;
-    TRY(op && depth < SIGN_DEPTH + index->type.rank * 2);
-    if (op->code == IR_SUBTRACT)
-        return rewrite_integer_constant(op->operands[1], &constant);
-    for (int i = 0; (op->code == IR_ADD || is_view(op->code)) && i < op->operand_count; i++)
-        if (steps_back(op->operands[i], depth + 1))
+        return constant < 0 && !is_factor;
+    if (!op)
+        return !index->block->owner && !plan->function->parameters[index->index].non_negative;
+    if (op->code == IR_LOAD || op->code == IR_SUBTRACT)
+        return op->code == IR_LOAD || !is_factor;
+    TRY(depth < SIGN_DEPTH && (op->code == IR_ADD || op->code == IR_MULTIPLY ||
+                               op->code == IR_CAST || is_view(op->code)));
+    for (int i = 0; i < op->operand_count; i++)
+        if (may_go_negative(plan, op->operands[i], is_factor || op->code == IR_MULTIPLY, depth + 1))
             return true;
     return false;
 }
@@ -193,7 +197,8 @@ static bool guard_bound(StrideSearch *search, Bound bound) {
     Guard guard = {.low = bound.low,
                    .high = bound.high,
                    .inclusive = bound.inclusive,
-                   .fails_often = !is_zero(bound.low) || steps_back(bound.high, 0)};
+                   .fails_often =
+                       !is_zero(bound.low) || may_go_negative(search->plan, bound.high, false, 0)};
     TRY(search->guards && find_difference(search, &bound, &difference) &&
         find_span(&difference, &guard.span));
     add_guard(search, guard);

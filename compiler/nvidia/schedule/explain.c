@@ -27,6 +27,13 @@ static void add_reason(Text *text, const char *reason) {
     text_format(text, "    %s\n", reason);
 }
 
+static bool has_remark(const Plan *plan, const IrOp *op) {
+    for (int i = 0; i < plan->remarks->count; i++)
+        if (plan->remarks->items[i].op == op)
+            return true;
+    return false;
+}
+
 static void explain_width(const Plan *plan, const IrOp *op, int bytes, Text *text) {
     MemoryShape shape = memory_shape(plan, op);
     const IrValue *pointers = op->operands[0];
@@ -82,6 +89,9 @@ static void explain_direct(const Plan *plan, const IrOp *op, Text *text) {
     bool is_plain = op->code == IR_LOAD || op->code == IR_STORE;
     text_format(text, "by each thread, %s%d bytes at a time\n", is_plain ? "" : "at most ", bytes);
     explain_width(plan, op, bytes, text);
+    if (op->code == IR_LOAD && op->parent->owner && op->parent->owner->code == IR_FOR &&
+        !plan->has_producer && !has_remark(plan, op) && !has_remark(plan, op->parent->owner))
+        add_reason(text, "not in pipeline stages: it feeds no dot, and tl.range has no num_stages");
 }
 
 static void explain_access(const Plan *plan, const Step *step, Text *text) {
@@ -150,6 +160,8 @@ static void explain_loop(const Plan *plan, const Step *step, Text *text) {
     text_format(text, "%s loop: ", ir_opcode_name(step->op->code));
     if (!loop) {
         text_append(text, "nothing is prefetched\n");
+        if (step->op->code == IR_WHILE)
+            add_reason(text, "not pipelined: only `for` loops are");
         return;
     }
     const char *filler = plan->producer_copies ? "a producer warpgroup" : "a producer thread";

@@ -21,14 +21,15 @@ def scaled(a, b, row_scales, col_scales, c, M, K, group, BM: tl.constexpr, BN: t
 
 
 @triton.jit
-def halo(x, w, y, M, back, FIXED: tl.constexpr, BM: tl.constexpr, D: tl.constexpr):
-    """A convolution along the rows, whose windows start before the tensor."""
+def halo(x, w, y, M, PLAINLY: tl.constexpr, BM: tl.constexpr, D: tl.constexpr):
+    """A convolution along the rows, whose windows start before the tensor, PLAINLY or not."""
     rows = tl.make_tensor_descriptor(x, [M, D], [D, 1], [BM, D])
     taps = tl.make_tensor_descriptor(w, [3 * D, D], [D, 1], [D, D])
     first = tl.program_id(0) * BM
     total = tl.zeros((BM, D), tl.float32)
     for tap in range(3):
-        total += tl.dot(rows.load([first + tap - (2 if FIXED else back), 0]), taps.load([tap * D, 0]))
+        start = first + tap - 2 if PLAINLY else first + tl.where(tap == 0, -2, tap - 2)
+        total += tl.dot(rows.load([start, 0]), taps.load([tap * D, 0]))
     tl.make_tensor_descriptor(y, [M, D], [D, 1], [BM, D]).store([first, 0], total.to(tl.float16))
 
 
