@@ -32,6 +32,7 @@ from ..settings import Settings
 from . import graph
 
 MAX_TUNINGS = 32
+COARSE_RESOLUTION = 0.05  # as in results/resolution.h
 
 # The values of the key's arguments, and then the tensors' dtypes and the device.
 Key = tuple[tuple[Any, ...], tuple[Any, ...]]
@@ -204,6 +205,12 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         winner, binary = self.choose(request, key)
         if binary.doubt:
             warnings.warn(f"strop: {self.__name__} runs unverified: {binary.doubt}", stacklevel=1)
+        if binary.resolution and binary.resolution > COARSE_RESOLUTION:
+            warnings.warn(
+                f"strop: the check of {self.__name__} is coarse: an element passes if it is off "
+                f"by {binary.resolution:.0%} of the typical one",
+                stacklevel=1,
+            )
         config = configs[[spell(each.config) for each in variants].index(winner.config)]
         self.cache[(*key[0], *key[1][:-1])] = config
         plan = Plan(self.tuning.tally(binary), None, binary, config, tuple(winner.extras.items()))

@@ -145,6 +145,12 @@ class CpuTest(KernelCase, Launches):
             self.k.unmasked[self.k.cover(5)](x[:5].clone(), y[:5].clone(), 2)
         self.assertIn("tuned again for each bucket, which it never reads", self.warned())
 
+    def test_a_coarse_check_is_warned_of(self):
+        self.check_scale(torch.randn(64))
+        self.assertNotIn("coarse", self.warned())
+        self.k.scale[self.k.cover(64)](torch.randn(64).to(torch.float8_e5m2), 64, 1.3)
+        self.assertIn("the check of scale is coarse", self.warned())
+
     def test_a_thousand_lengths_take_few_tunings(self):
         self.enter(mock.patch.dict(os.environ, STROP_MAX_TUNINGS="2"))
         for n in [1024, 1, 1023, 65537, *random.Random(0).sample(range(1, 5000), 1000)]:
