@@ -76,7 +76,8 @@ class Capture:
     def run_with_strop(self, draft: Draft, spec: Json, path: Path) -> None:
         path.write_text(dumps(spec))
         with tempfile.TemporaryDirectory() as saved:
-            command = [self.strop, "run", path, "--target=interpreter", "--timeout=200", "--save", saved]
+            flags = ["--target=interpreter", "--timeout=200", "--save", saved]
+            command = [self.strop, "run", path, *flags]
             outcome = subprocess.run(command, capture_output=True, text=True, check=False)
             path.unlink()
             if outcome.returncode:

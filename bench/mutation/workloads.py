@@ -178,7 +178,8 @@ def nucleus() -> None:
     """The second kernel has barriers across its grid, histograms and a queue."""
     module = importlib.import_module("vllm.v1.sample.ops.topk_topp_triton")
     logits = plain(4, VOCABULARY, dtype=torch.float32, scale=3)
-    k, p = listed(50, VOCABULARY, 2000, VOCABULARY), torch.tensor([0.9, 0.95, 1.0, 0.5], device=DEVICE)
+    k = listed(50, VOCABULARY, 2000, VOCABULARY)
+    p = torch.tensor([0.9, 0.95, 1.0, 0.5], device=DEVICE)
     workspace = module.allocate(logits.device, *logits.shape)
     levels, filtering = module.kernel_args(logits, k, p, True, True, workspace, 8)
     module._levels_kernel[len(logits), levels["splits"]](**levels)
@@ -243,7 +244,11 @@ WORKLOADS: dict[str, Callable[..., Any]] = {
         "sparsemax", normal(n, w, dtype=torch.float32)
     ),
     "liger rope": rope,
-    "liger embedding": lambda n=TOKENS: train(find("liger_kernel.ops.experimental.embedding:LigerEmbeddingFunction").apply, normal(300, 200), integers(300, n, dtype=torch.int64)),
+    "liger embedding": lambda n=TOKENS: train(
+        find("liger_kernel.ops.experimental.embedding:LigerEmbeddingFunction").apply,
+        normal(300, 200),
+        integers(300, n, dtype=torch.int64),
+    ),
     "liger cross entropy": lambda n=8: liger("cross_entropy", normal(n, VOCABULARY), labels(n)),
     "liger kl divergence": lambda n=8, w=VOCABULARY: liger(
         "kl_div", log_probabilities(n, w), probabilities(n, w)
