@@ -87,6 +87,10 @@ json_t *case_extract(const Case *tuned, const Arguments *configs, int config_cou
 MUST_CHECK Spec *case_vary(const Case *tuned, const Arguments *shapes, int shape_count,
                            const Arguments *configs, int config_count, Error *error);
 
+// A side such as "H // GROUP" that divides exactly in this case is probably meant to. Returns a
+// spec of this case alone that refuses shapes at which one does not; NULL if there is no such side.
+Spec *case_demand_exact_sides(const Case *tuned);
+
 // Whether the spec gives this name a value: as a variable, a tunable or an argument.
 bool case_declares(const Case *tuned, const char *name);
 

@@ -1,6 +1,8 @@
 // A spec at shapes that it does not list.
 #include "spec/details.h"
 
+#include <string.h>
+
 static void repeat_files(json_t *value) {
     json_t *fill = json_object_get(value, "fill"), *file = json_object_get(fill, "file");
     if (json_is_string(file)) {
@@ -52,4 +54,54 @@ Spec *case_vary(const Case *tuned, const Arguments *shapes, int shape_count,
     json_decref(message);
     arena_release(&arena);
     return spec;
+}
+
+// NULL unless the spec has the case's shape.
+static Spec *decode_at_own_shape(Arena *arena, const json_t *message) {
+    Error ignored;
+    Spec *spec = spec_decode(json_line(arena, message), &ignored);
+    Case *tuned = spec ? case_create(spec, 0, &ignored) : NULL;
+    if (tuned) {
+        case_destroy(tuned);
+        return spec;
+    }
+    spec_destroy(spec);
+    return NULL;
+}
+
+// With a sum or a difference in it, a division is a way to round.
+static const char *with_true_division(Arena *arena, const char *side) {
+    if (!side || !strstr(side, "//") || strpbrk(side, "+-"))
+        return NULL;
+    char *copy = arena_string(arena, side);
+    for (char *at = strstr(copy, "//"); at; at = strstr(at, "//"))
+        *at = ' ';
+    return copy;
+}
+
+Spec *case_demand_exact_sides(const Case *tuned) {
+    Arena arena = {0};
+    json_t *message = json_loads(case_encode(tuned, &arena), 0, NULL);
+    json_object_del(message, "shape");
+    Spec *exact = NULL;
+    EACH_MEMBER(json_object_get(json_object_get(message, "root"), "args"), name, tensor) {
+        json_t *sides = json_object_get(tensor, "role") ? NULL : json_object_get(tensor, "shape");
+        for (size_t i = 0; i < json_array_size(sides); i++) {
+            json_t *side = json_array_get(sides, i);
+            const char *divided = with_true_division(&arena, json_string_value(side));
+            if (!divided)
+                continue;
+            const char *floored = arena_string(&arena, json_string_value(side));
+            json_string_set(side, divided);
+            Spec *stricter = decode_at_own_shape(&arena, message);
+            if (stricter)
+                spec_destroy(exact);
+            else
+                json_string_set(side, floored);
+            exact = stricter ? stricter : exact;
+        }
+    }
+    json_decref(message);
+    arena_release(&arena);
+    return exact;
 }

@@ -6,6 +6,7 @@ enum {
     USUAL_BLOCKS = 16 | 128, // where the kernel shows none
     LEAST_REACH = 256,       // a size may grow past a block of this side, or of its listed value
     ALIGNMENT = 16,          // compilers make other code for multiples of this
+    LARGEST_UNIT = 1024,
     MAX_ELEMENTS = 1 << 22,
 };
 
@@ -17,24 +18,36 @@ typedef struct {
 
 typedef struct {
     const Sizes *sizes;
+    Spec *exact; // see `case_demand_exact_sides`
     int64_t most_elements;
     LIST(Choice) choices;
 } Chooser;
 
-static void offer(Chooser *chooser, Arguments shape) {
+static bool divides_exactly(const Chooser *chooser, Arguments shape) {
+    Error ignored;
+    Case *exact = chooser->exact ? case_create_at(chooser->exact, 0, shape, &ignored) : NULL;
+    bool divides = exact || !chooser->exact;
+    case_destroy(exact);
+    return divides;
+}
+
+// False if the spec does not allow the shape.
+static bool offer(Chooser *chooser, Arguments shape) {
     for (int i = 0; i < chooser->choices.count; i++)
         if (literals_equal(chooser->choices.items[i].shape, shape))
-            return;
+            return true;
+    TRY(divides_exactly(chooser, shape));
     Case *other = sizes_case_at(chooser->sizes, shape);
     Arena scratch = {0};
     Points points;
     Error ignored;
-    if (other && case_element_count(other) <= chooser->most_elements &&
-        case_enumerate(other, &scratch, &points, &ignored) && points.count)
+    bool allowed = other && case_enumerate(other, &scratch, &points, &ignored) && points.count;
+    if (allowed && case_element_count(other) <= chooser->most_elements)
         LIST_PUSH(chooser->sizes->arena, &chooser->choices,
                   (Choice){shape, case_element_count(other), chooser->choices.count});
     arena_release(&scratch);
     case_destroy(other);
+    return allowed;
 }
 
 static int by_size(const void *left, const void *right) {
@@ -43,7 +56,9 @@ static int by_size(const void *left, const void *right) {
     return order ? order : first->position - second->position;
 }
 
+// Ends the chooser.
 static ArgumentsList smallest_first(Chooser *chooser) {
+    spec_destroy(chooser->exact);
     ArgumentsList shapes = {0};
     if (chooser->choices.count)
         qsort(chooser->choices.items, (size_t)chooser->choices.count, sizeof(Choice), by_size);
@@ -73,6 +88,21 @@ static int64_t largest_block(const Sizes *sizes, int variable) {
     return power_of_two_within(blocks ? blocks : USUAL_BLOCKS);
 }
 
+// Rounds the value up to ever larger divisors of the listed one, until the spec allows it.
+static void offer_from(Chooser *chooser, int variable, int64_t value) {
+    const Sizes *sizes = chooser->sizes;
+    int64_t listed = shape_value(sizes->tuned->shape, variable), tried = 0;
+    for (int64_t unit = 1; unit <= LARGEST_UNIT; unit++) {
+        int64_t rounded = (value + unit - 1) / unit * unit;
+        if (listed % unit || rounded == tried)
+            continue;
+        tried = rounded;
+        Arguments shape = shape_with(sizes->arena, sizes->small, variable, rounded);
+        if (rounded == listed || offer(chooser, sizes_reduce(sizes, shape, variable)))
+            return;
+    }
+}
+
 static void vary_one(Chooser *chooser, int variable) {
     const Sizes *sizes = chooser->sizes;
     int64_t block = largest_block(sizes, variable),
@@ -87,14 +117,12 @@ static void vary_one(Chooser *chooser, int variable) {
                         listed > 1 ? power_of_two_within(shape_value(sizes->small, variable)) / 2
                                    : 2};
     for (int i = 0; i < COUNT_OF(values); i++)
-        if (values[i] > 0 && values[i] != listed)
-            offer(chooser,
-                  sizes_reduce(sizes, shape_with(sizes->arena, sizes->small, variable, values[i]),
-                               variable));
+        if (values[i] > 0)
+            offer_from(chooser, variable, values[i]);
 }
 
 ArgumentsList shapes_to_try(const Sizes *sizes) {
-    Chooser chooser = {sizes, .most_elements = MAX_ELEMENTS};
+    Chooser chooser = {sizes, case_demand_exact_sides(sizes->tuned), .most_elements = MAX_ELEMENTS};
     if (case_element_count(sizes->tuned) > MAX_ELEMENTS)
         chooser.most_elements = case_element_count(sizes->tuned);
     Arguments tiny = sizes->small, ragged = sizes->small;
@@ -118,7 +146,7 @@ ArgumentsList shapes_to_try(const Sizes *sizes) {
 }
 
 ArgumentsList shapes_below(const Sizes *sizes, Arguments failing) {
-    Chooser chooser = {sizes, .most_elements = INT64_MAX};
+    Chooser chooser = {sizes, case_demand_exact_sides(sizes->tuned), .most_elements = INT64_MAX};
     for (int i = 0; i < sizes->variables.count; i++) {
         int variable = sizes->variables.items[i];
         int64_t now = shape_value(failing, variable), block = power_of_two_within(now);

@@ -30,7 +30,17 @@ TEST(vary_finds_a_dropped_tail_and_shrinks_it) {
 TEST(vary_keeps_to_the_shapes_that_where_allows) {
     Outcome outcome = vary_row_sums(arena, 1, "'normal'", "'n % B == 0'");
     assert_status(outcome, 0);
-    assert_contains(outcome.out, "1 other shapes checked, 0 failed");
+    assert_contains(outcome.out, "3 other shapes checked, 0 failed");
+}
+
+TEST(vary_keeps_a_division_exact_that_gives_a_side) {
+    Outcome outcome = vary(arena, "look_up",
+                           "'shapes': [{'n': 32}], 'grid': ['cdiv(n, 4)'], 'args': {'C': 4, "
+                           "'table': {'dtype': 'fp32', 'shape': [8, 4]},"
+                           "'indices': {'dtype': 'int32', 'shape': ['n']}, 'y': {'dtype': 'fp32', "
+                           "'shape': ['n // 4', 4]}}");
+    assert_status(outcome, 0);
+    assert_lacks(outcome.out, " 0 other shapes");
 }
 
 TEST(vary_repeats_a_file_to_fit) {
