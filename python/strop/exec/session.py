@@ -21,7 +21,7 @@ from typing import Any
 from .. import command
 from ..imports import after_import
 from ..live.lock_file import LockFile
-from ..live.tally import tallies
+from ..live.tally import Tally, tallies
 from ..settings import Settings
 
 MODES = ("tune", "check")
@@ -43,7 +43,9 @@ class Session:
 
     def save_tally(self) -> None:
         """At each new kernel as well as at the end, since a process may end without warning."""
-        entries = [dataclasses.asdict(each) for each in list(tallies.values())]
+        entries = [
+            {n: getattr(each, n) for n in Tally.__slots__} for each in list(tallies.values())
+        ]
         entries = [each for each in entries if each["launches"] or each["reason"] or each["faults"]]
         for entry in entries:
             spec = entry.pop("spec")

@@ -19,7 +19,7 @@ import numbers
 import re
 import sys
 import textwrap
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -119,29 +119,32 @@ def text_of(value: Any) -> tuple[str, int]:
 
 
 @functools.lru_cache(maxsize=4096)
-def parse(text: str) -> tuple[ast.FunctionDef, frozenset[str]]:
-    """The function, and the names that it binds."""
+def parse(text: str) -> tuple[ast.FunctionDef, set[str], list[list[Any]]]:
+    """The function, the names that it binds, and a *chain* for each other name that its body reads:
+    that name, followed by the attributes that are taken of it.
+
+    Every process does this for every kernel, and `ast.walk` would take several times as long.
+    """
     tree = ast.parse(text).body[0]
     assert isinstance(tree, ast.FunctionDef)
-    names = {
-        node.arg if isinstance(node, ast.arg) else node.id
-        for node in ast.walk(tree)
-        if isinstance(node, ast.arg)
-        or (isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load))
-    }
-    return tree, frozenset(names)
-
-
-def chains(node: ast.AST) -> Iterator[list[Any]]:
-    """Each name that is read, followed by the attributes that are taken of it."""
-    chain = [node]
-    while isinstance(chain[0], ast.Attribute):
-        chain.insert(0, chain[0].value)
-    if isinstance(chain[0], ast.Name):
-        yield chain
-    else:
-        for child in ast.iter_child_nodes(chain[0]):
-            yield from chains(child)
+    given = tree.args
+    parameters = (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
+    bound = {each.arg for each in parameters if each}
+    chains, nodes = [], list[Any](tree.body)
+    while nodes:
+        chain = [node := nodes.pop()]
+        while type(node) is ast.Attribute:
+            chain.insert(0, node := node.value)
+        kind = type(node)
+        if kind is ast.Name and type(node.ctx) is ast.Load:
+            chains.append(chain)
+        elif kind is ast.Name or kind is ast.arg:
+            bound.add(node.id if kind is ast.Name else node.arg)
+        elif kind is list:
+            nodes += node
+        elif kind is not ast.Constant and isinstance(node, ast.AST):
+            nodes += [getattr(node, field, None) for field in node._fields]
+    return tree, bound, [chain for chain in reversed(chains) if chain[0].id not in bound]
 
 
 def replace(text: str, edits: list[tuple[ast.AST, str]]) -> str:
@@ -161,6 +164,8 @@ def replace(text: str, edits: list[tuple[ast.AST, str]]) -> str:
 
 def is_namespace(value: Any) -> bool:
     """Whether a kernel can only be after one of its attributes."""
+    if isinstance(value, ModuleType):
+        return True
     if isinstance(value, type):
         is_record = issubclass(value, (tuple, enum.Enum)) or is_aggregate(value)
         return not is_record and not spell_builtin(value)
@@ -365,15 +370,13 @@ class Writer:
         outer = self.locals
         try:
             text, line = text_of(value)
-            tree, self.locals = parse(text)
+            tree, self.locals, chains = parse(text)
             edits = self.header_edits(function, tree)
             for node in tree.args.args:
                 if types and node.arg in types:
                     edits = [edit for edit in edits if edit[0] is not node.annotation]
                     edits.append((node, f"{node.arg}: {types[node.arg]!r}"))
-            for chain in itertools.chain.from_iterable(map(chains, tree.body)):
-                if chain[0].id not in self.locals and (edit := self.resolve(function, chain)):
-                    edits.append(edit)
+            edits += filter(None, (self.resolve(function, chain) for chain in chains))
         except UnsupportedError:
             del self.names[name]
             raise
