@@ -72,3 +72,10 @@ TEST(tiles_that_a_loop_adds_to_memory_go_by_bulk_reduction) {
     assert_null(strstr(outcome.out, "red.relaxed"));
     assert_null(strstr(outcome.out, "fence.acq_rel"));
 }
+
+TEST(a_load_that_a_branch_masks_or_not_is_prefetched) {
+    Outcome outcome = STROP("compile", test_root("tests/data/nvidia/last_tile_masked.json"),
+                            "--arch", "sm_90", "--emit", "ptx", "--check-ir");
+    assert_status(outcome, 0);
+    assert_null(strstr(outcome.out, "ld.global"));
+}

@@ -25,6 +25,7 @@ static bool rewrite_always(IrFunction *function, const BuildOptions *options, co
         *remark = "compiled twice: for strides that are 1, as they are here, and for any";
         TRY(tidy("unit strides", function, options, error));
     }
+    TRY(!rewrite_merge_loads(function) || tidy("merge loads", function, options, error));
     TRY(!rewrite_repeats(function) || tidy("repeats", function, options, error));
     return !rewrite_narrow_decoding(function) || tidy("narrow decoding", function, options, error);
 }

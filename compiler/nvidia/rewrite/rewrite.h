@@ -37,3 +37,6 @@ bool rewrite_narrow_decoding(IrFunction *function);
 
 // relax.c
 void rewrite_relax_sums(IrFunction *function);
+
+// merge_loads.c
+bool rewrite_merge_loads(IrFunction *function);

@@ -82,3 +82,21 @@ def add_products(x, w, y, rows, middle):
         for first in range(part * middle, rows if part else middle, 64):
             at, inside = (first + m)[:, None] * 64 + n[None, :], (first + m < rows)[:, None]
             tl.atomic_add(y + at, tl.dot(tl.load(x + at, inside, 0.0), weights), inside)
+
+
+@triton.jit
+def last_tile_masked(x, w, y, depth):
+    m, k = tl.arange(0, 64), tl.arange(0, 32)
+    total = tl.zeros([64, 64], tl.float32)
+    for first in range(0, depth, 32):
+        at = (first + k)[:, None] * 64 + m[None, :]
+        if first + 32 > depth:
+            weights = tl.load(w + at, (first + k < depth)[:, None] & (k != 3)[:, None], 0.0)
+        else:
+            weights = tl.load(w + at)
+        if first + 32 <= depth:
+            inputs = tl.load(x + at)
+        else:
+            inputs = tl.load(x + at, (first + k < depth)[:, None], 0.0)
+        total = tl.dot(inputs.T, weights, total)
+    tl.store(y + m[:, None] * 64 + m[None, :], total)
