@@ -1,7 +1,10 @@
 #include "tests/unit/interpreter/fixture.h"
 
+#include "checker/reference/data.h"
 #include "checker/selftest/generator.h"
 #include "checker/selftest/selftest.h"
+#include "checker/thorough/ideal_kernel.h"
+#include "compiler/bounds/perturb.h"
 
 #include <math.h>
 
@@ -43,6 +46,75 @@ TEST(random_kernels_have_tight_bounds) {
         }
     }
     assert_true(outputs > 50 && shares / outputs > 0.9);
+}
+
+typedef struct {
+    double written, near, moved;
+} Nearness;
+
+// Counts the elements of a storage against what the interpreter gave.
+static void count_near(Nearness *counts, Differential *differential, int storage, DType dtype,
+                       const void *data) {
+    const float *bounds = differential->expected[differential->tuned->storage_count + storage].data;
+    for (size_t i = 0; bounds && i < fixture_count(differential, storage); i++) {
+        double apart = fabs(dtype_to_double(dtype, element_get(data, dtype, i)) -
+                            fixture_get(differential, differential->expected, storage, i));
+        counts->written += bound_is_written(bounds[i]);
+        counts->near += bound_is_written(bounds[i]) && apart <= 8 * bounds[i];
+        counts->moved += apart > 0;
+    }
+}
+
+static void assert_near_but_moved(Nearness counts) {
+    assert_in_range(100 * counts.near / counts.written, 95, 100);
+    assert_in_range(100 * counts.moved / counts.written, 5, 100);
+}
+
+TEST(random_kernels_change_little_in_ideal_arithmetic) {
+    Compiler *compiler = fixture_compiler();
+    Nearness counts = {0};
+    for (uint64_t seed = 0; seed < 50; seed++) {
+        Differential *differential = interpreted(seed, compiler, error);
+        const Case *tuned = differential->tuned;
+        IdealKernel kernel;
+        IdealMemory memory;
+        assert_ok(ideal_kernel_open(&kernel, arena, compiler, tuned,
+                                    &(Target){.kind = TARGET_INTERPRETER}, case_first(tuned, arena),
+                                    error));
+        assert_ok(ideal_memory_open(&memory, tuned, (IdealKernel *[]){&kernel}, 1, error));
+        for (int perturbation = 0; perturbation < 2; perturbation++) {
+            InterpreterLaunch launch = ideal_kernel_launch(&kernel, 0, &memory, perturbation);
+            assert_ok(ideal_memory_reset(&memory, false, error) &&
+                      ir_check(launch.function, error) && interpreter_run(&launch, error));
+            for (int i = 0; i < tuned->storage_count; i++)
+                count_near(&counts, differential, i, ideal_memory_dtype(&memory, i),
+                           host_storage_complete(&memory.host.storages[i]));
+        }
+        ideal_memory_close(&memory);
+    }
+    assert_near_but_moved(counts);
+}
+
+TEST(random_kernels_change_little_when_perturbed) {
+    Compiler *compiler = fixture_compiler();
+    Nearness counts = {0};
+    for (uint64_t seed = 0; seed < 50; seed++) {
+        Differential *differential = interpreted(seed, compiler, error);
+        InterpreterLaunch launch;
+        assert_ok(differential_lower(differential, compiler, differential_inputs(differential),
+                                     &launch, error));
+        IrFunction *function = ir_function_clone(arena, launch.function);
+        Argument *perturbation =
+            perturb_roundings(function, &launch.arguments, (PerturbOptions){0}, error);
+        assert_ok(perturbation);
+        perturbation->integer = 1;
+        launch.function = function;
+        assert_ok(ir_check(function, error) && interpreter_run(&launch, error));
+        for (int i = 0; i < differential->tuned->storage_count; i++)
+            count_near(&counts, differential, i, differential->tuned->storages[i].dtype,
+                       launch.storages[i].data);
+    }
+    assert_near_but_moved(counts);
 }
 
 TEST(a_differential_test_reports_one_wrong_element) {
