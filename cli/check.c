@@ -114,7 +114,8 @@ static void print_failure(Arena *arena, const VariedFailure *failure) {
            *config ? ", with " : "", config, candidate->verdict.cause);
     display_indented(6, candidate->verdict.reason);
     if (candidate->reproducer)
-        printf("      to repeat it: sh %s/repeat.sh\n", candidate->reproducer);
+        printf("      to repeat it: sh %s\n",
+               shell_word(arena, path_join(arena, candidate->reproducer, "repeat.sh")));
 }
 
 static void print_varied(Arena *arena, const Base *base, const Varied *varied) {

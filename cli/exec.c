@@ -1,5 +1,6 @@
 // Runs a program with python/strop/exec behind its Triton kernels.
 #include "cli/commands.h"
+#include "cli/shared/overwrite.h"
 #include "cli/shared/program.h"
 #include "reports/program.h"
 #include "results/record.h"
@@ -64,6 +65,7 @@ static bool check_flags(Arena *arena, const Exec *exec, Error *error) {
     if (exec->frozen && !file_exists(exec->lock))
         return fail(error, ERROR_INPUT, "--frozen: there is no lock file %s", exec->lock);
     TRY(check_lock_file(exec->lock, error));
+    TRY(!exec->summary || overwrite_check(exec->summary, FILE_SUMMARY, error));
     const char *written[] = {exec->summary, exec->frozen ? NULL : exec->lock};
     for (int i = 0; i < COUNT_OF(written); i++)
         if (written[i] && access(path_folder(arena, written[i]), W_OK) != 0)

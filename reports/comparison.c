@@ -247,6 +247,9 @@ static void compare_sound(Arena *arena, ComparedCase *pair, const ComparisonOpti
         compare_times(arena, pair, ratio_options);
     else
         compare_code(pair);
+    if (pair->output_reason && options->strict && !options->allow_new_output &&
+        pair->verdict != CASE_SLOWER)
+        conclude(pair, CASE_UNCOMPARED, NULL, "");
     const RunCandidate *failure = find_new_failure(pair, options->paired);
     if (failure)
         conclude(pair, CASE_WRONG, "code",

@@ -43,6 +43,8 @@ static FileKind kind_of_json(const json_t *root) {
         return FILE_BENCHMARK;
     if (json_object_get(root, "kernel") || json_object_get(root, "steps") || t1_is_problem(root))
         return FILE_SPEC;
+    if (json_object_get(root, "kernels") && json_object_size(root) == 1)
+        return FILE_SUMMARY;
     return json_object_get(root, "format") && json_object_get(root, "cases") ? FILE_REPORT
                                                                              : FILE_JSON;
 }

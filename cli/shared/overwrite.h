@@ -9,6 +9,7 @@
     X(FILE_BENCHMARK, "the output of strop bench", NULL) \
     X(FILE_SPEC, "a spec", NULL)                         \
     X(FILE_REPORT, "a report in JSON", NULL)             \
+    X(FILE_SUMMARY, "the summary of a program", NULL)    \
     X(FILE_JSON, "other JSON", ".json")                  \
     X(FILE_HTML, "a page", ".html")                      \
     X(FILE_MARKDOWN, "Markdown", ".md")                  \

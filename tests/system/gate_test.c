@@ -57,6 +57,7 @@ TEST(gate_compares_outputs_whatever_the_spec_changes) {
         assert_contains(outcome.out, heads[i].said);
         assert_int_equal(strstr(outcome.out, "\"verdict\": \"wrong\"") != NULL, heads[i].status);
     }
+    assert_contains(COMPARE("base", "head", "--strict").out, "failed: 1 uncompared");
 }
 
 TEST(gate_passes_no_fault_on_either_side) {

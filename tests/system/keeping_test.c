@@ -202,3 +202,23 @@ TEST(values_that_their_dtype_does_not_hold_are_refused) {
     tuning_write("s.json", arena_format(arena, spec, "1", "int8", file));
     assert_contains(STROP("run", "s.json", "--target=interpreter", "--save=.").err, "is an input");
 }
+
+TEST(a_tune_that_is_killed_in_a_python_reference_leaves_no_tensors) {
+    system_require_python("import numpy");
+    write_scale(0);
+    test_write("slow.py",
+               arena_format(arena,
+                            "import time\ndef slow(y):\n    open('%s', 'w')\n    time.sleep(60)\n",
+                            test_path("called")));
+    tuning_write(
+        "s.json",
+        "{'kernel': 'scale.py:scale', 'grid': [1], 'space': {'B': [1]}, 'args': "
+        "{'y': {'dtype': 'int32', 'shape': [1]}}, 'reference': {'python': 'slow.py:slow'}}");
+    test_write("temporary/.keep", "");
+    test_set_environment("TMPDIR", test_path("temporary"));
+    Process *tune = TUNING_START("tune", "s.json", TUNING_FLAGS);
+    for (double deadline = clock_now() + 60; !file_exists(test_path("called")); clock_sleep(0.01))
+        assert_true(clock_now() < deadline);
+    process_kill(tune, NULL);
+    assert_int_equal(RUN("grep", "-rl", "NUMPY.*descr", "temporary").status, 1);
+}

@@ -295,3 +295,30 @@ TEST(fuzz_spec) {
     }
     assert_true(accepted > 10);
 }
+
+TEST(t1_defaults_are_the_reference_only_if_they_are_a_valid_config) {
+    static const struct {
+        int a, b;
+        const char *reference;
+    } cases[] = {{2, 2, "a=2,b=2"}, {3, 2, "a=1,b=2"}, {1, 1, "a=1,b=2"}};
+    test_write("k.cu", "__global__ void k(float *y) { y[0] = a + b; }\n");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *path = test_write(
+            "t1.json",
+            arena_format(arena,
+                         "{\"ConfigurationSpace\": {\"TuningParameters\": ["
+                         "{\"Name\": \"a\", \"Values\": \"[1, 2]\", \"Default\": %d},"
+                         "{\"Name\": \"b\", \"Values\": \"[1, 2]\", \"Default\": %d}],"
+                         "\"Conditions\": [{\"Expression\": \"a + b > 2\"}]},"
+                         "\"KernelSpecification\": {\"Language\": \"CUDA\", \"KernelName\": \"k\","
+                         "\"KernelFile\": \"k.cu\", \"LocalSize\": {\"X\": \"1\"}, \"GlobalSize\": "
+                         "{\"X\": \"1\"},"
+                         "\"Arguments\": [{\"Name\": \"y\", \"Type\": \"float\", \"MemoryType\": "
+                         "\"Vector\", \"Size\": 1}]}}",
+                         cases[i].a, cases[i].b));
+        const Case *tuned = open_case(path, (SpecOverrides){0}, 0, error);
+        assert_ok(tuned);
+        assert_string_equal(literals_format(arena, tuned->reference_config), cases[i].reference);
+        assert_int_equal(spec_warnings(tuned->spec, arena).count, i > 0);
+    }
+}
