@@ -58,7 +58,7 @@ def is_simple(storage: Storage) -> bool:
 
 
 def shared_rows(storage: Storage) -> tuple[int, int] | None:
-    """The count and the stride of the rows, if it has one tensor or they are parts of the same rows."""
+    """The count and the stride of the rows, if its tensors are one, or parts of the same rows."""
     rows = set()
     for tensor in storage.members.values():
         if not tensor.ndim or tensor.dtype != storage.owner.dtype:

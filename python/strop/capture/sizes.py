@@ -1,4 +1,4 @@
-"""Restates the numbers of one launch in terms of a few variables, so that other shapes can be tried.
+"""Restates the numbers of one launch in terms of a few variables, for the sake of other shapes.
 
 All there is to go by is that numbers are equal. So two sizes with one value become one variable,
 and a size that anything else might depend on stays the number that it was. Whatever is written,
