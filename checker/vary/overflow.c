@@ -7,7 +7,13 @@
 
 #include <string.h>
 
-enum { GROWTH = 16, LAUNCH_PRECISION = 32, MAX_EXCUSES = 64, LONGEST_LINE = 200 };
+enum {
+    GROWTH = 16,
+    LAST_PROGRAMS = 32,
+    LAUNCH_PRECISION = 32,
+    MAX_EXCUSES = 64,
+    LONGEST_LINE = 200
+};
 static const int64_t MAX_VALUE = (int64_t)1 << 36, PROBE_WORK = (int64_t)1 << 26;
 
 typedef enum { PROBE_FITS, PROBE_OVERFLOWS, PROBE_IMPOSSIBLE } ProbeOutcome;
@@ -40,6 +46,17 @@ static const char *describe(Arena *arena, const Case *tuned, const Overflow *ove
     return text_string(&text);
 }
 
+static ProgramList choose_programs(Arena *arena, const InterpreterLaunch *launch, int last) {
+    ProgramList corners = programs_at_corners(arena, launch);
+    int64_t total = launch_program_count(launch);
+    LIST(int64_t) programs = {0};
+    for (int64_t i = 0; i < corners.count; i++)
+        LIST_PUSH(arena, &programs, corners.items[i]);
+    for (int64_t number = total - 2; number >= 0 && number >= total - 1 - last; number--)
+        LIST_PUSH(arena, &programs, number);
+    return (ProgramList){programs.items, programs.count};
+}
+
 static Probe probe_steps(const OverflowSearch *search, InterpretedConfig *interpreted,
                          Arguments config) {
     Arena *arena = &interpreted->arena;
@@ -53,9 +70,9 @@ static Probe probe_steps(const OverflowSearch *search, InterpretedConfig *interp
     OverflowProbe probe = {loaded, search->excused.items, search->excused.count};
     for (int i = 0; i < interpreted->step_count; i++) {
         InterpreterLaunch launch = interpreted->steps[i];
-        ProgramList corners = programs_at_corners(arena, &launch);
+        ProgramList programs = choose_programs(arena, &launch, search->last_programs);
         launch.storages = storages;
-        launch.programs = &corners;
+        launch.programs = &programs;
         launch.work_limit = PROBE_WORK;
         Overflow overflow;
         Error error;
@@ -166,6 +183,15 @@ static OverflowLimit search_line(const Line *line, int64_t most) {
     return limit;
 }
 
+// Where tiles are visited in groups, the last row need not be the last program's.
+static OverflowLimit refine(Line line, OverflowLimit limit) {
+    OverflowSearch wider = *line.search;
+    wider.last_programs = LAST_PROGRAMS;
+    line.search = &wider;
+    const char *where = limit.value > 1 ? probe_value(&line, limit.value - 1).where : NULL;
+    return where ? bisect(&line, limit.value / 2, limit.value - 1, where) : limit;
+}
+
 OverflowLimit overflow_limit(const OverflowSearch *search, int variable) {
     const ArgumentsList *configs = &search->sizes->configs;
     OverflowLimit least = {0};
@@ -175,7 +201,7 @@ OverflowLimit overflow_limit(const OverflowSearch *search, int variable) {
             continue;
         OverflowLimit own = search_line(&line, least.where ? least.value - 1 : MAX_VALUE);
         if (own.where || (!least.where && own.value > least.value))
-            least = own;
+            least = own.where ? refine(line, own) : own;
     }
     return least;
 }

@@ -7,6 +7,7 @@
 typedef struct {
     const Sizes *sizes;
     LIST(IrLocation) excused;
+    int last_programs; // that are tried besides the corners
 } OverflowSearch;
 
 typedef struct {

@@ -163,7 +163,7 @@ static void leap_ahead(const Machine *machine, const Leap *leap, __int128 trips)
     }
 }
 
-// In `range(program_id, n, num_programs)`, some program takes n - 1.
+// In `range(program_id, n, num_programs)`, each of the last indices is some program's.
 static bool strides_over_grid(const IrOp *loop) {
     const IrOp *first = loop->operands[0]->op;
     while (first && first->code == IR_CAST)
@@ -187,7 +187,8 @@ static bool run_for(Arena *arena, Machine *machine, const Step *step) {
         if (trip == FIRST_TRIPS) {
             leap_ahead(machine, &leap, trips - 1 - trip);
             trip = trips - 1;
-            index = strides_over_grid(op) ? bounds[1] - 1 : bounds[0] + trip * bounds[2];
+            index = strides_over_grid(op) ? bounds[1] - 1 - machine->position % bounds[2]
+                                          : bounds[0] + trip * bounds[2];
         }
         tile_set_bits(machine_tile(machine, body->arguments[0]), 0, (uint64_t)index);
         TRY(machine_run(machine, &step->blocks[0]));

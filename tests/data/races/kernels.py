@@ -189,6 +189,9 @@ def copy_rows(x, y, R, C, MODE: tl.constexpr):
         if MODE == "wide":
             row = row.to(tl.int64)
         tl.store(y + row * C + columns, tl.load(x + row * C + columns))
+    elif MODE == "grouped":  # in eights, each from its end
+        row = tl.program_id(0) ^ 7
+        tl.store(y + row * C + columns, tl.load(x + row * C + columns, row < R), row < R)
     elif MODE == "strided":
         for row in range(tl.program_id(0), R, tl.num_programs(0)):
             tl.store(y + row * C + columns, tl.load(x + row * C + columns))

@@ -152,8 +152,11 @@ static OverflowLimit limit_of_rows(const char *mode, const char *grid) {
 
 // Row 2,147,484 is the first to start past 2^31.
 TEST(overflow_starts_at_the_same_size_however_rows_are_reached) {
-    const char *const modes[][2] = {
-        {"rows", "'R'"}, {"strided", "132"}, {"carried", "1"}, {"while", "1"}};
+    const char *const modes[][2] = {{"rows", "'R'"},
+                                    {"grouped", "'cdiv(R, 8) * 8'"},
+                                    {"strided", "132"},
+                                    {"carried", "1"},
+                                    {"while", "1"}};
     for (int i = 0; i < COUNT_OF(modes); i++) {
         OverflowLimit limit = limit_of_rows(modes[i][0], modes[i][1]);
         assert_contains(limit.where, "an offset into 'x'");
