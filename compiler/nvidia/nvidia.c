@@ -181,9 +181,11 @@ static Plan choose_plan(Build *build, PlanRequest *request) {
 
 // Each simpler plan keeps less in shared memory at once, so it is tried before giving up.
 static Emitter *emit_kernel(Build *build, bool keeps_dots, Error *error) {
-    PlanRequest request = {.schedule = may_have_producer(build) ? build->options->schedule
-                                                                : SCHEDULE_COPIES,
-                           .keeps_dots = keeps_dots};
+    PlanRequest most = {.schedule =
+                            may_have_producer(build) ? build->options->schedule : SCHEDULE_COPIES,
+                        .keeps_dots = keeps_dots};
+    PlanRequest request = most;
+    int given_up = build->given_up.count;
     for (;;) {
         Plan plan = choose_plan(build, &request);
         if (!passes_finished("plan", plan.function, build->options, error) ||
@@ -194,8 +196,15 @@ static Emitter *emit_kernel(Build *build, bool keeps_dots, Error *error) {
         if (emit_plan(build, &plan, emitter, error))
             return emitter;
         emitter_destroy(emitter);
-        if (error->kind != ERROR_PRUNED || !ask_for_less(build, &plan, false, &request))
+        if (error->kind != ERROR_PRUNED)
             return NULL;
+        if (ask_for_less(build, &plan, false, &request))
+            continue;
+        if (!plan.may_shed_stage)
+            return NULL;
+        most.shed_stages++;
+        request = most;
+        build->given_up.count = given_up;
     }
 }
 

@@ -80,6 +80,18 @@ TEST(a_short_tile_fits_with_one_slot_less_as_in_triton) {
     assert_contains(outcome.out, "wgmma");
 }
 
+TEST(loads_from_loaded_addresses_fit_with_fewer_slots_as_in_triton) {
+    const char *spec = test_root("configs/library/paged_decode.json");
+    Outcome outcome = STROP("compile", spec, "--config", "num_stages=16", "--arch", "sm_90",
+                            "--emit", "schedule");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "stages=14");
+    outcome = STROP("compile", spec, "--config", "num_stages=40", "--arch", "sm_90", "--emit",
+                    "schedule");
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "bytes of shared memory");
+}
+
 TEST(a_slot_read_into_registers_is_fenced_before_the_producer_gets_it_back) {
     Outcome outcome =
         STROP("compile", test_root("configs/w4a16.json"), "--config",

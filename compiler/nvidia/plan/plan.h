@@ -215,6 +215,7 @@ typedef struct {
     Schedule schedule;
     bool only_operands; // prefetch no vectors, nothing in outer loops, and only as num_stages asks
     bool keeps_dots;    // where they are, rather than overlapping them
+    int shed_stages;    // how many fewer each loop has than num_stages asks, but two at least
 } PlanRequest;
 
 typedef struct {
@@ -233,6 +234,7 @@ typedef struct {
     bool has_producer;
     bool producer_copies; // so it is a whole warpgroup, and not one thread
     bool has_extras;      // what `only_operands` would leave out
+    bool may_shed_stage;  // a loop has one to spare, and the config may well fit under Triton
     bool has_odd_rows;    // that the `producer` schedule would prefetch
     bool takes_turns;
     LIST(LoopPlan *) loops;

@@ -56,23 +56,66 @@ static StageBuffer *producer_buffer(Plan *plan, const LoopPlan *loop, StageBuffe
     return buffer;
 }
 
-// Where Triton would not use wgmma, it keeps one of the stages in registers. A config that fits
-// there should fit here too, so such a loop can do with one stage less.
-static bool needs_fewer_stages(const Plan *plan, const LoopPlan *loop) {
-    int bytes = 0;
-    for (int i = 0; i < loop->load_groups.count; i++) {
-        const IrOp *dot = loop->load_groups.items[i]->dot;
-        TRY(!dot || plan_of(plan, dot->results[0])->dot->kind != DOT_WGMMA ||
-            dot->results[0]->type.shape[0] < WGMMA_ROWS);
-        bytes += lay_out_stage(plan, loop->load_groups.items[i]).stage_bytes;
+static bool comes_from_load(const IrValue *value, const IrOp *loop, int depth) {
+    const IrOp *op = value->op;
+    TRY(op && depth < DEEPEST_ADDRESS && ir_is_inside(value, loop));
+    bool found = op->code == IR_LOAD;
+    for (int i = 0; i < op->operand_count && !found; i++)
+        found = comes_from_load(op->operands[i], loop, depth + 1);
+    return found;
+}
+
+static bool is_operand(const IrValue *value, const IrOp *dot) {
+    for (int i = 0; i < 2; i++) {
+        const IrValue *operand = dot->operands[i];
+        while (operand->op && is_view(operand->op->code))
+            operand = operand->op->operands[0];
+        if (operand == value)
+            return true;
     }
-    return loop->stages > 2 && (int64_t)bytes * loop->stages + STAGE_ALIGNMENT > plan->shared_limit;
+    return false;
+}
+
+// At least what Triton's pipeline takes. It keeps one stage in registers unless a wgmma reads the
+// tile as it is, and spends half of them on addresses that are themselves loaded.
+static int64_t bytes_under_triton(const Plan *plan, const LoopPlan *loop) {
+    int64_t bytes = 0;
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const LoadGroup *group = loop->load_groups.items[i];
+        const IrOp *dot = group->dot;
+        bool is_wgmma = dot && plan_of(plan, dot->results[0])->dot->kind == DOT_WGMMA &&
+                        dot->results[0]->type.shape[0] >= WGMMA_ROWS;
+        for (int j = 0; j < group->loads.count; j++) {
+            const PipelinedLoad *load = group->loads.items[j];
+            int stages =
+                (loop->stages - 1) / (1 + comes_from_load(load->op->operands[0], loop->op, 0));
+            stages += is_wgmma && is_operand(load->op->results[0], dot);
+            bytes += (int64_t)stages * load->shared.bytes;
+        }
+    }
+    return bytes;
+}
+
+// A config that fits under Triton should fit here too, if need be with fewer stages.
+static void shed_stages(Plan *plan, LoopPlan *loop) {
+    if (loop->stages <= 2 || bytes_under_triton(plan, loop) > plan->shared_limit)
+        return;
+    int asked = loop->stages;
+    int64_t bytes = 0;
+    for (int i = 0; i < loop->load_groups.count; i++)
+        bytes += lay_out_stage(plan, loop->load_groups.items[i]).stage_bytes;
+    while (loop->stages > 2 && bytes * loop->stages + STAGE_ALIGNMENT > plan->shared_limit)
+        loop->stages--;
+    for (int i = 0; i < plan->request.shed_stages && loop->stages > 2; i++)
+        loop->stages--;
+    plan->may_shed_stage |= loop->stages > 2;
+    if (loop->stages < asked)
+        plan_remark(plan, loop->op, "%d stages: %d do not fit in shared memory", loop->stages,
+                    asked);
 }
 
 static void assign_buffers(Plan *plan, LoopPlan *loop) {
-    if (needs_fewer_stages(plan, loop))
-        plan_remark(plan, loop->op, "one stage less: %d do not fit in shared memory",
-                    loop->stages--);
+    shed_stages(plan, loop);
     int bytes = 0;
     for (int i = 0; i < loop->load_groups.count; i++) {
         LoadGroup *group = loop->load_groups.items[i];
