@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from recording import Launch, indices, table, tensor, uniform, warps
 
-from launches import fla, liger, sglang, vllm
+from launches import fla, gemlite, liger, sglang, vllm
 
 FP32 = torch.float32
 
@@ -44,6 +44,19 @@ def mamba_sums() -> None:
 
 def gla(function: str, *arguments: object) -> None:
     getattr(fla.ops("gla.chunk"), function)(*(each() for each in arguments))
+
+
+def paged_groups() -> None:
+    k, v = (tensor(32 * 2048 // 16, 16, 8, 128) for _ in "kv")
+    vllm.VLLM.load("attention.ops.triton_decode_attention")._decode_grouped_att_m_fwd(
+        *(tensor(32, 64, 128), k, v, tensor(32, 64, 4, 129, dtype=FP32)),
+        *(vllm.pages(32, 2048), indices([2048] * 32), 4, 128**-0.5, 16, 0.0),
+    )
+
+
+def gated_norm() -> None:
+    norm = vllm.layer("mamba.ops.layernorm_gated")._layer_norm_fwd
+    norm(tensor(4096, 8192), tensor(8192), None, 1e-5, tensor(4096, 8192), None, 1024, False, True)
 
 
 GATES = partial(fla.gates, fla.HEAD)
@@ -95,5 +108,47 @@ LAUNCHES = {
         "_softmax_single_block_forward_kernel",
         lambda: liger.ops("softmax")._softmax_forward(tensor(4096, 8192)),
         warps(4),
+    ),
+    "chunk_states_backward": Launch(
+        "chunk_bwd_kernel_dh",
+        lambda: fla.ops("common.chunk_h").chunk_bwd_dh(
+            *(fla.unit_heads(), fla.unit_heads(), fla.heads(), fla.heads(), None, None),
+            *(fla.SCALE, fla.gates()),
+        ),
+        table(fla.TILES, (64, 64, 4, 3), (64, 64, 8, 3), (32, 64, 2, 3)),
+    ),
+    "chunk_values_backward": Launch(
+        "chunk_bwd_kernel_dv_local",
+        lambda: fla.ops("common.chunk_o").chunk_bwd_dv_local(
+            fla.unit_heads(), fla.unit_heads(), fla.heads(), fla.gates(), scale=fla.SCALE
+        ),
+        table(fla.OPTIONS, (4, 2), (2, 3)),
+    ),
+    "gla_scores_backward": Launch(
+        "chunk_gla_bwd_kernel_dA",
+        partial(gla, "chunk_gla_bwd_dA", fla.heads, fla.heads, lambda: fla.SCALE),
+        table(fla.OPTIONS, (4, 2), (8, 3)),
+    ),
+    "gla_values_backward": Launch(
+        "chunk_gla_bwd_kernel_dv",
+        partial(gla, "chunk_gla_bwd_dv", fla.heads, GATES, SCORES, fla.heads, fla.states),
+        table(fla.TILES, (64, 128, 4, 2), (64, 64, 4, 3)),
+    ),
+    "paged_groups": Launch("_fwd_grouped_kernel_stage1", paged_groups, [{}, {"num_stages": 3}]),
+    "four_bit_vector": gemlite.launch("gemv_INT_kernel", "GEMV", 1, 4096, 14336),
+    "gated_norm": Launch("_layer_norm_fwd_1pass_kernel", gated_norm, warps(2)),
+    "add_rms_norm": Launch(
+        "_fused_add_rms_norm_forward_kernel",
+        lambda: liger.ops("fused_add_rms_norm").fused_add_rms_norm_forward(
+            liger.rows(), liger.rows(), tensor(liger.HIDDEN), 1e-6, 0.0, "llama"
+        ),
+    ),
+    "geglu_backward": Launch(
+        "_geglu_tanh_backward_kernel",
+        lambda: liger.ops("geglu").geglu_backward(*(tensor(2048, 14336) for _ in range(3))),
+    ),
+    "silu_and_multiply": Launch(
+        "silu_and_mul_kernel",
+        lambda: sglang.layer("elementwise").silu_and_mul_triton(tensor(2048, 2 * 14336)),
     ),
 }
