@@ -52,6 +52,10 @@ static bool find_tests(Tests *tests, const IrValue *term, const Layout *layout) 
     return true;
 }
 
+static bool is_lazy_select(const Plan *plan, const IrValue *value) {
+    return plan_of(plan, value)->lazy && value->op->code == IR_SELECT;
+}
+
 // The condition of `where(condition, scores, constant)` or `scores + where(condition, ...)`, if the
 // scores are many and come from a dot in a loop.
 static const IrValue *find_mask(const Plan *plan, const IrOp *op, const IrValue **scores) {
@@ -60,15 +64,14 @@ static const IrValue *find_mask(const Plan *plan, const IrOp *op, const IrValue 
     if (plan->options->plain || result->lazy || result->deferred || result->shared || !loop ||
         loop->code != IR_FOR || bits_span(result->layout.registers) < FEWEST_ELEMENTS)
         return NULL;
-    int side = op->code == IR_SELECT || !comes_from_dot(op->operands[0], 0);
+    int side = op->code == IR_SELECT || is_lazy_select(plan, op->operands[0]);
     const IrOp *select = op->code == IR_SELECT ? op : op->operands[!side]->op;
     uint64_t bits = 0;
     *scores = op->operands[side];
-    bool is_mask = select && select->code == IR_SELECT && comes_from_dot(*scores, 0) &&
-                   (select == op || plan_of(plan, select->results[0])->lazy) &&
-                   !plan_of(plan, *scores)->lazy && !plan_of(plan, *scores)->deferred &&
-                   plan_of(plan, select->operands[0])->lazy &&
-                   ir_constant_bits(select->operands[2], &bits);
+    bool is_mask = (select == op || is_lazy_select(plan, op->operands[!side])) &&
+                   ir_constant_bits(select->operands[2], &bits) &&
+                   plan_of(plan, select->operands[0])->lazy && !plan_of(plan, *scores)->lazy &&
+                   !plan_of(plan, *scores)->deferred && comes_from_dot(*scores, 0);
     return is_mask ? select->operands[0] : NULL;
 }
 
