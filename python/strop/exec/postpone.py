@@ -46,6 +46,9 @@ def postpone_compiling() -> None:
 
         return triton
 
+    # Newer releases go over a module once more, for kernels that have no binary yet.
+    replace(compiler, "_precompile_module_level_kernels")(lambda original: lambda *args: None)
+
     uses_pool = compiler.use_process_pool
     compiler.use_process_pool = staticmethod(lambda: not loading.is_active and uses_pool())
 

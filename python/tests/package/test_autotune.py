@@ -173,6 +173,26 @@ class CpuTest(KernelCase, Launches):
         self.k.double_blocks[(3,)](*(TensorDescriptor.from_tensor(t, [16, 16]) for t in (x, y)))
         assert_close(y, 2 * x)
 
+    def test_a_reference_judges_and_warmup_launches_nothing(self):
+        def tuned(reference):
+            judge = {"reference": reference, "tolerance": {"rtol": 1e-5}}
+            return strop.autotune(self.k.blocks(16), ["n"], **judge)(self.k.scale.fn)
+
+        x = torch.ones(16)
+        right = tuned(lambda x, factor: {"x": x * factor})
+        right.warmup(x, 16, 2.0, grid=(1,))
+        self.assertEqual((x.sum(), list(right.cache)), (16, [(16, "torch.float32")]))
+        torch.library.wrap_triton(right)[(1,)](x, 16, 2.0)
+        self.assertEqual((x.sum(), self.tunings()), (32, 1))
+        with self.assertRaisesRegex(strop.StropError, "wrong"):
+            tuned(lambda x, factor: {"x": x + factor + 1})[(1,)](x, 16, 2.0)
+
+    def test_the_helper_that_python_holds_is_the_one_that_runs(self):
+        self.check_scale(torch.randn(20))
+        self.k.finish = self.k.raised
+        self.source.unlink()
+        self.check_scale(torch.randn(20), offset=7)
+
     def test_nothing_to_do_and_bad_calls(self):
         self.check_scale(torch.empty(0))
         x = torch.ones(4)

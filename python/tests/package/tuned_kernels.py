@@ -15,6 +15,11 @@ def finish(value):
     return value + 0
 
 
+@triton.jit
+def raised(value):
+    return value + 7
+
+
 @strop.autotune(blocks(16, 64), key=["n"])
 @triton.jit
 def scale(x, n, factor, BLOCK: tl.constexpr, bias=0.0):
