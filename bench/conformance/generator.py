@@ -193,7 +193,11 @@ def make_inputs(seed: int) -> dict[str, Any]:
     """Tenths, so that the floats round, and sometimes equal a literal."""
     source = np.random.default_rng(seed)
     return {
-        name: (source.integers(-30, 30, SIZE) / 10 if "float" in dtype else source.integers(-300, 300, SIZE)).astype(dtype)
+        name: (
+            source.integers(-30, 30, SIZE) / 10
+            if "float" in dtype
+            else source.integers(-300, 300, SIZE)
+        ).astype(dtype)
         for name, dtype in INPUTS.items()
     }
 
@@ -251,7 +255,9 @@ class Writer:
         self.attempt(f"@ = {self.random.choice(list(SCALARS))} + tl.program_id(0)")
         while len(self.names) < STATEMENTS:
             is_block = self.random.random() < 0.1
-            self.attempt(self.random.choice(BLOCKS) if is_block else "@ = " + self.random.choice(EXPRESSIONS))
+            self.attempt(
+                self.random.choice(BLOCKS) if is_block else "@ = " + self.random.choice(EXPRESSIONS)
+            )
         records = [f"record(out, {row}, {name})" for row, name in enumerate(self.names)]
         body = "".join(f"    {line}\n" for line in self.lines + records)
         return f"{HEADER}\n@triton.jit\ndef kernel(out, {', '.join([*INPUTS, *SCALARS])}):\n{body}"
@@ -272,5 +278,5 @@ def write_kernel(seed: int, helpers: dict[str, Any], tensors: list[Any]) -> str:
 
 
 @triton.jit
-def host(i8, u8, i16, i32, u32, i64, f16, f32, f64, count, minus, large):
+def host(i8, u8, i16, i32, u32, i64, f16, f32, f64, count, minus, large):  # noqa: ANN001, ANN201
     tl.write_random_kernel(i8, u8, i16, i32, u32, i64, f16, f32, f64, count, minus, large)

@@ -1,6 +1,6 @@
 """Holds strop against Triton's own interpreter, on random kernels that are written as source.
 
-    python3 bench/conformance/random_kernels.py [--count N] [--first SEED] [--target cpu] [--keep DIR]
+    python3 random_kernels.py [--count N] [--first SEED] [--target cpu] [--keep DIR]
 
 The Triton is the one that this Python imports. Every variable of a kernel must agree in its bits,
 its dtype and its rank. Exits with 1 if one does not.

@@ -76,9 +76,18 @@ static bool is_operand(const IrValue *value, const IrOp *dot) {
     return false;
 }
 
+static bool has_fewer_trips_than_stages(const LoopPlan *loop) {
+    uint64_t bounds[3];
+    for (int i = 0; i < 3; i++)
+        TRY(ir_constant_bits(loop->op->operands[i], &bounds[i]) && bounds[i] <= INT32_MAX);
+    return bounds[0] + bounds[2] * (uint64_t)(loop->stages - 1) >= bounds[1];
+}
+
 // At least what Triton's pipeline takes. It keeps one stage in registers unless a wgmma reads the
 // tile as it is, and spends half of them on addresses that are themselves loaded.
 static int64_t bytes_under_triton(const Plan *plan, const LoopPlan *loop) {
+    if (has_fewer_trips_than_stages(loop))
+        return 0;
     int64_t bytes = 0;
     for (int i = 0; i < loop->load_groups.count; i++) {
         const LoadGroup *group = loop->load_groups.items[i];
