@@ -139,7 +139,7 @@ class ServedInductorKernel(Served):
     def prefetch_others(self, device: Device, folder: Path, progress: Progress) -> None:
         """A graph's kernels are all loaded before the first is launched, so the rest can be built
         while the program waits for this one. Products take longest, and so go first."""
-        writers = []
+        writers: list[SpecWriter] = []
         while loaded:
             tuner = loaded.popleft()
             with contextlib.suppress(Exception):  # its launch will meet the same failure

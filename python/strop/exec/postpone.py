@@ -16,7 +16,6 @@ import torch
 
 from .hooks import replace
 
-
 # The kernels that have been loaded since strop last looked ahead, in the order of their launches.
 loaded: collections.deque[Any] = collections.deque(maxlen=1000)
 

@@ -144,7 +144,8 @@ class Served:
             given = {**trial.run.get("shape", {}), **faults[0]["config"]}
             place = ", ".join(f"{name}={value}" for name, value in given.items())
             others = f" (and {len(faults) - 1} more configs)" if faults[1:] else ""
-            fault = f"{faults[0]['status']} at {place}{others}: {faults[0]['reason']}"
+            reason = faults[0]["reason"].replace("\n", "\n      ")
+            fault = f"{faults[0]['status']}{' at ' * bool(place)}{place}{others}: {reason}"
             tally.faults.append(fault)
             print(f"strop: {self.kernel.name}: {fault}", file=sys.stderr)
         return tally

@@ -43,7 +43,7 @@ def register(tuner: Autotuner, name: str) -> str:
 
 
 def keep_from_dynamo(kind: type) -> None:
-    """Dynamo would hand any of Triton's autotuners to Inductor. It is to read this one as Python."""
+    """Dynamo hands Triton's autotuners to Inductor, but is to read this one as Python."""
     VariableBuilder._type_dispatch()[kind] = VariableBuilder.wrap_user_defined
 
 

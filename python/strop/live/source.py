@@ -50,15 +50,23 @@ class Source:
     def locate(self, message: str, path: str) -> str:
         """Makes a message about the file at `path` name the program's own files."""
 
-        def origin(found: re.Match[str]) -> str:
-            line = int(found[1])
+        def origin(line: str) -> tuple[str, int]:
             for first, last, file, start in self.origins:
-                if first <= line <= last:
-                    return f"{file}:{start + line - first}"
-            return found[0]
+                if first <= int(line) <= last:
+                    return file, start + int(line) - first
+            return path, int(line)
 
         name = re.escape(path.rpartition("/")[2])
-        return re.sub(rf"(?:{re.escape(path)}|\b{name}):(\d+)(?::\d+)?", origin, message)
+        message = re.sub(
+            r"\bat lines (\d+) and (\d+)",
+            lambda found: f"at lines {origin(found[1])[1]} and {origin(found[2])[1]}",
+            message,
+        )
+        return re.sub(
+            rf"(?:{re.escape(path)}|\b{name}):(\d+)(?::\d+)?",
+            lambda found: "{}:{}".format(*origin(found[1])),
+            message,
+        )
 
 
 def is_jit(value: Any) -> bool:
