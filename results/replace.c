@@ -45,6 +45,13 @@ static bool missed_a_faster_winner(const Run *newer, const Run *old, const RunCa
            run_time_us(old) < run_time_us(newer);
 }
 
+// The recorded winner could not run this time, though nothing has changed, and was not beaten.
+static bool won_by_accident(const Run *newer, const Run *old, const RunCandidate *again) {
+    Status status = again ? again->verdict.status : STATUS_OK;
+    return (status == STATUS_CRASH || status == STATUS_TIMEOUT) && same_source(newer, old) &&
+           !(runs_timed_alike(newer, old) && run_time_us(newer) < run_time_us(old));
+}
+
 static bool decide(const Run *newer, const Run *old, bool committed) {
     if (!old->winner || (newer->variants.limited && !newer->narrowed))
         return true;
@@ -56,7 +63,7 @@ static bool decide(const Run *newer, const Run *old, bool committed) {
         return false;
     if (newer->narrowed)
         return old->narrowed && (!committed || strcmp(old->narrowed, newer->narrowed) == 0);
-    return !missed_a_faster_winner(newer, old, again);
+    return !missed_a_faster_winner(newer, old, again) && !won_by_accident(newer, old, again);
 }
 
 bool run_replaces(Run *newer, const Run *old, bool committed) {

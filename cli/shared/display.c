@@ -300,7 +300,7 @@ static void print_kept_winners(Runs runs) {
         printf("%s: the recorded winner stays%s%s\n", run_name(&arena, run),
                *run->kept_winner ? ": " : "", run->kept_winner);
         any = true;
-        trial |= run->winner != NULL;
+        trial |= run->winner && run->narrowed;
     }
     if (any)
         puts(trial ? "A run with --config is a trial; --replace records its winner instead.\n"
