@@ -37,6 +37,12 @@ from strop.capture.memory import snapshot  # noqa: E402
 from strop.capture.spec import Draft, dumps  # noqa: E402
 
 WANTED, MOST_CONFIGS = 60, 4
+# What host code decides at sizes too large to trace.
+HOST_RULES = {
+    "vllm-matmul_kernel_persistent": {
+        f"{name.upper()}_LARGE": f"{name}_ptr.numel() > 2**31" for name in "abc"
+    },
+}
 
 
 class Capture:
@@ -104,6 +110,7 @@ class Capture:
         traces = [(other, self.call(workload, other, True)) for other in probes(sizes) if specs]
         for name, spec in specs.items():
             general = generalise(sizes, spec, [(at, trace.get(name)) for at, trace in traces])
+            general["args"].update(HOST_RULES.get(name, {}))
             (self.folder / f"{name}.json").write_text(dumps(general))
             print(name, json.dumps(general.get("shapes", [{}])[0]), flush=True)
         self.taken.update(specs)
