@@ -69,12 +69,9 @@ static bool find_granules(SparseCheck *check, Error *error) {
     int count = 0;
     for (int i = 0; i < check->tuned->storage_count; i++) {
         const HostStorage *storage = &check->reference.memory.storages[i];
-        for (size_t chunk = 0; chunk * HOST_CHUNK_BYTES < storage->bytes; chunk++) {
-            if (!host_storage_is_touched(storage, chunk))
-                continue;
+        for (size_t chunk = host_storage_next_touched(storage, 0); chunk != SIZE_MAX;
+             chunk = host_storage_next_touched(storage, (chunk / per_granule + 1) * per_granule))
             LIST_PUSH(check->arena, &check->touched[i], chunk / per_granule);
-            chunk += per_granule - 1 - chunk % per_granule;
-        }
         count += check->touched[i].count;
     }
     return count <= MAX_GRANULES || fail(error, ERROR_MISSING, "the launch touches too much");

@@ -26,21 +26,21 @@ static bool claim(atomic_uchar *state) {
     return false;
 }
 
-static void fetch(const HostStorage *storage, size_t offset, void *to, size_t bytes) {
-    Error error;
-    // An access of the interpreter cannot fail, and must not go on with other contents.
-    if (!program_memory_read(storage->in_program, offset, to, bytes, &error))
-        abort();
-}
-
-static void fetch_block(HostStorage *storage, size_t block) {
+// A request costs far more than a chunk's bytes do. Returns the program's contents at `offset`.
+static const char *fetch(HostStorage *storage, size_t offset) {
+    size_t block = offset / BLOCK_BYTES, begin = block * BLOCK_BYTES;
     atomic_uchar *state = (atomic_uchar *)storage->block_states.data + block;
-    if (!claim(state))
-        return;
-    size_t begin = block * BLOCK_BYTES, left = storage->bytes - begin;
-    fetch(storage, begin, (char *)storage->data.data + begin,
-          left < BLOCK_BYTES ? left : BLOCK_BYTES);
-    *state = CHUNK_FILLED;
+    char *fetched = storage->fetched.data;
+    if (claim(state)) {
+        size_t left = storage->fetched.bytes - begin;
+        Error error;
+        // An access of the interpreter cannot fail, and must not go on with other contents.
+        if (!program_memory_read(storage->in_program, begin, fetched + begin,
+                                 left < BLOCK_BYTES ? left : BLOCK_BYTES, &error))
+            abort();
+        *state = CHUNK_FILLED;
+    }
+    return fetched + offset;
 }
 
 // In place, and so from the end.
@@ -63,10 +63,8 @@ static void fill_chunk(HostStorage *storage, size_t chunk) {
     size_t own_size = (size_t)dtype_bytes(storage->dtype);
     if (!storage->in_program)
         fill_elements(&storage->fill, storage->dtype, begin / size, bytes / size, data);
-    else if (storage->widened)
-        fetch(storage, begin / size * own_size, data, bytes / size * own_size);
     else
-        fetch_block(storage, begin / BLOCK_BYTES);
+        memcpy(data, fetch(storage, begin / size * own_size), bytes / size * own_size);
     if (storage->widened)
         widen(data, storage->dtype, bytes / size);
     *state = CHUNK_FILLED;
@@ -74,6 +72,13 @@ static void fill_chunk(HostStorage *storage, size_t chunk) {
 
 bool host_storage_is_touched(const HostStorage *storage, size_t chunk) {
     return ((const atomic_uchar *)storage->states.data)[chunk] == CHUNK_FILLED;
+}
+
+size_t host_storage_next_touched(const HostStorage *storage, size_t chunk) {
+    size_t count = chunk_count(storage->bytes);
+    const char *states = storage->states.data;
+    const char *found = chunk < count ? memchr(states + chunk, CHUNK_FILLED, count - chunk) : NULL;
+    return found ? (size_t)(found - states) : SIZE_MAX;
 }
 
 static void touch(void *context, size_t begin, size_t end) {
@@ -101,6 +106,7 @@ static void release(HostStorage *storage) {
     mapping_close(&storage->data);
     mapping_close(&storage->states);
     mapping_close(&storage->block_states);
+    mapping_close(&storage->fetched);
     storage->in_program = NULL;
 }
 
@@ -128,7 +134,8 @@ static bool reset_contents(HostMemory *memory, int storage, bool widened, Error 
     host->widened = widened;
     if (source->in_program) {
         host->in_program = source->file;
-        return mapping_reserve(&host->block_states, source->bytes / BLOCK_BYTES + 1, error);
+        return mapping_reserve(&host->fetched, source->bytes, error) &&
+               mapping_reserve(&host->block_states, source->bytes / BLOCK_BYTES + 1, error);
     }
     if (!source->file)
         return true;

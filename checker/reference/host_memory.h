@@ -17,7 +17,7 @@ typedef struct {
     DType dtype;
     Fill fill;
     const char *in_program; // or NULL; its contents are fetched in blocks of many chunks
-    Mapping block_states;
+    Mapping fetched, block_states;
     bool widened; // it holds fp64, made from elements of `dtype`
     atomic_llong fill_nanoseconds;
 } HostStorage;
@@ -43,6 +43,8 @@ MUST_CHECK bool host_memory_reset_widened(HostMemory *memory, int storage, Error
 
 // Fills what has not been touched yet, on all cores, and returns the contents.
 void *host_storage_complete(HostStorage *storage);
+// The first from `chunk` on, or SIZE_MAX. No other thread may be touching the storage.
+size_t host_storage_next_touched(const HostStorage *storage, size_t chunk);
 bool host_storage_is_touched(const HostStorage *storage, size_t chunk);
 // Summed over the threads.
 double host_memory_fill_seconds(const HostMemory *memory);
