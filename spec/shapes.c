@@ -109,9 +109,12 @@ static bool has_default(const PySignature *signature, const char *name) {
 // In a spec of one shape, the variables that --shape leaves out keep their values.
 static Arguments complete(Arena *arena, const SpecDetails *details, Arguments given) {
     Values all = {0};
-    for (int i = 0; i < given.count; i++)
-        LIST_PUSH(arena, &all, given.items[i]);
     Arguments listed = details->shapes.items[0].variables;
+    for (int i = 0; i < given.count; i++) {
+        if (!arguments_find(listed, given.items[i].name))
+            return given; // it may be misspelt, which the missing variable will show
+        LIST_PUSH(arena, &all, given.items[i]);
+    }
     for (int i = 0; details->shapes.count == 1 && i < listed.count; i++)
         if (!arguments_find(given, listed.items[i].name) &&
             !has_default(&details->signature, listed.items[i].name))
