@@ -155,11 +155,11 @@ static void add_first_wave(CaseTuning *tuning) {
     }
 }
 
-// The leader's time under `schedule` over its own; NAN if it has none.
+// The leader's time under `schedule` over its own; NAN if it has none yet.
 static double leader_ratio(const CaseTuning *tuning, Schedule schedule) {
     const Candidate *leader = tuning->schedules.finalists.items[0];
     const Candidate *alternative = find_alternative(tuning, leader, schedule);
-    return alternative && alternative->evaluation->screened_us > 0
+    return alternative && alternative->evaluation && alternative->evaluation->screened_us > 0
                ? alternative->evaluation->screened_us / leader->evaluation->screened_us
                : NAN;
 }
