@@ -137,7 +137,7 @@ EXPRESSIONS = (
     "tl.associative_scan({i}, {bit}, either)",
     "tl.reduce({i}, {bit}, either)",
     "tl.sort({i}, descending={bit})",
-    "tl.topk({i}, 2)",
+    "tl.topk({i}, 1 + ({same}.shape[-1] > 1))",  # no more than there are
     "tl.histogram(({i} & 3).to(tl.int32), 4)",
     "tl.randint({small}, {i}.to(tl.int32), 2)",
     "tl.load({input} + ({i} & 31))",
