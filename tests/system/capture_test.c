@@ -47,6 +47,7 @@ TEST(captured_specs_are_small_take_other_shapes_and_gate_a_clone) {
                       0);
     assert_status(
         RUN("sed", "-i", "s/row \\* tl.load(weights + i, i < width)/row/", "clone/sizes.py"), 0);
+    assert_status(RUN("sed", "-i", "s/constexpr(1)/constexpr(2)/", "clone/sizes.py"), 0);
     Outcome gated = STROP("compare", "--git=HEAD", "clone/specs", TUNING_FLAGS, "--processes=1");
-    assert_contains(gated.out, "failed: 1 wrong, 4 unchanged");
+    assert_contains(gated.out, "failed: 2 wrong, 3 unchanged");
 }

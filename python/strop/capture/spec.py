@@ -19,6 +19,7 @@ from . import formulas
 from .formulas import UnsupportedError
 from .launch import OPTIONS, Launch, Variant
 from .memory import Storage, is_descriptor, layout
+from .stated import is_stated
 
 MAX_WARPS = 32
 
@@ -42,17 +43,20 @@ def module_name(function: Any) -> str:
 
 
 def constants(function: Any, seen: set[Any]) -> Iterator[tuple[str, Any]]:
-    """The values that a kernel and its helpers read from outside. Host code may have set them."""
+    """The values that a kernel and its helpers read from outside, if host code may set them."""
     seen.add(function)
     names = {name: function.__globals__.get(name) for name in function.__code__.co_names}
-    for name, value in {**names, **inspect.getclosurevars(function).nonlocals}.items():
+    nonlocals = inspect.getclosurevars(function).nonlocals
+    for name, value in {**names, **nonlocals}.items():
         helper = getattr(value, "fn", None) if hasattr(type(value), "run") else None
         if inspect.isfunction(helper):
             if helper not in seen and not helper.__module__.startswith("triton.language"):
                 yield from constants(helper, seen)
         elif isinstance(value, (int, float)) or type(value).__name__ in ("constexpr", "dtype"):
             with contextlib.suppress(UnsupportedError):
-                yield f"{module_name(function)}.{name}", formulas.literal(value)
+                literal = formulas.literal(value)
+                if name in nonlocals or not is_stated(function.__globals__, name, literal):
+                    yield f"{module_name(function)}.{name}", literal
 
 
 class Draft:

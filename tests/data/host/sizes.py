@@ -4,6 +4,8 @@ import torch
 import triton
 import triton.language as tl
 
+STEP = tl.constexpr(1)
+
 
 @triton.jit
 def transpose(x, y, R, C, stride_xr, BR: tl.constexpr, BC: tl.constexpr):
@@ -33,9 +35,9 @@ def segment_sums(x, offsets, out, BLOCK: tl.constexpr):
 def increment(x, n, BLOCK: tl.constexpr, EVEN: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     if EVEN:
-        tl.store(x + i, tl.load(x + i) + 1)
+        tl.store(x + i, tl.load(x + i) + STEP)
     else:
-        tl.store(x + i, tl.load(x + i, i < n) + 1, i < n)
+        tl.store(x + i, tl.load(x + i, i < n) + STEP, i < n)
 
 
 @triton.autotune(
