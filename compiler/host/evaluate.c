@@ -135,12 +135,24 @@ bool py_evaluate_arguments(PyEvaluator *py, PyFrame *frame, PyNodes nodes, PyCal
     return true;
 }
 
-static bool is_bare_super(const PyNode *call) {
-    return call->value->kind == NODE_NAME && py_is(call->value->name, "super") &&
-           !call->items.count;
+static bool is_super(const PyNode *call) {
+    return call->value->kind == NODE_NAME && py_is(call->value->name, "super");
 }
 
-static PyValue *evaluate_super(PyEvaluator *py, const PyFrame *frame) {
+static PyValue *evaluate_explicit_super(PyEvaluator *py, PyFrame *frame, const PyNode *node) {
+    PyCall call;
+    NEED(py_evaluate_arguments(py, frame, node->items, &call));
+    for (int i = 0; i < call.count; i++)
+        if (call.values[i]->kind == PY_UNKNOWN)
+            return call.values[i];
+    if (call.count != 2 || call.values[0]->kind != PY_CLASS)
+        return py_raise(py, "TypeError", "super() takes a class and an object, or nothing");
+    return py_super(py, call.values[0], call.values[1]);
+}
+
+static PyValue *evaluate_super(PyEvaluator *py, PyFrame *frame, const PyNode *node) {
+    if (node->items.count)
+        return evaluate_explicit_super(py, frame, node);
     const PyScope *scope = frame->scope;
     while (scope && !scope->is_class)
         scope = scope->parent;
@@ -269,7 +281,7 @@ static PyValue *evaluate_node(PyEvaluator *py, PyFrame *frame, const PyNode *nod
     case NODE_SLICE:
         return evaluate_slice(py, frame, node);
     case NODE_CALL:
-        return is_bare_super(node) ? evaluate_super(py, frame) : evaluate_call(py, frame, node);
+        return is_super(node) ? evaluate_super(py, frame, node) : evaluate_call(py, frame, node);
     case NODE_COMPARISON_CHAIN:
         return evaluate_chain(py, frame, node);
     case NODE_BOOLEAN:

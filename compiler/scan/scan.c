@@ -177,6 +177,13 @@ static void check_member(Scan *scan, const PyNode *node) {
         REPORT(scan, node, "no tile, descriptor or dtype has an attribute '%s'", node->name);
 }
 
+// Such as `torch.finfo(torch.float16).tiny`.
+static bool is_known_number(Scan *scan, const PyNode *node) {
+    PyValue *value =
+        has_no_locals(node, scan) ? py_free_expression(scan->py, scan->function, node) : NULL;
+    return value && (value->kind == PY_INTEGER || value->kind == PY_FLOAT);
+}
+
 static bool scan_node(const PyNode *node, void *context);
 
 static void scan_nodes(Scan *scan, PyNodes nodes) {
@@ -272,7 +279,7 @@ static bool scan_node(const PyNode *node, void *context) {
     } else if (node->kind == NODE_ANNOTATED_ASSIGN) {
         return !node->value || scan_node(node->value, scan);
     } else {
-        if (node->kind == NODE_ATTRIBUTE)
+        if (node->kind == NODE_ATTRIBUTE && !is_known_number(scan, node))
             check_member(scan, node);
         py_visit_children(node, scan_node, scan);
     }

@@ -20,6 +20,11 @@ TEST(scan_finds_triton_behind_any_shim) {
         "import triton\nclass Base:\n    def __init__(self):\n        self.tl = triton.language\n"
         "class One(Base):\n    def __new__(cls):\n        return super().__new__(cls)\n"
         "    def __init__(self):\n        super().__init__()\ntl = One().tl\n",
+        "import triton\nclass Base:\n    def __init__(self):\n        self.tl = triton.language\n"
+        "class One(Base):\n    def __new__(cls):\n        return super(One, cls).__new__(cls)\n"
+        "    def __init__(self):\n        super(One, self).__init__()\ntl = One().tl\n",
+        "import importlib.util, triton\nspec = importlib.util.find_spec('triton.language')\n"
+        "tl = importlib.util.module_from_spec(spec)\nspec.loader.exec_module(tl)\n",
     };
     for (int i = 0; i < COUNT_OF(shims); i++) {
         test_write(arena_format(arena, "lib/shim%d.py", i),
@@ -27,7 +32,7 @@ TEST(scan_finds_triton_behind_any_shim) {
         test_write(arena_format(arena, "lib/k%d.py", i),
                    arena_format(arena, "from shim%d import tl, triton%s", i, KERNEL));
     }
-    assert_string_equal(STROP("scan", "--quiet", "lib").out, "8 of 8 kernels supported\n");
+    assert_string_equal(STROP("scan", "--quiet", "lib").out, "10 of 10 kernels supported\n");
 }
 
 TEST(scan_lists_what_it_cannot_resolve) {
@@ -56,6 +61,16 @@ TEST(scan_counts_nothing_that_a_constexpr_rules_out) {
                     "supported    k.py:one_way\n    unless a constexpr rules it out, ");
     assert_contains(outcome.out, "unsupported  k.py:no_way\n");
     assert_contains(outcome.out, "unsupported  k.py:at_run_time\n");
+}
+
+TEST(scan_knows_the_fields_of_finfo) {
+    test_write("k.py",
+               "import torch, triton, triton.language as tl\n"
+               "@triton.jit\ndef real(x):\n    tl.store(x, torch.finfo(torch.float16).tiny)\n"
+               "@triton.jit\ndef typo(x):\n    tl.store(x, torch.finfo(torch.float16).tinny)\n");
+    Outcome outcome = STROP("scan", "k.py");
+    assert_contains(outcome.out, "supported    k.py:real\n");
+    assert_contains(outcome.out, "unsupported  k.py:typo\n");
 }
 
 TEST(scan_follows_helpers_into_installed_packages) {

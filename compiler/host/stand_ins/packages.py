@@ -219,12 +219,21 @@ class packaging(_Package):
         Version = parse = _Version
 
 
+class _ModuleSpec(_Package):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    class loader(_Package):
+        # A module's names are evaluated on demand.
+        exec_module = lambda module: None
+
+
 def _find_module(name: str) -> object:
     try:
         __import__(name)
     except ImportError:
         return None
-    return name
+    return _ModuleSpec(name)
 
 
 class importlib(_Package):
@@ -232,6 +241,7 @@ class importlib(_Package):
 
     class util(_Package):
         find_spec = _find_module
+        module_from_spec = lambda spec: __import__(spec.name)
 
     class metadata(_Package):
         class PackageNotFoundError(ImportError): ...
