@@ -118,7 +118,12 @@ TEST(child_reaches_its_memory_cap) {
     const char *script = "echo $(ulimit -d) std::bad_alloc >&2; kill -ABRT $$";
     ChildDeath death = expect_death(shell(script, options, error), 60);
     assert_true(death.out_of_memory);
+#ifdef __SANITIZE_ADDRESS__
+    // The sanitizer's shadow memory is past any cap, so none is set.
+    assert_contains(death.how, "SIGABRT: unlimited ");
+#else
     assert_contains(death.how, "SIGABRT: 67108864 ");
+#endif
     assert_false(expect_death(shell("kill -ABRT $$", options, error), 60).out_of_memory);
 }
 
