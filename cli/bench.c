@@ -31,19 +31,41 @@ static void explain_run(const Run *run, Text *out) {
                     escape_terminal(arena, run->bench.stale.items[i]));
 }
 
+static bool all_have_note(Runs runs, const char *note) {
+    for (int i = 0; i < runs.count; i++) {
+        bool found = false;
+        for (int j = 0; j < runs.items[i]->notes.count; j++)
+            found |= strcmp(runs.items[i]->notes.items[j], note) == 0;
+        if (!found)
+            return false;
+    }
+    return true;
+}
+
+// A note on every case is written once; any other names its case.
+static void write_notes(Runs runs, Text *out) {
+    Arena *arena = out->arena;
+    for (int i = 0; i < runs.count; i++) {
+        const Run *run = runs.items[i];
+        for (int j = 0; j < run->notes.count; j++) {
+            const char *note = run->notes.items[j];
+            if (!all_have_note(runs, note))
+                text_format(out, "%s: %s\n", escape_terminal(arena, format_case(arena, run)),
+                            escape_terminal(arena, note));
+            else if (i == 0)
+                text_format(out, "%s\n", escape_terminal(arena, note));
+        }
+    }
+}
+
 static void print_runs(Arena *arena, Runs runs, const Outputs *outputs) {
     Summary summary = summary_make(arena, runs);
     Text text = {.arena = arena};
     summary_write_text(&summary, &text);
     text_append(&text, "\n");
-    for (int i = 0; i < runs.count; i++) {
+    for (int i = 0; i < runs.count; i++)
         explain_run(runs.items[i], &text);
-        for (int j = 0; j < runs.items[i]->notes.count; j++) {
-            const char *note = escape_terminal(arena, runs.items[i]->notes.items[j]);
-            if (!strstr(text.data, note))
-                text_format(&text, "%s\n", note);
-        }
-    }
+    write_notes(runs, &text);
     text_format(&text, "results are in %s\n", outputs->paths[OUTPUT_JSON]);
     outputs_print_summary(outputs, &text);
 }

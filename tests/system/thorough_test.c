@@ -111,6 +111,21 @@ TEST(packed_integers_get_all_their_bits_but_indices_stay_valid) {
     assert_null(system_json_at(run, "notes.1"));
 }
 
+TEST(bench_names_the_case_of_a_note_that_others_lack) {
+    const char *noted = verdicts_spec(
+        arena, "gather",
+        "'shapes': [{'n': 64}], 'grid': [1], 'space': {'BLOCK': [64]}, 'args': {"
+        "'table': {'dtype': 'fp32', 'shape': [8]}, 'rows': {'dtype': 'int32', 'shape': ['n']},"
+        "'y': {'dtype': 'fp32', 'shape': ['n']}}");
+    const char *plain = verdicts_spec(
+        arena, "high_halves",
+        "'grid': [1], 'space': {'MASK': [15]}, 'args': {"
+        "'packed': {'dtype': 'uint8', 'shape': [128]}, 'y': {'dtype': 'uint8', 'shape': [128]}}");
+    assert_status(STROP("tune", noted, plain, "--target", "cpu"), 0);
+    Outcome outcome = STROP("bench", noted, plain, "--target", "cpu", "--processes", "1");
+    assert_contains(outcome.out, "gather n=64: rows holds the default integers");
+}
+
 TEST(a_check_that_could_not_fail_yields_no_ok) {
     static const struct {
         const char *way, *fill, *more, *reason;
