@@ -23,16 +23,11 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 sys.path.append(str(Path(__file__).parents[1] / "real"))
-from hosts import fake_h100
+from hosts import INDUCTOR_SETTINGS, fake_h100
 
 Tensors = list[torch.Tensor]
 WORDS, WIDTH, HEADS, LENGTH, BATCH = 1000, 96, 4, 50, 3
-SETTINGS = {
-    "compile_threads": 1,
-    "force_disable_caches": True,
-    "size_asserts": False,
-    "alignment_asserts": False,
-    "shape_padding": False,
+SETTINGS = INDUCTOR_SETTINGS | {
     "joint_graph_constant_folding": False,
     "layout_optimization": False,
     "pattern_matcher": False,  # which would hand attention to a library

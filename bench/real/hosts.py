@@ -31,6 +31,14 @@ H100 = SimpleNamespace(
     warp_size=32,
     gcnArchName="",
 )
+# Inductor then compiles in this process, with no cache and no checks of its tensors.
+INDUCTOR_SETTINGS = {
+    "compile_threads": 1,
+    "force_disable_caches": True,
+    "size_asserts": False,
+    "alignment_asserts": False,
+    "shape_padding": False,
+}
 
 
 def use_absent_gpu(capability: int = 90) -> None:

@@ -152,7 +152,7 @@ static bool enqueue_with_flags(const struct Driver *driver, const Launchable *ke
     if (layout->launch_flags & LAUNCH_COOPERATIVE)
         attributes[config.attribute_count++].id = DRIVER_ATTRIBUTE_COOPERATIVE;
     if (!driver->launch_with_attributes)
-        return succeeded(DRIVER_NOT_SUPPORTED, "launch_with_attributes", failure);
+        return succeeded(DRIVER_STATUS_NOT_SUPPORTED, "launch_with_attributes", failure);
     return LAUNCH_CALL(launch_with_attributes, &config, kernel->function, parameters, NULL);
 }
 

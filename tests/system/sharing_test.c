@@ -7,16 +7,7 @@
     "'" name "': {'dtype': '" dtype "', 'shape': [" shape "], 'fill': 'zeros'}, "
 
 // The interpreter compiles nothing, and these checks are the same on every target.
-#define ON_EACH_TARGET(name)                            \
-    static void name(Arena *arena, const char *target); \
-    TEST(name) {                                        \
-        name(arena, "interpreter");                     \
-    }                                                   \
-    TEST(gpu_##name) {                                  \
-        system_require_gpu();                           \
-        name(arena, "cuda");                            \
-    }                                                   \
-    static void name(Arena *arena, const char *target)
+#define ON_EACH_TARGET(name) ON_HOST_AND_GPU(name, "interpreter")
 
 static const char *spec_of(Arena *arena, const char *kernel, const char *body) {
     return verdicts_spec_in(arena, "tests/data/races", kernel, body);

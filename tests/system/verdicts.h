@@ -16,14 +16,16 @@ json_t *verdicts_expect(Arena *arena, const char *command, const char *spec, con
 
 const char *verdicts_text(json_t *run, const char *path); // "" if there is none
 
-// The same test for the CPU and for a GPU.
-#define ON_EACH_DEVICE(name)                            \
+// The same test for a target on the host and for a GPU.
+#define ON_HOST_AND_GPU(name, host_target)              \
     static void name(Arena *arena, const char *target); \
     TEST(name) {                                        \
-        name(arena, "cpu");                             \
+        name(arena, host_target);                       \
     }                                                   \
     TEST(gpu_##name) {                                  \
         system_require_gpu();                           \
         name(arena, "cuda");                            \
     }                                                   \
     static void name(Arena *arena, const char *target)
+
+#define ON_EACH_DEVICE(name) ON_HOST_AND_GPU(name, "cpu")

@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import torch
 import torch._inductor.compile_fx
+from hosts import INDUCTOR_SETTINGS
 from recording import Config, Launch, Recorded, evenly, indices, tensor, uniform
 from torch._inductor import config as settings
 from torch._inductor.runtime import triton_helpers
@@ -18,13 +19,6 @@ from torch.nn import functional
 
 BATCH, HEADS, LENGTH, HEAD, BLOCK = 2, 16, 4096, 128, 128
 FP32 = torch.float32
-SETTINGS = {
-    "compile_threads": 1,
-    "force_disable_caches": True,
-    "size_asserts": False,
-    "alignment_asserts": False,
-    "shape_padding": False,
-}
 
 
 def variants_of(tuner: Any, args: tuple[Any, ...], extra: list[Config]) -> Recorded:
@@ -56,7 +50,7 @@ def generated(
 
     with contextlib.ExitStack() as patches:
         for patch in (
-            settings.patch(SETTINGS),
+            settings.patch(INDUCTOR_SETTINGS),
             mock.patch.multiple(CachingAutotuner, run=run, precompile=mock.Mock()),
             mock.patch.object(torch._C._dynamo.guards, "_empty_strided_cuda", allocate),
             mock.patch.object(torch._C, "_cuda_getCurrentRawStream", lambda _: 0),

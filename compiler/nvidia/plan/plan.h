@@ -259,6 +259,10 @@ static inline ValuePlan *plan_of(const Plan *plan, const IrValue *value) {
     return &plan->values[value->id];
 }
 
+static inline bool plan_is_wgmma(const Plan *plan, const IrOp *op) {
+    return op->code == IR_DOT && plan_of(plan, op->results[0])->dot->kind == DOT_WGMMA;
+}
+
 // Returns false, like `fail`.
 bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

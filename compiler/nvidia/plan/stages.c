@@ -92,8 +92,8 @@ static int64_t bytes_under_triton(const Plan *plan, const LoopPlan *loop) {
     for (int i = 0; i < loop->load_groups.count; i++) {
         const LoadGroup *group = loop->load_groups.items[i];
         const IrOp *dot = group->dot;
-        bool is_wgmma = dot && plan_of(plan, dot->results[0])->dot->kind == DOT_WGMMA &&
-                        dot->results[0]->type.shape[0] >= WGMMA_ROWS;
+        bool is_wgmma =
+            dot && plan_is_wgmma(plan, dot) && dot->results[0]->type.shape[0] >= WGMMA_ROWS;
         for (int j = 0; j < group->loads.count; j++) {
             const PipelinedLoad *load = group->loads.items[j];
             int stages =

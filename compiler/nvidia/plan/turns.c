@@ -7,10 +7,6 @@
 #include "compiler/nvidia/plan/plan.h"
 #include "compiler/passes/rewrite.h"
 
-static bool is_wgmma(const Plan *plan, const IrOp *op) {
-    return op->code == IR_DOT && plan_of(plan, op->results[0])->dot->kind == DOT_WGMMA;
-}
-
 // Whether `op` must wait for one of the dots that `running` marks. A dot may add to one without.
 static bool reads_running(const IrOp *op, const bool *running) {
     for (int i = 0; i < (op->code == IR_DOT ? 2 : op->operand_count); i++)
@@ -28,7 +24,7 @@ static void find_turn(Plan *plan, LoopPlan *loop) {
     for (; op->code != IR_YIELD && !reads_running(op, running); op = op->next) {
         if (first && rewrite_has_slots(op))
             break;
-        if (!is_wgmma(plan, op))
+        if (!plan_is_wgmma(plan, op))
             continue;
         running[op->results[0]->id] = true;
         first = first ? first : op;
@@ -36,7 +32,7 @@ static void find_turn(Plan *plan, LoopPlan *loop) {
     }
     int dots = 0;
     IR_WALK (other, loop->op->blocks[0])
-        dots += is_wgmma(plan, other);
+        dots += plan_is_wgmma(plan, other);
     if (op->code == IR_YIELD || dots < 2)
         return;
     loop->turn_first = first;

@@ -121,10 +121,6 @@ bool is_released_late(const Plan *plan, const LoopPlan *loop, const LoadGroup *g
            dot_reads_group(plan, loop->in_flight_dot, group);
 }
 
-static bool is_wgmma(const Plan *plan, const IrOp *op) {
-    return op->code == IR_DOT && plan_of(plan, op->results[0])->dot->kind == DOT_WGMMA;
-}
-
 // Whether no thread reads the tile: each of its users is a wgmma that does so itself.
 static bool is_read_only_by_wgmma(const Plan *plan, const IrOp *load) {
     const IrValue *tile = load->results[0];
@@ -133,7 +129,7 @@ static bool is_read_only_by_wgmma(const Plan *plan, const IrOp *load) {
             if (operand_root(op->operands[i]) != tile ||
                 (op->result_count == 1 && operand_root(op->results[0]) == tile))
                 continue;
-            TRY(is_wgmma(plan, op) && i < 2);
+            TRY(plan_is_wgmma(plan, op) && i < 2);
             const DotPlan *dot = plan_of(plan, op->results[0])->dot;
             TRY((dot->left.value != op->operands[i] || dot->left.root) &&
                 (dot->right.value != op->operands[i] || dot->right.root));
@@ -152,7 +148,7 @@ static bool has_entered_wgmma(const Plan *plan, const PipelinedLoad *load, const
             if (!reached[op->operands[i]->id])
                 continue;
             TRY(load->is_vector || plan_of(plan, op->operands[i])->use_count == 1);
-            if (is_wgmma(plan, op))
+            if (plan_is_wgmma(plan, op))
                 return true;
             if (op->result_count == 1 && op->code != IR_DOT && op->code != IR_GATHER)
                 reached[op->results[0]->id] = true;
