@@ -49,7 +49,7 @@ static Step step_nothing(Warp *warp, const Instruction *instruction, uint32_t la
 static Step step_fence(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     (void)lanes;
     if (strstr(instruction->opcode, ".proxy.async"))
-        memset(warp->block->unfenced, 0, warp->block->launch->shared_bytes / 16);
+        warp->fence_time = warp->block->time;
     return STEP_DONE;
 }
 
@@ -249,7 +249,7 @@ static void start_block(Block *block, uint64_t number) {
                            number / grid[0] / grid[1]};
     block->shared =
         memset(arena_allocate(&block->arena, launch->shared_bytes), 0xff, launch->shared_bytes);
-    block->unfenced = ARENA_ARRAY(&block->arena, bool, launch->shared_bytes / 16 + 1);
+    block->chunks = ARENA_ARRAY(&block->arena, Chunk, launch->shared_bytes / 16 + 1);
     block->mbarriers = ARENA_ARRAY(&block->arena, Mbarrier, launch->shared_bytes / 8);
     for (int i = 0; i < (int)launch->threads / LANES; i++) {
         Warp *warp = &block->warps[i];

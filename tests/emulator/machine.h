@@ -109,10 +109,9 @@ typedef struct {
     void *target;
     const void *source;
     int bytes;
-    int group;      // for a bulk load, the address of its mbarrier
-    int zeros;      // how many of the bytes, at the end, are not read
-    bool *unfenced; // the target's flag, which a load sets to `is_generic` when it lands
-    bool is_generic;
+    int group;          // for a bulk load, the address of its mbarrier
+    int zeros;          // how many of the bytes, at the end, are not read
+    const Warp *copier; // of a cp.async, which writes as that warp when it lands
     bool is_watched;
     uint8_t
         seen[16]; // the source of a load when it started, since it may be read at any time after
@@ -134,6 +133,18 @@ typedef struct {
     int phase;
 } Mbarrier;
 
+// A thread's access to shared memory, or that of its cp.async. wgmma and TMA go through another
+// proxy, and are ordered with it only by a fence.
+typedef struct {
+    const Warp *warp; // NULL if there has been none
+    uint64_t time;
+} GenericAccess;
+
+typedef struct {
+    GenericAccess write;
+    GenericAccess read;
+} Chunk;
+
 typedef struct Block {
     Arena arena;
     struct Block *cluster; // its first block
@@ -143,9 +154,8 @@ typedef struct Block {
     const EmulatedLaunch *launch;
     Error *error;
     uint8_t *shared;
-    // By address over 16: written by a thread or by cp.async since the block's last proxy fence, so
-    // that wgmma and TMA may not see it.
-    bool *unfenced;
+    Chunk *chunks;       // the last accesses, by address over 16
+    uint64_t time;       // counts those accesses
     Mbarrier *mbarriers; // by address over 8
     Transfers bulk_loads;
     uint32_t arrived[NAMED_BARRIERS]; // which warps
@@ -166,6 +176,8 @@ struct Warp {
     Transfers bulk_stores;
     LIST(Watch) watches;
     int wgmma_groups;
+    uint64_t fence_time; // the block's time at the warp's last proxy fence
+    uint64_t wgmma_time; // and at its last wgmma
 };
 
 #define FOR_EACH_LANE(lane, lanes)           \
@@ -180,9 +192,15 @@ Step refuse(const Warp *warp, const Instruction *instruction, const char *why);
 // NULL, with the error set, if the bytes are outside shared memory or not aligned to their size.
 uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
                       int bytes);
-bool *unfenced_flag(const Block *block, const void *place);
 bool block_is_alive(const Block *block);
 uint64_t swizzle(uint64_t address, uint32_t width);
+
+// proxies.c
+void proxy_note_access(const Warp *warp, const void *place, bool writes);
+// Each asks whether the warp may start an asynchronous access there, and sets the error if not.
+bool proxy_may_read(const Warp *warp, const Instruction *instruction, const void *place);
+bool proxy_may_write(const Warp *warp, const Instruction *instruction, const Block *block,
+                     const void *place);
 
 // Each finds the action for an opcode's first word, or returns NULL.
 LaneAction arithmetic_find(const char *name);

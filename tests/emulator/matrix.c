@@ -86,11 +86,7 @@ static bool read_described(Warp *warp, const Instruction *instruction, Described
                 shared_bytes(warp, instruction, swizzle(start + offset, width), (int)bytes),
                 .group = warp->wgmma_groups};
             uint32_t bits = 0;
-            TRY(watch.place);
-            if (*unfenced_flag(warp->block, watch.place)) {
-                refuse(warp, instruction, "an operand was written without a proxy fence");
-                return false;
-            }
+            TRY(watch.place && proxy_may_read(warp, instruction, watch.place));
             memcpy(&bits, watch.place, bytes);
             matrix[i][k] = decode(operand.dtype, bits);
             if (offset % sizeof watch.seen == 0) {
@@ -122,6 +118,7 @@ static Step step_wgmma(Warp *warp, const Instruction *instruction, uint32_t lane
     if (!HAS(instruction, mma_async))
         return HAS(instruction, wait_group) ? wait_for_wgmma(warp, instruction) : STEP_DONE;
     const Operand *operands = instruction->operands;
+    warp->wgmma_time = warp->block->time;
     const Operand *last = &operands[instruction->operand_count - 1];
     bool may_transpose = dtype_bits(instruction->types[1].dtype) == 16;
     Factors factors;
@@ -158,7 +155,7 @@ static Step step_matrix_move(Warp *warp, const Instruction *instruction, uint32_
                 size_t down = (size_t)lane / 4;
                 uint8_t *place = HAS(instruction, trans) ? rows[8 * (size_t)i + across] + 2 * down
                                                          : rows[8 * (size_t)i + down] + 2 * across;
-                *unfenced_flag(warp->block, place) |= stores;
+                proxy_note_access(warp, place, stores);
                 memcpy(stores ? place : value + 2 * half,
                        stores ? (uint8_t *)&stored + 2 * half : place, 2);
             }

@@ -16,10 +16,6 @@ uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t
     return NULL;
 }
 
-bool *unfenced_flag(const Block *block, const void *place) {
-    return &block->unfenced[((const uint8_t *)place - block->shared) / 16];
-}
-
 uint64_t swizzle(uint64_t address, uint32_t width) {
     return width ? address ^ (address >> 7 & (width / 16 - 1)) << 4 : address;
 }
@@ -54,6 +50,8 @@ static Step step_load(Warp *warp, const Instruction *instruction, uint32_t lanes
         const uint8_t *place = locate(warp, instruction, &instruction->operands[1], target, lane);
         if (!place)
             return STEP_FAILED;
+        if (HAS(instruction, shared))
+            proxy_note_access(warp, place, false);
         for (int i = 0; i < item_count(target); i++, place += type_bytes(type)) {
             uint64_t value = 0;
             memcpy(&value, place, (size_t)type_bytes(type));
@@ -74,7 +72,7 @@ static Step step_store(Warp *warp, const Instruction *instruction, uint32_t lane
         if (!place)
             return STEP_FAILED;
         if (HAS(instruction, shared))
-            *unfenced_flag(warp->block, place) = true;
+            proxy_note_access(warp, place, true);
         for (int i = 0; i < item_count(source); i++, place += type_bytes(instruction->types[0]))
             memcpy(place, &(uint64_t){operand_read(warp, operand_item(source, i), lane)},
                    (size_t)type_bytes(instruction->types[0]));
@@ -105,7 +103,6 @@ static Step step_atomic(Warp *warp, const Instruction *instruction, uint32_t lan
     return STEP_DONE;
 }
 
-// Lands the transfers whose group is in [first, last], and returns their bytes.
 static void add_floats(const Transfer *transfer) {
     DType dtype = transfer->adds == TENSOR_MAP_FP32   ? DTYPE_FP32
                   : transfer->adds == TENSOR_MAP_FP16 ? DTYPE_FP16
@@ -120,6 +117,7 @@ static void add_floats(const Transfer *transfer) {
     }
 }
 
+// Lands the transfers whose group is in [first, last], and returns their bytes.
 static int land(Transfers *transfers, int first, int last) {
     int kept = 0;
     int bytes = 0;
@@ -139,8 +137,8 @@ static int land(Transfers *transfers, int first, int last) {
         memset(transfer.target, is_stale ? 0xff : 0, (size_t)transfer.bytes);
         if (read && !is_stale)
             memcpy(transfer.target, transfer.source, read);
-        if (transfer.unfenced)
-            *transfer.unfenced = transfer.is_generic;
+        if (transfer.copier)
+            proxy_note_access(transfer.copier, transfer.target, true);
         bytes += transfer.bytes;
     }
     transfers->count = kept;
@@ -149,8 +147,6 @@ static int land(Transfers *transfers, int first, int last) {
 
 // The target holds NaNs until the load lands, and for good if its source changes meanwhile.
 static void start_load(Block *block, Transfers *transfers, Transfer transfer) {
-    transfer.unfenced = unfenced_flag(block, transfer.target);
-    transfer.is_generic = transfers != &block->bulk_loads;
     transfer.is_watched = transfer.source != NULL;
     if (transfer.source)
         memcpy(transfer.seen, transfer.source, (size_t)(transfer.bytes - transfer.zeros));
@@ -161,7 +157,8 @@ static void start_load(Block *block, Transfers *transfers, Transfer transfer) {
 static Step step_small_copy(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     const Operand *operands = instruction->operands;
     FOR_EACH_LANE (lane, lanes) {
-        Transfer transfer = {.bytes = (int)operands[2].value, .group = warp->copy_groups};
+        Transfer transfer = {
+            .bytes = (int)operands[2].value, .group = warp->copy_groups, .copier = warp};
         uint32_t reads = instruction->operand_count < 4
                              ? (uint32_t)transfer.bytes
                              : (uint32_t)operand_read(warp, &operands[3], lane);
@@ -196,7 +193,7 @@ static uint64_t box_address(const Warp *warp, const Operand *tensor, int lane, u
 }
 
 // A multicast lands at the same place in each block of its mask, and counts on that one's mbarrier.
-static void start_box_load(const Warp *warp, const Instruction *instruction, int lane,
+static bool start_box_load(const Warp *warp, const Instruction *instruction, int lane,
                            Transfer transfer) {
     Block *own = warp->block;
     uint64_t ranks = HAS(instruction, multicast)
@@ -207,9 +204,12 @@ static void start_box_load(const Warp *warp, const Instruction *instruction, int
         Transfer moved = transfer;
         moved.target = block->shared + ((uint8_t *)transfer.target - own->shared);
         moved.group += (rank - own->rank) * (1 << RANK_SHIFT);
-        if (ranks >> rank & 1)
-            start_load(block, &block->bulk_loads, moved);
+        if (!(ranks >> rank & 1))
+            continue;
+        TRY(proxy_may_write(warp, instruction, block, moved.target));
+        start_load(block, &block->bulk_loads, moved);
     }
+    return true;
 }
 
 static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) {
@@ -232,12 +232,11 @@ static Step step_box_copy(Warp *warp, const Instruction *instruction, int lane) 
             uint64_t address = box_address(warp, tensor, lane, column, row);
             if (!shared || (address && !global_bytes(warp, instruction, address, 16)))
                 return STEP_FAILED;
-            if (stores && *unfenced_flag(warp->block, shared))
-                return refuse(warp, instruction, "its source was written without a proxy fence");
-            if (!stores)
-                start_box_load(warp, instruction, lane,
-                               (Transfer){shared, (void *)address, 16, .group = mbarrier});
-            else if (address)
+            Transfer load = {shared, (void *)address, 16, .group = mbarrier};
+            if (stores ? !proxy_may_read(warp, instruction, shared)
+                       : !start_box_load(warp, instruction, lane, load))
+                return STEP_FAILED;
+            if (stores && address)
                 LIST_PUSH(&warp->block->arena, &warp->bulk_stores,
                           ((Transfer){(void *)address, shared, .bytes = 16, .adds = adds}));
         }
@@ -252,7 +251,8 @@ static Step step_bulk_copy(Warp *warp, const Instruction *instruction, int lane)
             shared_bytes(warp, instruction, operand_read(warp, &operands[0], lane) + done, 16),
             global_bytes(warp, instruction, operand_read(warp, &operands[1], lane) + done, 16), 16,
             .group = (int)operand_read(warp, &operands[3], lane)};
-        if (!transfer.target || !transfer.source)
+        if (!transfer.target || !transfer.source ||
+            !proxy_may_write(warp, instruction, warp->block, transfer.target))
             return STEP_FAILED;
         start_load(warp->block, &warp->block->bulk_loads, transfer);
     }

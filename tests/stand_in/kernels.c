@@ -47,13 +47,23 @@ static int load_ptx(const char *text, char *log) {
     return 0;
 }
 
+// Blanks the statements that start with `omitted`, unless that is NULL.
+static Module *parse_omitting(const char *ptx, const char *omitted) {
+    char *copy = strdup(ptx);
+    for (char *at = copy; omitted && (at = strstr(at, omitted));)
+        memset(at, ' ', strcspn(at, ";") + 1);
+    Module *module = module_parse(copy);
+    free(copy);
+    return module;
+}
+
 EXPORTED cuModuleLoadDataEx(CudaHandle *module, const char *image, unsigned option_count,
                             const int *options, void **settings) {
     MAY_FAIL();
     *module = (CudaHandle)FUNCTION_OTHER;
     if (setting("EMULATE", 0) && strncmp(image, ELFMAG, SELFMAG) != 0 &&
         !strstr(image, "strop_canary"))
-        *module = module_parse(image);
+        *module = parse_omitting(image, getenv("STAND_IN_OMIT"));
     if (strncmp(image, ELFMAG, SELFMAG) != 0)
         return load_ptx(image, option_count && options[0] == DRIVER_JIT_ERROR_LOG ? settings[0]
                                                                                   : (char[100]){0});

@@ -6,6 +6,7 @@
 //   STAND_IN_VERSION, STAND_IN_ARCHITECTURE   the driver (13000) and the GPU (90)
 //   STAND_IN_DEVICES, STAND_IN_ODD_DEVICE     how many GPUs (1), and one that is of another model
 //   STAND_IN_EMULATE                          1 runs PTX in tests/emulator
+//   STAND_IN_OMIT                             an opcode that it then skips, to show what it notices
 //   STAND_IN_FETCH_NANOSECONDS                what an emulated kernel takes more after another one
 //   STAND_IN_LOG                              a file that gets a line for each load and launch
 //   STAND_IN_PARAMETERS                       how many parameters such a line shows, as integers

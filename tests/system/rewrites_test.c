@@ -1,4 +1,5 @@
 // Packed programs, loads issued early and hidden unit strides: their code, and its results.
+#include "base/file.h"
 #include "tests/system/tuning.h"
 #include "tests/unit/launcher/device_checks.h"
 
@@ -48,6 +49,52 @@ TEST(a_hidden_unit_stride_gets_wide_accesses_beside_the_general_code) {
     const char *code = code_of("double", "automatic");
     assert_contains(code, "ld.global.v4.b32");
     assert_contains(code, "ld.global.b32");
+}
+
+// Launches the image with these strides, on a tensor that has gaps if neither is 1.
+static void check_double(Device *device, DeviceKernel *kernel, int row_step, int column_step) {
+    enum { SIDE = 32, COUNT = 4 * SIDE * SIDE, FLAG = 5 };
+    Error *error = &(Error){0};
+    float x[COUNT], y[COUNT] = {0}, expected[COUNT] = {0};
+    for (int i = 0; i < COUNT; i++)
+        x[i] = (float)i;
+    for (int i = 0; i < SIDE * SIDE; i++) {
+        int at = i / SIDE * row_step + i % SIDE * column_step;
+        expected[at] = 2 * x[at] + FLAG;
+    }
+    DeviceAddress out = upload_buffer(device, y, sizeof y)->address;
+    uint64_t values[] = {upload_buffer(device, x, sizeof x)->address, out, FLAG, (uint64_t)row_step,
+                         (uint64_t)column_step};
+    assert_ok(device_launch(device, &(Launch){kernel, values, {1, 1, 1}}, error));
+    assert_ok(device_download(device, y, out, sizeof y, error));
+    assert_memory_equal(y, expected, sizeof y);
+}
+
+static void check_both_bodies(void) {
+    Error *error = &(Error){0};
+    assert_status(STROP("compile", spec_of("double"), "--shape", "row_step=1,column_step=32",
+                        "--target", "cuda", "--emit", "image", "--out", "double.image"),
+                  0);
+    size_t bytes = 0;
+    const char *stored =
+        file_read(test_arena(), test_path("double.image"), SIZE_MAX, &bytes, error);
+    KernelImage *image = ARENA_NEW(test_arena(), KernelImage);
+    assert_ok(stored && image_decode(test_arena(), stored, bytes, image, error));
+    Device *device = open_test_device(DEVICE_CUDA, 0);
+    DeviceKernel *kernel = device_load(device, image, NULL, error);
+    assert_ok(kernel);
+    check_double(device, kernel, 1, 32);
+    check_double(device, kernel, 3, 112);
+}
+
+TEST(emulated_hidden_strides_need_not_be_1_at_launch) {
+    tuning_use_emulator(90);
+    check_both_bodies();
+}
+
+TEST(gpu_hidden_strides_need_not_be_1_at_launch) {
+    system_require_gpu();
+    check_both_bodies();
 }
 
 TEST(packed_fields_are_loaded_as_words_and_decoded_in_halves) {
