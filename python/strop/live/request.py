@@ -110,7 +110,8 @@ class SpecWriter:
             if name not in tunables and name not in owners:
                 args[name] = self.entry(name, [each.get(name) for each in given], tensor)
                 is_size = name in self.held[0] and "stride" not in name.lower()
-                if type(args[name]) is int and is_size and name not in variants[0].options:
+                is_taken = name == "args" or name in variants[0].options
+                if type(args[name]) is int and is_size and not is_taken:
                     shape[name] = args.pop(name)
         rows = list({json.dumps(row): row for row in self.rows}.values())
         spec = {

@@ -36,12 +36,28 @@ RESERVED = {*vars(builtins), "tl", "triton", "torch", *sys.stdlib_module_names}
 MISSING = object()
 
 
+class Closure:
+    """A function's free variables, read as its globals are."""
+
+    def __init__(self, function: Any) -> None:
+        self.cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+
+    def get(self, name: str, default: Any) -> Any:
+        try:
+            return self.cells[name].cell_contents
+        except ValueError:
+            return default
+
+
+Binding = tuple[Mapping[str, Any] | Closure, str, Any]  # where a name was found, and its value
+
+
 @dataclasses.dataclass(frozen=True)
 class Source:
     text: str
     function: str  # the name of the kernel in it
     origins: list[tuple[int, int, str, int]]  # first line, last line, and the first one's origin
-    bindings: list[tuple[Mapping[str, Any], str, Any]]  # where each name was found, and its value
+    bindings: list[Binding]
 
     @functools.cached_property
     def hash(self) -> str:
@@ -192,7 +208,7 @@ class Writer:
         self.imports = {"import triton", "import triton.language as tl"}
         self.definitions: list[tuple[str, tuple[str, int] | None]] = []  # and where each was
         self.names: dict[str, Any] = {}  # and what each stands for
-        self.bindings: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
+        self.bindings: dict[tuple[int, str], Binding] = {}
         self.locals: Collection[str] = ()  # of the function that is being written
 
     def claim(self, wanted: str, value: Any) -> tuple[str, bool]:
@@ -308,19 +324,17 @@ class Writer:
             self.definitions.append((f"{name} = {self.expression(value)}\n", None))
         return name
 
-    def watch(self, scope: Mapping[str, Any], name: str, value: Any) -> None:
+    def watch(self, scope: Mapping[str, Any] | Closure, name: str, value: Any) -> None:
         if scope.get(name, MISSING) is value and not isinstance(value, ModuleType):
             self.bindings[id(scope), name] = scope, name, value
 
     def resolve(self, function: Any, chain: list[Any]) -> tuple[ast.AST, str] | None:
         """The start of a chain that stands for one value from outside, and its new spelling."""
         name = chain[0].id
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
-        try:
-            value = cells[name].cell_contents if name in cells else function.__globals__[name]
-        except (KeyError, ValueError):
+        scope = Closure(function) if name in function.__code__.co_freevars else function.__globals__
+        if (value := scope.get(name, MISSING)) is MISSING:
             return None
-        self.watch(function.__globals__, name, value)
+        self.watch(scope, name, value)
         length = 1
         while length < len(chain) and is_namespace(value):
             member = getattr(value, chain[length].attr, MISSING)

@@ -6,6 +6,7 @@ The other side is base/program_memory.h.
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import secrets
 import socket
@@ -24,7 +25,7 @@ from .native import Device
 REQUEST = struct.Struct("=QQQQ")
 CREDENTIALS = struct.Struct("=iII")
 PIECE_BYTES = 4 << 20
-SAMPLES, SAMPLE_BYTES = 8, 4096
+SAMPLES, SAMPLE_ELEMENTS = 8, 1024
 PEER_SECONDS = 10
 
 
@@ -143,11 +144,22 @@ class Storage:
         offset = (view.span.start - self.span.start) // view.tensor.itemsize if self.span else 0
         return {**view.layout(), "view": {"of": self.name, "offset": offset}}
 
-    def is_blank(self, device: Device) -> bool:
-        """Whether it seems to hold only zeros."""
-        size = min(SAMPLE_BYTES, len(self.span))
-        starts = {(len(self.span) - size) * i // (SAMPLES - 1) for i in range(SAMPLES)}
-        return all(device.read(self.span.start + start, size) == bytes(size) for start in starts)
+    def constant(self, device: Device) -> float | None:
+        """The one finite value that a storage of floats seems to hold throughout."""
+        dtype = next(iter(self.views.values())).tensor.dtype
+        count = len(self.span) // dtype.itemsize
+        size = min(SAMPLE_ELEMENTS, count)
+        first = device.read(self.span.start, min(count, 1) * dtype.itemsize)
+        for start in {(count - size) * i // (SAMPLES - 1) for i in range(SAMPLES)}:
+            address = self.span.start + start * dtype.itemsize
+            if device.read(address, size * dtype.itemsize) != first * size:
+                return None
+        if not any(first):
+            return 0.0
+        if not dtype.is_floating_point:  # it is reinterpreted
+            return None
+        value = float(torch.frombuffer(bytearray(first), dtype=dtype))
+        return value if math.isfinite(value) else None
 
 
 def kept_span(view: View, whole: bool) -> range:

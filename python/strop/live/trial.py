@@ -14,6 +14,7 @@ import torch
 
 from ..command import NO_WINNER, StropError
 from ..settings import Settings
+from .native import Device
 from .request import Judge, Request, SpecWriter
 from .resident import Progress, losses
 from .storages import Storage, find_storages
@@ -64,30 +65,23 @@ def is_float_input(storage: Storage, effects: Mapping[str, Any]) -> bool:
     return bool(is_read and storage.layout()["dtype"].startswith(("fp", "bf")))
 
 
-def choose_fills(
-    writer: SpecWriter, storages: Sequence[Storage], effects: Mapping[str, Any], substitute: bool
-) -> list[Any]:
-    """None stands for the program's contents.
+def substitutes(
+    storages: Sequence[Storage], effects: Mapping[str, Any], device: Device
+) -> dict[str, Any]:
+    """Random fills, by storage, for floats on which wrong configs would look right.
 
-    On zeros every config is right, and a first launch is often a warm-up on them. So with
-    `substitute`, floats that are all zero and only read become random.
+    Those are inputs of zeros, and a warm-up's constants. Configs may rely on what a tensor that
+    they add to holds, so a written one stays unless the kernel reads no other.
     """
-    request = writer.request
-    fills: list[Any] = []
-    for storage in storages:
-        views = storage.views
-        if storage.owner and storage.owner in request.fills:
-            fills.append({"constant": request.fills[storage.owner]})
-        elif (
-            substitute
-            and is_float_input(storage, effects)
-            and not views.keys() & effects["written"].keys()
-            and storage.is_blank(request.device)
-        ):
-            fills.append("normal")
-        else:
-            fills.append(None)
-    return fills
+    floats = [each for each in storages if is_float_input(each, effects)]
+    inputs = [each for each in floats if not each.views.keys() & effects["written"].keys()]
+    values = {each.name: each.constant(device) for each in inputs or floats}
+    is_warm_up = None not in values.values()
+    return {
+        name: {"uniform": sorted([value / 2, value])} if value else "normal"
+        for name, value in values.items()
+        if is_warm_up or (value == 0 and inputs)
+    }
 
 
 def with_status(reply: Mapping[str, Any], status: str, cause: str | None = None) -> list[Any]:
@@ -115,7 +109,11 @@ class Examiner:
         return self.writer.run(order, more, self.storages, fills, self.progress)
 
     def fills(self, substitute: bool = False) -> list[Any]:
-        return choose_fills(self.writer, self.storages, self.effects, substitute)
+        """For each storage. None stands for the program's contents."""
+        request = self.writer.request
+        fills = substitutes(self.storages, self.effects, request.device) if substitute else {}
+        fills.update({name: {"constant": value} for name, value in request.fills.items()})
+        return [fills.get(storage.name) for storage in self.storages]
 
     def build(self, **more: Any) -> dict[str, Any]:
         return self.ask("build", ["zeros"] * len(self.storages), **more)
@@ -159,7 +157,7 @@ class Examiner:
         is_cut = [each.span for each in whole] != [each.span for each in self.storages]
         faulted, is_void = with_status(reply, "fault"), with_status(reply, "disputed", VOID)
         if "config" not in reply and (
-            faulted and is_cut or "normal" in fills and (faulted or is_void)
+            faulted and is_cut or fills != self.fills() and (faulted or is_void)
         ):
             self.storages = whole if faulted else self.storages
             reply = self.on_copies(action, self.fills())

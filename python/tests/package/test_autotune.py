@@ -1,3 +1,4 @@
+import contextlib
 import importlib.util
 import os
 import random
@@ -192,6 +193,23 @@ class CpuTest(KernelCase, Launches):
         self.k.finish = self.k.raised
         self.source.unlink()
         self.check_scale(torch.randn(20), offset=7)
+
+    def test_a_closure_is_read_again_once_it_is_rebound(self):
+        @strop.autotune(self.k.blocks(16), key=[])
+        @triton.jit
+        def fill(x, args, BLOCK: tl.constexpr):
+            tl.store(x + tl.arange(0, BLOCK), args + offset)
+
+        x = torch.empty(16)
+        for offset in (tl.constexpr(1), tl.constexpr(5)):
+            fill[(1,)](x, 10)
+            assert_close(x, torch.full_like(x, 10 + offset.value))
+
+    def test_a_warm_up_on_constants_does_not_hide_a_dropped_tail(self):
+        for in_place, value in [(False, 0.0), (False, -3.0), (True, 0.0)]:
+            with contextlib.suppress(strop.StropError):
+                self.k.mean[(1,)](torch.full((127,), value), torch.empty(1), 127, in_place)
+            self.assertIn(self.k.mean.runs[0]["candidates"][1]["status"], ("disputed", "wrong"))
 
     def test_nothing_to_do_and_bad_calls(self):
         self.check_scale(torch.empty(0))

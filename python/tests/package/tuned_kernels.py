@@ -58,6 +58,18 @@ def double_blocks(source, target, BLOCK: tl.constexpr):
     target.store([row, 0], 2 * source.load([row, 0]))
 
 
+@strop.autotune(blocks(1, 64), key=["IN_PLACE"])
+@triton.jit
+def mean(x, y, n, IN_PLACE: tl.constexpr, BLOCK: tl.constexpr):
+    sums = tl.zeros([BLOCK], tl.float32)
+    for i in range(n // BLOCK):
+        at = i * BLOCK + tl.arange(0, BLOCK)
+        sums += tl.load(x + at)
+        if IN_PLACE:
+            tl.store(x + at, 2 * tl.load(x + at))
+    tl.store(y, 1 + tl.sum(sums) / (n // BLOCK * BLOCK))
+
+
 def short_splits(configs, named_args, **kwargs):
     return [config for config in configs if config.kwargs["SPLIT"] * 16 <= named_args["K"]]
 
