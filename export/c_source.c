@@ -11,6 +11,7 @@ EMBED_TEXT(export_runtime_text, "export/runtime.c.in");
 EMBED_TEXT(export_launch_layout_text, "base/launch_layout.h");
 EMBED_TEXT(export_launch_header_text, "launcher/cuda/launch.h");
 EMBED_TEXT(export_launch_source_text, "launcher/cuda/launch.c");
+EMBED_TEXT(export_choice_text, "launcher/choice.h");
 
 // The launcher's own sources, which the runtime includes.
 static const struct {
@@ -19,6 +20,7 @@ static const struct {
     {"#include \"base/launch_layout.h\"\n", export_launch_layout_text},
     {"#include \"launcher/cuda/launch.h\"\n", export_launch_header_text},
     {"#include \"launcher/cuda/launch.c\"\n", export_launch_source_text},
+    {"#include \"launcher/choice.h\"\n", export_choice_text},
 };
 
 static const struct {
@@ -136,18 +138,18 @@ static void write_term(const Term *term, int index, Text *out) {
 
 static void write_prepare(const Winner *winner, const char *name, Text *out) {
     text_format(out,
-                "static int %s_prepare(const int64_t *shape, uint64_t *values, int64_t *grid) {\n"
+                "static bool %s_prepare(const int64_t *shape, uint64_t *values, int64_t *grid) {\n"
                 "    int64_t t[%d];\n    int ok = 1;\n    (void)shape, (void)values;\n",
                 name, winner->formula.count);
     for (int i = 0; i < winner->formula.count; i++)
         write_term(&winner->formula.items[i], i, out);
-    text_format(out, "    if (!ok || !t[%d])\n        return 0;\n", winner->holds);
+    text_format(out, "    if (!ok || !t[%d])\n        return false;\n", winner->holds);
     for (int i = 0; i < winner->source_count; i++)
         if (winner->sources[i].tensor < 0)
             text_format(out, "    values[%d] = (uint64_t)t[%d];\n", i, winner->sources[i].term);
     for (int axis = 0; axis < 3; axis++)
         text_format(out, "    grid[%d] = t[%d];\n", axis, winner->grid[axis]);
-    text_append(out, "    return 1;\n}\n");
+    text_append(out, "    return true;\n}\n");
 }
 
 static void write_launch_terms(const LaunchTerm *terms, int rank, Text *out) {
@@ -221,20 +223,20 @@ static void write_row(const Winner *winner, const char *name, Text *out) {
 
 // ---- One spec
 
-#define LOADING                                                                            \
-    "\nstruct %1$s_kernel {\n    Loaded loaded[%2$d];\n};\n\n"                             \
-    "void %1$s_unload(%1$s_kernel *kernel) {\n"                                            \
-    "    if (kernel)\n        unload_all(kernel->loaded, %2$d);\n    free(kernel);\n}\n\n" \
-    "CUresult %1$s_load(%1$s_kernel **kernel) {\n"                                         \
-    "    *kernel = (%1$s_kernel *)calloc(1, sizeof **kernel);\n"                           \
-    "    if (!*kernel)\n        return CUDA_ERROR_OUT_OF_MEMORY;\n"                        \
-    "    CUresult status = load_all(%1$s_winners, %2$d, (*kernel)->loaded);\n"             \
-    "    if (status) {\n        %1$s_unload(*kernel);\n        *kernel = NULL;\n    }\n"   \
+#define LOADING                                                                                   \
+    "\nstruct %1$s_kernel {\n    bool serves[%2$d];\n    Loaded loaded[%2$d];\n};\n\n"            \
+    "void %1$s_unload(%1$s_kernel *kernel) {\n"                                                   \
+    "    if (kernel)\n        unload_all(kernel->loaded, %2$d);\n    free(kernel);\n}\n\n"        \
+    "CUresult %1$s_load(%1$s_kernel **kernel) {\n"                                                \
+    "    *kernel = (%1$s_kernel *)calloc(1, sizeof **kernel);\n"                                  \
+    "    if (!*kernel)\n        return CUDA_ERROR_OUT_OF_MEMORY;\n"                               \
+    "    CUresult status = load_all(%1$s_winners, %2$d, (*kernel)->serves, (*kernel)->loaded);\n" \
+    "    if (status) {\n        %1$s_unload(*kernel);\n        *kernel = NULL;\n    }\n"          \
     "    return status;\n}\n"
 
 #define LAUNCHING                                                                                \
     "    uint64_t values[MAX_SOURCES + 1];\n    int64_t grid[3];\n"                              \
-    "    int i = choose(%1$s_winners, kernel->loaded, %2$d, shape, %3$d, %4$d, values, grid);\n" \
+    "    int i = choose(%1$s_winners, kernel->serves, %2$d, shape, %3$d, %4$d, values, grid);\n" \
     "    return i < 0 ? CUDA_ERROR_NOT_FOUND\n"                                                  \
     "                 : launch(&%1$s_winners[i], &kernel->loaded[i], values, grid, tensors, "    \
     "stream);\n}\n"

@@ -73,23 +73,13 @@ bool bundle_decode(Arena *arena, const void *data, size_t bytes, Bundle *bundle,
     return stream_read(&bundle_kind, arena, data, bytes, bundle, error);
 }
 
-bool winner_prepare(const Winner *winner, const int64_t *shape, WinnerLaunch *launch) {
+bool winner_prepare(const Winner *winner, const int64_t *shape, uint64_t *values, int64_t *grid) {
     int64_t terms[MAX_FORMULA_TERMS];
     TRY(formula_evaluate(&winner->formula, shape, terms) && terms[winner->holds]);
     for (int i = 0; i < winner->source_count; i++)
         if (winner->sources[i].tensor < 0)
-            launch->values[i] = (uint64_t)terms[winner->sources[i].term];
+            values[i] = (uint64_t)terms[winner->sources[i].term];
     for (int axis = 0; axis < 3; axis++)
-        launch->grid[axis] = terms[winner->grid[axis]];
+        grid[axis] = terms[winner->grid[axis]];
     return true;
-}
-
-double winner_distance(const Winner *winner, const int64_t *shape) {
-    double distance = 1;
-    for (int i = 0; i < winner->variable_count; i++) {
-        double own = __builtin_fabs((double)winner->shape[i]) + 1;
-        double asked = __builtin_fabs((double)shape[i]) + 1;
-        distance *= own > asked ? own / asked : asked / own;
-    }
-    return distance;
 }

@@ -48,13 +48,6 @@ void bundle_encode(const Bundle *bundle, Text *out);
 MUST_CHECK bool bundle_decode(Arena *arena, const void *data, size_t bytes, Bundle *bundle,
                               Error *error);
 
-// A winner's scalars and grid at one shape.
-typedef struct {
-    uint64_t *values; // the caller's room for each parameter; those of tensors are left alone
-    int64_t grid[3];
-} WinnerLaunch;
-
-// False if the winner cannot run at this shape.
-bool winner_prepare(const Winner *winner, const int64_t *shape, WinnerLaunch *launch);
-// 1 at its own shape; otherwise the product of each variable's ratio, the larger over the smaller.
-double winner_distance(const Winner *winner, const int64_t *shape);
+// Fills the grid and the values of the scalar parameters; those of tensors are left alone. False,
+// with nothing written, if the winner cannot run at this shape.
+bool winner_prepare(const Winner *winner, const int64_t *shape, uint64_t *values, int64_t *grid);

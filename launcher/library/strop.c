@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "launcher/bundle.h"
+#include "launcher/choice.h"
 #include "launcher/cuda/kernel.h"
 
 #include <inttypes.h>
@@ -11,16 +12,19 @@
 #define MAX_BUNDLE_BYTES (4ULL << 30)
 
 typedef struct {
-    const Winner *winner;
     CudaKernel loaded;
-    WinnerLaunch tuned; // at its own shape, worked out once
+    // At its own shape, worked out once.
+    uint64_t *values;
+    int64_t grid[3];
 } Ready;
 
 struct StropKernel {
     Arena arena;
     Driver driver;
     const BundleKernel *bundled;
-    LIST(Ready) ready;
+    // One for each winner.
+    bool *serves;
+    Ready *ready;
 };
 
 static StropStatus report(const Error *error, StropError *out) {
@@ -56,21 +60,16 @@ static bool find_spec(StropKernel *kernel, const char *path, const char *name, E
                 path, text_string(&names), name ? name : "none");
 }
 
-static bool load_winner(StropKernel *kernel, const DeviceProperties *gpu, const Winner *winner,
-                        Error *error) {
-    uint64_t *values = ARENA_ARRAY(&kernel->arena, uint64_t, winner->source_count);
-    LIST_PUSH(&kernel->arena, &kernel->ready, (Ready){.winner = winner, .tuned.values = values});
-    Ready *ready = &kernel->ready.items[kernel->ready.count - 1];
-    if (!winner_prepare(winner, winner->shape, &ready->tuned))
+static bool load_winner(StropKernel *kernel, const DeviceProperties *gpu, int index, Error *error) {
+    const Winner *winner = &kernel->bundled->winners.items[index];
+    Ready *ready = &kernel->ready[index];
+    ready->values = ARENA_ARRAY(&kernel->arena, uint64_t, winner->source_count);
+    if (!winner_prepare(winner, winner->shape, ready->values, ready->grid))
         return fail(error, ERROR_INPUT, "the bundle is damaged: a winner refuses its own shape");
     if (cuda_kernel_load(&kernel->driver, gpu, &winner->image, &ready->loaded, error))
         return true;
     error->kind = error->kind == ERROR_PRUNED ? ERROR_MISSING : error->kind;
     return false;
-}
-
-static bool has_fallback(const BundleKernel *bundled, int index) {
-    return index + 1 < bundled->winners.count && bundled->winners.items[index + 1].is_fallback;
 }
 
 static bool load_winners(StropKernel *kernel, Error *error) {
@@ -81,17 +80,17 @@ static bool load_winners(StropKernel *kernel, Error *error) {
     if (kernel->driver.get_context_device(&ordinal))
         return fail(error, ERROR_MISSING, "this thread has no current CUDA context");
     TRY(cuda_describe(&kernel->driver, ordinal, &gpu, error));
-    for (int pass = 0; pass < 2 && !kernel->ready.count; pass++)
-        for (int i = 0; i < bundled->winners.count; i++) {
-            const Winner *winner = &bundled->winners.items[i];
-            bool is_wanted = gpu.all_memory_maps ? !winner->is_fallback : !has_fallback(bundled, i);
-            if (is_wanted && winner->architecture == gpu.architecture &&
-                (pass > 0 || strcmp(winner->device, gpu.name) == 0))
-                TRY(load_winner(kernel, &gpu, winner, error));
-        }
-    return kernel->ready.count ||
-           fail(error, ERROR_MISSING, "%s has no winner for %s or another sm_%d GPU: tune it there",
-                bundled->name, gpu.name, gpu.architecture);
+    int count = bundled->winners.count;
+    kernel->serves = ARENA_ARRAY(&kernel->arena, bool, count);
+    kernel->ready = ARENA_ARRAY(&kernel->arena, Ready, count);
+    if (!choose_for_gpu(bundled->winners.items, count, gpu.name, gpu.architecture,
+                        gpu.all_memory_maps, kernel->serves))
+        return fail(error, ERROR_MISSING,
+                    "%s has no winner for %s or another sm_%d GPU: tune it there", bundled->name,
+                    gpu.name, gpu.architecture);
+    for (int i = 0; i < count; i++)
+        TRY(!kernel->serves[i] || load_winner(kernel, &gpu, i, error));
+    return true;
 }
 
 StropStatus strop_open(const char *bundle_path, const char *name, StropKernel **kernel,
@@ -110,9 +109,9 @@ StropStatus strop_open(const char *bundle_path, const char *name, StropKernel **
 void strop_close(StropKernel *kernel) {
     if (!kernel)
         return;
-    for (int i = 0; i < kernel->ready.count; i++)
-        if (kernel->ready.items[i].loaded.module)
-            kernel->driver.unload_module(kernel->ready.items[i].loaded.module);
+    for (int i = 0; kernel->ready && i < kernel->bundled->winners.count; i++)
+        if (kernel->ready[i].loaded.module)
+            kernel->driver.unload_module(kernel->ready[i].loaded.module);
     Arena arena = kernel->arena;
     arena_release(&arena);
 }
@@ -127,48 +126,23 @@ const char *strop_tensor_name(const StropKernel *kernel, int index) {
     return index >= 0 && index < bundled->tensors.count ? bundled->tensors.items[index].name : NULL;
 }
 
-static const Ready *find_exact(const StropKernel *kernel, const int64_t *shape,
-                               WinnerLaunch *launch) {
-    for (int i = 0; i < kernel->ready.count; i++) {
-        const Ready *ready = &kernel->ready.items[i];
-        const Winner *winner = ready->winner;
-        int same = 0;
-        while (same < winner->variable_count && shape[same] == winner->shape[same])
-            same++;
-        if (same < winner->variable_count)
-            continue;
-        memcpy(launch->values, ready->tuned.values,
-               (size_t)winner->source_count * sizeof(uint64_t));
-        memcpy(launch->grid, ready->tuned.grid, sizeof launch->grid);
-        return ready;
-    }
-    return NULL;
-}
-
-// A winner that refuses the shape leaves `launch` as it was.
-static const Ready *find_nearest(const StropKernel *kernel, const int64_t *shape,
-                                 WinnerLaunch *launch) {
-    const Ready *nearest = NULL;
-    double least = 0;
-    for (int i = 0; i < kernel->ready.count; i++) {
-        const Ready *ready = &kernel->ready.items[i];
-        double distance = winner_distance(ready->winner, shape);
-        if ((!nearest || distance < least) && winner_prepare(ready->winner, shape, launch)) {
-            nearest = ready;
-            least = distance;
-        }
-    }
-    return nearest;
-}
-
-static const Ready *choose(const StropKernel *kernel, const int64_t *shape, unsigned flags,
-                           WinnerLaunch *launch, Error *error) {
-    const Ready *ready = find_exact(kernel, shape, launch);
-    if (!ready && flags & STROP_NEAREST)
-        ready = find_nearest(kernel, shape, launch);
-    if (ready)
-        return ready;
+// The index of the winner, whose scalars and grid it fills; or -1.
+static int choose(const StropKernel *kernel, const int64_t *shape, unsigned flags, uint64_t *values,
+                  int64_t *grid, Error *error) {
     const BundleKernel *bundled = kernel->bundled;
+    const Winner *winners = bundled->winners.items;
+    int count = bundled->winners.count, variables = bundled->variables.count;
+    int index = choose_exact(winners, kernel->serves, count, shape, variables);
+    if (index >= 0) {
+        const Ready *ready = &kernel->ready[index];
+        memcpy(values, ready->values, (size_t)winners[index].source_count * sizeof *values);
+        memcpy(grid, ready->grid, sizeof ready->grid);
+    } else if (flags & STROP_NEAREST) {
+        index = choose_nearest(winners, kernel->serves, count, shape, variables, winner_prepare,
+                               values, grid);
+    }
+    if (index >= 0)
+        return index;
     Arena arena = {0};
     Text text = {.arena = &arena};
     for (int i = 0; i < bundled->variables.count; i++)
@@ -177,41 +151,41 @@ static const Ready *choose(const StropKernel *kernel, const int64_t *shape, unsi
          flags & STROP_NEAREST ? ", and no other shape's winner can run there"
                                : ": tune it there, or pass STROP_NEAREST");
     arena_release(&arena);
-    return NULL;
+    return -1;
 }
 
 StropStatus strop_lookup(const StropKernel *kernel, const int64_t *shape, unsigned flags,
                          const char **config, StropError *error) {
     uint64_t values[MAX_BUNDLE_PARAMETERS];
     Error problem;
-    const Ready *ready = choose(kernel, shape, flags, &(WinnerLaunch){.values = values}, &problem);
-    *config = ready ? ready->winner->config : NULL;
-    return ready ? STROP_OK : report(&problem, error);
+    int index = choose(kernel, shape, flags, values, (int64_t[3]){0}, &problem);
+    *config = index >= 0 ? kernel->bundled->winners.items[index].config : NULL;
+    return index >= 0 ? STROP_OK : report(&problem, error);
 }
 
-static bool launch_winner(const StropKernel *kernel, const Ready *ready, void *const *tensors,
-                          const WinnerLaunch *launch, void *stream, Error *error) {
-    const Winner *winner = ready->winner;
+static bool launch_winner(const StropKernel *kernel, int index, void *const *tensors,
+                          uint64_t *values, const int64_t *grid, void *stream, Error *error) {
+    const Winner *winner = &kernel->bundled->winners.items[index];
     for (int i = 0; i < winner->source_count; i++) {
         int tensor = winner->sources[i].tensor, alignment = winner->image.parameters[i].divisor;
         if (tensor < 0)
             continue;
-        launch->values[i] = (uintptr_t)tensors[tensor];
-        if (launch->values[i] & (uint64_t)(alignment - 1))
+        values[i] = (uintptr_t)tensors[tensor];
+        if (values[i] & (uint64_t)(alignment - 1))
             return fail(error, ERROR_INPUT, "the address of '%s' must be aligned to %d bytes",
                         kernel->bundled->tensors.items[tensor].name, alignment);
     }
-    const int64_t *grid = launch->grid;
     return !grid[0] || !grid[1] || !grid[2] ||
-           cuda_kernel_launch(&kernel->driver, &ready->loaded, launch->values, grid, stream, error);
+           cuda_kernel_launch(&kernel->driver, &kernel->ready[index].loaded, values, grid, stream,
+                              error);
 }
 
 StropStatus strop_launch(const StropKernel *kernel, const int64_t *shape, void *const *tensors,
                          void *stream, unsigned flags, StropError *error) {
     uint64_t values[MAX_BUNDLE_PARAMETERS];
-    WinnerLaunch launch = {.values = values};
+    int64_t grid[3];
     Error problem;
-    const Ready *ready = choose(kernel, shape, flags, &launch, &problem);
-    bool ok = ready && launch_winner(kernel, ready, tensors, &launch, stream, &problem);
+    int index = choose(kernel, shape, flags, values, grid, &problem);
+    bool ok = index >= 0 && launch_winner(kernel, index, tensors, values, grid, stream, &problem);
     return ok ? STROP_OK : report(&problem, error);
 }

@@ -1,5 +1,6 @@
 #include "base/hash.h"
 #include "launcher/bundle.h"
+#include "launcher/choice.h"
 #include "tests/unit/unit.h"
 
 TEST(formulas_compute_as_python_does_or_refuse) {
@@ -57,11 +58,12 @@ TEST(bundle_survives_storage) {
     Bundle bundle;
     assert_ok(bundle_decode(arena, text.data, text.length, &bundle, error));
     const Winner *winner = bundle.items[0].winners.items;
-    WinnerLaunch launch = {.values = (uint64_t[2]){0}};
-    assert_false(winner_prepare(winner, (int64_t[]){4}, &launch));
-    assert_true(winner_prepare(winner, (int64_t[]){21}, &launch));
-    assert_true(launch.values[1] == 21 && launch.grid[0] == 5);
-    assert_true(winner_distance(winner, (int64_t[]){21}) == 2);
+    uint64_t values[2];
+    int64_t grid[3];
+    assert_false(winner_prepare(winner, (int64_t[]){4}, values, grid));
+    assert_true(winner_prepare(winner, (int64_t[]){21}, values, grid));
+    assert_true(values[1] == 21 && grid[0] == 5);
+    assert_true(distance_between(winner->shape, (int64_t[]){21}, 1) == 2);
 }
 
 // The checksum is made right again, so that only the checks of the fields stand in the way.
@@ -82,7 +84,7 @@ TEST(bundle_that_decodes_is_safe_to_use) {
         uint64_t values[2];
         for (int k = 0; bundle.count && k < bundle.items[0].winners.count; k++) {
             const Winner *winner = &bundle.items[0].winners.items[k];
-            winner_prepare(winner, winner->shape, &(WinnerLaunch){.values = values});
+            winner_prepare(winner, winner->shape, values, (int64_t[3]){0});
         }
     }
     assert_true(refused > (int)body);
