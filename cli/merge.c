@@ -66,7 +66,7 @@ const Command merge_command = {
     .summary = "join results files, such as those of --shard",
     .description =
         "Joins the runs of results files. Writes nothing, and exits with 1, if a shard is\n"
-        "missing or two files disagree about a case.",
+        "missing or two tunes disagree about a case. A check or a trial adds its verdicts.",
     .example = "strop merge shard-0.json shard-1.json --out results.json",
     .min_operands = 1,
     .max_operands = -1,

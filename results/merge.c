@@ -1,8 +1,10 @@
 #include "results/merge.h"
 
 #include "results/record.h"
+#include "results/replace.h"
 #include "results/results.h"
 #include "results/spec_names.h"
+#include "results/stored.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,10 +23,23 @@ static bool same_config(const json_t *left, const json_t *right) {
     return left == right || json_equal(left, right);
 }
 
+// A whole tune's winner outranks a trial's, and that a run without one, such as a check.
+static int rank(const Run *run) {
+    return !run->winner ? 0 : run->narrowed ? 1 : 2;
+}
+
+// Rather than a check or a trial beside another run, which it can join.
+static bool are_rivals(const Run *left, const Run *right) {
+    return rank(left) == rank(right) &&
+           (left->winner || stored_agree(left->stored, right->stored, "narrowed"));
+}
+
 // What two runs of one case disagree on, or NULL.
 static const char *find_conflict(const Run *left, const Run *right) {
     if (strcmp(left->kernel.source_hash, right->kernel.source_hash) != 0)
         return "source";
+    if (!are_rivals(left, right))
+        return NULL;
     if (left->candidates.count != right->candidates.count)
         return "candidates";
     for (int i = 0; i < left->candidates.count; i++) {
@@ -37,19 +52,41 @@ static const char *find_conflict(const Run *left, const Run *right) {
     return same_config(run_winning_config(left), run_winning_config(right)) ? NULL : "winner";
 }
 
+// As if the others had been saved into the file of the highest, in whichever order they are given.
+static Run *join(Sources same) {
+    Run *highest = same.items[0]->run;
+    for (int i = 1; i < same.count; i++)
+        highest = rank(same.items[i]->run) > rank(highest) ? same.items[i]->run : highest;
+    Run *joined = highest;
+    for (int i = 0; i < same.count; i++) {
+        Run *other = same.items[i]->run;
+        if (other != highest && joined->winner && run_replaces(other, joined, false))
+            joined = other;
+        else if (other != highest)
+            run_take_verdicts(joined, other);
+    }
+    return joined;
+}
+
+// `seen` lists the sources of each case, without repeats.
 static void take_run(Arena *arena, Source source, HashMap *seen, Sources *sources, Merged *merged) {
     Hash identity = source.run->keys[MATCH_IDENTITY];
-    const Source *earlier = hash_map_find(seen, identity);
-    const char *conflict = earlier ? find_conflict(earlier->run, source.run) : NULL;
-    if (conflict)
-        LIST_PUSH(arena, &merged->problems,
-                  arena_format(arena, "%s and %s differ on the %s of %s", earlier->path,
-                               source.path, conflict, run_name(arena, source.run)));
-    if (earlier)
-        return;
+    Sources *same = hash_map_find(seen, identity);
+    if (!same)
+        hash_map_put(arena, seen, identity, same = ARENA_NEW(arena, Sources));
+    for (int i = 0; i < same->count; i++) {
+        const Source *earlier = same->items[i];
+        const char *conflict = find_conflict(earlier->run, source.run);
+        if (conflict)
+            LIST_PUSH(arena, &merged->problems,
+                      arena_format(arena, "%s and %s differ on the %s of %s", earlier->path,
+                                   source.path, conflict, run_name(arena, source.run)));
+        if (conflict || are_rivals(earlier->run, source.run))
+            return;
+    }
     source.arrival = sources->count;
     LIST_PUSH(arena, sources, arena_copy(arena, &source, sizeof source));
-    hash_map_put(arena, seen, identity, sources->items[sources->count - 1]);
+    LIST_PUSH(arena, same, sources->items[sources->count - 1]);
 }
 
 // Unsharded runs first; then each sharded tune, by the number of the case.
@@ -116,8 +153,12 @@ bool merge_results(RunStore *store, const char *const *paths, int count, Merged 
     }
     merged->whole = sources.count && sources.items[0]->run->shard.count;
     for (int i = 0; i < sources.count; i++) {
-        run_set_shard(sources.items[i]->run, (RunShard){0});
-        LIST_PUSH(arena, &merged->runs, sources.items[i]->run);
+        const Sources *same = hash_map_find(&seen, sources.items[i]->run->keys[MATCH_IDENTITY]);
+        if (same->items[0] != sources.items[i])
+            continue;
+        Run *run = join(*same);
+        run_set_shard(run, (RunShard){0});
+        LIST_PUSH(arena, &merged->runs, run);
     }
     return true;
 }

@@ -64,6 +64,24 @@ static void merge_shards(const char *command, const char *spec, const char *flag
     assert_status(STROP("merge", "shards/1.json", "shards/0.json", OUTPUTS), 0);
 }
 
+TEST(merge_joins_a_check_and_a_trial_to_a_tune_in_any_order) {
+    write_idle_specs();
+    assert_status(STROP("tune", SPECS[0], "--out=tune.json"), 0);
+    assert_status(STROP("check", SPECS[0], "--out=check.json"), 0);
+    assert_status(STROP("tune", SPECS[0], "--config=B=9", "--out=trial.json"), 0);
+    static const char *const orders[][3] = {{"tune.json", "check.json", "trial.json"},
+                                            {"check.json", "trial.json", "tune.json"}};
+    for (int i = 0; i < COUNT_OF(orders); i++) {
+        folder_remove(test_path("win"));
+        test_write("r.json", "");
+        assert_status(STROP("merge", orders[i][0], orders[i][1], orders[i][2], OUTPUTS), 0);
+        assert_winners_hold(1);
+        assert_int_equal(json_integer_value(
+                             system_json_at(system_json("r.json"), "runs.1.candidates.3.config.B")),
+                         9);
+    }
+}
+
 // STROP_SOAK_STEPS makes it longer, and STROP_SOAK_SEED different.
 TEST(winners_outlive_any_sequence_of_commands) {
     static const char *const flags[] = {

@@ -138,7 +138,8 @@ TEST(shards_merge_into_the_whole) {
             16 * (i + 1));
     assert_null(tuning_result("runs.3"));
     assert_status(TUNE("add.json", "--config", "BLOCK=8", "--out", "other.json"), 0);
-    Outcome conflict = STROP("merge", "strop-results.json", "other.json", "--out", "both.json");
+    assert_status(TUNE("add.json", "--config", "BLOCK=4", "--out", "third.json"), 0);
+    Outcome conflict = STROP("merge", "third.json", "other.json", "--out", "both.json");
     assert_status(conflict, 1);
     assert_contains(conflict.err, "add n=16");
 }
