@@ -4,6 +4,7 @@
 #include "base/file.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -118,7 +119,28 @@ static void write_string(Text *out, const char *string) {
     text_append(out, "\"");
 }
 
+// `value` over 10 to the power of `places`, with no more zeros at the end than one after the point.
+static void write_decimal(Text *out, int64_t value, int places) {
+    char digits[32], *end = digits + sizeof digits, *at = end;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    for (; places > 1 && rest % 10 == 0; places--)
+        rest /= 10;
+    for (int i = 0; rest || i <= places; i++, rest /= 10) {
+        if (places && i == places)
+            *--at = '.';
+        *--at = (char)('0' + rest % 10);
+    }
+    if (value < 0)
+        *--at = '-';
+    text_append_bytes(out, at, (size_t)(end - at));
+}
+
 static void write_real(Text *out, double value) {
+    // Most are rounded times, and printf would take the larger part of writing a long history.
+    if (fabs(value) >= 1e-4 && fabs(value) < 1e9 && round(value * 1e6) / 1e6 == value) {
+        write_decimal(out, llround(value * 1e6), 6);
+        return;
+    }
     char digits[40];
     for (int precision = 15; precision <= 17; precision++) {
         snprintf(digits, sizeof digits, "%.*g", precision, value);
@@ -140,6 +162,11 @@ static bool holds_containers(const json_t *value) {
     return is_container(json_array_get(value, 0));
 }
 
+static void start_line(Text *out, int depth) {
+    text_append(out, "\n");
+    text_append_spaces(out, 2 * depth);
+}
+
 static void write_value(Text *out, const json_t *value, int depth, int open_depth);
 
 static void write_container(Text *out, const json_t *value, int depth, int open_depth) {
@@ -152,7 +179,7 @@ static void write_container(Text *out, const json_t *value, int depth, int open_
         if (i)
             text_append(out, open ? "," : ", ");
         if (open)
-            text_format(out, "\n%*s", 2 * depth + 2, "");
+            start_line(out, depth + 1);
         if (object) {
             write_string(out, json_object_iter_key(member));
             text_append(out, ": ");
@@ -162,7 +189,7 @@ static void write_container(Text *out, const json_t *value, int depth, int open_
         member = json_object_iter_next((json_t *)value, member);
     }
     if (open)
-        text_format(out, "\n%*s", 2 * depth, "");
+        start_line(out, depth);
     text_append(out, object ? "}" : "]");
 }
 
@@ -172,7 +199,7 @@ static void write_value(Text *out, const json_t *value, int depth, int open_dept
     else if (json_is_string(value))
         write_string(out, json_string_value(value));
     else if (json_is_integer(value))
-        text_format(out, "%lld", json_integer_value(value));
+        write_decimal(out, json_integer_value(value), 0);
     else if (json_is_real(value))
         write_real(out, json_real_value(value));
     else if (json_is_boolean(value))
@@ -183,6 +210,11 @@ static void write_value(Text *out, const json_t *value, int depth, int open_dept
 
 void json_write(Text *out, const json_t *value, int open_depth) {
     write_value(out, value, 0, open_depth);
+}
+
+void json_write_item(Text *out, const json_t *value, int depth, int open_depth) {
+    start_line(out, depth);
+    write_value(out, value, depth, open_depth);
 }
 
 const char *json_line(Arena *arena, const json_t *value) {

@@ -21,6 +21,8 @@ MUST_CHECK json_t *json_read_with_warning(const char *path, size_t limit, Error 
 // Containers less than `open_depth` deep that hold other containers get a line per item; all else
 // stays on one line. Reals take the fewest digits that read back the same.
 void json_write(Text *out, const json_t *value, int open_depth);
+// The same on a new line, within `depth` containers that the caller writes.
+void json_write_item(Text *out, const json_t *value, int depth, int open_depth);
 const char *json_line(Arena *arena, const json_t *value);
 
 // Like `json_string`, but never fails: bytes that are not UTF-8 become '?'.

@@ -28,6 +28,10 @@ void text_append(Text *text, const char *string) {
     text_append_bytes(text, string, strlen(string));
 }
 
+void text_append_spaces(Text *text, int count) {
+    memset(extend(text, (size_t)count), ' ', (size_t)count);
+}
+
 void text_format(Text *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -13,6 +13,7 @@ typedef struct {
 
 void text_append(Text *text, const char *string);
 void text_append_bytes(Text *text, const void *data, size_t bytes);
+void text_append_spaces(Text *text, int count);
 void text_format(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void text_append_quoted(Text *text, const char *word); // as one word of the shell
 

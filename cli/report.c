@@ -4,8 +4,6 @@
 #include "reports/summary.h"
 #include "results/results.h"
 
-#include <malloc.h>
-
 static bool load_operand(RunStore *store, const char *path, Runs *runs, Error *error) {
     if (!folder_exists(path))
         return results_read_checked(store, path, runs, error);
@@ -21,9 +19,21 @@ static bool load_operand(RunStore *store, const char *path, Runs *runs, Error *e
     return found || fail(error, ERROR_INPUT, "%s holds no results files", path);
 }
 
+// The forms only read the summary, so each gets a thread. The last is the terminal's.
+static void write_forms(const Summary *summary, const Outputs *outputs, Text *texts) {
+    static void (*const writers[OUTPUT_COUNT + 1])(const Summary *, Text *) = {
+        summary_write_html, summary_write_markdown, summary_write_csv, summary_write_json,
+        [OUTPUT_COUNT] = summary_write_text};
+#pragma omp parallel for num_threads(OUTPUT_COUNT + 1)
+    for (int kind = 0; kind <= OUTPUT_COUNT; kind++) {
+        Text text = texts[kind];
+        if (kind == OUTPUT_COUNT || outputs->paths[kind])
+            writers[kind](summary, &text);
+        texts[kind] = text;
+    }
+}
+
 static bool report(Invocation *invocation, const Outputs *outputs, RunStore *store, Error *error) {
-    static void (*const writers[OUTPUT_COUNT])(const Summary *, Text *) = {
-        summary_write_html, summary_write_markdown, summary_write_csv, summary_write_json};
     Arena *arena = invocation->arena;
     TRY(outputs_check(arena, outputs, invocation->operands.items, invocation->operands.count,
                       error));
@@ -31,17 +41,19 @@ static bool report(Invocation *invocation, const Outputs *outputs, RunStore *sto
     for (int i = 0; i < invocation->operands.count; i++)
         TRY(load_operand(store, invocation->operands.items[i], &runs, error));
     Summary summary = summary_make(arena, runs);
-    for (int kind = 0; kind < OUTPUT_COUNT; kind++) {
-        if (!outputs->paths[kind])
-            continue;
-        Text text = {.arena = arena};
-        writers[kind](&summary, &text);
-        TRY(output_write(outputs->paths[kind], &text, error));
-    }
-    Text text = {.arena = arena};
-    summary_write_text(&summary, &text);
-    outputs_print_summary(outputs, &text);
-    return true;
+    Arena arenas[OUTPUT_COUNT + 1] = {0};
+    Text texts[OUTPUT_COUNT + 1];
+    for (int kind = 0; kind <= OUTPUT_COUNT; kind++)
+        texts[kind] = (Text){.arena = &arenas[kind]};
+    write_forms(&summary, outputs, texts);
+    bool written = true;
+    for (int kind = 0; written && kind < OUTPUT_COUNT; kind++)
+        written = !outputs->paths[kind] || output_write(outputs->paths[kind], &texts[kind], error);
+    if (written)
+        outputs_print_summary(outputs, &texts[OUTPUT_COUNT]);
+    for (int kind = 0; kind <= OUTPUT_COUNT; kind++)
+        arena_release(&arenas[kind]);
+    return written;
 }
 
 static int run(Invocation *invocation) {
@@ -49,11 +61,12 @@ static int run(Invocation *invocation) {
     const Flag flags[] = {FLAGS_OUTPUT(&outputs)};
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
-    mallopt(M_MXFAST, 0); // else freeing a long history takes as long as reading it
     Error error;
     RunStore store = {0};
     bool done = report(invocation, &outputs, &store, &error);
+#ifdef __SANITIZE_ADDRESS__ // else the exit frees a long history, in a small part of the time
     run_store_release(&store);
+#endif
     return done ? EXIT_OK : command_fail(&error);
 }
 

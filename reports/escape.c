@@ -64,7 +64,14 @@ static bool starts_link(const char *text, const char *at) {
 const char *escape_markdown(Arena *arena, const char *text) {
     Text out = {.arena = arena};
     const char *clean = escape_terminal(arena, text);
+    static const char special[] = "<>&\\`*_[]|~$#!@:.";
     for (const char *at = clean; *at; at++) {
+        size_t plain = strcspn(at, special);
+        if (at == clean && !at[plain])
+            return clean;
+        text_append_bytes(&out, at, plain);
+        if (!*(at += plain))
+            break;
         bool inside_word = *at == '_' && at > clean && isalnum((unsigned char)at[-1]) &&
                            isalnum((unsigned char)at[1]);
         if (strchr("<>&", *at))
@@ -87,8 +94,11 @@ const char *escape_csv(Arena *arena, const char *text) {
         return clean;
     Text out = {.arena = arena};
     text_append(&out, formula ? "\"'" : "\"");
-    for (const char *at = clean; *at; at++)
-        text_append_bytes(&out, *at == '"' ? "\"\"" : at, *at == '"' ? 2 : 1);
+    for (const char *quote; (quote = strchr(clean, '"')); clean = quote + 1) {
+        text_append_bytes(&out, clean, (size_t)(quote - clean));
+        text_append(&out, "\"\"");
+    }
+    text_append(&out, clean);
     text_append(&out, "\"");
     return text_string(&out);
 }

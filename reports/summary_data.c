@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { REPORT_FORMAT = 1 };
+enum { REPORT_FORMAT = 1, CELLS_AT_ONCE = 1000 };
 
 static const char *number_at(Arena *arena, const RunCandidate *candidate, CandidateField field) {
     const json_t *value = candidate_field(candidate, field);
@@ -22,7 +22,7 @@ void summary_write_csv(const Summary *summary, Text *out) {
         {"spill_bytes", COLUMN_NUMBER}, {"shared_bytes", COLUMN_NUMBER},
         {"reason", COLUMN_TEXT},        {"default", COLUMN_NUMBER},
         {"timing", COLUMN_TEXT}};
-    Arena *arena = out->arena;
+    Arena scratch = {0}, *arena = &scratch;
     Table table = TABLE(arena, columns);
     for (int index = 0; index < summary->runs.count; index++) {
         const Run *run = summary->runs.items[index];
@@ -44,8 +44,14 @@ void summary_write_csv(const Summary *summary, Text *out) {
                                                                                             : "0",
                       entry->timed ? run->timing.method : NULL);
         }
+        if (table.cells.count > CELLS_AT_ONCE) {
+            table_write_csv(&table, out);
+            arena_release(arena);
+            table = TABLE(arena, columns);
+        }
     }
     table_write_csv(&table, out);
+    arena_release(arena);
 }
 
 static json_t *effects_to_json(const CaseSummary *item) {
@@ -109,26 +115,33 @@ static json_t *gains_to_json(Arena *arena, const Summary *summary) {
     return list;
 }
 
+static json_t *case_to_json(const CaseSummary *item) {
+    const Run *run = item->latest;
+    return json_pack(
+        "{s:s, s:O, s:s, s:s, s:O?, s:O*, s:O*, s:o*, s:o*, s:o*, s:O*, s:o, s:o, s:o}", "spec",
+        run->spec, "shape", run->shape, "device", run->device.name, "timing", run->timing.method,
+        "winner", run->winner ? run->winner->stored : NULL, "default",
+        item->tuned ? run_field(item->tuned, RUN_DEFAULT) : NULL, "program",
+        item->tuned ? run_field(item->tuned, RUN_PROGRAM) : NULL, "resolution",
+        isnan(run->reference.resolution) ? NULL : json_real(run->reference.resolution),
+        "flops_per_second", rate_to_json(item->flops_per_second), "bytes_per_second",
+        rate_to_json(item->bytes_per_second), "counters", run_field(run, RUN_COUNTERS), "effects",
+        effects_to_json(item), "rejections", rejections_to_json(item), "history",
+        history_to_json(item));
+}
+
+// A case at a time, so that a long history is never held twice.
 void summary_write_json(const Summary *summary, Text *out) {
-    json_t *cases = json_array();
+    enum { OPEN_DEPTH = 4 };
+    json_t *gains = gains_to_json(out->arena, summary);
+    text_format(out, "{\n  \"format\": %d,\n  \"gains\": %s,\n  \"cases\": [", REPORT_FORMAT,
+                json_line(out->arena, gains));
+    json_decref(gains);
     for (int i = 0; i < summary->cases.count; i++) {
-        const CaseSummary *item = &summary->cases.items[i];
-        const Run *run = item->latest;
-        json_array_append_new(
-            cases,
-            json_pack(
-                "{s:s, s:O, s:s, s:s, s:O?, s:O*, s:O*, s:o*, s:o*, s:o*, s:O*, s:o, s:o, s:o}",
-                "spec", run->spec, "shape", run->shape, "device", run->device.name, "timing",
-                run->timing.method, "winner", run->winner ? run->winner->stored : NULL, "default",
-                item->tuned ? run_field(item->tuned, RUN_DEFAULT) : NULL, "program",
-                item->tuned ? run_field(item->tuned, RUN_PROGRAM) : NULL, "resolution",
-                isnan(run->reference.resolution) ? NULL : json_real(run->reference.resolution),
-                "flops_per_second", rate_to_json(item->flops_per_second), "bytes_per_second",
-                rate_to_json(item->bytes_per_second), "counters", run_field(run, RUN_COUNTERS),
-                "effects", effects_to_json(item), "rejections", rejections_to_json(item), "history",
-                history_to_json(item)));
+        json_t *item = case_to_json(&summary->cases.items[i]);
+        text_append(out, i ? "," : "");
+        json_write_item(out, item, 2, OPEN_DEPTH);
+        json_decref(item);
     }
-    format_json(json_pack("{s:i, s:o, s:o}", "format", REPORT_FORMAT, "gains",
-                          gains_to_json(out->arena, summary), "cases", cases),
-                4, out);
+    text_append(out, "\n  ]\n}\n");
 }

@@ -71,7 +71,8 @@ static Table tabulate_counters(Arena *arena, const CaseSummary *cases, int count
                                       RUN_OCCUPANCY_PERCENT};
     Table table = TABLE(arena, columns);
     for (int i = 0; i < count; i++) {
-        const json_t *counters = run_field(cases[i].latest, RUN_COUNTERS);
+        if (!run_field(cases[i].latest, RUN_COUNTERS))
+            continue;
         const char *cells[COUNT_OF(columns)] = {format_case(arena, cases[i].latest)};
         for (int at = 0; at < COUNT_OF(fields); at++) {
             const json_t *value = run_field(cases[i].latest, fields[at]);
@@ -81,8 +82,7 @@ static Table tabulate_counters(Arena *arena, const CaseSummary *cases, int count
                                     ? arena_format(arena, "%.1f MB", json_number_value(value) / 1e6)
                                     : arena_format(arena, "%.1f%%", json_number_value(value));
         }
-        if (counters)
-            table_add_row(&table, cells);
+        table_add_row(&table, cells);
     }
     return table;
 }
@@ -172,11 +172,10 @@ static void write_plain(const Summary *summary, PlainStyle style, Text *out) {
     }
     write_section(style, "Step changes", tabulate_steps(arena, summary), out);
     Table rejections = TABLE(arena, rejection_columns);
-    for (int i = 0; i < summary->cases.count; i++)
+    for (int i = 0; *style.heading_mark && i < summary->cases.count; i++) // too wide for a terminal
         add_rejections(&rejections, &summary->cases.items[i],
                        format_case(arena, summary->cases.items[i].latest));
-    if (*style.heading_mark) // too wide for a terminal
-        write_section(style, "Rejections", rejections, out);
+    write_section(style, "Rejections", rejections, out);
     if (summary->cases.count == 0)
         text_append(out, "The results hold no runs.\n");
 }

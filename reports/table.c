@@ -7,6 +7,14 @@
 
 enum { TITLE_ROW = -1 };
 
+// For what is written once a cell, where a format would take most of the time.
+static void append_all(Text *out, const char *const *parts) {
+    for (; *parts; parts++)
+        text_append(out, *parts);
+}
+
+#define APPEND(out, ...) append_all(out, (const char *const[]){__VA_ARGS__, NULL})
+
 void table_add_row(Table *table, const char *const *cells) {
     for (int column = 0; column < table->column_count; column++)
         LIST_PUSH(table->arena, &table->cells, cells[column] ? cells[column] : "");
@@ -58,7 +66,8 @@ void table_write_text(const Table *table, Text *out) {
             bool right = table->columns[column].kind == COLUMN_NUMBER;
             owed += right ? padding : 0;
             if (*cell) {
-                text_format(out, "%*s%s", owed, "", cell);
+                text_append_spaces(out, owed);
+                text_append(out, cell);
                 owed = 0;
             }
             owed += (right ? 0 : padding) + 2;
@@ -72,8 +81,7 @@ void table_write_markdown(const Table *table, Text *out) {
     for (int row = TITLE_ROW; row < row_count(table) && table->cells.count; row++) {
         for (int column = 0; column < table->column_count; column++)
             if (widths[column])
-                text_format(out, "| %s ",
-                            escape_markdown(table->arena, cell_at(table, row, column)));
+                APPEND(out, "| ", escape_markdown(table->arena, cell_at(table, row, column)), " ");
         text_append(out, "|\n");
         for (int column = 0; row == TITLE_ROW && column < table->column_count; column++)
             if (widths[column])
@@ -89,7 +97,7 @@ static void write_html_cell(const Table *table, const Column *column, const char
                                           [COLUMN_LABEL] = "label",
                                           [COLUMN_DRAWING] = "drawing"};
     const char *safe = column->kind == COLUMN_DRAWING ? cell : escape_markup(table->arena, cell);
-    text_format(out, "<td class=\"%s\" data-title=\"%s\">", classes[column->kind], column->title);
+    APPEND(out, "<td class=\"", classes[column->kind], "\" data-title=\"", column->title, "\">");
     if (column->kind == COLUMN_LABEL && *cell) {
         text_format(out, "<span class=\"badge %s\">%s</span>", safe, safe);
     } else if (*cell) {
@@ -125,7 +133,7 @@ void table_write_html(const Table *table, Text *out) {
 }
 
 void table_write_csv(const Table *table, Text *out) {
-    for (int row = TITLE_ROW; row < row_count(table); row++) {
+    for (int row = out->length ? 0 : TITLE_ROW; row < row_count(table); row++) {
         for (int column = 0; column < table->column_count; column++) {
             const char *cell = cell_at(table, row, column);
             bool number = table->columns[column].kind == COLUMN_NUMBER;

@@ -38,4 +38,4 @@ const char *table_number(Arena *arena, double number);
 void table_write_text(const Table *table, Text *out);
 void table_write_markdown(const Table *table, Text *out);
 void table_write_html(const Table *table, Text *out);
-void table_write_csv(const Table *table, Text *out);
+void table_write_csv(const Table *table, Text *out); // without titles, if `out` has rows already
