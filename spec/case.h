@@ -91,6 +91,17 @@ MUST_CHECK Spec *case_vary(const Case *tuned, const Arguments *shapes, int shape
 // spec of this case alone that refuses shapes at which one does not; NULL if there is no such side.
 Spec *case_demand_exact_sides(const Case *tuned);
 
+typedef struct {
+    const char *name; // as a CaseTensor's
+    DType dtype;
+    bool scratch;
+} TensorChange;
+
+// A spec of this case alone, with those tensors changed. It has the default reference and bounds,
+// since its own were written for the tensors as they were.
+MUST_CHECK Spec *case_change_tensors(const Case *tuned, const TensorChange *changes, int count,
+                                     Error *error);
+
 // Whether the spec gives this name a value: as a variable, a tunable or an argument.
 bool case_declares(const Case *tuned, const char *name);
 

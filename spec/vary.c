@@ -1,6 +1,7 @@
-// A spec at shapes that it does not list.
+// A spec at shapes, or with tensors, that it does not list.
 #include "spec/details.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void repeat_files(json_t *value) {
@@ -104,4 +105,37 @@ Spec *case_demand_exact_sides(const Case *tuned) {
     json_decref(message);
     arena_release(&arena);
     return exact;
+}
+
+// The object that declares a tensor such as "x", "pair.0" or "descriptor.base"; NULL if none does.
+static json_t *find_entry(Arena *arena, json_t *args, const char *name) {
+    char *rest = arena_string(arena, name);
+    json_t *entry = json_object_get(args, strsep(&rest, "."));
+    for (const char *part; (part = strsep(&rest, "."));)
+        entry = json_is_array(entry) ? json_array_get(entry, strtoul(part, NULL, 10))
+                                     : json_object_get(entry, "descriptor_of");
+    return json_is_object(entry) ? entry : NULL;
+}
+
+Spec *case_change_tensors(const Case *tuned, const TensorChange *changes, int count, Error *error) {
+    Arena arena = {0};
+    json_t *message = json_loads(case_encode(tuned, &arena), 0, NULL);
+    json_t *root = json_object_get(message, "root");
+    json_t *holders[] = {root, json_array_get(json_object_get(root, "shapes"), 0)};
+    for (const TensorChange *change = changes; change < changes + count; change++) {
+        for (int i = 0; i < COUNT_OF(holders); i++) {
+            json_t *entry = find_entry(&arena, json_object_get(holders[i], "args"), change->name);
+            // A shape's entry with both a dtype and a shape would replace the spec's whole.
+            if (entry && (i == 0 || json_object_get(entry, "dtype")))
+                json_object_set_new(entry, "dtype", json_string(dtype_name(change->dtype)));
+            if (entry && change->scratch)
+                json_object_set_new(entry, "role", json_string("scratch"));
+        }
+    }
+    json_object_del(root, "reference");
+    json_object_del(root, "tolerance");
+    Spec *spec = spec_decode(json_line(&arena, message), error);
+    json_decref(message);
+    arena_release(&arena);
+    return spec;
 }

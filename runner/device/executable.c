@@ -1,7 +1,7 @@
 #include "runner/device/executable.h"
 
 #include "compiler/interpreter/interpreter.h"
-#include "runner/guest.h"
+#include "runner/device/relayout.h"
 
 #include <stdio.h>
 
@@ -42,21 +42,22 @@ bool executable_bind_guest(Executable *executable, Workspace *workspace, const c
     TRY(executable->own_spec = spec_decode(own_case, error));
     TRY(executable->own_case = case_create(executable->own_spec, 0, error));
     TRY(executable_bind(executable, workspace, config, error));
-    GuestMap map = guest_map(arena, executable->own_case, workspace->tuned);
+    executable->map = guest_map(arena, executable->own_case, workspace->tuned);
+    int *places = ARENA_ARRAY(arena, int, executable->own_case->storage_count);
     for (int i = 0; i < executable->own_case->storage_count; i++) {
-        if (map.places[i] >= 0)
+        if ((places[i] = guest_place(&executable->map, i)) >= 0)
             continue;
         if (!executable->own_workspace) {
             executable->own_workspace = ARENA_NEW(arena, Workspace);
             TRY(workspace_open(executable->own_workspace, workspace->device, executable->own_case,
                                error));
         }
-        map.places[i] = workspace->tuned->storage_count + i;
-        executable->addresses[map.places[i]] = executable->own_workspace->live[i]->address;
+        places[i] = workspace->tuned->storage_count + i;
+        executable->addresses[places[i]] = executable->own_workspace->live[i]->address;
     }
     for (int i = 0; i < executable->bindings.count; i++) {
         Arguments *arguments = &executable->bindings.items[i].call.arguments;
-        arguments->items = renumber(arena, arguments->items, arguments->count, map.places);
+        arguments->items = renumber(arena, arguments->items, arguments->count, places);
     }
     return true;
 }
@@ -108,7 +109,11 @@ void executable_close(Executable *executable) {
 }
 
 bool executable_reads(const Executable *executable, int storage) {
-    return executable->effects[storage] & (EFFECT_READ | EFFECT_ATOMIC);
+    unsigned effects = executable->effects[storage];
+    for (int i = 0; executable->own_case && i < executable->own_case->storage_count; i++)
+        if (executable->map.storages[i].partner == storage)
+            effects |= executable->effects[executable->workspace->tuned->storage_count + i];
+    return effects & (EFFECT_READ | EFFECT_ATOMIC);
 }
 
 static bool interpret(const Executable *executable, int step, Error *error) {
@@ -163,6 +168,22 @@ bool executable_describe_launch(Executable *executable, int step, const uint64_t
                           error);
 }
 
+// A guest's tensor of another layout gets the host's elements, and gives back those it wrote.
+static bool exchange_with_host(const Executable *executable, bool after_launch, Error *error) {
+    Workspace *host = executable->workspace, *own = executable->own_workspace;
+    for (int i = 0; own && i < own->tuned->storage_count; i++) {
+        GuestStorage storage = executable->map.storages[i];
+        unsigned effects = executable->effects[host->tuned->storage_count + i];
+        if (storage.differences != DIFFERS_IN_LAYOUT)
+            continue;
+        if (!after_launch)
+            TRY(relayout_storage(own, i, host, storage.partner, error));
+        else if (effects & (EFFECT_WRITE | EFFECT_ATOMIC))
+            TRY(relayout_storage(host, storage.partner, own, i, error));
+    }
+    return true;
+}
+
 bool executable_run(Executable *executable, unsigned parts, Error *error) {
     Workspace *workspace = executable->workspace, *own = executable->own_workspace;
     use_workspace(executable);
@@ -170,6 +191,7 @@ bool executable_run(Executable *executable, unsigned parts, Error *error) {
         own->dirty[i] = true;
         TRY(workspace_restore(own, i, error));
     }
+    TRY(exchange_with_host(executable, false, error));
     int count = 0;
     for (int i = 0; i < executable->bindings.count; i++) {
         if (!(parts & (executable->bindings.items[i].setup ? RUN_SETUP : RUN_TIMED)))
@@ -185,5 +207,5 @@ bool executable_run(Executable *executable, unsigned parts, Error *error) {
         TRY(device_sample(workspace->device, executable->launches, count, error));
     for (int i = 0; !(parts & RUN_SAMPLED) && i < count; i++)
         TRY(device_launch(workspace->device, &executable->launches[i], error));
-    return device_wait(workspace->device, error);
+    return device_wait(workspace->device, error) && exchange_with_host(executable, true, error);
 }

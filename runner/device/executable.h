@@ -3,6 +3,7 @@
 
 #include "checker/effects.h"
 #include "runner/device/workspace.h"
+#include "runner/guest.h"
 
 typedef struct {
     const LoadedImage *loaded;
@@ -22,6 +23,7 @@ typedef struct {
     // Only of a guest. Its storages that the workspace lacks are numbered after the workspace's.
     Spec *own_spec;
     Case *own_case;
+    GuestMap map;
     Workspace *own_workspace; // NULL if it needs none
 } Executable;
 

@@ -48,7 +48,14 @@ TEST(gate_compares_outputs_whatever_the_spec_changes) {
          "'shape': [64]}," X ", 'k': -3",
          "64 // B", "\"output_compared\": true", 0},
         {"x, y, k", plain, X ", 'y': {'dtype': 'int64', 'shape': [64]}, 'k': 3", "64 // B",
-         "the tensor y has another dtype", 0},
+         "\"output_compared\": true", 0},
+        {"x, out, k", "tl.store(out + at, tl.load(x + at) - k)",
+         X ", 'out': {'dtype': 'int64', 'shape': [64]}, 'k': 3", "64 // B",
+         "differs from the base's", 1},
+        {"x, y, k", plain, "'x': {'dtype': 'fp16', 'shape': [64]}," Y ", 'k': 4", "64 // B",
+         "differs from the base's", 1},
+        {"x, y, k", plain, "'x': {'dtype': 'int32', 'shape': [65]}," Y ", 'k': 3", "64 // B",
+         "the tensor x has another shape", 0},
     };
     write_base("base");
     for (int i = 0; i < COUNT_OF(heads); i++) {
@@ -58,6 +65,37 @@ TEST(gate_compares_outputs_whatever_the_spec_changes) {
         assert_int_equal(strstr(outcome.out, "\"verdict\": \"wrong\"") != NULL, heads[i].status);
     }
     assert_contains(COMPARE("base", "head", "--strict").out, "failed: 1 uncompared");
+}
+
+// z is a second output. `x_at` and `y_at` are where the elements of x and y lie.
+static void write_square(const char *folder, const char *x, const char *y, const char *x_at,
+                         const char *y_at, int z_side) {
+    Arena *arena = test_arena();
+    write_side(folder, "x, y, z",
+               arena_format(arena,
+                            "t = at %% 8 * 8 + at // 8; tl.store(z + at, at); "
+                            "tl.store(y + %s, tl.load(y + %s) + tl.load(x + %s))",
+                            y_at, y_at, x_at),
+               arena_format(arena,
+                            "'x': {'dtype': 'fp32', 'shape': [8, 8] %s}, 'y': {'shape': [8, 8], "
+                            "'dtype': %s}, 'z': {'dtype': 'int32', 'shape': [%d]}",
+                            x, y, z_side),
+               "64 // B", "16");
+}
+
+TEST(gate_compares_outputs_across_layouts_and_beside_one_of_another_shape) {
+    static const char by_columns[] = ", 'strides': [1, 8]", half[] = "'fp16', 'strides': [1, 8]";
+    write_square("base", "", "'fp32'", "at", "at", 64);
+    write_square("head", by_columns, half, "t", "t", 64);
+    Outcome sound = COMPARE("base", "head", "--json=-");
+    assert_contains(sound.out, "\"output_compared\": true");
+    assert_lacks(sound.out, "\"verdict\": \"wrong\"");
+    write_square("head", by_columns, "'fp32'", "at", "at", 64);
+    assert_contains(COMPARE("base", "head").out, "failed: 1 wrong");
+    write_square("head", "", "'fp32'", "at", "at", 80);
+    assert_contains(COMPARE("base", "head").out, "z has another shape (the other outputs agree)");
+    write_square("head", "", "'fp32'", "t", "at", 80);
+    assert_contains(COMPARE("base", "head").out, "failed: 1 wrong");
 }
 
 TEST(gate_passes_no_fault_on_either_side) {

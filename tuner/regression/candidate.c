@@ -2,6 +2,7 @@
 
 #include "builder/compilers/cubin.h"
 #include "results/fields.h"
+#include "runner/guest.h"
 #include "tuner/regression/code.h"
 
 static void set_fact(BenchCandidate *candidate, CandidateField field, int64_t value) {
@@ -120,6 +121,14 @@ bool candidate_is_sound(const BenchCandidate *candidate) {
 }
 
 bool candidates_identical(const BenchCandidate *left, const BenchCandidate *right) {
-    return left && right && left->built && right->built &&
-           hash_equal(left->fingerprint, right->fingerprint);
+    TRY(left && right && left->built && right->built &&
+        hash_equal(left->fingerprint, right->fingerprint));
+    // The same bytes are other tensors if the specs lay them out differently.
+    Arena arena = {0};
+    GuestMap map = guest_map(&arena, right->tuned, left->tuned);
+    unsigned differences = 0;
+    for (int i = 0; i < right->tuned->storage_count; i++)
+        differences |= map.storages[i].differences;
+    arena_release(&arena);
+    return !differences;
 }

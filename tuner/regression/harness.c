@@ -1,6 +1,6 @@
 #include "tuner/regression/harness.h"
 
-#include "runner/guest.h"
+#include "tuner/regression/adapted.h"
 #include "tuner/run_site.h"
 
 #include <math.h>
@@ -110,13 +110,16 @@ static void take_notes(Harness *harness, BenchCandidate *candidate, const char *
         candidate->reference.note = arena_format(&harness->arena, "%s%s", before, notes);
 }
 
+static void open_case(Harness *harness, BenchCandidate *candidate) {
+    candidate->case_id = runner_open(harness->runner, candidate->tuned, &candidate->config, 1);
+    while (harness->owners.count <= candidate->case_id)
+        LIST_PUSH(&harness->arena, &harness->owners, candidate);
+}
+
 bool harness_verify(Harness *harness, BenchCandidate *const *candidates, int count, Error *error) {
     for (int i = 0; i < count; i++) {
-        BenchCandidate *candidate = candidates[i];
-        candidate->case_id = runner_open(harness->runner, candidate->tuned, &candidate->config, 1);
-        while (harness->owners.count <= candidate->case_id)
-            LIST_PUSH(&harness->arena, &harness->owners, candidate);
-        ask_verdict(harness, candidate);
+        open_case(harness, candidates[i]);
+        ask_verdict(harness, candidates[i]);
     }
     for (int waiting = count; waiting > 0;) {
         RunnerEvent event;
@@ -143,6 +146,14 @@ static bool await_kind(Harness *harness, RunnerEventKind kind, RunnerEvent *even
     return true;
 }
 
+static BenchCandidate make_guest(Harness *harness, const BenchCandidate *head,
+                                 const BenchCandidate *host) {
+    BenchCandidate guest = *head;
+    guest.case_id = host->case_id;
+    guest.number = ++harness->next_candidate;
+    return guest;
+}
+
 static bool verify_guest(Harness *harness, BenchCandidate *head, const BenchCandidate *guest,
                          bool same_tensors, Error *error) {
     ask_verdict(harness, guest);
@@ -155,9 +166,8 @@ static bool verify_guest(Harness *harness, BenchCandidate *head, const BenchCand
         TRY(await_kind(harness, RUNNER_THOROUGH_VERDICT, &event, error));
         take_notes(harness, head, event.notes);
     } else if (event.status == STATUS_OK) {
-        take_notes(
-            harness, head,
-            "held against the base's output, but not thoroughly: their specs list other tensors\n");
+        take_notes(harness, head,
+                   "held against the base's output, but not thoroughly: their tensors differ\n");
     }
     head->output_compared = true;
     head->status = event.status == STATUS_DISPUTED ? STATUS_WRONG : event.status;
@@ -171,17 +181,60 @@ static bool verify_guest(Harness *harness, BenchCandidate *head, const BenchCand
     return true;
 }
 
+// Sets `why` if the case gets no reference. Only a failure of the runner is an error.
+static bool open_adapted(Harness *harness, BenchCandidate *host, Error *why, Error *error) {
+    open_case(harness, host);
+    RunnerEvent event;
+    if (!await_kind(harness, RUNNER_CASE_READY, &event, error)) {
+        *why = *error;
+        return event.kind == RUNNER_CASE_FAILED;
+    }
+    if (strcmp(event.reference.kind, "none") == 0)
+        fail(why, ERROR_INPUT, "%s", event.reference.note ? event.reference.note : "it fails");
+    return true;
+}
+
+static bool compare_with_adapted(Harness *harness, BenchCandidate *head, const BenchCandidate *base,
+                                 const Adaptation *plan, Error *error) {
+    Arena *arena = &harness->arena;
+    Error why = {0};
+    Spec *spec = case_change_tensors(base->tuned, plan->changes.items, plan->changes.count, &why);
+    Case *adapted = spec ? case_create(spec, 0, &why) : NULL;
+    BenchCandidate *host = ARENA_NEW(arena, BenchCandidate);
+    *host = (BenchCandidate){.tuned = adapted, .config = base->config};
+    bool done = !adapted || open_adapted(harness, host, &why, error);
+    if (!why.kind) {
+        BenchCandidate guest = make_guest(harness, head, host);
+        done = verify_guest(harness, head, &guest,
+                            guest_map(arena, head->tuned, adapted).same_order, error);
+        if (plan->gap)
+            head->output_reason = arena_format(arena, "%s (the other outputs agree)", plan->gap);
+        if (plan->retyped)
+            take_notes(harness, head, "held against the base's kernel with the head's dtypes\n");
+    } else if (plan->retyped) {
+        head->output_reason =
+            arena_format(arena, "the tensor %s has another dtype, which the base cannot take: %.*s",
+                         plan->retyped, (int)strcspn(why.message, "\n"), why.message);
+    }
+    head->output_compared &= !head->output_reason || !candidate_is_sound(head);
+    if (adapted)
+        runner_close(harness->runner, host->case_id);
+    case_destroy(adapted);
+    spec_destroy(spec);
+    return done;
+}
+
 bool harness_share(Harness *harness, BenchCandidate *head, const BenchCandidate *base,
                    bool compare_output, Error *error) {
     if (!candidate_is_sound(head) || !candidate_is_sound(base))
         return true;
     GuestMap map = guest_map(&harness->arena, head->tuned, base->tuned);
-    head->output_reason = compare_output ? map.problem : "--allow-new-output was given";
-    if (map.problem)
-        return true;
-    BenchCandidate guest = *head;
-    guest.case_id = base->case_id;
-    guest.number = ++harness->next_candidate;
+    Adaptation plan = adaptation_plan(&harness->arena, head, base->tuned, &map);
+    head->output_reason = compare_output ? plan.gap : "--allow-new-output was given";
+    if (plan.gap || plan.retyped)
+        return !compare_output || !plan.is_possible ||
+               compare_with_adapted(harness, head, base, &plan, error);
+    BenchCandidate guest = make_guest(harness, head, base);
     if (compare_output) {
         TRY(verify_guest(harness, head, &guest, map.same_order, error));
     } else {
