@@ -1,8 +1,10 @@
 // Runs a program with python/strop/capture loaded into every Python that it starts.
 #include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/shared/program.h"
+#include "spec/origins.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -88,3 +90,23 @@ const Command capture_command = {
     .max_operands = -1,
     .run = run,
 };
+
+static int print_digests(Invocation *invocation) {
+    if (!flags_parse(invocation, NULL, 0))
+        return invocation->status;
+    Error error;
+    const char *const *words = invocation->operands.items;
+    json_t *digests = origins_digest(words[0], words + 1, invocation->operands.count - 1, &error);
+    if (!digests)
+        return command_fail(&error);
+    puts(json_line(invocation->arena, digests));
+    json_decref(digests);
+    return EXIT_OK;
+}
+
+// Hidden: gives python/strop/capture the entry of `captured_from` for one file.
+const Command origins_command = {.name = "_origins",
+                                 .operands = "FILE.py NAME...",
+                                 .min_operands = 2,
+                                 .max_operands = -1,
+                                 .run = print_digests};

@@ -22,6 +22,7 @@
     X(export) \
     X(doctor) \
     X(conclude) \
+    X(origins) \
     X(resident) \
     X(sparse) \
     X(prefetch) \

@@ -250,6 +250,9 @@ static void compare_sound(Arena *arena, ComparedCase *pair, const ComparisonOpti
     if (pair->output_reason && options->strict && !options->allow_new_output &&
         pair->verdict != CASE_SLOWER)
         conclude(pair, CASE_UNCOMPARED, NULL, "");
+    if (pair->head->bench.outdated && pair->verdict != CASE_SLOWER)
+        conclude(pair, options->allow_new_output ? CASE_INCONCLUSIVE : CASE_UNCOMPARED, "code",
+                 pair->head->bench.outdated);
     const RunCandidate *failure = find_new_failure(pair, options->paired);
     if (failure)
         conclude(pair, CASE_WRONG, "code",

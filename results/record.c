@@ -370,6 +370,10 @@ void run_set_output_comparison(Run *run, const char *reason) {
     set_within(run, "bench", "output", output);
 }
 
+void run_set_outdated(Run *run, const char *edit) {
+    set_within(run, "bench", "outdated", json_lossy_string(edit));
+}
+
 void run_set_retuned(Run *run, Arguments config, double ratio) {
     set_within(run, "bench", "retuned",
                json_pack("{s:o, s:f}", "config", literals_to_json(config), "ratio", ratio));

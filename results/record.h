@@ -64,6 +64,7 @@ void run_set_benchmark(Run *run, const Benchmark *benchmark);
 void run_set_counters(Run *run, json_t *counters);
 // `reason` is why the output was not compared with the base's; NULL if it was.
 void run_set_output_comparison(Run *run, const char *reason);
+void run_set_outdated(Run *run, const char *edit);
 void run_set_retuned(Run *run, Arguments config, double ratio);
 
 // Parts of a run that journals and benchmarks hold in the same form. The caller owns the JSON, and

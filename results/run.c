@@ -144,7 +144,8 @@ static RunBench read_bench(Arena *arena, const json_t *stored, bool has_winner) 
                       .retuned_config = json_object_get(retuned, "config"),
                       .retuned_ratio = json_get_number(retuned, "ratio"),
                       .output_compared = json_is_true(json_object_get(output, "compared")),
-                      .output_reason = text_or_null(output, "reason")};
+                      .output_reason = text_or_null(output, "reason"),
+                      .outdated = text_or_null(stored, "outdated")};
 }
 
 // What was measured, where and with what.

@@ -100,6 +100,7 @@ typedef struct {
     double retuned_ratio;
     bool output_compared;      // with the base's
     const char *output_reason; // why it was not, or NULL
+    const char *outdated;      // an edit since the base that its captured spec hides, or NULL
 } RunBench;
 
 #define TIMING_SINGLE "single" // each launch alone

@@ -58,6 +58,7 @@ PyEnvironment spec_environment(const Spec *spec);
 MUST_CHECK bool compilers_read(const Reader *reader, Spec *spec);
 MUST_CHECK bool compilers_add(const Reader *reader, const char *key, const char *name,
                               unsigned *compilers);
+MUST_CHECK bool origins_read(const Reader *reader, const json_t *origins); // which may be NULL
 MUST_CHECK bool shapes_read(const Reader *reader, Spec *spec);
 MUST_CHECK bool space_read(const Reader *reader, const json_t *value, Spec *spec);
 const char *space_names(const Space *space, Arena *arena);

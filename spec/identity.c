@@ -122,6 +122,7 @@ json_t *case_extract(const Case *tuned, const Arguments *configs, int config_cou
     for (int i = 0; i < config_count; i++)
         json_array_append_new(space, literals_to_json(configs[i]));
     json_object_set_new(root, "space", space);
+    json_object_del(root, "captured_from");
     if (tuned->spec->compiler == COMPILER_TRITON)
         json_object_set_new(root, "compiler", json_string("triton"));
     json_t *reference = json_object_get(root, "reference");

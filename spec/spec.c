@@ -8,8 +8,9 @@
 enum { SPEC_FORMAT = 1 };
 
 static const char SPEC_KEYS[] =
-    "kernel, shapes, args, grid, space, where, default, launches, reference, tolerance, "
-    "flops, bytes, globals, steps, compiler, triton, description, format, " CUDA_STEP_KEYS;
+    "kernel, shapes, args, grid, space, where, default, launches, gpu_time_us, reference, "
+    "tolerance, flops, bytes, globals, captured_from, steps, compiler, triton, description, "
+    "format, " CUDA_STEP_KEYS;
 
 static bool read_format(const Reader *reader, const json_t *root) {
     const json_t *format = json_object_get(root, "format");
@@ -78,6 +79,10 @@ static bool read_program(const Reader *reader, const json_t *root, Spec *spec) {
     spec->launches = json_integer_value(launches);
     if (launches && spec->launches < 1)
         return reader_expected(reader, "launches", "a whole number, at least 1", launches);
+    const json_t *gpu_time = json_object_get(root, "gpu_time_us");
+    spec->gpu_time_us = json_number_value(gpu_time);
+    if (gpu_time && !(spec->gpu_time_us > 0))
+        return reader_expected(reader, "gpu_time_us", "a time in microseconds", gpu_time);
     return !config || reader_literals(reader, "default", config, &spec->default_config);
 }
 
@@ -99,6 +104,7 @@ static bool read_spec(Spec *spec, Error *error) {
     const json_t *root = details->root;
     TRY(read_format(&reader, root));
     TRY(read_kernel(&reader, spec));
+    TRY(origins_read(&reader, json_object_get(root, "captured_from")));
     TRY(shapes_read(&reader, spec) && read_program(&reader, root, spec));
     TRY(decorated_read_space(&reader, spec));
     if (spec_uses(spec, COMPILER_TRITON)) // perhaps only as a value of the space

@@ -1,7 +1,9 @@
-// What is doubtful about a spec: files whose bytes are not clean text, and its release of Triton.
+// What is doubtful about a spec: files whose bytes are not clean text, its release of Triton, and
+// edits of what it was captured from.
 #include "compiler/frontend/frontend.h"
 #include "compiler/scan/scan.h"
 #include "spec/details.h"
+#include "spec/origins.h"
 
 // Imports are followed on demand, so the kernel is scanned to reach the files of its helpers.
 static void add_python_warnings(Arena *arena, const Spec *spec, const Step *step,
@@ -44,6 +46,9 @@ PathList spec_warnings(const Spec *spec, Arena *arena) {
     add_release_warnings(arena, spec, &all);
     if (spec->details->warning)
         LIST_PUSH(arena, &all, spec->details->warning);
+    const char *edit = spec_find_edited_origin(spec, NULL, arena);
+    if (edit)
+        LIST_PUSH(arena, &all, arena_format(arena, "%s: %s", spec->path, edit));
     for (int i = 0; i < spec->details->steps.count; i++) {
         const Step *step = &spec->details->steps.items[i];
         if (!step->cuda)

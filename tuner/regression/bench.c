@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/git.h"
+#include "spec/origins.h"
 #include "tuner/regression/bench_case.h"
 #include "tuner/run_site.h"
 
@@ -360,6 +361,12 @@ static void record_side(Bench *bench, int side) {
             run_site_set_compiler(bench_case->site, bench_case->run,
                                   bench_case->candidate->compiler);
         bench_case_record(bench_case, &bench->arena, bench->harness);
+        const Spec *base = bench_case->peer ? bench_case->peer->tuned->spec : NULL;
+        const char *edit =
+            side == HEAD ? spec_find_edited_origin(bench_case->tuned->spec, base, &bench->arena)
+                         : NULL;
+        if (edit)
+            run_set_outdated(bench_case->run, edit);
         LIST_PUSH(&bench->arena, &bench->runs[side], bench_case->run);
     }
 }

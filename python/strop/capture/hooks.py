@@ -15,6 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .gpu_time import GpuTime
+
 
 class Tuning(threading.local):
     """The call of an autotuner that this thread is inside."""
@@ -25,6 +27,7 @@ class Tuning(threading.local):
 
 
 tuning = Tuning()
+gpu_time = GpuTime()
 
 
 @functools.cache
@@ -37,6 +40,7 @@ def recorder() -> Any:
         Path(os.environ["STROP_CAPTURE_TALLY"]),
         int(os.environ["STROP_CAPTURE_PER_KERNEL"]),
         bool(os.environ.get("STROP_CAPTURE_REAL_CONTENTS")),
+        gpu_time,
     )
 
 
@@ -55,6 +59,7 @@ def run_kernel(original: Callable[..., Any], kernel: Any, /, *args: Any, **kwarg
     launch = Launch(Call(kernel, args, kwargs), outer)
     if outer:
         tuning.launch = launch
+    gpu_time.count_launch()
     return recorder().run(launch, lambda: original(kernel, *args, **kwargs))
 
 
@@ -83,15 +88,20 @@ def launch_once(launch: Callable[[], None], **unused: Any) -> list[float]:
     return [0.0] * 3
 
 
-def wrap(module: str, name: str, wrapper: Callable[..., Any]) -> None:
+def run_trials(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with gpu_time.left_out():
+        return original(tuner, *args, **kwargs)
+
+
+def wrap(module: str, name: str, wrapper: Callable[..., Any], method: str = "run") -> None:
     owner = getattr(importlib.import_module(module), name)
-    original = owner.run
+    original = getattr(owner, method)
 
     @functools.wraps(original)
     def run(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return wrapper(original, self, *args, **kwargs)
 
-    owner.run = run
+    setattr(owner, method, run)
 
 
 def modernise(interpreted: Any) -> None:
@@ -110,6 +120,7 @@ def modernise(interpreted: Any) -> None:
 def install() -> None:
     wrap("triton.runtime.jit", "JITFunction", run_kernel)
     wrap("triton.runtime.autotuner", "Autotuner", run_autotuner)
+    wrap("triton.runtime.autotuner", "Autotuner", run_trials, "_bench")
     if os.environ.get("TRITON_INTERPRET") == "1":
         interpreted = importlib.import_module("triton.runtime.interpreter").InterpretedFunction
         if not hasattr(interpreted, "run"):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,35 @@ def tile_ir(spec: dict[str, Any], folder: Path) -> str | None:
     return None
 
 
-def with_true_kernel(
-    spec: dict[str, Any], source: Source, is_adapted: bool, copy: Path
+def leave_to_heuristics(
+    spec: dict[str, Any], names: Collection[str], expected: str | None, folder: Path
 ) -> dict[str, Any]:
-    """The spec as it is, or else naming `copy`, which then holds the live kernel."""
+    """Without the arguments that strop gets from @triton.heuristics, rightly at any shape."""
+
+    def without(spec: dict[str, Any], names: Collection[str]) -> dict[str, Any] | None:
+        fewer = {**spec, "args": {n: value for n, value in spec["args"].items() if n not in names}}
+        return fewer if tile_ir(fewer, folder) == expected else None
+
+    given = [name for name in names if name in spec["args"]]
+    if not given or not expected:
+        return spec
+    if fewest := without(spec, given):
+        return fewest
+    for name in given:
+        spec = without(spec, [name]) or spec
+    return spec
+
+
+def with_true_kernel(
+    spec: dict[str, Any], source: Source, is_adapted: bool, copy: Path, heuristics: Collection[str]
+) -> dict[str, Any]:
+    """The spec with the kernel's own file, or else naming `copy`, which then holds the live one."""
     copy.write_text(source.text)
     live = {**spec, "kernel": f"{copy.name}:{source.function}", "globals": None}
-    if is_adapted or tile_ir(live, copy.parent) not in (None, tile_ir(spec, copy.parent)):
+    if is_adapted:
+        return live
+    own = tile_ir(spec, copy.parent)
+    if tile_ir(live, copy.parent) not in (None, own):
         return live
     copy.unlink()
-    return spec
+    return leave_to_heuristics(spec, heuristics, own, copy.parent)

@@ -87,6 +87,16 @@ class Launch:
             if name in known and not (name == "num_ctas" and value == 1)
         }
 
+    def heuristics(self) -> dict[str, Any]:
+        """Those of the decorators on the kernel's definition, by the argument that each gives."""
+        function = self.call.callee.fn
+        wrapper = function.__globals__.get(function.__name__)
+        found: dict[str, Any] = {}
+        while hasattr(wrapper, "fn"):
+            found.update(getattr(wrapper, "values", {}))
+            wrapper = wrapper.fn
+        return found
+
     def run_hook(self, hook: Any, named: dict[str, Any]) -> None:
         watched = {
             name: Watched(name, value, self.fills)

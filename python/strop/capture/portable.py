@@ -4,7 +4,9 @@ sizes that `--shape` can change."""
 from __future__ import annotations
 
 import contextlib
+import graphlib
 import inspect
+import itertools
 import math
 import os
 import re
@@ -17,8 +19,10 @@ import torch
 from . import contents
 from .formulas import Symbol
 from .memory import Storage, is_dense, layout, reach, save
-from .sizes import NUMBER, Sizes, product, products_of_sides
+from .origins import is_installed
+from .sizes import NUMBER, Sizes, product, products_of_sides, words_in
 from .spec import Draft
+from .terms import Kind, evaluate
 from .usage import Usage
 
 Json = dict[str, Any]
@@ -29,12 +33,16 @@ def project_around(folder: Path) -> Path:
     return next(repositories, Path.cwd())
 
 
+def package_around(file: Path) -> Path:
+    """The outermost, or else the file's folder."""
+    packages = itertools.takewhile(lambda each: (each / "__init__.py").exists(), file.parents)
+    return [file.parent, *packages][-1]
+
+
 def kernel_place(function: Any, folder: Path) -> str:
     """A library's kernel by its module, and the project's own by a path from the specs."""
     path = Path(inspect.getfile(function)).resolve()
-    is_own = project_around(folder) in path.parents and not any(
-        part in ("site-packages", "dist-packages") for part in path.parts
-    )
+    is_own = project_around(folder) in path.parents and not is_installed(path)
     parts = function.__module__.split(".")
     # The first folder on the path is the program's, where strop will not look.
     for root in () if is_own else sys.path[1:]:
@@ -86,10 +94,21 @@ class Portable:
         self.tensors = {
             path: tensor for each in draft.storages for path, tensor in each.members.items()
         }
-        shapes = [tuple(tensor.shape) for tensor in self.tensors.values()]
-        self.sizes = Sizes(draft.shape, shapes, self.fixed_values(), self.usage)
-        self.add_sides_of_grid({extent for each in shapes for extent in products_of_sides(each)})
+        self.caller = draft.caller
+        terms = self.caller.arguments
+        self.integers = {
+            name: value
+            for name, value in draft.shape.items()
+            if name not in terms or terms[name].kind is not Kind.STRIDE
+        }
         self.strides: dict[str, list[tuple[int, int | str]]] = {}
+        self.sizes = self.make_sizes(self.fixed_values())
+
+    def make_sizes(self, fixed: set[int]) -> Sizes:
+        shapes = [tuple(tensor.shape) for tensor in self.tensors.values()]
+        sizes = Sizes(self.integers, shapes, fixed, self.usage, self.caller)
+        sizes.taken |= {name for row in self.draft.rows for name in row}
+        return sizes
 
     def choose_contents(self, storage: Storage) -> contents.Contents:
         hooked = self.draft.launch.fills.get(storage.name)
@@ -103,6 +122,7 @@ class Portable:
     def fixed_values(self) -> set[int]:
         fixed: set[int] = set()
         is_table = any(isinstance(axis, str) and "{" in axis for axis in self.draft.grid)
+        is_table &= not self.caller.grid
         for storage in self.draft.storages:
             own = self.contents[storage.name]
             if own.fill is None and own.largest is not None:
@@ -119,9 +139,24 @@ class Portable:
             fixed |= {t.shape[1] for t in self.tensors.values() if t.ndim > 2}
         return fixed
 
-    def add_sides_of_grid(self, extents: set[int]) -> None:
+    def axis_from_source(self, axis: int) -> int | str | None:
+        """If the launching code gives it, under every config, by more than bare numbers."""
+        if axis >= len(self.caller.grid) or self.caller.grid[axis].kind is Kind.CALL:
+            return None
+        term, sizes = self.caller.grid[axis], self.sizes
+        text = sizes.spell(term)
+        for variant in self.draft.variants:
+            names = {**variant.arguments, **sizes.variables}
+            if evaluate(str(text), names) != (*variant.grid, 1, 1)[axis]:
+                return None
+        is_table = "{" in str(self.draft.grid[axis])
+        return text if sizes.varies(text) or term.is_divisor or is_table else None
+
+    def add_sides_of_grid(self) -> None:
         sizes = self.sizes
-        for axis in self.draft.grid:
+        for index, axis in enumerate(self.draft.grid):
+            if self.axis_from_source(index) is not None:
+                continue
             if isinstance(axis, str):
                 unknown = [n for n in map(int, NUMBER.findall(axis)) if sizes.explain(n) == n > 2]
             elif sizes.explain_programs(axis, (), False) == axis:
@@ -130,26 +165,50 @@ class Portable:
             else:
                 continue
             for value in unknown:
-                if value in extents - sizes.fixed - {*sizes.constants.values()}:
+                if value in sizes.extents - {*sizes.constants.values()}:
                     sizes.add_variable(value)
 
-    def sides(self, tensor: torch.Tensor, may_merge: bool) -> list[tuple[int, int | str]]:
+    def grid(self) -> list[Any]:
+        axes, sizes = self.draft.grid, self.sizes
+        grid: list[Any] = []
+        for index, axis in enumerate(axes):
+            found = self.axis_from_source(index)
+            if found is None and isinstance(axis, str):
+                found = axis if "{" in axis else sizes.restate(axis)
+            elif found is None:
+                found = sizes.explain_programs(axis, grid, len(axes) == 1)
+            if not sizes.varies(found):
+                sizes.unexplained += self.caller.grid[index : index + 1]
+            grid.append(found)
+        return grid
+
+    def sides(self, path: str, may_merge: bool) -> list[tuple[int, int | str]]:
         """Each side with its expression. Neighbours that are known only together become one."""
-        sides, shape = [], list(tensor.shape)
+        sides, shape, sizes = [], list(self.tensors[path].shape), self.sizes
+        is_source = tuple(shape) in self.caller.shapes_read
+        terms = self.caller.sides.get(path, [])
+        allocated = [sizes.spell(term) for term in terms]
+        if any(map(sizes.varies, allocated)):
+            for side, text, term in zip(shape, allocated, terms):
+                is_guess = term.kind is Kind.NAMED and term not in sizes.passed
+                in_doubt = term.may_be_size() and (text == side or is_guess)
+                sides.append((side, sizes.explain_side(side) if in_doubt else text))
+            return sides
         while shape:
             taken = 1
-            if may_merge and self.sizes.explain(shape[0]) == shape[0]:
+            if may_merge and sizes.explain(shape[0]) == shape[0]:
                 lengths = range(2, len(shape) + 1)
-                known = self.sizes.variables.values()
+                known = {*sizes.variables.values(), *(t.value for t in sizes.derived.values())}
+                known -= set(self.tensors[path].shape)
                 merged = (n for n in lengths if math.prod(shape[:n]) in known and shape[0] > 1)
                 taken = next(merged, 1)
             value, shape = math.prod(shape[:taken]), shape[taken:]
-            sides.append((value, self.sizes.explain_side(value)))
+            sides.append((value, sizes.explain_side(value, is_source)))
         return sides
 
     def simple_layout(self, path: str, tensor: torch.Tensor, may_merge: bool) -> Json:
         contiguous = "strides" not in layout(tensor)
-        sides = self.sides(tensor, may_merge and contiguous)
+        sides = self.sides(path, may_merge and contiguous)
         order = list(range(len(sides)))
         if not contiguous:
             order.sort(key=tensor.stride, reverse=True)
@@ -196,8 +255,10 @@ class Portable:
         return {"integers": [0, min(above, key=above.__getitem__)]}
 
     def stride(self, name: str, value: int) -> int | str:
+        term = self.caller.arguments.get(name)
+        address = term.tensor.data_ptr() if term and term.kind is Kind.STRIDE else None
         matches = [
-            (likeness(name, path), text)
+            ((self.tensors[path].data_ptr() == address, likeness(name, path)), text)
             for path, strides in self.strides.items()
             for own, text in strides
             if own == value > 1
@@ -213,60 +274,70 @@ class Portable:
             return self.stride(path, entry)
         if type(entry) is int and "." in path:
             return self.sizes.explain(entry)
+        if type(entry) is bool and path in self.caller.arguments:
+            text = self.sizes.spell(self.caller.arguments[path])
+            return text if self.sizes.varies(text) else entry
         is_formula = isinstance(entry, str) and not re.search(r"['{]", entry)
         return self.sizes.restate(entry) if is_formula else entry
 
     def heuristics(self) -> Json:
         """Those whose formulas can be traced. One that stayed a value would be false elsewhere."""
-        function, named = self.draft.launch.call.callee.fn, self.draft.variants[0].arguments
-        wrapper = function.__globals__.get(function.__name__)
+        named = self.draft.variants[0].arguments
         symbols = {n: Symbol(n) if n in self.draft.shape else v for n, v in named.items()}
         traced = {}
-        while not self.draft.launch.tuner_call and hasattr(wrapper, "fn"):
-            for name, heuristic in getattr(wrapper, "values", {}).items():
-                with contextlib.suppress(Exception):
-                    traced[name] = heuristic(dict(symbols)).text
-            wrapper = wrapper.fn
+        launch = self.draft.launch
+        for name, heuristic in () if launch.tuner_call else launch.heuristics().items():
+            with contextlib.suppress(Exception):
+                traced[name] = heuristic(dict(symbols)).text
         return traced
+
+    def restate(self) -> Json:
+        """All but the tensors' fills."""
+        draft, sizes = self.draft, self.sizes
+        self.add_sides_of_grid()
+        tensors: dict[str, Json] = {}
+        for storage in draft.storages:
+            tensors |= self.describe_storage(storage)
+        integers = {
+            name: sizes.explain_argument(name, value)
+            for name, value in self.integers.items()
+            if name not in sizes.variables
+        }
+        uses = {name: sorted(words_in(text) & integers.keys()) for name, text in integers.items()}
+        args = {
+            **{name: integers[name] for name in graphlib.TopologicalSorter(uses).static_order()},
+            **{name: tensors[name] for name in draft.owners},
+            **{
+                n: self.stride(n, value)
+                for n, value in draft.shape.items()
+                if n not in self.integers
+            },
+            **{name: self.argument(name, entry, tensors) for name, entry in draft.args.items()},
+        }
+        traced = {n: text for n, text in self.heuristics().items() if n not in sizes.variables}
+        args = {**{name: v for name, v in args.items() if name not in traced}, **traced}
+        return {"args": args, "grid": self.grid(), "where": sizes.conditions()}
 
     def describe(self, data: Path) -> Json:
         """The keys that differ from the draft's. Real contents go into `data`."""
-        draft, sizes = self.draft, self.sizes
-        tensors: dict[str, Json] = {}
+        notes = self.draft.launch.notes
+        spec = self.restate()
+        while more := self.sizes.sizes_to_fix():
+            names = [name for name, value in self.sizes.variables.items() if value in more]
+            notes[f"{', '.join(names)} is fixed, as a number of unknown form depends on it"] = None
+            self.sizes = self.make_sizes(self.sizes.rigid | more)
+            spec = self.restate()
         real = {}
-        for storage in draft.storages:
+        for storage in self.draft.storages:
             name, own = storage.name, self.contents[storage.name]
-            tensors |= self.describe_storage(storage)
             if own.is_real:
                 data.mkdir(exist_ok=True)
                 save(data / f"{name}.in.npy", storage.as_owner(storage.before))
                 real[name] = {"fill": {"file": f"{data.name}/{name}.in.npy"}}
-            tensors[name] |= real.pop(name) if own.fill is None else {"fill": self.fill(name)}
+            spec["args"][name] |= real.pop(name) if own.fill is None else {"fill": self.fill(name)}
             if own.fill is None:
-                draft.launch.notes[f"sizes that the values of {name} depend on are fixed"] = None
+                notes[f"sizes that the values of {name} depend on are fixed"] = None
             if own.note:
-                draft.launch.notes[own.note] = None
-        integers = {
-            name: sizes.explain_argument(name, value)
-            for name, value in draft.shape.items()
-            if name not in sizes.variables
-        }
-        traced = self.heuristics()
-        args = {
-            **dict(sorted(integers.items(), key=lambda item: isinstance(item[1], str))),
-            **{name: tensors[name] for name in draft.owners},
-            **{name: self.argument(name, entry, tensors) for name, entry in draft.args.items()},
-        }
-        grid: list[Any] = []
-        for axis in draft.grid:
-            is_alone = all(other == 1 for other in draft.grid[1:])
-            if isinstance(axis, str):
-                grid.append(axis if "{" in axis else sizes.restate(axis))
-            else:
-                grid.append(sizes.explain_programs(axis, grid, is_alone and len(draft.grid) == 1))
-        shape = {**sizes.variables, **({"args": real} if real else {})}
-        return {
-            "shapes": [shape] if shape else None,
-            "args": {**{n: v for n, v in args.items() if n not in traced}, **traced},
-            "grid": grid,
-        }
+                notes[own.note] = None
+        shape = {**self.sizes.variables, **({"args": real} if real else {})}
+        return {"shapes": [shape] if shape else None, **spec}

@@ -7,6 +7,7 @@ import contextlib
 import enum
 import fcntl
 import hashlib
+import inspect
 import itertools
 import json
 import os
@@ -21,10 +22,11 @@ import torch
 
 from ..live.source import is_jit
 from .formulas import UnsupportedError, literal, unwrap
+from .gpu_time import GpuTime
 from .kernel_file import with_true_kernel
 from .launch import OPTIONS, Call, Launch
 from .memory import ALIGNMENT, is_descriptor, snapshot
-from .portable import Portable, kernel_place
+from .portable import Portable, kernel_place, package_around, project_around
 from .spec import Draft, dumps
 
 
@@ -57,12 +59,15 @@ class Case:
 
 
 class Recorder:
-    def __init__(self, folder: Path, tally: Path, per_kernel: int, real_contents: bool) -> None:
+    def __init__(
+        self, folder: Path, tally: Path, per_kernel: int, real_contents: bool, gpu_time: GpuTime
+    ) -> None:
         self.folder = folder
         # Gets a file for each spec, holding its name, which all processes of this run can see.
         self.tally = tally
         self.per_kernel = per_kernel
         self.real_contents = real_contents
+        self.gpu_time = gpu_time
         self.cases: dict[object, dict[str, Case]] = {}  # by the kernel's code, and by its facts
         self.overflowed: set[object] = set()
         atexit.register(self.add_launches)
@@ -105,7 +110,16 @@ class Recorder:
         place = kernel_place(draft.launch.call.callee.fn, self.folder)
         spec["kernel"] = f"{place}:{spec['kernel'].rpartition(':')[2]}"
         copy = data.with_name(f"{data.stem}_kernel.py")
-        return with_true_kernel(spec, draft.source, draft.is_adapted, copy)
+        spec = with_true_kernel(
+            spec, draft.source, draft.is_adapted, copy, draft.launch.heuristics()
+        )
+        file = Path(inspect.getfile(draft.launch.call.callee.fn)).resolve()
+        is_copied = copy.exists()
+        home = project_around(self.folder)
+        if not is_copied and home not in file.parents:
+            home = package_around(file)
+        origins = draft.origins(home, is_copied).describe(self.folder if is_copied else file.parent)
+        return {**spec, "captured_from": origins}
 
     def write(self, draft: Draft, kernel: str, signature: str) -> None:
         with self.locked():
@@ -125,12 +139,14 @@ class Recorder:
             case.launches = 0
 
     def add_launches(self) -> None:
+        gpu_time_us = round(self.gpu_time.total_us())
         for case in self.all_cases():
             with contextlib.suppress(FileNotFoundError), self.locked():  # it was skipped
                 name = (self.tally / case.signature).read_text()
                 spec = json.loads((self.folder / f"{name}.json").read_text())
-                launches = spec.get("launches", 0) + case.launches
-                self.save(name, {**spec, "default": case.default, "launches": launches})
+                own = {"launches": case.launches, "gpu_time_us": gpu_time_us}
+                sums = {key: spec.get(key, 0) + amount for key, amount in own.items()}
+                self.save(name, {**spec, "default": case.default, **sums})
 
     def find_case(self, function: Any, call: Call) -> tuple[str, Case | None]:
         names = (*call.callee.arg_names, *OPTIONS)

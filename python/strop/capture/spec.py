@@ -16,9 +16,11 @@ import triton
 from ..live.kernel import LiveKernel
 from ..live.source import Source
 from . import formulas
+from .caller import Caller
 from .formulas import UnsupportedError
 from .launch import OPTIONS, Launch, Variant
 from .memory import Storage, is_descriptor, layout
+from .origins import Origins
 from .stated import is_stated
 
 MAX_WARPS = 32
@@ -42,8 +44,9 @@ def module_name(function: Any) -> str:
     return ".".join(names)
 
 
-def constants(function: Any, seen: set[Any]) -> Iterator[tuple[str, Any]]:
-    """The values that a kernel and its helpers read from outside, if host code may set them."""
+def constants(function: Any, seen: set[Any]) -> Iterator[tuple[Any, str, Any]]:
+    """The values that a kernel and its helpers read from outside, if host code may set them.
+    Each comes after the function that reads it, and its name."""
     seen.add(function)
     names = {name: function.__globals__.get(name) for name in function.__code__.co_names}
     nonlocals = inspect.getclosurevars(function).nonlocals
@@ -56,7 +59,7 @@ def constants(function: Any, seen: set[Any]) -> Iterator[tuple[str, Any]]:
             with contextlib.suppress(UnsupportedError):
                 literal = formulas.literal(value)
                 if name in nonlocals or not is_stated(function.__globals__, name, literal):
-                    yield f"{module_name(function)}.{name}", literal
+                    yield function, name, literal
 
 
 class Draft:
@@ -72,6 +75,9 @@ class Draft:
         self.source, self.is_adapted = self.read_kernel()
         self.traced = launch.traced(self.rows, hooks[0]) if configs else None
         launch.row(launch.call.keywords)
+        self.pinned = list(constants(launch.call.callee.fn, set()))
+        first = self.variants[0]
+        self.caller = Caller(launch.call.callee.arg_names, first.arguments, first.grid)
         self.space = self.make_space()
         self.shape: dict[str, int] = {}
         self.owners = {storage.name: storage for storage in storages}
@@ -151,12 +157,19 @@ class Draft:
             "description": "; ".join(["captured from a launch", *self.launch.notes]),
             "kernel": f"{path}:{function.__qualname__.replace('<locals>.', '')}",
             "triton": triton.__version__,
-            "globals": dict(constants(function, set())),
+            "globals": {f"{module_name(user)}.{name}": value for user, name, value in self.pinned},
             "shapes": [self.shape] if self.shape else None,
             "args": self.args,
             "grid": self.grid,
             "space": self.space,
         }
+
+    def origins(self, home: Path, is_copied: bool) -> Origins:
+        origins = Origins(home)
+        origins.add_launch(self.launch.call.callee.fn, self.caller.frame, is_copied)
+        for user, name, _ in self.pinned:
+            origins.add(user.__globals__, name)
+        return origins
 
     def finish(self, data: Path) -> dict[str, Any]:
         """Call it after the launch. Writes the tensors into `data`, which lies beside the spec."""

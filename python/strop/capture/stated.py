@@ -1,57 +1,43 @@
-"""Finds the constants that source code states outright.
+"""Finds the constants that strop can work out from the source.
 
-A spec that pinned one would hide every later edit of it, from a gate too.
+A spec leaves those to the source, and so follows their edits.
 """
 
 from __future__ import annotations
 
 import ast
-import importlib.util
-import linecache
-import sys
+import types
 from typing import Any
 
 from . import formulas
+from .origins import Globals, imported, setters, tree_of
+
+# What gives the same results everywhere.
+PURE_MODULES = ("triton.language", "constexpr", "math")
+PURE_BUILTINS = {each.__name__: each for each in (abs, bool, float, int, max, min, round)}
+EMPTY_ENVIRONMENT = types.SimpleNamespace(environ={}, getenv={}.get)
 
 
-def bindings(tree: ast.Module, name: str) -> list[ast.AST]:
-    return [
-        node
-        for node in ast.walk(tree)
-        if (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store))
-        or (isinstance(node, ast.alias) and (node.asname or node.name) == name)
-    ]
+def work_out(module: Globals, name: str) -> Any:
+    """As strop does, with no environment variable set. Raises if it would take more than that."""
+    if name not in module:
+        return PURE_BUILTINS[name]
+    if (own_name := getattr(module[name], "__name__", None)) in (*PURE_MODULES, "os"):
+        return EMPTY_ENVIRONMENT if own_name == "os" else module[name]
+    tree = tree_of(module)
+    [statement] = setters(tree, name)
+    if statement not in tree.body:
+        raise LookupError(name)
+    if isinstance(statement, ast.ImportFrom):
+        return work_out(*imported(module, statement, name))
+    [target] = getattr(statement, "targets", None) or [statement.target]
+    used = {node.id for node in ast.walk(statement.value) if isinstance(node, ast.Name)}
+    names = {each: work_out(module, each) for each in used}
+    return {target.id: eval(ast.unparse(statement.value), {"__builtins__": {}}, names)}[name]
 
 
-def is_plain(expression: ast.expr, module: dict[str, Any]) -> bool:
-    """Whether it names nothing but Triton's language and `math`, so is the same everywhere."""
-    return all(
-        getattr(module.get(node.id), "__name__", None) in ("triton.language", "constexpr", "math")
-        for node in ast.walk(expression)
-        if isinstance(node, ast.Name)
-    )
-
-
-def is_stated(module: dict[str, Any], name: str, literal: Any) -> bool:
-    """Whether the module with these globals, or one of its package, sets the name once, to this."""
-    tree = ast.parse("".join(linecache.getlines(module.get("__file__") or "")))
-    found = bindings(tree, name)
-    if len(found) != 1:
+def is_stated(module: Globals, name: str, literal: Any) -> bool:
+    try:
+        return bool(formulas.literal(work_out(module, name)) == literal)
+    except Exception:
         return False
-    for statement in tree.body:
-        if found[0] not in ast.iter_child_nodes(statement):
-            continue
-        if isinstance(statement, ast.ImportFrom) and isinstance(found[0], ast.alias):
-            package = module.get("__package__") or ""
-            path = "." * statement.level + (statement.module or "")
-            origin = importlib.util.resolve_name(path, package)
-            if origin.partition(".")[0] == package.partition(".")[0] and origin in sys.modules:
-                return is_stated(vars(sys.modules[origin]), found[0].name, literal)
-        elif (
-            isinstance(statement, (ast.Assign, ast.AnnAssign))
-            and statement.value
-            and is_plain(statement.value, module)
-        ):
-            value = eval(ast.unparse(statement.value), dict(module))
-            return bool(formulas.literal(value) == literal)
-    return False

@@ -33,6 +33,12 @@ class Usage:
         [definition] = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
         self.nodes = [node for statement in definition.body for node in ast.walk(statement)]
         self.calls = [node for node in self.nodes if isinstance(node, ast.Call)]
+        self.parameters = [each.arg for each in definition.args.args]
+        self.numbers = {
+            node.value
+            for node in self.nodes
+            if isinstance(node, ast.Constant) and type(node.value) is int
+        }
         self.constants = {
             each.arg
             for each in definition.args.args
