@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LAST_WORDS_BYTES = 600, CHECK_MILLISECONDS = 50 };
+enum { LOG_BYTES = 16 << 20, LAST_WORDS_BYTES = 600, CHECK_MILLISECONDS = 50 };
 // For the rest of a message that has begun, and for the exit of a child whose channel has closed.
 static const double GRACE_SECONDS = 1;
 
@@ -37,10 +37,11 @@ static bool start(Child *child, Arena *arena, const ChildOptions *options, Error
         LIST_PUSH(arena, &arguments, child->page.path);
     }
     LIST_PUSH(arena, &arguments, NULL);
-    // A file, unlike a pipe, never blocks the child, so the parent need not drain it.
+    // A file, unlike a pipe, never blocks the child, so the parent need not drain it. The two
+    // share its offset. It lies in memory, so writes past its end are made to fail.
     if (options->keeps_last_words) {
-        TRY(shared_file_create(&child->log, 0, error));
-        fcntl(child->log.descriptor, F_SETFL, O_APPEND);
+        TRY(shared_file_create(&child->log, LOG_BYTES, error));
+        fcntl(child->log.descriptor, F_ADD_SEALS, F_SEAL_GROW);
     }
     ProcessOptions process = {.arguments = arguments.items,
                               .environment = options->environment,
@@ -82,9 +83,9 @@ static const char *last_words(const Child *child, Arena *arena) {
     if (!child->log.path[0])
         return "";
     char *words = arena_allocate(arena, LAST_WORDS_BYTES + 1);
-    off_t end = lseek(child->log.descriptor, 0, SEEK_END);
-    ssize_t length = pread(child->log.descriptor, words, LAST_WORDS_BYTES,
-                           end > LAST_WORDS_BYTES ? end - LAST_WORDS_BYTES : 0);
+    off_t end = lseek(child->log.descriptor, 0, SEEK_CUR);
+    off_t start = end > LAST_WORDS_BYTES ? end - LAST_WORDS_BYTES : 0;
+    ssize_t length = pread(child->log.descriptor, words, (size_t)(end - start), start);
     while (length > 0 && words[length - 1] == '\n')
         words[--length] = 0;
     return words;
@@ -143,9 +144,9 @@ static ChildDeath end_child(Child *child, Arena *arena, ErrorKind cause) {
 void child_send(Child *child, WireTransfer *transfer, const void *request, double seconds) {
     Error ignored;
     // What it wrote before its first reply is kept, since that may say why it could not start.
-    bool emptied = child->has_replied && child->log.path[0] && !ftruncate(child->log.descriptor, 0);
+    if (child->has_replied && child->log.path[0])
+        lseek(child->log.descriptor, 0, SEEK_SET);
     bool sent = wire_send(child->process.channel, transfer, request, &ignored);
-    (void)emptied;
     (void)sent;
     child->seconds = seconds;
     child->deadline = seconds > 0 ? clock_now() + seconds : 0;

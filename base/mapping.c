@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 bool shared_file_create(SharedFile *file, size_t bytes, Error *error) {
-    *file = (SharedFile){.descriptor = memfd_create("strop", MFD_CLOEXEC)};
+    *file = (SharedFile){.descriptor = memfd_create("strop", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
     if (file->descriptor >= 0)
         snprintf(file->path, sizeof file->path, "/proc/%d/fd/%d", getpid(), file->descriptor);
     if (file->descriptor >= 0 && ftruncate(file->descriptor, (off_t)bytes) == 0)

@@ -80,6 +80,11 @@ TEST(child_last_words_are_the_end_of_its_latest_request) {
     assert_string_equal(expect_death(child, 60).how, "exited with status 1: new");
 }
 
+TEST(child_cannot_fill_memory_with_its_standard_error) {
+    Child *child = shell("yes | head -c 20000000 >&2 || exit 3", (ChildOptions){0}, error);
+    assert_contains(expect_death(child, 60).how, "exited with status 3: ");
+}
+
 TEST(child_is_killed_at_its_deadline_and_can_be_started_again) {
     Child *child = shell("sleep 100", (ChildOptions){0}, error);
     pid_t first = child->process.id;
