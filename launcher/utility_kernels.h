@@ -1,4 +1,5 @@
-// The launcher's own kernels: filling, comparing, gathering, canaries and the cache flush.
+// The launcher's own kernels: filling, comparing, measuring bounds, gathering, canaries and the
+// cache flush.
 //
 // They are freestanding C, written once. The build compiles them to PTX for the cuda device, and
 // the cpu device calls them directly, so tests without a GPU cover what a GPU runs. A utility
@@ -7,10 +8,12 @@
 #pragma once
 
 #include "base/fill_formula.h"
-#include "launcher/device.h"
+#include "launcher/spread.h"
 
 #define UTILITY_KERNELS(X) \
-    X(FILL, fill) X(COMPARE, compare) X(GATHER, gather) X(CANARY, canary) X(READ, read)
+    X(FILL, fill)          \
+    X(COMPARE, compare)    \
+    X(GATHER, gather) X(CANARY, canary) X(READ, read) X(SPREAD, spread) X(TIGHTEN, tighten)
 
 typedef enum {
 #define X(kind, name) UTILITY_##kind,
@@ -43,6 +46,11 @@ typedef struct {
     int element_bytes;
 } GatherKernel;
 
+typedef struct {
+    DeviceSpread spread;
+    DeviceAddress operand; // a perturbed output, or the bounds
+} SpreadKernel;
+
 // Covers the words from `start` that are not wholly inside the buffer.
 typedef struct {
     DeviceAddress start;
@@ -55,11 +63,13 @@ typedef struct {
     uint64_t units;
     DeviceAddress tally;
     union {
-        FillKernel fill;     // a unit is a Vector's worth of elements
-        Comparison compare;  // likewise
-        GatherKernel gather; // an element
-        CanaryKernel canary; // a word
-        DeviceAddress read;  // a Vector
+        FillKernel fill;      // a unit is a Vector's worth of elements
+        Comparison compare;   // likewise
+        GatherKernel gather;  // an element
+        CanaryKernel canary;  // a word
+        DeviceAddress read;   // a Vector
+        SpreadKernel spread;  // an element
+        SpreadKernel tighten; // a neighbourhood
     };
 } UtilityKernel;
 
@@ -245,6 +255,25 @@ INLINE Tally utility_canary(const CanaryKernel *args, UnitRange range) {
             canary_check_bytes(args, word, &tally);
     }
     return tally;
+}
+
+// ---- Measuring bounds
+
+INLINE Spread spread_of(DeviceSpread spread) {
+    return (Spread){spread.dtype, spread.count, utility_pointer(spread.values),
+                    utility_pointer(spread.deviations)};
+}
+
+INLINE Tally utility_spread(const SpreadKernel *args, UnitRange range) {
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step)
+        spread_add_element(spread_of(args->spread), utility_pointer(args->operand), unit);
+    return (Tally){0};
+}
+
+INLINE Tally utility_tighten(const SpreadKernel *args, UnitRange range) {
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step)
+        spread_tighten_neighbourhood(spread_of(args->spread), utility_pointer(args->operand), unit);
+    return (Tally){0};
 }
 
 // ---- The rest

@@ -72,7 +72,8 @@ bool reference_kernel_measure(ReferenceKernel *kernel, double timeout,
         storage->bounds = bounds[i] =
             arena_copy(arena, storage->bounds, storage->count * sizeof(float));
         if (is_coarse(kernel, reference_data, i))
-            spreads[i] = spread_begin(arena, storage->dtype, storage->count, storage->values);
+            spreads[i] = (Spread){storage->dtype, storage->count, storage->values,
+                                  ARENA_ARRAY(arena, Deviations, storage->count)};
     }
     PerturbedStep *steps = perturb_steps(kernel, error);
     TRY(steps);
@@ -80,11 +81,10 @@ bool reference_kernel_measure(ReferenceKernel *kernel, double timeout,
         TRY(run_perturbed(kernel, steps, seed, timeout, error));
         for (int i = 0; i < reference_data->storage_count; i++)
             if (spreads[i].count)
-                spread_add(&spreads[i],
-                           host_storage_complete(&kernel->context->memory.storages[i]));
+                spread_add(spreads[i], host_storage_complete(&kernel->context->memory.storages[i]));
     }
     for (int i = 0; i < reference_data->storage_count; i++)
-        spread_tighten(&spreads[i], bounds[i]);
+        spread_tighten(spreads[i], bounds[i]);
     return true;
 }
 

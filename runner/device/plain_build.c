@@ -2,6 +2,7 @@
 
 #include "checker/reference/spread.h"
 #include "compiler/bounds/bounds.h"
+#include "launcher/spread.h"
 #include "runner/device/mismatch.h"
 #include "runner/device/power.h"
 
@@ -107,17 +108,21 @@ static bool count_if_changed(ReferenceBuffers *buffers, int index, Error *error)
 }
 
 typedef struct {
-    Arena arena;
     ReferenceBuffers *buffers;
     const ReferenceData *reference_data;
-    LoadedImage *loaded; // per step
-    Spread *spreads;     // per storage; zeroed for one whose bounds are fine as they are
-    void *scratch;       // room for any of those
+    LoadedImage *loaded;       // per step
+    DeviceBuffer **deviations; // per storage; NULL for one whose bounds are fine as they are
+    bool any_coarse;
 } Measuring;
 
-static bool choose_coarse(Measuring *self, bool *coarse, Error *error) {
+static DeviceSpread spread_at(const Measuring *self, int index) {
+    const ReferenceBuffer *storage = &self->buffers->storages[index];
+    return (DeviceSpread){storage->dtype, storage->count, storage->values->address,
+                          self->deviations[index]->address};
+}
+
+static bool choose_coarse(Measuring *self, Error *error) {
     const Workspace *workspace = self->buffers->workspace;
-    size_t largest = 0;
     for (int i = 0; i < workspace->tuned->storage_count; i++) {
         const ReferenceBuffer *storage = &self->buffers->storages[i];
         if (!storage->written_count || !storage->inexact ||
@@ -127,17 +132,15 @@ static bool choose_coarse(Measuring *self, bool *coarse, Error *error) {
         TRY(power_survey(workspace->device,
                          &(Surveyed){.dtype = storage->dtype, .count = storage->count},
                          storage->values, storage->bounds, &survey, error));
-        coarse[i] = spread_is_wanted(workspace->tuned, storage->dtype, survey.resolution,
-                                     self->reference_data->may_miss);
-        if (!coarse[i])
+        if (!spread_is_wanted(workspace->tuned, storage->dtype, survey.resolution,
+                              self->reference_data->may_miss))
             continue;
-        const void *values =
-            buffer_download(workspace->device, &self->arena, storage->values, error);
-        TRY(values);
-        self->spreads[i] = spread_begin(&self->arena, storage->dtype, storage->count, values);
-        largest = storage->values->bytes > largest ? storage->values->bytes : largest;
+        self->any_coarse = true;
+        self->deviations[i] = device_allocate(
+            workspace->device, storage->count * sizeof(Deviations), GUARD_NONE, error);
+        TRY(self->deviations[i] &&
+            buffer_set(workspace->device, self->deviations[i], DTYPE_FP32, 0, error));
     }
-    self->scratch = largest ? arena_allocate(&self->arena, largest) : NULL;
     return true;
 }
 
@@ -150,40 +153,34 @@ static bool run_perturbed(Measuring *self, int seed, Error *error) {
     for (int i = 0; i < reference_data->step_count; i++)
         TRY(launch_plain(self->buffers, &reference_data->perturbed_steps[i], seed, &self->loaded[i],
                          error));
-    for (int i = 0; i < reference_data->storage_count; i++) {
-        if (!self->spreads[i].count)
-            continue;
-        TRY(device_download(workspace->device, self->scratch, workspace->live[i]->address,
-                            workspace->live[i]->bytes, error));
-        spread_add(&self->spreads[i], self->scratch);
-    }
+    for (int i = 0; i < reference_data->storage_count; i++)
+        TRY(!self->deviations[i] || device_spread_add(workspace->device, spread_at(self, i),
+                                                      workspace->live[i]->address, error));
     return true;
-}
-
-static bool tighten(Measuring *self, int index, Error *error) {
-    Device *device = self->buffers->workspace->device;
-    DeviceBuffer **buffer = &self->buffers->storages[index].bounds;
-    float *bounds = buffer_download(device, &self->arena, *buffer, error);
-    TRY(bounds);
-    spread_tighten(&self->spreads[index], bounds);
-    return buffer_upload(device, buffer, bounds, (*buffer)->bytes, error);
 }
 
 static bool measure(ReferenceBuffers *buffers, const ReferenceData *reference_data, bool *measured,
                     Progress *progress, Error *error) {
-    Measuring self = {.buffers = buffers, .reference_data = reference_data};
-    self.loaded = ARENA_ARRAY(&self.arena, LoadedImage, reference_data->step_count);
-    self.spreads = ARENA_ARRAY(&self.arena, Spread, reference_data->storage_count);
-    bool done = choose_coarse(&self, measured, error);
-    for (int seed = 1; done && self.scratch && seed <= PERTURBED_RUNS; seed++) {
+    Device *device = buffers->workspace->device;
+    Measuring self = {buffers, reference_data,
+                      ARENA_ARRAY(&buffers->arena, LoadedImage, reference_data->step_count),
+                      ARENA_ARRAY(&buffers->arena, DeviceBuffer *, reference_data->storage_count),
+                      false};
+    bool done = choose_coarse(&self, error);
+    for (int seed = 1; done && self.any_coarse && seed <= PERTURBED_RUNS; seed++) {
         progress_set(progress, RUNNING_PLAIN_BUILD, reference_data->seconds);
         done = run_perturbed(&self, seed, error);
     }
-    for (int i = 0; done && i < reference_data->storage_count; i++)
-        done = !measured[i] || tighten(&self, i, error);
+    for (int i = 0; i < reference_data->storage_count; i++) {
+        measured[i] = self.deviations[i] != NULL;
+        if (done && measured[i])
+            done = device_spread_tighten(device, spread_at(&self, i),
+                                         buffers->storages[i].bounds->address, error) &&
+                   device_wait(device, error);
+        device_free(device, self.deviations[i]);
+    }
     for (int i = 0; i < reference_data->step_count; i++)
-        loaded_image_close(&self.loaded[i], buffers->workspace->device);
-    arena_release(&self.arena);
+        loaded_image_close(&self.loaded[i], device);
     return done;
 }
 
