@@ -210,6 +210,15 @@ static float truncate_to_fp32(long double value, bool sticky) {
     return float_of((bits_of(rounded) - (fabsf(rounded) > fabsl(value))) | sticky);
 }
 
+// The same with `sticky`, for the lanes that ideal arithmetic is made of.
+VECTORISED static void round_fp64_to_odd(uint32_t *to, const double *from, int count) {
+    EACH_LANE(i, count) {
+        float rounded = (float)from[i];
+        uint32_t odd = (bits_of(rounded) - (fabsf(rounded) > fabs(from[i]))) | 1;
+        to[i] = choose((rounded < from[i]) | (rounded > from[i]), odd, bits_of(rounded));
+    }
+}
+
 static void cast_toward_zero(Tile to, Tile from) {
     for (int i = 0; i < to.count; i++) {
         float value = truncate_to_fp32(exact_value(from, i), false);
@@ -268,11 +277,9 @@ DEFINE_CONVERSION(convert_to_64_bits, uint64_t, x)
 DEFINE_CONVERSION(convert_to_fp32, float, x)
 DEFINE_CONVERSION(convert_to_fp64, double, x)
 
-// Whether going through the nearest fp32 could change the result. The other narrow types overflow
-// before an integer is rounded.
+// Whether an integer could change by going through the nearest fp32. The other narrow types
+// overflow before it is rounded.
 static bool would_round_twice(DType to, Tile from) {
-    if (from.lane == LANE_F64)
-        return to != DTYPE_FP32;
     return to == DTYPE_BF16 && from.lane != LANE_F32 && dtype_bits(from.dtype) >= 32;
 }
 
@@ -287,6 +294,8 @@ void tile_cast(Tile to, Tile from, bool toward_zero) {
         convert_to_fp64(to, from);
     } else if (to.lane == LANE_F32 && toward_zero) {
         cast_toward_zero(to, from);
+    } else if (to.lane == LANE_F32 && from.lane == LANE_F64 && to.dtype != DTYPE_FP32) {
+        round_fp64_to_odd(to.data, from.data, to.count);
     } else if (to.lane == LANE_F32 && would_round_twice(to.dtype, from)) {
         for (int i = 0; i < to.count; i++)
             ((float *)to.data)[i] = truncate_to_fp32(exact_value(from, i), true);
