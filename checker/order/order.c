@@ -7,10 +7,12 @@
 // 4. all that any counter decided in any order, as when atomics also hand out the segments;
 // 5. as 2 or 3, less the counters that do not meet it, as when an expert overflows and drops
 // tokens.
+//
+// ties.c then finds which columns and outputs must share their order.
 #include "checker/order/order.h"
 
 #include "base/hash_map.h"
-#include "checker/order/groups.h"
+#include "checker/order/ties.h"
 
 #include <string.h>
 
@@ -27,6 +29,7 @@ typedef struct {
     InterpretedConfig *interpreted;
     TracedRun runs[ORDER_COUNT];
     bool order_shows; // in some storage, scratch included
+    LIST(UnorderedOutput) unordered;
 } Analysis;
 
 static size_t element_count(const Case *tuned, const CounterTrace *traces, int storage) {
@@ -158,7 +161,7 @@ static Rule choose_rule(const Judging *judging, const Tensor *tensor) {
 }
 
 // Returns whether any element of the storage is still compared.
-static bool judge_storage(const Analysis *analysis, int index, ReferenceDataStorage *storage,
+static bool judge_storage(Analysis *analysis, int index, ReferenceDataStorage *storage,
                           const CaseTensor *tensor, Text *notes) {
     bool traced = false;
     for (int run = 0; run < ORDER_COUNT; run++)
@@ -172,9 +175,18 @@ static bool judge_storage(const Analysis *analysis, int index, ReferenceDataStor
                         tensor->tolerance.given ? NULL : storage->bounds, tensor->tolerance},
         groups,
         arena_allocate(analysis->arena, analysis->interpreted->tuned->storages[index].bytes)};
-    if (choose_rule(&judging, &tensor->tensor) == RULE_IN_PLACE)
+    Rule rule = choose_rule(&judging, &tensor->tensor);
+    if (rule == RULE_IN_PLACE)
         return true;
     storage->groups = groups;
+    const CounterTrace *trace = &analysis->runs[0].traces[index];
+    const void **runs = ARENA_ARRAY(analysis->arena, const void *, ORDER_COUNT);
+    for (int run = 0; run < ORDER_COUNT; run++)
+        runs[run] = analysis->runs[run].values[index];
+    LIST_PUSH(analysis->arena, &analysis->unordered,
+              (UnorderedOutput){tensor->name, storage, judging.output,
+                                rule == RULE_WHOLE ? NULL : trace->counters, trace->is_placed,
+                                runs});
     size_t unjudged = 0, written = 0;
     for (size_t i = 0; i < storage->count; i++) {
         written += bound_is_written(storage->bounds[i]);
@@ -218,6 +230,8 @@ bool order_find_groups(InterpretedConfig *interpreted, double timeout,
         else if (tensor)
             unjudged = tensor->name;
     }
+    ties_find(analysis.unordered.items, analysis.unordered.count, ORDER_COUNT, analysis.order_shows,
+              notes);
     return any_judged || !unjudged ||
            fail(error, ERROR_INPUT,
                 "nothing can be verified: the values of '%s' depend on the order of atomics, and "

@@ -27,6 +27,7 @@ static void transfer(Wire *wire, void *message) {
         WIRE_ARRAY(wire, storage->bounds, storage->count);
         WIRE_ARRAY(wire, storage->indices, storage->count);
         WIRE_ARRAY(wire, storage->groups, storage->count);
+        WIRE_ARRAY(wire, storage->records, storage->count);
     }
     transfer_steps(wire, &reference_data->steps, reference_data->step_count);
     transfer_steps(wire, &reference_data->perturbed_steps, reference_data->step_count);

@@ -24,6 +24,8 @@ typedef struct {
     const float *bounds;     // BOUND_UNWRITTEN for an element that is left alone
     const uint64_t *indices; // of a sample's elements
     const uint32_t *groups;  // NULL, unless their order depends on atomics: see order/groups.h
+    const uint32_t *records; // NULL, unless some of them stay together: see order/records.h
+    bool holds_slots;
 } ReferenceDataStorage;
 
 // A parameter of a plain build: `bits`, plus the address of `storage` unless that is -1. Storages

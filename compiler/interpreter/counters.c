@@ -57,6 +57,7 @@ static void trace_lane(Machine *machine, const IrOp *op, int lane, uint64_t poin
         trace->takes_slots |= !place != !value;
     else
         labels_of(machine, op->results[0])[lane] = number_counter(region, byte);
+    trace->is_placed |= replaces(op) || labels_of(machine, op->operands[0])[lane];
     if (replaces(op))
         value = number_counter(region, byte);
     for (size_t at = first; at <= last; at++)

@@ -10,6 +10,7 @@ typedef struct {
     // for a storage that is only read.
     uint32_t *counters;
     bool takes_slots; // a counter decided only the place or only the value of some element
+    bool is_placed;   // a counter decided the address of a store, or an atomic replaced an element
 } CounterTrace;
 
 // Whether the result of an atomic reaches the address, the mask or the value of a write, or atomics

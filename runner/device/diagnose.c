@@ -76,6 +76,19 @@ static bool compare_values(Diagnosis *diagnosis, int storage, Error *error) {
     return true;
 }
 
+static bool compare_records(Diagnosis *diagnosis, Error *error) {
+    if (diagnosis->difference)
+        return true;
+    int count = diagnosis->reference->workspace->tuned->storage_count;
+    DeviceBuffer **values = ARENA_ARRAY(diagnosis->arena, DeviceBuffer *, count);
+    for (int i = 0; i < count; i++)
+        values[i] = diagnosis->own->storages[i].values;
+    TRY(unordered_find_stray(diagnosis->reference, values, diagnosis->arena, &diagnosis->difference,
+                             error));
+    diagnosis->beyond_own_bound = diagnosis->difference != NULL;
+    return true;
+}
+
 static bool reference_is_incomplete(const Diagnosis *diagnosis) {
     const Reference *reference = diagnosis->reference;
     if (reference_is_external(reference))
@@ -169,6 +182,7 @@ bool diagnose_mismatch(Reference *reference, ReferenceBuffers *own, Arena *arena
 
     for (int i = 0; i < storage_count; i++)
         TRY(compare_values(&diagnosis, i, error));
+    TRY(compare_records(&diagnosis, error));
     if (blame_omission(&diagnosis, verdict))
         return true;
     const char *dispute = dispute_of(&diagnosis);

@@ -16,6 +16,7 @@ static void free_storage(Device *device, ReferenceBuffer *storage) {
     device_free(device, storage->values);
     device_free(device, storage->bounds);
     mapping_close(&storage->groups);
+    mapping_close(&storage->records);
     *storage = (ReferenceBuffer){0};
 }
 
@@ -31,6 +32,14 @@ bool reference_buffers_describe(ReferenceBuffers *buffers, int index,
     return storage->count > 0;
 }
 
+static bool keep_on_host(Mapping *kept, const uint32_t *numbers, size_t count, Error *error) {
+    if (!numbers)
+        return true;
+    TRY(mapping_reserve(kept, count * sizeof *numbers, error));
+    memcpy(kept->data, numbers, count * sizeof *numbers);
+    return true;
+}
+
 static bool upload(ReferenceBuffers *buffers, const ReferenceData *reference_data, Error *error) {
     Device *device = buffers->workspace->device;
     for (int i = 0; i < reference_data->storage_count; i++) {
@@ -39,10 +48,9 @@ static bool upload(ReferenceBuffers *buffers, const ReferenceData *reference_dat
         if (!reference_buffers_describe(buffers, i, from))
             continue;
         storage->written_count = count_written(from->bounds, from->count);
-        if (from->groups) {
-            TRY(mapping_reserve(&storage->groups, from->count * sizeof *from->groups, error));
-            memcpy(storage->groups.data, from->groups, storage->groups.bytes);
-        }
+        storage->holds_slots = from->holds_slots;
+        TRY(keep_on_host(&storage->groups, from->groups, from->count, error) &&
+            keep_on_host(&storage->records, from->records, from->count, error));
         TRY(buffer_upload(device, &storage->values, from->values,
                           from->count * (size_t)dtype_bytes(from->dtype), error));
         TRY(buffer_upload(device, &storage->bounds, from->bounds, from->count * sizeof(float),

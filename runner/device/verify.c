@@ -110,6 +110,11 @@ bool verify_candidate(const Reference *reference, Executable *executable, const 
     // A wrong candidate still gets both launches, since a fault is the better explanation.
     for (int poison_index = 0; ran && poison_index < POISON_COUNT; poison_index++)
         ran = run_poisoned(reference, executable, watch, poison_index, arena, verdict, error);
+    const char *stray = NULL;
+    ran = ran && (verdict->reason ||
+                  unordered_find_stray(reference, workspace->live, arena, &stray, error));
+    if (stray)
+        *verdict = (Verdict){STATUS_WRONG, "outputs are in different orders", stray};
     // A broken candidate may have written storages that its effects do not list.
     for (int i = 0; (!ran || verdict->reason) && i < workspace->tuned->storage_count; i++)
         workspace->dirty[i] = true;

@@ -105,6 +105,30 @@ ON_EACH_TARGET(slots_may_change_but_not_experts_or_columns) {
     assert_contains(notes_of(arena, run), "written elements are not compared");
 }
 
+ON_EACH_TARGET(two_outputs_may_be_in_any_order_but_not_in_two) {
+    const char *spec =
+        spec_of(arena, "select",
+                "'shapes': [{'n': 200}], 'grid': ['cdiv(n, B)'], 'reference': {'config': {}},"
+                "'args': {" FLOATS("x", "'n'") ZEROS("values", "fp32", "'n'")
+                    ZEROS("sources", "int32", "'n'")
+                        ZEROS("count", "int32", "1") "},"
+                                                     "'space': {'MODE': [0, 1], 'B': [16, 64]}");
+    json_t *run = verdicts_expect(arena, "check", spec, target, 1, "ok ok wrong wrong");
+    assert_string_equal(verdicts_text(run, "candidates.2.cause"),
+                        "outputs are in different orders");
+    assert_contains(verdicts_text(run, "candidates.2.reason"), "the fault is in the source");
+}
+
+TEST(one_program_does_not_show_which_elements_share_a_slot) {
+    const char *spec =
+        spec_of(arena, "select_planes",
+                "'shapes': [{'n': 200}], 'grid': ['cdiv(n, B)'], 'space': {'B': [256, 16]},"
+                "'args': {" FLOATS("x", "'n'") ZEROS("planes", "fp32", "2, 'n'")
+                    ZEROS("sources", "int32", "'n'") ZEROS("count", "int32", "1") "}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 0, "ok ok");
+    assert_contains(notes_of(arena, run), "is not checked to be in the order of the other");
+}
+
 ON_EACH_TARGET(hash_table_is_right_in_any_order) {
     const char *spec = spec_of(
         arena, "hash_table",

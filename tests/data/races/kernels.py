@@ -116,6 +116,28 @@ def compact(x, y, count, n, B: tl.constexpr, MODE: tl.constexpr):
 
 
 @triton.jit
+def select(x, values, sources, count, n, B: tl.constexpr, MODE: tl.constexpr):
+    at = tl.program_id(0) * B + tl.arange(0, B)
+    value = tl.load(x + at, at < n, 0.0)
+    keep = value > 0
+    kept = tl.sum(keep.to(tl.int32))
+    base, rank = tl.atomic_add(count, kept), tl.cumsum(keep.to(tl.int32), 0) - 1
+    tl.store(values + base + rank, tl.exp(value), keep)
+    tl.store(sources + base + (kept - 1 - rank if MODE == 1 else rank), at, keep)
+
+
+@triton.jit
+def select_planes(x, planes, sources, count, n, B: tl.constexpr):
+    at = (tl.num_programs(0) - 1 - tl.program_id(0)) * B + tl.arange(0, B)
+    value = tl.load(x + at, at < n, 0.0)
+    keep = value > 0
+    slot = tl.atomic_add(count, tl.sum(keep.to(tl.int32))) + tl.cumsum(keep.to(tl.int32), 0) - 1
+    tl.store(planes + slot, value, keep)
+    tl.store(planes + n + slot, -value, keep)
+    tl.store(sources + slot, at, keep)
+
+
+@triton.jit
 def dispatch(x, experts, count, rows, places, n, CAPACITY, B: tl.constexpr, MODE: tl.constexpr):
     token = tl.program_id(0) * B + tl.arange(0, B)
     expert = tl.load(experts + token, token < n)
