@@ -41,6 +41,8 @@ typedef struct {
 typedef struct {
     int first_sign;         // -1 or 1; 0 for the spec's own inputs
     uint64_t data_integers; // a bit for each of the first storages whose integers steer nothing
+    uint64_t unread;        // likewise, for each that the kernel does not read
+    bool keeps_fp8;         // Hopper's sum of fp8 products of one sign loses nearly all its bits
     double least_tolerance; // relative, where the spec gives one: it was meant for other inputs
 } Redraw;
 
@@ -71,6 +73,8 @@ void case_destroy(Case *tuned);
 bool case_fail_within(const Case *tuned, Error *error);
 
 bool case_can_redraw(const Case *tuned, Redraw redraw); // whether any input would change
+// A few words on why an input that could show more is kept as it is; NULL if none is.
+const char *case_why_not_redrawn(const Case *tuned, Redraw redraw);
 void case_redraw(Case *tuned, Redraw redraw);
 
 // Covers the inputs, the reference and the tolerances: all that a verdict depends on besides code.

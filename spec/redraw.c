@@ -12,12 +12,10 @@ static bool is_reinterpreted(const Case *tuned, int storage) {
     return false;
 }
 
-// Hopper adds fp8 products with so few bits that a long sum of one sign has none left. A running
-// program's tensors are what its kernel is for, and too large to copy.
-static bool takes_sign(const CaseStorage *storage) {
+static bool may_have_both_signs(const CaseStorage *storage) {
     const Fill *fill = &storage->fill;
-    return dtype_is_float(storage->dtype) && !dtype_is_fp8(storage->dtype) &&
-           ((storage->file && !storage->in_program) || fill->kind == FILL_NORMAL ||
+    return dtype_is_float(storage->dtype) &&
+           (storage->file || fill->kind == FILL_NORMAL ||
             (fill->kind == FILL_UNIFORM && fill->low < 0 && fill->high > 0));
 }
 
@@ -32,16 +30,42 @@ static bool takes_all_bits(const Case *tuned, int index, Redraw redraw) {
            (wraps_alike || dtype_bits(storage->dtype) == 8);
 }
 
+static bool could_show_more(const Case *tuned, int index, Redraw redraw) {
+    return redraw.first_sign &&
+           (may_have_both_signs(&tuned->storages[index]) || takes_all_bits(tuned, index, redraw));
+}
+
+// A running program's tensors are what its kernel is for, and too large to copy.
+static const char *why_kept(const Case *tuned, int index, Redraw redraw) {
+    if (tuned->spec->reference.kind == REFERENCE_FILES)
+        return "the reference's files hold for one set of inputs";
+    if (tuned->storages[index].in_program)
+        return "a running program's tensors are used as they are";
+    if (redraw.keeps_fp8 && dtype_is_fp8(tuned->storages[index].dtype))
+        return "an fp8 product of one sign loses too many bits";
+    return is_reinterpreted(tuned, index) ? "a tensor is also viewed as another dtype" : NULL;
+}
+
 static bool changes(const Case *tuned, int index, Redraw redraw) {
-    return redraw.first_sign && !is_reinterpreted(tuned, index) &&
-           (takes_sign(&tuned->storages[index]) || takes_all_bits(tuned, index, redraw));
+    return could_show_more(tuned, index, redraw) && !why_kept(tuned, index, redraw);
+}
+
+static bool is_read(int index, Redraw redraw) {
+    return index >= 64 || !(redraw.unread >> index & 1);
 }
 
 bool case_can_redraw(const Case *tuned, Redraw redraw) {
-    for (int i = 0; tuned->spec->reference.kind != REFERENCE_FILES && i < tuned->storage_count; i++)
-        if (changes(tuned, i, redraw))
+    for (int i = 0; i < tuned->storage_count; i++)
+        if (is_read(i, redraw) && changes(tuned, i, redraw))
             return true;
     return false;
+}
+
+const char *case_why_not_redrawn(const Case *tuned, Redraw redraw) {
+    for (int i = 0; i < tuned->storage_count; i++)
+        if (is_read(i, redraw) && could_show_more(tuned, i, redraw) && why_kept(tuned, i, redraw))
+            return why_kept(tuned, i, redraw);
+    return NULL;
 }
 
 static void give_sign(CaseStorage *storage, int sign) {

@@ -47,6 +47,8 @@ static void inspect_function(ReferenceKernel *kernel, const IrFunction *function
     int count = 0;
     IR_WALK (op, function->body) {
         kernel->has_atomics |= op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
+        kernel->uses.multiplies_fp8 |=
+            op->code == IR_DOT && dtype_is_fp8(op->operands[0]->type.dtype);
         if (op->result_count && ir_element_count(op->results[0]->type) > kernel->largest_tile)
             kernel->largest_tile = ir_element_count(op->results[0]->type);
         int64_t rounding = rounding_of(op);
@@ -101,7 +103,7 @@ static void find_outputs(ReferenceKernel *kernel, const ReferenceKernelStep *ste
 
 static bool find_uses(ReferenceKernel *kernel, Error *error) {
     KernelUses *all = &kernel->uses;
-    StorageSet written = 0, data = 0;
+    StorageSet written = 0;
     for (const ReferenceKernelStep *step = kernel->steps; step < kernel->steps + kernel->step_count;
          step++) {
         Origins origins;
@@ -110,13 +112,13 @@ static bool find_uses(ReferenceKernel *kernel, Error *error) {
         const unsigned *uses = dependence_find(&kernel->arena, step->function);
         all->addressing |= dependence_sources(step->function, &origins, uses, USE_ADDRESS);
         all->masking |= dependence_sources(step->function, &origins, uses, USE_MASK);
-        data |= dependence_sources(step->function, &origins, uses, USE_WRITTEN);
+        all->data |= dependence_sources(step->function, &origins, uses, USE_WRITTEN);
         written |= origins.written;
         kernel->may_miss |= perturb_may_miss(step->function);
     }
-    all->computes = data != 0;
-    all->indirect = (all->addressing | all->masking) & written ? data : 0;
-    kernel->reread = data & written;
+    all->indirect = (all->addressing | all->masking) & written ? all->data : 0;
+    all->known = true;
+    kernel->reread = all->data & written;
     return true;
 }
 

@@ -32,8 +32,10 @@ typedef struct {
 typedef struct {
     // A bit for each one that decides an address; and a mask, a branch or a loop.
     uint64_t addressing, masking;
-    uint64_t indirect; // and for each that may do so by way of another, which is written
-    bool computes;     // what it writes depends on one
+    uint64_t indirect;   // and for each that may do so by way of another, which is written
+    uint64_t data;       // and for each that what it writes depends on
+    bool multiplies_fp8; // in a `dot`
+    bool known;          // not for a kernel that strop cannot read
 } KernelUses;
 
 typedef enum { TASK_CONFIG_FAILED, TASK_DONE, TASK_FAILED } TaskReplyKind;

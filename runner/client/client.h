@@ -61,9 +61,10 @@ typedef struct ThoroughCheck {
 // A case's second distribution is a case of its own, whose events only thorough.c sees.
 typedef struct {
     bool tried;
-    int case_id;         // -1 if there is none
-    int revision;        // of the first case's reference, when it was opened
-    const char *failure; // why it cannot be used, or NULL
+    int case_id;             // -1 if there is none
+    int revision;            // of the first case's reference, when it was opened
+    const char *failure;     // why it cannot be used, or NULL
+    const char *why_partial; // why it keeps some inputs as they are, or NULL
 } SecondInputs;
 
 typedef struct {

@@ -42,7 +42,7 @@ static void request_open(Runner *runner, ClientCase *owner, bool only_to_time, A
                        .reference_data =
                            ARENA_ARRAY(arena, const char *, owner->reference_data.count + 1),
                        .redraw = owner->redraw,
-                       .computes = owner->task_reply.uses.computes,
+                       .computes = owner->task_reply.uses.data != 0,
                        .external = owner->external.path[0] ? owner->external.path : NULL};
     if (owner->borrowed_plain)
         request.reference_data[request.reference_data_count++] = owner->borrowed_plain;

@@ -19,12 +19,19 @@ static void open_second(Runner *runner, ClientCase *owner) {
     Redraw redraw = {.first_sign = -1,
                      .least_tolerance =
                          fmax(LEAST_TOLERANCE, TOLERANCE_MARGIN * owner->power.resolution)};
-    if (owner->reference_config)
-        redraw.data_integers =
-            ~(first->uses.addressing | first->uses.masking | first->uses.indirect);
+    redraw.keeps_fp8 = !first->uses.known || first->uses.multiplies_fp8;
+    if (first->uses.known) {
+        uint64_t steering = first->uses.addressing | first->uses.masking;
+        redraw.data_integers = ~(steering | first->uses.indirect);
+        redraw.unread = ~(steering | first->uses.data);
+    }
     owner->second = (SecondInputs){.tried = true, .case_id = -1, .revision = owner->revision};
-    if (!owner->config_count || !case_can_redraw(owner->tuned, redraw))
+    const char *why_kept = case_why_not_redrawn(owner->tuned, redraw);
+    if (!owner->config_count || !case_can_redraw(owner->tuned, redraw)) {
+        owner->second.failure = why_kept;
         return;
+    }
+    owner->second.why_partial = why_kept;
     ClientCase *second = client_add_case(runner, owner->tuned, 1);
     owner->second.case_id = second->id;
     second->redraw = redraw;
@@ -133,6 +140,9 @@ static void conclude(Runner *runner, const ClientCase *owner, ThoroughCheck *che
     if (owner->second.failure)
         text_format(&check->notes, "not checked on a second distribution of inputs: %s\n",
                     owner->second.failure);
+    else if (owner->second.why_partial)
+        text_format(&check->notes, "some inputs got no second distribution: %s\n",
+                    owner->second.why_partial);
     bool by_source = check->source_verdict.status != STATUS_OK;
     client_emit_verdict(runner, owner, check->candidate,
                         by_source ? check->source_verdict : check->device_verdict, false);

@@ -108,6 +108,9 @@ static bool is_empty(const Case *tuned) {
 bool power_measure(const Reference *reference, bool computes, Power *power, Error *error) {
     const Workspace *workspace = reference->workspace;
     *power = (Power){0};
+    // No config runs, and their own verdicts say why.
+    if (!reference->buffers.exists && !reference_is_external(reference))
+        return true;
     Survey surveys[workspace->tuned->storage_count + 1];
     size_t written = 0, telling = 0;
     double scale = 0;

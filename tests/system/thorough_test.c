@@ -88,6 +88,41 @@ ON_EACH_DEVICE(a_winner_that_fails_on_other_inputs_gives_way) {
     assert_contains(STROP("report", "strop-results.json").out, "Resolution");
 }
 
+TEST(fp8_inputs_get_a_second_distribution_unless_they_are_multiplied) {
+    const char *spec = verdicts_spec(
+        arena, "row_extreme",
+        "'shapes': [{'C': 100}], 'grid': [8], 'args': {'x': {'dtype': 'fp8e4m3', 'shape': [8, "
+        "'C']},"
+        "'y': {'dtype': 'fp32', 'shape': [8]}}, 'space': {'PADDING': [0.0], 'LARGEST': [true]},"
+        "'reference': {'config': {'PADDING': -448.0}}");
+    json_t *run = verdicts_expect(arena, "tune", spec, "interpreter", 1, "wrong");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "second distribution");
+    spec = verdicts_spec(arena, "short_product",
+                         FP8_OPERANDS "'space': {'BK': [128], 'DROPPED': [0]}");
+    assert_contains(STROP("check", spec, "--target", "interpreter").out,
+                    "not checked on a second distribution of inputs: an fp8 product");
+}
+
+TEST(a_reference_in_files_is_said_to_have_no_second_distribution) {
+    const char *spec =
+        verdicts_spec(arena, "row_extreme", ROWS "'space': {'PADDING': [0.0], 'LARGEST': [true]}");
+    assert_status(STROP("run", spec, "--target", "interpreter", "--save", "saved"), 0);
+    spec = verdicts_spec(arena, "row_extreme",
+                         ROWS "'space': {'PADDING': [0.0], 'LARGEST': [true]},"
+                              "'reference': {'files': {'y': 'saved/y.npy'}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 0, "ok");
+    assert_contains(verdicts_text(run, "notes.0"), "the reference's files hold for one set");
+}
+
+TEST(configs_that_all_fault_get_no_note_on_their_outputs) {
+    const char *spec = verdicts_spec(
+        arena, "row_extreme",
+        "'shapes': [{'C': 100}], 'grid': [9], 'args': {'x': {'dtype': 'fp32', 'shape': [1, 50]},"
+        "'y': {'dtype': 'fp32', 'shape': [9]}}, 'space': {'PADDING': [0.0], 'LARGEST': [true]}");
+    assert_null(system_json_at(verdicts_expect(arena, "check", spec, "interpreter", 1, "fault"),
+                               "notes.0"));
+}
+
 TEST(check_tries_inputs_of_either_sign) {
     const char *spec = verdicts_spec(arena, "row_extreme",
                                      ROWS "'space': {'PADDING': [1e30, 0.0], 'LARGEST': [false]},"
