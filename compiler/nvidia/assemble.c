@@ -95,6 +95,24 @@ void nvidia_allow_inline_ptx(const IrFunction *function, const Target *target, T
     }
 }
 
+void nvidia_shift_out_high_words(Text *ptx) {
+    static const char unpack[] = "\n\tmov.b64 \t{_, ";
+    Text fixed = {.arena = ptx->arena};
+    const char *rest = ptx->data;
+    for (const char *found; (found = strstr(rest, unpack));) {
+        const char *word = found + strlen(unpack), *wide = strstr(word, "}, ") + strlen("}, ");
+        text_append_bytes(&fixed, rest, (size_t)(found - rest));
+        text_format(&fixed,
+                    "\n\t{ .reg .b64 high; shr.u64 high, %.*s, 32; cvt.u32.u64 %.*s, high; }",
+                    (int)strcspn(wide, ";"), wide, (int)strcspn(word, "}"), word);
+        rest = strchr(wide, ';') + 1;
+    }
+    if (!fixed.length)
+        return;
+    text_append(&fixed, rest);
+    *ptx = fixed;
+}
+
 // The number that ends just before `phrase` in ptxas's report.
 static int number_before(const char *report, const char *phrase) {
     const char *digits = strstr(report, phrase);

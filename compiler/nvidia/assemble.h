@@ -14,6 +14,10 @@ MUST_CHECK bool nvidia_optimise(Arena *arena, Machine *machine, LLVMModuleRef mo
 // newest that the target's assembler takes.
 void nvidia_allow_inline_ptx(const IrFunction *function, const Target *target, Text *ptx);
 
+// LLVM takes a register's high word with `mov.b64 {_, high}`, which ptxas 12.8 to 13.4 can mistake
+// for its low word: in a loop, they turn high(x * a) * b into x * high(a * b). Shifts are safe.
+void nvidia_shift_out_high_words(Text *ptx);
+
 // Fills the image's binary, registers and spills. `log`, if not NULL, gets what ptxas said.
 MUST_CHECK bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target,
                                 KernelImage *image, Text *log, Error *error);

@@ -223,6 +223,7 @@ static bool generate(Build *build, LLVMModuleRef module, Error *error) {
     Text ptx = {.arena = arena};
     TRY(machine_emit(machine, module, LLVMAssemblyFile, &ptx, error));
     nvidia_allow_inline_ptx(build->function, build->target, &ptx);
+    nvidia_shift_out_high_words(&ptx);
     lap(build, &build->times.llvm);
     if (options->stop_after == STAGE_ASSEMBLY) {
         text_append_bytes(options->emitted, ptx.data, ptx.length);

@@ -228,6 +228,25 @@ TEST(code_for_one_architecture_alone_is_refused_on_a_later_one) {
     assert_contains(outcome.err, "code for sm_90 cannot run");
 }
 
+TEST(high_words_are_not_unpacked_in_the_way_that_ptxas_miscompiles) {
+    test_write("high.py", "import triton\nimport triton.language as tl\n@triton.jit\n"
+                          "def high(x, n):\n"
+                          "    at = tl.arange(0, 32)\n"
+                          "    for k in range(4):\n"
+                          "        wide = tl.load(x + k * 32 + at).to(tl.int64) * n\n"
+                          "        tl.store(x + k * 32 + at, (wide >> 32).to(tl.int32) * n)\n");
+    test_write("high.json",
+               "{\"kernel\": \"high.py:high\", \"shapes\": [{\"n\": 2000000011}], \"grid\": [1],"
+               "\"args\": {\"x\": {\"dtype\": \"int32\", \"shape\": [128],"
+               "\"fill\": {\"integers\": [0, 999]}}}, \"space\": {\"num_warps\": [1]}}");
+    Outcome outcome = STROP("compile", "high.json", "--arch", "sm_90", "--emit", "ptx");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "shr.u64 high");
+    assert_null(strstr(outcome.out, "mov.b64 \t{_"));
+    tuning_use_emulator(90);
+    assert_all_ok(STROP("check", "high.json", "--target", "cuda"));
+}
+
 TEST(gpu_loops_agree_with_the_interpreter) {
     system_require_gpu();
     assert_all_ok(STROP("check", test_root("tests/data/nvidia"), "--target", "cuda"));

@@ -345,3 +345,18 @@ def cube_root(value, _semantic=None):
 def near_external_function(f, g, i, j, out):
     """cbrt(f)"""
     write(out, cube_root(read(f)))
+
+
+@triton.jit
+def int_high_words_of_products_in_a_loop(f, g, i, j, out):
+    """
+    wide = (i ^ arange((j[1] & 3) + 5, dtype="i4")[:, None]).astype("u4").astype("u8") * i[:1].astype("u4")
+    bitwise_xor.reduce((wide >> 32).astype("i4") * (j[0] | 1))
+    """
+    factor = tl.load(i).to(tl.uint32).to(tl.uint64)
+    scale = tl.load(j) | 1
+    total = tl.zeros([N], tl.int32)
+    for k in range((tl.load(j + 1) & 3) + 5):
+        wide = (read(i) ^ k).to(tl.uint32).to(tl.uint64) * factor
+        total ^= (wide >> 32).to(tl.int32) * scale
+    write(out, total)
