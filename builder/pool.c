@@ -56,6 +56,10 @@ void pool_build(const Pool *pool, Worker *worker, BuildProduct product) {
     send_request(pool, worker, &request);
 }
 
+void pool_resume(const Pool *pool, Worker *worker, bool assembles) {
+    send_request(pool, worker, &(WorkerRequest){.step = WORKER_BUILDING, .assembles = assembles});
+}
+
 double pool_watch(const Pool *pool, struct pollfd *descriptors) {
     double earliest = 0;
     for (int i = 0; i < pool->count; i++) {

@@ -2,7 +2,8 @@
 //
 // A job has two steps. The worker lowers a config and answers with the hash of its IR. Only if
 // nobody has that build yet is it told to go on; so equal IR is built once, whichever shapes and
-// configs it comes from, and an edit rebuilds only the IR that it changed.
+// configs it comes from, and an edit rebuilds only the IR that it changed. Other options may still
+// give equal PTX, so the worker asks once more before it runs ptxas.
 #pragma once
 
 #include "base/child.h"
@@ -21,6 +22,9 @@ typedef struct {
     double flops, bytes;
     double programs; // in the largest grid
     char note[512];  // of the front end's; empty if it has none
+    // While building. The worker waits for `pool_resume`.
+    bool asks_to_assemble;
+    Hash unassembled; // of the image, with its PTX
     // After building.
     BuildTimes times;
 } WorkerAnswer;
@@ -54,6 +58,8 @@ MUST_CHECK bool pool_lower(const Pool *pool, Worker *worker, int case_number, co
                            Arguments config, Error *error);
 // After a successful lowering, and before its next job.
 void pool_build(const Pool *pool, Worker *worker, BuildProduct product);
+// After an answer that asks to assemble. Another answer follows in either case.
+void pool_resume(const Pool *pool, Worker *worker, bool assembles);
 
 enum { POOL_DESCRIPTORS_PER_WORKER = 1 };
 // Fills what to poll, and returns the earliest deadline.
@@ -74,6 +80,8 @@ typedef struct {
     // To build.
     bool check_ir;
     BuildProduct product;
+    // To resume.
+    bool assembles;
 } WorkerRequest;
 
 typedef struct {

@@ -140,6 +140,7 @@ bool build_service_submit(BuildService *service, BuildJob *job, Error *error) {
     while (service->jobs[index])
         index++;
     job->build = NULL;
+    job->shares_binary = false;
     TRY(pool_lower(&service->pool, &service->pool.workers[index], job->case_number, job->tuned,
                    job->config, error));
     service->jobs[index] = job;
@@ -175,19 +176,30 @@ static bool take_lowering(BuildService *service, BuildJob *job, const WorkerAnsw
     return !load_build(service, build);
 }
 
-static void take_product(BuildService *service, const BuildJob *job, WorkerAnswer *answer,
-                         const Text *product) {
-    BuildTotals *totals = &service->totals;
-    totals->compiled += job->product == PRODUCT_IMAGE;
-    totals->building += answer->seconds;
-    totals->parts.passes += answer->times.passes;
-    totals->parts.mlir += answer->times.mlir;
-    totals->parts.llvm += answer->times.llvm;
-    totals->parts.assembler += answer->times.assembler;
-    Build *build = job->build;
-    Error *error = &answer->error;
+// True if the job's build gets its image from another, now or when that is done.
+static bool share_binary(BuildService *service, Build *build, Hash unassembled) {
+    Hash key = hash_combine(service->toolchain, unassembled);
+    Build *first = hash_map_find(&service->builds_by_ptx, key);
+    if (!first)
+        hash_map_put(service->arena, &service->builds_by_ptx, key, build);
+    TRY(first && first != build);
+    if (first->state == BUILD_RUNNING) {
+        build->next_equal = first->next_equal;
+        first->next_equal = build;
+        return true;
+    }
+    CachedBuild cached;
+    TRY(cache_load_build(&service->cache, &build->arena, first->key, &cached));
+    cache_store_build(&service->cache, build->key, &cached);
+    build->image = cached.image;
+    finish_build(build, cached.pruned);
+    return true;
+}
+
+static void keep_product(BuildService *service, Build *build, BuildProduct kind,
+                         const Text *product, Error *error) {
     bool built = !error->kind;
-    if (built && job->product == PRODUCT_LISTING)
+    if (built && kind == PRODUCT_LISTING)
         build->listing = arena_substring(&build->arena, product->data, product->length);
     else if (built)
         built = image_decode(&build->arena, product->data, product->length, &build->image, error);
@@ -201,12 +213,34 @@ static void take_product(BuildService *service, const BuildJob *job, WorkerAnswe
     finish_build(build, built ? NULL : error);
 }
 
+static void take_product(BuildService *service, const BuildJob *job, WorkerAnswer *answer,
+                         const Text *product) {
+    BuildTotals *totals = &service->totals;
+    BuildProduct kind = job->product;
+    totals->compiled += kind == PRODUCT_IMAGE;
+    totals->building += answer->seconds;
+    totals->parts.passes += answer->times.passes;
+    totals->parts.mlir += answer->times.mlir;
+    totals->parts.llvm += answer->times.llvm;
+    totals->parts.assembler += answer->times.assembler;
+    for (Build *build = job->shares_binary ? NULL : job->build, *next; build; build = next) {
+        next = build->next_equal;
+        build->next_equal = NULL;
+        keep_product(service, build, kind, product, &answer->error);
+    }
+}
+
 // A job has a build once its lowering is taken, so that tells which step was answered.
 static void take_answer(BuildService *service, int index, WorkerAnswer *answer,
                         const Text *payload) {
     BuildJob *job = service->jobs[index];
     if (answer->peak_bytes > service->totals.worker_peak_bytes)
         service->totals.worker_peak_bytes = answer->peak_bytes;
+    if (answer->asks_to_assemble) {
+        job->shares_binary = share_binary(service, job->build, answer->unassembled);
+        pool_resume(&service->pool, &service->pool.workers[index], !job->shares_binary);
+        return;
+    }
     if (job->build) {
         take_product(service, job, answer, payload);
     } else if (take_lowering(service, job, answer, payload)) {

@@ -2,7 +2,8 @@
 //
 //     submit -> a worker lowers it -> shared with a job of the same IR, or
 //                                     read from the cache, or
-//                                     built by that worker, and cached
+//                                     compiled by that worker -> shared with one of the same PTX,
+//                                                                or assembled; then cached
 //
 // A caller with a poll loop of its own submits jobs and is called back. Any other caller hands a
 // list to `build_service_run`, and waits.
@@ -36,7 +37,7 @@ typedef struct BuildJob BuildJob;
 typedef enum { BUILD_ABSENT, BUILD_RUNNING, BUILD_DONE } BuildState;
 
 // What all the jobs with the same IR and options share, whichever cases they are of.
-typedef struct {
+typedef struct Build {
     Hash key;
     BuildState state;
     int users; // its memory is released with the last one
@@ -46,6 +47,7 @@ typedef struct {
     const char *listing;
     Error *failure; // NULL on success
     BuildJob *waiting;
+    struct Build *next_equal; // in the list of those that wait for one to assemble their PTX
 } Build;
 
 // The callbacks must not submit jobs.
@@ -70,6 +72,7 @@ struct BuildJob {
     // Set by the service.
     Build *build; // from `lowered` on; NULL if lowering failed, or the job did not go on
     BuildJob *next_waiting;
+    bool shares_binary; // its worker was told not to assemble
 };
 
 typedef struct {
@@ -79,6 +82,7 @@ typedef struct {
     BuildJob **jobs; // what each worker is busy with
     Hash toolchain;
     HashMap builds_by_key;
+    HashMap builds_by_ptx; // those that assemble it
     LIST(Build *) builds;
     int cases_numbered; // by `build_service_run`
     BuildTotals totals;

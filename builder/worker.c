@@ -133,13 +133,32 @@ static void keep(Kept *kept, Hash key, const KernelImage *image) {
     hash_map_put(&kept->arena, &kept->images, key, encoded);
 }
 
+static bool ask_to_assemble(const KernelImage *image) {
+    Arena arena = {0};
+    Text encoded = {.arena = &arena};
+    image_encode(image, &encoded);
+    WorkerReply question = {.answer.asks_to_assemble = true,
+                            .answer.unassembled =
+                                hash_bytes((Hash){0}, encoded.data, encoded.length)};
+    WorkerRequest request;
+    Error ignored; // a broken channel shows again when the answer is sent
+    bool assembles =
+        wire_send(PROCESS_CHANNEL, worker_reply_transfer, &question, &ignored) &&
+        wire_receive(&arena, PROCESS_CHANNEL, 0, worker_request_transfer, &request, &ignored) &&
+        request.assembles;
+    arena_release(&arena);
+    return assembles;
+}
+
 static bool build_step(WorkerProcess *worker, int step, bool check_ir, WorkerAnswer *answer,
                        KernelImage *image) {
     const Draft *draft = &worker->drafts[step];
     const Text *kept = hash_map_find(&worker->kept.images, draft->key);
     if (kept)
         return image_decode(&worker->arena, kept->data, kept->length, image, &answer->error);
-    BuildOptions options = {.check_ir = check_ir, .times = &answer->times};
+    BuildOptions options = {.check_ir = check_ir,
+                            .times = &answer->times,
+                            .wants_assembling = worker->steps.count == 1 ? ask_to_assemble : NULL};
     if (!builder_finish(worker->builder, &worker->arena, draft, &worker->target, &options, image,
                         &answer->error))
         return answer->error.kind == ERROR_INPUT && case_fail_within(worker->tuned, &answer->error);

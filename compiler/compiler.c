@@ -44,7 +44,9 @@ IrFunction *compiler_lower(Compiler *compiler, Arena *arena, const KernelCall *c
 
 bool compiler_build(Compiler *compiler, IrFunction *function, const Target *target,
                     const BuildOptions *options, KernelImage *image, Error *error) {
-    *image = (KernelImage){.entry = function->name};
+    *image = (KernelImage){.entry = function->name,
+                           .parameters = function->parameters,
+                           .parameter_count = function->body->argument_count};
     double start = clock_now();
     TRY(passes_optimise(function, options, error));
     if (options->times)
@@ -59,7 +61,5 @@ bool compiler_build(Compiler *compiler, IrFunction *function, const Target *targ
         TRY((target->kind == TARGET_CUDA ? nvidia_build : cpu_build)(
             compiler->emit_context, function, target, options, image, error));
     }
-    image->parameters = function->parameters;
-    image->parameter_count = function->body->argument_count;
     return true;
 }

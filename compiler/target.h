@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/architecture.h"
+#include "base/image.h"
 #include "base/text.h"
 
 #include <stdbool.h>
@@ -79,4 +80,6 @@ typedef struct {
     Text *assembler_log; // if set, receives what ptxas reports
     Text *explanation;   // if set, receives how the NVIDIA back end compiled each line
     BuildTimes *times;   // if set, is added to
+    // If set, it may be shown an image that lacks only ptxas's work. False leaves it so.
+    bool (*wants_assembling)(const KernelImage *image);
 } BuildOptions;

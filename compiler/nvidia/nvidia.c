@@ -232,8 +232,11 @@ static bool generate(Build *build, LLVMModuleRef module, Error *error) {
     build->image->binary_kind = BINARY_PTX;
     build->image->binary = ptx.data;
     build->image->binary_bytes = ptx.length;
-    TRY(!build->target->ptxas ||
-        nvidia_assemble(arena, &ptx, build->target, build->image, options->assembler_log, error));
+    // ptxas may yet refuse overlapped dots, so their PTX does not decide the image.
+    if (!build->target->ptxas || (options->wants_assembling && !build->is_overlapped &&
+                                  !options->wants_assembling(build->image)))
+        return true;
+    TRY(nvidia_assemble(arena, &ptx, build->target, build->image, options->assembler_log, error));
     lap(build, &build->times.assembler);
     return true;
 }

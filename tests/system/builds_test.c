@@ -111,6 +111,26 @@ TEST(compare_names_the_side_whose_compiler_crashed) {
     assert_contains(outcome.err, "its base was not built: the compiler was killed by SIGSEGV");
 }
 
+// A kernel without a loop has no use for stages.
+TEST(equal_ptx_is_assembled_once_and_cached_for_each_config) {
+    const char *spec =
+        tuning_spec("scaled", "'space': {'FACTOR': [2, 3], 'num_stages': [1, 2, 3]}");
+    // With one worker the first build is done when the next asks; with six it is under way.
+    static const char *const jobs[] = {"1", "6"};
+    wrap_ptxas("sleep 0.1", error);
+    for (int i = 0; i < COUNT_OF(jobs); i++) {
+        assert_status(RUN("rm", "-rf", "calls", "cache"), 0);
+        Outcome cold = STROP("compile", "--all", spec, "--arch", "sm_90", "--jobs", jobs[i]);
+        assert_status(cold, 0);
+        assert_contains(cold.out, "6 compiled (0 cached)");
+        assert_string_equal(RUN("grep", "-c", "", "calls").out, "2\n");
+        assert_null(strstr(cold.out, " 0 registers"));
+        Outcome warm = STROP("compile", "--all", spec, "--arch", "sm_90");
+        assert_contains(warm.out, "0 compiled (6 cached)");
+        assert_null(strstr(warm.out, " 0 registers"));
+    }
+}
+
 TEST(export_takes_its_winner_from_the_cache_or_builds_it_in_a_worker) {
     tuning_use_emulator(90);
     assert_status(STROP("tune", tuning_many(1), "--target", "cuda"), 0);
