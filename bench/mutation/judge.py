@@ -31,6 +31,8 @@ from mutate import SWITCH, Mutant, plant
 LEAST_CHANGE, WANTED_MUTANTS, WANTED_SHARE = 0.01, 1000, 0.99
 REJECTED = {"wrong", "fault", "timeout"}
 TRIES_FOR_EACH, SOUND_CONFIGS, JITTER = 6, 4, 0.03
+# The CPU back end cannot run a grid that has barriers across it.
+NOT_FOR_CPU = {"vllm-filter_kernel"}
 
 Outputs = dict[str, numpy.ndarray]
 
@@ -124,13 +126,15 @@ def count(options: argparse.Namespace, name: str, spec: Json, folder: Path) -> J
     return {"counted": counted, "uncounted": uncounted}
 
 
+def target_of(options: argparse.Namespace, name: str) -> str:
+    return "interpreter" if options.target == "cpu" and name in NOT_FOR_CPU else options.target
+
+
 def check(options: argparse.Namespace, path: Path, *flags: str) -> tuple[list[Json], str]:
     """The runs, and what strop said of those that it could not make."""
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.json")
-        outcome = strop(
-            options, "check", path, f"--target={options.target}", "--out", results, *flags
-        )
+        outcome = strop(options, "check", path, "--out", results, *flags)
         runs = json.loads(results.read_text())["runs"] if results.exists() else []
     return runs, outcome.stderr.strip()[-600:] if outcome.returncode > 1 else ""
 
@@ -140,7 +144,8 @@ def judge_mutants(options: argparse.Namespace, name: str, spec: Json, folder: Pa
     numbers = [0, *(mutant["number"] for mutant in counted)]
     config = first_configs(spec, 1)[0]
     path, _ = write_mutated(spec, folder, [{**config, SWITCH: number} for number in numbers])
-    runs, error = check(options, path, "--jobs=2") if counted else ([], "")
+    flags = ["--jobs=2", f"--target={target_of(options, name)}"]
+    runs, error = check(options, path, *flags) if counted else ([], "")
     run = runs[0] if runs else {"candidates": []}
     verdicts = {each["config"][SWITCH]: each for each in run["candidates"]}
     for mutant in counted:
@@ -174,10 +179,15 @@ def judge_seed(options: argparse.Namespace, seed: int) -> Json:
         for name, spec in specs.items():
             if seed:
                 jitter(name, spec, Path(folder), seed)
-            Path(folder, f"{name}.json").write_text(
-                json.dumps({**spec, "space": first_configs(spec, SOUND_CONFIGS)})
-            )
-        runs, error = check(options, Path(folder), f"--seed={seed}")
+            path = Path(folder, target_of(options, name), f"{name}.json")
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(json.dumps({**spec, "space": first_configs(spec, SOUND_CONFIGS)}))
+        checks = [
+            check(options, Path(folder, target), f"--seed={seed}", f"--target={target}")
+            for target in {target_of(options, name) for name in specs}
+        ]
+    runs = [run for some, _ in checks for run in some]
+    error = "".join(said for _, said in checks)
     rejections = {
         name: f"not checked: {error}" for name in specs.keys() - {run["spec"] for run in runs}
     }
