@@ -1,7 +1,10 @@
 // A second distribution of a case's inputs: see Redraw.
+#include "base/number.h"
 #include "spec/details.h"
 
 #include <math.h>
+
+enum { SORTED_SAMPLE = 1 << 14, SHORTEST_SORTED_ROW = 7 };
 
 // Its values mean something only in the dtype that it was declared with.
 static bool is_reinterpreted(const Case *tuned, int storage) {
@@ -101,11 +104,23 @@ void case_redraw(Case *tuned, Redraw redraw) {
     }
 }
 
+// As a table for a binary search is, or each of its rows.
+static bool is_sorted(DType dtype, const void *values, size_t count) {
+    size_t rises = 0, falls = 0;
+    for (size_t i = 1; i < count && i < SORTED_SAMPLE; i++) {
+        double step = dtype_to_double(dtype, number_load(values, dtype_bytes(dtype), i)) -
+                      dtype_to_double(dtype, number_load(values, dtype_bytes(dtype), i - 1));
+        rises += step > 0;
+        falls += step < 0;
+    }
+    return (rises < falls ? rises : falls) * SHORTEST_SORTED_ROW < rises + falls;
+}
+
 void redraw_file(const CaseStorage *storage, void *memory) {
-    if (!storage->sign)
+    size_t size = (size_t)dtype_bytes(storage->dtype), negative = 0;
+    if (!storage->sign || is_sorted(storage->dtype, memory, storage->bytes / size))
         return;
     // The sign is the top bit of the last byte.
-    size_t size = (size_t)dtype_bytes(storage->dtype), negative = 0;
     uint8_t *bytes = memory, wanted = storage->sign < 0 ? 0x80 : 0;
     for (size_t at = size - 1; at < storage->bytes; at += size)
         negative += bytes[at] >> 7;
