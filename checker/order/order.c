@@ -5,8 +5,8 @@
 // 2. each counter's elements in any order, column by column, as when a slot holds a row;
 // 3. each counter's elements in any order;
 // 4. all that any counter decided in any order, as when atomics also hand out the segments;
-// 5. as 2 or 3, less the counters that do not meet it, as when an expert overflows and drops
-// tokens.
+// 5. the whole tensor in any order, as when some slots are taken and never filled;
+// 6. as 2 or 3, less the counters that do not meet it, as when a full expert drops tokens.
 //
 // ties.c then finds which columns and outputs must share their order.
 #include "checker/order/order.h"
@@ -65,8 +65,8 @@ static bool trace_run(Analysis *analysis, int which, const ReferenceData *refere
             programs_in_order(analysis->arena, &launch, ORDERS[which], INT64_MAX);
         launch.programs = &programs;
         launch.timeout = timeout;
-        TRY(interpreter_trace_counters(&launch, ORDERS[which] == PROGRAMS_REVERSED, run->traces,
-                                       error));
+        launch.reverses_lanes = ORDERS[which] == PROGRAMS_REVERSED;
+        TRY(interpreter_trace_counters(&launch, run->traces, error));
     }
     for (int i = 0; i < tuned->storage_count; i++) {
         HostStorage *storage = &interpreted->memory.storages[i];
@@ -96,7 +96,8 @@ static bool runs_agree(const Judging *judging, HashMap *failed) {
         for (size_t i = 0; i < output->count; i++) {
             bool traced = judging->analysis->runs[0].traces[judging->storage].counters[i] ||
                           judging->analysis->runs[run].traces[judging->storage].counters[i];
-            if (!traced || groups_element_agrees(output, judging->aligned, i))
+            if ((!traced && output->groups[i] == GROUP_FIXED) ||
+                groups_element_agrees(output, judging->aligned, i))
                 continue;
             agree = false;
             if (failed)
@@ -107,15 +108,22 @@ static bool runs_agree(const Judging *judging, HashMap *failed) {
     return agree;
 }
 
-typedef enum { RULE_IN_PLACE, RULE_COLUMNS, RULE_COUNTERS, RULE_WHOLE, RULE_PARTLY } Rule;
+typedef enum {
+    RULE_IN_PLACE,
+    RULE_COLUMNS,
+    RULE_COUNTERS,
+    RULE_WHOLE,
+    RULE_ANYWHERE,
+    RULE_PARTLY
+} Rule;
 
 static void assign_groups(const Judging *judging, Rule rule, size_t row) {
     const uint32_t *counters = judging->analysis->runs[0].traces[judging->storage].counters;
     for (size_t i = 0; i < judging->output.count; i++) {
-        uint64_t group = rule == RULE_WHOLE ? 0 : counters[i];
+        uint64_t group = rule >= RULE_WHOLE ? 0 : counters[i];
         if (rule == RULE_COLUMNS)
             group = hash_integer((Hash){group, 0}, (int64_t)(i % row)).low;
-        judging->groups[i] = counters[i] && rule != RULE_IN_PLACE
+        judging->groups[i] = (counters[i] && rule != RULE_IN_PLACE) || rule == RULE_ANYWHERE
                                  ? 1 + (uint32_t)(group % (GROUP_UNJUDGED - 1))
                                  : GROUP_FIXED;
     }
@@ -179,19 +187,22 @@ static bool judge_storage(Analysis *analysis, int index, ReferenceDataStorage *s
     if (rule == RULE_IN_PLACE)
         return true;
     storage->groups = groups;
+    storage->order.moves = rule == RULE_ANYWHERE;
     const CounterTrace *trace = &analysis->runs[0].traces[index];
     const void **runs = ARENA_ARRAY(analysis->arena, const void *, ORDER_COUNT);
     for (int run = 0; run < ORDER_COUNT; run++)
         runs[run] = analysis->runs[run].values[index];
-    LIST_PUSH(analysis->arena, &analysis->unordered,
-              (UnorderedOutput){tensor->name, storage, judging.output,
-                                rule == RULE_WHOLE ? NULL : trace->counters, trace->is_placed,
-                                runs});
+    LIST_PUSH(
+        analysis->arena, &analysis->unordered,
+        (UnorderedOutput){tensor->name, storage, judging.output,
+                          rule == RULE_WHOLE || rule == RULE_ANYWHERE ? NULL : trace->counters,
+                          trace->is_placed, runs});
     size_t unjudged = 0, written = 0;
     for (size_t i = 0; i < storage->count; i++) {
         written += bound_is_written(storage->bounds[i]);
         unjudged += bound_is_written(storage->bounds[i]) && groups[i] == GROUP_UNJUDGED;
     }
+    storage->order.is_unjudged = trace->is_placed && unjudged && unjudged == written;
     text_format(notes, "'%s' depends on the order of atomics, so ", tensor->name);
     if (unjudged)
         text_format(notes, "%zu of its %zu written elements are not compared\n", unjudged, written);

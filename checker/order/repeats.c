@@ -31,6 +31,7 @@ static InterpreterLaunch launch_in_order(InterpretedConfig *interpreted, int ste
     ProgramList programs = programs_in_order(&interpreted->arena, &launch, order, MAX_PROGRAMS);
     launch.programs = arena_copy(&interpreted->arena, &programs, sizeof programs);
     launch.work_limit = WORK;
+    launch.reverses_lanes = order == PROGRAMS_REVERSED;
     return launch;
 }
 
@@ -81,7 +82,7 @@ static const char *why_varies(InterpretedConfig *interpreted) {
                                          traits.has_locks ? (int64_t)all.sources : 0)
                           : first;
         if (i > 0 && !hash_equal(hash, first) && !shares_sums)
-            return "its bits depend on the order of its programs";
+            return "its bits depend on the order of its atomics";
         first = hash;
     }
     if (shares_sums)

@@ -93,7 +93,7 @@ static bool try_joining(Arena *lasting, Ties *ties, const UnorderedOutput *outpu
         ReferenceDataStorage *storage = ties->outputs[at]->storage;
         storage->records =
             arena_copy(lasting, ties->tied[at].records, storage->count * sizeof(uint32_t));
-        storage->holds_slots = ties->tied[at].holds_slots;
+        storage->order.holds_slots = ties->tied[at].holds_slots;
     }
     ties->count -= !holds;
     arena_release(&arena);

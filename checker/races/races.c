@@ -47,12 +47,15 @@ static void describe_access(Text *text, const RacingAccess *access) {
 static void reject(SourceCheck *check, const RaceReport *report) {
     DType dtype = check->tuned->storages[report->storage].dtype;
     Text text = {.arena = check->arena};
-    text_format(&text, "two programs race on %s, at lines %d and %d: nothing orders them%s",
+    text_format(&text, "two programs race on %s, at lines %d and %d: nothing orders them",
                 element_describe(check->arena, check->tuned, report->storage, dtype,
                                  report->byte / (size_t)dtype_bytes(dtype)),
-                report->earlier.op->location.line, report->later.op->location.line,
-                report->lacks_fence ? ", and an atomic with sem=\"relaxed\" or scope=\"cta\" cannot"
-                                    : "");
+                report->earlier.op->location.line, report->later.op->location.line);
+    if (report->weak_atomic)
+        text_format(&text,
+                    ". One atomic must release and another acquire, unlike with sem=\"relaxed\" or "
+                    "scope=\"cta\": see line %d",
+                    report->weak_atomic->location.line);
     describe_access(&text, &report->earlier);
     describe_access(&text, &report->later);
     check->verdict = (Verdict){STATUS_WRONG, CAUSE_RACE, text_string(&text)};

@@ -15,6 +15,13 @@ typedef enum {
     REFERENCE_DATA_EXTERNAL,    // every element, from C, Python or files, without bounds
 } ReferenceDataKind;
 
+// Of an output whose order depends on atomics.
+typedef struct {
+    bool holds_slots; // see order/records.h
+    bool moves;       // each order may write other elements, so none can start poisoned
+    bool is_unjudged; // counters place its values, and none of them can be compared
+} OrderTraits;
+
 typedef struct {
     bool written; // if not, the other fields are zero
     DType dtype;
@@ -25,7 +32,7 @@ typedef struct {
     const uint64_t *indices; // of a sample's elements
     const uint32_t *groups;  // NULL, unless their order depends on atomics: see order/groups.h
     const uint32_t *records; // NULL, unless some of them stay together: see order/records.h
-    bool holds_slots;
+    OrderTraits order;
 } ReferenceDataStorage;
 
 // A parameter of a plain build: `bits`, plus the address of `storage` unless that is -1. Storages

@@ -49,6 +49,8 @@ static void inspect_function(ReferenceKernel *kernel, const IrFunction *function
         kernel->has_atomics |= op->code == IR_ATOMIC || op->code == IR_COMPARE_AND_SWAP;
         kernel->uses.multiplies_fp8 |=
             op->code == IR_DOT && dtype_is_fp8(op->operands[0]->type.dtype);
+        if (op->code == IR_HINT && !kernel->uses.hint_line)
+            kernel->uses.hint_line = op->location.line;
         if (op->result_count && ir_element_count(op->results[0]->type) > kernel->largest_tile)
             kernel->largest_tile = ir_element_count(op->results[0]->type);
         int64_t rounding = rounding_of(op);
@@ -117,6 +119,7 @@ static bool find_uses(ReferenceKernel *kernel, Error *error) {
         kernel->may_miss |= perturb_may_miss(step->function);
     }
     all->indirect = (all->addressing | all->masking) & written ? all->data : 0;
+    all->written = written;
     all->known = true;
     kernel->reread = all->data & written;
     return true;

@@ -34,6 +34,8 @@ typedef struct {
     uint64_t addressing, masking;
     uint64_t indirect;   // and for each that may do so by way of another, which is written
     uint64_t data;       // and for each that what it writes depends on
+    uint64_t written;    // and for each that it may write
+    int hint_line;       // of the first `tl.multiple_of` or the like; 0 if there is none
     bool multiplies_fp8; // in a `dot`
     bool known;          // not for a kernel that strop cannot read
 } KernelUses;

@@ -77,13 +77,12 @@ static bool step(Machine *machine, const Step *step) {
     return machine_step(machine, step);
 }
 
-bool interpreter_trace_counters(const InterpreterLaunch *launch, bool reverses_lanes,
-                                CounterTrace *traces, Error *error) {
+bool interpreter_trace_counters(const InterpreterLaunch *launch, CounterTrace *traces,
+                                Error *error) {
     Arena arena = {0};
     Run run;
     bool done = run_prepare(&arena, launch, &run, error);
     run.observer = (Observer){traces, .has_labels = true, .accessed = accessed, .step = step};
-    run.reverses_lanes = reverses_lanes;
     done = done && run_execute(&arena, &run, NULL, WRITES_HAPPEN);
     arena_release(&arena);
     return done;

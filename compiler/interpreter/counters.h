@@ -17,7 +17,6 @@ typedef struct {
 // replace an element with values of their own.
 bool interpreter_writes_follow_atomics(const IrFunction *function);
 
-// Runs the launch as `interpreter_run` does. `traces` is indexed by storage. With `reverses_lanes`,
-// the lanes of each atomic take effect from the last to the first.
-MUST_CHECK bool interpreter_trace_counters(const InterpreterLaunch *launch, bool reverses_lanes,
-                                           CounterTrace *traces, Error *error);
+// Runs the launch as `interpreter_run` does. `traces` is indexed by storage.
+MUST_CHECK bool interpreter_trace_counters(const InterpreterLaunch *launch, CounterTrace *traces,
+                                           Error *error);

@@ -37,7 +37,8 @@ typedef struct {
     // If not 0, the programs take turns, and end with ERROR_TIMEOUT after about so many operations
     // on lanes. Unlike a timeout, this stops at the same place on every machine.
     int64_t work_limit;
-    Text *printed; // receives device_print's lines; NULL drops them
+    bool reverses_lanes; // an atomic's lanes then take effect from the last to the first
+    Text *printed;       // receives device_print's lines; NULL drops them
 } InterpreterLaunch;
 
 // ERROR_INPUT, naming the other kinds of reference, if the function holds something that only a

@@ -59,8 +59,7 @@ typedef struct {
     int64_t program_count;
     bool *hits; // WRITES_ARE_COMPARED: by position among the launch's programs
     Observer observer;
-    bool reverses_lanes; // of atomics
-    Turns *turns;        // NULL unless the programs take turns
+    Turns *turns; // NULL unless the programs take turns
     // Changed by the threads.
     int64_t work;     // counted only in turns
     int64_t finished; // programs; likewise

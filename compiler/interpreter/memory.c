@@ -237,7 +237,7 @@ static uint64_t updated(IrAtomic atomic, uint64_t old, Tile value) {
 
 static void update(const Access *access, Tile out, const Tile *in) {
     for (int lane = 0; lane < access->count; lane++) {
-        int i = access->machine->run->reverses_lanes ? access->count - 1 - lane : lane;
+        int i = access->machine->run->launch->reverses_lanes ? access->count - 1 - lane : lane;
         void *address = access->addresses[i];
         Tile value = tile_part(in[1], access->first + i, 1);
         uint64_t old = 0;
@@ -316,7 +316,7 @@ bool machine_access(Machine *machine, const IrOp *op, const Tile *in) {
     const Run *run = machine->run;
     access.touches =
         op->code == IR_LOAD ? in[op->operand_count].count > 0 : run->mode == WRITES_HAPPEN;
-    bool backwards = run->reverses_lanes && op->code != IR_STORE && in->count > BATCH;
+    bool backwards = run->launch->reverses_lanes && op->code != IR_STORE && in->count > BATCH;
     for (int done = 0; done < in->count; done += BATCH) {
         access.first = backwards ? in->count - BATCH - done : done;
         access.count = in->count < BATCH ? in->count : BATCH;

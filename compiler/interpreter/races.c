@@ -103,8 +103,13 @@ static void find_synchronisation(Races *races) {
     }
     races->report->synchronises = races->synchronises = races->flags != 0;
     IR_WALK (op, function->body) {
-        if (op_writes(op) && origins->of_value[op->operands[0]->id] & races->flags)
-            races->report->lacks_fence |= !has_order(op, IR_ACQUIRE) && !has_order(op, IR_RELEASE);
+        if (!op_writes(op) || op->code == IR_STORE ||
+            !(origins->of_value[op->operands[0]->id] & races->flags))
+            continue;
+        bool is_used = races->used[op->results[0]->id];
+        if (is_used ? !has_order(op, IR_ACQUIRE) || !has_order(op, IR_RELEASE)
+                    : !has_order(op, IR_RELEASE) && !races->report->weak_atomic)
+            races->report->weak_atomic = op;
     }
 }
 

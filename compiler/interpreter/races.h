@@ -22,12 +22,11 @@ typedef struct {
     RacingAccess earlier, later;
     int storage;
     size_t byte;
-    bool reads_stale;  // see below
-    bool synchronises; // the kernel has locks, flags or counters
-    bool lacks_fence;  // the kernel uses the result of a relaxed atomic, or one of the program's
-                       // scope
-    bool shares_sums;  // atomics add floats to one element, in no fixed order
-    uint64_t sources;  // a checksum of which programs stored the floats that were loaded
+    bool reads_stale;        // see below
+    bool synchronises;       // the kernel has locks, flags or counters
+    const IrOp *weak_atomic; // one on a flag or a counter that does not both acquire and release
+    bool shares_sums;        // atomics add floats to one element, in no fixed order
+    uint64_t sources;        // a checksum of which programs stored the floats that were loaded
     StorageSet written;
     int64_t programs;  // that ran to their end
     bool is_cut_short; // by the launch's limit of work or its timeout

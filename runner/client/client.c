@@ -113,9 +113,30 @@ void client_summarise(ClientCase *owner, const char *config, const TaskReply *ta
     owner->task_reply = *task_reply;
 }
 
+static void describe_storage(Text *text, const ClientCase *owner, int index) {
+    const KernelUses *uses = &owner->task_reply.uses;
+    const CaseStorage *storage = &owner->tuned->storages[index];
+    const char *name = owner->tuned->tensors[storage->owner].name;
+    uint64_t bit = (uint64_t)1 << index, steering = uses->masking | uses->addressing;
+    bool is_float = dtype_is_float(storage->dtype);
+    bool is_constant = !storage->file && storage->fill.kind == FILL_CONSTANT;
+    if (storage->fill_is_default && !is_float && storage->dtype != DTYPE_BOOL && steering & bit)
+        text_format(text,
+                    "%s holds the default integers, 0 to 7, and decides %s: give it a \"fill\" "
+                    "with the values that it really has\n",
+                    name, uses->masking & bit ? "a mask or a loop" : "an address");
+    if (is_float && is_constant && uses->data & ~uses->written & bit &&
+        (!storage->fill.bits || storage->bytes > (size_t)dtype_bytes(storage->dtype)))
+        text_format(text, "the input %s is all %g, which may hide an error\n", name,
+                    dtype_to_double(storage->dtype, storage->fill.bits));
+    // A constant fill suggests that the rest is meant to stay.
+    if (owner->power.partly_written & ~(uses->data | steering) & bit && !is_constant &&
+        !storage->in_program)
+        text_format(text, "only part of %s is written; if all should be, look at the grid\n", name);
+}
+
 const char *client_describe_weaknesses(Arena *arena, const ClientCase *owner) {
     const Case *tuned = owner->tuned;
-    const KernelUses *uses = &owner->task_reply.uses;
     const Power *power = &owner->power;
     Text text = {.arena = arena};
     if (owner->summary.note)
@@ -124,22 +145,13 @@ const char *client_describe_weaknesses(Arena *arena, const ClientCase *owner) {
     if (power->weakness[0] && !power->void_because[0])
         text_format(&text, "%s\n", power->weakness);
     if (power->resolution > COARSE_RESOLUTION && !power->void_because[0])
-        text_format(
-            &text,
-            "the check is coarse: an element passes if it is off by %.0f%% of the typical one\n",
-            power->resolution * 100);
-    for (int i = 0; i < tuned->storage_count && i < 64; i++) {
-        const CaseStorage *storage = &tuned->storages[i];
-        if (!storage->fill_is_default || dtype_is_float(storage->dtype) ||
-            storage->dtype == DTYPE_BOOL)
-            continue;
-        if ((uses->masking | uses->addressing) >> i & 1)
-            text_format(&text,
-                        "%s holds the default integers, 0 to 7, and decides %s: give it a \"fill\" "
-                        "with the values that it really has\n",
-                        tuned->tensors[storage->owner].name,
-                        uses->masking >> i & 1 ? "a mask or a loop" : "an address");
-    }
+        text_format(&text,
+                    "the check is coarse: an element of %s passes if it is off by %.0f%% of the "
+                    "typical one\n",
+                    tuned->tensors[tuned->storages[power->coarsest].owner].name,
+                    power->resolution * 100);
+    for (int i = 0; i < tuned->storage_count && i < 64; i++)
+        describe_storage(&text, owner, i);
     return text.length ? arena_substring(arena, text.data, text.length - 1) : NULL;
 }
 

@@ -217,6 +217,13 @@ static void adopt(Runner *runner, ClientCase *owner, Verification *verification)
 
 static void finish_verification(Runner *runner, ClientCase *owner, Verification *verification,
                                 Verdict verdict) {
+    // Compiled code relies on hints, which the interpreter ignores.
+    int hint_line = owner->task_reply.uses.hint_line;
+    if (verdict.status == STATUS_FAULT && hint_line && runner->target.kind != TARGET_INTERPRETER)
+        verdict.reason = arena_format(&owner->arena,
+                                      "%s. If '--target interpreter' finds no fault, a hint such "
+                                      "as that at line %d may not hold at this shape",
+                                      verdict.reason, hint_line);
     if (verdict.status == STATUS_DISPUTED && !owner->dispute) {
         owner->dispute = arena_string(&owner->arena, verdict.reason);
         revise(runner, owner);

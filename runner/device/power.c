@@ -71,7 +71,10 @@ static void judge_output(const CaseTensor *tensor, Survey survey, double scale, 
             name);
         return;
     }
-    power->resolution = fmax(power->resolution, survey.resolution);
+    if (survey.resolution > power->resolution) {
+        power->resolution = survey.resolution;
+        power->coarsest = tensor->tensor.storage;
+    }
     power->undefined = fmax(power->undefined, nans + (double)survey.infinities / written);
     if (nans > VOID_NANS && computes)
         SAY(power->void_because,
@@ -92,6 +95,19 @@ static void judge_output(const CaseTensor *tensor, Survey survey, double scale, 
             "on which the kernel is stable, or give it a \"tolerance\" or \"role\": \"scratch\"",
             name);
     }
+}
+
+static void judge_coverage(const Reference *reference, const CaseTensor *tensor, Power *power) {
+    int index = tensor->tensor.storage;
+    const ReferenceBuffer *buffer = &reference->buffers.storages[index];
+    if (buffer->order.is_unjudged)
+        SAY(power->void_because,
+            "which values reach %s depends on the order of atomics, so zeros would pass; leave "
+            "room for them all, or give it \"role\": \"scratch\"",
+            tensor->name);
+    if (index < 64 && !buffer->whole_tensors && !buffer->groups.data &&
+        !reference_is_external(reference))
+        power->partly_written |= (uint64_t)1 << index;
 }
 
 // Such a case is meant to write nothing that could be compared.
@@ -128,10 +144,14 @@ bool power_measure(const Reference *reference, bool computes, Power *power, Erro
         if (dtype_is_float(output->dtype) && !is_blind(surveys[i]))
             scale = fmax(scale, surveys[i].mean_magnitude);
     }
-    for (int i = 0; i < workspace->tuned->storage_count; i++)
-        if (surveys[i].written)
-            judge_output(case_compared_tensor(workspace->tuned, i, reference->outputs[i].dtype),
-                         surveys[i], scale, computes, power);
+    for (int i = 0; i < workspace->tuned->storage_count; i++) {
+        if (!surveys[i].written)
+            continue;
+        const CaseTensor *tensor =
+            case_compared_tensor(workspace->tuned, i, reference->outputs[i].dtype);
+        judge_output(tensor, surveys[i], scale, computes, power);
+        judge_coverage(reference, tensor, power);
+    }
     if (!written && (!computes || is_empty(workspace->tuned)))
         SAY(power->weakness, "there is no output to compare");
     else if (!written)

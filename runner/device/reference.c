@@ -159,7 +159,8 @@ bool reference_adopt(Reference *reference, ReferenceBuffers *other, Error *error
 Start reference_start(const Reference *reference, int storage, int poison_index,
                       bool kernel_reads) {
     const Output *output = &reference->outputs[storage];
-    bool has_poison = output->expected && (poison_index == 0 || !output->poisoned_start);
+    bool has_poison = output->expected && !reference->buffers.storages[storage].order.moves &&
+                      (poison_index == 0 || !output->poisoned_start);
     return (Start){poison_index, has_poison && !kernel_reads};
 }
 

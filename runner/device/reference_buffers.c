@@ -48,7 +48,7 @@ static bool upload(ReferenceBuffers *buffers, const ReferenceData *reference_dat
         if (!reference_buffers_describe(buffers, i, from))
             continue;
         storage->written_count = count_written(from->bounds, from->count);
-        storage->holds_slots = from->holds_slots;
+        storage->order = from->order;
         TRY(keep_on_host(&storage->groups, from->groups, from->count, error) &&
             keep_on_host(&storage->records, from->records, from->count, error));
         TRY(buffer_upload(device, &storage->values, from->values,

@@ -16,7 +16,7 @@ typedef struct {
     DeviceBuffer *bounds; // fp32; BOUND_UNWRITTEN for an element that is left alone
     Mapping groups;       // on the host; empty unless the order of its elements depends on atomics
     Mapping records;      // likewise, unless some of them stay together
-    bool holds_slots;
+    OrderTraits order;
 } ReferenceBuffer;
 
 typedef struct {

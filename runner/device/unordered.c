@@ -44,7 +44,7 @@ static bool fetch_tied(const Reference *reference, int storage, const DeviceBuff
     *tied = (TiedOutput){
         {buffer->dtype, buffer->count, buffer->groups.data, .tolerance = output->tolerance},
         buffer->records.data,
-        buffer->holds_slots,
+        buffer->order.holds_slots,
         buffer_download(device, arena, actual, error)};
     // `unordered_follow` has moved each column of an external reference by itself.
     tied->grouped.expected = reference_is_external(reference)

@@ -105,6 +105,25 @@ ON_EACH_TARGET(slots_may_change_but_not_experts_or_columns) {
     assert_contains(notes_of(arena, run), "written elements are not compared");
 }
 
+TEST(experts_that_all_drop_tokens_prove_nothing) {
+    json_t *run = verdicts_expect(arena, "check", dispatching(arena, 2), "interpreter", 1,
+                                  "disputed disputed disputed disputed");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "which values reach rows");
+}
+
+TEST(a_slot_left_empty_does_not_stop_the_comparison) {
+    const char *spec = spec_of(
+        arena, "dispatch",
+        "'shapes': [{'n': 100, 'CAPACITY': 32}], 'grid': ['cdiv(n, B)'],"
+        "'args': {" FLOATS("x", "'n', 4") ZEROS("rows", "fp32", "8, 'CAPACITY', 4")
+            ZEROS("count", "int32", "8")
+                ZEROS("places", "int32", "'n'") "'experts': {'dtype': 'int32', 'shape': ['n'], "
+                                                "'fill': {'integers': [0, 8]}}},"
+                                                "'space': {'MODE': [3, 0], 'B': [8, 128]}, "
+                                                "'reference': {'config': {'MODE': 3, 'B': 8}}");
+    verdicts_expect(arena, "check", spec, "interpreter", 1, "ok ok wrong wrong");
+}
+
 ON_EACH_TARGET(two_outputs_may_be_in_any_order_but_not_in_two) {
     const char *spec =
         spec_of(arena, "select",

@@ -123,6 +123,38 @@ TEST(configs_that_all_fault_get_no_note_on_their_outputs) {
                                "notes.0"));
 }
 
+TEST(a_sorted_table_keeps_its_signs) {
+    const char *spec = verdicts_spec(
+        arena, "ramp", "'grid': [1], 'args': {'y': {'dtype': 'fp32', 'shape': [16]}}");
+    assert_status(STROP("run", spec, "--target", "interpreter", "--save", "saved"), 0);
+    spec = verdicts_spec(
+        arena, "bucketise",
+        "'grid': [1], 'args': {'x': {'dtype': 'fp32', 'shape': [64]},"
+        "'edges': {'dtype': 'fp32', 'shape': [16], 'fill': {'file': 'saved/y.npy'}},"
+        "'y': {'dtype': 'int32', 'shape': [64]}}, 'reference': {'c': '@/references.c:bucketise'}");
+    verdicts_expect(arena, "check", spec, "interpreter", 0, "ok");
+}
+
+TEST(a_constant_input_and_a_partly_written_output_get_notes) {
+    const char *spec = verdicts_spec(
+        arena, "row_extreme",
+        "'shapes': [{'C': 100}], 'grid': [4], 'args': {'x': {'dtype': 'fp32', 'shape': [8, 'C'], "
+        "'fill': 'ones'},"
+        "'y': {'dtype': 'fp32', 'shape': [8]}}, 'space': {'PADDING': [0.0], 'LARGEST': [true]}");
+    const char *out = STROP("check", spec, "--target", "interpreter").out;
+    assert_contains(out, "the input x is all 1,");
+    assert_contains(out, "only part of y is written");
+}
+
+TEST(a_fault_of_compiled_code_points_at_a_hint) {
+    const char *spec =
+        verdicts_spec(arena, "wrapped_copy",
+                      "'grid': [1], 'args': {'n': 20, 'x': {'dtype': 'fp32', 'shape': ['n']},"
+                      "'y': {'dtype': 'fp32', 'shape': [64]}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "cpu", 1, "fault");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "a hint such as that at line");
+}
+
 TEST(check_tries_inputs_of_either_sign) {
     const char *spec = verdicts_spec(arena, "row_extreme",
                                      ROWS "'space': {'PADDING': [1e30, 0.0], 'LARGEST': [false]},"

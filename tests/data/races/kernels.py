@@ -144,6 +144,8 @@ def dispatch(x, experts, count, rows, places, n, CAPACITY, B: tl.constexpr, MODE
     slot = tl.atomic_add(count + expert, 1, token < n)
     fits = (token < n) & (slot < CAPACITY)
     tl.store(places + token, slot, token < n)
+    if MODE == 3:
+        fits &= token < n - 1
     source = n - 1 - token if MODE == 1 else token  # the right rows, for the wrong experts
     columns = tl.arange(0, 4)[None, :]
     row = tl.load(x + source[:, None] * 4 + columns, fits[:, None])

@@ -225,3 +225,32 @@ def difference_of_sums(x, y, NARROW: tl.constexpr):
     if NARROW:
         first, second = first.to(tl.float16), second.to(tl.float16)
     tl.store(y + tl.program_id(0), (first - second).to(tl.bfloat16))
+
+
+@triton.jit
+def quantise(x, y, GAIN: tl.constexpr):
+    at = tl.arange(0, 1024)
+    value = tl.load(x + at)
+    tl.store(y + at, value * (GAIN * 400 / tl.max(tl.abs(value))))
+
+
+@triton.jit
+def bucketise(x, edges, y):
+    at = tl.arange(0, 64)
+    value, low = tl.load(x + at), tl.zeros((64,), tl.int32)
+    for step in tl.static_range(4):
+        middle = low + (8 >> step)
+        low = tl.where(tl.load(edges + middle) <= value, middle, low)
+    tl.store(y + at, low)
+
+
+@triton.jit
+def ramp(y):
+    at = tl.arange(0, 16)
+    tl.store(y + at, (at - 8) / 4)
+
+
+@triton.jit
+def wrapped_copy(x, y, n):
+    at = tl.arange(0, 64)
+    tl.store(y + at, tl.load(x + tl.max_contiguous(tl.multiple_of(at % n, 64), 64)))

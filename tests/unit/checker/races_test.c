@@ -128,7 +128,7 @@ TEST(order_of_programs_changes_only_some_sums) {
     assert_null(why_varies("two_phases", 0));
     assert_null(why_varies("chained_sum", 0));
     assert_contains(why_varies("split_sum", 0), "atomics meet");
-    assert_contains(why_varies("locked_sum", 0), "order of its programs");
+    assert_contains(why_varies("locked_sum", 0), "order of its atomics");
 }
 
 static OverflowLimit limit_of(const Case *tuned) {
