@@ -183,8 +183,8 @@ const Command doctor_command = {
     .description =
         "Looks for the GPU, its driver, ptxas, libdevice, CUPTI and NVML, as the other\n"
         "commands do, and says what is lost without each. --test then checks each schedule and\n"
-        "random kernels against the interpreter, and exits with 1 if any disagrees. Its\n"
-        "output is a report that you can send on.",
+        "random kernels against the interpreter, and exits with 1 if any disagrees, or 3\n"
+        "without a GPU. Its output is a report that you can send on.",
     .example = "strop doctor --target cuda",
     .run = run,
 };

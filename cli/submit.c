@@ -74,6 +74,12 @@ static bool counts_gpus(const char *option) {
            (starts_with(option, "--tres-per-task") && strstr(option, "gpu"));
 }
 
+// Slurm refuses --cpus-per-task beside these.
+static bool counts_cores(const char *option) {
+    return starts_with(option, "--cpus-per-gpu") ||
+           (starts_with(option, "--tres-per-task") && strstr(option, "cpu"));
+}
+
 // A job without GPUs cannot have these.
 static bool concerns_gpus(const char *option) {
     static const char *const starts[] = {
@@ -118,13 +124,16 @@ static void plan_options(Arena *arena, Submission *submission) {
     SlurmPlan *plan = &submission->plan;
     Words given = split_options(arena, submission->sbatch);
     bool on_gpu = options->runner.target == TARGET_CUDA;
-    for (int i = 0; i < given.count; i++)
-        if (!concerns_gpus(given.items[i]))
+    bool has_cores = false;
+    for (int i = 0; i < given.count; i++) {
+        has_cores |= counts_cores(given.items[i]);
+        if (!concerns_gpus(given.items[i]) && !counts_cores(given.items[i]))
             LIST_PUSH(arena, &plan->merge_options, given.items[i]);
+    }
     // Slurm gives a task one core unless asked, and compiling would then starve the GPU.
     int gpus = options->device_count ? options->device_count : 1;
     int cores = options->builds.jobs ? options->builds.jobs : on_gpu ? DEFAULT_GPU_CORES * gpus : 0;
-    if (cores && !strstr(submission->sbatch, "--cpus-per-gpu"))
+    if (cores && !has_cores)
         LIST_PUSH(arena, &plan->task_options, arena_format(arena, "--cpus-per-task=%d", cores));
     if (on_gpu)
         request_gpus(arena, gpus, given, &plan->task_options);
@@ -326,7 +335,8 @@ const Command submit_command = {
     .description =
         "Submits a job array that tunes a shard in each task, and a job that then merges them.\n"
         "The nodes must share this folder, strop and $STROP_CACHE, from which a task that is\n"
-        "preempted resumes. Takes most flags of 'strop tune'; the default target is cuda.",
+        "preempted resumes. Takes most flags of 'strop tune'. Without --target, the tasks use\n"
+        "GPUs even if this machine has none.",
     .example = "strop submit configs --tasks 4 --sbatch '--partition=gpu' --out-dir configs/tuned",
     .min_operands = 1,
     .max_operands = -1,

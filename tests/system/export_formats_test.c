@@ -71,6 +71,8 @@ TEST(serving_tables_warn_of_what_the_engine_would_not_use) {
     Outcome outcome = EXPORT("sglang", "--keys", "E=8,N=64,dtype=fp16,triton=3.5.1");
     assert_contains(outcome.err, "the tunable UNROLL");
     assert_contains(outcome.out, "strop-sglang/configs/triton_3_5_1/E=8,N=64,device_name=A.json");
+    assert_status(RUN("sed", "-i", "s/\"device\"/\"target\": \"cpu\", &/g", "results.json"), 0);
+    assert_contains(EXPORT("vllm", "--keys", "E=8,N=64,dtype=fp16").err, "not timed on a GPU");
 }
 
 TEST(export_for_triton_warns_of_another_compiler) {

@@ -55,6 +55,15 @@ TEST(submit_keeps_its_gpu_unless_the_options_ask_for_one) {
     }
 }
 
+TEST(submit_adds_no_cores_where_the_options_count_them) {
+    write_spec();
+    assert_status(STROP("submit", "add.json", "--dry-run", "--sbatch", "--tres-per-task=cpu=4"), 0);
+    const char *tasks = test_read(test_path("strop-jobs/1/tasks.sh"));
+    assert_contains(tasks, "--gres=gpu:1\n#SBATCH --tres-per-task=cpu=4\n");
+    assert_null(strstr(tasks, "--cpus-per-task"));
+    assert_null(strstr(test_read(test_path("strop-jobs/1/merge.sh")), "--tres-per-task"));
+}
+
 static void write_command(const char *name, const char *body) {
     const char *script =
         arena_format(test_arena(), "#!/bin/sh\necho %s \"$@\" >>calls\n%s\n", name, body);
