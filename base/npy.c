@@ -275,7 +275,8 @@ bool npy_read_repeated(const char *path, const Tensor *tensor, void *storage, Er
     Arena arena = {0};
     NpyArray array = {0};
     bool ok = npy_read(&arena, path, &array, error) &&
-              (array.count || fail(error, ERROR_INPUT, "%s: has no elements to repeat", path));
+              (array.count || fail(error, ERROR_INPUT, "%s: has no elements to repeat", path)) &&
+              check_values(path, &array, tensor->dtype, false, error);
     if (ok) {
         int64_t size = dtype_bytes(array.dtype), count = 1;
         for (int axis = 0; axis < tensor->rank; axis++)

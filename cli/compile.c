@@ -93,7 +93,7 @@ static bool write_product(const char *out, Emit emit, const KernelImage *image, 
     if (!out)
         return descriptor_write(STDOUT_FILENO, product->data, product->length) ||
                fail(error, ERROR_SYSTEM, "cannot write to standard output");
-    return overwrite_check(out, FILE_OTHER, error) &&
+    return overwrite_check(out, FILE_COMPILED, error) &&
            folder_create(path_folder(product->arena, out), error) &&
            file_write(out, product->data, product->length, error);
 }

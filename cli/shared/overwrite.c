@@ -9,29 +9,37 @@
 
 static const size_t MAX_BYTES = (size_t)4 << 30;
 
-static const struct {
-    const char *name, *suffix;
-} KINDS[] = {
-#define X(kind, name, suffix) [kind] = {name, suffix},
-    FILE_KINDS(X)
+#define X(kind, name) [kind] = (name),
+static const char *const KIND_NAMES[] = {FILE_KINDS(X)};
 #undef X
-};
 
-// How the files that strop writes begin.
+// How the files that strop writes begin, and what else marks them where others begin so too.
 static const struct {
     const char *start;
     FileKind kind;
+    const char *mark;
 } OPENINGS[] = {
-    {"<!DOCTYPE html>", FILE_HTML},
-    {"## ", FILE_MARKDOWN},
-    {"The results hold no runs.", FILE_MARKDOWN},
-    {"spec,shape,", FILE_CSV},
-    {"<?xml ", FILE_JUNIT},
-    {"stropbnd", FILE_BUNDLE},
-    {"// Tuned kernels, written by strop ", FILE_EXPORTED_C},
-    {"// Written by strop ", FILE_EXPORTED_C},
-    {"\"\"\"Winning configs, written by ", FILE_EXPORTED_PYTHON},
-    {"\x93NUMPY", FILE_TENSOR},
+    {"<!DOCTYPE html>", FILE_HTML, "<footer>Written by strop "},
+    {"## Gains on ", FILE_MARKDOWN, NULL},
+    {"## Winners on ", FILE_MARKDOWN, NULL},
+    {"## Kernel performance ", FILE_MARKDOWN, NULL},
+    {"The results hold no runs.", FILE_MARKDOWN, NULL},
+    {"spec,shape,", FILE_CSV, NULL},
+    {"<?xml ", FILE_JUNIT, "<testsuite name=\"strop compare\""},
+    {"kernel ", FILE_COMPILED, "{\n"},
+    {"module ", FILE_COMPILED, ".func "},
+    {"#loc", FILE_COMPILED, NULL},
+    {"#blocked", FILE_COMPILED, NULL},
+    {"; ModuleID", FILE_COMPILED, NULL},
+    {"//", FILE_COMPILED, "\n.address_size "},
+    {"\t.", FILE_COMPILED, "LLVMDialectModule"},
+    {"\177ELF", FILE_COMPILED, NULL},
+    {"stropimg", FILE_COMPILED, NULL},
+    {"stropbnd", FILE_BUNDLE, NULL},
+    {"// Tuned kernels, written by strop ", FILE_EXPORTED_C, NULL},
+    {"// Written by strop ", FILE_EXPORTED_C, NULL},
+    {"\"\"\"Winning configs, written by ", FILE_EXPORTED_PYTHON, NULL},
+    {"\x93NUMPY", FILE_TENSOR, NULL},
 };
 
 static FileKind kind_of_json(const json_t *root) {
@@ -49,29 +57,15 @@ static FileKind kind_of_json(const json_t *root) {
                                                                              : FILE_JSON;
 }
 
-static FileKind find_opening(const char *text) {
-    for (int i = 0; i < COUNT_OF(OPENINGS); i++)
-        if (strncmp(text, OPENINGS[i].start, strlen(OPENINGS[i].start)) == 0)
-            return OPENINGS[i].kind;
-    return FILE_OTHER;
-}
-
 static FileKind kind_of(const char *path, const char *text) {
-    static const char *const sources[] = {".py", ".c", ".h", ".cu", ".cuh", ".cpp", ".sh"};
+    for (int i = 0; i < COUNT_OF(OPENINGS); i++)
+        if (strncmp(text, OPENINGS[i].start, strlen(OPENINGS[i].start)) == 0 &&
+            (!OPENINGS[i].mark || strstr(text, OPENINGS[i].mark)))
+            return OPENINGS[i].kind;
     Error ignored;
-    bool is_ours = find_opening(text) != FILE_OTHER;
-    json_t *root = is_ours ? NULL : json_read_sharing(path, MAX_BYTES, &ignored);
+    json_t *root = json_read_sharing(path, MAX_BYTES, &ignored);
     FileKind kind = json_is_object(root) ? kind_of_json(root) : FILE_OTHER;
     json_decref(root);
-    if (kind != FILE_OTHER)
-        return kind;
-    kind = find_opening(text);
-    for (int i = 0; i < COUNT_OF(sources); i++)
-        if (path_has_suffix(path, sources[i]) && (kind == FILE_OTHER || kind == FILE_MARKDOWN))
-            return FILE_SOURCE;
-    for (int i = 0; kind == FILE_OTHER && i < COUNT_OF(KINDS); i++)
-        if (KINDS[i].suffix && path_has_suffix(path, KINDS[i].suffix))
-            kind = (FileKind)i;
     return kind;
 }
 
@@ -89,5 +83,5 @@ bool overwrite_check(const char *path, FileKind kind, Error *error) {
     return found == kind ||
            fail(error, ERROR_INPUT,
                 "%s holds %s, which strop will not overwrite: name another file, or remove it",
-                path, KINDS[found].name);
+                path, KIND_NAMES[found]);
 }

@@ -3,27 +3,26 @@
 
 #include "base/error.h"
 
-// The enumerator, what messages call it, and an ending that also marks a file as one.
-#define FILE_KINDS(X)                                    \
-    X(FILE_RESULTS, "the results of a tune", NULL)       \
-    X(FILE_BENCHMARK, "the output of strop bench", NULL) \
-    X(FILE_SPEC, "a spec", NULL)                         \
-    X(FILE_REPORT, "a report in JSON", NULL)             \
-    X(FILE_SUMMARY, "the summary of a program", NULL)    \
-    X(FILE_JSON, "other JSON", ".json")                  \
-    X(FILE_HTML, "a page", ".html")                      \
-    X(FILE_MARKDOWN, "Markdown", ".md")                  \
-    X(FILE_CSV, "CSV", ".csv")                           \
-    X(FILE_JUNIT, "XML", ".xml")                         \
-    X(FILE_BUNDLE, "a bundle", NULL)                     \
-    X(FILE_EXPORTED_C, "exported C", NULL)               \
-    X(FILE_EXPORTED_PYTHON, "exported Python", NULL)     \
-    X(FILE_TENSOR, "a tensor", ".npy")                   \
-    X(FILE_SOURCE, "source code", NULL)                  \
-    X(FILE_OTHER, "something else", NULL)
+// The enumerator, and what messages call it.
+#define FILE_KINDS(X)                              \
+    X(FILE_RESULTS, "the results of a tune")       \
+    X(FILE_BENCHMARK, "the output of strop bench") \
+    X(FILE_SPEC, "a spec")                         \
+    X(FILE_REPORT, "a report in JSON")             \
+    X(FILE_SUMMARY, "the summary of a program")    \
+    X(FILE_JSON, "other JSON")                     \
+    X(FILE_HTML, "a report's page")                \
+    X(FILE_MARKDOWN, "a report in Markdown")       \
+    X(FILE_CSV, "a report in CSV")                 \
+    X(FILE_JUNIT, "a report in XML")               \
+    X(FILE_BUNDLE, "a bundle")                     \
+    X(FILE_EXPORTED_C, "exported C")               \
+    X(FILE_EXPORTED_PYTHON, "exported Python")     \
+    X(FILE_TENSOR, "a tensor")                     \
+    X(FILE_COMPILED, "compiled code")              \
+    X(FILE_OTHER, "something that strop did not write")
 
-#define X(kind, name, suffix) kind,
-// What `compile` emits is FILE_OTHER.
+#define X(kind, name) kind,
 typedef enum { FILE_KINDS(X) } FileKind;
 #undef X
 

@@ -171,7 +171,17 @@ TEST(no_output_flag_overwrites_a_file_of_another_kind) {
     write_idle_specs();
     assert_status(STROP("tune", SPECS[0], OUTPUTS), 0);
     test_write("mine.c", "int main(void) {}\n");
-    const char *const files[] = {WINNERS, SPECS[1], "idle.py", "mine.c"};
+    test_write("NOTES.md", "## Notes\n");
+    test_write("index.html", "<!DOCTYPE html>\n<p>Mine\n");
+    test_write("pom.xml", "<?xml version=\"1.0\"?><project/>\n");
+    test_write("data.csv", "a,b\n");
+    assert_status(STROP("report", "r.json", "--markdown=NOTES.md"), 2);
+    assert_status(STROP("report", "r.json", "--html=index.html"), 2);
+    assert_status(STROP("compare", "r.json", "r.json", "--junit=pom.xml"), 2);
+    static const char *const forms[] = {"ir", "schedule", "mlir", "llvm", "ptx", "image", "ir"};
+    for (int i = 0; i < COUNT_OF(forms); i++)
+        assert_status(STROP("compile", SPECS[0], "--emit", forms[i], "--out=code"), 0);
+    const char *const files[] = {WINNERS, SPECS[1], "idle.py", "mine.c", "data.csv"};
     for (int i = 0; i < COUNT_OF(files); i++) {
         const char *file = files[i], *before = test_read(test_path(file));
         assert_status(STROP("report", "--csv", file, "r.json"), 2);

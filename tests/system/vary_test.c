@@ -55,6 +55,8 @@ TEST(vary_repeats_a_file_to_fit) {
     tensor = (Tensor){DTYPE_FP32, 2, .shape = {2, 66}, .strides = {66, 1}};
     assert_ok(npy_read_repeated(test_path("x.npy"), &tensor, values, error));
     assert_true(values[65] == 2 && values[66] == 65);
+    tensor.dtype = DTYPE_BOOL;
+    assert_false(npy_read_repeated(test_path("x.npy"), &tensor, values, &(Error){0}));
 }
 
 TEST(vary_does_not_blame_the_kernel_for_indices_made_for_another_size) {
