@@ -87,17 +87,15 @@ static bool declare_arguments(const Reader *reader, Case *tuned, const Shape *sh
     if (shape->args && !json_is_object(shape->args))
         return reader_expected(reader, shape_key, "an object of parameter names and values",
                                shape->args);
-    EACH_MEMBER(args, name, entry) {
-        json_t *override = json_object_get(shape->args, name);
-        if (!reader_is_remark(name))
-            TRY(declare_argument(
-                reader, tuned, reader_member(reader, override ? shape_key : "args", name), name,
-                override ? overridden(entry, override, tuned->details->merged) : entry));
-    }
-    EACH_MEMBER(shape->args, name, entry) {
-        if (!json_object_get(args, name) && !reader_is_remark(name))
-            TRY(declare_argument(reader, tuned, reader_member(reader, shape_key, name), name,
-                                 entry));
+    CaseDetails *details = tuned->details;
+    PathList names = arguments_order(&details->arena, args, shape->args,
+                                     (Arguments){details->scope.items, details->scope.count});
+    for (int i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        json_t *entry = json_object_get(args, name), *override = json_object_get(shape->args, name);
+        TRY(declare_argument(reader, tuned,
+                             reader_member(reader, override ? shape_key : "args", name), name,
+                             override ? overridden(entry, override, details->merged) : entry));
     }
     return true;
 }

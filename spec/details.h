@@ -138,6 +138,10 @@ struct CaseDetails {
     Template where, flops, bytes;
 };
 
+// The names of `args` and of a shape's `overrides`, each after those that it reads.
+PathList arguments_order(Arena *arena, const json_t *args, const json_t *overrides,
+                         Arguments known);
+
 MUST_CHECK bool steps_read_templates(const Reader *reader, Case *tuned);
 MUST_CHECK bool steps_check_parameters(const Reader *reader, const Case *tuned);
 // A scope from `scope_bind`, followed by the step's own arguments.

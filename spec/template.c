@@ -18,7 +18,7 @@ static bool fail_unknown_name(const Reader *reader, const CaseDetails *details,
                      !strchr(template->key, '[');
     return reader_fail(
         reader, template->key,
-        "unknown name '%s' in \"%s\": expected a variable of the shape, a tunable or an earlier "
+        "unknown name '%s' in \"%s\": expected a variable of the shape, a tunable or another "
         "argument%s%s",
         name, text,
         is_string ? arena_format(reader->arena, " (a string is written \"'%s'\")", name) : "",
@@ -101,7 +101,7 @@ static bool make_descriptor(const Reader *reader, const Template *template, cons
                             Argument *value) {
     if (parts[0].kind != ARGUMENT_TENSOR)
         return reader_fail(reader, template->items[0].key,
-                           "expected a tensor, or the name of an earlier one");
+                           "expected a tensor, or the name of another one");
     int64_t sides[MAX_TENSOR_RANK];
     const char *key = template->items[1].key;
     int rank = value_to_integers(reader, key, &parts[1], 1, sides, MAX_TENSOR_RANK);

@@ -29,7 +29,7 @@ static bool read_view(const Reader *reader, CaseDetails *details, const json_t *
     const json_t *of = json_object_get(view, "of");
     if (!json_is_string(of))
         return reader_expected(reader, reader_member(reader, key, "of"),
-                               "the name of an earlier tensor", of);
+                               "the name of another tensor", of);
     if (tensor->fill)
         return reader_fail(reader, key, "a view has no `fill`: it shares that of '%s'",
                            json_string_value(of));
@@ -168,7 +168,7 @@ bool tensor_evaluate(const Reader *reader, const TensorTemplate *template, Argum
         TRY(template_evaluate(reader, &template->view_of, scope, value));
         if (value->kind != ARGUMENT_TENSOR)
             return reader_fail(reader, template->view_of.key,
-                               "expected the name of an earlier tensor");
+                               "expected the name of another tensor");
         *tensor = *value->tensor;
     }
     TRY(evaluate_dtype(reader, &template->dtype, scope, &tensor->dtype));

@@ -109,6 +109,14 @@ TEST(spec_lets_a_shape_change_part_of_a_tensor) {
     assert_int_equal(tuned->storages[0].bytes, 3 * 4);
 }
 
+TEST(spec_reads_its_arguments_in_any_order) {
+    const char *path = write_spec("`shapes`: [{`n`: 8}], `args`: {`a`: {`view`: {`of`: `b`}}, "
+                                  "`b`: {`dtype`: `int32`, `shape`: [`c`]}, `c`: `max(n, 3) * 2`}");
+    const Case *tuned = open_case(path, (SpecOverrides){0}, 0, error);
+    assert_ok(tuned);
+    assert_int_equal(tuned->storages[0].bytes, 16 * 4);
+}
+
 TEST(space_keeps_its_order_whatever_the_conditions) {
     static const char *const cases[][3] = {
         {"`space`: {`A`: [2, 1], `B`: [3, 4, 3]}", NULL, "A=2,B=3 A=2,B=4 A=1,B=3 A=1,B=4"},
@@ -159,7 +167,7 @@ TEST(spec_errors_name_the_file_the_key_and_the_cure) {
         {"`args`: {}", "args: anything has a parameter 'a'"},
         {"`args`: {`a`: 1, `bb`: 2}", "args.bb: unknown parameter 'bb'; did you mean 'b'?"},
         {"`args`: {`a`: `relu`}", "a string is written \"'relu'\""},
-        {"`args`: {`a`: `b`, `b`: 1}", "args.a: unknown name 'b'"},
+        {"`args`: {`a`: `b`, `b`: `a`}", "args.b: unknown name 'a'"},
         {"`args`: {`a`: {`dtype`: `fp61`, `shape`: [1]}}", "args.a.dtype: unknown dtype 'fp61'"},
         {"`args`: {`a`: {`dtyp`: `fp16`}}", "args.a: unknown key 'dtyp'; did you mean 'dtype'?"},
         {"`args`: {`a`: {`dtype`: `fp16`}}", "args.a.shape: is missing"},
