@@ -123,6 +123,9 @@ static void print_varied(Arena *arena, const Base *base, const Varied *varied) {
            literals_format(arena, base->tuned->shape), varied->checked, varied->failed);
     for (int i = 0; i < varied->failures.count; i++)
         print_failure(arena, &varied->failures.items[i]);
+    if (varied->failed && base->tuned->spec->is_captured)
+        puts("  note: capture inferred how this spec's sizes follow from each other; read them "
+             "first");
     if (!base->sizes.variables.count)
         puts("  note: no variable of the shape decides the size of a tensor, so none was varied");
     if (varied->skipped)

@@ -83,6 +83,7 @@ typedef struct {
     Arguments default_config; // the tunables that `default` names
     int64_t launches;         // of each listed shape in a program; 0 if the spec does not say
     double gpu_time_us;       // of all that the program runs; likewise
+    bool is_captured;
     int shape_count;
     SpecOverrides overrides;
     SpecDetails *details;

@@ -73,6 +73,8 @@ TEST(captured_specs_follow_derived_sizes_and_hide_no_edit_of_host_code) {
     assert_string_equal(at("dequantize", "grid"), "[\"rows * groups\"]");
     assert_string_equal(at("dequantize", "where"), "[\"K % GROUP == 0\"]");
     assert_string_equal(at("pairs", "args.x.shape"), "[50]");
+    assert_contains(at("thirds", "description"), "n stays 21");
+    assert_string_equal(at("thirds", "shapes"), "[{\"size\": 5}]");
     static const char *const others[][2] = {
         {"gated", "half=41"}, {"column_sums", "M=37,N=9"}, {"dequantize", "K=320,rows=3"}};
     for (int i = 0; i < COUNT_OF(others); i++)

@@ -92,15 +92,25 @@ def of_one_value(value: float, values: torch.Tensor, has_changed: Callable[[], b
     )
 
 
+def looks_uninitialised(values: torch.Tensor) -> bool:
+    """Stale bytes, read as floats, give NaN and magnitudes far below any that a program uses."""
+    sample = values.flatten()[:SAMPLED].double().abs()
+    return bool(sample.isnan().any() or ((sample > 0) & (sample < 1e-30)).float().mean() > 0.01)
+
+
 def choose(
     name: str, values: torch.Tensor, is_read: bool, has_changed: Callable[[], bool]
 ) -> Contents:
     if not values.numel():
         return Contents("zeros")
-    if not is_read:  # it may never have been initialised
-        return Contents("normal" if values.is_floating_point() else "zeros")
+    if not is_read and values.is_floating_point():  # it may never have been initialised
+        return Contents("normal")
     corner = (0,) * values.ndim
     raw = values.view(torch.uint8) if values.itemsize == 1 else values
     if bool((raw == raw[corner]).all()):
         return of_one_value(values[corner].item() + 0, values, has_changed)
+    if not is_read:
+        return Contents("zeros")
+    if values.is_floating_point() and looks_uninitialised(values) and has_changed():
+        return Contents("normal")
     return of_floats(name, values) if values.is_floating_point() else of_integers(name, values)

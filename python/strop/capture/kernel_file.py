@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,19 @@ from .. import command
 from ..live.source import Source
 
 
-def tile_ir(spec: dict[str, Any], folder: Path) -> str | None:
-    """Of the first config; None if it does not compile."""
+@contextlib.contextmanager
+def written(spec: dict[str, Any], folder: Path) -> Iterator[str]:
+    """The path of a temporary file that holds it."""
     with tempfile.NamedTemporaryFile("w", dir=folder, prefix=".", suffix=".tmp") as file:
         json.dump({key: value for key, value in spec.items() if value}, file)
         file.flush()
-        with contextlib.suppress(command.StropError):
-            return command.run("compile", file.name, "--arch=sm_90", "--emit=ir")
+        yield file.name
+
+
+def tile_ir(spec: dict[str, Any], folder: Path) -> str | None:
+    """Of the first config; None if it does not compile."""
+    with written(spec, folder) as path, contextlib.suppress(command.StropError):
+        return command.run("compile", path, "--arch=sm_90", "--emit=ir")
     return None
 
 

@@ -159,8 +159,8 @@ class Portable:
                 continue
             if isinstance(axis, str):
                 unknown = [n for n in map(int, NUMBER.findall(axis)) if sizes.explain(n) == n > 2]
-            elif sizes.explain_programs(axis, (), False) == axis:
-                steps = [v for n, v in sizes.blocks.items() if self.usage.steps_the_grid(n)]
+            elif sizes.explain_programs(axis, [1] * index, False) == axis:
+                steps = [v for n, v in sizes.blocks.items() if self.usage.steps_the_grid(n, index)]
                 unknown = [axis * step for step in steps or [1]][:1]
             else:
                 continue
@@ -318,14 +318,25 @@ class Portable:
         args = {**{name: v for name, v in args.items() if name not in traced}, **traced}
         return {"args": args, "grid": self.grid(), "where": sizes.conditions()}
 
+    def is_guessed(self) -> bool:
+        """Whether the launching code gives the grid as bare numbers, or could not be read."""
+        axes = [index for index, axis in enumerate(self.draft.grid) if axis != 1] or [0]
+        return any(self.axis_from_source(index) is None for index in axes)
+
+    def fix(self, values: set[int]) -> None:
+        for name, value in self.sizes.variables.items():
+            if value in values:
+                self.draft.launch.notes[f"{name} stays {value}: it is unclear what follows it"] = (
+                    None
+                )
+        self.sizes = self.make_sizes(self.sizes.rigid | values)
+
     def describe(self, data: Path) -> Json:
         """The keys that differ from the draft's. Real contents go into `data`."""
         notes = self.draft.launch.notes
         spec = self.restate()
         while more := self.sizes.sizes_to_fix():
-            names = [name for name, value in self.sizes.variables.items() if value in more]
-            notes[f"{', '.join(names)} is fixed, as a number of unknown form depends on it"] = None
-            self.sizes = self.make_sizes(self.sizes.rigid | more)
+            self.fix(more)
             spec = self.restate()
         real = {}
         for storage in self.draft.storages:

@@ -21,6 +21,7 @@ from typing import Any
 import torch
 
 from ..live.source import is_jit
+from . import probe
 from .formulas import UnsupportedError, literal, unwrap
 from .gpu_time import GpuTime
 from .kernel_file import with_true_kernel
@@ -100,19 +101,31 @@ class Recorder:
         unfinished.write_text(dumps({key: value for key, value in spec.items() if value}))
         unfinished.replace(self.folder / f"{name}.json")
 
+    def name_kernel(self, spec: dict[str, Any], draft: Draft, copy: Path) -> dict[str, Any]:
+        place = kernel_place(draft.launch.call.callee.fn, self.folder)
+        spec = {**spec, "kernel": f"{place}:{spec['kernel'].rpartition(':')[2]}"}
+        heuristics = draft.launch.heuristics()
+        return with_true_kernel(spec, draft.source, draft.is_adapted, copy, heuristics)
+
+    def describe_portably(self, draft: Draft, data: Path, copy: Path) -> dict[str, Any]:
+        portable = Portable(draft)
+        is_small = sum(len(storage.span) for storage in draft.storages) <= probe.MOST_BYTES
+        while True:
+            restated = portable.describe(data)
+            spec = self.name_kernel({**draft.describe(), **restated}, draft, copy)
+            if not is_small or not portable.is_guessed():
+                return spec
+            if not (name := probe.find_false_variable(spec, self.folder)):
+                return spec
+            portable.fix({portable.sizes.variables[name]})
+
     def describe(self, draft: Draft, data: Path) -> dict[str, Any]:
+        copy = data.with_name(f"{data.stem}_kernel.py")
         if self.real_contents:
             data.mkdir()
-            spec = draft.finish(data)
+            spec = self.name_kernel(draft.finish(data), draft, copy)
         else:
-            portable = Portable(draft).describe(data)
-            spec = {**draft.describe(), **portable}
-        place = kernel_place(draft.launch.call.callee.fn, self.folder)
-        spec["kernel"] = f"{place}:{spec['kernel'].rpartition(':')[2]}"
-        copy = data.with_name(f"{data.stem}_kernel.py")
-        spec = with_true_kernel(
-            spec, draft.source, draft.is_adapted, copy, draft.launch.heuristics()
-        )
+            spec = self.describe_portably(draft, data, copy)
         file = Path(inspect.getfile(draft.launch.call.callee.fn)).resolve()
         is_copied = copy.exists()
         home = project_around(self.folder)

@@ -205,13 +205,20 @@ class Sizes:
         return [text for text in texts if self.varies(text)]
 
     def conditions(self) -> list[str]:
-        """What tiles and the launching code demand of the sizes, unless it always holds."""
+        """What the kernel and the launching code demand of the sizes, unless it always holds."""
         texts = [
             f"{name} > 0 and {name} & ({name} - 1) == 0"
             for name, value in self.tiles.items()
             if self.has_formula(name) and value == next_power_of_2(value)
             if self.varies(text := self.explain_argument(name, value))
             if not words_in(text) & {"next_power_of_2", "bit_length", *self.blocks}
+        ]
+        # One size that the kernel divides by another is made of it, as heads are of groups.
+        texts += [
+            f"{whole} % {part} == 0"
+            for whole, part in self.usage.quotients()
+            if {whole, part} <= self.variables.keys()
+            and self.variables[whole] % self.variables[part] == 0
         ]
         for term in self.caller.conditions:
             leaves = [leaf for leaf in term.leaves() if leaf not in self.passed]
@@ -250,15 +257,17 @@ class Sizes:
                     yield " * ".join(names), math.prod(named[name] for name in names)
         for name, value in self.variables.items():
             yield f"{name} * {name}", value * value
-            yield f"{name} + 1", value + 1
+            if value > NEAR:  # small numbers lie side by side by chance
+                yield f"{name} + 1", value + 1
 
-    def tile_counts(self) -> Iterator[tuple[str, int]]:
+    def tile_counts(self, axis: int | None = None) -> Iterator[tuple[str, int]]:
         """A block goes first with the variable that its name ends in, as BLOCK_M does with M."""
-        blocks = [name for name in self.blocks if self.usage.steps_the_grid(name)]
+        blocks = [name for name in self.blocks if self.usage.steps_the_grid(name, axis)]
         pairs = sorted(
             itertools.product(self.variables, blocks),
             key=lambda pair: (
                 not pair[1].lower().endswith(pair[0].lower()),
+                not self.usage.masks_with(pair[1], pair[0]),
                 -self.variables[pair[0]],
             ),
         )
@@ -272,7 +281,8 @@ class Sizes:
 
     def guesses(self, side: int) -> Iterator[str]:
         """What a side might follow."""
-        divisors = {*self.constants.values(), *self.blocks.values(), *self.usage.numbers, 2, 4, 8}
+        divisors = {*self.constants.values(), *self.blocks.values()}
+        divisors |= {*self.usage.numbers, 2, 4, 8} if side > 2 else set()
         for name, value in self.variables.items():
             if side % value == 0 and (side // value <= NEAR or side // value in divisors):
                 yield f"{side // value} * {name}"
@@ -301,14 +311,15 @@ class Sizes:
             formulas = [] if is_source else self.formulas_for(side, counts_only=is_plain)
             return largest([*(readings or [side]), *formulas])
         counts = [text for text, own in self.tile_counts() if own == side]
-        guesses = self.guesses(side) if side > 2 else ()
-        return largest(self.formulas_for(side, False) or counts[:1] or [side, *guesses])
+        return largest(self.formulas_for(side, False) or [side, *counts[:1], *self.guesses(side)])
 
     def explain_argument(self, name: str, value: int) -> int | str:
         if self.has_formula(name):
             return self.derived[name].spell(self.name_part)
         found = self.guess_argument(name, value)
-        is_block = name in self.blocks and self.usage.steps_the_grid(name)
+        is_block = name in self.blocks and (
+            self.usage.steps_the_grid(name) or self.usage.steps_a_loop(name)
+        )
         if name in self.derived and found == value and not is_block:
             self.unexplained.append(self.derived[name])
         return found
@@ -316,7 +327,7 @@ class Sizes:
     def guess_argument(self, name: str, value: int) -> int | str:
         if name in self.blocks or (BLOCK_NAME.search(name) and name in self.usage.constants):
             covered = [n for n, size in self.variables.items() if next_power_of_2(size) == value]
-            if not covered or self.usage.steps_the_grid(name):
+            if not covered or self.usage.steps_the_grid(name) or self.usage.steps_a_loop(name):
                 return value
             likeliest = max(covered, key=lambda each: name.lower().endswith(each.lower()))
             return f"next_power_of_2({likeliest})"
@@ -337,13 +348,16 @@ class Sizes:
             and "per" in name.lower()
         )
         same = (other for other, size in self.variables.items() if size == value)
-        counts = (text for text, own in self.tile_counts() if own == value > 2)
+        may_count = name not in self.usage.constants or name[0] in "nN"
+        counts = (text for text, own in self.tile_counts() if own == value > 2 and may_count)
         return next(itertools.chain(same, shares, counts), value)
 
     def explain_programs(self, count: int, used: Sequence[object], is_alone: bool) -> int | str:
         """One axis of a grid, after the axes in `used`."""
         spent = words_in(used) & self.blocks.keys()
-        tiles = [(text, own) for text, own in self.tile_counts() if not spent & words_in(text)]
+        tiles = [
+            (text, own) for text, own in self.tile_counts(len(used)) if not spent & words_in(text)
+        ]
         pairs = [
             (f"{one} * {other}", first * second)
             for (one, first), (other, second) in itertools.permutations(tiles, 2)
@@ -356,8 +370,16 @@ class Sizes:
             for tile, own in tiles
             if "+" not in whole
         ]
+        # A program may take several blocks.
+        groups = [
+            (f"cdiv({name}, {block} * {many})", cdiv(size, self.blocks[block] * many))
+            for (name, size), block in itertools.product(self.variables.items(), self.blocks)
+            if self.usage.masks_with(block, name) and not self.usage.is_persistent()
+            for many in (2, 4, 8, 16)
+            if count > 2 and count not in self.extents
+        ]
         # Two counts of tiles, of which one is 1, look like the other alone.
-        choices = itertools.chain(pairs if is_alone else (), tiles, wholes, pairs, mixed)
+        choices = itertools.chain(pairs if is_alone else (), tiles, wholes, pairs, mixed, groups)
         return next((text for text, own in choices if own == count), count)
 
     def restate(self, formula: str) -> str:

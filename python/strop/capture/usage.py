@@ -27,6 +27,12 @@ def operands(call: ast.Call) -> list[ast.AST]:
     return [call.func, *call.args, *(keyword.value for keyword in call.keywords)]
 
 
+def paired(target: ast.expr, value: ast.expr) -> Iterable[tuple[ast.expr, ast.expr]]:
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        return zip(target.elts, value.elts)
+    return [(target, value)]
+
+
 class Usage:
     def __init__(self, function: Any) -> None:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
@@ -56,6 +62,15 @@ class Usage:
             names = names | more
         return names
 
+    def quotients(self) -> list[tuple[str, str]]:
+        """Each `a // b` of two names."""
+        return [
+            (node.left.id, node.right.id)
+            for node in self.nodes
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv)
+            if isinstance(node.left, ast.Name) and isinstance(node.right, ast.Name)
+        ]
+
     def may_read(self, pointer: str) -> bool:
         pointers = self.derived_from({pointer})
         return any(
@@ -78,19 +93,55 @@ class Usage:
                 return True
         return False
 
-    def steps_the_grid(self, name: str) -> bool:
-        """Whether a program's number is multiplied by it."""
+    def steps_the_grid(self, name: str, axis: int | None = None) -> bool:
+        """Whether a program's number, along that axis or any, is multiplied by it."""
+
+        def asks(node: ast.AST) -> bool:
+            return any(
+                called(call) == "program_id" and (axis is None or str(axis) in ast.unparse(call))
+                for call in ast.walk(node)
+                if isinstance(call, ast.Call)
+            )
+
+        assignments = (node for node in self.nodes if isinstance(node, ast.Assign))
         numbered = {
-            target
-            for node in self.nodes
-            if isinstance(node, ast.Assign) and "program_id" in ast.unparse(node.value)
-            for target in names_in(node.targets)
+            name
+            for node in assignments
+            for target, value in paired(node.targets[0], node.value)
+            if asks(value)
+            for name in names_in([target])
         }
         numbered = self.derived_from(numbered)
+        steps = {name} | self.multiples_of(name)
         return any(
-            name in names_in([one])
-            and ("program_id" in ast.unparse(other) or bool(names_in([other]) & numbered))
+            steps & names_in([one]) and (asks(other) or bool(names_in([other]) & numbered))
             for node in self.nodes
             if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
             for one, other in ((node.left, node.right), (node.right, node.left))
         )
+
+    def masks_with(self, block: str, size: str) -> bool:
+        """Whether offsets that the block sizes are compared with that size."""
+        offsets = self.derived_from({block})
+        return any(
+            names_in([node.left]) & offsets and size in names_in(node.comparators)
+            for node in self.nodes
+            if isinstance(node, ast.Compare)
+        )
+
+    def is_persistent(self) -> bool:
+        return any(called(call) == "num_programs" for call in self.calls)
+
+    def steps_a_loop(self, name: str) -> bool:
+        return any(
+            name in names_in([node.iter]) for node in self.nodes if isinstance(node, ast.For)
+        )
+
+    def multiples_of(self, name: str) -> set[str]:
+        """Constants such as `PAIRS = BLOCK * 2`."""
+        return {
+            node.target.id
+            for node in self.nodes
+            if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)
+            if node.value and name in names_in([node.value])
+        }

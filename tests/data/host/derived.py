@@ -72,8 +72,15 @@ def run_pairs(x):
     pairs[(count,)](x, torch.empty(count), count)
 
 
+@triton.jit
+def thirds(x, y, n):
+    for k in range(n):
+        tl.store(y + tl.program_id(0) * (n * n // 3) + k * n // 3, tl.load(x + k))
+
+
 if __name__ == "__main__":
     run_gated(torch.randn(32, 64))
     run_column_sums(torch.randn(16, 4))
     run_dequantize(torch.randn(8, 128), torch.randn(8, 8), 16)
     run_pairs(torch.randn(50))
+    thirds[(5,)](torch.randn(21), torch.empty(5, 147), 21)
