@@ -40,6 +40,8 @@ bool git_export(Arena *arena, const char *folder, const char *revision, const ch
     const char *named = arena_format(arena, "%s^{commit}", revision);
     const char *commit = ask_git(
         arena, root, WORDS("rev-parse", "--verify", "--end-of-options", named), NULL, error);
+    if (!commit && !ask_git(arena, root, WORDS("rev-parse", "--verify", "HEAD"), NULL, error))
+        return fail(error, ERROR_INPUT, "%s has no commits yet: commit the base first", root);
     if (!commit)
         return fail(error, ERROR_INPUT,
                     "%s has no commit '%s' (a shallow clone may need `git fetch` first)", root,

@@ -143,8 +143,10 @@ TEST(gate_reads_nothing_of_the_base_from_the_working_tree) {
                  arena_format(arena,
                               "{'kernel': '%s:add', 'args': {" X "," Y ", 'B': 64}, 'grid': [1]}",
                               test_path("repo/code/add.py")));
+    assert_status(RUN("git", "init", "-q", "repo"), 0);
+    assert_contains(COMPARE("--git=HEAD", "repo/specs").err, "has no commits yet");
     assert_status(RUN("sh", "-c",
-                      "cd repo && git init -q && git add . && git -c user.name=test -c "
+                      "cd repo && git add . && git -c user.name=test -c "
                       "user.email=test@example.invalid -c commit.gpgsign=false commit -qm state"),
                   0);
     test_set_environment("PYTHONPATH", test_path("repo/library"));

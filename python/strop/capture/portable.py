@@ -22,7 +22,7 @@ from .memory import Storage, is_dense, layout, reach, save
 from .origins import is_installed
 from .sizes import NUMBER, Sizes, product, products_of_sides, words_in
 from .spec import Draft
-from .terms import Kind, evaluate
+from .terms import Kind, Term, evaluate
 from .usage import Usage
 
 Json = dict[str, Any]
@@ -168,6 +168,14 @@ class Portable:
                 if value in sizes.extents - {*sizes.constants.values()}:
                     sizes.add_variable(value)
 
+    def uncovered(self, axis: int) -> list[Term]:
+        """Sizes that an axis of fixed length would cover only in part, once they grow."""
+        is_meant = self.axis_from_source(axis) is not None or self.usage.is_persistent()
+        if is_meant or self.draft.grid[axis] in self.sizes.sides:
+            return []
+        names = self.usage.bounds_of(self.usage.numbered(axis)) & self.sizes.variables.keys()
+        return [Term(Kind.SIDE, self.sizes.variables[name]) for name in names]
+
     def grid(self) -> list[Any]:
         axes, sizes = self.draft.grid, self.sizes
         grid: list[Any] = []
@@ -178,7 +186,7 @@ class Portable:
             elif found is None:
                 found = sizes.explain_programs(axis, grid, len(axes) == 1)
             if not sizes.varies(found):
-                sizes.unexplained += self.caller.grid[index : index + 1]
+                sizes.unexplained += self.caller.grid[index : index + 1] + self.uncovered(index)
             grid.append(found)
         return grid
 

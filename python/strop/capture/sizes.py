@@ -142,7 +142,10 @@ class Sizes:
         self.tie_multiples()
         for term in (*self.derived.values(), *self.caller.grid):
             for leaf in (each for each in term.leaves() if each not in self.passed):
-                if self.is_size(leaf) and self.explain(leaf.value, by_formulas=False) == leaf.value:
+                is_whole = any(leaf.value == value for _, value in self.multiples.values())
+                is_own_side = leaf.kind is Kind.SIDE and leaf.value in self.sides and not is_whole
+                is_unknown = self.explain(leaf.value, by_formulas=False) == leaf.value
+                if self.is_size(leaf) and (is_own_side or is_unknown):
                     self.add_variable(leaf.value, leaf.label)
 
     def tie_multiples(self) -> None:
@@ -256,8 +259,8 @@ class Sizes:
                 if names[0] in self.variables:
                     yield " * ".join(names), math.prod(named[name] for name in names)
         for name, value in self.variables.items():
-            yield f"{name} * {name}", value * value
-            if value > NEAR:  # small numbers lie side by side by chance
+            if value > NEAR:  # small numbers are so related by chance
+                yield f"{name} * {name}", value * value
                 yield f"{name} + 1", value + 1
 
     def tile_counts(self, axis: int | None = None) -> Iterator[tuple[str, int]]:
@@ -297,21 +300,31 @@ class Sizes:
 
     def explain_side(self, side: int, is_source: bool = False) -> int | str:
         """`is_source`: the launching code takes its sizes from a tensor of this shape."""
-        found = self.explain(side)
         if side < 2 or side in self.rigid:
             return side
+        found = self.explain(side)
         is_plain = found in self.variables or side in self.fixed
         blocks = [name for name, value in self.blocks.items() if value == side]
         read = [n for n in blocks if n in self.origins and self.origins[n].kind is Kind.SIDE]
-        readings = [
-            *([found] if is_plain or found != side else []),
-            *(read if is_plain else blocks),
-        ]
-        if readings or side in self.constants.values():
-            formulas = [] if is_source else self.formulas_for(side, counts_only=is_plain)
-            return largest([*(readings or [side]), *formulas])
+        formulas = self.formulas_for(side, counts_only=is_plain)
+        others = [] if is_source else [*formulas, *self.groups(side)]
+        if is_plain:
+            return largest([found, *read, *others])
+        if found != side:
+            return largest([found, *blocks, *others])
+        if read or side in self.constants.values():
+            return largest([*(read or [side]), *others])
         counts = [text for text, own in self.tile_counts() if own == side]
-        return largest(self.formulas_for(side, False) or [side, *counts[:1], *self.guesses(side)])
+        guessed = [] if formulas else [side, *counts[:1], *self.guesses(side)]
+        return largest([*formulas, *blocks, *guessed, *self.groups(side)])
+
+    def groups(self, side: int) -> Iterator[str]:
+        """A kernel that divides offsets by a constant, as for its scales, needs that many."""
+        divisors = {**self.constants, **self.blocks}
+        for offsets, divisor in self.usage.quotients():
+            for name in sorted(self.usage.bounds_of({offsets})) if divisor in divisors else ():
+                if name in self.variables and cdiv(self.variables[name], divisors[divisor]) == side:
+                    yield f"cdiv({name}, {divisor})"
 
     def explain_argument(self, name: str, value: int) -> int | str:
         if self.has_formula(name):

@@ -33,6 +33,14 @@ def paired(target: ast.expr, value: ast.expr) -> Iterable[tuple[ast.expr, ast.ex
     return [(target, value)]
 
 
+def asks_number(node: ast.AST, axis: int | None) -> bool:
+    return any(
+        called(call) == "program_id" and (axis is None or str(axis) in ast.unparse(call))
+        for call in ast.walk(node)
+        if isinstance(call, ast.Call)
+    )
+
+
 class Usage:
     def __init__(self, function: Any) -> None:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
@@ -93,41 +101,41 @@ class Usage:
                 return True
         return False
 
-    def steps_the_grid(self, name: str, axis: int | None = None) -> bool:
-        """Whether a program's number, along that axis or any, is multiplied by it."""
-
-        def asks(node: ast.AST) -> bool:
-            return any(
-                called(call) == "program_id" and (axis is None or str(axis) in ast.unparse(call))
-                for call in ast.walk(node)
-                if isinstance(call, ast.Call)
-            )
-
+    def numbered(self, axis: int | None) -> set[str]:
+        """The names that depend on a program's number, along that axis or any."""
         assignments = (node for node in self.nodes if isinstance(node, ast.Assign))
-        numbered = {
-            name
-            for node in assignments
-            for target, value in paired(node.targets[0], node.value)
-            if asks(value)
-            for name in names_in([target])
-        }
-        numbered = self.derived_from(numbered)
-        steps = {name} | self.multiples_of(name)
+        return self.derived_from(
+            {
+                name
+                for node in assignments
+                for target, value in paired(node.targets[0], node.value)
+                if asks_number(value, axis)
+                for name in names_in([target])
+            }
+        )
+
+    def steps_the_grid(self, name: str, axis: int | None = None) -> bool:
+        """Whether a program's number is multiplied by it."""
+        numbered, steps = self.numbered(axis), {name} | self.multiples_of(name)
         return any(
-            steps & names_in([one]) and (asks(other) or bool(names_in([other]) & numbered))
+            steps & names_in([one]) and (asks_number(other, axis) or names_in([other]) & numbered)
             for node in self.nodes
             if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
             for one, other in ((node.left, node.right), (node.right, node.left))
         )
 
-    def masks_with(self, block: str, size: str) -> bool:
-        """Whether offsets that the block sizes are compared with that size."""
-        offsets = self.derived_from({block})
-        return any(
-            names_in([node.left]) & offsets and size in names_in(node.comparators)
-            for node in self.nodes
-            if isinstance(node, ast.Compare)
+    def bounds_of(self, offsets: set[str]) -> set[str]:
+        """The names that these are compared with."""
+        comparisons = (node for node in self.nodes if isinstance(node, ast.Compare))
+        return names_in(
+            bound
+            for node in comparisons
+            if names_in([node.left]) & offsets
+            for bound in node.comparators
         )
+
+    def masks_with(self, block: str, size: str) -> bool:
+        return size in self.bounds_of(self.derived_from({block}))
 
     def is_persistent(self) -> bool:
         return any(called(call) == "num_programs" for call in self.calls)
