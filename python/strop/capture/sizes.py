@@ -313,9 +313,9 @@ class Sizes:
         if found != side:
             return largest([found, *blocks, *others])
         if read or side in self.constants.values():
-            return largest([*(read or [side]), *others])
+            return largest([*read, *others] if read else [side, *others])
         counts = [text for text, own in self.tile_counts() if own == side]
-        guessed = [] if formulas else [side, *counts[:1], *self.guesses(side)]
+        guessed: list[int | str] = [] if formulas else [side, *counts[:1], *self.guesses(side)]
         return largest([*formulas, *blocks, *guessed, *self.groups(side)])
 
     def groups(self, side: int) -> Iterator[str]:
