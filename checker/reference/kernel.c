@@ -290,7 +290,7 @@ static bool probe_steps(ReferenceKernel *kernel, Error *error) {
     kernel->looseness = INFINITY;
     if (finished)
         judge_bounds(kernel);
-    return finished || error->kind == ERROR_TIMEOUT;
+    return finished || (error->kind == ERROR_TIMEOUT && strcmp(error->cause, CAUSE_DEADLOCK) != 0);
 }
 
 bool reference_kernel_probe(ReferenceKernel *kernel, double timeout, Error *error) {

@@ -45,6 +45,9 @@ typedef struct {
 // GPU can run, such as inline PTX. Every function below starts with this check.
 MUST_CHECK bool interpreter_accepts(const IrFunction *function, Error *error);
 
+// The cause of an ERROR_TIMEOUT that no longer wait would cure.
+#define CAUSE_DEADLOCK "programs wait for ever"
+
 // ERROR_FAULT names the source line, the tensor and the index, or the failed assertion;
 // ERROR_TIMEOUT comes from inside an endless loop too. Programs start in the order given.
 MUST_CHECK bool interpreter_run(const InterpreterLaunch *launch, Error *error);

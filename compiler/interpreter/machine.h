@@ -61,8 +61,9 @@ typedef struct {
     Observer observer;
     Turns *turns; // NULL unless the programs take turns
     // Changed by the threads.
-    int64_t work;     // counted only in turns
-    int64_t finished; // programs; likewise
+    int64_t work;       // counted only in turns
+    int64_t finished;   // programs; likewise
+    int64_t idle_trips; // of `while` loops, since a program last ended or changed memory; likewise
     int64_t next_position;
     int64_t failed_position; // INT64_MAX until one fails
     Error *error;

@@ -292,17 +292,23 @@ static void read_bits(const Access *access, uint64_t *bits) {
 static bool perform_observed(const Access *access, const Tile *in) {
     uint64_t before[BATCH], after[BATCH];
     bool changed[BATCH];
-    bool writes = access->touches && op_writes(access->op);
+    Run *run = access->machine->run;
+    bool any_changed = false, writes = access->touches && op_writes(access->op);
     if (writes)
         read_bits(access, before);
     perform(access, in);
     if (writes) {
         read_bits(access, after);
-        EACH_LANE(i, access->count) changed[i] = before[i] != after[i];
+        for (int i = 0; i < access->count; i++)
+            any_changed |= changed[i] = before[i] != after[i];
     }
-    return access->machine->run->observer.accessed(
-        access->machine, &(AccessedLanes){access->op, access->first, access->count,
-                                          access->pointers, access->mask, writes ? changed : NULL});
+    if (any_changed)
+        run->idle_trips = 0;
+    return !run->observer.accessed ||
+           run->observer.accessed(access->machine,
+                                  &(AccessedLanes){access->op, access->first, access->count,
+                                                   access->pointers, access->mask,
+                                                   writes ? changed : NULL});
 }
 
 bool machine_access(Machine *machine, const IrOp *op, const Tile *in) {
@@ -323,7 +329,7 @@ bool machine_access(Machine *machine, const IrOp *op, const Tile *in) {
         access.pointers = (const uint64_t *)in->data + access.first;
         access.mask = mask ? (const uint32_t *)mask->data + access.first : ALL;
         TRY(translate(&access));
-        if (run->observer.accessed)
+        if (run->observer.accessed || (run->turns && op->code != IR_LOAD))
             TRY(perform_observed(&access, in));
         else
             perform(&access, in);

@@ -85,6 +85,7 @@ static bool give_way(Machine *machine) {
 // Those that wait go on before another program starts, in case they wait for too little.
 bool turns_end_program(Machine *machine) {
     machine->run->finished++;
+    machine->run->idle_trips = 0;
     return machine->run->turns->running == 1 || give_way(machine);
 }
 
@@ -94,10 +95,18 @@ bool turns_offer(Machine *machine, const IrOp *loop) {
     bool may_wait = false;
     for (int i = 0; i < turns->waiting_loops.count; i++)
         may_wait |= turns->waiting_loops.items[i] == loop;
+    bool more_may_start =
+        may_wait && turns->running < MAX_RESIDENT && run->next_position < run->program_count;
+    // A loop that carries no value ends only if memory changes.
+    run->idle_trips = loop->result_count || more_may_start ? 0 : run->idle_trips + 1;
+    if (run->idle_trips > 2 * (int64_t)turns->running)
+        return ir_fail_at(&machine->error, ERROR_TIMEOUT, loop->location, CAUSE_DEADLOCK,
+                          "program (%d, %d, %d) waits for what no running program will write",
+                          machine->program[0], machine->program[1], machine->program[2]);
     if (!may_wait)
         return true;
-    if (turns->current == turns->residents.count - 1 && turns->running < turns->allowed &&
-        turns->running < MAX_RESIDENT && run->next_position < run->program_count)
+    if (more_may_start && turns->current == turns->residents.count - 1 &&
+        turns->running < turns->allowed)
         TRY(add_resident(run, &machine->error));
     return give_way(machine);
 }

@@ -105,6 +105,14 @@ ON_EACH_TARGET(slots_may_change_but_not_experts_or_columns) {
     assert_contains(notes_of(arena, run), "written elements are not compared");
 }
 
+TEST(a_deadlock_is_found_without_waiting_for_a_deadline) {
+    const char *spec =
+        spec_of(arena, "missed_flag",
+                "'args': {" ZEROS("flags", "int32", "5") FLOATS("y", "4") "}, 'grid': [4]");
+    json_t *run = verdicts_expect(arena, "check", spec, "interpreter", 1, "timeout");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "program (3, 0, 0) waits for what");
+}
+
 TEST(experts_that_all_drop_tokens_prove_nothing) {
     json_t *run = verdicts_expect(arena, "check", dispatching(arena, 2), "interpreter", 1,
                                   "disputed disputed disputed disputed");

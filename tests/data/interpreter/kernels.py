@@ -34,7 +34,7 @@ def pointers(x, y, WAY: tl.constexpr):
 @triton.jit
 def endless(x, y):
     while tl.load(x, volatile=True) != 12345.0:
-        pass
+        y += 1
     tl.store(y, 1.0)
 
 

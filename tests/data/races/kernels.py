@@ -138,6 +138,15 @@ def select_planes(x, planes, sources, count, n, B: tl.constexpr):
 
 
 @triton.jit
+def missed_flag(flags, y):
+    program = tl.program_id(0)
+    tl.atomic_xchg(flags + program, 1)
+    while tl.atomic_add(flags + program + 1, 0) == 0:
+        pass
+    tl.store(y + program, 1.0)
+
+
+@triton.jit
 def dispatch(x, experts, count, rows, places, n, CAPACITY, B: tl.constexpr, MODE: tl.constexpr):
     token = tl.program_id(0) * B + tl.arange(0, B)
     expert = tl.load(experts + token, token < n)
