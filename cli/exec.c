@@ -20,7 +20,7 @@ typedef struct {
     int mode;
     SpecOverrides overrides;
     const char *out, *lock, *summary;
-    bool frozen, strict, deterministic;
+    bool frozen, strict, deterministic, gpu_time;
 } Exec;
 
 // The program may change its folder.
@@ -34,6 +34,7 @@ static void export_settings(Arena *arena, const Exec *exec, const char *tallies)
         "{s:s?, s:s?, s:s?, s:b, s:b, s:b, s:s}", "compiler", exec->overrides.compiler, "out",
         anchored(arena, exec->out), "lock", anchored(arena, exec->lock), "frozen", exec->frozen,
         "strict", exec->strict, "deterministic", exec->deterministic, "tallies", tallies);
+    json_object_set_new(settings, "gpu_time", json_boolean(exec->gpu_time));
     setenv("STROP_EXEC", exec->mode == MODE_CHECK ? "check" : "tune", 1);
     setenv("STROP_EXEC_SETTINGS", json_line(arena, settings), 1);
     json_decref(settings);
@@ -77,12 +78,18 @@ static bool check_flags(Arena *arena, const Exec *exec, Error *error) {
     return writable;
 }
 
-static Runs count_launches(RunStore *store, Runs runs, const void *kernels) {
+typedef struct {
+    const json_t *kernels;
+    double gpu_time_us;
+} Usage;
+
+static Runs count_launches(RunStore *store, Runs runs, const void *context) {
     (void)store;
+    const Usage *usage = context;
     for (int i = 0; i < runs.count; i++) {
-        int64_t launches = program_launches_of(kernels, runs.items[i]->spec);
+        int64_t launches = program_launches_of(usage->kernels, runs.items[i]->spec);
         if (launches)
-            run_set_program(runs.items[i], (RunProgram){.launches = launches});
+            run_set_program(runs.items[i], (RunProgram){launches, usage->gpu_time_us, false});
     }
     return runs;
 }
@@ -104,8 +111,11 @@ static int conclude(Arena *arena, const Exec *exec, const char *tallies) {
         fputs("strop: no Triton launch was seen (Python's -I, -E and -S flags also switch strop "
               "off)\n",
               stderr);
+    Usage usage = {kernels, program_gpu_time_us(arena, tallies)};
+    if (usage.gpu_time_us > 0)
+        fprintf(stderr, "strop: all kernels took %.1f ms on the GPU\n", usage.gpu_time_us / 1e3);
     bool counted = !exec->out || !file_exists(exec->out) || !results_is_kept(exec->out) ||
-                   results_edit(exec->out, count_launches, kernels, RESULTS_OPEN_DEPTH, &error);
+                   results_edit(exec->out, count_launches, &usage, RESULTS_OPEN_DEPTH, &error);
     json_decref(kernels);
     if (faults)
         fprintf(stderr, "strop: found %d fault%s\n", faults, faults == 1 ? "" : "s");
@@ -144,6 +154,8 @@ static int run(Invocation *invocation) {
         {"frozen", NULL, "with --lock: time nothing, and leave the file alone", .on = &exec.frozen},
         {"deterministic", NULL, "let only configs win that give the same bits on every run",
          .on = &exec.deterministic},
+        {"gpu-time", NULL, "profile a short run, for each kernel's share of the GPU's time",
+         .on = &exec.gpu_time},
         FLAGS_CONCLUSION(&exec),
     };
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))

@@ -35,6 +35,7 @@ static int by_saving(const void *left, const void *right) {
 Gains gains_make(Arena *arena, Runs runs) {
     Gains gains = {0};
     double listed_us = 0, logarithms = 0;
+    bool is_untuned = false;
     for (int i = 0; i < runs.count; i++) {
         const Run *run = runs.items[i];
         if (run_time_us(run) <= 0 || (!run->by_default && run->program.launches <= 0))
@@ -42,15 +43,13 @@ Gains gains_make(Arena *arena, Runs runs) {
         LIST_PUSH(arena, &gains.cases, (Gain){.run = run, .default_us = default_time_us(run)});
         gains.of_program |= run->program.launches > 0;
         gains.gpu_time_us = fmax(gains.gpu_time_us, run->program.gpu_time_us);
+        is_untuned |= run->program.is_untuned;
         listed_us += fmax((double)run->program.launches, 0) * run_time_us(run);
     }
     for (int i = 0; i < gains.cases.count; i++) {
         Gain *gain = &gains.cases.items[i];
         const Run *run = gain->run;
         double launches = gains.of_program ? fmax((double)run->program.launches, 0) : 1;
-        if (gains.of_program)
-            gain->share = launches * run_time_us(run) /
-                          (gains.gpu_time_us > 0 ? gains.gpu_time_us : listed_us);
         if (gain->default_us == 0 || launches == 0)
             continue;
         gain->saved_us = launches * run_time_us(run) * (speed_up_of(run) - 1);
@@ -59,6 +58,14 @@ Gains gains_make(Arena *arena, Runs runs) {
         gains.saved_us += gain->saved_us;
         logarithms += log(speed_up_of(run));
     }
+    // With the winners. Alone and from a cold cache, kernels may take longer than in the program.
+    double total_us = fmax(gains.gpu_time_us - (is_untuned ? gains.saved_us : 0), listed_us);
+    if (gains.gpu_time_us > 0)
+        gains.gpu_time_us = total_us;
+    for (Gain *gain = gains.cases.items;
+         gains.of_program && gain < gains.cases.items + gains.cases.count; gain++)
+        gain->share =
+            fmax((double)gain->run->program.launches, 0) * run_time_us(gain->run) / total_us;
     gains.speed_up = exp(logarithms / fmax(gains.counted, 1));
     if (gains.cases.count)
         qsort(gains.cases.items, (size_t)gains.cases.count, sizeof(Gain), by_saving);

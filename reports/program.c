@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "results/resolution.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_TALLY_BYTES = 64 << 20, MAX_NAME_WIDTH = 60 };
@@ -85,6 +86,21 @@ int64_t program_launches_of(const json_t *kernels, const char *spec) {
     for (size_t i = 0; i < json_array_size(kernels); i++)
         launches += json_get_integer(json_object_get(json_array_get(kernels, i), "specs"), spec);
     return launches;
+}
+
+double program_gpu_time_us(Arena *arena, const char *folder) {
+    PathList files = {0};
+    Error ignored;
+    double total_us = 0;
+    if (!folder_list(arena, folder, &files, &ignored))
+        return 0;
+    for (int i = 0; i < files.count; i++) {
+        const char *text = path_has_suffix(files.items[i], ".gpu")
+                               ? file_read(arena, files.items[i], 100, NULL, &ignored)
+                               : NULL;
+        total_us += text ? strtod(text, NULL) : 0;
+    }
+    return total_us;
 }
 
 int program_fault_count(const json_t *kernels) {

@@ -10,6 +10,8 @@
 MUST_CHECK json_t *program_tallies_read(Arena *arena, const char *folder, Error *error);
 
 int64_t program_launches_of(const json_t *kernels, const char *spec); // as a run names it
+// What the processes measured under --gpu-time, in that folder; else 0.
+double program_gpu_time_us(Arena *arena, const char *folder);
 int program_fault_count(const json_t *kernels);
 bool program_all_verified(const json_t *kernels); // and none fell back
 

@@ -218,8 +218,9 @@ void run_set_narrowed(Run *run, const char *pins) {
 
 void run_set_program(Run *run, RunProgram program) {
     set(run, "program",
-        json_pack("{s:I, s:o*}", "launches", (json_int_t)program.launches, "gpu_time_us",
-                  program.gpu_time_us > 0 ? rounded(program.gpu_time_us) : NULL));
+        json_pack("{s:I, s:o*, s:o*}", "launches", (json_int_t)program.launches, "gpu_time_us",
+                  program.gpu_time_us > 0 ? rounded(program.gpu_time_us) : NULL, "untuned",
+                  program.gpu_time_us > 0 && program.is_untuned ? json_true() : NULL));
 }
 
 void run_set_default(Run *run, const RunCandidate *candidate) {

@@ -193,8 +193,9 @@ void run_refresh(Run *run) {
     run->custom_shape = json_object_get(stored, "custom_shape") != NULL;
     run->narrowed = text_or_null(stored, "narrowed");
     const json_t *program = json_object_get(stored, "program");
-    run->program = (RunProgram){json_get_integer(program, "launches"),
-                                json_get_number(program, "gpu_time_us")};
+    run->program =
+        (RunProgram){json_get_integer(program, "launches"), json_get_number(program, "gpu_time_us"),
+                     json_is_true(json_object_get(program, "untuned"))};
     run->variants = (RunVariants){variants != NULL, json_get_number(variants, "slowdown"),
                                   read_winner(arena, json_object_get(variants, "fastest"))};
     run->bench = read_bench(arena, json_object_get(stored, "bench"), run->winner != NULL);

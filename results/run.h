@@ -114,6 +114,7 @@ typedef struct {
 typedef struct {
     int64_t launches;
     double gpu_time_us; // of all that the program runs; may be 0
+    bool is_untuned;    // that time is of the default configs, rather than of the winners
 } RunProgram;
 
 // How much two runs must have in common to match. Each asks for all that the one before does.

@@ -14,6 +14,7 @@ class Settings:
     frozen: bool = False
     strict: bool = False
     deterministic: bool = False
+    gpu_time: bool = False
     summary: str | None = None
     tallies: str | None = None  # the folder in which each process leaves its tally
 

@@ -234,6 +234,10 @@ TEST(gains_are_told_against_the_default_and_weighed_by_launches) {
                   0);
     assert_contains(STROP("report", "win", "--markdown=-").out, headline);
     assert_contains(STROP("report", "win", "--html=-").out, "<code>strop explain s/add.json");
+    tuning_write("s/add.json", arena_format(arena, spec, "'launches': 10, 'gpu_time_us': 400"));
+    tuned = STROP("tune", "s", "--target=cuda");
+    assert_contains(tuned.out, "40.0% of its GPU time");
+    assert_contains(tuned.out, "12.5%"); // 30 of the 240 that are left
 }
 
 TEST(common_flags_are_taken_by_every_command_that_the_manual_names) {

@@ -137,7 +137,7 @@ void record_place(const CaseTuning *tuning, Run *run) {
     if (options->keeps_unchanged)
         run_set_fingerprint(run, queued->fingerprint, queued->spec->overrides.shape != NULL);
     if (queued->spec->launches && !queued->spec->overrides.shape)
-        run_set_program(run, (RunProgram){queued->spec->launches, queued->spec->gpu_time_us});
+        run_set_program(run, (RunProgram){queued->spec->launches, queued->spec->gpu_time_us, true});
     if (tuning->runner && (options->devices || options->all_devices))
         run_set_device_index(run, devices_find(tuning)->index);
     if (options->shard_count)

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .gpu_time import GpuTime
+from ..gpu_time import GpuTime
 
 
 class Tuning(threading.local):

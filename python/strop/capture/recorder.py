@@ -20,10 +20,10 @@ from typing import Any
 
 import torch
 
+from ..gpu_time import GpuTime
 from ..live.source import is_jit
 from . import probe
 from .formulas import UnsupportedError, literal, unwrap
-from .gpu_time import GpuTime
 from .kernel_file import with_true_kernel
 from .launch import OPTIONS, Call, Launch
 from .memory import ALIGNMENT, is_descriptor, snapshot

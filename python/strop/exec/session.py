@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import command
+from ..gpu_time import GpuTime
 from ..imports import after_import
 from ..live.lock_file import LockFile
 from ..live.tally import Tally, tallies
@@ -40,9 +41,20 @@ class Session:
         self.saving = threading.RLock()
         self.lock = LockFile(settings.lock) if settings.lock else None
         self.tally_file: tuple[int, str] = 0, ""  # and the process that it is of
+        self.gpu_time = None
+        if settings.gpu_time:
+            self.gpu_time = GpuTime(lambda: sum(each.launches for each in list(tallies.values())))
+            atexit.register(self.save_gpu_time)
+
+    def save_gpu_time(self) -> None:
+        if self.gpu_time and self.tally_file[1] and (total_us := self.gpu_time.total_us()):
+            with contextlib.suppress(OSError):
+                Path(f"{self.tally_file[1]}.gpu").write_text(str(total_us))
 
     def save_tally(self) -> None:
         """At each new kernel as well as at the end, since a process may end without warning."""
+        if self.gpu_time:
+            self.gpu_time.count_launch()
         entries = [
             {n: getattr(each, n) for n in Tally.__slots__} for each in list(tallies.values())
         ]
@@ -125,6 +137,7 @@ def install(
     strict: bool = False,
     deterministic: bool = False,
     summary: str | os.PathLike[str] | None = None,
+    gpu_time: bool = False,
 ) -> None:
     """From here on, as if the program ran under `strop exec` with these flags.
 
@@ -135,8 +148,7 @@ def install(
         paths: dict[str, Any] = {
             name: os.path.abspath(path) for name, path in files.items() if path
         }
-        begin(
-            Settings(
-                mode, compiler, frozen=frozen, strict=strict, deterministic=deterministic, **paths
-            )
+        settings = Settings(
+            mode, compiler, frozen=frozen, strict=strict, deterministic=deterministic, **paths
         )
+        begin(dataclasses.replace(settings, gpu_time=gpu_time))

@@ -16,15 +16,16 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..imports import after_import
+from .imports import after_import
 
 PROFILED_LAUNCHES = 5000
 PROFILER = "torch.autograd.profiler"
 
 
 class GpuTime:
-    def __init__(self) -> None:
+    def __init__(self, counted_elsewhere: Callable[[], int] | None = None) -> None:
         self.launches = 0
+        self.count = counted_elsewhere or (lambda: self.launches)
         self.may_start = True
         self.profile: Any = None
         self.first_launch = 0  # of those that are profiled
@@ -40,14 +41,17 @@ class GpuTime:
 
         module = sys.modules[PROFILER]
         for name in ("_prepare_profiler", "_enable_profiler"):
+            if not hasattr(module, name):  # then two profilers might meet
+                self.may_start = False
+                continue
             setattr(module, name, functools.partial(after_stopping, getattr(module, name)))
 
     def forget(self) -> None:
         self.launches, self.profile, self.us_per_launch = 0, None, 0.0
 
     def count_launch(self) -> None:
-        """Call it before each Triton launch."""
-        is_due = self.profile and self.launches - self.first_launch >= PROFILED_LAUNCHES
+        """Call it at each Triton launch, or now and then if they are counted elsewhere."""
+        is_due = self.profile and self.count() - self.first_launch >= PROFILED_LAUNCHES
         if (self.may_start or is_due) and can_switch():
             (self.stop if is_due else self.start)()
         self.launches += 1
@@ -58,7 +62,7 @@ class GpuTime:
             profile = sys.modules[PROFILER].profile(
                 use_device="cuda", use_cpu=False, use_kineto=True
             )
-            self.profile, self.first_launch = profile.__enter__(), self.launches
+            self.profile, self.first_launch = profile.__enter__(), self.count()
 
     def stop(self) -> None:
         self.may_start = False
@@ -74,7 +78,7 @@ class GpuTime:
                 and not event.name().startswith("Memcpy")
                 and not any(event.start_ns() in span for span in self.left_out_ns)
             )
-            self.us_per_launch = total_ns / 1e3 / max(self.launches - self.first_launch, 1)
+            self.us_per_launch = total_ns / 1e3 / max(self.count() - self.first_launch, 1)
 
     @contextlib.contextmanager
     def left_out(self) -> Iterator[None]:
@@ -93,14 +97,15 @@ class GpuTime:
     def total_us(self) -> float:
         """Call it at the end. 0 if it is not known."""
         self.stop()
-        return self.us_per_launch * self.launches
+        return self.us_per_launch * self.count()
 
 
 def can_switch() -> bool:
     """The profiler belongs to a thread, and waits for the GPU, which a graph's capture forbids."""
-    cuda = sys.modules["torch"].cuda
+    cuda: Any = getattr(sys.modules.get("torch"), "cuda", None)
     return (
-        threading.current_thread() is threading.main_thread()
+        cuda is not None
+        and threading.current_thread() is threading.main_thread()
         and cuda.is_initialized()
         and not cuda.is_current_stream_capturing()
     )
