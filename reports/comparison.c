@@ -116,6 +116,16 @@ static const RunCandidate *find_undecided(const Run *run) {
     return NULL;
 }
 
+// Unlike a compiler's crash, these are the kernel's doing.
+static const RunCandidate *find_misbehaving(const Run *run) {
+    for (int i = 0; i < run->candidates.count; i++) {
+        Status status = run->candidates.items[i].verdict.status;
+        if (status == STATUS_FAULT || status == STATUS_TIMEOUT || status == STATUS_DISPUTED)
+            return &run->candidates.items[i];
+    }
+    return NULL;
+}
+
 // A config that fails in the head and not in the base, though another wins. A base that kept only
 // its winner cannot tell, except that a winners file counts its verdicts.
 static const RunCandidate *find_new_failure(const ComparedCase *pair, bool paired) {
@@ -253,6 +263,13 @@ static void compare_sound(Arena *arena, ComparedCase *pair, const ComparisonOpti
     if (pair->head->bench.outdated && pair->verdict != CASE_SLOWER)
         conclude(pair, options->allow_new_output ? CASE_INCONCLUSIVE : CASE_UNCOMPARED, "code",
                  pair->head->bench.outdated);
+    const RunCandidate *in_head = find_misbehaving(pair->head);
+    const RunCandidate *known = in_head ? in_head : find_misbehaving(pair->base);
+    if (known && !options->allow_new_output && pair->verdict != CASE_SLOWER)
+        conclude(pair, CASE_UNCOMPARED, "code",
+                 arena_format(arena,
+                              "a config of the %s fails (--allow-new-output accepts that): %s",
+                              in_head ? "head" : "base", describe_candidate(arena, known)));
     const RunCandidate *failure = find_new_failure(pair, options->paired);
     if (failure)
         conclude(pair, CASE_WRONG, "code",

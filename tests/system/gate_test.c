@@ -109,7 +109,9 @@ TEST(gate_passes_no_fault_on_either_side) {
 
     write_side("partly", "x, y, k", plain, X "," Y ", 'k': 3", "cdiv(64, B)", "16, 128");
     assert_contains(COMPARE("sound", "partly").out, "fails only in the head: B=128: fault");
-    Outcome known = COMPARE("partly", "partly");
+    assert_contains(COMPARE("partly", "sound").out, "a config of the base fails");
+    assert_contains(COMPARE("partly", "partly").out, "failed: 1 uncompared");
+    Outcome known = COMPARE("partly", "partly", "--allow-new-output");
     assert_status(known, 0);
     assert_contains(known.out, "a config other than the winner faults");
 }
