@@ -300,6 +300,17 @@ static void compare_case(Arena *arena, ComparedCase *pair, const ComparisonOptio
     }
 }
 
+static void count_note(Arena *arena, SuiteComparison *comparison, const char *note) {
+    int count = 0;
+    for (int i = 0; i < comparison->cases.count; i++) {
+        const Run *head = comparison->cases.items[i].head;
+        for (int k = 0; head && k < head->notes.count; k++)
+            count += strcmp(head->notes.items[k], note) == 0;
+    }
+    if (count)
+        LIST_PUSH(arena, &comparison->notes, arena_format(arena, "Cases %s: %d.", note, count));
+}
+
 static void add_notes(Arena *arena, SuiteComparison *comparison) {
     bool assumed = false;
     int stale = 0, unchecked = 0, failing = 0, coarse = 0;
@@ -337,6 +348,8 @@ static void add_notes(Arena *arena, SuiteComparison *comparison) {
         LIST_PUSH(arena, &comparison->notes,
                   arena_format(arena, "Outputs were not compared in %d of %d cases%s.", unchecked,
                                comparison->cases.count, why));
+    count_note(arena, comparison, NOTE_RETYPED);
+    count_note(arena, comparison, NOTE_NOT_THOROUGH);
     if (failing)
         LIST_PUSH(arena, &comparison->notes,
                   arena_format(arena,

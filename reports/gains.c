@@ -94,8 +94,9 @@ const char *gains_headline(Arena *arena, const Gains *gains) {
         text_format(&text, "over one launch of each of %d cases; typically %.2f× as fast",
                     gains->counted, gains->speed_up);
     if (gains->gpu_time_us > 0)
-        text_format(&text, ": %.1f%% of its GPU time",
-                    100 * gains->saved_us / (gains->gpu_time_us + gains->saved_us));
+        text_format(&text, ": %.1f%% of its GPU time (%s)",
+                    100 * gains->saved_us / (gains->gpu_time_us + gains->saved_us),
+                    format_time(arena, gains->gpu_time_us + gains->saved_us));
     text_append(&text, ".");
     if (gains->counted < gains->cases.count)
         text_format(&text, " Not counted, for want of a timed default%s: %d.",

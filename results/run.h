@@ -103,6 +103,10 @@ typedef struct {
     const char *outdated;      // an edit since the base that its captured spec hides, or NULL
 } RunBench;
 
+// Notes of a head whose output was compared with the base's, but not in the usual way.
+#define NOTE_RETYPED "held against the base's kernel with the head's dtypes"
+#define NOTE_NOT_THOROUGH "held against the base's output only briefly, as their tensors differ"
+
 #define TIMING_SINGLE "single" // each launch alone
 #define TIMING_GRAPH "graph"   // back to back in a CUDA graph
 

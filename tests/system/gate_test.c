@@ -89,6 +89,7 @@ TEST(gate_compares_outputs_across_layouts_and_beside_one_of_another_shape) {
     write_square("head", by_columns, half, "t", "t", 64);
     Outcome sound = COMPARE("base", "head", "--json=-");
     assert_contains(sound.out, "\"output_compared\": true");
+    assert_contains(sound.out, "with the head's dtypes: 1.");
     assert_lacks(sound.out, "\"verdict\": \"wrong\"");
     write_square("head", by_columns, "'fp32'", "at", "at", 64);
     assert_contains(COMPARE("base", "head").out, "failed: 1 wrong");

@@ -166,8 +166,7 @@ static bool verify_guest(Harness *harness, BenchCandidate *head, const BenchCand
         TRY(await_kind(harness, RUNNER_THOROUGH_VERDICT, &event, error));
         take_notes(harness, head, event.notes);
     } else if (event.status == STATUS_OK) {
-        take_notes(harness, head,
-                   "held against the base's output, but not thoroughly: their tensors differ\n");
+        take_notes(harness, head, NOTE_NOT_THOROUGH "\n");
     }
     head->output_compared = true;
     head->status = event.status == STATUS_DISPUTED ? STATUS_WRONG : event.status;
@@ -210,7 +209,7 @@ static bool compare_with_adapted(Harness *harness, BenchCandidate *head, const B
         if (plan->gap)
             head->output_reason = arena_format(arena, "%s (the other outputs agree)", plan->gap);
         if (plan->retyped)
-            take_notes(harness, head, "held against the base's kernel with the head's dtypes\n");
+            take_notes(harness, head, NOTE_RETYPED "\n");
     } else if (plan->retyped) {
         head->output_reason =
             arena_format(arena, "the tensor %s has another dtype, which the base cannot take: %.*s",
