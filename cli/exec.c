@@ -108,7 +108,7 @@ static int conclude(Arena *arena, const Exec *exec, const char *tallies) {
     if (json_array_size(kernels))
         fprintf(stderr, "\n%s", text_string(&table));
     else
-        fputs("strop: no Triton launch was seen (Python's -I, -E and -S flags also switch strop "
+        fputs("strop: no Triton kernel ran (Python's -I, -E and -S flags also switch strop "
               "off)\n",
               stderr);
     Usage usage = {kernels, program_gpu_time_us(arena, tallies)};

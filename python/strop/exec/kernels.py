@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -64,23 +63,7 @@ def placeholders(value: Any) -> Any:
 
 
 def needs_interpreter(jit: Any) -> bool:
-    """Without a GPU, that is the only way in which Triton can run a kernel."""
     return isinstance(jit, triton.JITFunction) and not torch.cuda.is_available()
-
-
-@contextlib.contextmanager
-def interpreting() -> Iterator[Any]:
-    """The helpers, and Triton's own, were defined for its compiler, and refuse to be called."""
-    from triton.runtime.interpreter import InterpretedFunction
-
-    refuse = triton.JITFunction.__call__
-    triton.JITFunction.__call__ = lambda self, /, *args, **kwargs: InterpretedFunction(self.fn)(
-        *args, **kwargs
-    )
-    try:
-        yield InterpretedFunction
-    finally:
-        triton.JITFunction.__call__ = refuse
 
 
 class Inside(threading.local):
@@ -118,9 +101,9 @@ class ServedKernel(Served):
     ) -> Any:
         if not needs_interpreter(self.jit):
             return original(self.jit, *args, grid=grid, warmup=False, **kwargs)
-        with interpreting() as interpreted:
-            run = getattr(interpreted.run, "__wrapped__", interpreted.run)
-            return run(interpreted(self.jit.fn), *args, grid=grid, warmup=False, **kwargs)
+        from .interpreter import interpret
+
+        return interpret(self.jit, grid, args, kwargs)
 
     def recover(self, problem: StropError, original: Any, *launch: Any) -> Any:
         """A launch that a GPU refused has done nothing. On the CPU it has faulted halfway."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from .session import Session
 # Statuses of a candidate that say nothing against the kernel.
 UNCHECKED = ("pruned", "compile_error", "crash")
 MAX_REASON_LENGTH = 1000
+QUOTED_SOURCE = re.compile(r"\n.*\n *\^ *$", re.MULTILINE)  # a line, with a caret under it
 
 Result = TypeVar("Result")
 
@@ -38,7 +40,7 @@ class Served:
 
     def triton_tally(self, reason: str, verified: bool = False) -> Tally:
         source = self.kernel.known_source
-        reason = " ".join(reason.split())[:MAX_REASON_LENGTH]
+        reason = " ".join(QUOTED_SOURCE.sub("", reason).split())[:MAX_REASON_LENGTH]
         tally = tally_of(
             self.kernel.name, source.hash if source else "", "triton", verified, reason
         )

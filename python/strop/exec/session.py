@@ -14,13 +14,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 from typing import Any
 
 from .. import command
 from ..gpu_time import GpuTime
 from ..imports import after_import
+from ..live.forking import lock_that_forks_await
 from ..live.lock_file import LockFile
 from ..live.tally import Tally, tallies
 from ..settings import Settings
@@ -38,7 +38,7 @@ HOOKS = {
 class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.saving = threading.RLock()
+        self.saving = lock_that_forks_await()
         self.lock = LockFile(settings.lock) if settings.lock else None
         self.tally_file: tuple[int, str] = 0, ""  # and the process that it is of
         self.gpu_time = None

@@ -6,7 +6,6 @@ import ctypes
 import functools
 import os
 import struct
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,8 +14,10 @@ from typing import Any, NoReturn
 import torch
 
 from ..command import StropError, program
+from .forking import lock_that_forks_await
 
-CPU_LOCK = threading.Lock()
+OMP_PAUSE_SOFT = 1
+CPU_LOCK = lock_that_forks_await()
 
 
 @functools.cache
@@ -94,6 +95,9 @@ def processor_model() -> str:
 @functools.cache
 def device_of(place: torch.device) -> Device:
     if place.type == "cpu":
+        # Or a forked child's first launch would wait for OpenMP's threads, which it lacks.
+        if end_threads := getattr(library(), "omp_pause_resource_all", None):
+            os.register_at_fork(before=functools.partial(end_threads, OMP_PAUSE_SOFT))
         return Device(-1, 0, processor_model(), int)
     if place.type != "cuda" or torch.version.hip:
         raise StropError(f"strop runs on the CPU and on NVIDIA GPUs, not on {place}")

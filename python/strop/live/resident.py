@@ -22,6 +22,7 @@ LOG_INTERVAL_SECONDS = 10  # between two lines, unless they go to a terminal
 # It reports progress several times a second, except while it starts the device or lowers.
 SILENCE_SECONDS = 150
 EXIT_SECONDS = 2
+MOST_LOSSES_ON_CPU = 3
 
 
 class Progress:
@@ -111,6 +112,11 @@ residents: dict[Device, Resident] = {}
 losses: list[str] = []
 
 
+def is_given_up(device: Device) -> bool:
+    """On the CPU it is worth another try, since Triton has only its interpreter there."""
+    return len(losses) >= (1 if device.architecture else MOST_LOSSES_ON_CPU)
+
+
 def ask(
     device: Device, request: Mapping[str, Any], server: StorageServer | None, progress: Progress
 ) -> dict[str, Any]:
@@ -126,7 +132,9 @@ def ask(
         if isinstance(problem, OSError):
             losses.append(f"strop's resident process was lost: {problem}")
             print(f"strop: the resident process was lost: {problem}", file=sys.stderr)
-            raise command.StropError(losses[-1]) from None
+            if is_given_up(device):
+                raise command.StropError(losses[-1]) from None
+            return ask(device, request, server, progress)
         raise
 
 

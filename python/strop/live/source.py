@@ -123,6 +123,14 @@ def spell_builtin(value: Any) -> str | None:
     return f"{spell_module(home)}.{name}" if within(home, LANGUAGE) else None
 
 
+def is_replaced(member: Any, name: str) -> bool:
+    """Whether the program has put another function under this name in one of Triton's modules."""
+    if spelling := spell_builtin(member):
+        return not spelling.endswith(f".{name}")
+    is_foreign = inspect.isfunction(member) and not within(member.__module__ or "", "triton")
+    return is_jit(member) or is_foreign
+
+
 def text_of(value: Any) -> tuple[str, int]:
     """A function's text from `def` on, and the line where that was."""
     function = value.fn if is_jit(value) else value
@@ -331,6 +339,8 @@ class Writer:
     def resolve(self, function: Any, chain: list[Any]) -> tuple[ast.AST, str] | None:
         """The start of a chain that stands for one value from outside, and its new spelling."""
         name = chain[0].id
+        if name == "os" and chain[1:] and chain[1].attr in ("environ", "getenv"):
+            return chain[1], "environ_which_only_the_program_has"
         scope = Closure(function) if name in function.__code__.co_freevars else function.__globals__
         if (value := scope.get(name, MISSING)) is MISSING:
             return None
@@ -341,8 +351,8 @@ class Writer:
             home = value.__name__ if isinstance(value, ModuleType) else ""
             if within(home, "triton") or home in sys.stdlib_module_names:
                 # The names of the language are strop's to read, unless the program replaced one.
-                is_replaced = is_jit(member) and not spell_builtin(member)
-                if not isinstance(member, ModuleType) and not is_replaced:
+                is_other = within(home, "triton") and is_replaced(member, chain[length].attr)
+                if not isinstance(member, ModuleType) and not is_other:
                     break
             if member is MISSING:
                 break
@@ -389,6 +399,8 @@ class Writer:
         name, is_new = self.claim(function.__name__, value)
         if not is_new:
             return name
+        for attribute in ("src", "_src"):  # which a program may update
+            self.watch(vars(value), attribute, vars(value).get(attribute))
         outer = self.locals
         try:
             text, line = text_of(value)

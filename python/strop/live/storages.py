@@ -107,6 +107,15 @@ class View:
     def span(self) -> range:
         return reach(self.tensor, self.shape, self.strides)
 
+    def to_end(self) -> View:
+        """All of the storage from where this begins."""
+        rest = storage_span(self.tensor).stop - self.span.start
+        return (
+            View(self.tensor, self.dtype, [rest // self.tensor.itemsize], [1])
+            if self.span
+            else self
+        )
+
     def layout(self) -> dict[str, Any]:
         return {"dtype": self.dtype, "shape": self.shape, "strides": self.strides}
 
@@ -162,19 +171,19 @@ class Storage:
         return value if math.isfinite(value) else None
 
 
-def kept_span(view: View, whole: bool) -> range:
-    """A kernel may be handed a slice and reach past it, so a storage that is not vast is kept."""
+def kept_span(view: View) -> range:
+    """A storage that is not vast is kept whole, so that its slices stay as they lie in it."""
     if not view.span:
         return range(0)
     span = storage_span(view.tensor)
-    if not whole and len(span) > max(WHOLE_STORAGE_BYTES, 2 * len(view.span)):
+    if len(span) > max(WHOLE_STORAGE_BYTES, 2 * len(view.span)):
         span = view.span
     return range(span.start - span.start % ALIGNMENT, span.stop)
 
 
-def find_storages(views: Mapping[str, View], whole: bool = False) -> list[Storage]:
+def find_storages(views: Mapping[str, View]) -> list[Storage]:
     storages: list[Storage] = []
-    spans = {path: kept_span(view, whole) for path, view in views.items()}
+    spans = {path: kept_span(view) for path, view in views.items()}
     for path in sorted(spans, key=lambda path: spans[path].start):
         span = spans[path]
         if not storages or span.start >= storages[-1].span.stop:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,13 @@ from ..command import NO_WINNER, StropError
 from ..settings import Settings
 from .native import Device
 from .request import Judge, Request, SpecWriter
-from .resident import Progress, losses
+from .resident import Progress, is_given_up, losses
 from .storages import Storage, find_storages
 
 FOLLOWS_ADDRESSES = "it follows addresses that it loads, so it cannot run on copies"
 SPARSE_NOTE = "verified only on the parts of vast tensors that it touches, and not timed"
 RANDOM_NOTE = "verified on random values, since the program's own proved nothing"
+SLICE_NOTE = "it reaches past the end of a slice, into the rest of its storage"
 VOID = "the inputs prove nothing"  # the cause of such a verdict
 # Tensors of this size, with this much for each program, are unlikely to be touched throughout.
 VAST_BYTES, VAST_BYTES_PER_PROGRAM = 128 << 20, 2 << 20
@@ -52,12 +53,22 @@ class Trial:
         """The program itself is the other process on the GPU, and it waits."""
         return [note for note in self.run.get("notes", ()) if "GPU was shared" not in note]
 
-    def refusal(self, name: str) -> StropError:
-        failed = [each for each in self.run["candidates"] if each["status"] != "ok"]
+    def failures(self, statuses: Callable[[str], bool]) -> list[str]:
+        """The commonest, each with the reason of its first config."""
+        failed = [each for each in self.run["candidates"] if statuses(each["status"])]
         reasons = {(each["status"], each.get("cause")): each.get("reason") for each in failed[::-1]}
         counts = collections.Counter((each["status"], each.get("cause")) for each in failed)
-        parts = [f"{count} {key[0]}: {reasons[key]}" for key, count in counts.most_common(3)]
-        return StropError(f"no config of {name} passed. " + "; ".join(parts), NO_WINNER)
+        return [f"{count} {key[0]}: {reasons[key]}" for key, count in counts.most_common(3)]
+
+    @property
+    def rejections(self) -> list[str]:
+        """Of configs that Triton might have chosen."""
+        failures = self.failures(lambda status: status in ("wrong", "fault"))
+        return [f"of its configs, {each.splitlines()[0]}" for each in failures]
+
+    def refusal(self, name: str) -> StropError:
+        failures = self.failures(lambda status: status != "ok")
+        return StropError(f"no config of {name} passed. " + "; ".join(failures), NO_WINNER)
 
 
 def is_float_input(storage: Storage, effects: Mapping[str, Any]) -> bool:
@@ -152,18 +163,27 @@ class Examiner:
     def verify(self, action: str) -> dict[str, Any]:
         fills = self.fills(substitute=action != "check" and not self.writer.request.judge.reference)
         reply = self.on_copies(action, fills)
-        # The failure may come of the random values, or of the part of a storage that was left out.
-        whole = find_storages(self.writer.views, whole=True)
-        is_cut = [each.span for each in whole] != [each.span for each in self.storages]
+        # The failure may come of the random values, or of a kernel that reaches past its slices.
         faulted, is_void = with_status(reply, "fault"), with_status(reply, "disputed", VOID)
-        if "config" not in reply and (
-            faulted and is_cut or fills != self.fills() and (faulted or is_void)
-        ):
-            self.storages = whole if faulted else self.storages
+        if "config" not in reply and fills != self.fills() and (faulted or is_void):
             reply = self.on_copies(action, self.fills())
+        if "config" not in reply and faulted and action != "check" and self.extend_slices():
+            reply = self.on_copies(action, self.fills())
+            reply["run"].setdefault("notes", []).append(SLICE_NOTE)
         if "config" not in reply and with_status(reply, "disputed", VOID):
             return self.on_random_floats(action, fills) or reply
         return reply
+
+    def extend_slices(self) -> bool:
+        """To the ends of their storages. False if there is none, or the user names the outputs."""
+        views = self.writer.views
+        longer = {path: view.to_end() for path, view in views.items() if not path.endswith(".base")}
+        longer = {path: view for path, view in longer.items() if view.span != views[path].span}
+        if not longer or self.writer.request.judge.reference:
+            return False
+        views.update(longer)
+        self.storages = find_storages(views)
+        return True
 
     def on_random_floats(self, action: str, tried: Sequence[Any]) -> dict[str, Any] | None:
         """For inputs that prove nothing, such as terms that cancel. None unless a config passes."""
@@ -209,7 +229,7 @@ def run_trial(
 
 def prepare_device(request: Request, settings: Settings) -> None:
     """Before any wait for another process, which may itself be waiting for this stream."""
-    if losses and settings.has_fallback:
+    if is_given_up(request.device) and settings.has_fallback:
         raise StropError(losses[0])
     if request.device.is_capturing():
         raise CapturingError("cannot tune inside a CUDA graph's capture: launch once before it")

@@ -13,7 +13,6 @@ import contextlib
 import dataclasses
 import math
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from ..command import StropError
 from ..settings import Settings
 from . import store
 from .dispatch import meets_preconditions
+from .forking import lock_that_forks_await
 from .kernel import LiveKernel, Variant
 from .lock_file import LockFile
 from .native import Binary, Device
@@ -37,7 +37,7 @@ from .traits import describe
 from .trial import FOLLOWS_ADDRESSES, Trial, prepare_device, run_trial
 
 # Held by whoever makes a plan.
-LOCK = threading.RLock()
+LOCK = lock_that_forks_await()
 # If a kernel's first inputs proved nothing, these launches are tried as well.
 RETRIED_LAUNCHES = (2, 4, 8, 16)
 
@@ -162,7 +162,7 @@ class Tuning:
             trial.run["spec"],
             trial.doubt,
             trial.is_provisional,
-            trial.notes,
+            [*trial.notes, *trial.rejections],
             (trial.run.get("reference") or {}).get("resolution"),
             **{
                 n: entry[n]

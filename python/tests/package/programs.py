@@ -1,11 +1,14 @@
 """Programs that know nothing of strop, for test_exec.py: programs.py NAME [DEVICE]."""
 
 import collections
+import contextlib
 import enum
 import linecache
 import os
 import signal
 import sys
+import threading
+import time
 import types
 from pathlib import Path
 
@@ -143,12 +146,52 @@ def doubtful():
         add[(1,)](rows[0], rows[1], n, BLOCK=16)
 
     launch_add()
-    for children in Path("/proc/self/task").glob("*/children"):
-        for child in children.read_text().split():
-            os.kill(int(child), signal.SIGKILL)
+    threading.Thread(target=kill_children, daemon=True).start()
     launch_add()
     launch_total()
+    launch_bf16()
     sys.exit(7)
+
+
+def kill_children():
+    """But for Triton's, which builds its launchers."""
+    while True:
+        for children in Path("/proc/self/task").glob("*/children"):
+            with contextlib.suppress(OSError):
+                for child in children.read_text().split():
+                    if b"_resident" in Path(f"/proc/{child}/cmdline").read_bytes():
+                        os.kill(int(child), signal.SIGKILL)
+        time.sleep(0.002)
+
+
+def launch_bf16():
+    gain = tl.constexpr(3.0)
+
+    @triton.jit
+    def square(x, y):
+        at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
+        tile = tl.load(x + at)
+        tile = tl.where(tile < tile * tile, tile + tile, tile.to(tl.int32).to(tl.bfloat16))
+        tl.store(y + at, tl.dot(tile, tile) * gain + tl.sum(tile, 0))
+
+    x, y = torch.randint(-3, 3, (16, 16)).bfloat16(), torch.empty(16, 16)
+    square[(1,)](x, y)
+    x = torch.where(x < x * x, x + x, x).float()
+    assert_close(y, x @ x * 3 + x.sum(0))
+
+
+def forking():
+    launch_add()
+    first_launch = threading.Thread(target=launch_total)
+    first_launch.start()
+    time.sleep(0.05)
+    if not (child := os.fork()):
+        signal.alarm(100)
+        launch_add()
+        launch_bf16()
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    first_launch.join()
 
 
 def faulty():

@@ -142,6 +142,9 @@ class CpuTest(KernelCase, Launches):
         assert_close(y, x + 1)
         statuses = [each["status"] for each in self.k.unmasked.runs[0]["candidates"]]
         self.assertEqual(statuses, ["ok", "fault"])
+        self.k.unmasked[self.k.cover(5)](x[16:21], y.zero_()[:5], 1)
+        assert_close(y[:16], x[16:32] + 1)
+        self.assertIn("past the end of a slice", " ".join(self.k.unmasked.runs[0]["notes"]))
         with self.assertRaisesRegex(strop.StropError, "fault"):
             self.k.unmasked[self.k.cover(5)](x[:5].clone(), y[:5].clone(), 2)
         self.assertIn("tuned again for each bucket, which it never reads", self.warned())
@@ -204,6 +207,16 @@ class CpuTest(KernelCase, Launches):
         for offset in (tl.constexpr(1), tl.constexpr(5)):
             fill[(1,)](x, 10)
             assert_close(x, torch.full_like(x, 10 + offset.value))
+
+    def test_a_patched_builtin_and_an_updated_source_are_followed(self):
+        self.enter(mock.patch.object(tl, "sin", tl.cos))
+        x, y = torch.randn(16), torch.empty(16)
+        self.k.gather[(1,)]((x, torch.arange(16)), y)
+        assert_close(y, x.tanh() + x.cos())
+        kernel = self.k.gather.fn
+        vars(kernel)["_src" if "_src" in vars(kernel) else "src"] = kernel.src.replace(") +", ") -")
+        self.k.gather[(1,)]((x, torch.arange(16)), y)
+        assert_close(y, x.tanh() - x.cos())
 
     def test_a_warm_up_on_constants_does_not_hide_a_dropped_tail(self):
         for in_place, value in [(False, 0.0), (False, -3.0), (True, 0.0)]:

@@ -86,6 +86,7 @@ class Programs:
             ("row_sums", "triton", "disputed"),
             ("add", "strop", ""),
             ("total", "triton", "resident process was lost"),
+            ("square", "triton", "resident process was lost"),
         ]:
             self.assertEqual(
                 (kernels[name]["compiler"], kernels[name]["verified"]), (compiler, not reason)
@@ -101,6 +102,10 @@ class Programs:
 
 
 class CpuTest(ExecCase, Programs):
+    def test_a_forked_child_launches_and_tunes(self):
+        kernels = self.finish(self.start("forking", "--strict"))
+        self.assertEqual(sorted(each["name"] for each in kernels), ["add", "square", "total"])
+
     def test_mistaken_flags_are_refused_before_the_program_starts(self):
         Path("other.json").write_text('{"format": 1, "runs": []}')
         for flags, part in [
