@@ -40,6 +40,8 @@ class Session:
         self.settings = settings
         self.saving = lock_that_forks_await()
         self.lock = LockFile(settings.lock) if settings.lock else None
+        if self.lock:
+            self.lock.create()
         self.tally_file: tuple[int, str] = 0, ""  # and the process that it is of
         self.gpu_time = None
         if settings.gpu_time:

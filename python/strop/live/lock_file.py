@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import json
 import os
@@ -34,6 +35,11 @@ class LockFile:
             return {}
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as problem:
             raise StropError(f"{self.path} is not a lock file of strop's: {problem}") from None
+
+    def create(self) -> None:
+        """A program with nothing to tune still gets a file, which `--frozen` needs."""
+        with contextlib.suppress(OSError), self.path.open("x") as file:
+            print(json.dumps(EMPTY), file=file)
 
     def add(self, name: str, winner: dict[str, Any]) -> None:
         """Keeps what other processes have added. Each winner has a line, in a steady order."""

@@ -95,7 +95,8 @@ class Programs:
             self.assertRegex(self.err, f"\n{name} .* {compiler} ")
 
     def test_check_finds_a_fault_in_a_config_that_never_runs(self):
-        kernels = self.finish(self.start("faulty", "--mode", "check"), status=1)
+        kernels = self.finish(self.start("faulty", "--mode", "check", "--lock", "lock"), status=1)
+        self.assertEqual(json.loads(Path("lock").read_text())["winners"], {})
         expected = [("add", 1, "triton", True), ("overrun", 1, "triton", False)]
         self.assertEqual(self.outcomes(kernels), expected)
         self.assertRegex(self.err, "fault at BLOCK=128.*outside its tensors")
