@@ -70,6 +70,8 @@ TEST(captured_specs_follow_derived_sizes_and_hide_no_edit_of_host_code) {
     assert_string_equal(at("column_sums", "args.rows_each"), "\"cdiv(M, 4)\"");
     assert_string_equal(at("column_sums", "args.parts.shape"), "[4, \"N\"]");
     assert_string_equal(at("column_sums", "globals"), "{\"derived.GAIN\": 6.0}");
+    // Committed specs hold such digests, so they must never change.
+    assert_contains(at("column_sums", "captured_from"), "\"GAIN\": \"d44c9b9c\"");
     assert_string_equal(at("dequantize", "grid"), "[\"rows * groups\"]");
     assert_string_equal(at("dequantize", "where"), "[\"K % GROUP == 0\"]");
     assert_string_equal(at("pairs", "args.x.shape"), "[50]");
@@ -85,6 +87,7 @@ TEST(captured_specs_follow_derived_sizes_and_hide_no_edit_of_host_code) {
     assert_contains(gate_edit("s/BASE = 3/BASE = 4/", "gated.json"), "failed: 1 wrong");
     assert_contains(gate_edit("s/gated.rows,/gated[rows \\/\\/ 4,/", "gated.json"),
                     "run_gated in derived.py was edited");
+    assert_contains(gate_edit("s/warps = 4/warps = 1/", "pairs.json"), "Pairs.warps in derived.py");
     const char *pinned = gate_edit("s/)) \\* 2)/)) * 4)/", "column_sums.json");
     assert_contains(pinned, "GAIN in derived.py was edited");
     assert_contains(pinned, "failed: 1 uncompared");

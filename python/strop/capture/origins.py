@@ -105,6 +105,17 @@ class Origins:
             if isinstance(node, ast.If) and any(setters(node, name)):
                 self.add_uses(module, node.test)
 
+    def add_members(self, module: Globals, owner: Any, code: ast.AST) -> None:
+        """What a method takes from its class. Any other attribute is taken to be `__init__`'s."""
+        for node in ast.walk(code):
+            match node:
+                case ast.Attribute(ast.Name(holder), name) if holder in ("self", "cls", owner.name):
+                    name = name if any(setters(owner, name)) else "__init__"
+                    for member in setters(owner, name):
+                        if self.note(module, f"{owner.name}.{name}"):
+                            self.add_uses(module, member)
+                            self.add_members(module, owner, member)
+
     def add_definition_at(self, module: Globals, line: int) -> None:
         """The function or the method around that line, or else the module's own code."""
         tree = tree_of(module)
@@ -112,18 +123,21 @@ class Origins:
         if around and isinstance(around[0], ast.ClassDef):
             around += [n for n in around[0].body if isinstance(n, DEFINITIONS) and spans(n, line)]
         self.note(module, ".".join(getattr(node, "name", "") for node in around) or MODULE_CODE)
+        if len(around) > 1:
+            self.add_members(module, around[0], around[-1])
         others = (*DEFINITIONS, ast.Assign, ast.AnnAssign)
         top_level = [node for node in tree.body if not isinstance(node, others)]
         for node in around[-1:] if around else top_level:
             self.add_uses(module, node)
 
-    def add_launch(self, function: Any, frame: FrameType | None, is_copied: bool) -> None:
+    def add_copied(self, function: Any) -> None:
         """A spec follows its kernel's edits, unless it names a copy."""
+        self.add(function.__globals__, function.__name__, with_kernels=True)
+
+    def add_launch(self, function: Any, frame: FrameType | None) -> None:
         module, name = function.__globals__, function.__name__
         if frame:
             self.add_definition_at(frame.f_globals, frame.f_lineno)
-        if is_copied:
-            self.add(module, name, with_kernels=True)
         for definition in setters(tree_of(module), name):
             if len(getattr(definition, "decorator_list", [])) > 1 and self.note(module, f"@{name}"):
                 for decorator in definition.decorator_list:

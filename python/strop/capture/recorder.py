@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import enum
 import fcntl
 import hashlib
 import inspect
@@ -21,33 +20,18 @@ from typing import Any
 import torch
 
 from ..gpu_time import GpuTime
-from ..live.source import is_jit
 from . import probe
-from .formulas import UnsupportedError, literal, unwrap
+from .formulas import UnsupportedError, literal
 from .kernel_file import with_true_kernel
 from .launch import OPTIONS, Call, Launch
-from .memory import ALIGNMENT, is_descriptor, snapshot
+from .memory import snapshot
+from .outline import outline
 from .portable import Portable, kernel_place, package_around, project_around
 from .spec import Draft, dumps
 
 
 def say(message: str) -> None:
     print(f"strop: {message}", file=sys.stderr, flush=True)
-
-
-def outline(value: Any) -> object:
-    """What makes two launches different cases. Floats and the contents of tensors do not."""
-    value = unwrap(value)
-    if isinstance(value, torch.Tensor):
-        return value.dtype, value.shape, value.stride(), value.data_ptr() % ALIGNMENT
-    if is_descriptor(value):
-        return value.base.dtype, tuple(value.shape), tuple(value.strides)
-    if isinstance(value, (tuple, list)):
-        return tuple(map(outline, value))
-    if is_jit(value):
-        return value.fn.__module__, value.fn.__qualname__
-    is_constant = isinstance(value, (int, str, enum.Enum)) or type(value).__name__ == "dtype"
-    return str(value) if is_constant else type(value).__name__
 
 
 @dataclass

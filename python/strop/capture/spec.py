@@ -14,7 +14,7 @@ import torch
 import triton
 
 from ..live.kernel import LiveKernel
-from ..live.source import Source
+from ..live.source import Source, is_jit
 from . import formulas
 from .caller import Caller
 from .formulas import UnsupportedError
@@ -166,7 +166,11 @@ class Draft:
 
     def origins(self, home: Path, is_copied: bool) -> Origins:
         origins = Origins(home)
-        origins.add_launch(self.launch.call.callee.fn, self.caller.frame, is_copied)
+        call = self.launch.call
+        origins.add_launch(call.callee.fn, self.caller.frame)
+        for value in (call.callee, *map(formulas.unwrap, call.named().values())):
+            if is_copied and is_jit(value):
+                origins.add_copied(value.fn)
         for user, name, _ in self.pinned:
             origins.add(user.__globals__, name)
         return origins

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ..capture.formulas import UnsupportedError
-from ..capture.recorder import outline
+from ..capture.outline import outline
 from ..command import StropError
 from ..live import store
 from ..live.dispatch import Call, Dispatcher, Plan

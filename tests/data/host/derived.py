@@ -67,9 +67,12 @@ def count_pairs(n):
             return count
 
 
-def run_pairs(x):
-    count = count_pairs(len(x))
-    pairs[(count,)](x, torch.empty(count), count)
+class Pairs:
+    warps = 4
+
+    def run(self, x):
+        count = count_pairs(len(x))
+        pairs[(count,)](x, torch.empty(count), count, num_warps=self.warps)
 
 
 @triton.jit
@@ -82,5 +85,5 @@ if __name__ == "__main__":
     run_gated(torch.randn(32, 64))
     run_column_sums(torch.randn(16, 4))
     run_dequantize(torch.randn(8, 128), torch.randn(8, 8), 16)
-    run_pairs(torch.randn(50))
+    Pairs().run(torch.randn(50))
     thirds[(5,)](torch.randn(21), torch.empty(5, 147), 21)
