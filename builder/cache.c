@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -112,6 +113,26 @@ void cache_store_build(Cache *cache, Hash key, const CachedBuild *build) {
                    file_write(path, entry.data, entry.length, &error);
     cache_note_write(cache, written ? NULL : &error);
     arena_release(&arena);
+}
+
+// Each build has one byte of the file, which stays empty.
+int cache_claim_build(const Cache *cache, Hash key) {
+    Arena arena = {0};
+    Error ignored;
+    int claim =
+        folder_create(cache->folder, &ignored)
+            ? open(path_join(&arena, cache->folder, "claims"), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)
+            : -1;
+    struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)(key.low >> 2), .l_len = 1};
+    if (claim >= 0)
+        (void)TEMP_FAILURE_RETRY(fcntl(claim, F_OFD_SETLKW, &byte));
+    arena_release(&arena);
+    return claim;
+}
+
+void cache_end_claim(int claim) {
+    if (claim >= 0)
+        close(claim);
 }
 
 // A build, the journals of a case, or a reproducer: kept or removed whole.

@@ -30,5 +30,10 @@ typedef struct {
 bool cache_load_build(const Cache *cache, Arena *arena, Hash key, CachedBuild *build);
 void cache_store_build(Cache *cache, Hash key, const CachedBuild *build);
 
+// Waits while another process or thread has claimed this build, so that a slow one is made once.
+// A claim ends with its process at the latest, and is -1 if the cache cannot be written.
+int cache_claim_build(const Cache *cache, Hash key);
+void cache_end_claim(int claim);
+
 // If the cache grew past its limit, removes what was used longest ago.
 void cache_trim(const Cache *cache);

@@ -124,12 +124,15 @@ typedef struct {
     // The case that the image was built from, if it is not the one that it runs in. Its source is
     // then held to that of the reference, whatever kind the spec names.
     const Case *source;
+    const Arguments *source_config; // the config without its schedule, if it has one
 } ThoroughOptions;
 
 // The thorough check of a candidate that has been verified or admitted: its image runs on a second
 // distribution of inputs, and its source goes through checker/thorough/. STATUS_DISPUTED means that
 // it and the default reference disagree, so that no config of the case can be trusted.
 void runner_verify_thoroughly(Runner *runner, int case_id, int candidate, ThoroughOptions options);
+// Starts now on the part of that check which needs no image, for every config of the case.
+void runner_check_sources_ahead(Runner *runner, int case_id);
 
 // Takes one sample for each entry, in this order. A case has one batch out at a time. On the CPU it
 // waits until no reference is being made; keeping the compilers quiet is the caller's part.
@@ -148,8 +151,8 @@ void runner_hurry(Runner *runner, int case_id);
 // candidates are kept. Call it when no request is unanswered.
 void runner_refresh(Runner *runner);
 
-// For a runner that is idle between tunes: has it open the device, and free the memory of closed
-// cases, now rather than with the next request. No event follows.
+// For a runner that is idle between tunes: has it open the device, free the memory of closed cases
+// and start reference processes, now rather than with the next request. No event follows.
 void runner_prepare(Runner *runner);
 bool runner_is_idle(const Runner *runner);
 

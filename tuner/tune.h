@@ -59,7 +59,7 @@ typedef struct {
     const int *devices; // GPUs of one model, a runner for each; NULL for that of `runner`
     int device_count;
     bool all_devices;
-    const Target *target; // for TUNE_COMPILE, which starts no runner
+    const Target *target; // for TUNE_COMPILE, which starts no runner, and for `is_awaited`
     BuildSettings builds;
     bool search_given;
     SearchOptions search; // per case; the seed is the spec's

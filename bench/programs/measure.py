@@ -23,6 +23,8 @@ from typing import Any
 TRAIN = Path(__file__).with_name("train.py")
 PARTS = ("triton", "second", "gradients", "steps", "lengths")
 ROUNDS, STEPS = 3, 7
+# The driver keeps what cuDNN compiles, so whichever process came second would gain from the first.
+CACHES = ("STROP_CACHE", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH")
 
 
 class Process:
@@ -37,11 +39,10 @@ class Process:
             words += ["--exact", "--untuned"]
         elif program in options.untuned:
             words += ["--untuned", "--lock", lock]
-        names = ("STROP_CACHE", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
         with open(f"{stem}.log", "w") as log:
             self.process = subprocess.Popen(
                 words,
-                env={**os.environ, **{n: str(caches / program / compiler / n) for n in names}},
+                env={**os.environ, **{n: str(caches / program / compiler / n) for n in CACHES}},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

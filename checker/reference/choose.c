@@ -22,6 +22,7 @@ enum {
     MIN_PROGRAM_SECONDS = 10, // see `program_timeout`
     ESTIMATE_SLACK = 10,      // how far off an estimate from one program may be
     MAX_FAILED_BUILDS = 3,
+    FETCHED_BYTES_PER_SECOND = 32 << 20, // of the interpreting budget
 };
 
 typedef struct {
@@ -55,6 +56,19 @@ static double program_timeout(const Task *task) {
 static double interpreting_budget(void) {
     const char *text = getenv("STROP_INTERPRET_SECONDS");
     return text && *text ? strtod(text, NULL) : 1;
+}
+
+static double bytes_in_program(const Case *tuned) {
+    double bytes = 0;
+    for (int i = 0; i < tuned->storage_count; i++)
+        bytes += tuned->storages[i].in_program ? (double)tuned->storages[i].bytes : 0;
+    return bytes;
+}
+
+// A running program hands over its tensors on one core, while the others wait.
+static double fetching_seconds(const Chooser *chooser) {
+    bool is_on_gpu = chooser->task->target.kind == TARGET_CUDA;
+    return is_on_gpu ? bytes_in_program(chooser->context.tuned) / FETCHED_BYTES_PER_SECOND : 0;
 }
 
 static void note_failure(Chooser *chooser, int config, const Error *error) {
@@ -190,8 +204,8 @@ static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *
     bool can_build = kernel->has_bounds && task->target.kind != TARGET_INTERPRETER;
     // A perturbed run takes about half as long as one that derives bounds.
     double runs = kernel->seems_coarse ? 1 + PERTURBED_RUNS / 2.0 : 1;
-    bool large = runs * kernel->total_seconds > interpreting_budget() && !task->interpret_all &&
-                 !any_step(kernel, interpreter_takes_slots);
+    bool large = runs * kernel->total_seconds + fetching_seconds(chooser) > interpreting_budget() &&
+                 !task->interpret_all && !any_step(kernel, interpreter_takes_slots);
     if (can_build && (large || !kernel->interpretable)) {
         bool built = false;
         bool made = reference_kernel_make_plain(kernel, seconds, reference_data, &built, error);
@@ -278,14 +292,17 @@ bool reference_data_from_configs(const Case *tuned, const Task *task, Progress *
         return reference_data_uninterpreted(tuned, task, "strop does not interpret CUDA kernels",
                                             done, error);
     ReferenceKind kind = tuned->spec->reference.kind;
-    Chooser chooser = {
-        .task = task,
-        .progress = progress,
-        .context = {.tuned = tuned, .target = &task->target, .compiler = compiler_create()},
-        .probe_seconds = task->config_count > 1 ? FIRST_PROBE_SECONDS : program_timeout(task),
-        .tile_limit = INT_MAX,
-        .has_external = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG,
-        .error = error};
+    Chooser chooser = {.task = task,
+                       .progress = progress,
+                       .context = {.tuned = tuned,
+                                   .target = &task->target,
+                                   .compiler = compiler_create(),
+                                   .is_for_program = bytes_in_program(tuned) > 0},
+                       .probe_seconds =
+                           task->config_count > 1 ? FIRST_PROBE_SECONDS : program_timeout(task),
+                       .tile_limit = INT_MAX,
+                       .has_external = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG,
+                       .error = error};
     error->kind = ERROR_NONE;
     chooser.states = ARENA_ARRAY(&chooser.arena, ConfigState, task->config_count);
     chooser.context.stale = ARENA_ARRAY(&chooser.arena, bool, tuned->storage_count);

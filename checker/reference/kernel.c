@@ -2,13 +2,12 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "builder/cache.h"
-#include "builder/toolchain.h"
 #include "checker/effects.h"
 #include "checker/reference/survey.h"
 #include "compiler/bounds/bounds.h"
 #include "compiler/bounds/dependence.h"
 #include "compiler/bounds/perturb.h"
+#include "compiler/passes/passes.h"
 
 #include <math.h>
 #include <string.h>
@@ -18,8 +17,6 @@ enum {
     SAMPLE_ELEMENTS = 1 << 18, // at most, per storage
     MAX_PROBES = 3,
     MAX_ROUNDINGS = 256,
-    ELEMENTS_PER_WARP = 512, // of a plain build's largest tile
-    MAX_PLAIN_WARPS = 16,
 };
 
 static const double short_probe_seconds = 0.02;
@@ -156,8 +153,11 @@ bool reference_kernel_prepare(ReferenceKernel *kernel, bool must_interpret, Erro
     TRY(kernel->interpretable || !must_interpret);
     kernel->storages = ARENA_ARRAY(&kernel->arena, ReferenceDataStorage, storage_count);
     kernel->bounds_bytes = ARENA_ARRAY(&kernel->arena, size_t, storage_count);
-    for (int i = 0; i < kernel->step_count; i++)
+    for (int i = 0; i < kernel->step_count; i++) {
         find_outputs(kernel, &kernel->steps[i]);
+        TRY(!kernel->context->is_for_program ||
+            pass_relax_all_divisors(kernel->steps[i].function, error));
+    }
     instrument(kernel);
     return find_uses(kernel, error);
 }
@@ -361,7 +361,7 @@ bool reference_kernel_interpret(ReferenceKernel *kernel, double timeout,
     return ran;
 }
 
-// ---- A plain build and its sample
+// ---- A plain build's sample
 
 // The first, the last, which is the likeliest to be ragged, and some between.
 static ProgramList choose_programs(ReferenceKernel *kernel) {
@@ -402,64 +402,4 @@ bool reference_kernel_sample(ReferenceKernel *kernel, double timeout, ReferenceD
         collect_sample(kernel, kernel->has_atomics ? marks : NULL, reference_data);
     release_marks(kernel, marks);
     return ran;
-}
-
-static bool is_of_program(const Case *tuned) {
-    for (int i = 0; i < tuned->storage_count; i++)
-        if (tuned->storages[i].in_program)
-            return true;
-    return false;
-}
-
-// For a running program it may have been built ahead: see tuner/resident/prefetch.c.
-static bool build_image(ReferenceKernel *kernel, const IrFunction *function,
-                        const BuildOptions *options, KernelImage *image, Error *error) {
-    const ReferenceContext *context = kernel->context;
-    Arena *arena = &kernel->arena;
-    Cache cache;
-    Hash key = {0};
-    if (context->builds_ahead || is_of_program(context->tuned)) {
-        TRY(cache_open(arena, &cache, error));
-        Text text = {.arena = arena};
-        text_format(&text, "plain, %d warps\n", options->num_warps);
-        ir_print(function, &text);
-        key = hash_string(build_toolchain(arena, context->target).hash, text_string(&text));
-        CachedBuild cached;
-        if (cache_load_build(&cache, arena, key, &cached)) {
-            *image = cached.image;
-            return true;
-        }
-    }
-    TRY(compiler_build(context->compiler, ir_function_clone(arena, function), context->target,
-                       options, image, error));
-    if (context->builds_ahead)
-        cache_store_build(&cache, key, &(CachedBuild){.image = *image});
-    return true;
-}
-
-bool reference_kernel_build_step(ReferenceKernel *kernel, int step, const IrFunction *function,
-                                 Arguments arguments, PlainStep *plain, Error *error) {
-    const Binding *binding = kernel->steps[step].binding;
-    BuildOptions options = {
-        .num_warps = binding->options.num_warps, .num_stages = 1, .plain = true};
-    // Bounds double the registers, and fewer elements per thread compile sooner.
-    while (options.num_warps < MAX_PLAIN_WARPS &&
-           kernel->largest_tile > options.num_warps * ELEMENTS_PER_WARP)
-        options.num_warps *= 2;
-    KernelImage image;
-    TRY(build_image(kernel, function, &options, &image, error));
-    return plain_step_make(&kernel->arena, kernel->context->tuned, &image, arguments, binding->grid,
-                           plain, error);
-}
-
-bool reference_kernel_build(ReferenceKernel *kernel, ReferenceData *reference_data, Error *error) {
-    *reference_data = reference_kernel_data(kernel, REFERENCE_DATA_PLAIN);
-    reference_data->bounds_bytes = kernel->bounds_bytes;
-    reference_data->steps = ARENA_ARRAY(&kernel->arena, PlainStep, kernel->step_count);
-    reference_data->step_count = kernel->step_count;
-    for (int i = 0; i < kernel->step_count; i++)
-        TRY(reference_kernel_build_step(kernel, i, kernel->steps[i].instrumented,
-                                        kernel->steps[i].arguments, &reference_data->steps[i],
-                                        error));
-    return true;
 }

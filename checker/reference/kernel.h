@@ -13,8 +13,8 @@ typedef struct {
     const Target *target;
     Compiler *compiler;
     HostMemory memory;
-    bool *stale;       // per storage: a reference kernel may have written it
-    bool builds_ahead; // of a program's launch, so its builds go into the cache
+    bool *stale;         // per storage: a reference kernel may have written it
+    bool is_for_program; // that is running, and waits
 } ReferenceContext;
 
 typedef struct {

@@ -152,8 +152,8 @@ static bool run_ptxas(Arena *arena, const char *const *arguments, Outcome *outco
 }
 
 // The files live in memory and have no name, so a killed compiler leaves nothing behind.
-bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target, KernelImage *image,
-                     Text *log, Error *error) {
+bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target,
+                     const BuildOptions *options, KernelImage *image, Error *error) {
     int files[] = {memfd_create("kernel.ptx", MFD_CLOEXEC),
                    memfd_create("kernel.cubin", MFD_CLOEXEC)};
     const char *input = arena_format(arena, "/proc/%d/fd/%d", getpid(), files[0]);
@@ -162,7 +162,11 @@ bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target, Kernel
     const char *gpu = architecture->number == target->architecture
                           ? architecture->name
                           : arena_format(arena, "sm_%d", target->architecture);
-    const char *arguments[] = {target->ptxas, "-v", "--gpu-name", gpu, input, "-o", output, NULL};
+    // A plain build runs only a few times, and these take a third off the time to assemble it.
+    const char *quickly = target->ptxas_version >= 13000 ? "--Ofast-compile=mid" : "-O1";
+    const char *arguments[] = {target->ptxas, "-v", "--gpu-name", gpu,
+                               input,         "-o", output,       options->plain ? quickly : NULL,
+                               NULL};
     Outcome outcome = {0};
     bool done =
         files[0] >= 0 && files[1] >= 0 && descriptor_write(files[0], ptx->data, ptx->length);
@@ -181,7 +185,7 @@ bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target, Kernel
     image->registers = number_after(outcome.err, ": Used ");
     image->spill_bytes = number_before(outcome.err, " bytes spill stores");
     image->assembler_warning = find_warning(arena, outcome.err);
-    if (log)
-        text_append(log, outcome.err);
+    if (options->assembler_log)
+        text_append(options->assembler_log, outcome.err);
     return true;
 }

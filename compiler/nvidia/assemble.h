@@ -18,6 +18,6 @@ void nvidia_allow_inline_ptx(const IrFunction *function, const Target *target, T
 // for its low word: in a loop, they turn high(x * a) * b into x * high(a * b). Shifts are safe.
 void nvidia_shift_out_high_words(Text *ptx);
 
-// Fills the image's binary, registers and spills. `log`, if not NULL, gets what ptxas said.
+// Fills the image's binary, registers and spills.
 MUST_CHECK bool nvidia_assemble(Arena *arena, const Text *ptx, const Target *target,
-                                KernelImage *image, Text *log, Error *error);
+                                const BuildOptions *options, KernelImage *image, Error *error);

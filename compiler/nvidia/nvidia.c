@@ -236,7 +236,7 @@ static bool generate(Build *build, LLVMModuleRef module, Error *error) {
     if (!build->target->ptxas || (options->wants_assembling && !build->is_overlapped &&
                                   !options->wants_assembling(build->image)))
         return true;
-    TRY(nvidia_assemble(arena, &ptx, build->target, build->image, options->assembler_log, error));
+    TRY(nvidia_assemble(arena, &ptx, build->target, options, build->image, error));
     lap(build, &build->times.assembler);
     return true;
 }

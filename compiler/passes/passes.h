@@ -14,6 +14,8 @@ MUST_CHECK bool passes_finished(const char *name, const IrFunction *function,
 // Lowers the divisors of parameters that are not multiples of 16 as far as no access gets narrower.
 // It belongs to specialisation, so it runs before the IR is hashed.
 MUST_CHECK bool pass_relax_divisors(IrFunction *function, Error *error);
+// The same for multiples of 16 too, where a build's reuse matters more than its speed.
+MUST_CHECK bool pass_relax_all_divisors(IrFunction *function, Error *error);
 
 // Folds constants, identities, constant masks and branches, and moves elementwise work on splats
 // and broadcasts before the splat or broadcast. Where operands commute, a constant goes right.

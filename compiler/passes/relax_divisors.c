@@ -30,16 +30,16 @@ static int total_width(const IrFunction *function) {
     return total;
 }
 
-static bool is_negotiable(const Parameter *parameter) {
+static bool is_negotiable(const Parameter *parameter, bool all) {
     return parameter->divisor > (parameter->pointer ? dtype_bytes(parameter->dtype) : 1) &&
-           parameter->divisor < LARGEST_DIVISOR;
+           (parameter->divisor < LARGEST_DIVISOR || (all && !parameter->pointer));
 }
 
-static void relax(IrFunction *function) {
+static void relax(IrFunction *function, bool all) {
     int best = total_width(function);
     for (int i = 0; i < function->body->argument_count; i++) {
         Parameter *parameter = &function->parameters[i];
-        while (is_negotiable(parameter)) {
+        while (is_negotiable(parameter, all)) {
             parameter->divisor /= 2;
             if (total_width(function) < best) {
                 parameter->divisor *= 2;
@@ -50,19 +50,27 @@ static void relax(IrFunction *function) {
 }
 
 // Vector widths are known only in optimised IR, so each divisor is tried on a copy.
-bool pass_relax_divisors(IrFunction *function, Error *error) {
+static bool relax_divisors(IrFunction *function, bool all, Error *error) {
     bool any = false;
     for (int i = 0; i < function->body->argument_count; i++)
-        any |= is_negotiable(&function->parameters[i]);
+        any |= is_negotiable(&function->parameters[i], all);
     if (!any)
         return true;
     Arena arena = {0};
     IrFunction *copy = ir_function_clone(&arena, function);
     bool done = passes_optimise(copy, &(BuildOptions){0}, error);
     if (done)
-        relax(copy);
+        relax(copy, all);
     for (int i = 0; done && i < function->body->argument_count; i++)
         function->parameters[i].divisor = copy->parameters[i].divisor;
     arena_release(&arena);
     return done;
+}
+
+bool pass_relax_divisors(IrFunction *function, Error *error) {
+    return relax_divisors(function, false, error);
+}
+
+bool pass_relax_all_divisors(IrFunction *function, Error *error) {
+    return relax_divisors(function, true, error);
 }

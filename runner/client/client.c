@@ -266,11 +266,25 @@ void runner_verify_thoroughly(Runner *runner, int case_id, int candidate, Thorou
     while (*link)
         link = &(*link)->next;
     *link = ARENA_NEW(&owner->arena, ThoroughCheck);
-    **link = (ThoroughCheck){.candidate = candidate,
-                             .exhaustive = options.exhaustive,
-                             .source_spec =
-                                 options.source ? case_encode(options.source, &owner->arena) : NULL,
-                             .notes.arena = &owner->arena};
+    SourceTask wanted = {
+        .spec = options.source ? case_encode(options.source, &owner->arena) : owner->spec,
+        .config = options.source_config ? config_encode(&owner->arena, *options.source_config)
+                                        : owner->candidates.items[candidate].encoded.config,
+        .exhaustive = options.exhaustive};
+    **link =
+        (ThoroughCheck){.candidate = candidate, .wanted = wanted, .notes.arena = &owner->arena};
+}
+
+void runner_check_sources_ahead(Runner *runner, int case_id) {
+    ClientCase *owner = find_case(runner, case_id);
+    if (!owner || owner->tuned->spec->reference.kind != REFERENCE_DEFAULT)
+        return;
+    // The first config is nearly always the one that gives the reference.
+    for (int i = 0; i < owner->config_count; i++)
+        thorough_seek_source(runner, owner,
+                             (SourceTask){.spec = owner->spec,
+                                          .config = owner->configs[i].config,
+                                          .reference_config = owner->configs[0].config});
 }
 
 void runner_make_guest(Runner *runner, int case_id, int candidate, const Case *own) {
@@ -311,12 +325,7 @@ void runner_hurry(Runner *runner, int case_id) {
 
 // ---- The loop
 
-bool client_start_child(Runner *runner, Child *child, const char *command,
-                        const char *const *environment, Error *error) {
-    ChildOptions options = {.arguments = (const char *[]){command, NULL},
-                            .environment = environment,
-                            .reports_progress = true};
-    TRY(child_start(child, &options, error));
+bool client_watch_child(Runner *runner, Child *child, Error *error) {
     struct epoll_event event = {.events = EPOLLIN};
     if (epoll_ctl(runner->events, EPOLL_CTL_ADD, child_descriptor(child), &event) == 0)
         return true;
@@ -382,6 +391,8 @@ void runner_stop(Runner *runner) {
     if (!runner)
         return;
     child_stop(&runner->child);
+    for (int i = 0; i < COUNT_OF(runner->spares); i++)
+        child_stop(&runner->spares[i]);
     while (runner->live.count)
         release_case(runner, runner->live.items[0]);
     close(runner->events);

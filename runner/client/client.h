@@ -47,13 +47,22 @@ typedef struct {
     const Error *fault; // what the interpreter caught it doing
 } ClientConfig;
 
+// The part of the thorough check that needs no image, and so is shared by a config's schedules.
+typedef struct SourceTask {
+    const char *spec, *config, *reference_config; // encoded; the last may be NULL
+    bool exhaustive;
+    bool answered;
+    Verdict verdict;
+    const char *notes;
+    struct SourceTask *next;
+} SourceTask;
+
 typedef struct ThoroughCheck {
     int candidate;
-    bool exhaustive;
-    const char *source_spec; // encoded; NULL for the case's own
-    bool started;
-    bool awaits_source, awaits_device;
-    Verdict source_verdict, device_verdict;
+    SourceTask wanted;
+    const SourceTask *source; // NULL until the check has started
+    bool awaits_device;
+    Verdict device_verdict;
     Text notes;
     struct ThoroughCheck *next;
 } ThoroughCheck;
@@ -102,6 +111,7 @@ typedef struct {
     Batch batch;
 
     ThoroughCheck *thorough_checks;
+    SourceTask *source_tasks;
     SecondInputs second;
     Redraw redraw; // not zeroed if it is another case's second distribution
     const char
@@ -113,7 +123,7 @@ typedef struct ReferenceProcess {
     ClientCase *owner;
     TaskKind kind;
     Verification *diagnosis; // or NULL, for the case's own reference data
-    ThoroughCheck *thorough; // for TASK_THOROUGH
+    SourceTask *thorough;    // for TASK_THOROUGH
     Error last_failure;
     int deaths;
     Child child;
@@ -149,6 +159,7 @@ struct Runner {
     LIST(int) closed; // since the last request, which will tell the runner
 
     ReferenceProcess *tasks; // oldest first, running or not
+    Child spares[2];         // reference processes that have started ahead of their tasks
 
     Arena event_arena;
     LIST(RunnerEvent) queue;
@@ -162,9 +173,8 @@ RunnerEvent *client_emit(Runner *runner, RunnerEventKind kind, int case_id);
 void client_fail(Runner *runner, const Error *error);
 void client_fail_case(Runner *runner, ClientCase *owner, const Error *error); // closes it
 
-// Starts one of this program's hidden commands, whose replies then wake `runner_descriptor`.
-MUST_CHECK bool client_start_child(Runner *runner, Child *child, const char *command,
-                                   const char *const *environment, Error *error);
+// Lets the child's replies wake `runner_descriptor`, or else stops it.
+MUST_CHECK bool client_watch_child(Runner *runner, Child *child, Error *error);
 
 // Emits the verdict, and takes the verification off the queue.
 void client_end_verification(Runner *runner, ClientCase *owner, Verification *verification,
@@ -183,16 +193,19 @@ ClientCase *client_add_case(Runner *runner, const Case *tuned, int config_count)
 void client_start_tasks(Runner *runner, ClientCase *owner);
 void client_queue_verification(Runner *runner, ClientCase *owner, int candidate);
 
+// The case's task that is like `wanted`, which is started if there is none.
+const SourceTask *thorough_seek_source(Runner *runner, ClientCase *owner, SourceTask wanted);
 // True if it took an event or made a request, so that the other parts have more to do.
 bool thorough_advance(Runner *runner);
-void thorough_take_source(ClientCase *owner, ThoroughCheck *check, Verdict verdict,
+void thorough_take_source(ClientCase *owner, SourceTask *source, Verdict verdict,
                           const char *notes);
 
 void requests_start(Runner *runner);
 void requests_advance(Runner *runner);
 
 void tasks_add(Runner *runner, ClientCase *owner, TaskKind kind, Verification *diagnosis);
-void tasks_add_thorough(Runner *runner, ClientCase *owner, ThoroughCheck *check);
+void tasks_add_thorough(Runner *runner, ClientCase *owner, SourceTask *source);
+void tasks_start_spares(Runner *runner);
 void tasks_cancel(Runner *runner, const ClientCase *owner);
 void tasks_advance(Runner *runner);
 // Makes the case's first reference data again, after its plain build went wrong.

@@ -22,7 +22,11 @@ void requests_start(Runner *runner) {
     bool chosen = getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY");
     const char *environment[] = {chosen ? NULL : "GOMP_SPINCOUNT=10000", NULL};
     Error error;
-    if (!client_start_child(runner, &runner->child, "_runner", environment, &error)) {
+    ChildOptions options = {.arguments = (const char *[]){"_runner", NULL},
+                            .environment = environment,
+                            .reports_progress = true};
+    if (!child_start(&runner->child, &options, &error) ||
+        !client_watch_child(runner, &runner->child, &error)) {
         client_fail(runner, &error);
         return;
     }
@@ -304,6 +308,7 @@ void runner_refresh(Runner *runner) {
 }
 
 void runner_prepare(Runner *runner) {
+    tasks_start_spares(runner);
     if (runner->activity == RUNNER_IDLE && child_is_running(&runner->child))
         send_request(runner, &(Request){.kind = REQUEST_PREPARE, .case_id = -1}, RUNNER_PREPARING);
 }

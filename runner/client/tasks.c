@@ -18,8 +18,8 @@ void tasks_add(Runner *runner, ClientCase *owner, TaskKind kind, Verification *d
     owner->pending_tasks += !diagnosis;
 }
 
-void tasks_add_thorough(Runner *runner, ClientCase *owner, ThoroughCheck *check) {
-    append(runner, (ReferenceProcess){.owner = owner, .kind = TASK_THOROUGH, .thorough = check});
+void tasks_add_thorough(Runner *runner, ClientCase *owner, SourceTask *source) {
+    append(runner, (ReferenceProcess){.owner = owner, .kind = TASK_THOROUGH, .thorough = source});
 }
 
 static void remove_process(Runner *runner, ReferenceProcess *process) {
@@ -101,15 +101,15 @@ static bool describe_reference(ReferenceProcess *process, Arena *arena, Task *ta
 
 static void describe_thorough(const ReferenceProcess *process, Task *task) {
     ClientCase *owner = process->owner;
-    const ThoroughCheck *check = process->thorough;
-    task->spec = check->source_spec ? check->source_spec : owner->spec;
-    task->configs = &owner->candidates.items[check->candidate].encoded.config;
+    SourceTask *source = process->thorough;
+    task->spec = source->spec;
+    task->configs = &source->config;
     task->config_count = 1;
-    task->source_differs = check->source_spec != NULL;
-    task->exhaustive = check->exhaustive;
+    task->source_differs = source->spec != owner->spec;
+    task->exhaustive = source->exhaustive;
     task->reference_spec = owner->spec;
-    task->reference_config = owner->reference_config;
-    if (check->source_spec || !owner->external.path[0])
+    task->reference_config = source->reference_config;
+    if (task->source_differs || !owner->external.path[0])
         return;
     task->external = owner->external.path;
     for (int i = 0; i < owner->config_count; i++)
@@ -117,9 +117,29 @@ static void describe_thorough(const ReferenceProcess *process, Task *task) {
             task->other_config = owner->configs[i].config;
 }
 
-static bool start_process(Runner *runner, ReferenceProcess *process, Arena *arena, Error *error) {
+static bool start_child(Child *child, Error *error) {
     // Threads that spin would take cores from the compilers.
-    static const char *const environment[] = {"OMP_WAIT_POLICY=passive", NULL};
+    ChildOptions options = {.arguments = (const char *[]){"_reference", NULL},
+                            .environment = (const char *[]){"OMP_WAIT_POLICY=passive", NULL},
+                            .reports_progress = true};
+    return child_start(child, &options, error);
+}
+
+// A failure is left for a task to meet.
+void tasks_start_spares(Runner *runner) {
+    for (int i = 0; i < COUNT_OF(runner->spares) && start_child(&runner->spares[i], &(Error){0});)
+        i++;
+}
+
+static bool provide_child(Runner *runner, Child *child, Error *error) {
+    for (int i = 0; i < COUNT_OF(runner->spares) && !child_is_running(child); i++) {
+        *child = runner->spares[i];
+        runner->spares[i] = (Child){0};
+    }
+    return start_child(child, error) && client_watch_child(runner, child, error);
+}
+
+static bool start_process(Runner *runner, ReferenceProcess *process, Arena *arena, Error *error) {
     Task task = {.kind = process->kind,
                  .target = runner->target,
                  .timeout = site_timeout(&runner->options),
@@ -129,7 +149,7 @@ static bool start_process(Runner *runner, ReferenceProcess *process, Arena *aren
         describe_thorough(process, &task);
     else
         TRY(describe_reference(process, arena, &task, error));
-    TRY(client_start_child(runner, &process->child, "_reference", environment, error));
+    TRY(provide_child(runner, &process->child, error));
     child_send(&process->child, task_transfer, &task, 0);
     return true;
 }

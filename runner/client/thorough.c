@@ -6,6 +6,7 @@
 #include "runner/client/client.h"
 
 #include <math.h>
+#include <string.h>
 
 // A spec's tolerance was chosen for other inputs, and what the second ones show is gross.
 static const double LEAST_TOLERANCE = 0.01, TOLERANCE_MARGIN = 4;
@@ -64,11 +65,27 @@ static Verdict copy_verdict(ClientCase *owner, Verdict verdict, const char *cont
                      arena_format(&owner->arena, "%s%s", context, verdict.reason)};
 }
 
-void thorough_take_source(ClientCase *owner, ThoroughCheck *check, Verdict verdict,
+static bool same_text(const char *left, const char *right) {
+    return left && right ? strcmp(left, right) == 0 : left == right;
+}
+
+const SourceTask *thorough_seek_source(Runner *runner, ClientCase *owner, SourceTask wanted) {
+    for (const SourceTask *known = owner->source_tasks; known; known = known->next)
+        if (known->spec == wanted.spec && same_text(known->config, wanted.config) &&
+            same_text(known->reference_config, wanted.reference_config) &&
+            known->exhaustive == wanted.exhaustive)
+            return known;
+    wanted.next = owner->source_tasks;
+    owner->source_tasks = arena_copy(&owner->arena, &wanted, sizeof wanted);
+    tasks_add_thorough(runner, owner, owner->source_tasks);
+    return owner->source_tasks;
+}
+
+void thorough_take_source(ClientCase *owner, SourceTask *source, Verdict verdict,
                           const char *notes) {
-    check->awaits_source = false;
-    check->source_verdict = copy_verdict(owner, verdict, "");
-    text_append(&check->notes, notes ? notes : "");
+    source->answered = true;
+    source->verdict = copy_verdict(owner, verdict, "");
+    source->notes = arena_string(&owner->arena, notes ? notes : "");
 }
 
 static void give_up_second(ClientCase *owner, const char *why) {
@@ -109,7 +126,7 @@ static void take_second_event(Runner *runner, ClientCase *owner, const RunnerEve
             continue;
         }
         // A diagnosis speaks of the case's own source.
-        const char *reason = check->source_spec ? event->mismatch : event->reason;
+        const char *reason = check->wanted.spec != owner->spec ? event->mismatch : event->reason;
         check->device_verdict =
             copy_verdict(owner, (Verdict){event->status, event->cause, reason},
                          "on a second distribution of inputs, each of one sign: ");
@@ -137,15 +154,16 @@ static bool take_second_events(Runner *runner) {
 }
 
 static void conclude(Runner *runner, const ClientCase *owner, ThoroughCheck *check) {
+    text_append(&check->notes, check->source->notes);
     if (owner->second.failure)
         text_format(&check->notes, "not checked on a second distribution of inputs: %s\n",
                     owner->second.failure);
     else if (owner->second.why_partial)
         text_format(&check->notes, "some inputs got no second distribution: %s\n",
                     owner->second.why_partial);
-    bool by_source = check->source_verdict.status != STATUS_OK;
+    bool by_source = check->source->verdict.status != STATUS_OK;
     client_emit_verdict(runner, owner, check->candidate,
-                        by_source ? check->source_verdict : check->device_verdict, false);
+                        by_source ? check->source->verdict : check->device_verdict, false);
     RunnerEvent *event = &runner->queue.items[runner->queue.count - 1];
     event->kind = RUNNER_THOROUGH_VERDICT;
     if (check->notes.length)
@@ -167,13 +185,14 @@ static bool advance_case(Runner *runner, ClientCase *owner) {
     bool moved = renew_second(runner, owner);
     for (ThoroughCheck **link = &owner->thorough_checks; *link;) {
         ThoroughCheck *check = *link;
-        if (!check->started) {
-            moved = check->started = check->awaits_source = true;
-            tasks_add_thorough(runner, owner, check);
+        if (!check->source) {
+            moved = true;
+            check->wanted.reference_config = owner->reference_config;
+            check->source = thorough_seek_source(runner, owner, check->wanted);
             if (!owner->second.failure)
                 ask_device(runner, owner, check);
         }
-        if (check->awaits_source || check->awaits_device) {
+        if (!check->source->answered || check->awaits_device) {
             link = &check->next;
             continue;
         }

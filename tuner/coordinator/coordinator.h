@@ -277,6 +277,7 @@ void verdicts_take_reference_key(CaseTuning *tuning, const Hash *key);
 void verdicts_take_event(CaseTuning *tuning, const RunnerEvent *event);
 
 // thorough.c: the thorough check, of a winner or else of every evaluation.
+void thorough_begin(CaseTuning *tuning);        // once the runner has the case
 bool thorough_advance_case(CaseTuning *tuning); // true if a verdict changed, or was asked for
 bool thorough_is_done(const CaseTuning *tuning);
 void thorough_take_verdict(CaseTuning *tuning, const RunnerEvent *event);

@@ -82,9 +82,24 @@ static bool seek(Evaluation *evaluation) {
     verdicts_admit(evaluation);
     evaluation->thorough = THOROUGH_ASKED;
     tuning->thorough.unanswered++;
-    runner_verify_thoroughly(tuning->runner, tuning->runner_case, evaluation->id,
-                             (ThoroughOptions){.exhaustive = is_exhaustive(tuning)});
+    Arguments unscheduled = evaluation->config;
+    unscheduled.count -= evaluation->is_alternative;
+    runner_verify_thoroughly(
+        tuning->runner, tuning->runner_case, evaluation->id,
+        (ThoroughOptions){.exhaustive = is_exhaustive(tuning), .source_config = &unscheduled});
     return true;
+}
+
+// While a program waits, idle cores check the few configs that might win.
+void thorough_begin(CaseTuning *tuning) {
+    enum { CORES_PER_CHECK = 4 };
+    const Coordinator *coordinator = tuning->coordinator;
+    if (!coordinator->options.is_awaited)
+        return;
+    bool on_gpu = coordinator->options.target->kind == TARGET_CUDA;
+    int spare = on_gpu ? coordinator->builds.pool.count / CORES_PER_CHECK : 0;
+    if (tuning->points.count <= 1 + spare)
+        runner_check_sources_ahead(tuning->runner, tuning->runner_case);
 }
 
 static bool spread_dispute(CaseTuning *tuning) {

@@ -55,7 +55,7 @@ static bool build_reference(const char *text, const Target *target, bool perturb
     Spec *spec = spec_decode(text, &ignored);
     Case *tuned = spec ? case_create(spec, 0, &ignored) : NULL;
     ReferenceContext context = {
-        .tuned = tuned, .target = target, .compiler = compiler_create(), .builds_ahead = true};
+        .tuned = tuned, .target = target, .compiler = compiler_create(), .is_for_program = true};
     Arena arena = {0};
     ReferenceKernel kernel = {0};
     ReferenceData unused;
@@ -92,9 +92,8 @@ static void list_configs(Arena *arena, const Case *tuned, BuildRequests *request
                   (BuildRequest){.tuned = tuned, .config = points_config(&points, i, arena)});
 }
 
-// Only a kernel with one config is sure to try that config under its other schedules.
 static void list_alternatives(Arena *arena, const BuildRequest *parent, BuildRequests *requests) {
-    if (!parent->build || parent->tuned->spec->space.listed_count > 1)
+    if (!parent->build)
         return;
     unsigned schedules = parent->build->image.schedules;
     int count = parent->config.count;

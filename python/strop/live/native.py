@@ -73,13 +73,14 @@ class Device:
         if self.place:
             torch.cuda.current_stream(self.place).synchronize()
 
-    def read(self, address: int, size: int) -> bytes:
+    def read(self, address: int, size: int) -> bytearray:
+        data = bytearray(size)
+        target = (ctypes.c_char * size).from_buffer(data)
         if not self.place or not size:
-            return ctypes.string_at(address, size)
-        buffer = ctypes.create_string_buffer(size)
-        if problem := library().strop_python_download(self.gpu, buffer, address, size):
+            ctypes.memmove(target, address, size)
+        elif problem := library().strop_python_download(self.gpu, target, address, size):
             refuse(problem)
-        return buffer.raw
+        return data
 
     def fill(self, descriptor: int, mapped_size: int, address: int, size: int) -> None:
         """Copies into the device memory of another process."""

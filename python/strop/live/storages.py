@@ -167,7 +167,7 @@ class Storage:
             return 0.0
         if not dtype.is_floating_point:  # it is reinterpreted
             return None
-        value = float(torch.frombuffer(bytearray(first), dtype=dtype))
+        value = float(torch.frombuffer(first, dtype=dtype))
         return value if math.isfinite(value) else None
 
 

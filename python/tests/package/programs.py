@@ -210,10 +210,10 @@ def overrun(x, BLOCK: tl.constexpr):
 def compiled():
     if DEVICE == "cpu":
         # Inductor writes Triton for the CPU only if Triton has a back end for it.
-        import torch._inductor.scheduler
+        from torch._inductor import scheduler
 
         torch.utils._triton.triton_hash_with_backend = lambda: "none"
-        torch.utils._triton.has_triton = torch._inductor.scheduler.has_triton = lambda **_: True
+        torch.utils._triton.has_triton = scheduler.has_triton = lambda **_: True
         torch._inductor.config.cpu_backend = "triton"
     model = torch.nn.Sequential(torch.nn.Embedding(50, 64), torch.nn.LayerNorm(64), torch.nn.GELU())
     fast = torch.compile(model, dynamic=True)

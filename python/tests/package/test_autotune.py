@@ -90,6 +90,16 @@ class Launches:
         self.check_split_product(self.product)
         self.assertEqual(self.tunings(), 1)
 
+    def test_one_plain_build_gives_the_reference_at_two_lengths(self):
+        self.enter(mock.patch.dict(os.environ, STROP_INTERPRET_SECONDS="0"))
+        x, y, builds = torch.randn(8, 256), torch.empty(8, 256), []
+        for rows in (16, 7):
+            self.k.repeat_rows[(8,)](x, y, rows)
+            assert_close(y, x[torch.arange(8) % rows])
+            self.assertEqual(self.k.repeat_rows.runs[0]["reference"]["kind"], "device")
+            builds.append(len(list(self.folder.glob("cache/builds/*"))))
+        self.assertEqual(builds, [2, 3])
+
 
 class CpuTest(KernelCase, Launches):
     def test_other_traits_get_a_binary_of_their_own(self):

@@ -70,6 +70,13 @@ def mean(x, y, n, IN_PLACE: tl.constexpr, BLOCK: tl.constexpr):
     tl.store(y, 1 + tl.sum(sums) / (n // BLOCK * BLOCK))
 
 
+@strop.autotune(blocks(256), key=[])
+@triton.jit
+def repeat_rows(x, y, rows, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(y + tl.program_id(0) * BLOCK + at, tl.load(x + tl.program_id(0) % rows * BLOCK + at))
+
+
 def short_splits(configs, named_args, **kwargs):
     return [config for config in configs if config.kwargs["SPLIT"] * 16 <= named_args["K"]]
 
