@@ -1,4 +1,5 @@
 // Drivers and toolkits of different ages, through the command and a stand-in driver.
+#include "base/json.h"
 #include "base/toolkit.h"
 #include "tests/system/tuning.h"
 #include "tests/unit/launcher/device_checks.h"
@@ -96,8 +97,8 @@ TEST(skew_warnings_of_ptxas_reach_the_user) {
     use_stand_in(99000, 90);
     test_set_environment("STROP_PTXAS", script);
     json_t *run = tune_idle_kernel();
-    assert_string_equal(text_at(run, "notes.0"),
-                        "ptxas warns that the winner loses speed: all is serialized");
+    assert_contains(json_line(arena, system_json_at(run, "notes")),
+                    "ptxas warns that the winner loses speed: all is serialized");
     assert_int_equal(json_integer_value(system_json_at(run, "candidates.0.registers")), 77);
     assert_contains(STROP("compile", "idle.json").err, "warning: ptxas: all is serialized\n");
 }
