@@ -43,13 +43,16 @@ static bool is_decided(const Starter *starter, const char *name) {
 }
 
 // NULL if the parameter looks like a size, which becomes a variable of the shape.
-static json_t *guess_scalar(const PyParameter *parameter) {
+static json_t *guess_scalar(const PyParameter *parameter, Roles roles) {
     const char *name = parameter->name;
     if (mentions(name, (const char *[]){"stride", NULL}))
         return json_integer(1);
     if (mentions(name, (const char *[]){"dtype", NULL}))
         return json_string("tl.float32");
-    if (mentions(name, (const char *[]){"^is_", "^has_", "^use_", "^even_", "^store_", NULL}))
+    if (roles & ROLE_INTEGER)
+        return NULL;
+    if (roles & ROLE_CONDITION ||
+        mentions(name, (const char *[]){"^is_", "^has_", "^use_", "^even_", "^store_", NULL}))
         return json_false();
     if (mentions(name, (const char *[]){"^eps", "_eps", NULL}))
         return json_real(1e-6);
@@ -59,9 +62,22 @@ static json_t *guess_scalar(const PyParameter *parameter) {
     return NULL;
 }
 
-static void add_parameter(Starter *starter, const PyParameter *parameter, bool is_pointer) {
+static json_t *guess_tensor(const PyParameter *parameter, Roles roles) {
+    static const char *const indices[] = {"indices", "index", "idx", "_ids", "lens", NULL};
+    DType dtype = DTYPE_FP32;
+    if (parameter->is_pointer)
+        dtype = parameter->dtype;
+    else if (roles & ROLE_HOLDS_INTEGERS || mentions(parameter->name, indices))
+        dtype = DTYPE_INT32;
+    else if (roles & ROLE_HOLDS_BOOLS)
+        dtype = DTYPE_BOOL;
+    return json_pack("{s:s, s:[], s:s*}", "dtype", dtype_name(dtype), "shape", "fill",
+                     roles & ROLE_HOLDS_FLAGS ? "zeros" : NULL);
+}
+
+static void add_parameter(Starter *starter, const PyParameter *parameter, Roles roles) {
     const char *name = parameter->name;
-    bool is_tunable = parameter->is_constexpr && is_block(name);
+    bool is_tunable = parameter->is_constexpr && is_block(name) && roles != ROLE_CONDITION;
     if (is_tunable && !starter->block &&
         (!starter->decorated->has_autotune || is_decided(starter, name)))
         starter->block = name;
@@ -69,11 +85,10 @@ static void add_parameter(Starter *starter, const PyParameter *parameter, bool i
         return;
     if (is_tunable && !starter->decorated->has_autotune) {
         json_object_set_new(starter->space, name, json_pack("[iii]", 32, 64, 128));
-    } else if (parameter->is_pointer || (is_pointer && !parameter->is_constexpr)) {
-        const char *dtype = dtype_name(parameter->is_pointer ? parameter->dtype : DTYPE_FP32);
-        json_object_set_new(starter->args, name, json_pack("{s:s, s:[]}", "dtype", dtype, "shape"));
+    } else if (parameter->is_pointer || (roles & ROLE_ADDRESS && !parameter->is_constexpr)) {
+        json_object_set_new(starter->args, name, guess_tensor(parameter, roles));
     } else if (!parameter->has_default &&
-               json_object_set_new(starter->args, name, guess_scalar(parameter)) != 0) {
+               json_object_set_new(starter->args, name, guess_scalar(parameter, roles)) != 0) {
         int value = parameter->is_constexpr ? DEFAULT_CONSTANT : DEFAULT_SIZE;
         json_object_set_new(starter->shape, name, json_integer(value));
         if (!starter->size && !parameter->is_constexpr)
@@ -144,21 +159,21 @@ static void write_spec(Starter *starter, const char *kernel, Text *out) {
     text_append(out, "}\n");
 }
 
-static const bool *find_pointers(Arena *arena, const char *path, const char *name,
-                                 const PyEnvironment *environment, Error *error) {
+static const Roles *find_roles(Arena *arena, const char *path, const char *name,
+                               const PyEnvironment *environment, Error *error) {
     PyLibrary *library = py_library_create();
-    PyValue *kernel =
-        py_find_kernel(py_evaluator_create(library, arena, environment, error), path, name);
-    const bool *pointers = kernel ? scan_pointers(arena, kernel->function) : NULL;
+    PyEvaluator *py = py_evaluator_create(library, arena, environment, error);
+    const PyValue *kernel = py_find_kernel(py, path, name);
+    const Roles *roles = kernel ? scan_roles(py, arena, kernel->function) : NULL;
     py_library_destroy(library);
-    return pointers;
+    return roles;
 }
 
 bool starter_write(const char *path, const char *shown, const char *name, Text *out, Error *error) {
     Arena *arena = out->arena;
     PyEnvironment environment = {.triton = py_installed_triton((PythonSetup){0})};
-    const bool *pointers = find_pointers(arena, path, name, &environment, error);
-    PyDecorated *decorated = pointers ? py_decorated_open(path, name, &environment, error) : NULL;
+    const Roles *roles = find_roles(arena, path, name, &environment, error);
+    PyDecorated *decorated = roles ? py_decorated_open(path, name, &environment, error) : NULL;
     TRY(decorated);
     Starter starter = {.arena = arena,
                        .decorated = decorated,
@@ -172,7 +187,7 @@ bool starter_write(const char *path, const char *shown, const char *name, Text *
                   arena_format(arena, "@triton.autotune gives no space: %s", error->message));
     }
     for (int i = 0; i < decorated->signature.count; i++)
-        add_parameter(&starter, &decorated->signature.parameters[i], pointers[i]);
+        add_parameter(&starter, &decorated->signature.parameters[i], roles[i]);
     write_spec(&starter, arena_format(arena, "%s:%s", shown, name), out);
     py_decorated_close(decorated);
     return true;

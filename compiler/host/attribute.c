@@ -56,10 +56,13 @@ static PyValue *scope_dict(PyEvaluator *py, const PyScope *scope) {
     return dict;
 }
 
-// What a class lacks may be in a base that is never run, or in the rest of the package that it
-// stands in for.
+// What an object lacks may be in the rest of an __init__ that needed host code, in a base that is
+// never run, or in the rest of the package that it stands in for.
 static PyValue *missing_member(PyEvaluator *py, PyValue *value, const PyValue *class,
                                const char *name) {
+    PyValue *unfinished = py_scope_find(value->scope, "_unfinished");
+    if (unfinished)
+        return unfinished;
     for (int i = 0; i < class->items.count; i++)
         if (class->items.items[i]->kind == PY_UNKNOWN)
             return class->items.items[i];

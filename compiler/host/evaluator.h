@@ -25,6 +25,8 @@ void py_library_add_module(PyLibrary *library, const char *name, const char *tex
 
 typedef LIST(const char *) PyStrings;
 
+bool py_is_listed(const char *words, const char *word); // in a list separated by spaces
+
 // Appends what is doubtful about the encodings of the files that have been read.
 void py_library_warnings(const PyLibrary *library, Arena *arena, PyStrings *warnings);
 
@@ -75,6 +77,9 @@ PyValue *py_free_expression(PyEvaluator *py, const PyFunction *function, const P
 // The @triton.jit function called `name` in a file, or ERROR_INPUT. "outer.name" and plain "name"
 // also find one that is defined in a class or in another function.
 PyValue *py_find_kernel(PyEvaluator *py, const char *path, const char *name);
+// A kernel exists only where the module-level conditions around it held. From now on its module is
+// read as if they did.
+void py_presume_defined(const PyFunction *function);
 
 // Functions.
 typedef struct {

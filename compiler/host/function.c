@@ -226,8 +226,13 @@ static PyValue *instantiate(PyEvaluator *py, PyValue *class, PyCall call) {
     if (!instance || instance->kind != PY_INSTANCE || instance->inner != class)
         return instance;
     PyValue *initialise = py_class_member(class, "__init__");
-    NEED(!initialise || call_bound(py, initialise, instance, call));
-    return instance;
+    if (!initialise || call_bound(py, initialise, instance, call))
+        return instance;
+    // A singleton outlives this failure.
+    if (py->failure == FAILURE_UNKNOWN)
+        py_scope_set(py, instance->scope, "_unfinished",
+                     py_unknown(py, py->unknown ? py->unknown->string : class->string));
+    return NULL;
 }
 
 static PyValue *dispatch_call(PyEvaluator *py, PyValue *callee, PyCall call) {

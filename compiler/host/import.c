@@ -18,6 +18,7 @@ static PyModule *add_module(PyEvaluator *py, const char *name, const PyFile *fil
     *module = (PyModule){.name = name,
                          .file = file,
                          .position = MODULE_END,
+                         .presumed = -1,
                          .value = {.kind = PY_MODULE, .module = module}};
     if (file)
         module->states = ARENA_ARRAY(py->arena, PyUnitState, file->units.count);

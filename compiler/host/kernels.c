@@ -75,6 +75,7 @@ static bool search_function(Search *search, const PyNode *node, const char *name
                         .module = search->frame.module,
                         .closure = search->frame.scope,
                         .position = MODULE_END};
+    py_presume_defined(&probe);
     const PyNode *apparent = apparent_jit(search->frame.module->file, node);
     // A library's own decorator may apply triton.jit.
     TRY(py_jit_decorator(py, &probe) || apparent ||
@@ -114,11 +115,12 @@ PyKernels py_list_kernels(PyEvaluator *py, PyModule *module) {
     PyFrame frame = {
         .module = module, .scope = ARENA_NEW(py->arena, PyScope), .position = MODULE_END};
     py_visit_children(module->file->tree, search_node, &(Search){py, frame, "", &kernels});
+    module->presumed = -1;
     return kernels;
 }
 
 static bool lacks_binding(const PyNode *node, void *name) {
-    if (node->kind == NODE_PARAMETER)
+    if (node->kind == NODE_PARAMETER || node->kind == NODE_CLASS)
         return !py_is(node->name, name);
     for (int i = 0; node->kind == NODE_ASSIGN && i < node->items.count; i++) {
         const PyNode *target = node->items.items[i];
@@ -150,7 +152,7 @@ static const PyKernel *find_listed(PyEvaluator *py, PyModule *module, const char
     return NULL;
 }
 
-PyValue *py_find_kernel(PyEvaluator *py, const char *path, const char *name) {
+static PyValue *find_kernel(PyEvaluator *py, const char *path, const char *name) {
     PyModule *module = py_load_file(py, path);
     NEED(module);
     PyValue *value;
@@ -174,4 +176,11 @@ PyValue *py_find_kernel(PyEvaluator *py, const char *path, const char *name) {
     py->error->kind = ERROR_INPUT;
     py->is_located = true;
     return NULL;
+}
+
+PyValue *py_find_kernel(PyEvaluator *py, const char *path, const char *name) {
+    PyValue *kernel = find_kernel(py, path, name);
+    if (kernel)
+        py_presume_defined(kernel->function);
+    return kernel;
 }

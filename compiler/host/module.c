@@ -144,6 +144,23 @@ bool py_file_binds(const PyFile *file, const char *name) {
 
 static bool run_unit(PyEvaluator *py, PyModule *module, int index);
 
+void py_presume_defined(const PyFunction *function) {
+    const PyFile *file = function->module->file;
+    int unit = file->units.count - 1;
+    while (unit > 0 && file->units.items[unit].statement->line > function->node->line)
+        unit--;
+    function->module->presumed = unit;
+}
+
+// The arm of an `if` that holds the presumed unit, or -1.
+static int presumed_branch(const PyModule *module, int index) {
+    const PyUnit *units = module->file->units.items;
+    for (int unit = module->presumed; unit > index; unit = units[unit].parent)
+        if (units[unit].parent == index && units[index].statement->kind == NODE_IF)
+            return units[unit].branch;
+    return -1;
+}
+
 // Whether control reaches a unit. Runs the conditions around it.
 static bool is_reached(PyEvaluator *py, PyModule *module, int index, bool *reached) {
     const PyUnit *unit = &module->file->units.items[index];
@@ -153,6 +170,11 @@ static bool is_reached(PyEvaluator *py, PyModule *module, int index, bool *reach
     TRY(is_reached(py, module, unit->parent, reached));
     if (!*reached)
         return true;
+    int presumed = presumed_branch(module, unit->parent);
+    if (presumed >= 0) {
+        *reached = unit->branch == presumed;
+        return true;
+    }
     TRY(run_unit(py, module, unit->parent));
     const PyUnitState *parent = &module->states[unit->parent];
     bool in_try = module->file->units.items[unit->parent].statement->kind == NODE_TRY;

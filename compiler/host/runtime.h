@@ -68,6 +68,7 @@ struct PyModule {
     const PyFile *file; // NULL for a package without __init__.py
     PyUnitState *states;
     int position;     // the unit being run, or MODULE_END
+    int presumed;     // a unit that counts as reached, whatever the `if`s around it say; or -1
     PyScope assigned; // by `global`, or from another module
     PyValue value;
 };
@@ -213,4 +214,3 @@ PyValue *py_external_attribute(PyEvaluator *py, const char *owner, const char *n
 PyValue *py_call_external(PyEvaluator *py, const char *name, PyCall call);
 const char *py_dtype_name(DType dtype); // as Triton prints it
 PyValue *py_dtype_attribute(PyEvaluator *py, PyValue *dtype, const char *name);
-bool py_is_listed(const char *words, const char *word); // in a list separated by spaces

@@ -288,6 +288,7 @@ static bool scan_node(const PyNode *node, void *context) {
 
 Findings scan_kernel(PyEvaluator *py, Arena *arena, const PyFunction *kernel, Error *error) {
     Scan scan = {.py = py, .arena = arena, .error = error};
+    py_presume_defined(kernel);
     follow(&scan, kernel);
     for (int i = 0; i < scan.visits.count; i++) {
         scan.function = scan.visits.items[i].function;

@@ -63,6 +63,61 @@ TEST(scan_counts_nothing_that_a_constexpr_rules_out) {
     assert_contains(outcome.out, "unsupported  k.py:at_run_time\n");
 }
 
+TEST(a_kernel_sees_the_arm_that_defines_it) {
+    test_write("k.py", "import torch, triton, triton.language as tl\n"
+                       "if torch.cuda.get_device_capability() >= (10, 0):\n"
+                       "    STEP = tl.constexpr(41)\n"
+                       "    @triton.jit\n    def helper():\n        return STEP\n"
+                       "    @triton.jit\n    def newer(x):\n        tl.store(x, helper())\n"
+                       "else:\n"
+                       "    STEP = tl.constexpr(7)\n"
+                       "    @triton.jit\n    def older(x):\n        tl.store(x, helper())\n");
+    Outcome outcome = STROP("scan", "--quiet", "k.py");
+    assert_contains(outcome.out, "unsupported  k.py:older\n");
+    assert_contains(outcome.out, "2 of 3 kernels");
+    test_write("s.json", "{\"kernel\": \"k.py:newer\", \"grid\": [1], "
+                         "\"args\": {\"x\": {\"dtype\": \"int32\", \"shape\": [1]}}}");
+    assert_contains(STROP("compile", "s.json", "--emit", "ir").out, " 41");
+}
+
+TEST(scan_names_the_host_code_that_stopped_a_singleton) {
+    test_write("k.py", "import shutil, triton, triton.language as tl\n"
+                       "class Device:\n    one = None\n"
+                       "    def __new__(cls):\n        cls.one = cls.one or super().__new__(cls)\n"
+                       "        return cls.one\n"
+                       "    def __init__(self):\n        if not hasattr(self, 'begun'):\n"
+                       "            self.begun = True\n"
+                       "            self.width = 64 if shutil.which('a') else 32\n"
+                       "WIDTH = Device().width\n"
+                       "@triton.jit\ndef first(x):\n    tl.store(x, WIDTH)\n"
+                       "@triton.jit\ndef second(x):\n    tl.store(x, WIDTH)\n");
+    Outcome outcome = STROP("scan", "k.py");
+    assert_contains(strstr(outcome.out, "k.py:second"), "depends on the module shutil");
+    assert_lacks(outcome.out, "has no attribute");
+}
+
+TEST(init_follows_indices_and_pointers_through_helpers) {
+    test_write("k.py",
+               "import triton, triton.language as tl\n"
+               "@triton.jit\ndef emit(value, to):\n    tl.store(to, value)\n"
+               "@triton.jit\ndef k(table, rows, wanted, out, lock, n, NEGATE: tl.constexpr,\n"
+               "      BLOCK: tl.constexpr):\n"
+               "    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)\n"
+               "    row = tl.load(i + rows, i < n).to(tl.int64)\n"
+               "    value = tl.load(table + row, (i < n) & tl.load(wanted + i))\n"
+               "    tl.atomic_or(lock, 1)\n"
+               "    emit(-value if NEGATE else value, to=out + i)\n");
+    assert_status(STROP("init", "k.py:k"), 0);
+    const char *spec = test_read(test_path("k.json"));
+    assert_contains(spec, "\"table\": {\"dtype\": \"fp32\"");
+    assert_contains(spec, "\"rows\": {\"dtype\": \"int32\"");
+    assert_contains(spec, "\"wanted\": {\"dtype\": \"bool\"");
+    assert_contains(spec, "\"out\": {\"dtype\": \"fp32\"");
+    assert_contains(strstr(spec, "\"lock\": {\"dtype\": \"int32\""), "\"fill\": \"zeros\"");
+    assert_contains(spec, "\"NEGATE\": false");
+    assert_status(STROP("check", "k.json", "--target", "interpreter"), 0);
+}
+
 TEST(scan_knows_the_fields_of_finfo) {
     test_write("k.py",
                "import torch, triton, triton.language as tl\n"
