@@ -49,6 +49,10 @@ static void print_number(DType dtype, uint64_t bits) {
         (void)fprintf(stderr, " %" PRIu64, bits);
 }
 
+static void print_address(uint64_t address) {
+    (void)fprintf(stderr, " 0x%" PRIx64, address);
+}
+
 static void end_line(void) {
     (void)fputc('\n', stderr);
     funlockfile(stderr);
@@ -77,7 +81,7 @@ const RuntimeFunction *cpu_runtime_functions(int *count) {
     static const RuntimeFunction functions[] = {
         {"strop_gather", (Any)gather},         {"strop_scatter", (Any)scatter},
         {"strop_begin_line", (Any)begin_line}, {"strop_print_number", (Any)print_number},
-        {"strop_end_line", end_line},          {"__extendhfsf2", (Any)widen_half},
+        {"strop_print_address", (Any)print_address}, {"strop_end_line", end_line},          {"__extendhfsf2", (Any)widen_half},
         {"__truncsfhf2", (Any)float_to_half},  {"__truncdfhf2", (Any)double_to_half},
     };
     *count = COUNT_OF(functions);

@@ -140,10 +140,12 @@ static void lower_print(Lowering *lowering, const IrOp *op) {
         IrType type = op->operands[i]->type;
         Sweep sweep = cpu_sweep_begin(lowering, type, 0, type.rank - 1);
         MlirValue element = cpu_read(lowering, op->operands[i], &sweep.cursor);
-        MlirValue arguments[] = {
-            emit_int32(lowering->emitter, type.pointer ? DTYPE_UINT64 : type.dtype),
-            cpu_to_bits(lowering, element, type)};
-        call_runtime(lowering, "strop_print_number", arguments, 2);
+        MlirValue arguments[] = {emit_int32(lowering->emitter, type.dtype),
+                                 cpu_to_bits(lowering, element, type)};
+        if (type.pointer)
+            call_runtime(lowering, "strop_print_address", arguments + 1, 1);
+        else
+            call_runtime(lowering, "strop_print_number", arguments, 2);
         cpu_sweep_end(lowering, &sweep);
     }
     call_runtime(lowering, "strop_end_line", NULL, 0);

@@ -328,6 +328,8 @@ bool frontend_supports_keyword(PyEvaluator *py, const char *name, const char *ke
     }
     if (strcmp(name, "aggregate_replace") == 0 || strcmp(keyword, "_semantic") == 0)
         return true;
+    if (is_in_library(name))
+        return library_parameter(keyword) >= 0;
     const PyFunction *function = find_in_prelude(py, name);
     for (int i = 0; function && i < function->node->items.count; i++)
         if (strcmp(function->node->items.items[i]->name, keyword) == 0)

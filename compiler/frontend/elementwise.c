@@ -26,14 +26,9 @@ static PyValue *cast_fp8e4b15(Lowering *self, PyValue *input, PyValue *dtype, Py
     return result;
 }
 
-// The IR has no type for such a pointer, so prelude.py has an aggregate.
-static bool points_to_other_type(const PyValue *dtype) {
-    return (dtype->kind == PY_DTYPE && dtype->pointer_depth > 1) ||
-           (dtype->kind == PY_EXTERNAL && strcmp(dtype->string, FP8E4B15_NAME "_pointer") == 0);
-}
-
 static PyValue *cast(Lowering *self, const Invocation *call) {
-    if (points_to_other_type(call->at[1]))
+    // The IR has no type for such a pointer, so prelude.py has an aggregate.
+    if (py_is_pointer_to_other_type(call->at[1]))
         return lower_builtin(
             self, "_cast_pointer",
             (PyCall){.values = (PyValue *[]){call->at[0], call->at[1]}, .count = 2});
@@ -241,10 +236,22 @@ static IrValue *call_overload(Lowering *self, const IrLibraryFunction *function,
     return result;
 }
 
+int library_parameter(const char *keyword) {
+    bool is_numbered = strlen(keyword) == 4 && strncmp(keyword, "arg", 3) == 0;
+    return is_numbered && keyword[3] >= '0' && keyword[3] <= '3' ? keyword[3] - '0' : -1;
+}
+
 PyValue *lower_library_call(Lowering *self, const char *name, PyCall call) {
     IrValue **operands = ARENA_ARRAY(self->arena, IrValue *, call.count);
-    for (int i = 0; i < call.count; i++)
-        operands[i] = lower_tensor(self, call.values[i]);
+    if (call.count && call.names && call.names[call.count - 1] &&
+        strcmp(call.names[call.count - 1], "_semantic") == 0)
+        call.count--;
+    for (int i = 0; i < call.count; i++) {
+        int place = call.names && call.names[i] ? library_parameter(call.names[i]) : i;
+        if (place < 0 || place >= call.count || operands[place])
+            return lower_fail(self, "libdevice.%s cannot take '%s' here", name, call.names[i]);
+        operands[place] = lower_tensor(self, call.values[i]);
+    }
     if (self->failed)
         return NULL;
     int count = 0;

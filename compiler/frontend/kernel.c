@@ -19,7 +19,9 @@ static PyValue *pointer_parameter(Lowering *self, const PyParameter *declared, c
     Parameter parameter = {.name = path, .dtype = dtype, .pointer = true, .divisor = 1};
     if (tensor->offset % dtype_bytes(dtype) == 0)
         parameter.divisor = may_align(declared) ? divisor_of(tensor->offset) : dtype_bytes(dtype);
-    return add_parameter(self, parameter);
+    PyValue *values[] = {add_parameter(self, parameter), declared->cast};
+    return declared->cast ? lower_builtin(self, "cast", (PyCall){.values = values, .count = 2})
+                          : values[0];
 }
 
 // Unlike a literal, an argument is never uint32.

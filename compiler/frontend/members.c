@@ -51,6 +51,8 @@ static PyValue *tile_type_attribute(PyEvaluator *py, PyValue *self, const char *
         return shape_of(py, type);
     if (is(name, "numel"))
         return py_integer(py, ir_element_count(*type));
+    if (is(name, "nbytes"))
+        return py_integer(py, (PyInteger)ir_element_count(*type) * dtype_bytes(type->dtype));
     return py_attribute(py, element, name);
 }
 

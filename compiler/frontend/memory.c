@@ -75,7 +75,8 @@ IrValue *lower_atomic(Lowering *self, Access access, IrAtomic atomic) {
     if (!op)
         return NULL;
     DType dtype = access.pointers->type.dtype;
-    if (!has_atomic(atomic, dtype))
+    // The prelude builds atomic loads and stores of every width from these.
+    if (!has_atomic(atomic, dtype) && !self->frame->is_prelude)
         return lower_fail(self, "this atomic operation does not exist for %s", dtype_name(dtype));
     op->attributes.atomic = atomic;
     return op->results[0];

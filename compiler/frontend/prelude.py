@@ -79,6 +79,20 @@ def tuple(args, type=None):
 
 
 @triton.jit
+def _promote_bfloat16_to_float32(t):
+    return t.to(tl.float32) if t.dtype == tl.bfloat16 else t
+
+
+@triton.jit
+def _as_address(x):
+    """The bits of x, in a type that is printed in hexadecimal."""
+    if x.dtype.is_ptr():
+        return x
+    bits = x.to(tl.core.get_int_dtype(x.dtype.primitive_bitwidth, False), bitcast=True)
+    return bits.to(tl.uint64).to(tl.pointer_type(tl.uint8))
+
+
+@triton.jit
 def _elementwise_max(a, b):
     return tl.maximum(a, b)
 
@@ -99,8 +113,8 @@ def _prod_combine(a, b):
 
 
 @triton.jit
-def _or_combine(a, b):
-    return a | b
+def _or_combine(x, y):
+    return x | y
 
 
 @triton.jit
@@ -113,8 +127,7 @@ def _xor_combine(a, b):
 
 @triton.jit
 def _as_words(pointer):
-    bits: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth
-    tl.static_assert(bits >= 32, "an atomic load or store of under 32 bits needs sem='relaxed'")
+    bits: tl.constexpr = max(pointer.dtype.element_ty.primitive_bitwidth, 8)
     return pointer.to(tl.pointer_type(tl.core.get_int_dtype(bits, False)))
 
 
@@ -122,20 +135,17 @@ def _as_words(pointer):
 def atomic_load(pointer, mask=None, sem=None, scope=None):
     if sem == "relaxed":
         return tl.load(pointer, mask, volatile=True)
-    if pointer.dtype.element_ty.primitive_bitwidth == 16 and mask is None:
-        return tl.atomic_cas(pointer, 0, 0, sem or "acquire", scope)
+    dtype: tl.constexpr = pointer.dtype.element_ty
     words = tl.atomic_or(_as_words(pointer), 0, mask, sem or "acquire", scope)
-    return words.to(pointer.dtype.element_ty, bitcast=True)
+    return words.to(dtype, bitcast=dtype != tl.int1)
 
 
 @triton.jit
 def atomic_store(pointer, val, mask=None, sem=None, scope=None):
-    if sem == "relaxed" and pointer.dtype.element_ty.primitive_bitwidth < 32:
-        tl.store(pointer, val, mask, cache_modifier=".wt")
-    else:
-        words = _as_words(pointer)
-        bits = tl.cast(val, pointer.dtype.element_ty).to(words.dtype.element_ty, bitcast=True)
-        tl.atomic_xchg(words, bits, mask, sem or "release", scope)
+    dtype: tl.constexpr = pointer.dtype.element_ty
+    words = _as_words(pointer)
+    bits = tl.cast(val, dtype).to(words.dtype.element_ty, bitcast=dtype != tl.int1)
+    tl.atomic_xchg(words, bits, mask, sem or "release", scope)
 
 
 @triton.jit

@@ -116,8 +116,12 @@ static PyValue *device_assert(Lowering *self, const Invocation *call) {
 static PyValue *device_print(Lowering *self, const Invocation *call) {
     PyValues values = lower_items(self, call->at[1]);
     IrValues operands = {0};
-    for (int i = 0; i < values.count; i++)
-        LIST_PUSH(self->arena, &operands, lower_tensor(self, values.items[i]));
+    for (int i = 0; i < values.count; i++) {
+        PyValue *value = lower_decay(self, values.items[i]);
+        if (lower_flag(self, call->at[2], false))
+            value = lower_builtin(self, "_as_address", (PyCall){.values = &value, .count = 1});
+        LIST_PUSH(self->arena, &operands, lower_tensor(self, value));
+    }
     return with_text(self, IR_PRINT, operands.items, operands.count, call->at[0]);
 }
 

@@ -263,6 +263,7 @@ static PyValue *mark_jit(PyEvaluator *py, PyValue *self, PyCall call) {
     PyValue *kernel = py_new(py, PY_FUNCTION);
     kernel->function = arena_copy(py->arena, call.values[0]->function, sizeof(PyFunction));
     kernel->function->is_jit = true;
+    kernel->function->options = call.values[1];
     return kernel;
 }
 
@@ -299,7 +300,7 @@ static PyValue *resolve_name(PyEvaluator *py, PyValue *self, PyCall call) {
         return py_give_up(py, FAILURE_UNKNOWN, "%s", name);
     if (py_is(self->string, "_external"))
         return py_external(py, name);
-    if (py_is(self->string, "__import__"))
+    if (py_is(self->string, "_import_module"))
         return py_import_value(py, py->modules.count ? py->modules.items[0] : NULL, name, 0);
     const char *setting = py_environment_variable(py, name);
     return setting ? py_string(py, setting) : py_none(py);
@@ -339,7 +340,7 @@ static const Builtin BUILTINS[] = {
     {"hasattr", get_attribute, 2, 2},
     {"setattr", set_attribute, 3, 3},
     {"callable", is_callable, 1, 1},
-    {"__import__", resolve_name, 1, 1},
+    {"_import_module", resolve_name, 1, 1},
     {"_cdiv", ceiling_division, 2, 2},
     {"_next_power_of_2", next_power_of_two, 1, 1},
     {"_add_to_set", add_to_set, 2, 2},
@@ -348,7 +349,7 @@ static const Builtin BUILTINS[] = {
     {"_from_bits", reinterpret, 2, 2},
     {"_lower", change_case, 1, 1},
     {"_upper", change_case, 1, 1},
-    {"_mark_jit", mark_jit, 1, 1},
+    {"_mark_jit", mark_jit, 2, 2},
     {"_wrap", wrap_kernel, 2, 2},
     {"_attempt", attempt, 1, 1},
     {"_give_up", resolve_name, 1, 1},
@@ -401,7 +402,7 @@ PyValue *py_builtin(PyEvaluator *py, const char *name) {
     if (builtin)
         return py_native(py, builtin->name, call_builtin, NULL);
     PyValue *value = NULL;
-    if (*name != '_')
+    if (*name != '_' || py_is(name, "__import__"))
         NEED(py_module_find(py, py_stand_in(py, STAND_IN_BUILTINS), name, MODULE_END, &value));
     if (!value && py_is_listed(HOST_BUILTINS, name))
         value = py_unknown(py, name);

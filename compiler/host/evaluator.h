@@ -81,6 +81,9 @@ PyValue *py_find_kernel(PyEvaluator *py, const char *path, const char *name);
 // read as if they did.
 void py_presume_defined(const PyFunction *function);
 
+// Whether the type points to pointers or to float8e4b15, which no DType describes.
+bool py_is_pointer_to_other_type(const PyValue *type);
+
 // Functions.
 typedef struct {
     const char *name;
@@ -89,6 +92,7 @@ typedef struct {
     bool has_dtype; // annotated with `dtype`, or with a pointer to it
     bool is_pointer;
     DType dtype;
+    PyValue *cast; // a pointer type that no tensor has: `dtype` then holds its elements' bits
     bool do_not_specialize;
     bool do_not_specialize_on_alignment;
 } PyParameter;

@@ -31,7 +31,7 @@ static const char INNER_NAMES[] =
     "_elementwise_max _elementwise_min _get_int_dtype _is_power_of_two _log2 _prod_combine "
     "_sum_combine _unwrap_if_constexpr builtin extern extern_elementwise get_int_dtype "
     "tensor_descriptor_base _aggregate _or_combine _xor_combine item must_use_result base_value "
-    "builtin_max builtin_min";
+    "builtin_max builtin_min _promote_bfloat16_to_float32";
 
 static const char MATH_NAMES[] =
     "abs ceil cos div_rn erf exp exp2 fdiv floor fma log log2 rsqrt sin sqrt sqrt_rn umulhi";
@@ -113,6 +113,8 @@ static PyValue *language_value(PyEvaluator *py, const char *name) {
         return py_external(py, LANGUAGE ".core");
     if (py_is(name, "TRITON_MAX_TENSOR_NUMEL"))
         return py_integer(py, 1 << 20);
+    if (py_is(name, "CONSTEXPR_0"))
+        return py_constexpr(py, py_integer(py, 0));
     if (py_is(name, "target_info"))
         return py_global(py, py_stand_in(py, STAND_IN_TRITON), "_target_info");
     return py_is(name, "pi32_t") ? py_dtype(py, DTYPE_INT32, 1) : NULL;
@@ -147,7 +149,7 @@ PyValue *py_external_attribute(PyEvaluator *py, const char *owner, const char *n
     PyValue *value = is_language ? language_value(py, name) : NULL;
     if (value)
         return value;
-    if (py_is(owner, FP8E4B15 "_pointer") && py_is(name, "element_ty"))
+    if (py_is(owner, PY_FP8E4B15_POINTER) && py_is(name, "element_ty"))
         return py_external(py, FP8E4B15);
     if (is_language && !release_has(py, owner, name))
         return py_raise(py, "AttributeError", "%s has no attribute '%s' in Triton %s", owner, name,
@@ -159,7 +161,14 @@ PyValue *py_external_attribute(PyEvaluator *py, const char *owner, const char *n
     // back on, gets what it meant.
     if (!py->probes && py_is(owner, LANGUAGE ".math") && py_is_listed(LIBDEVICE_NAMES, name))
         return py_external_attribute(py, LANGUAGE ".extra.libdevice", name);
-    return missing_external(py, owner, name);
+    if (py_is(owner, LANGUAGE ".core") && (*name == '_' || py_is(name, "sort_impl")))
+        NEED(py_find_standard_helper(py, name, &value));
+    return value ? value : missing_external(py, owner, name);
+}
+
+bool py_is_pointer_to_other_type(const PyValue *type) {
+    return (type->kind == PY_DTYPE && type->pointer_depth > 1) ||
+           (type->kind == PY_EXTERNAL && py_is(type->string, PY_FP8E4B15_POINTER));
 }
 
 PyValue *py_call_external(PyEvaluator *py, const char *name, PyCall call) {
@@ -170,7 +179,7 @@ PyValue *py_call_external(PyEvaluator *py, const char *name, PyCall call) {
         return py_dtype(py, first->dtype, first->pointer_depth + 1);
     if (first && first->kind == PY_EXTERNAL && py_is(first->string, FP8E4B15) &&
         py_is(name, LANGUAGE ".pointer_type"))
-        return py_external(py, FP8E4B15 "_pointer");
+        return py_external(py, PY_FP8E4B15_POINTER);
     for (DType dtype = 0; dtype < DTYPE_COUNT && py_is(name, LANGUAGE ".dtype"); dtype++)
         if (first && first->kind == PY_STRING && py_is(first->string, py_dtype_name(dtype)))
             return py_dtype(py, dtype, 0);

@@ -37,6 +37,8 @@ const PyNode *py_jit_decorator(PyEvaluator *py, const PyFunction *function) {
         if (callee && callee->kind == PY_FUNCTION && callee->function->module &&
             callee->function->module->is_stand_in && py_is(callee->function->node->name, "jit"))
             return decorator;
+        if (callee && callee->kind == PY_UNKNOWN && py_is(callee->string, "triton.JITFunction"))
+            return decorator;
     }
     return NULL;
 }
@@ -229,9 +231,10 @@ static PyValue *instantiate(PyEvaluator *py, PyValue *class, PyCall call) {
     if (!initialise || call_bound(py, initialise, instance, call))
         return instance;
     // A singleton outlives this failure.
-    if (py->failure == FAILURE_UNKNOWN)
-        py_scope_set(py, instance->scope, "_unfinished",
-                     py_unknown(py, py->unknown ? py->unknown->string : class->string));
+    const char *cause = py->failure == FAILURE_UNKNOWN && py->unknown
+                            ? py->unknown->string
+                            : arena_format(py->arena, "the rest of %s.__init__", class->string);
+    py_scope_set(py, instance->scope, "_unfinished", py_unknown(py, cause));
     return NULL;
 }
 

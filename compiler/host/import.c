@@ -181,6 +181,19 @@ static PyValue *import_relative_root(PyEvaluator *py, const PyModule *importer, 
     return package ? &package->value : NULL;
 }
 
+// Leaves `found` NULL if the module is not installed.
+static bool find_installed_file(PyEvaluator *py, const char *name, PyModule **found) {
+    const char *package = arena_substring(py->arena, name, strcspn(name, "."));
+    const char *folder =
+        py->library ? py_find_installed(py->arena, py->environment.python, package).folder : NULL;
+    char *relative = arena_string(py->arena, name);
+    for (char *dot = relative; (dot = strchr(dot, '.'));)
+        *dot = '/';
+    const char *path = folder ? arena_format(py->arena, "%s/%s.py", folder, relative) : NULL;
+    *found = NULL;
+    return !path || !file_exists(path) || (*found = py_load_file(py, path));
+}
+
 // PyTorch and triton.tools are host code, but for their modules of jit helpers. `found` is NULL for
 // any other name.
 static bool find_installed_helpers(PyEvaluator *py, const char *name, PyModule **found) {
@@ -188,25 +201,32 @@ static bool find_installed_helpers(PyEvaluator *py, const char *name, PyModule *
     bool in_torch = strncmp(name, "torch.", strlen("torch.")) == 0 && strstr(name, "triton");
     bool in_tools = strncmp(name, "triton.tools.", strlen("triton.tools.")) == 0 &&
                     !py_is(name, "triton.tools.tensor_descriptor");
-    if (!py->library || (!in_torch && !in_tools))
-        return true;
-    const char *folder =
-        py_find_installed(py->arena, py->environment.python, in_torch ? "torch" : "triton").folder;
-    char *relative = arena_string(py->arena, name);
-    for (char *dot = relative; (dot = strchr(dot, '.'));)
-        *dot = '/';
-    const char *path = folder ? arena_format(py->arena, "%s/%s.py", folder, relative) : NULL;
-    if (!path || !file_exists(path))
-        return true;
-    PyModule *module = py_load_file(py, path);
-    TRY(module);
-    const char *text = module->file->tree->source->text;
-    if (strstr(text, "@triton.jit\n") || strstr(text, "import triton.language"))
-        *found = module;
+    TRY((!in_torch && !in_tools) || find_installed_file(py, name, found));
+    const char *text = *found ? (*found)->file->tree->source->text : "";
+    if (!strstr(text, "@triton.jit\n") && !strstr(text, "import triton.language"))
+        *found = NULL;
     return true;
 }
 
+bool py_find_standard_helper(PyEvaluator *py, const char *name, PyValue **value) {
+    PyModule *module = NULL;
+    *value = NULL;
+    TRY(find_installed_file(py, "triton.language.standard", &module));
+    return !module || py_module_find(py, module, name, MODULE_END, value);
+}
+
+// Triton's own files reach the rest of it, which has a stand-in, by relative imports.
+static const char *absolute_name(PyEvaluator *py, const PyModule *importer, const char *name,
+                                 int dots) {
+    const char *package = importer->name;
+    for (dots -= importer->is_package; dots > 0 && strchr(package, '.'); dots--)
+        package = arena_substring(py->arena, package, (size_t)(strrchr(package, '.') - package));
+    return *name ? arena_format(py->arena, "%s.%s", package, name) : package;
+}
+
 PyValue *py_import_value(PyEvaluator *py, const PyModule *importer, const char *name, int dots) {
+    if (dots && importer && strncmp(importer->name, "triton.", strlen("triton.")) == 0)
+        return py_import_value(py, importer, absolute_name(py, importer, name, dots), 0);
     const PyFile *added = NULL;
     if (!dots && !py_library_module(py->library, name, &added, py->error)) {
         note_broken_file(py);

@@ -91,8 +91,26 @@ static bool search_function(Search *search, const PyNode *node, const char *name
     return true;
 }
 
+static bool lacks_jit_call(const PyNode *node, void *context) {
+    return !(node->kind == NODE_CALL && node->value->name && py_is(node->value->name, "jit")) &&
+           py_visit_children(node, lacks_jit_call, context);
+}
+
+// As in `kernel = triton.jit(function)`.
+static void search_assignment(Search *search, const PyNode *node) {
+    const PyNode *target = node->items.items[0];
+    if (search->prefix[0] || target->kind != NODE_NAME || lacks_jit_call(node->value, NULL))
+        return;
+    PyValue *value = py_evaluate(search->py, &search->frame, node->value);
+    if (value && value->kind == PY_FUNCTION && value->function->is_jit)
+        LIST_PUSH(search->py->arena, search->kernels,
+                  (PyKernel){target->name, value->function->node, value, NULL});
+}
+
 static bool search_node(const PyNode *node, void *context) {
     Search *search = context;
+    if (node->kind == NODE_ASSIGN)
+        search_assignment(search, node);
     if (node->kind != NODE_FUNCTION && node->kind != NODE_CLASS)
         return (node->kind < NODE_MODULE) || py_visit_children(node, search_node, context);
     PyEvaluator *py = search->py;

@@ -186,7 +186,8 @@ static bool is_reached(PyEvaluator *py, PyModule *module, int index, bool *reach
     return true;
 }
 
-// What cannot be evaluated is assumed not to raise. It still fails if its own name is needed.
+// What cannot be evaluated is assumed not to raise, unless it stands in the way of plain Triton. It
+// still fails if its own name is needed.
 static bool run_try(PyEvaluator *py, PyFrame *frame, int index) {
     PyModule *module = frame->module;
     const PyUnit *units = module->file->units.items;
@@ -200,9 +201,10 @@ static bool run_try(PyEvaluator *py, PyFrame *frame, int index) {
         py->probes++;
         bool ran = is_reached(py, module, i, &reached) && (!reached || run_unit(py, module, i));
         py->probes--;
-        if (ran || py->failure == FAILURE_UNKNOWN)
+        bool is_unknown = py->failure == FAILURE_UNKNOWN;
+        if (ran || (is_unknown && !py_falls_back_on_triton(units[index].statement)))
             continue;
-        int handler = py_choose_handler(py, frame, units[index].statement);
+        int handler = is_unknown ? 0 : py_choose_handler(py, frame, units[index].statement);
         state->raised_at = i;
         state->branch = BRANCH_FIRST_HANDLER + handler;
         return handler >= 0;
@@ -371,6 +373,37 @@ static bool find_in_file(PyEvaluator *py, PyModule *module, const char *name, in
     return true;
 }
 
+static bool lacks_global(const PyNode *node, void *name) {
+    for (int i = 0; node->kind == NODE_GLOBAL && i < node->items.count; i++)
+        TRY(!py_is(node->items.items[i]->name, name));
+    return node->kind < NODE_MODULE || py_visit_children(node, lacks_global, name);
+}
+
+static bool is_call_of_setter(const PyFile *file, int index, const char *name) {
+    const PyNode *statement = file->units.items[index].statement, *call = statement->value;
+    TRY(statement->kind == NODE_EXPRESSION && call->kind == NODE_CALL &&
+        call->value->kind == NODE_NAME);
+    Span span = mentions_before(file, call->value->name, index);
+    return span.first < span.end &&
+           !lacks_global(file->units.items[file->mentions.items[span.end - 1].unit].statement,
+                         (void *)name);
+}
+
+// `name = None` may await a later call, at the top level, of a function that sets it as a global.
+// It stays None if that call cannot be followed.
+static bool fill_placeholder(PyEvaluator *py, PyModule *module, const char *name, int position,
+                             PyValue **value) {
+    for (int i = 0; i < module->file->units.count && i < position; i++) {
+        bool reached = false;
+        if (is_call_of_setter(module->file, i, name) &&
+            !(is_reached(py, module, i, &reached) && (!reached || run_unit(py, module, i))))
+            TRY(py->failure != FAILURE_FATAL);
+    }
+    PyValue *assigned = py_scope_find(&module->assigned, name);
+    *value = assigned ? assigned : *value;
+    return true;
+}
+
 // "NAME" replaces that name in every module, and "module.NAME" in one.
 static const Argument *find_override(const PyEvaluator *py, const PyModule *module,
                                      const char *name) {
@@ -392,8 +425,11 @@ bool py_module_find(PyEvaluator *py, PyModule *module, const char *name, int pos
     // As a constexpr it serves both kernels and the code around them.
     if (override && py_is_number(*value))
         *value = py_constexpr(py, *value);
-    if (!*value && module->file)
+    if (!*value && module->file) {
         TRY(find_in_file(py, module, name, position, value));
+        if (*value && (*value)->kind == PY_NONE)
+            TRY(fill_placeholder(py, module, name, position, value));
+    }
     if (!*value && py_is(name, "__name__"))
         *value = py_string(py, module->name);
     return true;

@@ -174,6 +174,7 @@ int py_positional_count(PyCall call);
 
 // shims.c
 bool py_imports_triton(const PyNode *statement, const PyNode *alias);
+bool py_falls_back_on_triton(const PyNode *attempt); // only the `try`'s first handler imports it
 // What a name stands for if its value cannot be worked out. NULL is no failure.
 PyValue *py_presumed_value(PyEvaluator *py, const char *name);
 // What a function gives on an NVIDIA machine, if its name tells; likewise.
@@ -204,6 +205,8 @@ MUST_CHECK bool py_module_find(PyEvaluator *py, PyModule *module, const char *na
 PyValue *py_module_attribute(PyEvaluator *py, PyModule *module, const char *name);
 PyValue *py_import_value(PyEvaluator *py, const PyModule *importer, const char *name, int dots);
 const char *py_alias_name(Arena *arena, const PyNode *statement, const PyNode *alias);
+// A private jit function of the installed Triton's standard library; `value` is NULL without one.
+bool py_find_standard_helper(PyEvaluator *py, const char *name, PyValue **value);
 PyValue *py_import_alias(PyEvaluator *py, const PyModule *importer, const PyNode *statement,
                          const PyNode *alias);
 
@@ -212,5 +215,6 @@ PyValue *py_builtin(PyEvaluator *py, const char *name);
 bool py_is_builtin(const char *name);
 PyValue *py_external_attribute(PyEvaluator *py, const char *owner, const char *name);
 PyValue *py_call_external(PyEvaluator *py, const char *name, PyCall call);
+#define PY_FP8E4B15_POINTER "triton.language.float8e4b15_pointer"
 const char *py_dtype_name(DType dtype); // as Triton prints it
 PyValue *py_dtype_attribute(PyEvaluator *py, PyValue *dtype, const char *name);

@@ -86,6 +86,12 @@ PyValue *py_presumed_value(PyEvaluator *py, const char *name) {
     return says_triton_is_there(name) ? py_bool(py, true) : NULL;
 }
 
+bool py_falls_back_on_triton(const PyNode *attempt) {
+    PyNodes handler = attempt->items.count ? attempt->items.items[0]->body : (PyNodes){0};
+    return has_triton(handler.items, handler.count) &&
+           !has_triton(attempt->body.items, attempt->body.count);
+}
+
 bool py_decide_branch(PyEvaluator *py, PyFrame *frame, const PyNode *branch, bool *truth) {
     bool is_statement = branch->kind == NODE_IF;
     PyNodes arms[] = {branch->otherwise, branch->body};
@@ -98,11 +104,10 @@ bool py_decide_branch(PyEvaluator *py, PyFrame *frame, const PyNode *branch, boo
     if ((is_shim && has_placeholder(arms[!*truth])) ||
         py_evaluate_truth(py, frame, branch->test, truth))
         return true;
-    TRY(py->failure == FAILURE_UNKNOWN);
-    if (is_shim) {
-        *truth = imports[1];
+    *truth = imports[1];
+    if (is_shim && py->failure != FAILURE_FATAL) // the probe's own package may be missing
         return true;
-    }
+    TRY(py->failure == FAILURE_UNKNOWN);
     // `if not usable(): return None`, before the import; or `if not usable(): triton = None`.
     *truth = false;
     return is_statement && !imports[1] && !arms[0].count &&

@@ -17,19 +17,33 @@ bool py_is_constexpr_annotation(PyEvaluator *py, const PyFunction *function, con
     return value && value->kind == PY_EXTERNAL && py_is(value->string, "triton.language.constexpr");
 }
 
+// Such as "*fp16" or "u8". NULL if it names no type.
+static PyValue *parse_type(PyEvaluator *py, const char *text) {
+    int depth = (int)strspn(text, "*");
+    const char *name = text + depth;
+    if (py_is(text, "*fp8e4b15"))
+        return py_external(py, PY_FP8E4B15_POINTER);
+    if ((*name == 'i' || *name == 'u') && name[1] >= '1' && name[1] <= '9')
+        name = arena_format(py->arena, "%sint%s", *name == 'u' ? "u" : "", name + 1);
+    DType dtype;
+    return dtype_parse(name, &dtype) ? py_dtype(py, dtype, depth) : NULL;
+}
+
 static void read_dtype_annotation(PyEvaluator *py, PyFrame *frame, const PyNode *node,
                                   PyParameter *parameter) {
-    PyValue *value = py_evaluate(py, frame, node);
-    if (value && value->kind == PY_DTYPE) {
+    PyValue *type = py_evaluate(py, frame, node);
+    if (type && type->kind == PY_STRING) {
+        parameter->is_pointer = type->string[0] == '*';
+        type = parse_type(py, type->string);
+    }
+    if (type && py_is_pointer_to_other_type(type)) {
+        parameter->cast = type;
+        type = py_dtype(py, type->kind == PY_DTYPE ? DTYPE_INT64 : DTYPE_UINT8, 1);
+    }
+    if (type && type->kind == PY_DTYPE) {
         parameter->has_dtype = true;
-        parameter->dtype = value->dtype;
-        parameter->is_pointer = value->pointer_depth > 0;
-    } else if (value && value->kind == PY_STRING) {
-        parameter->is_pointer = value->string[0] == '*';
-        const char *name = value->string + parameter->is_pointer;
-        if ((*name == 'i' || *name == 'u') && name[1] >= '1' && name[1] <= '9')
-            name = arena_format(py->arena, "%sint%s", *name == 'u' ? "u" : "", name + 1);
-        parameter->has_dtype = dtype_parse(name, &parameter->dtype);
+        parameter->dtype = type->dtype;
+        parameter->is_pointer = type->pointer_depth > 0;
     }
 }
 
@@ -43,19 +57,24 @@ static bool is_listed(PyEvaluator *py, PyValue *list, const char *name, int inde
            py_contains(py, list, py_integer(py, index), listed);
 }
 
+static bool find_option(PyEvaluator *py, PyValue *options, const char *name, PyValue **value) {
+    bool is_there = false;
+    TRY(options && py_contains(py, options, py_string(py, name), &is_there));
+    return !is_there || (*value = py_subscript(py, options, py_string(py, name)));
+}
+
 bool py_jit_option(PyEvaluator *py, const PyFunction *function, const char *name, PyValue **value) {
+    *value = NULL;
+    if (function->options)
+        return find_option(py, function->options, name, value);
     PyFrame frame = py_definition_frame(function);
     const PyNode *jit = py_jit_decorator(py, function);
-    *value = NULL;
     for (int i = 0; jit && jit->kind == NODE_CALL && i < jit->items.count && !*value; i++) {
         const PyNode *keyword = jit->items.items[i];
-        if (keyword->kind != NODE_KEYWORD || (keyword->name && !py_is(keyword->name, name)))
-            continue;
-        PyValue *given = py_evaluate(py, &frame, keyword->value);
-        bool is_there = true;
-        TRY(given && (keyword->name || py_contains(py, given, py_string(py, name), &is_there)));
-        if (is_there)
-            TRY(*value = keyword->name ? given : py_subscript(py, given, py_string(py, name)));
+        if (keyword->kind == NODE_KEYWORD && !keyword->name)
+            TRY(find_option(py, py_evaluate(py, &frame, keyword->value), name, value));
+        else if (keyword->kind == NODE_KEYWORD && py_is(keyword->name, name))
+            TRY(*value = py_evaluate(py, &frame, keyword->value));
     }
     return true;
 }

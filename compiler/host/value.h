@@ -70,6 +70,7 @@ typedef struct {
     PyValue **defaults; // by parameter; read them through py_parameter_default
     int position;       // where in its module it was defined
     bool is_jit;        // under @triton.jit, whatever else wraps it
+    PyValue *options;   // a dict of triton.jit's keywords, if it was applied by a call
 } PyFunction;
 
 struct PyValue {

@@ -103,9 +103,11 @@ static bool check_assertion(Machine *machine, const IrOp *op, Tile conditions) {
     return true;
 }
 
-static void print_lanes(Text *out, Tile tile) {
+static void print_lanes(Text *out, Tile tile, bool is_address) {
     for (int i = 0; i < tile.count; i++) {
-        if (dtype_is_float(tile.dtype))
+        if (is_address)
+            text_format(out, " 0x%" PRIx64, tile_bits(tile, i));
+        else if (dtype_is_float(tile.dtype))
             text_format(out, " %.9g", tile_real(tile, i));
         else if (tile.lane == LANE_U64)
             text_format(out, " %" PRIu64, tile_bits(tile, i));
@@ -122,7 +124,7 @@ static void print(const Machine *machine, const IrOp *op, const Tile *in) {
         text_format(out, "pid (%d, %d, %d) %s", program[0], program[1], program[2],
                     op->attributes.text);
         for (int i = 0; i < op->operand_count; i++)
-            print_lanes(out, in[i]);
+            print_lanes(out, in[i], op->operands[i]->type.pointer);
         text_append(out, "\n");
     }
 }

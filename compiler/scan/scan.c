@@ -119,6 +119,10 @@ static PyValue *resolve(Scan *scan, const PyNode *node) {
     PyValue *owner = is_name ? NULL : resolve(scan, node->value);
     if (!is_name && !owner)
         return NULL;
+    if (owner && owner->kind == PY_NONE) {
+        REPORT(scan, node, "%s is None here, as after an import that failed", node->value->name);
+        return NULL;
+    }
     PyValue *value = is_name ? py_free_name(scan->py, scan->function, node->name)
                              : py_attribute(scan->py, owner, node->name);
     if (!value) {
@@ -163,7 +167,7 @@ static void check_member(Scan *scan, const PyNode *node) {
     static const char *const fields[] = {
         "dtype",       "type",       "shape", "numel", "strides",
         "block_shape", "block_type", "value", "T",     "get_block_shapes",
-        "values"};
+        "values", "nbytes"};
     PyEvaluator *py = scan->py;
     PyValue *samples[] = {py_dtype(py, DTYPE_FP32, 1), py_dtype(py, DTYPE_FP32, 0),
                           py_dtype(py, DTYPE_INT32, 0), py_integer(py, 0), py_string(py, "")};
@@ -186,9 +190,37 @@ static bool is_known_number(Scan *scan, const PyNode *node) {
 
 static bool scan_node(const PyNode *node, void *context);
 
+static bool ends_in_return(PyNodes block) {
+    return block.count && block.items[block.count - 1]->kind == NODE_RETURN;
+}
+
+// What follows an `if` with an arm that returns is read as the end of its other arm.
+static const PyNode *with_sequel(Scan *scan, const PyNode *branch, PyNodes block, int first) {
+    PyNode *whole = arena_copy(scan->arena, branch, sizeof *branch);
+    PyNodes *arm = ends_in_return(branch->body) ? &whole->otherwise : &whole->body;
+    PyNodes own = *arm;
+    *arm = (PyNodes){0};
+    for (int i = 0; i < own.count; i++)
+        LIST_PUSH(scan->arena, arm, own.items[i]);
+    for (int i = first; i < block.count; i++)
+        LIST_PUSH(scan->arena, arm, block.items[i]);
+    return whole;
+}
+
 static void scan_nodes(Scan *scan, PyNodes nodes) {
-    for (int i = 0; i < nodes.count; i++)
-        scan_node(nodes.items[i], scan);
+    for (int i = 0; i < nodes.count; i++) {
+        const PyNode *node = nodes.items[i];
+        bool leaves = node->kind == NODE_IF &&
+                      (ends_in_return(node->body) || ends_in_return(node->otherwise));
+        scan_node(leaves ? with_sequel(scan, node, nodes, i + 1) : node, scan);
+        if (leaves || node->kind == NODE_RETURN)
+            return;
+    }
+}
+
+// Whether only the constexprs of a launch decide a condition.
+static bool is_up_to_launch(Scan *scan, const PyNode *test) {
+    return !has_no_locals(test, scan) && is_constant(test, scan);
 }
 
 static void scan_call(Scan *scan, const PyNode *call) {
@@ -215,11 +247,14 @@ static Truth scan_condition(Scan *scan, const PyNode *node) {
     if (node->kind == NODE_BOOLEAN) {
         Truth decisive = node->op == PY_OP_OR ? KNOWN_TRUE : KNOWN_FALSE;
         Truth result = node->op == PY_OP_OR ? KNOWN_FALSE : KNOWN_TRUE;
+        bool was_avoidable = scan->is_avoidable;
         for (int i = 0; i < node->items.count && result != decisive; i++) {
             Truth operand = scan_condition(scan, node->items.items[i]);
             if (operand == decisive || operand == NOT_KNOWN)
                 result = operand;
+            scan->is_avoidable |= is_up_to_launch(scan, node->items.items[i]);
         }
+        scan->is_avoidable = was_avoidable;
         return result;
     }
     PyValue *value =
@@ -251,8 +286,7 @@ static bool arm_is_blocked(const Scan *scan, const PyNode *branch, bool taken) {
 static void scan_branches(Scan *scan, const PyNode *node) {
     Truth truth = scan_condition(scan, node->test);
     bool was_avoidable = scan->is_avoidable;
-    if (truth == NOT_KNOWN && !was_avoidable && !has_no_locals(node->test, scan) &&
-        is_constant(node->test, scan)) {
+    if (truth == NOT_KNOWN && !was_avoidable && is_up_to_launch(scan, node->test)) {
         bool both_blocked = arm_is_blocked(scan, node, true) && arm_is_blocked(scan, node, false);
         scan->obstacles += both_blocked;
         if (scan->is_trial)
@@ -276,6 +310,8 @@ static bool scan_node(const PyNode *node, void *context) {
         scan_call(scan, node);
     } else if (node->kind == NODE_IF || node->kind == NODE_CONDITIONAL) {
         scan_branches(scan, node);
+    } else if (node->kind == NODE_BOOLEAN) {
+        scan_condition(scan, node);
     } else if (node->kind == NODE_ANNOTATED_ASSIGN) {
         return !node->value || scan_node(node->value, scan);
     } else {

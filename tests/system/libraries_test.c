@@ -25,6 +25,17 @@ TEST(scan_finds_triton_behind_any_shim) {
         "    def __init__(self):\n        super(One, self).__init__()\ntl = One().tl\n",
         "import importlib.util, triton\nspec = importlib.util.find_spec('triton.language')\n"
         "tl = importlib.util.module_from_spec(spec)\nspec.loader.exec_module(tl)\n",
+        "triton = tl = None\ndef load():\n    global triton, tl\n"
+        "    import triton, triton.language as tl\nload()\n",
+        "try:\n    from absent_fork import tl, triton\n"
+        "except ImportError:\n    import triton, triton.language as tl\n",
+        "def vendor():\n    if shutil.which('vendor-smi'):\n        pass\n"
+        "try:\n    tl, triton = vendor()\n"
+        "except ImportError:\n    import triton, triton.language as tl\n",
+        "import pytest\ntriton = pytest.importorskip('triton')\n"
+        "tl = __import__('triton.language').language\n",
+        "from absent import probe\nif probe():\n    import triton, triton.language as tl\n",
+        "import triton.language as tl\nclass triton:\n    from triton import JITFunction as jit\n",
     };
     for (int i = 0; i < COUNT_OF(shims); i++) {
         test_write(arena_format(arena, "lib/shim%d.py", i),
@@ -32,7 +43,7 @@ TEST(scan_finds_triton_behind_any_shim) {
         test_write(arena_format(arena, "lib/k%d.py", i),
                    arena_format(arena, "from shim%d import tl, triton%s", i, KERNEL));
     }
-    assert_string_equal(STROP("scan", "--quiet", "lib").out, "10 of 10 kernels supported\n");
+    assert_string_equal(STROP("scan", "--quiet", "lib").out, "16 of 16 kernels supported\n");
 }
 
 TEST(scan_lists_what_it_cannot_resolve) {
@@ -55,12 +66,16 @@ TEST(scan_counts_nothing_that_a_constexpr_rules_out) {
                "@triton.jit\ndef no_way(x, MODE: tl.constexpr):\n"
                "    if MODE == 1:\n        tl.exp3(x)\n    else:\n        raise ValueError\n"
                "@triton.jit\ndef at_run_time(x, mode):\n"
-               "    if mode == 1:\n        tl.exp3(x)\n");
+               "    if mode == 1:\n        tl.exp3(x)\n"
+               "@triton.jit\ndef leaves(x, MODE: tl.constexpr):\n"
+               "    if MODE and tl.exp4(x):\n        pass\n"
+               "    if MODE == 1:\n        return\n    tl.exp3(x)\n");
     Outcome outcome = STROP("scan", "k.py");
     assert_contains(outcome.out,
                     "supported    k.py:one_way\n    unless a constexpr rules it out, ");
     assert_contains(outcome.out, "unsupported  k.py:no_way\n");
     assert_contains(outcome.out, "unsupported  k.py:at_run_time\n");
+    assert_contains(outcome.out, "supported    k.py:leaves\n");
 }
 
 TEST(a_kernel_sees_the_arm_that_defines_it) {
@@ -147,6 +162,21 @@ TEST(scan_follows_helpers_into_installed_packages) {
                "from torch._inductor.runtime import triton_helpers\n"
                "@triton.jit\ndef k(x):\n    tl.store(x, others.one() + triton_helpers.one())\n");
     assert_string_equal(STROP("scan", "--quiet", "k.py").out, "1 of 1 kernels supported\n");
+}
+
+TEST(private_helpers_come_from_the_installed_triton) {
+    test_write("site/triton/__init__.py", "__version__ = '3.6.0'\n");
+    test_write("site/triton/language/__init__.py", "");
+    test_write("site/triton/language/standard.py",
+               "from ..runtime.jit import jit\nfrom . import core\n"
+               "@jit\ndef _mine():\n    return core.full((), 77, core.int32)\n");
+    test_set_environment("PYTHONPATH", test_path("site"));
+    test_write("k.py", "import triton, triton.language as tl\n"
+                       "from triton.language.standard import _mine\n"
+                       "@triton.jit\ndef k(x):\n    tl.store(x, _mine())\n");
+    test_write("s.json", "{\"kernel\": \"k.py:k\", \"grid\": [1], "
+                         "\"args\": {\"x\": {\"dtype\": \"int32\", \"shape\": [1]}}}");
+    assert_contains(STROP("compile", "s.json", "--emit", "ir").out, " 77");
 }
 
 TEST(random_kernels_agree_with_tritons_interpreter) {

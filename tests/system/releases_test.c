@@ -77,6 +77,19 @@ TEST(option_debug_checks_for_overflow) {
     assert_lacks(emit("ir").out, "assert");
 }
 
+TEST(option_debug_holds_however_jit_is_applied) {
+    test_write("k.py", "import functools, triton, triton.language as tl\n"
+                       "checked = functools.partial(triton.jit, debug=2 > 1)\n"
+                       "@checked\ndef partly(x, y):\n    assert tl.load(x) > 0\n"
+                       "def plain(x, y):\n    assert tl.load(x) > 0\n"
+                       "called = triton.jit(plain, debug=True)\n");
+    for (int i = 0; i < 2; i++) {
+        write_spec(i ? "k.py:called" : "k.py:partly", "", "");
+        assert_contains(emit("ir").out, "assert");
+    }
+    assert_contains(STROP("scan", "k.py").out, "k.py:called\n2 of 2");
+}
+
 TEST(option_keeps_fp8_sums_out_of_the_tensor_core) {
     static const char *const sums[] = {"tl.dot(a, a, c)", "c + tl.dot(a, a)",
                                        "tl.dot(a, a, c, max_num_imprecise_acc=32)"};
@@ -128,6 +141,30 @@ TEST(option_constexpr_in_a_tuple_is_compiled_in) {
     Outcome outcome = emit("ir");
     assert_contains(outcome.out, "sizes.0");
     assert_lacks(outcome.out, "sizes.1");
+}
+
+TEST(option_hex_prints_bits) {
+    test_write("k.py", "import triton, triton.language as tl\n@triton.jit\ndef k(x, y):\n"
+                       "    tl.device_print('bits', -2, 1.0, hex=True)\n    tl.store(y, 1)\n");
+    write_spec("k.py:k", "", "");
+    for (int i = 0; i < 2; i++) {
+        Outcome outcome = STROP("run", "s.json", "--target", i ? "cpu" : "interpreter");
+        assert_contains(arena_format(arena, "%s%s", outcome.out, outcome.err),
+                        "bits 0xfffffffe 0x3f800000");
+    }
+}
+
+TEST(annotations_name_pointers_that_no_tensor_has) {
+    test_write("k.py", "import triton, triton.language as tl\n@triton.jit\n"
+                       "def k(x: tl.pointer_type(tl.pointer_type(tl.float16)), y: '*fp8e4b15'):\n"
+                       "    tl.store(y + 1, 1.0)\n    tl.store(x, y.to(x.dtype.element_ty))\n"
+                       "    tl.static_assert(tl.load(x).dtype.element_ty == tl.float16)\n"
+                       "    tl.device_print('one', tl.load(y + 1).to(tl.uint8, bitcast=True))\n");
+    test_write("s.json", "{\"kernel\": \"k.py:k\", \"grid\": [1], \"args\": {"
+                         "\"x\": {\"dtype\": \"int64\", \"shape\": [1]}, "
+                         "\"y\": {\"dtype\": \"uint8\", \"shape\": [2]}}}");
+    Outcome outcome = STROP("run", "s.json", "--target", "interpreter");
+    assert_contains(arena_format(arena, "%s%s", outcome.out, outcome.err), "one 120");
 }
 
 TEST(inline_ptx_gets_the_assemblers_newest_version) {

@@ -58,6 +58,11 @@ class property(staticmethod):
         return self.function(instance)
 
 
+def __import__(name: str, globals: Any = None, locals: Any = None, fromlist: tuple = ()) -> Any:
+    module = _import_module(name)
+    return module if fromlist else _import_module(name.partition(".")[0])
+
+
 def print(*args: Any, **kwargs: Any) -> None: ...
 
 

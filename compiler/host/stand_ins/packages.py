@@ -230,18 +230,18 @@ class _ModuleSpec(_Package):
 
 def _find_module(name: str) -> object:
     try:
-        __import__(name)
+        _import_module(name)
     except ImportError:
         return None
     return _ModuleSpec(name)
 
 
 class importlib(_Package):
-    import_module = __import__
+    import_module = _import_module
 
     class util(_Package):
         find_spec = _find_module
-        module_from_spec = lambda spec: __import__(spec.name)
+        module_from_spec = lambda spec: _import_module(spec.name)
 
     class metadata(_Package):
         class PackageNotFoundError(ImportError): ...
@@ -253,6 +253,10 @@ class importlib(_Package):
             if not _find_module(name):
                 raise importlib.metadata.PackageNotFoundError(name)
             return str(__import__(name).__version__)
+
+
+class pytest(_Package):
+    importorskip = lambda name, *args, **options: _import_module(name)
 
 
 # By compute capability: the name, multiprocessors and KiB of shared memory of a typical GPU.
@@ -351,7 +355,7 @@ class _current_platform(_Package):
 
 
 class torch:
-    _absent = "npu mlu musa"
+    _absent = "corex gcu mlu musa npu ptpu sdaa txda"
     __version__ = _Version("2.11.0")
     finfo, iinfo = _FloatInfo, _IntegerInfo
     xpu = mps = _Unavailable

@@ -19,10 +19,12 @@ set_allocator = _unknown("triton.set_allocator")
 testing = _unknown("triton.testing")
 JITFunction = _unknown("triton.JITFunction")
 OutOfResources = _unknown("triton.OutOfResources")
+AsyncCompileMode = FutureKernel = KernelInterface = MockTensor = TensorWrapper = compiler
+CompilationError = InterpreterError = TritonError = errors
 
 
 def jit(fn: Callable | None = None, **options: Any) -> Callable:
-    return _mark_jit if fn is None else _mark_jit(fn)
+    return _mark_jit(fn, options) if fn else lambda fn: _mark_jit(fn, options)
 
 
 def constexpr_function(fn: Callable) -> Callable:
@@ -130,11 +132,11 @@ def _device_properties(device: int) -> dict:
 
 class runtime:
     _absent = ""
-    Config, autotune, heuristics = Config, autotune, heuristics
+    Config, autotune, heuristics, JITFunction = Config, autotune, heuristics, JITFunction
 
     class jit:
         _absent = ""
-        jit, constexpr_function = jit, constexpr_function
+        jit, constexpr_function, JITFunction = jit, constexpr_function, JITFunction
 
     class autotuner:
         _absent = ""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import enum
+import functools
+import importlib
 import inspect
 import numbers
 from collections.abc import Collection, Mapping, Sequence
@@ -16,13 +18,15 @@ from ..capture.formulas import UnsupportedError, unwrap
 from ..capture.launch import OPTIONS, Watched
 from ..capture.memory import is_descriptor
 from .source import MISSING, Source, Writer, is_dtype, is_named_tuple
-from .storages import fits_storage, is_pointer
+from .storages import fits_storage, holds_fp8e4b15, is_pointer
 
-# Options that strop lacks. It serves a launch that leaves them off.
-OTHER_OPTIONS = (
-    *("extern_libs", "instrumentation_mode", "ir_override", "ptx_options", "ptx_version", "clc"),
-    *("num_consumer_groups", "num_buffers_warp_spec", "max_num_imprecise_acc_default"),
-)
+
+@functools.cache
+def other_options() -> frozenset[str]:
+    """The installed Triton's that strop lacks. It serves a launch that leaves them off."""
+    known = importlib.import_module("triton.backends.nvidia.compiler").CUDAOptions
+    of_forks = "num_consumer_groups", "num_buffers_warp_spec"
+    return frozenset((*known.__dataclass_fields__, *of_forks)).difference(OPTIONS)
 
 
 @dataclass
@@ -126,7 +130,7 @@ class LiveKernel:
             raise TypeError(f"{self.name} lacks the argument {', '.join(missing)}")
         sides = tuple(int(unwrap(side)) for side in (grid(given) if callable(grid) else grid))
         options = {name: given[name] for name in OPTIONS if given.get(name) is not None}
-        for name in OTHER_OPTIONS:
+        for name in other_options():
             if given.get(name) and name not in self.parameters:
                 raise UnsupportedError(f"strop lacks the option {name}")
         if options.get("num_ctas") == 1:
@@ -141,7 +145,7 @@ class LiveKernel:
 
     def check_keywords(self, keywords: Collection[str]) -> None:
         for name in keywords:
-            if name not in self.parameters and name not in (*OPTIONS, *OTHER_OPTIONS):
+            if name not in self.parameters and name not in (*OPTIONS, *other_options()):
                 raise TypeError(f"{self.name} has no parameter {name!r}")
 
     def adapt(self, variants: Sequence[Any]) -> tuple[Source, list[dict[str, Any]]]:
@@ -217,9 +221,12 @@ def hold_constant(writer: Writer, path: str, value: Any) -> tuple[Any, str]:
 def hold_argument(writer: Writer, path: str, value: Any) -> tuple[Any, str]:
     """The same for a parameter that is not a constexpr."""
     if is_pointer(value):
-        return value, path
+        cast = f"{path}.to(tl.pointer_type(tl.float8e4b15))"
+        return value, cast if holds_fp8e4b15(value) else path
     if is_descriptor(value):
         padding = getattr(value, "padding", "zero")
+        if holds_fp8e4b15(value.base):
+            raise UnsupportedError(f"the descriptor {path} holds float8e4b15")
         if getattr(value, "round_f32_to_tf32", False):
             raise UnsupportedError(f"the descriptor {path} rounds to tf32")
         if padding == "zero" and fits_storage(value):

@@ -34,6 +34,11 @@ def is_pointer(value: Any) -> bool:
     return isinstance(value, torch.Tensor) or type(value).__name__ == "TensorWrapper"
 
 
+def holds_fp8e4b15(pointer: Any) -> bool:
+    """A spec has no such dtype, so it holds the bytes."""
+    return str(pointer.dtype) == "fp8e4b15"
+
+
 def tensor_of(pointer: Any) -> torch.Tensor:
     return pointer if isinstance(pointer, torch.Tensor) else tensor_of(pointer.base)
 
@@ -99,7 +104,8 @@ class View:
     def of(value: Any) -> View:
         """Of a pointer or a descriptor."""
         pointer = value if is_pointer(value) else value.base
-        tensor, name = tensor_of(pointer), dtype_name(pointer.dtype)
+        tensor = tensor_of(pointer)
+        name = "uint8" if holds_fp8e4b15(pointer) else dtype_name(pointer.dtype)
         strides = tensor.stride() if pointer is value else value.strides
         return View(tensor, SPEC_DTYPES.get(name, name), list(value.shape), list(strides))
 

@@ -91,6 +91,26 @@ def int_atomic_loads_and_stores(f, g, i, j, out):
 
 
 @triton.jit
+def int_atomics_of_every_width(f, g, i, j, out):
+    """(i & 0xFFFF) << 16 | (j & 255) << 8 | at % 2"""
+    at = tl.arange(0, N)
+    flags, bytes = out.to(tl.pointer_type(tl.int1)), out.to(tl.pointer_type(tl.int8))
+    halves = out.to(tl.pointer_type(tl.int16))
+    tl.atomic_store(bytes + 4 * at + 1, read(j))
+    tl.atomic_store(flags + 4 * at, 512, at % 2 == 1)
+    tl.atomic_store(halves + 2 * at + 1, read(i) - 1, sem="relaxed")
+    tl.debug_barrier()
+    step = tl.atomic_load(flags + 4 * at) == (at % 2 == 1)
+    tl.atomic_store(halves + 2 * at + 1, tl.atomic_load(halves + 2 * at + 1, at >= 0) + step)
+
+
+@triton.jit
+def near_libdevice_takes_keywords(f, g, i, j, out):
+    """arctan2(f, g)"""
+    write(out, tl.extra.libdevice.atan2(arg1=read(g), arg0=read(f)))
+
+
+@triton.jit
 def exact_block_pointer_converts(f, g, i, j, out):
     """i"""
     block = tl.make_block_ptr(out, (N,), (1,), (tl.program_id(0).to(tl.int64),), (N,), (0,))
