@@ -200,9 +200,12 @@ static Emitter *emit_kernel(Build *build, bool keeps_dots, Error *error) {
             return NULL;
         if (ask_for_less(build, &plan, false, &request))
             continue;
-        if (!plan.may_shed_stage)
+        if (plan.may_shed_stage)
+            most.shed_stages++;
+        else if (!most.is_frugal && !plan.exceeds_triton && (plan.loops.count || plan.has_wgmma))
+            most.is_frugal = true;
+        else
             return NULL;
-        most.shed_stages++;
         request = most;
         build->given_up.count = given_up;
     }

@@ -102,6 +102,10 @@ void plan_dot_operands(Plan *plan) {
         DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
         if (!dot || dot->kind != DOT_WGMMA)
             continue;
+        if (plan->request.is_frugal) {
+            plan_remark(plan, op, "operands wait in registers: too little shared memory");
+            continue;
+        }
         // What a dot of this block has led to is copied only when its turn comes, beside earlier
         // dots.
         const IrValue *left = operand_root(dot->left.value);

@@ -366,6 +366,10 @@ static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer
             pipeline_block(plan, op->blocks[i], allow_producer);
         if (op->code != IR_FOR)
             continue;
+        if (plan->request.is_frugal) {
+            plan_remark(plan, op, "not pipelined: too little shared memory");
+            continue;
+        }
         int stages = op->attributes.stages ? op->attributes.stages : plan->options->num_stages;
         bool is_extra = stages < 2;
         if (is_extra && !(allow_producer && may_add_stage(plan, op))) {

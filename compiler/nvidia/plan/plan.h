@@ -216,6 +216,7 @@ typedef struct {
     bool only_operands; // prefetch no vectors, nothing in outer loops, and only as num_stages asks
     bool keeps_dots;    // where they are, rather than overlapping them
     int shed_stages;    // how many fewer each loop has than num_stages asks, but two at least
+    bool is_frugal;     // no pipelines, and operands enter shared memory only at their dot
 } PlanRequest;
 
 typedef struct {
@@ -235,6 +236,7 @@ typedef struct {
     bool producer_copies; // so it is a whole warpgroup, and not one thread
     bool has_extras;      // what `only_operands` would leave out
     bool may_shed_stage;  // a loop has one to spare, and the config may well fit under Triton
+    bool exceeds_triton;  // Triton's own pipeline would not fit either
     bool has_odd_rows;    // that the `producer` schedule would prefetch
     bool takes_turns;
     LIST(LoopPlan *) loops;

@@ -83,23 +83,64 @@ static bool has_fewer_trips_than_stages(const LoopPlan *loop) {
     return bounds[0] + bounds[2] * (uint64_t)(loop->stages - 1) >= bounds[1];
 }
 
+static bool loads_addresses(const LoopPlan *loop) {
+    IR_WALK (op, loop->op->blocks[0])
+        if (op->code == IR_LOAD && comes_from_load(op->operands[0], loop->op, 0))
+            return true;
+    return false;
+}
+
+// Triton does not pipeline a tile that needs a second layout: for another dot, or because wgmma
+// transposes only 16-bit types.
+static bool needs_second_layout(const Plan *plan, const LoopPlan *loop, const PipelinedLoad *load) {
+    int readers = 0;
+    IR_WALK (op, loop->op->blocks[0]) {
+        if (op->code != IR_DOT || !is_operand(load->op->results[0], op))
+            continue;
+        const DotOperand *right = &plan_of(plan, op->results[0])->dot->right;
+        LinearMap map = root_map(right->value);
+        if (!plan_is_wgmma(plan, op))
+            readers++;
+        else if (load->shared.element_bytes != 2 && operand_root(right->value)->op == load->op &&
+                 load->shared.inner != linear_apply(&map, linear_support(&right->depth)))
+            return true;
+    }
+    return readers > 1;
+}
+
+static bool is_wgmma_under_triton(const Plan *plan, const IrOp *op) {
+    return op && op->code == IR_DOT && plan_is_wgmma(plan, op) &&
+           op->results[0]->type.shape[0] >= WGMMA_ROWS;
+}
+
+// Of the largest tile that is loaded before the loop, for a wgmma in it.
+static int resident_bytes(const Plan *plan, const LoopPlan *loop) {
+    int largest = 0;
+    IR_WALK (op, loop->op->blocks[0])
+        for (int i = 0; i < 2 && is_wgmma_under_triton(plan, op); i++) {
+            const IrValue *root = operand_root(op->operands[i]);
+            int bytes = ir_element_count(root->type) * stored_bytes(root->type);
+            if (!ir_is_inside(root, loop->op) && root->op && root->op->code == IR_LOAD)
+                largest = bytes > largest ? bytes : largest;
+        }
+    return largest;
+}
+
 // At least what Triton's pipeline takes. It keeps one stage in registers unless a wgmma reads the
-// tile as it is, and spends half of them on addresses that are themselves loaded.
+// tile as it is, and spends half of them on addresses if any are themselves loaded.
 static int64_t bytes_under_triton(const Plan *plan, const LoopPlan *loop) {
     if (has_fewer_trips_than_stages(loop))
         return 0;
     int64_t bytes = 0;
+    int ahead = (loop->stages - 1) / (1 + loads_addresses(loop));
     for (int i = 0; i < loop->load_groups.count; i++) {
         const LoadGroup *group = loop->load_groups.items[i];
-        const IrOp *dot = group->dot;
-        bool is_wgmma =
-            dot && plan_is_wgmma(plan, dot) && dot->results[0]->type.shape[0] >= WGMMA_ROWS;
         for (int j = 0; j < group->loads.count; j++) {
             const PipelinedLoad *load = group->loads.items[j];
-            int stages =
-                (loop->stages - 1) / (1 + comes_from_load(load->op->operands[0], loop->op, 0));
-            stages += is_wgmma && is_operand(load->op->results[0], dot);
-            bytes += (int64_t)stages * load->shared.bytes;
+            bool is_read_in_place = is_wgmma_under_triton(plan, group->dot) &&
+                                    is_operand(load->op->results[0], group->dot);
+            if (!needs_second_layout(plan, loop, load))
+                bytes += (int64_t)(ahead + is_read_in_place) * load->shared.bytes;
         }
     }
     return bytes;
@@ -107,7 +148,9 @@ static int64_t bytes_under_triton(const Plan *plan, const LoopPlan *loop) {
 
 // A config that fits under Triton should fit here too, if need be with fewer stages.
 static void shed_stages(Plan *plan, LoopPlan *loop) {
-    if (loop->stages <= 2 || bytes_under_triton(plan, loop) > plan->shared_limit)
+    int64_t under_triton = bytes_under_triton(plan, loop);
+    plan->exceeds_triton |= under_triton + resident_bytes(plan, loop) > plan->shared_limit;
+    if (loop->stages <= 2 || under_triton > plan->shared_limit)
         return;
     int asked = loop->stages;
     int64_t bytes = 0;
