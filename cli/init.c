@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "cli/commands.h"
+#include "compiler/host/installed.h"
 #include "spec/starter.h"
 
 #include <stdio.h>
@@ -11,8 +12,10 @@ static bool write_starter(Arena *arena, const char *path, const char *name, cons
     if (!to_terminal && file_exists(out))
         return fail(error, ERROR_INPUT, "%s exists; remove it, or name another with --out", out);
     const char *shown = path_relative(arena, to_terminal ? "." : path_folder(arena, out), path);
+    bool is_file = file_exists(path) || strchr(path, '/') || path_has_suffix(path, ".py");
+    const char *module = is_file ? NULL : py_installed_module(arena, (PythonSetup){0}, path);
     Text text = {.arena = arena};
-    TRY(starter_write(path, shown, name, &text, error));
+    TRY(starter_write(module ? module : path, module ? path : shown, name, &text, error));
     if (to_terminal) {
         fputs(text_string(&text), stdout);
         return true;

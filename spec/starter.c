@@ -47,10 +47,12 @@ static json_t *guess_scalar(const PyParameter *parameter, Roles roles) {
     const char *name = parameter->name;
     if (mentions(name, (const char *[]){"stride", NULL}))
         return json_integer(1);
-    if (mentions(name, (const char *[]){"dtype", NULL}))
+    if (roles & ROLE_DTYPE || mentions(name, (const char *[]){"dtype", NULL}))
         return json_string("tl.float32");
     if (roles & ROLE_INTEGER)
         return NULL;
+    if (roles & ROLE_OPTIONAL)
+        return json_null();
     if (roles & ROLE_CONDITION ||
         mentions(name, (const char *[]){"^is_", "^has_", "^use_", "^even_", "^store_", NULL}))
         return json_false();

@@ -20,16 +20,8 @@ static bool find_module(const Reader *reader, const char *key, const Spec *spec,
                         Step *step) {
     Arena *arena = reader->arena;
     const char *name = arena_substring(arena, text, strcspn(text, ":"));
-    const char *package = arena_substring(arena, name, strcspn(name, "."));
-    const char *folder = py_find_installed(arena, spec->overrides.python, package).folder;
-    char *relative = arena_string(arena, name);
-    for (char *dot = relative; (dot = strchr(dot, '.'));)
-        *dot = '/';
-    static const char *const endings[] = {".py", "/__init__.py"};
-    for (int i = 0; folder && i < COUNT_OF(endings); i++) {
-        const char *path = arena_format(arena, "%s/%s%s", folder, relative, endings[i]);
-        if (!file_exists(path))
-            continue;
+    const char *path = py_installed_module(arena, spec->overrides.python, name);
+    if (path) {
         step->file = path_absolute(arena, path);
         step->function = arena_string(arena, strchr(text, ':') + 1);
         return true;

@@ -32,13 +32,9 @@ static void add_release_warnings(Arena *arena, const Spec *spec, PyStrings *warn
                                "has its meanings",
                                spec->path, triton_release_name(arena, named),
                                triton_release_name(arena, used)));
-    if (used > TRITON_NEWEST || (named && used < TRITON_OLDEST))
-        LIST_PUSH(arena, warnings,
-                  arena_format(arena,
-                               "strop does not know Triton %s; kernels mean what they do in %s",
-                               triton_release_name(arena, used),
-                               triton_release_name(arena, used > TRITON_NEWEST ? TRITON_NEWEST
-                                                                               : TRITON_OLDEST)));
+    const char *unknown = triton_release_warning(arena, used);
+    if (unknown && (named || used > TRITON_NEWEST))
+        LIST_PUSH(arena, warnings, unknown);
 }
 
 PathList spec_warnings(const Spec *spec, Arena *arena) {

@@ -79,10 +79,15 @@ static float float_to_half(float value) {
 const RuntimeFunction *cpu_runtime_functions(int *count) {
     typedef void (*Any)(void);
     static const RuntimeFunction functions[] = {
-        {"strop_gather", (Any)gather},         {"strop_scatter", (Any)scatter},
-        {"strop_begin_line", (Any)begin_line}, {"strop_print_number", (Any)print_number},
-        {"strop_print_address", (Any)print_address}, {"strop_end_line", end_line},          {"__extendhfsf2", (Any)widen_half},
-        {"__truncsfhf2", (Any)float_to_half},  {"__truncdfhf2", (Any)double_to_half},
+        {"strop_gather", (Any)gather},
+        {"strop_scatter", (Any)scatter},
+        {"strop_begin_line", (Any)begin_line},
+        {"strop_print_number", (Any)print_number},
+        {"strop_print_address", (Any)print_address},
+        {"strop_end_line", end_line},
+        {"__extendhfsf2", (Any)widen_half},
+        {"__truncsfhf2", (Any)float_to_half},
+        {"__truncdfhf2", (Any)double_to_half},
     };
     *count = COUNT_OF(functions);
     return functions;

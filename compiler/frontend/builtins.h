@@ -38,7 +38,7 @@ extern const Builtin window_builtins[];
 bool builtin_exists(PyEvaluator *py, const char *name);
 PyValue *lower_builtin(Lowering *self, const char *name, PyCall call);
 PyValue *lower_library_call(Lowering *self, const char *name, PyCall call);
-int library_parameter(const char *keyword); // its position, or -1
+int library_parameter(const char *keyword);                 // its position, or -1
 PyValue *lower_map(Lowering *self, const Invocation *call); // tl.map_elementwise
 PyValue *lower_replace(Lowering *self, PyCall call);        // tl.aggregate_replace
 PyModule *prelude_module(PyEvaluator *py);

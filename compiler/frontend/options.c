@@ -51,6 +51,10 @@ static bool launch_flag(Lowering *self, const PyNode *kernel, Arguments argument
 
 bool lower_read_options(Lowering *self, PyFunction *kernel, Arguments arguments) {
     const PyNode *node = kernel->node;
+    IrFunction *function = self->builder.function;
+    // A running program sees only notes, and results keep them.
+    if (py_triton_release(self->py) > TRITON_NEWEST)
+        function->note = triton_release_warning(function->arena, py_triton_release(self->py));
     PyValue *debug;
     if (!py_jit_option(self->py, kernel, "debug", &debug))
         return lower_evaluated(self, NULL);
@@ -60,7 +64,7 @@ bool lower_read_options(Lowering *self, PyFunction *kernel, Arguments arguments)
         self->debug && launch_flag(self, node, arguments, "sanitize_overflow", true);
     bool fuses = launch_flag(self, node, arguments, "enable_fp_fusion",
                              environment_flag(self, "TRITON_DEFAULT_FP_FUSION", true));
-    self->builder.function->options = (IrOptions){
+    function->options = (IrOptions){
         .is_unfused = !fuses || environment_flag(self, "TRITON_FORCE_DISABLE_FP_FUSION", false),
         .is_dependent = launch_flag(self, node, arguments, "launch_pdl", false),
         .is_cooperative = launch_flag(self, node, arguments, "launch_cooperative_grid", false)};

@@ -183,15 +183,10 @@ static PyValue *import_relative_root(PyEvaluator *py, const PyModule *importer, 
 
 // Leaves `found` NULL if the module is not installed.
 static bool find_installed_file(PyEvaluator *py, const char *name, PyModule **found) {
-    const char *package = arena_substring(py->arena, name, strcspn(name, "."));
-    const char *folder =
-        py->library ? py_find_installed(py->arena, py->environment.python, package).folder : NULL;
-    char *relative = arena_string(py->arena, name);
-    for (char *dot = relative; (dot = strchr(dot, '.'));)
-        *dot = '/';
-    const char *path = folder ? arena_format(py->arena, "%s/%s.py", folder, relative) : NULL;
-    *found = NULL;
-    return !path || !file_exists(path) || (*found = py_load_file(py, path));
+    const char *path =
+        py->library ? py_installed_module(py->arena, py->environment.python, name) : NULL;
+    *found = path ? py_load_file(py, path) : NULL;
+    return !path || *found;
 }
 
 // PyTorch and triton.tools are host code, but for their modules of jit helpers. `found` is NULL for

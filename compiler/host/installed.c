@@ -74,6 +74,21 @@ PyInstalled py_find_installed(Arena *arena, PythonSetup python, const char *name
     return (PyInstalled){.folder = *answer == '/' ? answer : NULL, .exists = *answer != '\0'};
 }
 
+const char *py_installed_module(Arena *arena, PythonSetup python, const char *name) {
+    static const char *const endings[] = {".py", "/__init__.py"};
+    const char *package = arena_substring(arena, name, strcspn(name, "."));
+    const char *folder = py_find_installed(arena, python, package).folder;
+    char *relative = arena_string(arena, name);
+    for (char *dot = relative; (dot = strchr(dot, '.'));)
+        *dot = '/';
+    for (int i = 0; folder && i < COUNT_OF(endings); i++) {
+        const char *path = arena_format(arena, "%s/%s%s", folder, relative, endings[i]);
+        if (file_exists(path))
+            return path;
+    }
+    return NULL;
+}
+
 TritonRelease py_installed_triton(PythonSetup python) {
     static const char marker[] = "__version__ = ";
     Arena arena = {0};

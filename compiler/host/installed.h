@@ -13,5 +13,8 @@ typedef struct {
 // Python, only PYTHONPATH counts.
 PyInstalled py_find_installed(Arena *arena, PythonSetup python, const char *name);
 
+// The source file of a module such as "package.module", or NULL.
+const char *py_installed_module(Arena *arena, PythonSetup python, const char *name);
+
 // TRITON_UNNAMED if there is no Triton.
 TritonRelease py_installed_triton(PythonSetup python);

@@ -60,3 +60,11 @@ const char *triton_release_name(Arena *arena, TritonRelease release) {
     release = release ? release : TRITON_OLDEST;
     return arena_format(arena, "%d.%d", release / 100, release % 100);
 }
+
+const char *triton_release_warning(Arena *arena, TritonRelease release) {
+    if (release == TRITON_UNNAMED || (release >= TRITON_OLDEST && release <= TRITON_NEWEST))
+        return NULL;
+    TritonRelease nearest = release > TRITON_NEWEST ? TRITON_NEWEST : TRITON_OLDEST;
+    return arena_format(arena, "strop does not know Triton %s; kernels mean what they do in %s",
+                        triton_release_name(arena, release), triton_release_name(arena, nearest));
+}

@@ -53,3 +53,5 @@ TritonRelease triton_name_dropped(const char *name);
 // Takes "3.9", "3.9.0" and "3.9.0+git1a2b3c".
 bool triton_release_parse(const char *version, TritonRelease *release);
 const char *triton_release_name(Arena *arena, TritonRelease release); // "3.9"
+// What to tell of a release outside the known range; NULL for one within it.
+const char *triton_release_warning(Arena *arena, TritonRelease release);

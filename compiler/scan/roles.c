@@ -187,6 +187,8 @@ static void read_call(Search *search, const PyNode *call) {
     const PyValue *callee = callee_of(search, call);
     const char *name = call->value->name ? call->value->name : "";
     const PyNode *first = argument(call, 0, "pointer");
+    const PyNode *dtype = argument(call, !callee && strcmp(name, "to") == 0 ? 0 : -1, "dtype");
+    demand(search, dtype, ROLE_DTYPE);
     if (callee && callee->kind == PY_FUNCTION && callee->function->is_jit) {
         Scope *helper = scope_of(search, callee->function);
         PyNodes parameters = callee->function->node->items;
@@ -237,6 +239,8 @@ static bool read_node(const PyNode *node, void *context) {
         demand(search, node->value, *roles_of(search, search->scope, RESULT));
     } else if (node->kind == NODE_BINARY && needs_integers(node->op)) {
         demand_of_operands(search, node, ROLE_INTEGER);
+    } else if (node->kind == NODE_BINARY && (node->op == PY_OP_IS || node->op == PY_OP_IS_NOT)) {
+        demand(search, node->left, ROLE_OPTIONAL);
     } else if (node->kind == NODE_IF || node->kind == NODE_CONDITIONAL) {
         demand(search, node->test, ROLE_CONDITION);
     }

@@ -167,7 +167,7 @@ static void check_member(Scan *scan, const PyNode *node) {
     static const char *const fields[] = {
         "dtype",       "type",       "shape", "numel", "strides",
         "block_shape", "block_type", "value", "T",     "get_block_shapes",
-        "values", "nbytes"};
+        "values",      "nbytes"};
     PyEvaluator *py = scan->py;
     PyValue *samples[] = {py_dtype(py, DTYPE_FP32, 1), py_dtype(py, DTYPE_FP32, 0),
                           py_dtype(py, DTYPE_INT32, 0), py_integer(py, 0), py_string(py, "")};

@@ -24,6 +24,8 @@ typedef enum {
     ROLE_CONVERTED = 1 << 5, // to an integer, with no arithmetic before
     ROLE_MASK = 1 << 6,
     ROLE_CONDITION = 1 << 7,
+    ROLE_DTYPE = 1 << 8,
+    ROLE_OPTIONAL = 1 << 9, // tested for None
     ADDRESS_ROLES = ROLE_ADDRESS | ROLE_HOLDS_INTEGERS | ROLE_HOLDS_FLAGS | ROLE_HOLDS_BOOLS,
 } Role;
 

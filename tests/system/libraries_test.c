@@ -116,14 +116,17 @@ TEST(init_follows_indices_and_pointers_through_helpers) {
                "import triton, triton.language as tl\n"
                "@triton.jit\ndef emit(value, to):\n    tl.store(to, value)\n"
                "@triton.jit\ndef k(table, rows, wanted, out, lock, n, NEGATE: tl.constexpr,\n"
-               "      BLOCK: tl.constexpr):\n"
+               "      BLOCK: tl.constexpr, KIND: tl.constexpr, limit):\n"
                "    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)\n"
                "    row = tl.load(i + rows, i < n).to(tl.int64)\n"
                "    value = tl.load(table + row, (i < n) & tl.load(wanted + i))\n"
+               "    value = value.to(KIND) if limit is None else value + limit\n"
                "    tl.atomic_or(lock, 1)\n"
                "    emit(-value if NEGATE else value, to=out + i)\n");
     assert_status(STROP("init", "k.py:k"), 0);
     const char *spec = test_read(test_path("k.json"));
+    assert_contains(spec, "\"KIND\": \"tl.float32\"");
+    assert_contains(spec, "\"limit\": null");
     assert_contains(spec, "\"table\": {\"dtype\": \"fp32\"");
     assert_contains(spec, "\"rows\": {\"dtype\": \"int32\"");
     assert_contains(spec, "\"wanted\": {\"dtype\": \"bool\"");
@@ -131,6 +134,14 @@ TEST(init_follows_indices_and_pointers_through_helpers) {
     assert_contains(strstr(spec, "\"lock\": {\"dtype\": \"int32\""), "\"fill\": \"zeros\"");
     assert_contains(spec, "\"NEGATE\": false");
     assert_status(STROP("check", "k.json", "--target", "interpreter"), 0);
+}
+
+TEST(init_takes_an_installed_module) {
+    test_write("site/lib/__init__.py", "");
+    test_write("site/lib/ops.py",
+               arena_format(arena, "import triton, triton.language as tl%s", KERNEL));
+    test_set_environment("PYTHONPATH", test_path("site"));
+    assert_contains(STROP("init", "lib.ops:k", "--out", "-").out, "\"kernel\": \"lib.ops:k\"");
 }
 
 TEST(scan_knows_the_fields_of_finfo) {

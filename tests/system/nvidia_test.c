@@ -80,6 +80,14 @@ TEST(a_short_tile_fits_with_one_slot_less_as_in_triton) {
     assert_contains(outcome.out, "wgmma");
 }
 
+// Triton keeps one stage of each tile here, in 96 KiB.
+TEST(a_loop_goes_unpipelined_where_two_stages_fit_only_under_triton) {
+    Outcome outcome = STROP("explain", test_root("configs/matmul.json"), "--config",
+                            "BM=64,BN=128,BK=256,num_stages=2", "--arch", "sm_89");
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "not pipelined: too little shared memory");
+}
+
 TEST(loads_from_loaded_addresses_fit_with_fewer_slots_as_in_triton) {
     const char *spec = test_root("configs/library/paged_decode.json");
     Outcome outcome = STROP("compile", spec, "--config", "num_stages=16", "--arch", "sm_90",

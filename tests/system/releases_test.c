@@ -43,6 +43,8 @@ TEST(release_is_named_by_the_spec_or_noted) {
     write_spec("k.py:k", "\"triton\": \"3.12\",", "");
     assert_string_equal(emit("ir").out, outcome.out);
     assert_contains(emit("ir").err, "does not know Triton 3.12; kernels mean what they do in 3.9");
+    assert_contains(STROP("check", "s.json", "--target", "interpreter").out,
+                    "note: strop does not know Triton 3.12");
     write_spec("k.py:k", "\"triton\": 3.10,", "");
     assert_status(emit("ir"), 2);
 }
