@@ -21,7 +21,22 @@ static bool never_says_tl(const PyNode *node, void *context) {
            py_visit_children(node, never_says_tl, context);
 }
 
-// The decorator that is spelt like triton.jit, or NULL. Other compilers have a `jit` too.
+// Whether no statement of a function's own reaches memory as only a kernel can.
+static bool lacks_access(const PyNode *node, void *context) {
+    if (node->kind == NODE_ATTRIBUTE && node->value->kind == NODE_NAME &&
+        py_is(node->value->name, "tl"))
+        return !py_is_listed("load store", node->name);
+    return node->kind == NODE_FUNCTION || py_visit_children(node, lacks_access, context);
+}
+
+static bool is_decorated_device_code(const PyNode *node) {
+    TRY(node->kind == NODE_FUNCTION && node->extra.count);
+    for (int i = 0; i < node->items.count; i++)
+        TRY(!py_is_listed("_semantic _builder", node->items.items[i]->name)); // a builtin
+    return !py_visit_children(node, lacks_access, NULL);
+}
+
+// The decorator that seems meant as triton.jit, or NULL. Other compilers have a `jit` too.
 static const PyNode *apparent_jit(const PyFile *file, const PyNode *function) {
     for (int i = function->extra.count - 1; function->kind == NODE_FUNCTION && i >= 0; i--) {
         const PyNode *callee = callee_of(function->extra.items[i]);
@@ -34,7 +49,9 @@ static const PyNode *apparent_jit(const PyFile *file, const PyNode *function) {
             (py_file_binds(file, "tl") && !never_says_tl(function, NULL)))
             return callee;
     }
-    return NULL;
+    return is_decorated_device_code(function)
+               ? callee_of(function->extra.items[function->extra.count - 1])
+               : NULL;
 }
 
 static bool holds_no_jit(const PyNode *node, void *context) {
@@ -42,6 +59,7 @@ static bool holds_no_jit(const PyNode *node, void *context) {
         const char *name = callee_of(node->extra.items[i])->name;
         TRY(!name || !strstr(name, "jit"));
     }
+    TRY(!is_decorated_device_code(node));
     return node->kind < NODE_MODULE || py_visit_children(node, holds_no_jit, context);
 }
 
@@ -50,6 +68,9 @@ static const char *why_not_jit(PyEvaluator *py, PyFrame *frame, const PyNode *ca
     if (callee->kind == NODE_ATTRIBUTE && callee->value->name &&
         py_is(callee->value->name, "gluon"))
         py_raise(py, "TypeError", "this is Gluon, which strop does not compile");
+    else if (callee->kind == NODE_NAME &&
+             py_is_enclosing_variable(&(PyFunction){.closure = frame->scope}, callee->name))
+        py_raise(py, "TypeError", "this decorator is made by the function around it");
     else if (value && value->kind == PY_UNKNOWN)
         py_needs_unknown(py, value);
     else if (value)

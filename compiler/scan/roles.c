@@ -149,7 +149,9 @@ static void demand_of_result(Search *search, const PyNode *call, Roles roles) {
         demand(search, subject, address_roles(roles));
     } else if (py_is_listed("to cast", name)) {
         demand(search, subject,
-               roles & (ROLE_INTEGER | ROLE_CONVERTED) ? ROLE_CONVERTED : roles & ROLE_ADDRESS);
+               roles & (ROLE_INTEGER | ROLE_CONVERTED | ROLE_ADDRESS)
+                   ? ROLE_CONVERTED | (roles & ROLE_ADDRESS)
+                   : 0);
     } else if (py_is_listed("where minimum maximum cdiv", name) ||
                (callee && callee->kind != PY_EXTERNAL && py_is_listed("min max", name))) {
         for (int i = strcmp(name, "where") == 0; i < call->items.count; i++)

@@ -51,7 +51,15 @@ TEST(scan_lists_what_it_cannot_resolve) {
     test_write("b.py", "import numba\n@numba.jit\ndef other(x):\n    return x\n"
                        "def make(SCALE):\n    import triton, triton.language as tl\n"
                        "    @triton.jit\n    def nested(x):\n        tl.store(x, SCALE)\n");
-    Outcome outcome = STROP("scan", "a.py", "b.py");
+    test_write("c.py", "import triton.language as tl\nfrom nowhere import tuned\n"
+                       "@tuned\ndef k(x):\n    tl.store(x, 1)\n"
+                       "def make(wrap):\n    from triton import jit as j\n"
+                       "    @j\n    def aliased(x):\n        tl.store(x, 1)\n"
+                       "    @wrap\n    def wrapped(x):\n        tl.store(x, 1)\n");
+    Outcome outcome = STROP("scan", "c.py");
+    assert_contains(outcome.out, "no module 'nowhere'");
+    assert_contains(outcome.out, "made by the function around it\n1 of 3 kernels");
+    outcome = STROP("scan", "a.py", "b.py");
     assert_status(outcome, 1);
     assert_contains(outcome.out, "unsupported  a.py:k\n");
     assert_contains(outcome.out, "no module 'absent_shim'");

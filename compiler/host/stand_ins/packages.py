@@ -374,7 +374,7 @@ class torch:
 
     class utils(_Package):
         class _triton(_Package):
-            has_triton = has_triton_package = lambda: True
+            has_triton = has_triton_package = lambda **options: True
 
     class version(_Package):
         cuda, hip = "13.0", None

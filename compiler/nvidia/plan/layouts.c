@@ -212,26 +212,91 @@ static void seed_default(Spread *spread, IrValue *const *values, int count) {
     }
 }
 
+static void seed_scalars(Spread *spread, IrValue *const *values, int count) {
+    for (int i = 0; i < count; i++)
+        if (values[i]->type.rank == 0)
+            seed_default(spread, &values[i], 1);
+}
+
+// Sets of values that can pass layouts to each other, as a forest. Scalars cannot, nor can lazy
+// tiles that are made of nothing else; both have NO_SET.
+enum { NO_SET = -1 };
+
+static int find_set(int *parents, int id) {
+    while (parents[id] != id)
+        id = parents[id] = parents[parents[id]];
+    return id;
+}
+
+static int join_sets(int *parents, int set, IrValue *const *values, int count) {
+    for (int i = 0; i < count; i++) {
+        if (values[i]->type.rank == 0 || parents[values[i]->id] == NO_SET)
+            continue;
+        int other = find_set(parents, values[i]->id);
+        set = parents[other] = set == NO_SET ? other : set;
+    }
+    return set;
+}
+
+// Returns a member of the operation's set.
+static int join_operation(const Plan *plan, int *parents, const IrOp *op) {
+    int set = join_sets(parents, NO_SET, op->operands, op->operand_count);
+    if (set == NO_SET && op->result_count == 1 && plan_of(plan, op->results[0])->lazy)
+        parents[op->results[0]->id] = NO_SET;
+    set = join_sets(parents, set, op->results, op->result_count);
+    for (int i = 0; i < op->block_count; i++)
+        set = join_sets(parents, set, op->blocks[i]->arguments, op->blocks[i]->argument_count);
+    if (op->code == IR_YIELD)
+        set = join_sets(parents, set, op->parent->owner->results, op->parent->owner->result_count);
+    return set;
+}
+
+typedef LIST(IrOp *) Group;
+
+// Each seed costs sweeps over its whole group, so unrolled code must not be one group. Most of the
+// result's groups are empty.
+static Group *independent_groups(const Plan *plan) {
+    int count = plan->function->value_count;
+    int *parents = ARENA_ARRAY(plan->arena, int, count);
+    for (int id = 0; id < count; id++)
+        parents[id] = id;
+    LIST(int) members = {0};
+    IR_WALK (op, plan->function->body)
+        LIST_PUSH(plan->arena, &members, join_operation(plan, parents, op));
+    Group *groups = ARENA_ARRAY(plan->arena, Group, count);
+    const int *member = members.items;
+    IR_WALK (op, plan->function->body) {
+        if (*member != NO_SET)
+            LIST_PUSH(plan->arena, &groups[find_set(parents, *member)], op);
+        member++;
+    }
+    return groups;
+}
+
+static void lay_out_group(Spread *spread, IrOp *const *ops, int count) {
+    spread->changed = true;
+    settle(spread, ops, count);
+    seed_memory(spread, ops, count);
+    for (int i = 0; i < count; i++) {
+        seed_default(spread, ops[i]->results, ops[i]->result_count);
+        settle(spread, ops, count);
+    }
+}
+
 void plan_layouts(Plan *plan) {
     const IrBlock *body = plan->function->body;
     Spread spread = {.plan = plan,
                      .visits = ARENA_ARRAY(plan->arena, int, plan->function->value_count)};
-    LIST(IrOp *) ops = {0};
     seed_default(&spread, body->arguments, body->argument_count);
     IR_WALK (op, body) {
-        LIST_PUSH(plan->arena, &ops, op);
-        for (int i = 0; i < op->result_count; i++)
-            if (op->results[i]->type.rank == 0)
-                seed_default(&spread, &op->results[i], 1);
-        if (op->code == IR_FOR)
-            seed_default(&spread, op->blocks[0]->arguments, 1);
+        seed_scalars(&spread, op->results, op->result_count);
+        for (int i = 0; is_loop(op) && i < op->block_count; i++)
+            seed_scalars(&spread, op->blocks[i]->arguments, op->blocks[i]->argument_count);
         if (op->code == IR_DOT)
             assign(&spread, op->results[0], &plan_of(plan, op->results[0])->dot->layout);
     }
-    settle(&spread, ops.items, ops.count);
-    seed_memory(&spread, ops.items, ops.count);
-    for (int i = 0; i < ops.count; i++) {
-        seed_default(&spread, ops.items[i]->results, ops.items[i]->result_count);
-        settle(&spread, ops.items, ops.count);
-    }
+    const Group *groups = independent_groups(plan);
+    for (int i = 0; i < plan->function->value_count; i++)
+        if (groups[i].count)
+            lay_out_group(&spread, groups[i].items, groups[i].count);
 }
