@@ -49,13 +49,17 @@ static int run(Invocation *invocation) {
     options.target_given = target != TARGET_UNSET;
     options.target = options.target_given ? (TargetKind)target : TARGET_CPU;
     DeviceProperties device;
+    Text note = {.arena = invocation->arena};
     bool ran = tuned && spares_inputs(invocation->arena, tuned, folder, &error) &&
                (ideal ? ideal_run_once(tuned, case_first(tuned, invocation->arena), options.timeout,
                                        folder, &error)
-                      : run_once(tuned, &options, folder, &device, &error));
+                      : run_once(tuned, &options, folder, &device, &note, &error));
+    if (note.length && spec->triton == TRITON_UNNAMED) // any other is among the spec's warnings
+        fprintf(stderr, "strop: note: %s\n", text_string(&note));
+    const char *config =
+        ran ? literals_format(invocation->arena, case_first(tuned, invocation->arena)) : "";
     if (ran)
-        printf("ran %s with %s on %s%s\n", spec->name,
-               literals_format(invocation->arena, case_first(tuned, invocation->arena)),
+        printf("ran %s%s%s on %s%s\n", spec->name, *config ? " with " : "", config,
                ideal || target == TARGET_INTERPRETER ? "the interpreter" : device.name,
                folder ? arena_format(invocation->arena, "; its tensors are in %s", folder) : "");
     if (tuned)

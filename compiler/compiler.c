@@ -9,6 +9,7 @@
 struct Compiler {
     Arena arena; // holds this struct
     PyLibrary *library;
+    const char *note;
     EmitContext *emit_context; // made by the first build, since lowering alone needs no MLIR
 };
 
@@ -39,7 +40,13 @@ IrFunction *compiler_lower(Compiler *compiler, Arena *arena, const KernelCall *c
         environment.architecture = target->architecture;
     IrFunction *function = frontend_lower(compiler->library, arena, call->file, call->function,
                                           call->arguments, &environment, error);
+    if (function && function->note && !compiler->note)
+        compiler->note = arena_string(&compiler->arena, function->note);
     return function && pass_relax_divisors(function, error) ? function : NULL;
+}
+
+const char *compiler_note(const Compiler *compiler) {
+    return compiler->note;
 }
 
 bool compiler_build(Compiler *compiler, IrFunction *function, const Target *target,

@@ -27,6 +27,8 @@ void compiler_destroy(Compiler *compiler);
 // Source to unoptimised tile IR, which is what the interpreter runs.
 MUST_CHECK IrFunction *compiler_lower(Compiler *compiler, Arena *arena, const KernelCall *call,
                                       const Target *target, Error *error);
+// The first note of the functions lowered so far, or NULL.
+const char *compiler_note(const Compiler *compiler);
 
 // Tile IR to an image, in the function's arena. Rewrites `function`.
 MUST_CHECK bool compiler_build(Compiler *compiler, IrFunction *function, const Target *target,

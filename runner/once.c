@@ -65,10 +65,12 @@ static bool launch(Once *once, const Case *tuned, const RunnerOptions *options,
 }
 
 bool run_once(const Case *tuned, const RunnerOptions *options, const char *folder,
-              DeviceProperties *device, Error *error) {
+              DeviceProperties *device, Text *note, Error *error) {
     Once once = {.builder = builder_create()};
     bool ran = launch(&once, tuned, options, device, error) &&
                (!folder || save(&once.workspace, folder, error));
+    const char *noted = compiler_note(builder_own_compiler(once.builder));
+    text_append(note, noted ? noted : "");
     executable_close(&once.executable);
     workspace_close(&once.workspace);
     if (once.device)

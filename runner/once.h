@@ -5,4 +5,4 @@
 
 // Runs `case_first`. Unless `folder` is NULL, saves each tensor there as NAME.npy.
 MUST_CHECK bool run_once(const Case *tuned, const RunnerOptions *options, const char *folder,
-                         DeviceProperties *device, Error *error);
+                         DeviceProperties *device, Text *note, Error *error);

@@ -52,6 +52,8 @@ static PyValue *cast(Lowering *self, const Invocation *call) {
           dtype_bits(to.dtype) < dtype_bits(from.dtype)))
         return lower_fail(self, "fp_downcast_rounding is for narrowing floats, not for %s to %s",
                           dtype_name(from.dtype), dtype_name(to.dtype));
+    if (keeps_bits)
+        lower_reads_sign(self, input);
     IrValue *result = ir_unary(&self->builder, keeps_bits ? IR_BITCAST : IR_CAST,
                                ir_with_dtype(from, to.dtype), input);
     result->op->attributes.toward_zero = rounding == 2 && !keeps_bits;
@@ -251,6 +253,8 @@ PyValue *lower_library_call(Lowering *self, const char *name, PyCall call) {
         if (place < 0 || place >= call.count || operands[place])
             return lower_fail(self, "libdevice.%s cannot take '%s' here", name, call.names[i]);
         operands[place] = lower_tensor(self, call.values[i]);
+        if (py_is_listed("atan2 copysign signbit", name))
+            lower_reads_sign(self, operands[place]);
     }
     if (self->failed)
         return NULL;

@@ -173,6 +173,8 @@ PyValue *lower_binary(Lowering *self, PyOperator op, PyValue *left, PyValue *rig
 IrValue *lower_tensor_binary(Lowering *self, PyOperator op, PyValue *left, PyValue *right);
 // Under `debug`, asserts that the sum, difference or product of narrow integers did not wrap.
 void lower_check_overflow(Lowering *self, IrValue *result);
+// Negation is too common to be noted wherever it stands, so it is where a zero's sign shows.
+void lower_reads_sign(Lowering *self, const IrValue *value);
 PyValue *lower_unary(Lowering *self, PyOperator op, PyValue *operand);
 
 // members.c: attributes

@@ -191,6 +191,14 @@ static IrValue *negate(Lowering *self, IrValue *value) {
     return lower_arithmetic(self, IR_SUBTRACT, zero, value);
 }
 
+void lower_reads_sign(Lowering *self, const IrValue *value) {
+    const IrOp *op = value ? value->op : NULL;
+    uint64_t bits;
+    if (op && op->code == IR_SUBTRACT && dtype_is_float(value->type.dtype) &&
+        ir_constant_bits(op->operands[0], &bits) && !bits)
+        lower_meets_change(self, CHANGE_SIGNED_NEGATION);
+}
+
 static IrValue *comparison(Lowering *self, IrPredicate predicate, PyValue *left, PyValue *right) {
     IrValue *both[2];
     if (!self->failed && !lower_numbers_are_weak(self, (PyValue *[]){left, right}, 2, false)) {
@@ -254,6 +262,8 @@ IrValue *lower_tensor_binary(Lowering *self, PyOperator op, PyValue *left, PyVal
                                  code == IR_ADD ? offset : negate(self, offset));
     }
     IrValue *both[2];
+    if (code == IR_DIVIDE)
+        lower_reads_sign(self, value_tensor(right));
     if (!lower_promote(self, left, right, code == IR_DIVIDE || code == IR_REMAINDER, both))
         return NULL;
     DType dtype = both[0]->type.dtype;

@@ -31,6 +31,8 @@ TEST(release_is_named_by_the_spec_or_noted) {
     Outcome outcome = STROP("check", "s.json", "--target", "interpreter", "--out", "r.json");
     assert_contains(test_read(test_path("r.json")),
                     "k.py:5 is read as in Triton 3.6, but from 3.9 on tl.softmax");
+    assert_contains(STROP("run", "s.json", "--target", "interpreter").err, "note: k.py:5");
+    assert_contains(emit("ir").err, "note: k.py:5");
     const char *unnamed = emit("ir").out;
     write_spec("k.py:k", "\"triton\": \"3.6.0\",", "");
     assert_contains(emit("ir").err, "no attribute 'unsqueeze' in Triton 3.6");
@@ -47,6 +49,17 @@ TEST(release_is_named_by_the_spec_or_noted) {
                     "note: strop does not know Triton 3.12");
     write_spec("k.py:k", "\"triton\": 3.10,", "");
     assert_status(emit("ir"), 2);
+}
+
+TEST(release_is_noted_for_a_negation_only_where_a_zeros_sign_shows) {
+    write_spec("k.py:k", "", "");
+    for (int shows = 0; shows < 2; shows++) {
+        test_write("k.py", arena_format(arena,
+                                        "import triton, triton.language as tl\n@triton.jit\n"
+                                        "def k(x, y):\n    tl.store(y, 1 %c -tl.load(x))\n",
+                                        shows ? '/' : '+'));
+        assert_int_equal(strstr(emit("ir").err, "negating 0.0") != NULL, shows);
+    }
 }
 
 TEST(release_of_the_installed_triton_goes_into_a_new_spec) {
