@@ -82,14 +82,27 @@ static IrValue *atomic_sum_bound(IrBuilder *builder, const IrOp *op, Shadow term
                         estimate_scale(builder, size, 4 * rounding_unit(dtype)));
 }
 
+// A last place of fp8 would hide an error of several percent, so an element gets one only if it is
+// near a tie. `slack` is for a reference that computes in bf16.
+static Shadow round_to_fp8(IrBuilder *builder, const IrOp *cast, Shadow uncast) {
+    IrValue *slack = estimate_scale(builder, estimate_magnitude(builder, uncast.value),
+                                    2 * rounding_unit(DTYPE_BF16));
+    uncast.bias = estimate_add(builder, uncast.bias, slack);
+    return rule_probe(builder, cast, &uncast);
+}
+
 static IrValue *written_bound(IrBuilder *builder, const IrOp *op, const Shadow *in,
                               const Shadow *uncast) {
-    const Shadow *value = &in[op->code == IR_COMPARE_AND_SWAP ? 2 : 1];
-    DType dtype = value->value->type.dtype;
+    Shadow value = in[op->code == IR_COMPARE_AND_SWAP ? 2 : 1];
+    DType dtype = value.value->type.dtype;
+    const IrOp *maker = value.value->op;
+    if (dtype_is_fp8(dtype) && maker && maker->code == IR_CAST &&
+        maker->operands[0] == uncast->value && dtype_is_float(uncast->value->type.dtype))
+        value = round_to_fp8(builder, maker, *uncast);
     bool sums =
         op->code == IR_ATOMIC && op->attributes.atomic == IR_ATOMIC_ADD && dtype_is_float(dtype);
     IrValue *bound =
-        sums ? atomic_sum_bound(builder, op, *value, uncast) : shadow_bound(builder, *value);
+        sums ? atomic_sum_bound(builder, op, value, uncast) : shadow_bound(builder, value);
     if (!bound)
         return NULL;
     // The other result may be the larger one, with the larger last place.

@@ -123,6 +123,17 @@ TEST(configs_that_all_fault_get_no_note_on_their_outputs) {
                                "notes.0"));
 }
 
+ON_EACH_DEVICE(an_fp8_output_gets_a_last_place_only_near_a_tie) {
+    const char *spec =
+        verdicts_spec(arena, "quantise",
+                      "'grid': [1], 'args': {'x': {'dtype': 'fp32', 'shape': [1024]},"
+                      "'y': {'dtype': 'fp8e4m3', 'shape': [1024]}}, 'space': {'GAIN': [1.0, 0.97]},"
+                      "'reference': {'config': {'GAIN': 1.0}}");
+    json_t *run = verdicts_expect(arena, "check", spec, target, 1, "ok wrong");
+    assert_string_equal(verdicts_text(run, "candidates.1.cause"), "differs from the reference");
+    assert_in_range(resolution_of(run) * 1000, 10, 40);
+}
+
 TEST(a_sorted_table_keeps_its_signs) {
     const char *spec = verdicts_spec(
         arena, "ramp", "'grid': [1], 'args': {'y': {'dtype': 'fp32', 'shape': [16]}}");
