@@ -21,17 +21,25 @@ static bool compile(ReferenceKernel *kernel, const IrFunction *function,
                           context->target, options, image, error);
 }
 
+// Parameters' names are left out, since those of bounds follow the numbers of their storages.
+static Hash build_key(ReferenceKernel *kernel, const IrFunction *function, int warps) {
+    Arena *arena = &kernel->arena;
+    IrFunction *unnamed = ir_function_clone(arena, function);
+    for (int i = 0; i < unnamed->body->argument_count; i++)
+        unnamed->parameters[i].name = "";
+    Text text = {.arena = arena};
+    text_format(&text, "plain, %d warps\n", warps);
+    ir_print(unnamed, &text);
+    return hash_string(build_toolchain(arena, kernel->context->target).hash, text_string(&text));
+}
+
 // A program launches a kernel again at other sizes, and tuner/resident/prefetch.c builds ahead.
 static bool load_or_compile(ReferenceKernel *kernel, const IrFunction *function,
                             const BuildOptions *options, KernelImage *image, Error *error) {
     Arena *arena = &kernel->arena;
     Cache cache;
     TRY(cache_open(arena, &cache, error));
-    Text text = {.arena = arena};
-    text_format(&text, "plain, %d warps\n", options->num_warps);
-    ir_print(function, &text);
-    Hash key =
-        hash_string(build_toolchain(arena, kernel->context->target).hash, text_string(&text));
+    Hash key = build_key(kernel, function, options->num_warps);
     int claim = cache_claim_build(&cache, key);
     CachedBuild cached = {0};
     bool built = cache_load_build(&cache, arena, key, &cached);
@@ -39,7 +47,13 @@ static bool load_or_compile(ReferenceKernel *kernel, const IrFunction *function,
         cache_store_build(&cache, key, &cached);
     cache_end_claim(claim);
     *image = cached.image;
-    return built;
+    TRY(built);
+    Parameter *named =
+        arena_copy(arena, image->parameters, sizeof *named * (size_t)image->parameter_count);
+    for (int i = 0; i < image->parameter_count; i++)
+        named[i].name = function->parameters[i].name;
+    image->parameters = named;
+    return true;
 }
 
 bool reference_kernel_build_step(ReferenceKernel *kernel, int step, const IrFunction *function,

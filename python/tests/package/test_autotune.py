@@ -93,8 +93,8 @@ class Launches:
     def test_one_plain_build_gives_the_reference_at_two_lengths(self):
         self.enter(mock.patch.dict(os.environ, STROP_INTERPRET_SECONDS="0"))
         x, y, builds = torch.randn(8, 256), torch.empty(8, 256), []
-        for rows in (16, 7):
-            self.k.repeat_rows[(8,)](x, y, rows)
+        for rows, unread in [(16, x), (7, x.clone())]:
+            self.k.repeat_rows[(8,)](x, unread, y, rows)
             assert_close(y, x[torch.arange(8) % rows])
             self.assertEqual(self.k.repeat_rows.runs[0]["reference"]["kind"], "device")
             builds.append(len(list(self.folder.glob("cache/builds/*"))))

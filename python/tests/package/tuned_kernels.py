@@ -72,7 +72,7 @@ def mean(x, y, n, IN_PLACE: tl.constexpr, BLOCK: tl.constexpr):
 
 @strop.autotune(blocks(256), key=[])
 @triton.jit
-def repeat_rows(x, y, rows, BLOCK: tl.constexpr):
+def repeat_rows(x, unread, y, rows, BLOCK: tl.constexpr):
     at = tl.arange(0, BLOCK)
     tl.store(y + tl.program_id(0) * BLOCK + at, tl.load(x + tl.program_id(0) % rows * BLOCK + at))
 
