@@ -158,6 +158,11 @@ static bool is_remainder(const IrOp *difference) {
     return false;
 }
 
+// Such a term belongs to a hash or a counter, which may well wrap, rather than to an index.
+static bool is_near_overflow(const Analysis *analysis, const IrValue *term) {
+    return term->type.dtype == DTYPE_INT32 && analysis->ranges[term->id].low >= LARGEST;
+}
+
 // Whether a result could be below zero for another reason than those that axis_facts.h names.
 static bool looks_negative(const Analysis *analysis, const IrOp *op, const IrValue *result) {
     if (!rewrite_is_integer(result->type) || analysis->ranges[result->id].low >= 0)
@@ -177,6 +182,8 @@ static bool looks_negative(const Analysis *analysis, const IrOp *op, const IrVal
     case IR_SHIFT_RIGHT:
         return in[0];
     case IR_ADD:
+        return in[0] || in[1] || is_near_overflow(analysis, op->operands[0]) ||
+               is_near_overflow(analysis, op->operands[1]);
     case IR_MULTIPLY:
     case IR_MINIMUM:
     case IR_OR:

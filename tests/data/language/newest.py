@@ -105,6 +105,12 @@ def int_atomics_of_every_width(f, g, i, j, out):
 
 
 @triton.jit
+def exact_remainder_of_a_sum_that_wraps(f, g, i, j, out):
+    """f[128 + fmod(at + int32(2**31 - 64), 16)]"""
+    write(out, tl.load(f + 128 + (tl.arange(0, N) + (2**31 - 64)) % 16))
+
+
+@triton.jit
 def near_libdevice_takes_keywords(f, g, i, j, out):
     """arctan2(f, g)"""
     write(out, tl.extra.libdevice.atan2(arg1=read(g), arg0=read(f)))
