@@ -16,6 +16,14 @@ int target_shared_limit(const Target *target) {
     return other && other->shared_limit < limit ? other->shared_limit : limit;
 }
 
+// CUDA 13.0 has PTX 9.0, and 12.6 brought no new version.
+int target_newest_ptx(const Target *target) {
+    int cuda_version = target->ptxas ? target->ptxas_version : target->driver_version;
+    int major = cuda_version / 1000, minor = cuda_version % 1000 / 10;
+    minor -= major == 12 && minor >= 6;
+    return (major - 4) * 10 + (minor > 9 ? 9 : minor);
+}
+
 static const char *const SCHEDULE_NAMES[] = {
     [SCHEDULE_AUTOMATIC] = "automatic",   [SCHEDULE_COPIES] = "copies",
     [SCHEDULE_PRODUCER] = "producer",     [SCHEDULE_PERSISTENT] = "persistent",

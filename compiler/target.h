@@ -25,6 +25,7 @@ typedef struct {
 // Whether code for the target may use a feature.
 bool target_has(const Target *target, Feature feature);
 int target_shared_limit(const Target *target);
+int target_newest_ptx(const Target *target); // that its ptxas or driver takes: 86 for PTX 8.6
 
 // STAGE_BINARY is a whole build. STAGE_ASSEMBLY is PTX, or the host's assembly.
 typedef enum {

@@ -13,6 +13,8 @@ static IrType block_type(const PyValue *window) {
     return *(const IrType *)window->foreign;
 }
 
+enum { DESCRIPTOR_ALIGNMENT = 16 };
+
 // The width of integers that are given no particular one: 32 bits if that holds them.
 #define NARROWEST DTYPE_COUNT
 
@@ -187,8 +189,37 @@ static PyValue *advance(Lowering *self, const Invocation *call) {
     return value_rebuild(self, window, &cursor);
 }
 
+// Whether the kernel works `value` out from memory, so that no specialisation speaks for it.
+static bool is_looked_up(const IrValue *value, int depth) {
+    enum { DEEPEST = 8 };
+    const IrOp *op = value->op;
+    bool found = op && op->code == IR_LOAD;
+    for (int i = 0; op && depth < DEEPEST && i < op->operand_count && !found; i++)
+        found = is_looked_up(op->operands[i], depth + 1);
+    return found;
+}
+
+static PyValue *promise_multiple(Lowering *self, PyValue *given, int amount) {
+    IrValue *value = value_tensor(given);
+    if (!is_looked_up(value, 0))
+        return given;
+    value = ir_unary(&self->builder, IR_HINT, value->type, value);
+    value->op->attributes = (IrAttributes){.hint = IR_HINT_MULTIPLE_OF, .amounts = {amount}};
+    return value_of(self, value);
+}
+
+// A descriptor's base and strides must be multiples of 16 bytes, which its accesses can rely on.
+static void promise_alignment(Lowering *self, PyValue *descriptor) {
+    IrType block = block_type(descriptor);
+    PyValue **base = &descriptor->items.items[WINDOW_BASE];
+    PyValue **strides = descriptor->items.items[WINDOW_STRIDES]->items.items;
+    *base = promise_multiple(self, *base, DESCRIPTOR_ALIGNMENT);
+    for (int axis = 0; axis < block.rank - 1; axis++)
+        strides[axis] =
+            promise_multiple(self, strides[axis], DESCRIPTOR_ALIGNMENT / dtype_bytes(block.dtype));
+}
+
 static PyValue *make_descriptor(Lowering *self, const Invocation *call) {
-    enum { SMALLEST_ROW_BYTES = 16 };
     PyValue *window = window_create(self, &descriptor_class, call->at);
     if (!window)
         return NULL;
@@ -200,9 +231,10 @@ static PyValue *make_descriptor(Lowering *self, const Invocation *call) {
         return lower_fail_because(self, "a descriptor's last stride is not 1",
                                   "a descriptor's last stride must be 1, not %s",
                                   value_describe(self, last_stride));
-    if (block.shape[block.rank - 1] * dtype_bytes(block.dtype) < SMALLEST_ROW_BYTES)
+    if (block.shape[block.rank - 1] * dtype_bytes(block.dtype) < DESCRIPTOR_ALIGNMENT)
         return lower_fail(self, "the last side of a descriptor's block must span at least %d bytes",
-                          SMALLEST_ROW_BYTES);
+                          DESCRIPTOR_ALIGNMENT);
+    promise_alignment(self, window);
     window->items.items[WINDOW_POSITION] = call->at[4] ? call->at[4] : py_string(self->py, "zero");
     return window;
 }

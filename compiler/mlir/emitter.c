@@ -279,7 +279,7 @@ MlirValue emit_intrinsic(Emitter *emitter, const char *name, const MlirValue *op
     return emit_call(emitter, full, type, operands, count);
 }
 
-void emit_assembly(Emitter *emitter, const Assembly *assembly, MlirValue *results) {
+MlirOperation emit_assembly(Emitter *emitter, const Assembly *assembly, MlirValue *results) {
     int count = assembly->result_count;
     MlirType type = {NULL};
     if (count)
@@ -297,4 +297,5 @@ void emit_assembly(Emitter *emitter, const Assembly *assembly, MlirValue *result
         MlirValue whole = mlirOperationGetResult(operation, 0);
         results[i] = count == 1 ? whole : emit_field(emitter, whole, i);
     }
+    return operation;
 }

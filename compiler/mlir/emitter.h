@@ -127,7 +127,7 @@ typedef struct {
 } Assembly;
 
 // Several results are taken out of their struct.
-void emit_assembly(Emitter *emitter, const Assembly *assembly, MlirValue *results);
+MlirOperation emit_assembly(Emitter *emitter, const Assembly *assembly, MlirValue *results);
 
 // Structured control flow. Calls nest, and each array has `count` entries.
 

@@ -71,13 +71,6 @@ bool nvidia_optimise(Arena *arena, Machine *machine, LLVMModuleRef module, const
     return machine_optimise(machine, module, LIBDEVICE_PIPELINE, error);
 }
 
-// 13000 gives 90, for PTX 9.0. CUDA 12.6 brought no new version.
-static int newest_ptx(int cuda_version) {
-    int major = cuda_version / 1000, minor = cuda_version % 1000 / 10;
-    minor -= major == 12 && minor >= 6;
-    return (major - 4) * 10 + (minor > 9 ? 9 : minor);
-}
-
 void nvidia_allow_inline_ptx(const IrFunction *function, const Target *target, Text *ptx) {
     static const char directive[] = "\n.version ";
     bool has_assembly = false;
@@ -87,7 +80,7 @@ void nvidia_allow_inline_ptx(const IrFunction *function, const Target *target, T
     if (!digits)
         return;
     digits += strlen(directive);
-    int newest = newest_ptx(target->ptxas ? target->ptxas_version : target->driver_version);
+    int newest = target_newest_ptx(target);
     newest = newest > 99 ? 99 : newest;
     if (newest > (digits[0] - '0') * 10 + digits[2] - '0') {
         digits[0] = (char)('0' + newest / 10);

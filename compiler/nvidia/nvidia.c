@@ -72,10 +72,12 @@ static Plan make_plan(const Build *build, IrFunction *function, PlanRequest requ
     plan_values(&plan);
     plan_dots(&plan);
     plan_pipelines(&plan);
+    plan_roles(&plan);
     plan_stages(&plan);
     plan_dot_operands(&plan);
     plan_turns(&plan);
     plan_layouts(&plan);
+    plan_idle_warpgroups(&plan);
     plan_occupancy(&plan);
     plan.order = plan_program_order(&plan);
     return plan;
@@ -139,6 +141,9 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
         build->ptx_version = other->ptx_version;
     if (plan->has_fp8_mma && build->ptx_version < FP8_MMA_PTX_VERSION)
         build->ptx_version = FP8_MMA_PTX_VERSION;
+    if (plan->has_wgmma && target_newest_ptx(build->target) >= ACQUIRE_FENCE_PTX_VERSION &&
+        build->ptx_version < ACQUIRE_FENCE_PTX_VERSION)
+        build->ptx_version = ACQUIRE_FENCE_PTX_VERSION;
     return true;
 }
 

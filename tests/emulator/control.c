@@ -48,7 +48,9 @@ static Step step_nothing(Warp *warp, const Instruction *instruction, uint32_t la
 
 static Step step_fence(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     (void)lanes;
-    if (strstr(instruction->opcode, ".proxy.async"))
+    if (strstr(instruction->opcode, ".proxy.async::generic.acquire"))
+        warp->acquire_time = warp->block->time;
+    else if (strstr(instruction->opcode, ".proxy.async"))
         warp->fence_time = warp->block->time;
     return STEP_DONE;
 }
@@ -64,16 +66,21 @@ static Step step_call(Warp *warp, const Instruction *instruction, uint32_t lanes
 
 static Step step_barrier(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     Block *block = warp->block;
-    (void)lanes;
     if (HAS(instruction, warp))
         return STEP_DONE;
-    uint32_t name = (uint32_t)operand_read(warp, &instruction->operands[0], 0);
-    int threads = instruction->operand_count > 1 ? (int)instruction->operands[1].value
-                                                 : (int)block->launch->threads;
+    bool reduces = HAS(instruction, or); // and then has a result first, and a predicate last
+    const Operand *operands = instruction->operands + reduces;
+    uint32_t name = (uint32_t)operand_read(warp, &operands[0], 0);
+    int threads =
+        instruction->operand_count > 1 ? (int)operands[1].value : (int)block->launch->threads;
     if (!warp->awaited_generation) {
         warp->awaited_generation = block->generation[name] + 1;
         if (block->arrived[name] >> warp->number & 1)
             return refuse(warp, instruction, "it arrives twice");
+        bool *any = &block->any[name][warp->awaited_generation & 1];
+        *any = *any && block->arrived[name];
+        FOR_EACH_LANE (lane, reduces ? lanes : 0)
+            *any |= operand_read(warp, &operands[2], lane) & 1;
         block->arrived[name] |= 1U << warp->number;
         if (__builtin_popcount(block->arrived[name]) * LANES == threads)
             block->arrived[name] = 0;
@@ -81,6 +88,9 @@ static Step step_barrier(Warp *warp, const Instruction *instruction, uint32_t la
     }
     if (!HAS(instruction, arrive) && block->generation[name] < warp->awaited_generation)
         return STEP_BLOCKED;
+    FOR_EACH_LANE (lane, reduces ? lanes : 0)
+        operand_write(warp, &instruction->operands[0], lane,
+                      block->any[name][warp->awaited_generation & 1]);
     warp->awaited_generation = 0;
     return STEP_DONE;
 }

@@ -45,7 +45,8 @@ typedef enum {
 typedef struct Operand {
     OperandKind kind;
     bool negated;
-    uint64_t value; // the number, or which register or parameter
+    bool is_predicate; // by its name
+    uint64_t value;    // the number, or which register or parameter
     int64_t offset;
     struct Operand *items;
     int count;
@@ -138,6 +139,7 @@ typedef struct {
 typedef struct {
     const Warp *warp; // NULL if there has been none
     uint64_t time;
+    bool is_copy;
 } GenericAccess;
 
 typedef struct {
@@ -160,6 +162,7 @@ typedef struct Block {
     Transfers bulk_loads;
     uint32_t arrived[NAMED_BARRIERS]; // which warps
     int generation[NAMED_BARRIERS];
+    bool any[NAMED_BARRIERS][2]; // what bar.red has gathered, by the generation's parity
 } Block;
 
 struct Warp {
@@ -176,8 +179,9 @@ struct Warp {
     Transfers bulk_stores;
     LIST(Watch) watches;
     int wgmma_groups;
-    uint64_t fence_time; // the block's time at the warp's last proxy fence
-    uint64_t wgmma_time; // and at its last wgmma
+    uint64_t fence_time;   // the block's time at the warp's last full proxy fence,
+    uint64_t acquire_time; // at its last acquiring one,
+    uint64_t wgmma_time;   // and at its last wgmma
 };
 
 #define FOR_EACH_LANE(lane, lanes)           \
@@ -197,6 +201,7 @@ uint64_t swizzle(uint64_t address, uint32_t width);
 
 // proxies.c
 void proxy_note_access(const Warp *warp, const void *place, bool writes);
+void proxy_note_copy(const Warp *warp, const void *place); // which has landed
 // Each asks whether the warp may start an asynchronous access there, and sets the error if not.
 bool proxy_may_read(const Warp *warp, const Instruction *instruction, const void *place);
 bool proxy_may_write(const Warp *warp, const Instruction *instruction, const Block *block,

@@ -138,7 +138,7 @@ static int land(Transfers *transfers, int first, int last) {
         if (read && !is_stale)
             memcpy(transfer.target, transfer.source, read);
         if (transfer.copier)
-            proxy_note_access(transfer.copier, transfer.target, true);
+            proxy_note_copy(transfer.copier, transfer.target);
         bytes += transfer.bytes;
     }
     transfers->count = kept;
@@ -162,6 +162,8 @@ static Step step_small_copy(Warp *warp, const Instruction *instruction, uint32_t
         uint32_t reads = instruction->operand_count < 4
                              ? (uint32_t)transfer.bytes
                              : (uint32_t)operand_read(warp, &operands[3], lane);
+        if (instruction->operand_count == 4 && operands[3].is_predicate) // "ignore the source"
+            reads = reads & 1 ? 0 : (uint32_t)transfer.bytes;
         if (reads > (uint32_t)transfer.bytes)
             return refuse(warp, instruction, "it reads more than it copies");
         transfer.zeros = transfer.bytes - (int)reads;

@@ -70,6 +70,7 @@ static Symbol *find(Parser *parser, const char *name, bool create) {
         *link = ARENA_NEW(parser->arena, Symbol);
         **link = (Symbol){.name = name,
                           .operand = {.kind = OPERAND_REGISTER,
+                                      .is_predicate = !strncmp(name, "%p", 2),
                                       .value = (uint64_t)parser->module->register_count++}};
     }
     return *link;

@@ -8,13 +8,19 @@ static Chunk *chunk_at(const Block *block, const void *place) {
 
 void proxy_note_access(const Warp *warp, const void *place, bool writes) {
     Chunk *chunk = chunk_at(warp->block, place);
-    *(writes ? &chunk->write : &chunk->read) = (GenericAccess){warp, ++warp->block->time};
+    *(writes ? &chunk->write : &chunk->read) = (GenericAccess){warp, ++warp->block->time, false};
 }
 
-// The fence may be the writer's or the reader's, but no third warp's.
+void proxy_note_copy(const Warp *warp, const void *place) {
+    chunk_at(warp->block, place)->write = (GenericAccess){warp, ++warp->block->time, true};
+}
+
+// The fence may be the writer's or the reader's, but no third warp's. An acquiring fence drains
+// nothing, so it serves only the reader of a copy that has landed.
 bool proxy_may_read(const Warp *warp, const Instruction *instruction, const void *place) {
     GenericAccess write = chunk_at(warp->block, place)->write;
-    if (!write.warp || write.warp->fence_time >= write.time || warp->fence_time >= write.time)
+    if (!write.warp || write.warp->fence_time >= write.time || warp->fence_time >= write.time ||
+        (write.is_copy && warp->acquire_time >= write.time))
         return true;
     refuse(warp, instruction, "it reads what was written without a proxy fence");
     return false;

@@ -31,6 +31,14 @@ TEST(the_emulator_demands_a_proxy_fence_between_copies_and_wgmma) {
     assert_needs(COPIED, "fence.proxy.async", "reads what was written without a proxy fence");
 }
 
+TEST(copies_get_a_full_proxy_fence_where_the_driver_knows_no_acquiring_one) {
+    tuning_use_emulator(90);
+    assert_status(check_without(GATHERED, "fence.proxy.async.shared"), 0);
+    test_set_environment("STAND_IN_VERSION", "12040");
+    assert_status(check_without(GATHERED, "nothing"), 0);
+    assert_status(check_without(GATHERED, "fence.proxy.async.shared::cta"), 1);
+}
+
 TEST(the_emulator_demands_a_proxy_fence_before_a_tma_store) {
     assert_needs(PERSISTENT, "fence.proxy.async", "reads what was written without a proxy fence");
 }

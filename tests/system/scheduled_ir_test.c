@@ -59,11 +59,11 @@ static const char *outline_of_spelling(const char *form) {
     return outline(data("spellings.json"), spelling(form), "strop_schedule=automatic");
 }
 
-// The lines of the consumers' pipelined loop, without their indentation.
+// The lines of the consumers' pipelined loop up to its dot, without their indentation.
 static const char *pipelined_loop(const char *schedule) {
     const char *first = strstr(strstr(schedule, "consumers"), "wait group");
     assert_non_null(first);
-    const char *last = strstr(first, "release");
+    const char *last = strstr(first, "dot");
     Text text = {.arena = test_arena()};
     for (const char *line = first; line <= last; line += strspn(line, "\n ")) {
         size_t length = strcspn(line, "\n");
@@ -85,6 +85,8 @@ TEST(every_spelling_of_a_product_keeps_the_producer_and_tma) {
         assert_contains(schedule, strcmp(forms[i], "gathered") ? "tma_load a" : "copy a");
         assert_contains(schedule, "tma_load b");
         assert_string_equal(pipelined_loop(schedule), plain);
+        // An inner loop starts with no wgmma in flight.
+        assert_contains(schedule, strcmp(forms[i], "inner_loop") ? "wait_wgmma 1" : "hold");
     }
 }
 
@@ -102,6 +104,9 @@ TEST(schedules_have_their_expected_outlines) {
         {"halo", "halo", "M=100,D=32,PLAINLY=true", "BM=64"},
         {"hidden_halo", "halo", "M=100,D=32,PLAINLY=false", "BM=64"},
         {"odd_rows", "odd_rows", "N=201,K=384", "BK=32"},
+        {"storer", "storer", "FORM=resident,M=400,N=240,K=16", "BM=128"},
+        {"looked_up", "looked_up", "M=140,N=128,K=48,ADDS=false", "BM=128"},
+        {"batched", "scaled", "M=200,K=160,group=16,BN=32", "BM=64,num_warps=4"},
         {"triangle", "triangle", "AXIS=0,RISING=true,X=3,Y=6,Z=3", "num_stages=2"},
         {"after_flag", "after_flag", "WAIT=atomic_under_if,rounds=2,steps=2,B=64", "num_stages=3"},
     };
@@ -125,6 +130,37 @@ TEST(the_producer_fetches_nothing_ahead_of_a_wait_however_it_is_spelt) {
         assert_true(meeting && meeting < strstr(schedule, "acquire"));
     }
     assert_lacks(outline_of_spelling("locked"), "meet"); // nothing is fetched after that lock
+}
+
+// The last step that has a barrier placed before it, or "" if there is none.
+static const char *step_after_barrier(const char *form) {
+    Outcome outcome = STROP("compile", data("hazards.json"), "--shape",
+                            arena_format(test_arena(), "FORM=%s,steps=3", form), "--arch", "sm_90",
+                            "--emit", "schedule");
+    assert_status(outcome, 0);
+    const char *found = "";
+    for (char *rest = arena_string(test_arena(), outcome.out); rest;) {
+        const char *line = strsep(&rest, "\n");
+        found = strstr(line, "barrier before") ? line : found;
+    }
+    return found;
+}
+
+TEST(a_barrier_stands_only_where_a_hazard_arrives_and_outside_a_loop_if_it_can) {
+    assert_contains(step_after_barrier("entry"), "} ; barrier before");
+    assert_contains(step_after_barrier("branch"), "= load");
+    assert_contains(step_after_barrier("one_buffer"), "= reduce");
+    assert_string_equal(step_after_barrier("two_buffers"), "");
+}
+
+TEST(a_warpgroup_skips_a_product_only_if_its_stores_are_masked_by_data) {
+    static const char skips[] = "a warpgroup whose rows are not stored skips it";
+    assert_contains(STROP("explain", data("padded.json"), "--arch", "sm_90").out, skips);
+    // Its loads are masked by data, but it stores their zeros.
+    Outcome outcome = STROP("explain", data("spellings.json"), "--shape", spelling("gathered"),
+                            "--config", "BM=128,num_warps=8", "--arch", "sm_90");
+    assert_status(outcome, 0);
+    assert_lacks(outcome.out, skips);
 }
 
 TEST(explain_gives_each_line_its_form_and_what_kept_it_from_a_faster_one) {

@@ -170,27 +170,35 @@ static void lower_elements(const Atomic *atomic) {
     }
 }
 
+void global_add(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
+                const MlirValue *words) {
+    DType dtype = op->operands[1]->type.dtype;
+    const char *type =
+        dtype == DTYPE_FP32 ? "f32" : (dtype == DTYPE_FP16 ? "noftz.f16x2" : "noftz.bf16x2");
+    int count = word_count(bytes);
+    Ptx ptx = {.lowering = lowering};
+    const char *condition = ptx_guard(&ptx, guard);
+    const char *target = ptx_input(&ptx, address);
+    const char *values = count > 1 ? ptx_inputs(&ptx, words, count) : ptx_input(&ptx, words[0]);
+    ptx_finish(&ptx, NULL, "%sred.relaxed.%s.global.add%s.%s [%s], %s;", condition, scope_name(op),
+               count > 1 ? arena_format(lowering->arena, ".v%d", count) : "", type, target, values);
+}
+
 // From sm_90, float additions whose result is unused can be 16 bytes wide.
 static bool lower_vectors(const Atomic *atomic) {
     Lowering *lowering = atomic->lowering;
     const Accessor *accessor = &atomic->accessor;
     DType dtype = atomic->values[0]->type.dtype;
-    const char *type =
-        dtype == DTYPE_FP32 ? "f32" : (dtype == DTYPE_FP16 ? "noftz.f16x2" : "noftz.bf16x2");
     if (atomic->old || atomic->values[1] || atomic->op->attributes.atomic != IR_ATOMIC_ADD ||
         !dtype_is_float(dtype) || dtype == DTYPE_FP64 || !accessor->vector.count ||
         !target_has(lowering->plan->target, FEATURE_WIDE_ATOMICS))
         return false;
     FOR_EACH_SUBSET (index, accessor->repeats) {
         MlirValue words[MAX_WORDS];
-        int count = words_from_tile(lowering, atomic->values[0], index, &accessor->vector, words);
-        Ptx ptx = {.lowering = lowering};
-        const char *guard = ptx_guard(&ptx, accessor_guard(lowering, accessor, index, true));
-        const char *address = ptx_input(&ptx, accessor_address(lowering, accessor, index));
-        const char *values = count > 1 ? ptx_inputs(&ptx, words, count) : ptx_input(&ptx, words[0]);
-        ptx_finish(
-            &ptx, NULL, "%sred.relaxed.%s.global.add%s.%s [%s], %s;", guard, scope_name(atomic->op),
-            count > 1 ? arena_format(lowering->arena, ".v%d", count) : "", type, address, values);
+        words_from_tile(lowering, atomic->values[0], index, &accessor->vector, words);
+        MlirValue guard = accessor_guard(lowering, accessor, index, true);
+        global_add(lowering, atomic->op, accessor->bytes,
+                   accessor_address(lowering, accessor, index), guard, words);
     }
     return true;
 }

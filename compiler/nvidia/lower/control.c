@@ -59,10 +59,8 @@ static Flat flatten(Lowering *lowering, const IrOp *op, IrValue *const *values,
     return flat;
 }
 
-// Returns the tile of value number `wanted`.
-static Tile *bind_values(Lowering *lowering, const IrOp *op, IrValue *const *values,
-                         const MlirValue *flat, int wanted) {
-    Tile *found = NULL;
+static void bind_values(Lowering *lowering, const IrOp *op, IrValue *const *values,
+                        const MlirValue *flat) {
     for (int i = 0; i < op->result_count; i++) {
         if (!is_wanted(lowering, op->results[i]))
             continue;
@@ -75,55 +73,33 @@ static Tile *bind_values(Lowering *lowering, const IrOp *op, IrValue *const *val
                     emit_lane(lowering->emitter, *flat, lane);
             flat++;
         }
-        if (i == wanted)
-            found = tile;
-        else
-            value_define(lowering, values[i], tile);
+        value_define(lowering, values[i], tile);
     }
-    return found;
 }
 
 // Binds a loop's carried values, one of which may still be in flight.
 static void bind_carried(Lowering *lowering, const IrOp *op, IrValue *const *values,
                          const MlirValue *flat, const LoopPlan *loop) {
-    int running = loop && loop->in_flight_dot ? loop->in_flight_index : -1;
-    Tile *tile = bind_values(lowering, op, values, flat, running);
-    if (tile) {
-        pipeline_resume_wgmma(lowering, loop, tile);
-        value_define(lowering, values[running], tile);
-    }
+    bind_values(lowering, op, values, flat);
+    if (loop && loop->in_flight_dot)
+        lowering->bindings[values[loop->in_flight_index]->id].home->in_flight = loop->in_flight_dot;
 }
 
 static void lower_step(Lowering *lowering, Step *step);
-
-static Flat lower_yield(Lowering *lowering, const IrOp *yield, const IrOp *in_flight_dot) {
-    if (lowering->wgmma_groups.count && !in_flight_dot && !lowering->read_by_wgmma.count)
-        scheduling_fence(lowering);
-    wgmma_wait_groups(lowering, in_flight_dot ? 1 : 0);
-    // The wgmma that stays in flight reads nothing that its iteration has freed.
-    shared_free_retired(lowering);
-    return flatten(lowering, yield->parent->owner, yield->operands,
-                   in_flight_dot ? in_flight_dot->results[0] : NULL);
-}
 
 // Lowers one of a loop's or a branch's blocks, and returns what it yields.
 static Flat lower_region(Lowering *lowering, Step *owner, int block) {
     const Steps *steps = &owner->blocks[block];
     const IrOp *yield = owner->op->blocks[block]->last;
+    const IrOp *dot = owner->loop ? owner->loop->in_flight_dot : NULL;
     Flat yielded = {0};
     for (int i = 0; i < steps->count && !lowering->failed; i++) {
         Step *step = lowering->step = steps->items[i];
         if (step->kind == STEP_COMPUTE && step->op == yield)
-            yielded = lower_yield(lowering, yield, owner->loop ? owner->loop->in_flight_dot : NULL);
+            yielded = flatten(lowering, owner->op, yield->operands, dot ? dot->results[0] : NULL);
         else
             lower_step(lowering, step);
     }
-    // The next iteration, or the code after the loop, waits for a wgmma that is still in flight.
-    if (lowering->wgmma_groups.count && lowering->wgmma_groups.items[0].releases.count)
-        lowering_refuse(lowering, owner->op, ERROR_INTERNAL,
-                        "a stage is still in use when its iteration ends");
-    lowering->wgmma_groups.count = 0;
-    shared_free_retired(lowering);
     lowering->step = owner;
     return yielded;
 }
@@ -141,18 +117,19 @@ static void lower_for(Lowering *lowering, Step *step) {
     const IrBlock *body = op->blocks[0];
     Flat initial = flatten(lowering, op, op->operands + 3, NULL);
     int index = initial.count;
-    LIST_PUSH(lowering->arena, &initial, scalar_of(lowering, op->operands[0]));
+    LIST_PUSH(lowering->arena, &initial,
+              step->loop && step->loop->stored_rows ? pipeline_skip(lowering, step->loop)
+                                                    : scalar_of(lowering, op->operands[0]));
     hoist_invariants(lowering, op, &step->blocks[0]);
     if (step->loop)
         pipeline_begin(lowering, step->loop);
-    LastBarrier last_barrier = lowering->last_barrier;
-    int freed = lowering->freed.count;
     hazards_enter_loop(lowering, op);
 
     MlirValue *carried = ARENA_ARRAY(lowering->arena, MlirValue, initial.count);
     EmitLoop *loop = emit_loop_begin(emitter, initial.items, initial.count, carried);
     value_define_scalar(lowering, body->arguments[0], carried[index]);
     emit_loop_test(emitter, loop, loop_continues(lowering, op));
+    hazards_next_part(lowering);
     scope_open(lowering);
     bind_carried(lowering, op, body->arguments + 1, carried, step->loop);
     Flat next = lower_region(lowering, step, 0);
@@ -162,42 +139,37 @@ static void lower_for(Lowering *lowering, Step *step) {
               int_add(lowering, carried[index], scalar_of(lowering, op->operands[2])));
     scope_close(lowering);
     emit_loop_end(emitter, loop, next.items);
-
-    lowering->last_barrier = last_barrier;
-    if (lowering->freed.count == freed + 1) // it used no buffer, so none awaits a barrier
-        lowering->freed.count = freed;
+    hazards_leave(lowering);
     bind_carried(lowering, op, op->results, carried, step->loop);
-    wgmma_wait_groups(lowering, 0);
 }
 
 static void lower_while(Lowering *lowering, Step *step) {
     const IrOp *op = step->op;
     Emitter *emitter = lowering->emitter;
     Flat initial = flatten(lowering, op, op->operands, NULL);
-    LastBarrier last_barrier = lowering->last_barrier;
     hazards_enter_loop(lowering, op);
     MlirValue *carried = ARENA_ARRAY(lowering->arena, MlirValue, initial.count);
     EmitLoop *loop = emit_loop_begin(emitter, initial.items, initial.count, carried);
     scope_open(lowering);
-    bind_values(lowering, op, op->blocks[0]->arguments, carried, -1);
+    bind_values(lowering, op, op->blocks[0]->arguments, carried);
     gpu_lower_steps(lowering, &step->blocks[0]);
     if (lowering->failed)
         return;
-    wgmma_wait_groups(lowering, 0);
     emit_loop_test(emitter, loop, scalar_of(lowering, op->blocks[0]->last->operands[0]));
-    bind_values(lowering, op, op->blocks[1]->arguments, carried, -1);
+    hazards_next_part(lowering);
+    bind_values(lowering, op, op->blocks[1]->arguments, carried);
     Flat next = lower_region(lowering, step, 1);
     if (lowering->failed)
         return;
     scope_close(lowering);
     emit_loop_end(emitter, loop, next.items);
-    lowering->last_barrier = last_barrier;
-    bind_values(lowering, op, op->results, carried, -1);
+    hazards_leave(lowering);
+    bind_values(lowering, op, op->results, carried);
 }
 
 static void lower_if(Lowering *lowering, Step *step) {
     const IrOp *op = step->op;
-    LastBarrier last_barrier = lowering->last_barrier;
+    hazards_enter_branch(lowering);
     EmitBranch *branch = emit_if(lowering->emitter, scalar_of(lowering, op->operands[0]));
     MlirValue *results = NULL;
     for (int arm = 0; arm < 2; arm++) {
@@ -206,14 +178,15 @@ static void lower_if(Lowering *lowering, Step *step) {
         if (lowering->failed)
             return;
         scope_close(lowering);
-        lowering->last_barrier = last_barrier;
+        hazards_next_part(lowering);
         results = ARENA_ARRAY(lowering->arena, MlirValue, yielded.count);
         if (arm == 0)
             emit_else(lowering->emitter, branch, yielded.items, yielded.count);
         else
             emit_end_if(lowering->emitter, branch, yielded.items, yielded.count, results);
     }
-    bind_values(lowering, op, op->results, results, -1);
+    hazards_leave(lowering);
+    bind_values(lowering, op, op->results, results);
 }
 
 static void lower_leaf(Lowering *lowering, const IrOp *op) {
@@ -278,22 +251,31 @@ void gpu_lower_block(Lowering *lowering, const IrBlock *block) {
 }
 
 static void lower_free(Lowering *lowering, const Step *step) {
-    if (step->value)
-        shared_free_after_wgmma(lowering, lowering->bindings[step->value->id].span);
-    else
-        shared_free(lowering, lowering->stage_buffers[step->buffer->index].span);
+    shared_free(lowering, step->buffer ? lowering->stage_buffers[step->buffer->index].span
+                                       : wgmma_tile_span(lowering, step));
+}
+
+static void lower_fence(Lowering *lowering, const Step *step) {
+    (void)step;
+    proxy_fence(lowering);
+}
+
+static void lower_barrier_step(Lowering *lowering, const Step *step) {
+    if (step->is_fenced)
+        proxy_fence(lowering);
+    consumer_barrier(lowering);
 }
 
 static void lower_computation(Lowering *lowering, Step *step) {
     const IrOp *op = step->op;
-    if (rewrite_has_slots(op))
-        wgmma_wait_groups(lowering, 0);
     if (op->code == IR_FOR)
         lower_for(lowering, step);
     else if (op->code == IR_WHILE)
         lower_while(lowering, step);
     else if (op->code == IR_IF)
         lower_if(lowering, step);
+    else if (plan_is_wgmma(lowering->plan, op))
+        wgmma_issue(lowering, step);
     else if (op->code != IR_YIELD)
         gpu_lower_op(lowering, op);
 }
@@ -307,6 +289,12 @@ static void lower_step(Lowering *lowering, Step *step) {
         [STEP_COMMIT] = producer_commit,
         [STEP_WAIT] = pipeline_wait,
         [STEP_RELEASE] = pipeline_release,
+        [STEP_HOLD] = pipeline_hold,
+        [STEP_FENCE] = lower_fence,
+        [STEP_STORE_TILE] = wgmma_store_tile,
+        [STEP_BARRIER] = lower_barrier_step,
+        [STEP_SECOND_HALF] = wgmma_issue_second_half,
+        [STEP_WAIT_WGMMA] = wgmma_wait,
         [STEP_READ] = pipeline_read,
         [STEP_FILL] = cp_async_fill,
         [STEP_WAIT_COPIES] = cp_async_wait,

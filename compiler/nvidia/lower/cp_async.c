@@ -23,21 +23,46 @@ static IrValue *copied_argument(const LoopPlan *loop, int i) {
     return loop->op->blocks[0]->arguments[i ? 1 + loop->prefetch_carried.items[i - 1] : 0];
 }
 
+// How many bytes a copy reads, or whether it reads none; null if it reads all. Only targets with a
+// producer are sure to have PTX's second form.
+static MlirValue source_size(Lowering *lowering, const Accessor *accessor, uint32_t index) {
+    if (accessor->measure.rows.end_count || !lowering->is_producer)
+        return accessor_wanted_bytes(lowering, accessor, index, false);
+    MlirValue wanted = accessor_guard(lowering, accessor, index, false);
+    return wanted.ptr ? int_op_constant(lowering, "llvm.xor", wanted, 1) : wanted;
+}
+
 void cp_async_tile(Lowering *lowering, const PipelinedLoad *load, const Layout *layout,
                    MlirValue stage_address) {
     Accessor accessor = accessor_create(lowering, load->op, layout);
     int bytes = accessor.bytes;
+    Layout owners = *layout;
+    for (int bit = 0; load->is_batched && bit < BATCH_BITS; bit++)
+        owners.threads.columns[bit] = 1; // any: they hold no copies of each other's
     SharedTile shared = {&load->shared, int_add_constant(lowering, stage_address, load->offset)};
     FOR_EACH_SUBSET (index, accessor.repeats) {
-        MlirValue size = accessor_wanted_bytes(lowering, &accessor, index, false);
+        MlirValue size = source_size(lowering, &accessor, index);
         Ptx ptx = {.lowering = lowering};
-        const char *guard = ptx_guard(&ptx, thread_is_owner(lowering, layout));
+        const char *guard = ptx_guard(&ptx, thread_is_owner(lowering, &owners));
         const char *target = shared_operand(&ptx, shared, &layout->threads, index);
         const char *source = ptx_input(&ptx, accessor_address(lowering, &accessor, index));
         ptx_finish(&ptx, NULL, "%scp.async.%s.shared.global %s, [%s], %d%s%s;", guard,
                    bytes == CHUNK_BYTES ? "cg" : "ca", target, source, bytes, size.ptr ? ", " : "",
                    size.ptr ? ptx_input(&ptx, size) : "");
     }
+}
+
+// A full proxy fence first drains all of the warp's own accesses, which is slow enough to starve
+// the tensor cores. Copies that have landed need only its acquiring half, which costs nothing
+// unless the thread has later copies of its own under way: it then seems to wait for those too.
+void cp_async_fence(Lowering *lowering) {
+    if (!lowering->plan->has_wgmma)
+        return;
+    if (target_newest_ptx(lowering->plan->target) < ACQUIRE_FENCE_PTX_VERSION)
+        proxy_fence(lowering);
+    else
+        ptx_statement(lowering,
+                      "fence.proxy.async::generic.acquire.sync_restrict::shared::cluster.cluster;");
 }
 
 static void copy_iteration(Lowering *lowering, const CpAsyncLoop *cp_async, MlirValue stage) {
@@ -67,7 +92,6 @@ static void issue(Lowering *lowering, const CpAsyncLoop *cp_async) {
     Emitter *emitter = lowering->emitter;
     const LoopPlan *loop = cp_async->loop;
     Binding *outer = lowering->bindings;
-    LastBarrier last_barrier = lowering->last_barrier;
     lowering->bindings = bindings_copy(lowering);
     for (int i = 0; i <= loop->prefetch_carried.count; i++) {
         const IrValue *argument = copied_argument(loop, i);
@@ -78,19 +102,19 @@ static void issue(Lowering *lowering, const CpAsyncLoop *cp_async) {
     MlirValue stage = variable_get(lowering, cp_async->stage);
     variable_set(lowering, cp_async->stage, pipeline_next_stage(lowering, stage, loop->stages));
     EmitBranch *branch = emit_if(emitter, loop_continues(lowering, loop->op));
+    hazards_enter_branch(lowering);
     scope_open(lowering);
     copy_iteration(lowering, cp_async, stage);
+    hazards_leave(lowering);
     scope_close(lowering);
     emit_end_if(emitter, branch, NULL, 0, NULL);
     ptx_statement(lowering, "cp.async.commit_group;");
     lowering->bindings = outer;
-    lowering->last_barrier = last_barrier;
 }
 
 void cp_async_fill(Lowering *lowering, const Step *step) {
     Emitter *emitter = lowering->emitter;
     const LoopPlan *loop = step->loop;
-    wgmma_wait_groups(lowering, 0);
     hoist_copies(lowering, loop);
     for (int i = 0; i < loop->load_groups.count; i++) {
         const LoadGroup *group = loop->load_groups.items[i];
@@ -109,15 +133,18 @@ void cp_async_fill(Lowering *lowering, const Step *step) {
         cp_async->variables[i] = emit_stack_bytes(emitter, 8, 8);
         emit_store(emitter, scalar_of(lowering, initial), cp_async->variables[i], 8);
     }
-    if (lowering->accesses.count > lowering->last_barrier.accesses)
-        consumer_barrier(lowering);
+    for (int i = 0; i < loop->load_groups.count; i++)
+        for (int j = 0; j < loop->load_groups.items[i]->loads.count; j++)
+            order_global_access(lowering, loop->load_groups.items[i]->loads.items[j]->op, NULL);
+    hazards_enter_loop(lowering, loop->op);
     EmitLoop *prologue = emit_loop_begin(emitter, NULL, 0, NULL);
-    hazards_enter_loop(lowering, NULL);
     emit_loop_test(emitter, prologue,
                    int_compare_constant(lowering, LLVMIntULT,
                                         variable_get(lowering, cp_async->stage), loop->stages - 1));
+    hazards_next_part(lowering);
     issue(lowering, cp_async);
     emit_loop_end(emitter, prologue, NULL);
+    hazards_leave(lowering);
 }
 
 void cp_async_wait(Lowering *lowering, const Step *step) {
@@ -126,7 +153,7 @@ void cp_async_wait(Lowering *lowering, const Step *step) {
     ptx_statement(lowering,
                   arena_format(lowering->arena, "cp.async.wait_group %d;", loop->stages - 2));
     if (lowering->plan->has_wgmma)
-        ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+        proxy_fence(lowering);
     consumer_barrier(lowering);
     MlirValue stage = variable_get(lowering, variable);
     variable_set(lowering, variable, pipeline_next_stage(lowering, stage, loop->stages));
@@ -162,6 +189,6 @@ void cp_async_copy_tile(Lowering *lowering, const Step *step) {
 void cp_async_wait_tiles(Lowering *lowering, const Step *step) {
     (void)step;
     ptx_statement(lowering, "cp.async.wait_all;");
-    ptx_statement(lowering, "fence.proxy.async.shared::cta;");
     consumer_barrier(lowering);
+    cp_async_fence(lowering);
 }

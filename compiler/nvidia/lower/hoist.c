@@ -48,7 +48,8 @@ static void hoist_access(const Hoister *hoister, const IrOp *op, const Layout *l
 
 static void hoist_for_producer(const Hoister *hoister, const PipelinedLoad *load) {
     const Plan *plan = hoister->lowering->plan;
-    if (load->is_shifted)
+    const ProducerRole *role = hoister->lowering->role;
+    if (load->is_shifted || !(copier_of(plan, load) == role || (load->by_tma && role->issues_tma)))
         return;
     Layout layout = load->by_tma ? layout_uniform(plan->thread_bits)
                                  : copy_layout(plan, load, copying_bits(plan, load));
@@ -109,5 +110,6 @@ void hoist_copies(Lowering *lowering, const LoopPlan *loop) {
 void hoist_address_loads(Lowering *lowering, const LoadGroup *group) {
     Hoister hoister = hoister_create(lowering, NULL);
     for (int i = 0; i < group->loads.count; i++)
-        hoist_for_producer(&hoister, group->loads.items[i]);
+        if (!group->loads.items[i]->is_batched)
+            hoist_for_producer(&hoister, group->loads.items[i]);
 }

@@ -97,8 +97,11 @@ void ptx_finish(Ptx *ptx, MlirValue *results, const char *format, ...) {
     emit_assembly(ptx->lowering->emitter, &assembly, results);
 }
 
-void ptx_statement(Lowering *lowering, const char *text) {
-    ptx_finish(&(Ptx){.lowering = lowering}, NULL, "%s", text);
+MlirOperation ptx_statement(Lowering *lowering, const char *text) {
+    Assembly assembly = {.text = text,
+                         .constraints = constraints_of(&(Ptx){.lowering = lowering}),
+                         .has_effects = true};
+    return emit_assembly(lowering->emitter, &assembly, NULL);
 }
 
 const char *ptx_width(int bytes) {

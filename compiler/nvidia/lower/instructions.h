@@ -22,7 +22,7 @@ const char *ptx_guard(Ptx *ptx, MlirValue condition);
 void ptx_finish(Ptx *ptx, MlirValue *results, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 // A statement with effects and no operands.
-void ptx_statement(Lowering *lowering, const char *text);
+MlirOperation ptx_statement(Lowering *lowering, const char *text);
 // ".v4.b32", ".u8" and so on, for moving that many bytes through 32-bit registers.
 const char *ptx_width(int bytes);
 

@@ -77,16 +77,20 @@ static void begin_function(Lowering *lowering, const char *name) {
     }
 }
 
+// The first lane's value, which ptxas knows to be uniform.
+static MlirValue same_in_warp(const Lowering *lowering, MlirValue value) {
+    MlirValue operands[] = {int_constant(lowering, -1), value, int_constant(lowering, 0),
+                            int_constant(lowering, WARP_THREADS - 1)};
+    return emit_call(lowering->emitter, "llvm.nvvm.shfl.sync.idx.i32", word_type(lowering),
+                     operands, 4);
+}
+
 static void find_thread(Lowering *lowering) {
     Emitter *emitter = lowering->emitter;
     lowering->thread = lowering->warp_thread = special_register(lowering, "tid.x");
     if (lowering->plan->has_wgmma || lowering->plan->has_producer) {
-        MlirValue operands[] = {int_constant(lowering, -1),
-                                int_op_constant(lowering, "llvm.lshr", lowering->thread, LANE_BITS),
-                                int_constant(lowering, 0),
-                                int_constant(lowering, WARP_THREADS - 1)};
-        MlirValue warp =
-            emit_call(emitter, "llvm.nvvm.shfl.sync.idx.i32", word_type(lowering), operands, 4);
+        MlirValue warp = same_in_warp(
+            lowering, int_op_constant(lowering, "llvm.lshr", lowering->thread, LANE_BITS));
         lowering->warp_thread = int_op_constant(lowering, "llvm.shl", warp, LANE_BITS);
     }
     MlirValue shared =
@@ -97,8 +101,8 @@ static void find_thread(Lowering *lowering) {
 static void lower_program(Lowering *lowering) {
     scope_open(lowering);
     const ScheduledKernel *kernel = lowering->kernel;
-    gpu_lower_steps(lowering, lowering->is_producer ? &kernel->producer : &kernel->consumers);
-    wgmma_wait_groups(lowering, 0);
+    gpu_lower_steps(lowering, lowering->is_producer ? &kernel->producers[lowering->role->index]
+                                                    : &kernel->consumers);
     scope_close(lowering);
 }
 
@@ -114,15 +118,17 @@ static void lower_programs(Lowering *lowering) {
                                   emit_binary(emitter, "llvm.mul", grid[0], grid[1]), grid[2]);
     MlirValue first = special_register(lowering, "ctaid.x");
     MlirValue number;
-    EmitLoop *loop = emit_loop_begin(emitter, &first, 1, &number);
     hazards_enter_loop(lowering, NULL);
+    EmitLoop *loop = emit_loop_begin(emitter, &first, 1, &number);
     emit_loop_test(emitter, loop, emit_compare_integers(emitter, LLVMIntULT, number, total));
+    hazards_next_part(lowering);
     select_program(lowering, number);
     if (lowering->plan->is_paired)
         cluster_begin_program(lowering, number, total);
     lower_program(lowering);
     MlirValue next = int_add(lowering, number, special_register(lowering, "nctaid.x"));
     emit_loop_end(emitter, loop, &next);
+    hazards_leave(lowering);
 }
 
 static void set_registers(Lowering *lowering, const char *direction, int count) {
@@ -131,25 +137,52 @@ static void set_registers(Lowering *lowering, const char *direction, int count) 
                                              direction, count));
 }
 
-static void lower_producer(Lowering *lowering) {
-    const Plan *plan = lowering->plan;
-    Lowering producer = *lowering;
-    producer.is_producer = true;
-    producer.bindings = bindings_copy(lowering);
-    set_registers(&producer, "dec", plan->producer_registers);
-    Leader leader = producer_begin_leader(&producer, 0);
-    for (int i = 0; i < plan->tensor_maps.count; i++) {
-        Ptx ptx = {.lowering = &producer};
+static void prefetch_tensor_maps(Lowering *lowering) {
+    Leader leader = producer_begin_alone(lowering, 0);
+    for (int i = 0; i < lowering->plan->tensor_maps.count; i++) {
+        Ptx ptx = {.lowering = lowering};
         ptx_finish(&ptx, NULL, "prefetch.tensormap [%s];",
                    ptx_input(&ptx, lowering->tensor_maps[i]));
     }
-    if (plan->producer_copies)
-        producer_end_leader(&producer, leader);
+    producer_end_leader(lowering, leader);
+}
+
+static void lower_role(Lowering *lowering, const ProducerRole *role) {
+    Lowering producer = *lowering;
+    producer.is_producer = true;
+    producer.role = role;
+    producer.bindings = bindings_copy(lowering);
+    Leader leader = role->thread_bits || elects_for_each_stage(lowering->plan, role)
+                        ? (Leader){0}
+                        : producer_begin_leader(&producer, role->first_warp);
+    if (role->issues_tma)
+        prefetch_tensor_maps(&producer);
     lower_programs(&producer);
-    if (plan->producer_copies)
+    if (role->thread_bits)
         ptx_statement(&producer, "cp.async.wait_all;");
-    else
-        producer_end_leader(&producer, leader);
+    producer_end_leader(&producer, leader);
+    lowering->failed |= producer.failed;
+}
+
+// Lowers the roles from `first` on.
+static void lower_roles(Lowering *lowering, int first) {
+    const Plan *plan = lowering->plan;
+    const ProducerRole *role = &plan->roles.items[first];
+    if (plan->roles.count == 1) {
+        lower_role(lowering, role);
+        return;
+    }
+    int start = (1 << plan->thread_bits) + role->first_warp * WARP_THREADS;
+    MlirValue place = int_add_constant(lowering, lowering->warp_thread, -start);
+    EmitBranch *branch =
+        emit_if(lowering->emitter,
+                int_compare_constant(lowering, LLVMIntULT, place, 1 << role->thread_bits));
+    lower_role(lowering, role);
+    if (first + 1 < plan->roles.count) {
+        emit_else(lowering->emitter, branch, NULL, 0);
+        lower_roles(lowering, first + 1);
+    }
+    emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
 }
 
 static void lower_warp_specialised(Lowering *lowering) {
@@ -158,13 +191,14 @@ static void lower_warp_specialised(Lowering *lowering) {
     EmitBranch *roles =
         emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntUGE, lowering->warp_thread,
                                                         1 << plan->thread_bits));
-    lower_producer(lowering);
+    set_registers(lowering, "dec", plan->producer_registers);
+    lower_roles(lowering, 0);
     emit_else(lowering->emitter, roles, NULL, 0);
     set_registers(lowering, "inc", plan->consumer_registers);
     turns_begin(lowering);
     lower_programs(lowering);
     turns_end(lowering);
-    if (plan->tma_store)
+    if (plan->tma_store && !plan->tma_store->by_storer)
         ptx_statement(lowering, "cp.async.bulk.wait_group.read 0;");
     // A block's mbarriers must outlast the peer's last arrival at them. The producer's threads
     // arrive by exiting: waiting here too would cost them their uniform registers.
@@ -186,6 +220,7 @@ bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const cha
         .emitter = emitter,
         .error = error,
         .bindings = ARENA_ARRAY(plan->arena, Binding, plan->function->value_count)};
+    hazards_begin(&lowering);
     begin_function(&lowering, name);
     find_thread(&lowering);
     if (plan->order.is_sorted)
@@ -195,7 +230,8 @@ bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const cha
     else
         lower_programs(&lowering);
     *shared_bytes = lowering.shared_peak;
-    if (!lowering.failed)
-        emit_return(emitter, NULL);
-    return !lowering.failed;
+    TRY(!lowering.failed);
+    emit_return(emitter, NULL);
+    place_barriers(&lowering);
+    return true;
 }

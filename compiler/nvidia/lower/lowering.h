@@ -2,7 +2,8 @@
 //
 // A tile is an array of SSA values in the compiler, asked for by layout and then by element. Lazy
 // values compute an element when it is first asked for, so a vector access costs one address and
-// one mask, not one per element. Scratch buffers and their barriers are placed on the way.
+// one mask, not one per element. Scratch buffers are allocated on the way, and a last pass places
+// their barriers.
 #pragma once
 
 #include "compiler/mlir/emitter.h"
@@ -10,6 +11,8 @@
 
 // The hardware's named barriers. Number 0 is for all threads.
 enum { BARRIER_CONSUMERS = 1, BARRIER_WARPGROUPS = 2, BARRIER_TURNS = 6 };
+
+enum { ACQUIRE_FENCE_PTX_VERSION = 86 };
 
 // A region of emitted code. What was computed in it is usable until it closes.
 typedef struct Scope {
@@ -40,7 +43,7 @@ typedef struct Tile {
     LinearMap map;
     SharedTile shared;
     SharedAccess access;
-    bool in_flight; // a wgmma is still writing it
+    const IrOp *in_flight; // the wgmma that is still writing it, if any
     struct Tile *next;
 } Tile;
 
@@ -48,6 +51,10 @@ typedef struct {
     int begin;
     int end;
 } Span;
+
+static inline bool spans_overlap(Span left, Span right) {
+    return left.begin < right.end && right.begin < left.end;
+}
 
 typedef struct {
     MlirValue scalar;
@@ -57,31 +64,6 @@ typedef struct {
     SharedTile shared;
     Span span; // of that copy, unless it is a pipeline stage
 } Binding;
-
-typedef struct {
-    const IrOp *op;
-    const IrValue *pointers; // NULL if any thread may have touched any element
-    Layout layout;
-} GlobalAccess;
-
-// How long `freed` and `accesses` were at the last barrier. Only later entries are hazards.
-typedef struct {
-    int freed;
-    int accesses;
-} LastBarrier;
-
-// Releases a pipeline stage to the producer, unless `mbarrier` is zero.
-typedef struct {
-    const LoadGroup *group;
-    MlirValue mbarrier;
-} StageRelease;
-
-// A committed group of wgmma instructions.
-typedef struct {
-    Tile *result; // NULL once a later group has taken over its registers
-    const IrOp *dot;
-    LIST(StageRelease) releases;
-} WgmmaGroup;
 
 typedef struct {
     Span span;
@@ -105,6 +87,11 @@ typedef struct {
     Span span;      // of all its stages, without a producer
 } LoadGroupState;
 
+typedef struct {
+    EmitBranch *warp; // NULL if there is only one
+    EmitBranch *lane;
+} Leader;
+
 typedef struct Lowering {
     Arena *arena;
     const ScheduledKernel *kernel;
@@ -114,6 +101,8 @@ typedef struct Lowering {
     Error *error;
     bool failed;
     bool is_producer;
+    const ProducerRole *role; // if so
+    Leader filler;            // of the stage that it has acquired
     Scope *scope;
     Binding *bindings;
     MlirValue thread;
@@ -128,20 +117,22 @@ typedef struct Lowering {
     MlirValue shared_base;
     int shared_peak;
     LIST(Span) allocated;
-    LIST(Span) freed;
-    LIST(GlobalAccess) accesses;
-    LastBarrier last_barrier;
+    LIST(Span) just_freed; // since the last barrier
+    struct Hazards *hazards;
 
     StageBufferState *stage_buffers;
     LoadGroupState *load_groups;
     struct CpAsyncLoop **cp_async; // by loop
     MlirValue epilogue_buffer;     // for the plan's TMA store
-    int meeting_mbarrier;          // its offset
-    MlirValue meeting_parity;      // a variable
+    // With a storer: the offset of each warpgroup's two mbarriers for it, and a variable.
+    int epilogue_mbarriers;
+    MlirValue epilogue_parity;
+    int meeting_mbarrier;     // its offset
+    MlirValue meeting_parity; // a variable
     bool has_turn;
 
-    LIST(WgmmaGroup) wgmma_groups;
-    LIST(Span) read_by_wgmma; // free but for the groups in flight
+    Binding operand_copies[2]; // made just for the latest wgmma: left, right
+    struct Product *product;   // that wgmma
 } Lowering;
 
 // kernel.c
@@ -206,21 +197,30 @@ void gpu_lower_assert(Lowering *lowering, const IrOp *op);
 void gpu_lower_print(Lowering *lowering, const IrOp *op);
 
 // shared_memory.c
-// Emits a barrier first, if other threads may still be using that memory.
 Span shared_allocate(Lowering *lowering, int bytes, int alignment);
-void shared_free_after_wgmma(Lowering *lowering, Span span);
-void shared_free_retired(Lowering *lowering); // those, now that their readers are done
 void shared_free(Lowering *lowering, Span span);
 MlirValue shared_address(Lowering *lowering, int offset);
 // The size up to which a temporary buffer costs no occupancy.
 int shared_budget(Lowering *lowering);
+// Orders this thread's accesses to shared memory before later ones of wgmma and TMA.
+void proxy_fence(Lowering *lowering);
+
+// barriers.c
+void hazards_begin(Lowering *lowering);
 void consumer_barrier(Lowering *lowering); // all threads but the producer's
 void warp_barrier(Lowering *lowering);
-// Emits a barrier if another thread's earlier access to global memory must come first. With no
-// `layout`, it is not known which thread touches which element.
+// These two get a barrier if other threads may still be using that memory. With no `layout`, it is
+// not known which thread touches which element.
+void hazards_take(Lowering *lowering, Span span);
 void order_global_access(Lowering *lowering, const IrOp *op, const Layout *layout);
-// Assumes the worst on entering a loop, whose first operations also follow its last ones.
+void hazards_free(Lowering *lowering, Span span);
+// Around a loop or a branch that may hold any of the above: enter; the first arm, or the loop up to
+// its test; next part; the rest; leave. With no `loop`, its iterations' accesses need no order.
 void hazards_enter_loop(Lowering *lowering, const IrOp *loop);
+void hazards_enter_branch(Lowering *lowering);
+void hazards_next_part(Lowering *lowering);
+void hazards_leave(Lowering *lowering);
+void place_barriers(Lowering *lowering); // once all is lowered
 
 // shared_access.c
 void shared_write(Lowering *lowering, SharedTile shared, Tile *tile, const Layout *layout,
@@ -231,7 +231,10 @@ void shared_read_element(Lowering *lowering, Tile *tile, uint32_t index);
 void shared_read_words(Lowering *lowering, int bytes, MlirValue address, uint32_t offset,
                        MlirValue *words);
 Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to);
-// Copies `value` to shared memory, where every thread and wgmma can then read it.
+// Copies `value` to a new buffer in shared memory.
+SharedTile shared_store(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
+                        Span *span);
+// The same, and then every thread can read it.
 SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
                         Span *span);
 
@@ -289,6 +292,9 @@ void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout 
 
 // atomics.c
 void gpu_lower_atomic(Lowering *lowering, const IrOp *op);
+// Like `global_write`, for a float addition whose result is unused.
+void global_add(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
+                const MlirValue *words);
 
 // reduce.c
 void gpu_lower_reduce(Lowering *lowering, const IrOp *op);
@@ -299,26 +305,28 @@ void gpu_lower_gather(Lowering *lowering, const IrOp *op);
 void gpu_lower_histogram(Lowering *lowering, const IrOp *op);
 
 // mma.c
-void gpu_lower_dot(Lowering *lowering, const IrOp *op);
+void gpu_lower_dot(Lowering *lowering, const IrOp *op); // not a wgmma
 // The words of one instruction's fragment of an operand that is in registers. Returns how many.
 int dot_fragment(Lowering *lowering, const DotOperand *operand, Tile *tile, uint32_t index,
                  bool is_left, MlirValue *words);
-int dot_depth_bits(const DotPlan *dot); // of one instruction
 const char *dot_type_name(const DotOperand *operand);
 
 // wgmma.c
-void gpu_lower_wgmma(Lowering *lowering, const IrOp *op);
-// Waits until only the newest `kept` groups may still be in flight.
-void wgmma_wait_groups(Lowering *lowering, int kept);
-void wgmma_wait_for(Lowering *lowering, const Tile *tile);
+void wgmma_store_tile(Lowering *lowering, const Step *step);
+Span wgmma_tile_span(Lowering *lowering, const Step *step); // of the tile that a step frees
+void wgmma_issue(Lowering *lowering, const Step *step);
+void wgmma_issue_second_half(Lowering *lowering, const Step *step);
+void wgmma_wait(Lowering *lowering, const Step *step);
 
 // pipeline.c: what the consumers do with a producer's stages, and with each other
 void pipeline_begin(Lowering *lowering, const LoopPlan *loop);
 void pipeline_wait(Lowering *lowering, const Step *step);
 void pipeline_read(Lowering *lowering, const Step *step);
 void pipeline_release(Lowering *lowering, const Step *step);
-// The wgmma group that the previous iteration left in flight, which writes `result`.
-void pipeline_resume_wgmma(Lowering *lowering, const LoopPlan *loop, Tile *result);
+void pipeline_hold(Lowering *lowering, const Step *step);
+// If this warpgroup is not needed in the loop, passes all its stages on. Returns the index at which
+// the loop itself then starts.
+MlirValue pipeline_skip(Lowering *lowering, const LoopPlan *loop);
 void turns_begin(Lowering *lowering);
 void turn_take(Lowering *lowering);
 void turn_pass(Lowering *lowering); // if this warpgroup has it
@@ -331,6 +339,8 @@ void cp_async_refill(Lowering *lowering, const Step *step);
 void cp_async_drain(Lowering *lowering, const Step *step);
 void cp_async_copy_tile(Lowering *lowering, const Step *step);
 void cp_async_wait_tiles(Lowering *lowering, const Step *step);
+// Lets this thread's wgmma read the copies that it has seen to be complete.
+void cp_async_fence(Lowering *lowering);
 void cp_async_tile(Lowering *lowering, const PipelinedLoad *load, const Layout *layout,
                    MlirValue stage_address);
 
@@ -340,20 +350,33 @@ void mbarriers_create(Lowering *lowering); // with the producer's stages
 const PipelineStage *stage_take(Lowering *lowering, const LoadGroup *group);
 void mbarrier_wait(Lowering *lowering, MlirValue mbarrier, MlirValue parity);
 void stage_release(Lowering *lowering, MlirValue empty_mbarrier);
+// One completes when the warpgroup has filled its part of the epilogue's buffer, and the other when
+// TMA has read that.
+MlirValue epilogue_mbarrier(Lowering *lowering, MlirValue warpgroup, bool is_filled);
+void mbarrier_arrive(Lowering *lowering, MlirValue mbarrier);
 void roles_meet(Lowering *lowering, const Step *step);
 
 // producer.c: how the producer fills a stage
+// Whether a whole warp runs a role of one thread, and elects that thread to fill each stage. Beside
+// other roles, ptxas gives a lone thread no uniform registers.
+static inline bool elects_for_each_stage(const Plan *plan, const ProducerRole *role) {
+    return !role->thread_bits && plan->roles.count > 1;
+}
 // Only one thread, of one of the producer's warps, runs what lies between these two.
-typedef struct {
-    EmitBranch *warp;
-    EmitBranch *lane;
-} Leader;
 Leader producer_begin_leader(Lowering *lowering, int warp);
 void producer_end_leader(Lowering *lowering, Leader leader);
+Leader producer_begin_alone(Lowering *lowering,
+                            int warp); // the same, unless the role is one thread
 void producer_acquire(Lowering *lowering, const Step *step);
 void producer_tma_load(Lowering *lowering, const Step *step);
 void producer_copy(Lowering *lowering, const Step *step);
 void producer_commit(Lowering *lowering, const Step *step);
+
+// batches.c
+// How far past its usual place the vector lies, in a stage with this number and phase parity.
+MlirValue batched_offset(const Lowering *lowering, const PipelinedLoad *load, MlirValue stage,
+                         MlirValue parity);
+void copy_batch(Lowering *lowering, const Step *step);
 
 // multicast.c: clusters of two blocks
 void cluster_barrier(Lowering *lowering); // for all threads of both

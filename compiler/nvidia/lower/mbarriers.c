@@ -14,6 +14,28 @@ static void initialise(Lowering *lowering, int offset, int arrivals) {
                ptx_input(&ptx, shared_address(lowering, offset)), arrivals);
 }
 
+static int threads_of_roles(const Plan *plan, unsigned roles) {
+    int threads = 0;
+    for (int i = 0; i < plan->roles.count; i++) {
+        const ProducerRole *role = &plan->roles.items[i];
+        if (roles >> i & 1)
+            threads += elects_for_each_stage(plan, role) ? WARP_THREADS : 1 << role->thread_bits;
+    }
+    return threads;
+}
+
+static int epilogue_mbarrier_count(const Plan *plan) {
+    return plan->tma_store && plan->tma_store->by_storer ? 2 << (plan->thread_bits - WARPGROUP_BITS)
+                                                         : 0;
+}
+
+MlirValue epilogue_mbarrier(Lowering *lowering, MlirValue warpgroup, bool is_filled) {
+    return int_add(
+        lowering,
+        shared_address(lowering, lowering->epilogue_mbarriers + is_filled * MBARRIER_BYTES),
+        int_op_constant(lowering, "llvm.mul", warpgroup, 2L * MBARRIER_BYTES));
+}
+
 static void initialise_mbarriers(Lowering *lowering) {
     const Plan *plan = lowering->plan;
     int readers = (plan->is_paired ? 2 : 1) << (plan->thread_bits - LANE_BITS);
@@ -21,15 +43,18 @@ static void initialise_mbarriers(Lowering *lowering) {
         emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntEQ, lowering->thread, 0));
     for (int i = 0; i < plan->stage_buffers.count; i++) {
         const StageBuffer *buffer = plan->stage_buffers.items[i];
-        int writers = 1 + (buffer->has_copies ? 1 << WARPGROUP_BITS : 0);
+        int writers = buffer->has_tma + threads_of_roles(plan, buffer->copiers);
         for (int j = 0; j < 2 * buffer->stages; j++)
             initialise(lowering, lowering->stage_buffers[i].mbarriers + j * MBARRIER_BYTES,
                        j < buffer->stages ? writers : readers);
     }
+    for (int i = 0; i < epilogue_mbarrier_count(plan); i++)
+        initialise(lowering, lowering->epilogue_mbarriers + i * MBARRIER_BYTES,
+                   i % 2 ? 1 << WARPGROUP_BITS : 1);
     if (lowering->kernel->has_meetings)
         initialise(lowering, lowering->meeting_mbarrier,
-                   (1 << plan->thread_bits) + (plan->producer_copies ? 1 << WARPGROUP_BITS : 1));
-    ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+                   (1 << plan->thread_bits) + threads_of_roles(plan, ~0U));
+    proxy_fence(lowering);
     if (plan->is_paired)
         ptx_statement(lowering, "fence.mbarrier_init.release.cluster;");
     emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
@@ -61,6 +86,13 @@ void mbarriers_create(Lowering *lowering) {
             shared_allocate(lowering, 2 * plan->stage_buffers.items[i]->stages * MBARRIER_BYTES,
                             MBARRIER_BYTES)
                 .begin;
+    if (epilogue_mbarrier_count(plan)) {
+        lowering->epilogue_mbarriers =
+            shared_allocate(lowering, epilogue_mbarrier_count(plan) * MBARRIER_BYTES,
+                            MBARRIER_BYTES)
+                .begin;
+        lowering->epilogue_parity = variable_create(lowering, int_constant(lowering, 0));
+    }
     if (lowering->kernel->has_meetings) {
         lowering->meeting_mbarrier =
             shared_allocate(lowering, MBARRIER_BYTES, MBARRIER_BYTES).begin;
@@ -97,14 +129,17 @@ void mbarrier_wait(Lowering *lowering, MlirValue mbarrier, MlirValue parity) {
                "@!done bra retry; }");
 }
 
+void mbarrier_arrive(Lowering *lowering, MlirValue mbarrier) {
+    Ptx ptx = {.lowering = lowering};
+    ptx_finish(&ptx, NULL, "mbarrier.arrive.shared::cta.b64 _, [%s];", ptx_input(&ptx, mbarrier));
+}
+
 // What a consumer has seen of other programs, the producer then sees too, and so does TMA.
 void roles_meet(Lowering *lowering, const Step *step) {
     (void)step;
-    wgmma_wait_groups(lowering, 0);
     MlirValue mbarrier = shared_address(lowering, lowering->meeting_mbarrier);
     MlirValue parity = variable_get(lowering, lowering->meeting_parity);
-    Ptx ptx = {.lowering = lowering};
-    ptx_finish(&ptx, NULL, "mbarrier.arrive.shared::cta.b64 _, [%s];", ptx_input(&ptx, mbarrier));
+    mbarrier_arrive(lowering, mbarrier);
     mbarrier_wait(lowering, mbarrier, parity);
     variable_set(lowering, lowering->meeting_parity,
                  int_op_constant(lowering, "llvm.xor", parity, 1));

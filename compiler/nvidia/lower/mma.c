@@ -2,10 +2,6 @@
 #include "compiler/mlir/elementwise.h"
 #include "compiler/nvidia/lower/instructions.h"
 
-int dot_depth_bits(const DotPlan *dot) {
-    return bits_log2(32 / dtype_bytes(dot->left.value->type.dtype));
-}
-
 const char *dot_type_name(const DotOperand *operand) {
     static const char *const names[DTYPE_COUNT] = {
         [DTYPE_INT8] = "s8",      [DTYPE_UINT8] = "u8", [DTYPE_FP8E4M3] = "e4m3",
@@ -155,10 +151,7 @@ static Tile *lower_multiply_adds(Lowering *lowering, const IrOp *op, const DotPl
 
 void gpu_lower_dot(Lowering *lowering, const IrOp *op) {
     const DotPlan *dot = plan_of(lowering->plan, op->results[0])->dot;
-    if (dot->kind == DOT_WGMMA)
-        gpu_lower_wgmma(lowering, op);
-    else
-        value_define(lowering, op->results[0],
-                     dot->kind == DOT_MMA ? lower_mma(lowering, op, dot)
-                                          : lower_multiply_adds(lowering, op, dot));
+    value_define(lowering, op->results[0],
+                 dot->kind == DOT_MMA ? lower_mma(lowering, op, dot)
+                                      : lower_multiply_adds(lowering, op, dot));
 }

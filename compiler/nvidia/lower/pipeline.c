@@ -7,35 +7,23 @@ void pipeline_begin(Lowering *lowering, const LoopPlan *loop) {
             variable_create(lowering, int_constant(lowering, 0));
 }
 
-void pipeline_resume_wgmma(Lowering *lowering, const LoopPlan *loop, Tile *result) {
-    WgmmaGroup wgmma_group = {.result = result, .dot = loop->in_flight_dot};
-    for (int i = 0; i < loop->load_groups.count; i++) {
-        const LoadGroup *group = loop->load_groups.items[i];
-        if (is_released_late(lowering->plan, loop, group))
-            LIST_PUSH(
-                lowering->arena, &wgmma_group.releases,
-                ((StageRelease){group,
-                                variable_get(lowering, lowering->load_groups[group->index].held)}));
-    }
-    result->in_flight = true;
-    LIST_PUSH(lowering->arena, &lowering->wgmma_groups, wgmma_group);
-}
-
 void pipeline_wait(Lowering *lowering, const Step *step) {
     const PipelineStage *stage = stage_take(lowering, step->group);
     mbarrier_wait(lowering, stage->full, stage->parity);
     if (step->is_fenced)
-        ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+        cp_async_fence(lowering);
 }
 
 void pipeline_read(Lowering *lowering, const Step *step) {
     const PipelinedLoad *load = step->load;
     const IrValue *value = load->op->results[0];
     uint32_t live = load->shared.inner | load->shared.outer;
-    SharedTile shared = {&load->shared,
-                         int_add_constant(lowering,
-                                          lowering->load_groups[step->group->index].stage.address,
-                                          load->offset)};
+    const PipelineStage *stage = &lowering->load_groups[step->group->index].stage;
+    MlirValue start = stage->address;
+    if (load->is_batched)
+        start =
+            int_add(lowering, start, batched_offset(lowering, load, stage->number, stage->parity));
+    SharedTile shared = {&load->shared, int_add_constant(lowering, start, load->offset)};
     if (!load->is_vector) {
         lowering->bindings[value->id] =
             (Binding){.dead = index_bits(value->type) & ~live, .shared = shared};
@@ -55,34 +43,59 @@ void pipeline_read(Lowering *lowering, const Step *step) {
     value_define(lowering, value, tile);
 }
 
-static WgmmaGroup *newest_reader(Lowering *lowering, const LoadGroup *group) {
-    for (int i = lowering->wgmma_groups.count - 1; i >= 0; i--)
-        if (dot_reads_group(lowering->plan, lowering->wgmma_groups.items[i].dot, group))
-            return &lowering->wgmma_groups.items[i];
-    return NULL;
+void pipeline_hold(Lowering *lowering, const Step *step) {
+    const LoadGroupState *state = &lowering->load_groups[step->group->index];
+    variable_set(lowering, state->held, state->stage.empty);
 }
 
 void pipeline_release(Lowering *lowering, const Step *step) {
     const LoadGroupState *state = &lowering->load_groups[step->group->index];
-    if (step->is_fenced)
-        ptx_statement(lowering, "fence.proxy.async.shared::cta;");
-    WgmmaGroup *reader = newest_reader(lowering, step->group);
-    if (step->is_late)
-        variable_set(lowering, state->held, state->stage.empty);
-    else if (reader)
-        LIST_PUSH(lowering->arena, &reader->releases,
-                  ((StageRelease){step->group, state->stage.empty}));
-    else
-        stage_release(lowering, state->stage.empty);
+    stage_release(lowering,
+                  step->is_late ? variable_get(lowering, state->held) : state->stage.empty);
+}
+
+static MlirValue own_warpgroup(const Lowering *lowering) {
+    return int_op_constant(lowering, "llvm.lshr", lowering->warp_thread, WARPGROUP_BITS);
+}
+
+// Whether any thread of this warpgroup holds a true element, in a form that ptxas knows is uniform.
+static MlirValue any_in_warpgroup(Lowering *lowering, const IrValue *mask) {
+    Tile *tile = lowering->bindings[mask->id].home;
+    MlirValue own = tile_get(lowering, tile, 0), any;
+    FOR_EACH_SUBSET (index, tile->layout.registers)
+        own = emit_binary(lowering->emitter, "llvm.or", own, tile_get(lowering, tile, index));
+    Ptx ptx = {.lowering = lowering};
+    ptx_outputs(&ptx, emit_dtype(lowering->emitter, DTYPE_BOOL), 1);
+    ptx_input(&ptx, int_add_constant(lowering, own_warpgroup(lowering), BARRIER_WARPGROUPS));
+    ptx_finish(&ptx, &any, "bar.red.or.pred $0, $1, %d, %s; vote.sync.any.pred $0, $0, -1;",
+               1 << WARPGROUP_BITS, ptx_input(&ptx, own));
+    return any;
+}
+
+MlirValue pipeline_skip(Lowering *lowering, const LoopPlan *loop) {
+    Emitter *emitter = lowering->emitter;
+    const IrOp *op = loop->op;
+    MlirValue first = scalar_of(lowering, op->operands[0]), index;
+    MlirValue limit = scalar_of(lowering, op->operands[1]);
+    MlirValue is_needed = any_in_warpgroup(lowering, loop->stored_rows);
+    MlirValue first_skipped = emit_select(emitter, is_needed, limit, first);
+    EmitLoop *skipping = emit_loop_begin(emitter, &first_skipped, 1, &index);
+    value_define_scalar(lowering, op->blocks[0]->arguments[0], index);
+    emit_loop_test(emitter, skipping, loop_continues(lowering, op));
+    ptx_statement(lowering, ".pragma \"nounroll\";");
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const PipelineStage *stage = stage_take(lowering, loop->load_groups.items[i]);
+        mbarrier_wait(lowering, stage->full, stage->parity);
+        stage_release(lowering, stage->empty);
+    }
+    MlirValue next = int_add(lowering, index, scalar_of(lowering, op->operands[2]));
+    emit_loop_end(emitter, skipping, &next);
+    return emit_select(emitter, is_needed, first, limit);
 }
 
 // Turns. Each warpgroup waits at a named barrier of its own, at which the other arrives. There is
 // one turn for the whole kernel: the first warpgroup is given it at the start, and takes it at the
 // end.
-
-static MlirValue own_warpgroup(const Lowering *lowering) {
-    return int_op_constant(lowering, "llvm.lshr", lowering->warp_thread, WARPGROUP_BITS);
-}
 
 static void turn_barrier(Lowering *lowering, const char *verb, MlirValue warpgroup) {
     Ptx ptx = {.lowering = lowering};

@@ -117,36 +117,38 @@ static void tma_load_tile(Lowering *lowering, const PipelinedLoad *load,
 }
 
 Leader producer_begin_leader(Lowering *lowering, int warp) {
-    Leader leader = {.warp =
-                         emit_if(lowering->emitter,
-                                 int_compare_constant(lowering, LLVMIntEQ, lowering->warp_thread,
-                                                      (1 << lowering->plan->thread_bits) +
-                                                          warp * WARP_THREADS))};
+    Leader leader = {0};
+    if (!elects_for_each_stage(lowering->plan, lowering->role))
+        leader.warp =
+            emit_if(lowering->emitter,
+                    int_compare_constant(lowering, LLVMIntEQ, lowering->warp_thread,
+                                         (1 << lowering->plan->thread_bits) + warp * WARP_THREADS));
     leader.lane = emit_if(lowering->emitter, elect_lane(lowering));
     scope_open(lowering);
     return leader;
 }
 
 void producer_end_leader(Lowering *lowering, Leader leader) {
+    if (!leader.lane)
+        return;
     scope_close(lowering);
     emit_end_if(lowering->emitter, leader.lane, NULL, 0, NULL);
-    if (lowering->plan->producer_copies)
+    if (lowering->role->thread_bits || !leader.warp)
         warp_barrier(lowering);
-    emit_end_if(lowering->emitter, leader.warp, NULL, 0, NULL);
-}
-
-// These two do nothing where the producer is one thread anyway.
-static Leader begin_alone(Lowering *lowering, int warp) {
-    return lowering->plan->producer_copies ? producer_begin_leader(lowering, warp) : (Leader){0};
-}
-
-static void end_alone(Lowering *lowering, Leader leader) {
     if (leader.warp)
-        producer_end_leader(lowering, leader);
+        emit_end_if(lowering->emitter, leader.warp, NULL, 0, NULL);
+}
+
+Leader producer_begin_alone(Lowering *lowering, int warp) {
+    return lowering->role->thread_bits ? producer_begin_leader(lowering, warp) : (Leader){0};
 }
 
 static const PipelineStage *stage_of(const Lowering *lowering, const Step *step) {
     return &lowering->load_groups[step->group->index].stage;
+}
+
+static bool copies_into(const Lowering *lowering, const Step *step) {
+    return role_copies_into(lowering->role, step->group->buffer);
 }
 
 // On the first pass through the stages, the wait for the previous phase returns at once. A thread
@@ -154,9 +156,11 @@ static const PipelineStage *stage_of(const Lowering *lowering, const Step *step)
 void producer_acquire(Lowering *lowering, const Step *step) {
     hoist_address_loads(lowering, step->group);
     const PipelineStage *stage = stage_take(lowering, step->group);
-    Leader leader = step->group->buffer->has_copies ? (Leader){0} : begin_alone(lowering, 0);
+    Leader leader = copies_into(lowering, step) ? (Leader){0} : producer_begin_alone(lowering, 0);
     mbarrier_wait(lowering, stage->empty, int_op_constant(lowering, "llvm.xor", stage->parity, 1));
-    end_alone(lowering, leader);
+    producer_end_leader(lowering, leader);
+    if (elects_for_each_stage(lowering->plan, lowering->role))
+        lowering->filler = producer_begin_leader(lowering, 0);
 }
 
 // Where all four warps have acquired the stage, the last three share its TMA loads.
@@ -164,11 +168,18 @@ static int issuing_warp(const Step *step) {
     int position = 0;
     for (PipelinedLoad *const *load = step->group->loads.items; *load != step->load; load++)
         position += (*load)->by_tma;
-    return step->group->buffer->has_copies ? 3 - position % 3 : 0;
+    return step->group->buffer->copiers ? 3 - position % 3 : 0;
+}
+
+static const PipelinedLoad *last_by_tma(const LoadGroup *group) {
+    int i = group->loads.count - 1;
+    while (!group->loads.items[i]->by_tma)
+        i--;
+    return group->loads.items[i];
 }
 
 void producer_tma_load(Lowering *lowering, const Step *step) {
-    Leader leader = begin_alone(lowering, issuing_warp(step));
+    Leader leader = producer_begin_alone(lowering, issuing_warp(step));
     MlirValue holds = tma_guards_hold(lowering, &step->load->tma);
     EmitBranch *branch = holds.ptr ? emit_if(lowering->emitter, holds) : NULL;
     scope_open(lowering);
@@ -176,7 +187,9 @@ void producer_tma_load(Lowering *lowering, const Step *step) {
     scope_close(lowering);
     if (branch)
         emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
-    end_alone(lowering, leader);
+    producer_end_leader(lowering, leader);
+    if (step->load == last_by_tma(step->group))
+        producer_end_leader(lowering, lowering->filler);
 }
 
 static void shift_tile(Lowering *lowering, const PipelinedLoad *load, const Layout *layout,
@@ -189,6 +202,20 @@ static void shift_tile(Lowering *lowering, const PipelinedLoad *load, const Layo
         shifted_load(lowering, load->op, layout, &rows), layout, 0);
 }
 
+// Gives a thread two chunks of its row, which share the work of finding it, if each instruction
+// still covers whole sectors.
+static bool pair_chunks(Layout *layout, uint32_t inner) {
+    uint32_t along_row = layout_lanes(layout) & inner, paired = bits_highest(along_row, 1);
+    TRY(bits_count(along_row) > 1);
+    LinearMap threads = {0};
+    for (int i = 0; i < layout->threads.count; i++)
+        if (layout->threads.columns[i] != paired)
+            linear_push(&threads, layout->threads.columns[i]);
+    layout->threads = threads;
+    layout->registers |= paired;
+    return true;
+}
+
 // Each thread plays several of the threads of a layout that gives each only a few vectors.
 static void copy_in_loop(Lowering *lowering, const PipelinedLoad *load, MlirValue address,
                          int thread_bits) {
@@ -197,6 +224,8 @@ static void copy_in_loop(Lowering *lowering, const PipelinedLoad *load, MlirValu
                (load->is_shifted ? bits_log2(SHIFTED_CHUNKS) : 0);
     bits = bits > thread_bits ? bits : thread_bits;
     Layout layout = copy_layout(lowering->plan, load, bits);
+    if (thread_bits < WARPGROUP_BITS && bits > thread_bits)
+        bits -= pair_chunks(&layout, load->shared.inner);
     MlirValue thread = lowering->thread;
     MlirValue first = int_op_constant(lowering, "llvm.and", thread, bits_below(thread_bits));
     EmitLoop *loop = emit_loop_begin(lowering->emitter, &first, 1, &lowering->thread);
@@ -211,17 +240,21 @@ static void copy_in_loop(Lowering *lowering, const PipelinedLoad *load, MlirValu
     lowering->thread = thread;
 }
 
-static void copy_rows(Lowering *lowering, const PipelinedLoad *load, MlirValue address) {
+static void copy_rows(Lowering *lowering, const Step *step) {
+    const PipelinedLoad *load = step->load;
     int bits = copying_bits(lowering->plan, load);
     Layout layout = copy_layout(lowering->plan, load, bits);
     EmitBranch *branch =
-        bits < WARPGROUP_BITS
+        bits < lowering->role->thread_bits
             ? emit_if(lowering->emitter,
                       int_compare_constant(lowering, LLVMIntULT, lowering->warp_thread,
                                            (1 << lowering->plan->thread_bits) + (1 << bits)))
             : NULL;
     scope_open(lowering);
-    cp_async_tile(lowering, load, &layout, address);
+    if (load->is_batched)
+        copy_batch(lowering, step);
+    else
+        cp_async_tile(lowering, load, &layout, stage_of(lowering, step)->address);
     scope_close(lowering);
     if (branch)
         emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
@@ -232,20 +265,21 @@ void producer_copy(Lowering *lowering, const Step *step) {
     MlirValue address = stage_of(lowering, step)->address;
     if (load->is_shifted) {
         copy_in_loop(lowering, load, address, WARPGROUP_BITS);
+        proxy_fence(lowering);
         ptx_statement(lowering, "fence.acq_rel.cta;"); // the commit itself releases only copies
         return;
     }
     if (!load->by_tma) {
-        copy_rows(lowering, load, address);
+        copy_rows(lowering, step);
         return;
     }
     EmitBranch *branch =
         emit_if(lowering->emitter,
                 int_op_constant(lowering, "llvm.xor", tma_guards_hold(lowering, &load->tma), 1));
-    copy_in_loop(lowering, load, address, step->group->buffer->has_copies ? WARPGROUP_BITS : 0);
+    copy_in_loop(lowering, load, address, lowering->role->thread_bits);
     if (!is_often_copied(load)) {
         ptx_statement(lowering, "cp.async.wait_all;");
-        ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+        proxy_fence(lowering);
     }
     emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
 }
@@ -253,12 +287,14 @@ void producer_copy(Lowering *lowering, const Step *step) {
 void producer_commit(Lowering *lowering, const Step *step) {
     const LoadGroup *group = step->group;
     MlirValue full = stage_of(lowering, step)->full;
-    if (group->buffer->has_copies) {
+    if (copies_into(lowering, step)) {
         Ptx ptx = {.lowering = lowering};
         ptx_finish(&ptx, NULL, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%s];",
                    ptx_input(&ptx, full));
     }
-    Leader leader = begin_alone(lowering, 0);
+    if (!lowering->role->issues_tma || !group->buffer->has_tma)
+        return;
+    Leader leader = producer_begin_alone(lowering, 0);
     MlirValue total = int_constant(lowering, 0);
     for (int i = 0; i < group->loads.count; i++) {
         const PipelinedLoad *load = group->loads.items[i];
@@ -271,5 +307,5 @@ void producer_commit(Lowering *lowering, const Step *step) {
     Ptx ptx = {.lowering = lowering};
     ptx_inputs(&ptx, (MlirValue[]){full, total}, 2);
     ptx_finish(&ptx, NULL, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;");
-    end_alone(lowering, leader);
+    producer_end_leader(lowering, leader);
 }

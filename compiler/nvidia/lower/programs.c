@@ -3,8 +3,9 @@
 
 // Programs that differ only along the sorted axis tend to read the same data, as a head's do. So
 // only a band of such rows of the grid is sorted together: enough to fill the SMs, and a few at
-// least.
-enum { PROGRAMS_IN_BAND = 192, FEWEST_ROWS_IN_BAND = 4 };
+// least. The last band has more, so that its short programs keep the SMs busy until its longest
+// ones end.
+enum { PROGRAMS_IN_BAND = 192, PROGRAMS_IN_LAST_BAND = 512, FEWEST_ROWS_IN_BAND = 4 };
 
 static MlirValue multiply(const Lowering *lowering, MlirValue left, MlirValue right) {
     return emit_binary(lowering->emitter, "llvm.mul", left, right);
@@ -17,25 +18,47 @@ static MlirValue take_digit(const Lowering *lowering, MlirValue *number, MlirVal
     return digit;
 }
 
+static MlirValue round_down(const Lowering *lowering, MlirValue value, MlirValue step) {
+    return int_subtract(lowering, value, emit_binary(lowering->emitter, "llvm.urem", value, step));
+}
+
+static MlirValue rows_holding(const Lowering *lowering, int programs, MlirValue length) {
+    return int_min_max(
+        lowering, "llvm.umax",
+        emit_binary(lowering->emitter, "llvm.udiv", int_constant(lowering, programs), length),
+        int_constant(lowering, FEWEST_ROWS_IN_BAND));
+}
+
+// Binds the id along the sorted axis, and returns the number of the program's row.
+static MlirValue select_in_band(Lowering *lowering, MlirValue number) {
+    Emitter *emitter = lowering->emitter;
+    ProgramOrder order = lowering->plan->order;
+    const MlirValue *grid = lowering->grid;
+    MlirValue length = grid[order.axis];
+    MlirValue rows = multiply(lowering, grid[(order.axis + 1) % 3], grid[(order.axis + 2) % 3]);
+    MlirValue band = rows_holding(lowering, PROGRAMS_IN_BAND, length);
+    MlirValue last = int_min_max(lowering, "llvm.umin", rows,
+                                 rows_holding(lowering, PROGRAMS_IN_LAST_BAND, length));
+    MlirValue before_last = round_down(lowering, int_subtract(lowering, rows, last), band);
+    MlirValue first_row =
+        int_min_max(lowering, "llvm.umin", before_last,
+                    round_down(lowering, emit_binary(emitter, "llvm.udiv", number, length), band));
+    MlirValue together =
+        emit_select(emitter, emit_compare_integers(emitter, LLVMIntEQ, first_row, before_last),
+                    int_subtract(lowering, rows, before_last), band);
+    MlirValue place = int_subtract(lowering, number, multiply(lowering, first_row, length));
+    MlirValue row = int_add(lowering, first_row, take_digit(lowering, &place, together));
+    lowering->program[order.axis] =
+        order.backwards ? int_subtract(lowering, int_add_constant(lowering, length, -1), place)
+                        : place;
+    return row;
+}
+
 void select_program(Lowering *lowering, MlirValue number) {
     ProgramOrder order = lowering->plan->order;
     const MlirValue *grid = lowering->grid;
-    if (order.is_sorted) {
-        MlirValue length = grid[order.axis];
-        MlirValue rows = multiply(lowering, grid[(order.axis + 1) % 3], grid[(order.axis + 2) % 3]);
-        MlirValue band = int_min_max(lowering, "llvm.umax",
-                                     emit_binary(lowering->emitter, "llvm.udiv",
-                                                 int_constant(lowering, PROGRAMS_IN_BAND), length),
-                                     int_constant(lowering, FEWEST_ROWS_IN_BAND));
-        MlirValue place = take_digit(lowering, &number, multiply(lowering, length, band));
-        MlirValue first_row = multiply(lowering, number, band);
-        MlirValue together =
-            int_min_max(lowering, "llvm.umin", int_subtract(lowering, rows, first_row), band);
-        number = int_add(lowering, first_row, take_digit(lowering, &place, together));
-        lowering->program[order.axis] =
-            order.backwards ? int_subtract(lowering, int_add_constant(lowering, length, -1), place)
-                            : place;
-    }
+    if (order.is_sorted)
+        number = select_in_band(lowering, number);
     for (int axis = 0; axis < 3; axis++)
         if (!order.is_sorted || axis != order.axis)
             lowering->program[axis] = take_digit(lowering, &number, grid[axis]);

@@ -104,17 +104,21 @@ Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to) {
     return converted;
 }
 
-SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
+SharedTile shared_store(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
                         Span *span) {
     Layout held = layout_of(lowering, value);
     Tile *tile = tile_of(lowering, value, &held);
-    lowering_note(lowering,
-                  arena_format(lowering->arena, "store to %d shared bytes", layout->bytes));
     *span = shared_allocate(lowering, layout->bytes, shared_alignment(layout));
     SharedTile shared = {layout, shared_address(lowering, span->begin)};
     shared_write(lowering, shared, tile, &held, 0);
-    if (layout->swizzle_bytes && lowering->plan->has_wgmma)
-        ptx_statement(lowering, "fence.proxy.async.shared::cta;");
+    return shared;
+}
+
+SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
+                        Span *span) {
+    lowering_note(lowering,
+                  arena_format(lowering->arena, "store to %d shared bytes", layout->bytes));
+    SharedTile shared = shared_store(lowering, value, layout, span);
     consumer_barrier(lowering);
     return shared;
 }

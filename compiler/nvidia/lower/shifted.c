@@ -242,8 +242,7 @@ void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout 
             synchronise(lowering);
         shared_write(lowering, shared, tile, &in_round, round);
         synchronise(lowering);
-        if (!round)
-            order_global_access(lowering, op, NULL);
+        order_global_access(lowering, op, NULL);
         FOR_EACH_SUBSET (index, shifter.repeats & ~rounds) {
             MlirValue staged =
                 int_add_constant(lowering, own, linear_apply(&in_order.offsets, index));

@@ -66,7 +66,8 @@ static void compute_element(Lowering *lowering, Tile *tile, uint32_t index) {
 
 MlirValue tile_get(Lowering *lowering, Tile *tile, uint32_t index) {
     if (tile->in_flight)
-        wgmma_wait_for(lowering, tile);
+        lowering_refuse(lowering, tile->in_flight, ERROR_INTERNAL,
+                        "the schedule reads this dot's result before waiting for it");
     index &= tile->layout.registers;
     MlirValue *slot = tile_slot(tile, index);
     if (slot->ptr)
@@ -192,8 +193,6 @@ void value_define(Lowering *lowering, const IrValue *value, Tile *tile) {
     *binding = (Binding){.home = tile, .dead = dead};
     if (value->type.rank == 0)
         binding->scalar = tile_get(lowering, tile, 0);
-    if (planned->shared)
-        binding->shared = shared_stage(lowering, value, planned->shared, &binding->span);
 }
 
 void gpu_lower_computed(Lowering *lowering, const IrOp *op) {

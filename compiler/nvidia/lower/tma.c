@@ -121,17 +121,22 @@ static MlirValue box_address(Lowering *lowering, const TmaStore *store, MlirValu
                             (int64_t)bits_extract(box, store->boxes) * store->shared.bytes);
 }
 
-static void tma_store_boxes(Lowering *lowering, const TmaStore *store, MlirValue buffer,
-                            uint32_t round) {
-    bool adds = store->op->code == IR_ATOMIC;
+// The index at which a warpgroup's part of the tile starts, given one of its threads.
+static MlirValue first_of_warpgroup(const Lowering *lowering, const TmaStore *store,
+                                    MlirValue thread) {
     LinearMap warpgroups = store->layout.threads;
     memset(warpgroups.columns, 0, sizeof(uint32_t) * WARPGROUP_BITS);
-    MlirValue first = int_apply_map(lowering, &warpgroups, lowering->warp_thread);
+    return int_apply_map(lowering, &warpgroups, thread);
+}
+
+// Stores the boxes of one round, from the index `first` on.
+static void tma_store_boxes(Lowering *lowering, const TmaStore *store, MlirValue buffer,
+                            MlirValue first) {
+    bool adds = store->op->code == IR_ATOMIC;
     FOR_EACH_SUBSET (box, store->boxes) {
         MlirValue coordinates[TMA_COORDINATES];
-        MlirValue has_elements =
-            tma_coordinates(lowering, store->op, &store->tma,
-                            int_add_constant(lowering, first, round | box), coordinates);
+        MlirValue has_elements = tma_coordinates(
+            lowering, store->op, &store->tma, int_add_constant(lowering, first, box), coordinates);
         Ptx ptx = {.lowering = lowering};
         ptx_inputs(&ptx,
                    (MlirValue[]){lowering->tensor_maps[store->tma.tensor_map],
@@ -146,39 +151,179 @@ static void tma_store_boxes(Lowering *lowering, const TmaStore *store, MlirValue
     ptx_statement(lowering, "cp.async.bulk.commit_group;");
 }
 
-// One thread of the warpgroup issues the TMA stores, and before the buffer is filled again, waits
-// until they have read it. A store that repeats may hit the same place again, so it waits until the
-// previous one is written.
+static void issue_boxes(Lowering *lowering, const TmaStore *store, MlirValue buffer,
+                        MlirValue first) {
+    MlirValue in_warpgroup =
+        int_op_constant(lowering, "llvm.and", lowering->warp_thread, bits_below(WARPGROUP_BITS));
+    EmitBranch *leader =
+        emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntEQ, in_warpgroup, 0));
+    EmitBranch *one_lane = emit_if(lowering->emitter, elect_lane(lowering));
+    scope_open(lowering);
+    tma_store_boxes(lowering, store, buffer, first);
+    scope_close(lowering);
+    emit_end_if(lowering->emitter, one_lane, NULL, 0, NULL);
+    emit_end_if(lowering->emitter, leader, NULL, 0, NULL);
+}
+
+// Writes the chunk of the buffer that starts at the tile's element `index`, which plays the
+// thread's number.
+static void write_chunk(Lowering *lowering, const TmaStore *store, MlirValue buffer,
+                        MlirValue index, uint32_t chunk) {
+    Layout one_chunk = {.registers = chunk};
+    for (int bit = 0; bit < LINEAR_MAX_BITS; bit++)
+        linear_push(&one_chunk.threads,
+                    (1U << bit) & index_bits(store->op->operands[0]->type) & ~chunk);
+    MlirValue box = int_op_constant(lowering, "llvm.mul", coordinate(lowering, index, store->boxes),
+                                    store->shared.bytes);
+    MlirValue place =
+        int_add(lowering, box, int_apply_map(lowering, &store->shared.offsets, index));
+    MlirValue words[MAX_WORDS], thread = lowering->thread;
+    shared_read_words(lowering, CHUNK_BYTES, int_add(lowering, buffer, place), 0, words);
+    lowering->thread = index;
+    Accessor accessor = accessor_create(lowering, store->op, &one_chunk);
+    MlirValue guard = accessor_guard(lowering, &accessor, 0, false);
+    (store->op->code == IR_ATOMIC ? global_add : global_write)(
+        lowering, store->op, CHUNK_BYTES, accessor_address(lowering, &accessor, 0), guard, words);
+    lowering->thread = thread;
+}
+
+// Where a guard fails, the warpgroup writes its boxes out itself. That is rare, or happens only at
+// a tensor's edge, so it is a short loop that keeps nothing in registers.
+static void write_boxes(Lowering *lowering, const TmaStore *store, MlirValue buffer,
+                        MlirValue first) {
+    const SharedLayout *box = &store->shared;
+    uint32_t chunk = bits_lowest(box->inner, bits_log2(CHUNK_BYTES / box->element_bytes));
+    LinearMap chunks = linear_from_bits(box->inner & ~chunk);
+    linear_push_bits(&chunks, box->outer | store->boxes);
+    MlirValue own =
+        int_op_constant(lowering, "llvm.and", lowering->thread, bits_below(WARPGROUP_BITS));
+    MlirValue number;
+    EmitLoop *loop = emit_loop_begin(lowering->emitter, &own, 1, &number);
+    emit_loop_test(lowering->emitter, loop,
+                   int_compare_constant(lowering, LLVMIntULT, number, 1 << chunks.count));
+    scope_open(lowering);
+    ptx_statement(lowering, ".pragma \"nounroll\";");
+    write_chunk(lowering, store, buffer,
+                int_add(lowering, first, int_apply_map(lowering, &chunks, number)), chunk);
+    scope_close(lowering);
+    MlirValue next = int_add_constant(lowering, number, 1 << WARPGROUP_BITS);
+    emit_loop_end(lowering->emitter, loop, &next);
+    if (store->repeats)
+        ptx_statement(lowering, "fence.proxy.async.global;");
+}
+
+static void store_round(Lowering *lowering, const TmaStore *store, MlirValue buffer,
+                        MlirValue first) {
+    MlirValue holds = tma_guards_hold(lowering, &store->tma);
+    EmitBranch *branch = holds.ptr ? emit_if(lowering->emitter, holds) : NULL;
+    issue_boxes(lowering, store, buffer, first);
+    if (!branch)
+        return;
+    emit_else(lowering->emitter, branch, NULL, 0);
+    write_boxes(lowering, store, buffer, first);
+    emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
+}
+
+static MlirValue buffer_of(const Lowering *lowering, const TmaStore *store, MlirValue warpgroup) {
+    return int_add(lowering, lowering->epilogue_buffer,
+                   int_op_constant(lowering, "llvm.mul", warpgroup,
+                                   (int64_t)store->shared.bytes * bits_span(store->boxes)));
+}
+
+static MlirValue next_parity(const Lowering *lowering) {
+    MlirValue parity = variable_get(lowering, lowering->epilogue_parity);
+    variable_set(lowering, lowering->epilogue_parity,
+                 int_op_constant(lowering, "llvm.xor", parity, 1));
+    return parity;
+}
+
+static void serve_warpgroup(Lowering *lowering, const TmaStore *store, MlirValue warpgroup,
+                            MlirValue round, MlirValue parity) {
+    MlirValue thread = int_op_constant(lowering, "llvm.shl", warpgroup, WARPGROUP_BITS);
+    MlirValue first = int_add(lowering, first_of_warpgroup(lowering, store, thread), round);
+    Ptx found_early = {.lowering = lowering};
+    ptx_input(&found_early, origin_of(lowering, store->op->operands[0]));
+    ptx_finish(&found_early, NULL, "%s", "");
+    mbarrier_wait(lowering, epilogue_mbarrier(lowering, warpgroup, true), parity);
+    warp_barrier(lowering); // so that no lane is still waiting when the next phase ends
+    EmitBranch *one_lane = emit_if(lowering->emitter, elect_lane(lowering));
+    scope_open(lowering);
+    tma_store_boxes(lowering, store, buffer_of(lowering, store, warpgroup), first);
+    ptx_statement(lowering, "cp.async.bulk.wait_group.read 0;");
+    mbarrier_arrive(lowering, epilogue_mbarrier(lowering, warpgroup, false));
+    scope_close(lowering);
+    emit_end_if(lowering->emitter, one_lane, NULL, 0, NULL);
+    warp_barrier(lowering);
+}
+
+// In each round the storer serves one warpgroup after the other. That is a loop, as it has few
+// registers.
+static void store_for_consumers(Lowering *lowering, const TmaStore *store) {
+    int warpgroup_bits = lowering->plan->thread_bits - WARPGROUP_BITS;
+    LinearMap rounds = linear_from_bits(store->rounds);
+    MlirValue parity = variable_get(lowering, lowering->epilogue_parity);
+    if (store->repeats)
+        ptx_statement(lowering, "cp.async.bulk.wait_group 0;");
+    MlirValue zero = int_constant(lowering, 0), number;
+    EmitLoop *loop = emit_loop_begin(lowering->emitter, &zero, 1, &number);
+    emit_loop_test(lowering->emitter, loop,
+                   int_compare_constant(lowering, LLVMIntULT, number,
+                                        bits_span(store->rounds) << warpgroup_bits));
+    scope_open(lowering);
+    ptx_statement(lowering, ".pragma \"nounroll\";");
+    MlirValue round = int_op_constant(lowering, "llvm.lshr", number, warpgroup_bits);
+    serve_warpgroup(lowering, store,
+                    int_op_constant(lowering, "llvm.and", number, bits_below(warpgroup_bits)),
+                    int_apply_map(lowering, &rounds, round),
+                    int_op_constant(lowering, "llvm.and", int_add(lowering, parity, round), 1));
+    scope_close(lowering);
+    MlirValue next = int_add_constant(lowering, number, 1);
+    emit_loop_end(lowering->emitter, loop, &next);
+    if (!store->rounds)
+        next_parity(lowering);
+}
+
+// A store that repeats may hit the same place again, so it waits until the previous one is written.
+static void await_buffer(Lowering *lowering, const TmaStore *store, MlirValue warpgroup,
+                         uint32_t round) {
+    if (store->by_storer) {
+        mbarrier_wait(lowering, epilogue_mbarrier(lowering, warpgroup, false),
+                      int_op_constant(lowering, "llvm.xor", next_parity(lowering), 1));
+        return;
+    }
+    ptx_statement(lowering, store->repeats && !round ? "cp.async.bulk.wait_group 0;"
+                                                     : "cp.async.bulk.wait_group.read 0;");
+    warpgroup_barrier(lowering, warpgroup);
+}
+
+// Each warpgroup fills its part of the buffer, once TMA has read what was there. The storer then
+// issues the TMA stores, or else one of the warpgroup's own threads.
 void tma_store(Lowering *lowering, const TmaStore *store) {
+    if (lowering->is_producer) {
+        store_for_consumers(lowering, store);
+        return;
+    }
     Tile *tile = tile_of(lowering, store->op->operands[1], &store->layout);
     Layout in_box = layout_restrict(&store->layout, store->shared.inner | store->shared.outer);
     in_box.threads.count = WARPGROUP_BITS;
     MlirValue warpgroup =
         int_op_constant(lowering, "llvm.lshr", lowering->warp_thread, WARPGROUP_BITS);
-    MlirValue buffer =
-        int_add(lowering, lowering->epilogue_buffer,
-                int_op_constant(lowering, "llvm.mul", warpgroup,
-                                (int64_t)store->shared.bytes * bits_span(store->boxes)));
-    MlirValue leads = int_compare_constant(
-        lowering, LLVMIntEQ,
-        int_op_constant(lowering, "llvm.and", lowering->warp_thread, bits_below(WARPGROUP_BITS)),
-        0);
+    MlirValue buffer = buffer_of(lowering, store, warpgroup);
     FOR_EACH_SUBSET (round, store->rounds) {
-        ptx_statement(lowering, store->repeats && !round ? "cp.async.bulk.wait_group 0;"
-                                                         : "cp.async.bulk.wait_group.read 0;");
-        warpgroup_barrier(lowering, warpgroup);
+        await_buffer(lowering, store, warpgroup, round);
         FOR_EACH_SUBSET (box, store->boxes)
             shared_write(lowering,
                          (SharedTile){&store->shared, box_address(lowering, store, buffer, box)},
                          tile, &in_box, round | box);
-        ptx_statement(lowering, "fence.proxy.async.shared::cta;");
-        warpgroup_barrier(lowering, warpgroup);
-        EmitBranch *branch = emit_if(lowering->emitter, leads);
-        EmitBranch *one_lane = emit_if(lowering->emitter, elect_lane(lowering));
-        scope_open(lowering);
-        tma_store_boxes(lowering, store, buffer, round);
-        scope_close(lowering);
-        emit_end_if(lowering->emitter, one_lane, NULL, 0, NULL);
-        emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
+        proxy_fence(lowering);
+        if (store->by_storer) {
+            mbarrier_arrive(lowering, epilogue_mbarrier(lowering, warpgroup, true));
+        } else {
+            warpgroup_barrier(lowering, warpgroup);
+            store_round(lowering, store, buffer,
+                        int_add_constant(lowering,
+                                         first_of_warpgroup(lowering, store, lowering->warp_thread),
+                                         round));
+        }
     }
 }

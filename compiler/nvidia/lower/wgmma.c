@@ -1,8 +1,4 @@
 // Dots on Hopper's asynchronous tensor cores.
-//
-// A dot only issues and commits a wgmma group. The wait comes when something first reads the
-// result, so whatever lies between them overlaps. A dot that accumulates into the one before needs
-// no wait at all.
 #include "compiler/nvidia/lower/instructions.h"
 
 #include <string.h>
@@ -16,10 +12,9 @@ typedef struct {
     LinearMap depth;
     bool transposed; // rows run along the side
     MlirValue start; // the address of this warpgroup's part, in units of 16 bytes
-    Span temporary;
 } Matrix;
 
-typedef struct {
+typedef struct Product {
     Lowering *lowering;
     const DotPlan *dot;
     Matrix left;
@@ -32,60 +27,53 @@ typedef struct {
     uint32_t column_repeats;
 } Product;
 
-static void release_all(Lowering *lowering, const WgmmaGroup *wgmma_group) {
-    for (int i = 0; i < wgmma_group->releases.count; i++)
-        stage_release(lowering, wgmma_group->releases.items[i].mbarrier);
-}
-
-// Makes `values` operands of the statement, so that LLVM cannot move their uses across it.
-static void pin(Lowering *lowering, const char *statement, MlirValue *values, int count) {
+// Makes `values` operands of an empty statement, so that LLVM cannot move their uses across it.
+static void pin(Lowering *lowering, MlirValue *values, int count) {
     Ptx ptx = {.lowering = lowering};
     ptx_updates(&ptx, values, count);
-    ptx_finish(&ptx, values, "%s", statement);
+    ptx_finish(&ptx, values, "%s", "");
 }
 
-void wgmma_wait_groups(Lowering *lowering, int kept) {
-    int retired = lowering->wgmma_groups.count - kept;
-    if (retired <= 0)
-        return;
+void wgmma_wait(Lowering *lowering, const Step *step) {
+    if (step->stays_last)
+        scheduling_fence(lowering);
     ptx_statement(lowering,
-                  arena_format(lowering->arena, "wgmma.wait_group.sync.aligned %d;", kept));
-    lowering_note(lowering, arena_format(lowering->arena, "wgmma_wait %d", kept));
-    for (int i = 0; i < retired; i++) {
-        Tile *result = lowering->wgmma_groups.items[i].result;
-        if (result) {
-            pin(lowering, "", result->elements, bits_span(result->layout.registers));
-            result->in_flight = false;
-        }
-        release_all(lowering, &lowering->wgmma_groups.items[i]);
+                  arena_format(lowering->arena, "wgmma.wait_group.sync.aligned %d;", step->kept));
+    for (int i = 0; i < step->results.count; i++) {
+        Tile *result = lowering->bindings[step->results.items[i]->id].home;
+        pin(lowering, result->elements, bits_span(result->layout.registers));
+        result->in_flight = NULL;
     }
-    memmove(lowering->wgmma_groups.items, lowering->wgmma_groups.items + retired,
-            sizeof(WgmmaGroup) * (size_t)kept);
-    lowering->wgmma_groups.count = kept;
-    if (!kept)
-        shared_free_retired(lowering);
 }
 
-void wgmma_wait_for(Lowering *lowering, const Tile *tile) {
-    for (int i = 0; i < lowering->wgmma_groups.count; i++)
-        if (lowering->wgmma_groups.items[i].result == tile)
-            wgmma_wait_groups(lowering, lowering->wgmma_groups.count - 1 - i);
+static Binding *operand_copy(Lowering *lowering, const DotPlan *dot, const DotOperand *operand) {
+    return &lowering->operand_copies[operand == &dot->right];
 }
 
-static Matrix open_matrix(Lowering *lowering, const DotOperand *operand, const LinearMap *warps) {
-    Matrix matrix = {0};
-    LinearMap to_root = linear_from_bits(index_bits(operand->value->type));
-    if (operand->root) {
-        matrix.shared = lowering->bindings[operand->root->id].shared;
-        to_root = root_map(operand->value);
-    } else {
-        SharedLayout panels =
-            shared_panels(linear_support(&operand->depth), linear_support(&operand->side),
-                          stored_bytes(operand->value->type));
-        matrix.shared =
-            shared_stage(lowering, operand->value,
-                         arena_copy(lowering->arena, &panels, sizeof panels), &matrix.temporary);
-    }
+static Binding *stored_tile(Lowering *lowering, const Step *step) {
+    if (!step->operand)
+        return &lowering->bindings[step->value->id];
+    return operand_copy(lowering, plan_of(lowering->plan, step->op->results[0])->dot,
+                        step->operand);
+}
+
+void wgmma_store_tile(Lowering *lowering, const Step *step) {
+    const SharedLayout *layout =
+        step->operand ? &step->operand->copy : plan_of(lowering->plan, step->value)->shared;
+    Binding *binding = stored_tile(lowering, step);
+    binding->shared = shared_store(lowering, step->value, layout, &binding->span);
+}
+
+Span wgmma_tile_span(Lowering *lowering, const Step *step) {
+    return stored_tile(lowering, step)->span;
+}
+
+static Matrix open_matrix(Lowering *lowering, const DotPlan *dot, const DotOperand *operand,
+                          const LinearMap *warps) {
+    Matrix matrix = {.shared = operand->root ? lowering->bindings[operand->root->id].shared
+                                             : operand_copy(lowering, dot, operand)->shared};
+    LinearMap to_root = operand->root ? root_map(operand->value)
+                                      : linear_from_bits(index_bits(operand->value->type));
     LinearMap offsets = linear_compose(&matrix.shared.layout->offsets, &to_root);
     matrix.side = linear_compose(&offsets, &operand->side);
     matrix.depth = linear_compose(&offsets, &operand->depth);
@@ -129,35 +117,34 @@ static const char *modifiers(const Product *product, bool accumulate) {
     return text.data;
 }
 
-static void issue(const Product *product, uint32_t row, uint32_t column, uint32_t depth,
-                  const MlirValue *fragment) {
-    Lowering *lowering = product->lowering;
+// The operands of the sums that one instruction adds to, in the order of its registers.
+static const char *sum_operands(const Product *product, Text *text, uint32_t row, uint32_t column) {
     const DotPlan *dot = product->dot;
     LinearMap registers = {2, {dot->columns.columns[0], dot->rows.columns[3]}};
     for (int i = 3; i < product->column_bits; i++)
         linear_push(&registers, dot->columns.columns[i]);
     uint32_t first = linear_apply(&dot->rows, row) | linear_apply(&dot->columns, column);
-    int count = 1 << registers.count;
-    MlirValue *sums = ARENA_ARRAY(lowering->arena, MlirValue, count);
-    for (int i = 0; i < count; i++)
-        sums[i] = *tile_slot(product->sums, first | linear_apply(&registers, (uint32_t)i));
+    for (uint32_t i = 0; i < 1U << registers.count; i++)
+        text_format(text, "%s$%td", i ? ", " : "",
+                    tile_slot(product->sums, first | linear_apply(&registers, i)) -
+                        product->sums->elements);
+    return text->data;
+}
 
-    DType dtype = product->sums->type.dtype;
-    bool accumulate = product->has_sums || depth;
-    Ptx ptx = {.lowering = lowering};
-    const char *outputs = accumulate
-                              ? ptx_updates(&ptx, sums, count)
-                              : ptx_outputs(&ptx, emit_dtype(lowering->emitter, dtype), count);
-    const char *left = fragment ? "" : descriptor(&ptx, &product->left, "left", row, depth);
-    const char *right = descriptor(&ptx, &product->right, "right", column, depth);
-    ptx_finish(
-        &ptx, sums, "{ %s%swgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %s, %s, right, %s; }",
-        left, right, 1 << product->column_bits, 1 << dot_depth_bits(dot),
-        dtype_is_float(dtype) ? "f32" : "s32", dot_type_name(&dot->left),
-        dot_type_name(&dot->right), outputs,
-        fragment ? ptx_inputs(&ptx, fragment, MAX_WORDS) : "left", modifiers(product, accumulate));
-    for (int i = 0; i < count; i++)
-        *tile_slot(product->sums, first | linear_apply(&registers, (uint32_t)i)) = sums[i];
+// Adds one instruction to a statement whose outputs are all the sums.
+static void append_wgmma(const Product *product, Ptx *ptx, Text *text, uint32_t row,
+                         uint32_t column, uint32_t depth, const MlirValue *fragment) {
+    const DotPlan *dot = product->dot;
+    const char *left = fragment ? "" : descriptor(ptx, &product->left, "left", row, depth);
+    const char *right = descriptor(ptx, &product->right, "right", column, depth);
+    text_format(text,
+                "{ %s%swgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s {%s}, %s, right, %s; }\n\t",
+                left, right, 1 << product->column_bits, 1 << dot_depth_bits(dot),
+                dtype_is_float(product->sums->type.dtype) ? "f32" : "s32",
+                dot_type_name(&dot->left), dot_type_name(&dot->right),
+                sum_operands(product, &(Text){.arena = text->arena}, row, column),
+                fragment ? ptx_inputs(ptx, fragment, MAX_WORDS) : "left",
+                modifiers(product, product->has_sums || depth));
 }
 
 // Issues the steps `first | subset of steps` along the depth as one group.
@@ -175,43 +162,43 @@ static void issue_group(const Product *product, uint32_t first, uint32_t steps) 
                                       linear_apply(&left->side, row) |
                                           linear_apply(&left->depth, first | step),
                                       true, words + count);
-        pin(lowering, "", words, count);
+        pin(lowering, words, count);
     }
     ptx_statement(lowering, "wgmma.fence.sync.aligned;");
+    // In one statement, since LLVM's time goes by the operands of each.
+    Tile *sums = product->sums;
+    Ptx ptx = {.lowering = lowering};
+    Text text = {.arena = lowering->arena};
+    if (product->has_sums || first)
+        ptx_updates(&ptx, sums->elements, bits_span(sums->layout.registers));
+    else
+        ptx_outputs(&ptx, emit_dtype(lowering->emitter, sums->type.dtype),
+                    bits_span(sums->layout.registers));
     FOR_EACH_SUBSET (step, steps) {
         FOR_EACH_SUBSET (row, product->row_repeats) {
             FOR_EACH_SUBSET (column, product->column_repeats)
-                issue(product, row, column, first | step, words);
+                append_wgmma(product, &ptx, &text, row, column, first | step, words);
             words = words ? words + MAX_WORDS : NULL;
         }
     }
+    ptx_finish(&ptx, sums->elements, "%s", text.data);
     ptx_statement(lowering, "wgmma.commit_group.sync.aligned;");
 }
 
-// True if the sums take over the registers of the newest group in flight.
-static bool start_sums(Product *product, const IrOp *op) {
+static void start_sums(Product *product, const Step *step) {
     Lowering *lowering = product->lowering;
+    const IrOp *op = step->op;
     const Layout *layout = &product->dot->layout;
-    int count = bits_span(layout->registers);
     product->sums = tile_create(lowering, op->results[0]->type, layout);
     product->has_sums = !is_zero(op->operands[2]);
     if (!product->has_sums)
-        return false;
+        return;
     Tile *initial = tile_of(lowering, op->operands[2], layout);
-    WgmmaGroup *newest = lowering->wgmma_groups.count
-                             ? &lowering->wgmma_groups.items[lowering->wgmma_groups.count - 1]
-                             : NULL;
-    if (newest && newest->result == initial &&
-        plan_of(lowering->plan, op->operands[2])->use_count == 1 &&
-        same_instructions(plan_of(lowering->plan, newest->dot->results[0])->dot, product->dot)) {
-        memcpy(product->sums->elements, initial->elements, sizeof(MlirValue) * (size_t)count);
-        newest->result = NULL;
-        return true;
-    }
     FOR_EACH_SUBSET (index, layout->registers)
-        *tile_slot(product->sums, index) = tile_get(lowering, initial, index);
-    pin(lowering, "", product->sums->elements, count);
-    return false;
+        *tile_slot(product->sums, index) =
+            step->continues ? *tile_slot(initial, index) : tile_get(lowering, initial, index);
+    if (!step->continues)
+        pin(lowering, product->sums->elements, bits_span(layout->registers));
 }
 
 static Product open_product(Lowering *lowering, const DotPlan *dot) {
@@ -219,8 +206,8 @@ static Product open_product(Lowering *lowering, const DotPlan *dot) {
     if (dot->left.in_registers)
         product.fragments = tile_of(lowering, dot->left.value, &dot->left.layout);
     else
-        product.left = open_matrix(lowering, &dot->left, &dot->warp_rows);
-    product.right = open_matrix(lowering, &dot->right, &dot->warp_columns);
+        product.left = open_matrix(lowering, dot, &dot->left, &dot->warp_rows);
+    product.right = open_matrix(lowering, dot, &dot->right, &dot->warp_columns);
     uint32_t columns = bits_below(dot->columns.count) & ~linear_support(&dot->warp_columns);
     product.column_bits = bits_count(bits_lowest(columns, widest_wgmma_bits(lowering->plan)));
     product.column_repeats = columns & ~bits_below(product.column_bits);
@@ -229,30 +216,23 @@ static Product open_product(Lowering *lowering, const DotPlan *dot) {
     return product;
 }
 
-// A left operand in registers cannot be rewritten while it is being read. Issued in two halves,
-// each is prepared while the other runs.
-void gpu_lower_wgmma(Lowering *lowering, const IrOp *op) {
-    const DotPlan *dot = plan_of(lowering->plan, op->results[0])->dot;
-    Product product = open_product(lowering, dot);
-    uint32_t steps = bits_below(dot->left.depth.count) & ~bits_below(dot_depth_bits(dot));
-    if (product.fragments && !steps)
-        wgmma_wait_groups(lowering, 0);
-    bool continues = start_sums(&product, op);
-    uint32_t halves = continues && product.fragments ? bits_highest(steps, 1) : 0;
-    FOR_EACH_SUBSET (half, halves) {
-        issue_group(&product, half, steps & ~halves);
-        LIST_PUSH(lowering->arena, &lowering->wgmma_groups,
-                  ((WgmmaGroup){.result = half == halves ? product.sums : NULL, .dot = op}));
-        if (continues)
-            wgmma_wait_groups(lowering, 1);
-    }
-    product.sums->in_flight = true;
-    const Span temporaries[] = {product.left.temporary, product.right.temporary};
-    for (int i = 0; i < COUNT_OF(temporaries); i++) {
-        if (temporaries[i].end) {
-            wgmma_wait_groups(lowering, 0);
-            shared_free(lowering, temporaries[i]);
-        }
-    }
+static uint32_t depth_steps(const DotPlan *dot) {
+    return bits_below(dot->left.depth.count) & ~bits_below(dot_depth_bits(dot));
+}
+
+void wgmma_issue(Lowering *lowering, const Step *step) {
+    const IrOp *op = step->op;
+    Product product = open_product(lowering, plan_of(lowering->plan, op->results[0])->dot);
+    start_sums(&product, step);
+    uint32_t steps = depth_steps(product.dot);
+    issue_group(&product, 0, step->is_halved ? steps & ~bits_highest(steps, 1) : steps);
+    product.sums->in_flight = op;
     value_define(lowering, op->results[0], product.sums);
+    lowering->product = arena_copy(lowering->arena, &product, sizeof product);
+}
+
+void wgmma_issue_second_half(Lowering *lowering, const Step *step) {
+    (void)step;
+    uint32_t steps = depth_steps(lowering->product->dot);
+    issue_group(lowering->product, bits_highest(steps, 1), steps & ~bits_highest(steps, 1));
 }

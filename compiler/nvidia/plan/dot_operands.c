@@ -17,6 +17,11 @@ static bool wgmma_can_read(const SharedLayout *shared, uint32_t side, uint32_t d
     return shared->inner == depth || (shared->inner == side && shared->element_bytes == 2);
 }
 
+static SharedLayout own_copy(const DotOperand *operand) {
+    return shared_panels(linear_support(&operand->depth), linear_support(&operand->side),
+                         stored_bytes(operand->value->type));
+}
+
 static void find_root(Plan *plan, DotOperand *operand) {
     IrValue *root = operand_root(operand->value);
     ValuePlan *planned = plan_of(plan, root);
@@ -109,6 +114,9 @@ void plan_dot_operands(Plan *plan) {
         // What a dot of this block has led to is copied only when its turn comes, beside earlier
         // dots.
         const IrValue *left = operand_root(dot->left.value);
+        dot->right.copy = own_copy(&dot->right);
+        if (!dot->left.in_registers)
+            dot->left.copy = own_copy(&dot->left);
         if (!dot->left.in_registers && !(block_of(left) == op->parent && comes_from_dot(left, 0)))
             find_root(plan, &dot->left);
         find_root(plan, &dot->right);

@@ -318,6 +318,10 @@ void plan_dots(Plan *plan) {
     }
 }
 
+int dot_depth_bits(const DotPlan *dot) {
+    return bits_log2(DEPTH_BYTES / dtype_bytes(dot->left.value->type.dtype));
+}
+
 bool same_instructions(const DotPlan *left, const DotPlan *right) {
     return linear_equal(&left->rows, &right->rows) &&
            linear_equal(&left->columns, &right->columns) &&

@@ -113,11 +113,11 @@ static int producer_needs(const Plan *plan) {
             const LoadGroup *group = loop->load_groups.items[j];
             for (int k = 0; k < group->loads.count; k++) {
                 const PipelinedLoad *load = group->loads.items[k];
-                Layout layout = copy_layout(plan, load, copying_bits(plan, load));
                 shifts |= load->is_shifted;
-                rows += load->by_tma || load->is_shifted
-                            ? 0
-                            : bits_span(layout.registers & load->shared.outer);
+                if (load->by_tma || load->is_shifted)
+                    continue;
+                Layout layout = copy_layout(plan, load, copying_bits(plan, load));
+                rows += bits_span(layout.registers & load->shared.outer);
             }
         }
         most = rows > most ? rows : most;

@@ -236,6 +236,16 @@ static IrOp *before_first_use(const Plan *plan, IrOp *load) {
     return op->previous;
 }
 
+// A wgmma keeps shared memory busy, so a read that follows a loop's only one would return late and
+// hold up the warp. A mask may be made of a tile that lives only until the load.
+static IrOp *place_of_read(const Plan *plan, const LoopPlan *loop, IrOp *load) {
+    if (has_other(load))
+        return load;
+    IrOp *latest = before_first_use(plan, load);
+    const IrOp *dot = loop->load_groups.count == 1 ? loop->load_groups.items[0]->dot : NULL;
+    return dot && plan_is_wgmma(plan, dot) && comes_before(dot, latest) ? dot->previous : latest;
+}
+
 // A vector travels in the first stage that is still in use where it is read, or else in the last.
 static LoadGroup *group_for_vector(const LoopPlan *loop, const PipelinedLoad *load) {
     LoadGroup *found = NULL;
@@ -254,8 +264,7 @@ static void add_vectors(Plan *plan, LoopPlan *loop, bool scalars) {
             continue;
         PipelinedLoad *load = load_create(plan, op);
         load->is_vector = true;
-        // Its mask may be made of a tile that lives only until here.
-        load->read_after = has_other(op) ? op : before_first_use(plan, op);
+        load->read_after = place_of_read(plan, loop, op);
         if (load->shared.bytes > LARGEST_VECTOR_BYTES) {
             plan_remark(plan, op, "not prefetched: it feeds no dot, and has over %d bytes",
                         LARGEST_VECTOR_BYTES);

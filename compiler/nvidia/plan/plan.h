@@ -77,7 +77,8 @@ typedef struct TmaStore {
     SharedLayout shared; // of one box
     uint32_t boxes;      // the index bits that number the boxes of one round
     uint32_t rounds;
-    bool repeats; // within one program
+    bool repeats;   // within one program
+    bool by_storer; // a thread of the producer issues it, and not one of each warpgroup
     TmaTile tma;
     const struct TmaStore *next; // another reduction, through the same buffer
 } TmaStore;
@@ -90,6 +91,8 @@ typedef struct {
     // It feeds no dot, but is small, as scales are. It goes to registers after `read_after`.
     bool is_vector;
     IrOp *read_after;
+    bool is_batched; // a vector that is copied for several iterations at once, each of which
+    LIST(IrOp *) address_ops; // runs these to find it
     bool is_shifted; // its rows start anywhere, so it passes through the producer's registers
     bool by_tma;     // otherwise, and where a guard fails, it is copied by cp.async
     TmaTile tma;
@@ -99,8 +102,27 @@ typedef struct {
 
 enum { STAGE_ALIGNMENT = 1024 };
 
+// A batch has 2^BATCH_BITS iterations, and its vectors are skewed so that they fill the banks.
+enum { BATCH_BITS = 2, BATCH_SKEW_BYTES = LINE_BYTES >> BATCH_BITS };
+
+// Of each of the two places that a stage has for a batched vector.
+static inline int batched_place_bytes(const PipelinedLoad *load) {
+    return (load->shared.bytes + 2 * LINE_BYTES - BATCH_SKEW_BYTES - 1) / LINE_BYTES * LINE_BYTES;
+}
+
 // A producer's thread loads this many chunks of shifted rows at a time, each into eight registers.
 enum { SHIFTED_CHUNKS = 8 };
+
+// Some of the producer's warps, or one thread of one, and what they fetch.
+typedef struct {
+    int index;
+    const char *name;
+    int first_warp;
+    int thread_bits;
+    bool issues_tma;
+    bool copies;
+    bool stores;
+} ProducerRole;
 
 // A pipeline's stages: a circular buffer in shared memory, and its mbarriers. Loops that follow one
 // another share it when it fits both.
@@ -108,9 +130,11 @@ typedef struct {
     int index;
     int stages;
     int stage_bytes;
-    int tile_bytes;  // of a stage, before its vectors
-    bool has_copies; // every thread of the producer fills it, and arrives
-    IrOp *last_use;  // in the function's body
+    int tile_bytes;   // of a stage, before its vectors
+    unsigned copiers; // the roles, by index, whose every thread fills it and arrives
+    bool has_batches;
+    bool has_tma;   // one thread arrives to announce TMA's bytes
+    IrOp *last_use; // in the function's body
 } StageBuffer;
 
 // The loads of one loop that share a stage, and so arrive and are released together.
@@ -138,6 +162,8 @@ typedef struct {
     // The dots from the first to the last of these are issued by one warpgroup at a time.
     IrOp *turn_first;
     IrOp *turn_last;
+    // A warpgroup that holds no true element of this mask skips the dots; or NULL.
+    const IrValue *stored_rows;
 } LoopPlan;
 
 typedef enum { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
@@ -155,6 +181,7 @@ typedef struct {
     // Otherwise it is read from the shared copy of `root`, which is `value` or its transpose. With
     // no root, it is copied there just for this dot.
     IrValue *root;
+    SharedLayout copy;
 } DotOperand;
 
 typedef struct {
@@ -239,6 +266,7 @@ typedef struct {
     bool exceeds_triton;  // Triton's own pipeline would not fit either
     bool has_odd_rows;    // that the `producer` schedule would prefetch
     bool takes_turns;
+    LIST(ProducerRole) roles;
     LIST(LoopPlan *) loops;
     int load_group_count;
     LIST(StageBuffer *) stage_buffers;
@@ -283,17 +311,23 @@ bool issue_dots_early(IrFunction *function, IrOp *loop);
 void plan_values(Plan *plan);
 void plan_dots(Plan *plan);
 void plan_pipelines(Plan *plan);
+void plan_roles(Plan *plan);
 void plan_stages(Plan *plan);
 void plan_dot_operands(Plan *plan);
 void plan_turns(Plan *plan);
 void plan_layouts(Plan *plan);
+void plan_idle_warpgroups(Plan *plan);
 void plan_occupancy(Plan *plan);
 ProgramOrder plan_program_order(const Plan *plan);
 
+void plan_batches(Plan *plan, const LoopPlan *loop); // once its stages are counted
 // Whether the dots are large enough for a producer to be the default.
 bool plan_prefers_producer(const Plan *plan);
 // Marks what the producer must compute in order to fetch these loads. False if it cannot.
 bool plan_producer_slice(Plan *plan, PipelinedLoad *const *loads, int count);
+bool plan_storer_slice(Plan *plan, const IrOp *store); // the same, in order to issue a store
+// Gives the store to an idle warp of the producer, if there is one.
+void plan_storer(Plan *plan, TmaStore *store);
 // Marks what the consumers need not compute, once every slice is known.
 void plan_consumer_slice(Plan *plan);
 // Whether `op` may be how a program learns that others have written something, or holds such an
@@ -303,6 +337,8 @@ const IrOp *first_wait(const IrBlock *block);                   // or NULL
 const LoopPlan *loop_plan_of(const Plan *plan, const IrOp *op); // NULL unless it is pipelined
 bool is_copied(const PipelinedLoad *load);                      // by cp.async, at least sometimes
 bool is_often_copied(const PipelinedLoad *load); // and not just for unusual arguments
+const ProducerRole *copier_of(const Plan *plan, const PipelinedLoad *load); // NULL if none does
+bool role_copies_into(const ProducerRole *role, const StageBuffer *buffer);
 int copying_bits(const Plan *plan,
                  const PipelinedLoad *load); // log2 of the producer's threads that do
 int copy_width(const Plan *plan, const PipelinedLoad *load); // in elements
@@ -341,6 +377,7 @@ bool shifted_rows(const Plan *plan, const IrOp *op, Rows *rows);
 bool memory_shifts(const Plan *plan, const IrOp *op, const Layout *layout, Rows *rows);
 
 bool comes_from_dot(const IrValue *value, int depth); // element by element; `depth` starts at 0
+int dot_depth_bits(const DotPlan *dot);               // of one instruction
 int widest_wgmma_bits(const Plan *plan);              // of the columns of one instruction
 // Whether two dots accumulate in the same registers with the same shape of instruction.
 bool same_instructions(const DotPlan *left, const DotPlan *right);

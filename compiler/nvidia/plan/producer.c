@@ -68,6 +68,18 @@ static bool need(Slice *slice, const IrValue *value) {
     return index < 0 ? need_operands(slice, op, 3) : need_slot(slice, op, index);
 }
 
+static bool unmark(const Slice *slice) {
+    for (int i = 0; i < slice->marked.count; i++)
+        plan_of(slice->plan, slice->marked.items[i])->in_producer = false;
+    return false;
+}
+
+bool plan_storer_slice(Plan *plan, const IrOp *store) {
+    Slice slice = {.plan = plan};
+    const IrValue *mask = ir_memory_mask(store);
+    return (need_operands(&slice, store, 1) && (!mask || need(&slice, mask))) || unmark(&slice);
+}
+
 bool plan_producer_slice(Plan *plan, PipelinedLoad *const *loads, int count) {
     Slice slice = {.plan = plan};
     for (int i = 0; i < count; i++) {
@@ -77,8 +89,7 @@ bool plan_producer_slice(Plan *plan, PipelinedLoad *const *loads, int count) {
         int operands = load->operand_count - (ir_memory_mask(load) && !loads[i]->is_shifted);
         if (is_constant && need_operands(&slice, load, operands))
             continue;
-        for (int j = 0; j < slice.marked.count; j++)
-            plan_of(plan, slice.marked.items[j])->in_producer = false;
+        unmark(&slice);
         if (!is_constant)
             return plan_remark(plan, load, "no producer: the kernel also writes this tensor");
         return plan_remark(plan, load,

@@ -15,10 +15,14 @@ static StageBuffer lay_out_stage(const Plan *plan, const LoadGroup *group) {
         PipelinedLoad *load = group->loads.items[i];
         int alignment = shared_alignment(&load->shared);
         load->offset = round_up(buffer.stage_bytes, alignment);
-        buffer.stage_bytes = load->offset + load->shared.bytes;
+        buffer.stage_bytes =
+            load->offset + (load->is_batched ? 2 * batched_place_bytes(load) : load->shared.bytes);
+        buffer.has_batches |= load->is_batched;
         buffer.tile_bytes =
             load->is_vector && !load->by_tma ? buffer.tile_bytes : buffer.stage_bytes;
-        buffer.has_copies |= plan->producer_copies && is_copied(load);
+        const ProducerRole *copier = group->has_producer ? copier_of(plan, load) : NULL;
+        buffer.copiers |= copier && copier->thread_bits ? 1U << copier->index : 0;
+        buffer.has_tma |= load->by_tma;
         widest = alignment > widest ? alignment : widest;
     }
     buffer.stage_bytes = round_up(buffer.stage_bytes, widest);
@@ -46,7 +50,8 @@ static StageBuffer *producer_buffer(Plan *plan, const LoopPlan *loop, StageBuffe
     for (int i = 0; i < plan->stage_buffers.count; i++) {
         StageBuffer *buffer = plan->stage_buffers.items[i];
         if (buffer->stages == wanted.stages && buffer->stage_bytes == wanted.stage_bytes &&
-            buffer->tile_bytes == wanted.tile_bytes && buffer->has_copies == wanted.has_copies &&
+            buffer->tile_bytes == wanted.tile_bytes && buffer->copiers == wanted.copiers &&
+            buffer->has_tma == wanted.has_tma && !buffer->has_batches && !wanted.has_batches &&
             !is_busy(plan, loop, buffer))
             return buffer;
     }
@@ -166,8 +171,20 @@ static void shed_stages(Plan *plan, LoopPlan *loop) {
                     asked);
 }
 
+// A batch doubles a vector's place, and the stage is then aligned again.
+static bool has_room_for_batches(const Plan *plan, const LoopPlan *loop) {
+    int bytes = 0;
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        StageBuffer buffer = lay_out_stage(plan, loop->load_groups.items[i]);
+        bytes += 2 * buffer.stage_bytes - buffer.tile_bytes + STAGE_ALIGNMENT;
+    }
+    return bytes * loop->stages + STAGE_ALIGNMENT <= plan->shared_limit;
+}
+
 static void assign_buffers(Plan *plan, LoopPlan *loop) {
     shed_stages(plan, loop);
+    if (has_room_for_batches(plan, loop))
+        plan_batches(plan, loop);
     int bytes = 0;
     for (int i = 0; i < loop->load_groups.count; i++) {
         LoadGroup *group = loop->load_groups.items[i];
@@ -203,15 +220,6 @@ static uint32_t bits_within_page(const Plan *plan, const IrValue *value, int dep
     return ~linear_apply(&forwards, ~bits);
 }
 
-// Vectors are left to the first two warps if the others have tiles to fetch by TMA.
-int copying_bits(const Plan *plan, const PipelinedLoad *load) {
-    const LoadGroup *group = plan_of(plan, load->op->results[0])->load_group;
-    bool by_tma = load->is_vector;
-    for (int i = 0; i < group->loads.count; i++)
-        by_tma &= group->loads.items[i]->by_tma || group->loads.items[i]->is_vector;
-    return WARPGROUP_BITS - by_tma;
-}
-
 int copy_width(const Plan *plan, const PipelinedLoad *load) {
     return load->is_shifted ? CHUNK_BYTES / load->shared.element_bytes
                             : memory_shape(plan, load->op).width;
@@ -233,7 +241,13 @@ Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits)
         linear_push_bits(&order, load->shared.outer & ~linear_support(&order));
         linear_push_bits(&order, shape.live & ~linear_support(&order));
     }
-    while (order.count < bits_log2(width) + thread_bits)
+    int batch_bits = load->is_batched ? BATCH_BITS : 0;
+    while (order.count < bits_log2(width) + thread_bits - batch_bits)
         linear_push(&order, 0);
-    return layout_blocked(&order, width, thread_bits);
+    Layout layout = layout_blocked(&order, width, thread_bits - batch_bits);
+    LinearMap threads = {.count = batch_bits}; // those lanes differ in the iteration
+    for (int i = 0; i < layout.threads.count; i++)
+        linear_push(&threads, layout.threads.columns[i]);
+    layout.threads = threads;
+    return layout;
 }

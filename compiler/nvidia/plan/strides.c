@@ -199,8 +199,7 @@ static bool guard_bound(StrideSearch *search, Bound bound) {
                    .inclusive = bound.inclusive,
                    .fails_often =
                        !is_zero(bound.low) || may_go_negative(search->plan, bound.high, false, 0)};
-    TRY(search->guards && find_difference(search, &bound, &difference) &&
-        find_span(&difference, &guard.span));
+    TRY(find_difference(search, &bound, &difference) && find_span(&difference, &guard.span));
     add_guard(search, guard);
     return true;
 }
@@ -208,7 +207,7 @@ static bool guard_bound(StrideSearch *search, Bound bound) {
 bool guard_condition(StrideSearch *search, const IrValue *condition) {
     const IrOp *op = condition->op;
     Bound bound;
-    TRY(can_follow(search, condition));
+    TRY(can_follow(condition));
     if (op->code == IR_COMPARE)
         return bound_of(op, &bound) && guard_bound(search, bound);
     TRY(op->code == IR_AND || is_view(op->code));
@@ -243,7 +242,6 @@ static bool guard_wrap(const StrideSearch *search, const IrOp *op, const Strides
         if (!guard.fails_often)
             return true;
     }
-    TRY(search->guards);
     if (op->code == IR_REMAINDER)
         add_guard(search, (Guard){.high = op->operands[0], .inclusive = true});
     add_guard(search, guard);
@@ -273,11 +271,10 @@ static bool follow_select(StrideSearch *search, const IrOp *op, Strides *strides
     return guard_condition(search, op->operands[0]);
 }
 
-bool can_follow(const StrideSearch *search, const IrValue *value) {
+bool can_follow(const IrValue *value) {
     const IrOp *op = value->op;
     return op && value->type.rank > 0 && op->code != IR_JOIN && op->code != IR_SPLIT &&
-           (plan_of(search->plan, value)->lazy ||
-            (search->guards && (ir_is_elementwise(op->code) || is_view(op->code))));
+           (ir_is_elementwise(op->code) || is_view(op->code) || op->code == IR_RANGE);
 }
 
 static bool follow(StrideSearch *search, const IrValue *value, Strides *strides) {
@@ -309,11 +306,10 @@ static bool follow(StrideSearch *search, const IrValue *value, Strides *strides)
 
 bool find_strides(StrideSearch *search, const IrValue *value, Strides *strides) {
     *strides = (Strides){0};
-    if (value->type.rank == 0 ||
-        (search->guards && constant_bits(search->plan, value) == index_bits(value->type)))
+    if (value->type.rank == 0 || constant_bits(search->plan, value) == index_bits(value->type))
         return true;
     bool found = false;
-    if (can_follow(search, value) && search->depth < MAX_EXPRESSION_DEPTH) {
+    if (can_follow(value) && search->depth < MAX_EXPRESSION_DEPTH) {
         search->depth++;
         found = follow(search, value, strides);
         search->depth--;

@@ -13,9 +13,7 @@ typedef struct {
 
 typedef struct {
     const Plan *plan;
-    // Receives what must hold at run time. With NULL nothing may be assumed, and only lazy values
-    // are followed, since only the producer can compute any element of the others.
-    Guards *guards;
+    Guards *guards;       // receives what must hold at run time
     const IrOp *obstacle; // after a failure, the operation that could not be followed, or NULL
     int depth;
 } StrideSearch;
@@ -26,7 +24,7 @@ bool find_difference(StrideSearch *search, const Bound *bound, Strides *strides)
 // Adds guards under which every element of the bool tile `condition` is true.
 bool guard_condition(StrideSearch *search, const IrValue *condition);
 // Whether `value` is computed element by element, in a way that the search may follow.
-bool can_follow(const StrideSearch *search, const IrValue *value);
+bool can_follow(const IrValue *value);
 
 Strides strides_through(const Strides *operand, const LinearMap *map);
 bool strides_are_zero(const Strides *strides);

@@ -48,7 +48,7 @@ static bool add_mask(StrideSearch *search, TmaTile *tma, IrValue *term, const Li
         return true;
     }
     tma->guards.count = guard_count;
-    TRY(can_follow(search, term));
+    TRY(can_follow(term));
     if (is_view(op->code)) {
         LinearMap view = view_map(op);
         LinearMap composed = linear_compose(&view, map);
@@ -127,7 +127,7 @@ bool plan_tma_tile(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
                    const SharedLayout *shared, TmaTile *tma) {
     const IrValue *pointers = op->operands[0];
     *tma = (TmaTile){.inner = inner, .outer = outer};
-    StrideSearch search = {.plan = plan, .guards = op->code == IR_LOAD ? &tma->guards : NULL};
+    StrideSearch search = {.plan = plan, .guards = &tma->guards};
     Strides strides;
     TRY(fits_box(plan, op, shared));
     if (!find_strides(&search, pointers, &strides))

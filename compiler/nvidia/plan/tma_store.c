@@ -44,9 +44,27 @@ static bool is_only_access(const Plan *plan, const IrOp *store) {
     return true;
 }
 
+// Only then can one thread compute whichever element it needs.
+static bool comes_from_scalars(const Plan *plan, const IrValue *value, bool *seen) {
+    if (!value || value->type.rank == 0 || seen[value->id])
+        return true;
+    seen[value->id] = true;
+    TRY(plan_of(plan, value)->lazy);
+    for (int i = 0; i < value->op->operand_count; i++)
+        TRY(comes_from_scalars(plan, value->op->operands[i], seen));
+    return true;
+}
+
+static bool has_plain_addresses(const Plan *plan, const IrOp *op) {
+    bool *seen = ARENA_ARRAY(plan->arena, bool, plan->function->value_count);
+    return (comes_from_scalars(plan, op->operands[0], seen) &&
+            comes_from_scalars(plan, ir_memory_mask(op), seen)) ||
+           plan_remark(plan, op, "no TMA: its addresses or its mask depend on a tile of data");
+}
+
 static bool plan_store(Plan *plan, const IrOp *op, int budget, TmaStore *store) {
     IrType type = op->operands[1]->type;
-    TRY(type.rank == 2 && is_only_access(plan, op) &&
+    TRY(type.rank == 2 && is_only_access(plan, op) && has_plain_addresses(plan, op) &&
         natural_layout(plan, op->operands[1], &store->layout));
     TRY(!linear_ignored(&store->layout.threads));
     MemoryShape shape = memory_shape(plan, op);
@@ -120,6 +138,7 @@ void plan_tma_store(Plan *plan, int budget) {
         if (op->code == IR_STORE &&
             (loop ? holds_producer_loop(plan, loop) : plan->is_persistent) &&
             plan_store(plan, op, budget, &store)) {
+            plan_storer(plan, &store);
             plan->tma_store = arena_copy(plan->arena, &store, sizeof store);
             return;
         }

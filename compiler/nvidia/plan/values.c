@@ -2,7 +2,7 @@
 #include "compiler/nvidia/plan/plan.h"
 
 // Bounds the recursion that evaluates a lazy value.
-enum { DEEPEST_LAZY = 96 };
+enum { DEEPEST_LAZY = 96, LONGEST_CHAIN = 12 };
 
 int stored_bytes(IrType type) {
     return type.pointer ? (int)sizeof(uint64_t) : dtype_bytes(type.dtype);
@@ -129,7 +129,20 @@ static void find_roots(Plan *plan) {
             plan->written_roots |= plan_of(plan, op->operands[0])->roots;
 }
 
+// The last dot of `block` that `value` is computed from element by element, or NULL.
+static const IrOp *last_dot_behind(const IrValue *value, const IrBlock *block, int depth) {
+    const IrOp *op = value->op, *last = NULL;
+    if (!op || op->parent != block || depth == LONGEST_CHAIN)
+        return NULL;
+    for (int i = 0; ir_is_elementwise(op->code) && i < op->operand_count; i++) {
+        const IrOp *dot = last_dot_behind(op->operands[i], block, depth + 1);
+        last = dot && (!last || comes_before(last, dot)) ? dot : last;
+    }
+    return op->code == IR_DOT ? op : last;
+}
+
 // Deferring lets a dot start on the first part of its operand while the rest is being prepared.
+// What needs only an earlier dot's result is not deferred, so that it overlaps the later dot.
 static void defer_operand(Plan *plan, const IrValue *value, const IrOp *dot, int depth) {
     ValuePlan *planned = plan_of(plan, value);
     const IrOp *op = value->op;
@@ -137,8 +150,12 @@ static void defer_operand(Plan *plan, const IrValue *value, const IrOp *dot, int
         op->parent != dot->parent || depth == DEEPEST_LAZY)
         return;
     planned->deferred = true;
-    for (int i = 0; i < op->operand_count; i++)
-        defer_operand(plan, op->operands[i], dot, depth + 1);
+    const IrOp *awaited = last_dot_behind(value, dot->parent, 0);
+    for (int i = 0; i < op->operand_count; i++) {
+        const IrOp *own = last_dot_behind(op->operands[i], dot->parent, 1);
+        if (!own || own == awaited)
+            defer_operand(plan, op->operands[i], dot, depth + 1);
+    }
 }
 
 // An operand that the loop carries must keep its registers until the dot is done, so the last step

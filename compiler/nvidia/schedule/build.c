@@ -5,12 +5,18 @@
 typedef struct {
     const Plan *plan;
     ScheduledKernel *kernel;
+    const ProducerRole *role;        // whose steps are being placed
     LIST(const IrValue *) in_shared; // values whose copies in shared memory are not yet freed
 } Builder;
 
+Step *schedule_add(const Plan *plan, Steps *steps, Step step) {
+    Step *added = arena_copy(plan->arena, &step, sizeof step);
+    LIST_PUSH(plan->arena, steps, added);
+    return added;
+}
+
 static void add(const Builder *builder, Steps *steps, Step step) {
-    Arena *arena = builder->plan->arena;
-    LIST_PUSH(arena, steps, (Step *)arena_copy(arena, &step, sizeof step));
+    schedule_add(builder->plan, steps, step);
 }
 
 static const LoadGroup *group_of(const Plan *plan, const IrOp *op) {
@@ -67,16 +73,20 @@ static void add_meeting(const Builder *builder, Steps *steps, const IrOp *op) {
 static void add_loads(const Builder *builder, Steps *steps, const LoadGroup *group, StepKind kind) {
     for (int i = 0; i < group->loads.count; i++) {
         const PipelinedLoad *load = group->loads.items[i];
-        if (kind == STEP_COPY ? is_copied(load) : load->by_tma)
+        if (kind == STEP_COPY ? copier_of(builder->plan, load) == builder->role
+                              : load->by_tma && builder->role->issues_tma)
             add(builder, steps, (Step){.kind = kind, .op = load->op, .group = group, .load = load});
     }
 }
 
-// A warpgroup's copies arrive when they land. One thread has to finish its own before it commits,
-// which also tells the stage how many bytes TMA will bring.
+// The copies of whole warps arrive when they land. One thread has to finish its own before it
+// commits, which also tells the stage how many bytes TMA will bring.
 static void add_fill(const Builder *builder, Steps *steps, const LoadGroup *group) {
+    bool copies = role_copies_into(builder->role, group->buffer);
+    if (!copies && !(builder->role->issues_tma && group->buffer->has_tma))
+        return;
     add(builder, steps, (Step){.kind = STEP_ACQUIRE, .group = group});
-    if (group->buffer->has_copies) {
+    if (copies) {
         add_loads(builder, steps, group, STEP_TMA_LOAD);
         add_loads(builder, steps, group, STEP_COPY);
         add(builder, steps, (Step){.kind = STEP_COMMIT, .group = group});
@@ -87,12 +97,18 @@ static void add_fill(const Builder *builder, Steps *steps, const LoadGroup *grou
     }
 }
 
+static bool holds_own_store(const Builder *builder, const IrOp *op) {
+    const IrOp *store = builder->role->stores ? builder->plan->tma_store->op : NULL;
+    return store != op && ancestor_in((IrOp *)store, op->parent) == op;
+}
+
 // A stage is filled at the group's last load, by when all its addresses are known.
 static Steps producer_steps(const Builder *builder, const IrBlock *block) {
     const Plan *plan = builder->plan;
     Steps steps = {0};
     for (const IrOp *op = block->first; op; op = op->next) {
-        bool wanted = op->code == IR_YIELD || (op->block_count && producer_reads(plan, op));
+        bool wanted = op->code == IR_YIELD || (op->block_count && producer_reads(plan, op)) ||
+                      holds_own_store(builder, op);
         for (int i = 0; i < op->result_count; i++)
             wanted |= plan_of(plan, op->results[i])->in_producer;
         Step step = {.kind = STEP_COMPUTE, .op = op};
@@ -103,6 +119,8 @@ static Steps producer_steps(const Builder *builder, const IrBlock *block) {
         const LoadGroup *group = group_of(plan, op);
         if (group && group->has_producer && is_outermost(group, op, true))
             add_fill(builder, &steps, group);
+        if (builder->role->stores && tma_store_of(plan, op))
+            add(builder, &steps, (Step){.kind = STEP_TMA_STORE, .op = op});
         add_meeting(builder, &steps, op);
     }
     return steps;
@@ -114,11 +132,6 @@ bool dot_reads_group(const Plan *plan, const IrOp *dot, const LoadGroup *group) 
     const DotPlan *planned = plan_of(plan, dot->results[0])->dot;
     return (planned->left.root && plan_of(plan, planned->left.root)->load_group == group) ||
            (planned->right.root && plan_of(plan, planned->right.root)->load_group == group);
-}
-
-bool is_released_late(const Plan *plan, const LoopPlan *loop, const LoadGroup *group) {
-    return loop->has_producer && loop->in_flight_dot &&
-           dot_reads_group(plan, loop->in_flight_dot, group);
 }
 
 // Whether no thread reads the tile: each of its users is a wgmma that does so itself.
@@ -170,7 +183,7 @@ static bool may_still_be_loading(const Plan *plan, const LoadGroup *group) {
 }
 
 // cp.async writes through the generic proxy, and wgmma reads through the asynchronous one. A rare
-// copy is finished and fenced by the producer instead.
+// copy, or a shifted one, is finished and fenced by the producer instead.
 static bool copies_for_wgmma(const Plan *plan, const LoadGroup *group) {
     IR_WALK (op, group->last_use->parent) {
         const DotPlan *dot = op->code == IR_DOT ? plan_of(plan, op->results[0])->dot : NULL;
@@ -178,7 +191,7 @@ static bool copies_for_wgmma(const Plan *plan, const LoadGroup *group) {
             const IrValue *root = side ? dot->right.root : dot->left.root;
             const ValuePlan *operand = root ? plan_of(plan, root) : NULL;
             if (operand && operand->load_group == group && !operand->pipelined_load->is_vector &&
-                is_often_copied(operand->pipelined_load))
+                !operand->pipelined_load->is_shifted && is_often_copied(operand->pipelined_load))
                 return true;
         }
     }
@@ -195,14 +208,70 @@ static void add_wait(const Builder *builder, Steps *steps, const IrOp *op, const
                    .is_fenced = copies_for_wgmma(builder->plan, group)});
 }
 
+// Stores those results of `op` that wgmma reads from shared memory.
+static void add_stores(const Builder *builder, Steps *steps, const IrOp *op) {
+    int count = steps->count;
+    for (int i = 0; i < op->result_count; i++)
+        if (plan_of(builder->plan, op->results[i])->shared)
+            add(builder, steps, (Step){.kind = STEP_STORE_TILE, .value = op->results[i]});
+    if (steps->count > count)
+        add(builder, steps, (Step){.kind = STEP_BARRIER, .is_fenced = true});
+}
+
+// Adds a step for each operand of a wgmma that is copied to shared memory just for it.
+static bool add_for_operands(const Builder *builder, Steps *steps, const IrOp *op, StepKind kind) {
+    TRY(plan_is_wgmma(builder->plan, op));
+    const DotPlan *dot = plan_of(builder->plan, op->results[0])->dot;
+    const DotOperand *operands[] = {&dot->left, &dot->right};
+    int count = steps->count;
+    for (int i = 0; i < COUNT_OF(operands); i++)
+        if (!operands[i]->in_registers && !operands[i]->root)
+            add(builder, steps,
+                (Step){
+                    .kind = kind, .op = op, .value = operands[i]->value, .operand = operands[i]});
+    return steps->count > count;
+}
+
+static bool uses_marked(const IrOp *op, const bool *marked) {
+    for (int i = 0; i < op->operand_count; i++)
+        if (marked[op->operands[i]->id])
+            return true;
+    return false;
+}
+
+// A vector is read just before its elements are needed, and the lazy values made of it follow.
+static void add_vector_read(const Builder *builder, Steps *steps, Step read) {
+    Arena *arena = builder->plan->arena;
+    bool *derived = ARENA_ARRAY(arena, bool, builder->plan->function->value_count);
+    derived[read.op->results[0]->id] = true;
+    Steps moved = {0};
+    int kept = 0;
+    for (int i = 0; i < steps->count; i++) {
+        Step *step = steps->items[i];
+        if (step->kind == STEP_COMPUTE && uses_marked(step->op, derived)) {
+            derived[step->op->results[0]->id] = true;
+            LIST_PUSH(arena, &moved, step);
+        } else {
+            steps->items[kept++] = step;
+        }
+    }
+    steps->count = kept;
+    add(builder, steps, read);
+    add_stores(builder, steps, read.op);
+    for (int i = 0; i < moved.count; i++)
+        LIST_PUSH(arena, steps, moved.items[i]);
+}
+
 static void add_reads(const Builder *builder, Steps *steps, const LoopPlan *loop, const IrOp *op) {
     for (int i = 0; i < loop->load_groups.count; i++) {
         const LoadGroup *group = loop->load_groups.items[i];
         for (int j = 0; j < group->loads.count; j++) {
             const PipelinedLoad *load = group->loads.items[j];
-            if (op == (load->is_vector ? load->read_after : load->op))
-                add(builder, steps,
-                    (Step){.kind = STEP_READ, .op = load->op, .group = group, .load = load});
+            Step read = {.kind = STEP_READ, .op = load->op, .group = group, .load = load};
+            if (load->is_vector && op == load->read_after)
+                add_vector_read(builder, steps, read);
+            else if (!load->is_vector && op == load->op)
+                add(builder, steps, read);
         }
     }
 }
@@ -258,21 +327,24 @@ static void add_operation(Builder *builder, Steps *steps, const IrOp *op) {
         step.blocks[i] = consumer_steps(builder, op->blocks[i]);
     if (loop && !loop->has_producer)
         add(builder, steps, (Step){.kind = STEP_FILL, .op = op, .loop = loop});
+    if (add_for_operands(builder, steps, op, STEP_STORE_TILE))
+        add(builder, steps, (Step){.kind = STEP_BARRIER, .is_fenced = true});
     add(builder, steps, step);
+    add_for_operands(builder, steps, op, STEP_FREE);
     if (loop && !loop->has_producer)
         add(builder, steps, (Step){.kind = STEP_DRAIN, .op = op, .loop = loop});
+    add_stores(builder, steps, op);
 }
 
 static void add_releases(const Builder *builder, Steps *steps, const LoopPlan *loop,
                          const IrOp *op) {
     for (int i = 0; loop->has_producer && i < loop->load_groups.count; i++) {
         const LoadGroup *group = loop->load_groups.items[i];
-        if (group->last_use == op)
-            add(builder, steps,
-                (Step){.kind = STEP_RELEASE,
-                       .group = group,
-                       .is_fenced = may_still_be_loading(builder->plan, group),
-                       .is_late = is_released_late(builder->plan, loop, group)});
+        if (group->last_use != op)
+            continue;
+        if (may_still_be_loading(builder->plan, group))
+            add(builder, steps, (Step){.kind = STEP_FENCE});
+        add(builder, steps, (Step){.kind = STEP_RELEASE, .group = group});
     }
 }
 
@@ -340,8 +412,12 @@ Step *schedule_plain_step(const Plan *plan, const IrOp *op) {
 ScheduledKernel schedule_build(const Plan *plan) {
     ScheduledKernel kernel = {.plan = plan};
     Builder builder = {.plan = plan, .kernel = &kernel};
-    if (plan->has_producer)
-        kernel.producer = producer_steps(&builder, plan->function->body);
+    kernel.producers = ARENA_ARRAY(plan->arena, Steps, plan->roles.count);
+    for (int i = 0; i < plan->roles.count; i++) {
+        builder.role = &plan->roles.items[i];
+        kernel.producers[i] = producer_steps(&builder, plan->function->body);
+    }
     kernel.consumers = consumer_steps(&builder, plan->function->body);
+    place_wgmma_waits(plan, &kernel.consumers);
     return kernel;
 }

@@ -62,8 +62,9 @@ static void explain_prefetched(const Plan *plan, const PipelinedLoad *load, Text
         return;
     }
     if (!load->by_tma) {
-        text_format(text, "prefetched by %s with cp.async, %d bytes at a time\n",
-                    group->has_producer ? "the producer" : "every thread", bytes);
+        text_format(text, "prefetched by %s with cp.async, %d bytes at a time%s\n",
+                    group->has_producer ? "the producer" : "every thread", bytes,
+                    load->is_batched ? ", several iterations together" : "");
         explain_width(plan, load->op, bytes, text);
         return;
     }
@@ -73,7 +74,15 @@ static void explain_prefetched(const Plan *plan, const PipelinedLoad *load, Text
         text_format(
             text,
             "    a tile whose indices wrap, are clamped or start below zero is copied by %s\n",
-            group->buffer->has_copies ? "cp.async" : "one thread, slowly");
+            copier_of(plan, load)->thread_bits ? "cp.async" : "one thread, slowly");
+}
+
+static void explain_tma_store(const TmaStore *store, Text *text) {
+    text_append(text, store->op->code == IR_ATOMIC ? "by TMA, as a bulk reduction\n"
+                                                   : "by TMA, while the next tile starts\n");
+    if (store->tma.guards.count)
+        add_reason(text, "a tile whose indices wrap, are clamped or start below zero is written by "
+                         "each thread");
 }
 
 static void explain_direct(const Plan *plan, const IrOp *op, Text *text) {
@@ -105,8 +114,7 @@ static void explain_access(const Plan *plan, const Step *step, Text *text) {
     else if (step->load)
         explain_prefetched(plan, step->load, text);
     else if (step->kind == STEP_TMA_STORE)
-        text_append(text, op->code == IR_ATOMIC ? "by TMA, as a bulk reduction\n"
-                                                : "by TMA, while the next tile starts\n");
+        explain_tma_store(tma_store_of(plan, op), text);
     else if (op->code == IR_LOAD && plan_of(plan, op->results[0])->only_for_producer)
         text_append(text, "by the producer, for addresses\n");
     else if (type.rank == 0)
@@ -165,9 +173,10 @@ static void explain_loop(const Plan *plan, const Step *step, Text *text) {
         return;
     }
     const char *filler = plan->producer_copies ? "a producer warpgroup" : "a producer thread";
-    text_format(text, "%d stages, filled by %s%s\n", loop->stages,
+    text_format(text, "%d stages, filled by %s%s%s\n", loop->stages,
                 loop->has_producer ? filler : "every thread",
-                loop->turn_first ? "; two warpgroups take turns at the dots" : "");
+                loop->turn_first ? "; two warpgroups take turns at the dots" : "",
+                loop->stored_rows ? "; a warpgroup whose rows are not stored skips it" : "");
 }
 
 static void add_remarks(const Remarks *remarks, const IrOp *op, Text *text) {
@@ -214,13 +223,17 @@ static void explain_step(Explainer *explainer, const Step *step) {
         say(explainer, op, &text);
 }
 
+static bool stands_for_source(const Step *step) {
+    return step->kind == STEP_COMPUTE || step->kind == STEP_MEET || step->kind == STEP_TMA_STORE ||
+           step->load;
+}
+
 static void explain_steps(Explainer *explainer, const Steps *steps, bool is_producer) {
     for (int i = 0; i < steps->count; i++) {
         const Step *step = steps->items[i];
         bool is_own = step->kind == STEP_COMPUTE && step->op->code == IR_LOAD &&
                       plan_of(explainer->plan, step->op->results[0])->only_for_producer;
-        if (is_producer ? is_own
-                        : step->op != NULL && step->kind != STEP_FILL && step->kind != STEP_DRAIN)
+        if (is_producer ? is_own : stands_for_source(step))
             explain_step(explainer, step);
         for (int j = 0; j < COUNT_OF(step->blocks); j++)
             explain_steps(explainer, &step->blocks[j], is_producer);
@@ -238,6 +251,7 @@ void schedule_explain(const ScheduledKernel *kernel, const Remarks *earlier, Tex
     add_remarks(earlier, NULL, out);
     add_remarks(plan->remarks, NULL, out);
     Explainer explainer = {.plan = plan, .out = out};
-    explain_steps(&explainer, &kernel->producer, true);
+    if (plan->has_producer)
+        explain_steps(&explainer, &kernel->producers[0], true);
     explain_steps(&explainer, &kernel->consumers, false);
 }

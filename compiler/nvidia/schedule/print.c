@@ -54,6 +54,10 @@ static void print_computation(Printer *printer, const Step *step, int depth) {
     if (op->code == IR_DOT)
         text_format(printer->out, " %s%s", dot_instruction(printer->plan, op),
                     stays_in_flight(printer->plan, op) ? " in_flight" : "");
+    if (step->loop && step->loop->stored_rows) {
+        text_append(printer->out, " skipped_without ");
+        ir_print_use(&printer->ir, step->loop->stored_rows);
+    }
     const IrOp *combiner = ir_plain_combiner(op);
     if (combiner)
         text_format(printer->out, " by %s", ir_opcode_name(combiner->code));
@@ -93,9 +97,20 @@ static void print_protocol(Printer *printer, const Step *step) {
         print_places(printer, step->op);
     else if (step->load && step->load->by_tma && step->load->tma.guards.count)
         text_append(out, step->kind == STEP_COPY ? " unless guards hold" : " if guards hold");
+    else if (step->kind == STEP_TMA_STORE &&
+             tma_store_of(printer->plan, step->op)->tma.guards.count)
+        text_append(out, " if guards hold");
+    if (step->kind == STEP_COPY && step->load->is_batched)
+        text_append(out, " batched");
+    if (step->kind == STEP_WAIT_WGMMA)
+        text_format(out, " %d", step->kept);
+    for (int i = 0; i < step->results.count; i++) {
+        text_append(out, " ");
+        ir_print_use(&printer->ir, step->results.items[i]);
+    }
     if (step->buffer)
         text_format(out, " buffer%d", step->buffer->index);
-    if (step->value || step->kind == STEP_TMA_STORE) {
+    if (step->value || (step->kind == STEP_TMA_STORE && !printer->is_producer)) {
         text_append(out, " ");
         ir_print_use(&printer->ir, step->value ? step->value : step->op->operands[1]);
     }
@@ -165,9 +180,9 @@ void schedule_print(const ScheduledKernel *kernel, Text *out) {
         .is_producer = true};
     ir_print_signature(&printer.ir, plan->function);
     print_buffers(plan, out);
-    if (plan->has_producer)
-        print_role(&printer, "producer", plan->producer_copies ? 1 << WARPGROUP_BITS : 1,
-                   plan->producer_registers, &kernel->producer);
+    for (int i = 0; i < plan->roles.count; i++)
+        print_role(&printer, plan->roles.items[i].name, 1 << plan->roles.items[i].thread_bits,
+                   plan->producer_registers, &kernel->producers[i]);
     printer.is_producer = false;
     print_role(&printer, "consumers", 1 << plan->thread_bits, plan->consumer_registers,
                &kernel->consumers);

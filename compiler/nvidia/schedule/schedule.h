@@ -9,12 +9,14 @@
 //         tma_load b                      read a
 //         copy a                          read b
 //         commit group0                   dot
-//       }                                 release group0
+//       }                                 wait_wgmma 0
+//                                         release group0
 //                                       }
 //
-// Lowering translates the steps in order. It adds only what depends on single elements: waits for a
-// wgmma's results, and the scratch buffers and barriers of conversions. It notes those on the
-// steps.
+// build.c places the steps, and wgmma_waits.c then makes the dots asynchronous. Lowering translates
+// them in order. Conversions and reductions take scratch buffers that depend on single elements, so
+// lower/barriers.c runs last, to keep the users of one piece of memory apart. Both leave notes on
+// the steps.
 #pragma once
 
 #include "compiler/nvidia/plan/plan.h"
@@ -33,6 +35,10 @@
     /* The consumers wait until it is full, and give it back once its last reader has finished. */ \
     X(WAIT, "wait")                                                                                \
     X(RELEASE, "release")                                                                          \
+    /* Or they keep it for a wgmma that stays in flight, and a late release gives it back. */      \
+    X(HOLD, "hold")                                                                                \
+    /* The threads' own reads of shared memory finish, so that TMA cannot overtake them. */        \
+    X(FENCE, "fence")                                                                              \
     /* The result of `load` is its place in the stage, or for a vector is read from there. */      \
     X(READ, "read")                                                                                \
     /* Without a producer, the consumers copy the first stages of `loop`, wait for one and refill  \
@@ -45,6 +51,13 @@
      */                                                                                            \
     X(COPY_TILE, "copy_tile")                                                                      \
     X(WAIT_TILES, "wait_tiles")                                                                    \
+    /* They store `value` to a buffer for wgmma to read, and after a barrier it may. */            \
+    X(STORE_TILE, "store_tile")                                                                    \
+    X(BARRIER, "barrier")                                                                          \
+    /* A wgmma's COMPUTE only issues it, or half of it. This issues the rest of `op`. */           \
+    X(SECOND_HALF, "second_half")                                                                  \
+    /* All but the newest `kept` groups of wgmma finish, which have written `results`. */          \
+    X(WAIT_WGMMA, "wait_wgmma")                                                                    \
     /* One warpgroup at a time is between these two. */                                            \
     X(TAKE_TURN, "take_turn")                                                                      \
     X(PASS_TURN, "pass_turn")                                                                      \
@@ -72,20 +85,28 @@ typedef struct Step {
     const LoadGroup *group;
     const PipelinedLoad *load;
     const IrValue *value;
+    const DotOperand *operand; // `value` as the dot `op` reads it, from a copy made just for that
     const StageBuffer *buffer;
-    bool is_fenced; // a WAIT or RELEASE between accesses of the generic and the asynchronous proxy
-    bool is_late;   // a RELEASE that the next iteration makes, when the wgmma in flight is done
+    bool is_fenced; // between accesses of the generic and the asynchronous proxy
+    bool is_late;   // a RELEASE of the stage that the previous iteration held
+    bool continues; // a wgmma that adds to the newest group's result while that is in flight
+    bool is_halved;
+    int kept;
+    LIST(const IrValue *) results;
+    bool stays_last; // a WAIT_WGMMA that ptxas must not move above the arithmetic before it
     LIST(const char *) notes; // what lowering added
 } Step;
 
 typedef struct {
     const Plan *plan;
-    Steps producer; // empty if there is none
+    Steps *producers; // for each of the plan's roles
     Steps consumers;
     bool has_meetings;
 } ScheduledKernel;
 
 ScheduledKernel schedule_build(const Plan *plan);
+Step *schedule_add(const Plan *plan, Steps *steps, Step step);
+void place_wgmma_waits(const Plan *plan, Steps *consumers);
 // The step of a loop or a branch within the block of a reduction or a scan.
 Step *schedule_plain_step(const Plan *plan, const IrOp *op);
 // Checks that the two roles keep to one protocol. A failure is ERROR_INTERNAL.
@@ -97,8 +118,6 @@ void schedule_explain(const ScheduledKernel *kernel, const Remarks *earlier, Tex
 
 // Whether the wgmma `dot` reads a stage of `group` from shared memory.
 bool dot_reads_group(const Plan *plan, const IrOp *dot, const LoadGroup *group);
-// Whether a later iteration releases the group's stage.
-bool is_released_late(const Plan *plan, const LoopPlan *loop, const LoadGroup *group);
 const char *dot_instruction(const Plan *plan, const IrOp *dot);
 bool stays_in_flight(const Plan *plan, const IrOp *dot); // into the next iteration
 // The arguments that an access may reach: "a", or "k|v".

@@ -132,3 +132,58 @@ def odd_rows(a, b, c, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
         right = tl.load(b + depth[:, None] * N + cols[None, :], (cols < N)[None, :], 1.0)
         total = tl.dot(left, right, total)
     tl.store(c + rows[:, None] * 256 + cols[None, :], total)
+
+
+@triton.jit
+def looked_up(a, b, c, table, M, N, K, ADDS: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """A product whose descriptors come from a table, and whose first tiles start before c."""
+    skipped, stride = tl.load(table), tl.load(table + 1)
+    lefts = tl.make_tensor_descriptor(a + skipped, [M, K], [stride * 7, 1], [BM, 32])
+    rights = tl.make_tensor_descriptor(b, [N, K], [K, 1], [BN, 32])
+    sums = tl.make_tensor_descriptor(c, [M, N], [N, 1], [BM, BN])
+    across = tl.cdiv(N + 16, BN)
+    for tile in range(tl.program_id(0), tl.cdiv(M + 5, BM) * across, tl.num_programs(0)):
+        i, j = tile // across * BM - 5, tile % across * BN - 16
+        total = tl.zeros((BM, BN), tl.float32)
+        for k in range(0, K, 32):
+            total = tl.dot(lefts.load([i, k]), rights.load([j, k]).T, total)
+        if ADDS:
+            sums.atomic_add([i, j], total.to(tl.float16))
+        else:
+            sums.store([i, j], total.to(tl.float16))
+
+
+@triton.jit
+def padded(a, b, c, counts, K, BM: tl.constexpr, BN: tl.constexpr):
+    """Groups of rows that are padded to whole tiles, at the end or at the start."""
+    group, within = tl.program_id(0), tl.arange(0, BM)
+    rows, cols, depth = group * BM + within, tl.arange(0, BN), tl.arange(0, 32)
+    limit = tl.load(counts + rows) + group // 2 * 40 - 8
+    is_real = tl.where(group % 2 == 0, within, BM - 1 - within) < limit
+    total = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, K, 32):
+        left = tl.load(a + rows[:, None] * K + (k + depth)[None, :], is_real[:, None], 0.0)
+        total += tl.dot(left, tl.load(b + cols[None, :] * K + (k + depth)[:, None]))
+    tl.store(c + rows[:, None] * BN + cols[None, :], total * 0.5, is_real[:, None])
+
+
+@triton.jit
+def hazards(x, y, steps, FORM: tl.constexpr):
+    """Threads that reuse each other's memory. FORM says across what."""
+    r = tl.arange(0, 32)
+    across, down = r[:, None] * 32 + r[None, :], r[None, :] * 32 + r[:, None]
+    total = tl.load(x + across)
+    if FORM == "entry":
+        tl.store(y + across, total)
+    if FORM == "branch":
+        if steps > 1:
+            tl.store(y + across, total)
+        total += tl.load(y + down)
+    for step in range(steps):
+        if FORM == "entry":
+            total += tl.load(y + down) * step
+        if FORM == "one_buffer" or FORM == "two_buffers":
+            total -= tl.max(total, 0)[None, :] // 2
+        if FORM == "two_buffers":
+            total += tl.min(total, 0)[None, :] // 3
+    tl.store(x + across, total)

@@ -23,9 +23,10 @@ static bool check(const char *producer, const char *consumers, Error *error) {
     PipelinedLoad load = {0};
     LoadGroup group = {.has_producer = true};
     LIST_PUSH(plan.arena, &group.loads, &load);
-    ScheduledKernel kernel = {.plan = &plan,
-                              .producer = steps_of(producer, &group),
-                              .consumers = steps_of(consumers, &group)};
+    LIST_PUSH(plan.arena, &plan.roles, (ProducerRole){0});
+    Steps steps = steps_of(producer, &group);
+    ScheduledKernel kernel = {
+        .plan = &plan, .producers = &steps, .consumers = steps_of(consumers, &group)};
     return schedule_check(&kernel, error);
 }
 
