@@ -107,6 +107,17 @@ typedef struct {
     int64_t rank;               // lower goes first
 } Work;
 
+// A second distribution's reference is computed while the GPU has nothing else to do, so that no
+// winner waits for it; unless it is large, and might push other cases out of memory.
+static bool opens_ahead(const Runner *runner, const ClientCase *owner) {
+    enum { SHARE_OF_MEMORY = 256 };
+    size_t bytes = 0;
+    for (int i = 0; i < owner->tuned->storage_count; i++)
+        bytes += owner->tuned->storages[i].bytes;
+    return !owner->redraw.first_sign || (runner->target.kind == TARGET_CUDA &&
+                                         bytes <= runner->device.memory_bytes / SHARE_OF_MEMORY);
+}
+
 // Cases that are open go first, so that those that do not fit together are not swapped to and fro.
 // Then come those that hurry, the earliest first, and then requests as they arrived.
 static Work next_work(const Runner *runner, ClientCase *owner) {
@@ -125,8 +136,9 @@ static Work next_work(const Runner *runner, ClientCase *owner) {
     }
     if (sequence)
         work.rank = (owner->open ? 0 : tier) + (owner->hurries ? owner->id : tier / 2 + sequence);
-    // A second distribution takes no memory until a candidate needs it.
-    return sequence || (!owner->announced && !owner->redraw.first_sign) ? work : (Work){0};
+    else if (owner->redraw.first_sign)
+        work.rank += tier;
+    return sequence || (!owner->announced && opens_ahead(runner, owner)) ? work : (Work){0};
 }
 
 // Returns false if there is nothing to do.

@@ -45,6 +45,17 @@ TEST(a_load_is_not_issued_early_if_the_loop_writes_its_tensor) {
     assert_string_equal(code_of("running_sum", "automatic"), code_of("running_sum", "prefetched"));
 }
 
+TEST(only_dots_that_must_spill_claim_every_register) {
+    static const char *const configs[] = {"BM=64,BN=32,num_warps=4,strop_schedule=copies",
+                                          "BM=128,BN=128,num_warps=4,strop_schedule=copies"};
+    for (int spills = 0; spills < COUNT_OF(configs); spills++) {
+        Outcome outcome = STROP("compile", test_root("configs/attention.json"), "--config",
+                                configs[spills], "--arch", "sm_90", "--emit", "ptx");
+        assert_status(outcome, 0);
+        assert_int_equal(strstr(outcome.out, ".maxnreg 255") != NULL, spills);
+    }
+}
+
 TEST(a_hidden_unit_stride_gets_wide_accesses_beside_the_general_code) {
     const char *code = code_of("double", "automatic");
     assert_contains(code, "ld.global.v4.b32");

@@ -4,6 +4,7 @@
 
 enum {
     REGISTERS_PER_SCHEDULER = 512, // for each lane; an SM has four schedulers
+    ADDRESSABLE_REGISTERS = 255,
     MAX_REGISTERS = 240,
     MIN_REGISTERS = 24,
     PRODUCER_REGISTERS = 40, // enough never to spill, without addresses of rows to keep
@@ -174,10 +175,24 @@ static void deepen_pipeline(Plan *plan) {
     }
 }
 
+// When ptxas finds that it must spill, it settles for as few registers as full occupancy leaves,
+// and spills several times as much. Given a cap, it uses them all.
+static void claim_registers_if_short(Plan *plan) {
+    bool has_dots = false;
+    IR_WALK (op, plan->function->body)
+        has_dots |= op->code == IR_DOT;
+    int most = REGISTERS_PER_SCHEDULER / ((plan->threads / WARP_THREADS + 3) / 4);
+    most = most < ADDRESSABLE_REGISTERS ? most : ADDRESSABLE_REGISTERS;
+    if (has_dots && pressure(plan, plan->function->body) + REGISTERS_FOR_SCALARS > most)
+        plan->entry_registers = most;
+}
+
 void plan_occupancy(Plan *plan) {
     plan->threads = 1 << plan->thread_bits;
     plan->entry_registers = plan->options->max_registers;
     plan->shared_goal = plan->shared_limit;
+    if (!plan->has_producer && !plan->entry_registers && !plan->options->plain)
+        claim_registers_if_short(plan);
     if (!plan->has_producer)
         return;
     int tiles = pressure(plan, plan->function->body);

@@ -1,5 +1,6 @@
 #include "compiler/nvidia/rewrite/rewrite.h"
 
+#include "compiler/nvidia/plan/plan.h"
 #include "compiler/passes/passes.h"
 
 enum { FEWEST_PACKED_WARPS = 4 };
@@ -35,6 +36,9 @@ bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *im
     Schedule schedule = options->schedule;
     if (schedule >= SCHEDULE_PACKED)
         options->schedule = SCHEDULE_AUTOMATIC;
+    // Bounds need many, and occupancy matters to a plain build only if its programs run together.
+    options->spends_registers =
+        options->plain && !function->options.is_cooperative && !first_wait(function->body);
     if (options->plain)
         return true;
     TRY(rewrite_always(function, options, remark, error));
