@@ -73,6 +73,21 @@ def shapes_of(path: Path) -> list[Config]:
     return shapes
 
 
+def count_configs(path: Path, shape: Config) -> int:
+    """None of a kernel that cannot be imported, which is reported when it is measured."""
+    try:
+        return len(TorchCase(path, shape, "meta").configs())
+    except Exception:
+        return 0
+
+
+def build_winner(
+    options: argparse.Namespace, path: Path, shape: Config, winner: Config, out: Path
+) -> Path:
+    case = TorchCase(path, shape, "meta")
+    return build_image(options.strop, case, winner, f"sm_{options.capability}", out)
+
+
 def tune(options: argparse.Namespace) -> list[dict[str, Any]]:
     results = options.out / "strop-results.json"
     if not options.tuned:
@@ -171,7 +186,7 @@ def main() -> int:
     options, started = parse_options(), time.monotonic()
     options.out.mkdir(parents=True, exist_ok=True)
     cases = [(path, shape) for path in options.specs for shape in shapes_of(path)]
-    work = [(*case, i) for case in cases for i in range(len(TorchCase(*case, "meta").configs()))]
+    work = [(*case, i) for case in cases for i in range(count_configs(*case))]
     # A config that fails here fails again when it is measured, and is reported then.
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as compilers:
         for each in work:
@@ -191,8 +206,8 @@ def main() -> int:
             if (winner := winners.get((path.stem, format_literals(shape)))) is None:
                 print(f"{path.stem} {format_literals(shape)} FAILED: no winner; see tune.log")
                 continue
-            build = (TorchCase(path, shape, "meta"), winner, f"sm_{options.capability}")
-            image = builders.submit(build_image, options.strop, *build, options.out / f"{i}.image")
+            out = options.out / f"{i}.image"
+            image = builders.submit(build_winner, options, path, shape, winner, out)
             ready.append((path, shape, winner, image))
         torch.manual_seed(0)
         bridge, timer = Bridge(options.bridge), GpuTimer(options.rounds)

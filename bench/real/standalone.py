@@ -8,6 +8,7 @@ import inspect
 import re
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import torch
 import triton
@@ -24,6 +25,8 @@ def jit_decorator(kernel: Any) -> str:
 
 
 def definition(name: str, value: Any) -> str:
+    if isinstance(value, mock.Mock):
+        raise ImportError(f"{name} comes from a hollow module: load that module first")
     if isinstance(value, ModuleType):
         return f"import {value.__name__} as {name}"
     if isinstance(value, tl.constexpr):

@@ -145,6 +145,7 @@ def merge_states() -> None:
 
 
 def mamba_chunks(part: str) -> None:
+    layer("mamba.ops.mamba_ssm")  # or the others would keep a hollow copy of its helper
     length, heads, groups, chunk = 8192, 128, 8, 256
     x, keys = tensor(length, heads, 64), tensor(length, groups, 128)
     shape = (heads, length // chunk, chunk)
