@@ -79,8 +79,8 @@ ON_EACH_DEVICE(a_winner_that_fails_on_other_inputs_gives_way) {
                                           "'reference': {'config': {'PADDING': -1e30}}");
     json_t *run = verdicts_expect(arena, "tune", spec, target, 1, "wrong wrong");
     assert_contains(verdicts_text(run, "candidates.0.reason"), "second distribution");
-    spec = verdicts_spec(arena, "row_extreme",
-                         ROWS "'space': {'PADDING': [0.0, 1e-9, -1e9], 'LARGEST': [true]},"
+    spec = verdicts_spec(arena, "row_maximum",
+                         ROWS "'space': {'PADDING': [0.0, 1e-9, -1e9]},"
                               "'reference': {'config': {'PADDING': -1e30}}");
     run = verdicts_expect(arena, "tune", spec, target, 0, "wrong wrong ok");
     assert_true(json_number_value(system_json_at(run, "winner.config.PADDING")) == -1e9);

@@ -254,3 +254,11 @@ def ramp(y):
 def wrapped_copy(x, y, n):
     at = tl.arange(0, 64)
     tl.store(y + at, tl.load(x + tl.max_contiguous(tl.multiple_of(at % n, 64), 64)))
+
+
+@triton.jit
+def row_maximum(x, y, C, PADDING: tl.constexpr):
+    """The right padding is far slower, so that a wrong one wins at first."""
+    for _ in range(20000 if PADDING < 0 else 0):
+        tl.load(x, volatile=True)
+    row_extreme(x, y, C, PADDING, True)
