@@ -61,6 +61,16 @@ def tests_before(line: float, block: Sequence[Any]) -> Iterator[Any]:
                 yield from tests_before(line, node.body)
 
 
+def formulas_within(terms: Sequence[Term]) -> list[Term]:
+    """Those that give an integer, from values that are the same under every config."""
+    return [
+        part
+        for part in dict.fromkeys(each for term in terms for each in term.within())
+        if part.kind is Kind.FORMULA and type(part.value) is int
+        if not any(leaf.kind in (Kind.META, Kind.CALL) for leaf in part.leaves())
+    ]
+
+
 class Caller:
     """It knows nothing unless a `kernel[grid](...)` with source is running."""
 
@@ -74,6 +84,7 @@ class Caller:
         self.sides: dict[str, list[Term]] = {}  # of the tensors that it allocates
         self.shapes_read: set[tuple[int, ...]] = set()
         self.conditions: list[Term] = []
+        self.counts: list[Term] = []  # of tiles or groups, that the launch uses
         self.formulas: list[Term] = []  # all that it and its callers worked out on the way
         with contextlib.suppress(Exception):  # what was not read is guessed from the numbers
             self.read(names, values, grid)
@@ -105,16 +116,12 @@ class Caller:
                 self.sides[name] = matching(scope.allocations(node, scope.line), values[name].shape)
 
     def read_surroundings(self, scope: Scope | None) -> None:
-        terms = [*self.arguments.values(), *self.grid]
+        assigned: list[Term] = []
         while scope:
             for test in tests_before(int(scope.line), scope.definition.body):
                 self.conditions += [t for t in scope.terms_among([test], place(test)) if t.value]
-            terms += assigned_terms(scope)
+            assigned += assigned_terms(scope)
             scope = scope.outer
-        within = (each for term in (*terms, *self.conditions) for each in term.within())
-        self.formulas = [
-            term
-            for term in dict.fromkeys(within)
-            if term.kind is Kind.FORMULA and type(term.value) is int
-            if not any(leaf.kind in (Kind.META, Kind.CALL) for leaf in term.leaves())
-        ]
+        used = formulas_within([*self.arguments.values(), *self.grid, *self.conditions])
+        self.counts = [term for term in used if term.is_count()]
+        self.formulas = used + formulas_within(assigned)

@@ -242,7 +242,7 @@ class Portable:
                 entries[path] |= self.simple_layout(path, tensor, may_merge)
                 owner["shape"] = [product(entries[path]["shape"])]
         elif rows := shared_rows(storage):
-            count = self.sizes.explain(rows[0])
+            count = self.sizes.explain_side(rows[0])
             for entry in entries.values():
                 entry["shape"][0] = count
             rest = storage.owner.numel() - rows[0] * rows[1]

@@ -169,6 +169,8 @@ class Scope:
                     bind(target, Binding(place(node), node.value))
             elif isinstance(node, ast.AugAssign):
                 bind(node.target, Binding(place(node), ast.BinOp(node.target, node.op, node.value)))
+            elif isinstance(node, ast.For) and ast.unparse(node.iter).startswith("range("):
+                bind(node.target, Binding(place(node), node))
             elif isinstance(node, (ast.AnnAssign, ast.For)):
                 bind(node.target, Binding(place(node), getattr(node, "value", None)))
             elif isinstance(node, ast.FunctionDef):
@@ -261,6 +263,8 @@ class Scope:
     def follow(self, name: str, bindings: Sequence[Binding], actual: Any) -> Term:
         if actual is not UNKNOWN and not isinstance(actual, (int, float)):
             raise TypeError
+        if bindings and isinstance(bindings[0].value, ast.For):
+            raise LookupError  # what a loop's counter gives holds for one trip only
         for binding in (*(way for each in bindings for way in each.readings()), None):
             with contextlib.suppress(*FAILURES):
                 if not binding:

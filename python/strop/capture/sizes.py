@@ -203,8 +203,8 @@ class Sizes:
 
     def formulas_for(self, value: int, counts_only: bool) -> list[int | str]:
         """Those of the program that gave this value."""
-        terms = (each for each in self.caller.formulas if each.value == value)
-        texts = [self.spell(each) for each in terms if each.is_count() or not counts_only]
+        terms = self.caller.counts if counts_only else self.caller.formulas
+        texts = [self.spell(each) for each in terms if each.value == value]
         return [text for text in texts if self.varies(text)]
 
     def conditions(self) -> list[str]:
