@@ -92,8 +92,8 @@ class Sizes:
         self.variables: dict[str, int] = {}
         self.taken = {*integers, *usage.parameters}
         self.unexplained: list[Term] = []  # what they were made of must not vary either
-        free = (n for n in integers if n not in tiles and n not in self.derived)
-        self.choose_variables({name: integers[name] for name in free}, integers)
+        self.free = {n: v for n, v in integers.items() if n not in tiles and n not in self.derived}
+        self.choose_variables(integers)
 
     # Variables
 
@@ -122,9 +122,9 @@ class Sizes:
         others = [each for each in integers.values() if each > 1]
         return any(value * other in self.sides - set(others) for other in others)
 
-    def choose_variables(self, free: Mapping[str, int], integers: Mapping[str, int]) -> None:
+    def choose_variables(self, integers: Mapping[str, int]) -> None:
         """Sides come first, since a product of them follows from them."""
-        for name, value in sorted(free.items(), key=lambda item: item[1] not in self.sides):
+        for name, value in sorted(self.free.items(), key=lambda item: item[1] not in self.sides):
             origin = self.origins.get(name)
             if value < 2 or (BLOCK_NAME.search(name) and value not in self.sides):
                 continue
@@ -132,8 +132,8 @@ class Sizes:
             is_size = is_size or self.is_factor(value, integers)
             if origin and origin.kind is Kind.NAMED and origin.is_divisor:
                 self.constants[name] = value
-            elif BLOCK_NAME.search(name) and name in self.usage.constants:
-                continue
+            elif BLOCK_NAME.search(name) and name in self.usage.constants and name != "B":
+                continue  # by itself, B is a batch
             elif is_size and value not in self.fixed:
                 self.add_variable(value, name)
             elif value not in self.variables.values():
@@ -182,7 +182,8 @@ class Sizes:
         self.variables[name] = value
 
     def varies(self, text: object) -> bool:
-        return bool(words_in(text) & {*self.variables, *self.derived})
+        equal = {name for name, value in self.free.items() if value in self.variables.values()}
+        return bool(words_in(text) & {*self.variables, *self.derived, *equal - {*self.constants}})
 
     # By the launching code
 
