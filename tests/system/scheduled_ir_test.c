@@ -107,6 +107,7 @@ TEST(schedules_have_their_expected_outlines) {
         {"storer", "storer", "FORM=resident,M=400,N=240,K=16", "BM=128"},
         {"looked_up", "looked_up", "M=140,N=128,K=48,ADDS=false", "BM=128"},
         {"batched", "scaled", "M=200,K=160,group=16,BN=32", "BM=64,num_warps=4"},
+        {"block_scaled", "block_scaled", "first=0,slices=11", "BM=128"},
         {"triangle", "triangle", "AXIS=0,RISING=true,X=3,Y=6,Z=3", "num_stages=2"},
         {"after_flag", "after_flag", "WAIT=atomic_under_if,rounds=2,steps=2,B=64", "num_stages=3"},
     };

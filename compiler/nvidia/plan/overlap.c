@@ -205,13 +205,15 @@ IrFunction *plan_overlap(const Plan *plan) {
     IrFunction *copy = ir_function_clone(plan->arena, plan->function);
     LIST(IrOp *) delayed = {0};
     LIST(IrOp *) loops = {0};
-    IrOp *twin = copy->body->first;
+    IrOp *twin = copy->body->first, *paired = NULL;
     IR_WALK (op, plan->function->body) {
         const LoopPlan *loop = loop_plan_of(plan, op);
         if (loop && loop->has_producer && plan->has_wgmma)
             LIST_PUSH(plan->arena, &loops, twin);
         if (loop && loop->has_producer && loop->in_flight_dot && loads_may_pass_stores(plan, op))
             LIST_PUSH(plan->arena, &delayed, twin);
+        if (loop && may_pair_iterations(plan, loop))
+            paired = twin;
         twin = ir_walk_next(twin, copy->body);
     }
     bool changed = false;
@@ -219,7 +221,9 @@ IrFunction *plan_overlap(const Plan *plan) {
         changed |= issue_dots_early(copy, loops.items[i]);
     for (int i = 0; i < delayed.count; i++)
         changed |= overlap_loop(copy, delayed.items[i]);
-    if (!changed)
+    if (paired)
+        pair_iterations(copy, paired);
+    if (!changed && !paired)
         return NULL;
     pass_remove_dead_code(copy);
     return copy;

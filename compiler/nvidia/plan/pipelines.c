@@ -246,9 +246,27 @@ static IrOp *place_of_read(const Plan *plan, const LoopPlan *loop, IrOp *load) {
     return dot && plan_is_wgmma(plan, dot) && comes_before(dot, latest) ? dot->previous : latest;
 }
 
-// A vector travels in the first stage that is still in use where it is read, or else in the last.
-static LoadGroup *group_for_vector(const LoopPlan *loop, const PipelinedLoad *load) {
+// Whether `user` takes the dot's result, converted or not.
+static bool takes_result(const IrOp *user, const IrOp *dot) {
+    for (int i = 0; i < user->operand_count; i++) {
+        const IrOp *cast = rewrite_made_by(user->operands[i], IR_CAST);
+        if ((cast ? cast->operands[0] : user->operands[i]) == dot->results[0])
+            return true;
+    }
+    return false;
+}
+
+// A vector travels with the product that it scales, or in the first stage that is still in use
+// where it is read, or else in the last.
+static LoadGroup *group_for_vector(const Plan *plan, const LoopPlan *loop,
+                                   const PipelinedLoad *load) {
     LoadGroup *found = NULL;
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        LoadGroup *group = loop->load_groups.items[i];
+        if (group->dot && is_scaled_apart(plan, group->dot) && may_join(group, load->op) &&
+            takes_result(load->read_after->next, group->dot))
+            return group;
+    }
     for (int i = 0; i < loop->load_groups.count; i++)
         if (may_join(loop->load_groups.items[i], load->op) &&
             !(found && comes_before(load->read_after, found->last_use)))
@@ -270,7 +288,7 @@ static void add_vectors(Plan *plan, LoopPlan *loop, bool scalars) {
                         LARGEST_VECTOR_BYTES);
             continue;
         }
-        LoadGroup *group = group_for_vector(loop, load);
+        LoadGroup *group = group_for_vector(plan, loop, load);
         forget_remarks(plan, op);
         if (!group || !can_prefetch(plan, loop->op, op, true) || !give_to_producer(plan, &load, 1))
             continue;

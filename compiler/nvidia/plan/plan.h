@@ -307,6 +307,11 @@ IrFunction *plan_overlap(const Plan *plan);
 // Moves one dot of the loop up to its first, if it can run before that one's result is used.
 bool issue_dots_early(IrFunction *function, IrOp *loop);
 
+// Whether the dot is a product of 8-bit tiles that is scaled before it is added to anything.
+bool is_scaled_apart(const Plan *plan, const IrOp *dot);
+bool may_pair_iterations(const Plan *plan, const LoopPlan *loop);
+void pair_iterations(IrFunction *function, IrOp *loop); // so that their dots are issued together
+
 // The stages of planning, in order.
 void plan_values(Plan *plan);
 void plan_dots(Plan *plan);

@@ -45,14 +45,38 @@ static bool is_busy(const Plan *plan, const LoopPlan *loop, const StageBuffer *b
     return false;
 }
 
+static bool lie_alike(const LoadGroup *left, const LoadGroup *right) {
+    TRY(left->loads.count == right->loads.count);
+    for (int i = 0; i < left->loads.count; i++) {
+        const PipelinedLoad *first = left->loads.items[i], *second = right->loads.items[i];
+        TRY(first->offset == second->offset && first->is_batched == second->is_batched &&
+            first->shared.bytes == second->shared.bytes);
+    }
+    return true;
+}
+
+// A batch writes to stages that an earlier loop may still be reading, so it must find its own
+// places there.
+static bool keeps_batches(const Plan *plan, const StageBuffer *buffer, const LoadGroup *group,
+                          bool has_batches) {
+    for (int i = 0; (has_batches || buffer->has_batches) && i < plan->loops.count; i++) {
+        const LoopPlan *loop = plan->loops.items[i];
+        for (int j = 0; j < loop->load_groups.count; j++)
+            TRY(loop->load_groups.items[j]->buffer != buffer ||
+                lie_alike(loop->load_groups.items[j], group));
+    }
+    return true;
+}
+
 // A producer runs on from one loop into the next, so its buffers all exist at once.
-static StageBuffer *producer_buffer(Plan *plan, const LoopPlan *loop, StageBuffer wanted) {
+static StageBuffer *producer_buffer(Plan *plan, const LoopPlan *loop, const LoadGroup *group,
+                                    StageBuffer wanted) {
     for (int i = 0; i < plan->stage_buffers.count; i++) {
         StageBuffer *buffer = plan->stage_buffers.items[i];
         if (buffer->stages == wanted.stages && buffer->stage_bytes == wanted.stage_bytes &&
             buffer->tile_bytes == wanted.tile_bytes && buffer->copiers == wanted.copiers &&
-            buffer->has_tma == wanted.has_tma && !buffer->has_batches && !wanted.has_batches &&
-            !is_busy(plan, loop, buffer))
+            buffer->has_tma == wanted.has_tma &&
+            keeps_batches(plan, buffer, group, wanted.has_batches) && !is_busy(plan, loop, buffer))
             return buffer;
     }
     wanted.index = plan->stage_buffers.count;
@@ -190,7 +214,7 @@ static void assign_buffers(Plan *plan, LoopPlan *loop) {
         LoadGroup *group = loop->load_groups.items[i];
         StageBuffer buffer = lay_out_stage(plan, group);
         buffer.stages = loop->stages;
-        group->buffer = loop->has_producer ? producer_buffer(plan, loop, buffer)
+        group->buffer = loop->has_producer ? producer_buffer(plan, loop, group, buffer)
                                            : arena_copy(plan->arena, &buffer, sizeof buffer);
         group->buffer->last_use = ancestor_in(loop->op, plan->function->body);
         bytes += buffer.stages * buffer.stage_bytes;

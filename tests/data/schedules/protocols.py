@@ -187,3 +187,16 @@ def hazards(x, y, steps, FORM: tl.constexpr):
         if FORM == "two_buffers":
             total += tl.min(total, 0)[None, :] // 3
     tl.store(x + across, total)
+
+
+@triton.jit
+def block_scaled(a, b, row_scales, col_scales, c, first, slices, BM: tl.constexpr):
+    """An 8-bit product of the slices from `first` on, each with scales of its own."""
+    rows, cols, depth = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, 16), tl.arange(0, 32)
+    total = tl.full((BM, 16), 1.0, tl.float32)
+    for s in range(first, slices):
+        left = tl.load(a + rows[:, None] * 352 + (s * 32 + depth)[None, :])
+        right = tl.load(b + cols[None, :] * 352 + (s * 32 + depth)[:, None])
+        by_row, by_col = tl.load(row_scales + rows * 11 + s), tl.load(col_scales + cols * 11 + s)
+        total += tl.dot(left, right).to(tl.float32) * by_row[:, None] * by_col[None, :]
+    tl.store(c + rows[:, None] * 16 + cols[None, :], total)
