@@ -36,6 +36,11 @@ TEST(random_kernels_build_for_ampere_and_hopper) {
         STROP("selftest", "--compile-only", "--arch", "sm_90", "--count", "5", "--seed", "10"), 0);
 }
 
+TEST(a_vector_that_is_read_ahead_of_its_load_builds) {
+    assert_status(
+        STROP("selftest", "--compile-only", "--arch", "sm_90", "--count", "1", "--seed", "36"), 0);
+}
+
 TEST(a_random_kernel_past_its_deadline_costs_only_itself_and_is_kept) {
     Outcome outcome = STROP("selftest", "--target", "cpu", "--count", "3", "--seed", "40", "--jobs",
                             "1", "--timeout", "0.0001", "--out", "kept");

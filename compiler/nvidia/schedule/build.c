@@ -154,6 +154,7 @@ static bool is_read_only_by_wgmma(const Plan *plan, const IrOp *load) {
 // Whether what the threads read of it has gone into a wgmma by the time of `last_use`. A tile is
 // read afresh for each user, so it may have only one.
 static bool has_entered_wgmma(const Plan *plan, const PipelinedLoad *load, const IrOp *last_use) {
+    TRY(comes_before(load->op, last_use)); // a vector may be read ahead of its load
     bool *reached = ARENA_ARRAY(plan->arena, bool, plan->function->value_count);
     reached[load->op->results[0]->id] = true;
     for (const IrOp *op = load->op; op != last_use->next; op = op->next) {
