@@ -212,6 +212,23 @@ static void perturb_operands(const Perturber *self, IrOp *op) {
     }
 }
 
+// Each addition rounds the total in memory, which may be far larger than the term, and the order
+// of additions changes between launches. So a second one moves the total by about a last place.
+static void perturb_atomic_total(const Perturber *self, IrOp *op) {
+    if (self->options.ideal || op->code != IR_ATOMIC || op->attributes.atomic != IR_ATOMIC_ADD ||
+        !is_narrow(op->results[0]) || steers(self, op->results[0]))
+        return;
+    IrBuilder builder = builder_after(self->function, op);
+    IrValue *total = op->results[0];
+    IrValue *share =
+        scaled(&builder, draw(self, &builder, total), rounding_unit(total->type.dtype) / 1.5);
+    IrValue *change = ir_binary(&builder, IR_MULTIPLY, ir_cast(&builder, total, DTYPE_FP32), share);
+    IrValue *operands[] = {op->operands[0], ir_cast(&builder, change, total->type.dtype),
+                           op->operand_count > 2 ? op->operands[2] : NULL};
+    ir_build(&builder, IR_ATOMIC, operands, op->operand_count, &total->type, 1)->attributes =
+        op->attributes;
+}
+
 static void perturb_block(const Perturber *self, const IrBlock *block) {
     for (IrOp *op = block->first, *next; op; op = next) {
         next = op->next;
@@ -219,6 +236,7 @@ static void perturb_block(const Perturber *self, const IrBlock *block) {
             perturb_block(self, op->blocks[i]);
         perturb_operands(self, op);
         perturb_results(self, op);
+        perturb_atomic_total(self, op);
     }
 }
 

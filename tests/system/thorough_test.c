@@ -38,6 +38,17 @@ ON_EACH_DEVICE(a_recurrence_gets_measured_bounds_from_plain_builds) {
     check_delta_rule(arena, target);
 }
 
+// 512 programs add into fp16, forwards, backwards or scattered; the last config is 10% off.
+ON_EACH_DEVICE(a_long_sum_by_narrow_atomics_is_right_in_any_order) {
+    const char *spec = verdicts_spec(
+        arena, "narrow_total",
+        "'grid': [512], 'args': {'x': {'dtype': 'fp32', 'shape': [512, 1024]},"
+        "'y': {'dtype': 'fp16', 'shape': [1024], 'fill': 'zeros'}},"
+        "'space': [{'STEP': 1, 'GAIN': 1}, {'STEP': 511, 'GAIN': 1}, {'STEP': 149, 'GAIN': 1},"
+        "          {'STEP': 1, 'GAIN': 1.1}], 'reference': {'config': {'STEP': 1, 'GAIN': 1}}");
+    verdicts_expect(arena, "check", spec, target, 1, "ok ok ok wrong");
+}
+
 TEST(one_term_dropped_from_an_fp8_sum_shows_in_ideal_arithmetic) {
     const char *spec =
         verdicts_spec(arena, "short_product",

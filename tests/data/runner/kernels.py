@@ -262,3 +262,10 @@ def row_maximum(x, y, C, PADDING: tl.constexpr):
     for _ in range(20000 if PADDING < 0 else 0):
         tl.load(x, volatile=True)
     row_extreme(x, y, C, PADDING, True)
+
+
+@triton.jit
+def narrow_total(x, y, STEP: tl.constexpr, GAIN: tl.constexpr):
+    row = tl.program_id(0) * STEP % tl.num_programs(0)
+    at = tl.arange(0, 1024)
+    tl.atomic_add(y + at, tl.load(x + row * 1024 + at) * GAIN, sem="relaxed")
