@@ -171,8 +171,9 @@ Toolchain build_toolchain(Arena *arena, const Target *target) {
             file_stamp(target->libdevice, &libdevice);
         toolchain.assembler = target->ptxas ? name_assembler(arena, target->ptxas) : "driver";
         // A target made without a device must give the same key as the device's own.
-        int64_t facts[] = {target->architecture, target_shared_limit(target),
-                           target_has(target, FEATURE_TMA), target->features_of, libdevice.bytes};
+        int64_t facts[] = {
+            target->architecture, target_shared_limit(target), target_has(target, FEATURE_TMA),
+            target->features_of,  target_newest_ptx(target),   libdevice.bytes};
         hash = hash_string(hash_bytes(hash, facts, sizeof facts), toolchain.assembler);
     } else {
         hash = hash_string(hash, cpu_identity(arena));

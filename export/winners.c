@@ -88,6 +88,7 @@ static bool target_of(const Export *export, Target *target, Error *error) {
                                       !compiler->lacks_tensor_maps,
                        .driver_version = driver_version,
                        .ptxas = ptxas.path,
+                       .ptxas_version = ptxas.version,
                        .libdevice = toolkit_find_libdevice(export->arena)};
     return true;
 }

@@ -100,33 +100,38 @@ TEST(export_launches_verified_shapes_and_others_only_on_request) {
 }
 
 // No matmul is right on the stand-in, so its results are written here.
-static void pretend_matmul_won(const char *config, const char *config_json) {
+static void pretend_won(const char *spec, const char *shape_json, const char *assembler,
+                        const char *config, const char *config_json) {
     Arena *arena = test_arena();
-    const char *spec = test_root("configs/matmul.json");
-    assert_status(STROP("compile", spec, "--arch", "sm_90", "--config", config, "--emit", "ptx",
-                        "--out", "k.ptx"),
+    const char *stage = strcmp(assembler, "driver") == 0 ? "ptx" : "cubin";
+    assert_status(STROP("compile", spec, "--config", config, "--emit", stage, "--out", "binary"),
                   0);
-    const char *ptx = test_read(test_path("k.ptx"));
+    size_t bytes = 0;
+    Error error;
+    const char *binary = file_read(arena, test_path("binary"), 1 << 24, &bytes, &error);
+    assert_non_null(binary);
     test_write(
         "results.json",
         arena_format(
             arena,
             "{\"format\": 1, \"runs\": [{\"spec\": \"sample\", \"spec_path\": \"%s\", \"target\": "
             "\"cuda\","
-            "\"shape\": {\"M\": 4096, \"N\": 4096, \"K\": 4096},"
+            "\"shape\": %s,"
             "\"device\": {\"name\": \"H100\", \"architecture\": 90, \"driver_version\": 13000},"
-            "\"compiler\": {\"name\": \"strop\", \"assembler\": \"driver\", \"architecture\": 90},"
+            "\"compiler\": {\"name\": \"strop\", \"assembler\": \"%s\", \"architecture\": 90},"
             "\"winner\": {\"config\": %s, \"binary_hash\": \"%016llx\"}, \"candidates\": []}]}",
-            spec, config_json, (unsigned long long)hash_bytes((Hash){0}, ptx, strlen(ptx)).low));
+            spec, shape_json, assembler, config_json,
+            (unsigned long long)hash_bytes((Hash){0}, binary, bytes).low));
 }
 
 TEST(export_builds_tensor_maps_at_each_shape) {
     use_stand_in(13000, 90);
     test_set_environment("STROP_PTXAS", "none");
-    pretend_matmul_won(
-        "BM=128,BN=128,BK=64,GROUP=8,num_warps=8,num_stages=3,strop_schedule=persistent",
-        "{\"BM\": 128, \"BN\": 128, \"BK\": 64, \"GROUP\": 8, \"num_warps\": 8,"
-        "\"num_stages\": 3, \"strop_schedule\": \"persistent\"}");
+    pretend_won(test_root("configs/matmul.json"), "{\"M\": 4096, \"N\": 4096, \"K\": 4096}",
+                "driver",
+                "BM=128,BN=128,BK=64,GROUP=8,num_warps=8,num_stages=3,strop_schedule=persistent",
+                "{\"BM\": 128, \"BN\": 128, \"BK\": 64, \"GROUP\": 8, \"num_warps\": 8,"
+                "\"num_stages\": 3, \"strop_schedule\": \"persistent\"}");
     build_programs();
     const char *log = launch_both("exact 4096 4096 4096 nearest 256 272 528 nearest 256 272 527",
                                   "ok ok untuned ");
@@ -138,6 +143,16 @@ TEST(export_builds_tensor_maps_at_each_shape) {
     test_set_environment("STAND_IN_STRICT_MAPS", "1");
     assert_status(RUN(test_path("generated")), 1);
     assert_contains(RUN(test_path("library")).err, "tensor maps that this driver refuses");
+}
+
+// Which proxy fence a loop gets depends on the release of ptxas.
+TEST(export_rebuilds_with_all_that_the_winners_ptxas_allowed) {
+    system_require_ptxas();
+    use_stand_in(13000, 90);
+    pretend_won(test_root("tests/data/schedules/looked_up.json"),
+                "{\"M\": 140, \"N\": 128, \"K\": 48, \"ADDS\": false}", "ptxas", "BM=128",
+                "{\"BM\": 128, \"BN\": 128, \"num_warps\": 8, \"num_stages\": 2}");
+    assert_status(STROP("export", "results.json", "--format", "bundle"), 0);
 }
 
 TEST(export_falls_back_where_the_driver_refuses_tensor_maps) {
