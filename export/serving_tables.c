@@ -142,8 +142,7 @@ static bool append_sizes(const Layer *layer, Text *name, Error *error) {
 static bool append_device(const Layer *layer, Text *name, Error *error) {
     char *device = arena_string(layer->arena, layer->winner.run->device.name);
     bool is_vllm = layer->engine == ENGINE_VLLM;
-    const char *target = layer->winner.run->target;
-    if (target && (strcmp(target, "cpu") == 0 || strcmp(target, "interpreter") == 0))
+    if (*layer->winner.run->target && !run_is_on_gpu(layer->winner.run))
         warn_once(layer, arena_format(layer->arena,
                                       "these winners were not timed on a GPU, and %s looks for no "
                                       "table of '%s'",

@@ -34,6 +34,8 @@ static IrValue *scaled(IrBuilder *builder, IrValue *value, double factor) {
     return ir_binary(builder, IR_MULTIPLY, value, ir_float(builder, value->type, factor));
 }
 
+static const double MEAN_DRAW = 1.5; // the mean size of what `draw` gives
+
 // An fp32 of either sign and of a size from 1 to 2, drawn from the value and the seed.
 static IrValue *draw(const Perturber *self, IrBuilder *builder, IrValue *value) {
     IrType type = ir_with_dtype(value->type, DTYPE_UINT32);
@@ -58,7 +60,8 @@ static IrValue *changed_by(IrBuilder *builder, IrValue *value, IrValue *change) 
 
 // By `size` on average.
 static IrValue *perturbed(const Perturber *self, IrBuilder *builder, IrValue *value, double size) {
-    return changed_by(builder, value, scaled(builder, draw(self, builder, value), size / 1.5));
+    return changed_by(builder, value,
+                      scaled(builder, draw(self, builder, value), size / MEAN_DRAW));
 }
 
 static bool is_narrow(const IrValue *value) {
@@ -99,7 +102,7 @@ static IrValue *with_fp8_losses(const Perturber *self, IrBuilder *builder, IrVal
     IrValue *balance = ir_build_value(builder, IR_DOT, type, operands, 3);
     IrValue *agreeing = ir_binary(builder, IR_MULTIPLY, balance,
                                   ir_cast(builder, sign_of(builder, sum), DTYPE_FP32));
-    double scatter = FP8_UNIT * FP8_SCATTER * sqrt(left.shape[left.rank - 1]) / 1.5;
+    double scatter = FP8_UNIT * FP8_SCATTER * sqrt(left.shape[left.rank - 1]) / MEAN_DRAW;
     return changed_by(builder, sum,
                       ir_binary(builder, IR_SUBTRACT,
                                 scaled(builder, draw(self, builder, sum), scatter),
@@ -180,7 +183,8 @@ static void perturb_operand(const Perturber *self, IrOp *op, int index, double s
 static void cut_to_tf32(const Perturber *self, IrOp *op) {
     IrBuilder builder = ir_builder_before(self->function, op);
     for (int i = 0; i < 2; i++) {
-        IrValue *change = scaled(&builder, draw(self, &builder, op->operands[i]), TF32_LOSS / 1.5);
+        IrValue *change =
+            scaled(&builder, draw(self, &builder, op->operands[i]), TF32_LOSS / MEAN_DRAW);
         change =
             ir_binary(&builder, IR_SUBTRACT, change, ir_float(&builder, change->type, TF32_LOSS));
         op->operands[i] = changed_by(&builder, op->operands[i], change);
@@ -221,7 +225,7 @@ static void perturb_atomic_total(const Perturber *self, IrOp *op) {
     IrBuilder builder = builder_after(self->function, op);
     IrValue *total = op->results[0];
     IrValue *share =
-        scaled(&builder, draw(self, &builder, total), rounding_unit(total->type.dtype) / 1.5);
+        scaled(&builder, draw(self, &builder, total), rounding_unit(total->type.dtype) / MEAN_DRAW);
     IrValue *change = ir_binary(&builder, IR_MULTIPLY, ir_cast(&builder, total, DTYPE_FP32), share);
     IrValue *operands[] = {op->operands[0], ir_cast(&builder, change, total->type.dtype),
                            op->operand_count > 2 ? op->operands[2] : NULL};

@@ -151,6 +151,12 @@ def install(
             name: os.path.abspath(path) for name, path in files.items() if path
         }
         settings = Settings(
-            mode, compiler, frozen=frozen, strict=strict, deterministic=deterministic, **paths
+            mode,
+            compiler,
+            frozen=frozen,
+            strict=strict,
+            deterministic=deterministic,
+            gpu_time=gpu_time,
+            **paths,
         )
-        begin(dataclasses.replace(settings, gpu_time=gpu_time))
+        begin(settings)
