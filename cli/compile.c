@@ -139,9 +139,7 @@ static bool compile_one(Arena *arena, const TuneSession *session, const Case *tu
                       arena_format(arena, "compiled %s(%s)", steps.items[i].call.function,
                                    literals_format(arena, config)),
                       target, image_step(&image, i));
-    const char *note = compiler_note(builder_own_compiler(builder));
-    if (note && tuned->spec->triton == TRITON_UNNAMED) // any other is among the spec's warnings
-        fprintf(stderr, "strop: note: %s\n", note);
+    specs_print_compiler_note(tuned->spec, compiler_note(builder_own_compiler(builder)));
     if (ok && image_assembler_warning(&image))
         fprintf(stderr, "strop: warning: ptxas: %s\n", image_assembler_warning(&image));
     if (!ok && error->kind == ERROR_PRUNED)

@@ -64,9 +64,7 @@ static int run(Invocation *invocation) {
     Error error;
     RunStore store = {0};
     bool done = report(invocation, &outputs, &store, &error);
-#ifdef __SANITIZE_ADDRESS__ // else the exit frees a long history, in a small part of the time
     run_store_release(&store);
-#endif
     return done ? EXIT_OK : command_fail(&error);
 }
 

@@ -54,8 +54,8 @@ static int run(Invocation *invocation) {
                (ideal ? ideal_run_once(tuned, case_first(tuned, invocation->arena), options.timeout,
                                        folder, &error)
                       : run_once(tuned, &options, folder, &device, &note, &error));
-    if (note.length && spec->triton == TRITON_UNNAMED) // any other is among the spec's warnings
-        fprintf(stderr, "strop: note: %s\n", text_string(&note));
+    if (tuned)
+        specs_print_compiler_note(spec, text_string(&note));
     const char *config =
         ran ? literals_format(invocation->arena, case_first(tuned, invocation->arena)) : "";
     if (ran)

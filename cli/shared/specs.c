@@ -159,3 +159,8 @@ void specs_destroy(Specs specs) {
     for (int i = 0; i < specs.count; i++)
         spec_destroy(specs.items[i]);
 }
+
+void specs_print_compiler_note(const Spec *spec, const char *note) {
+    if (note && *note && spec->triton == TRITON_UNNAMED)
+        fprintf(stderr, "strop: note: %s\n", note);
+}
