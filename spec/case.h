@@ -6,6 +6,7 @@
 #include "base/fill.h"
 #include "base/hash.h"
 #include "compiler/compiler.h"
+#include "compiler/interpreter/storage_set.h"
 #include "spec/cuda_source.h"
 #include "spec/spec.h"
 
@@ -39,11 +40,11 @@ typedef struct {
 // Other inputs for the same case. Inputs of mean zero hide a missing mask, so floats that may have
 // either sign get only one, which alternates from tensor to tensor. What might be an index stays.
 typedef struct {
-    int first_sign;         // -1 or 1; 0 for the spec's own inputs
-    uint64_t data_integers; // a bit for each of the first storages whose integers steer nothing
-    uint64_t unread;        // likewise, for each that the kernel does not read
-    bool keeps_fp8;         // Hopper's sum of fp8 products of one sign loses nearly all its bits
-    double least_tolerance; // relative, where the spec gives one: it was meant for other inputs
+    int first_sign;           // -1 or 1; 0 for the spec's own inputs
+    StorageSet data_integers; // those whose integers steer nothing
+    StorageSet unread;        // those that the kernel does not read
+    bool keeps_fp8;           // Hopper's sum of fp8 products of one sign loses nearly all its bits
+    double least_tolerance;   // relative, where the spec gives one: it was meant for other inputs
 } Redraw;
 
 typedef struct CaseDetails CaseDetails;

@@ -28,7 +28,7 @@ static bool takes_all_bits(const Case *tuned, int index, Redraw redraw) {
     const CaseStorage *storage = &tuned->storages[index];
     ReferenceKind kind = tuned->spec->reference.kind;
     bool wraps_alike = kind == REFERENCE_DEFAULT || kind == REFERENCE_CONFIG;
-    return index < 64 && redraw.data_integers >> index & 1 && storage->fill_is_default &&
+    return storage_set_has(redraw.data_integers, index) && storage->fill_is_default &&
            !dtype_is_float(storage->dtype) && storage->dtype != DTYPE_BOOL &&
            (wraps_alike || dtype_bits(storage->dtype) == 8);
 }
@@ -54,7 +54,7 @@ static bool changes(const Case *tuned, int index, Redraw redraw) {
 }
 
 static bool is_read(int index, Redraw redraw) {
-    return index >= 64 || !(redraw.unread >> index & 1);
+    return !storage_set_has(redraw.unread, index);
 }
 
 bool case_can_redraw(const Case *tuned, Redraw redraw) {

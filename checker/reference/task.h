@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/wire.h"
+#include "compiler/interpreter/storage_set.h"
 #include "results/status.h"
 #include "spec/case.h"
 
@@ -30,11 +31,11 @@ typedef struct {
 
 // What a config does with the storages that it reads.
 typedef struct {
-    // A bit for each one that decides an address; and a mask, a branch or a loop.
-    uint64_t addressing, masking;
-    uint64_t indirect;   // and for each that may do so by way of another, which is written
-    uint64_t data;       // and for each that what it writes depends on
-    uint64_t written;    // and for each that it may write
+    // Those that decide an address; and a mask, a branch or a loop.
+    StorageSet addressing, masking;
+    StorageSet indirect; // those that may do so by way of another, which is written
+    StorageSet data;     // those that what it writes depends on
+    StorageSet written;  // those that it may write
     int hint_line;       // of the first `tl.multiple_of` or the like; 0 if there is none
     bool multiplies_fp8; // in a `dot`
     bool known;          // not for a kernel that strop cannot read

@@ -1,14 +1,8 @@
 // Which storages each pointer may point into, found without running anything.
 #pragma once
 
+#include "compiler/interpreter/storage_set.h"
 #include "compiler/ir/ir.h"
-
-// Storage s is bit s % 64, so a set may hold more than it should, but never less.
-typedef uint64_t StorageSet;
-
-static inline StorageSet storage_set_of(int storage) {
-    return (StorageSet)1 << (storage % 64);
-}
 
 typedef struct {
     StorageSet *of_value;   // by value id; every storage for a pointer made from an integer

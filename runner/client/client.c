@@ -117,7 +117,7 @@ static void describe_storage(Text *text, const ClientCase *owner, int index) {
     const KernelUses *uses = &owner->task_reply.uses;
     const CaseStorage *storage = &owner->tuned->storages[index];
     const char *name = owner->tuned->tensors[storage->owner].name;
-    uint64_t bit = (uint64_t)1 << index, steering = uses->masking | uses->addressing;
+    StorageSet bit = storage_set_of(index), steering = uses->masking | uses->addressing;
     bool is_float = dtype_is_float(storage->dtype);
     bool is_constant = !storage->file && storage->fill.kind == FILL_CONSTANT;
     if (storage->fill_is_default && !is_float && storage->dtype != DTYPE_BOOL && steering & bit)
@@ -150,7 +150,10 @@ const char *client_describe_weaknesses(Arena *arena, const ClientCase *owner) {
                     "typical one\n",
                     tuned->tensors[tuned->storages[power->coarsest].owner].name,
                     power->resolution * 100);
-    for (int i = 0; i < tuned->storage_count && i < 64; i++)
+    if (tuned->storage_count > STORAGE_SET_BITS)
+        text_format(&text, "with over %d tensors, the notes on one may be due to another\n",
+                    STORAGE_SET_BITS);
+    for (int i = 0; i < tuned->storage_count; i++)
         describe_storage(&text, owner, i);
     return text.length ? arena_substring(arena, text.data, text.length - 1) : NULL;
 }

@@ -22,7 +22,7 @@ static void open_second(Runner *runner, ClientCase *owner) {
                          fmax(LEAST_TOLERANCE, TOLERANCE_MARGIN * owner->power.resolution)};
     redraw.keeps_fp8 = !first->uses.known || first->uses.multiplies_fp8;
     if (first->uses.known) {
-        uint64_t steering = first->uses.addressing | first->uses.masking;
+        StorageSet steering = first->uses.addressing | first->uses.masking;
         redraw.data_integers = ~(steering | first->uses.indirect);
         redraw.unread = ~(steering | first->uses.data);
     }

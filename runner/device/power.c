@@ -105,9 +105,8 @@ static void judge_coverage(const Reference *reference, const CaseTensor *tensor,
             "which values reach %s depends on the order of atomics, so zeros would pass; leave "
             "room for them all, or give it \"role\": \"scratch\"",
             tensor->name);
-    if (index < 64 && !buffer->whole_tensors && !buffer->groups.data &&
-        !reference_is_external(reference))
-        power->partly_written |= (uint64_t)1 << index;
+    if (!buffer->whole_tensors && !buffer->groups.data && !reference_is_external(reference))
+        power->partly_written |= storage_set_of(index);
 }
 
 // Such a case is meant to write nothing that could be compared.

@@ -1,5 +1,6 @@
 // Bugs that a comparison on one draw of inputs, within derived bounds, would let through; and
 // checks that could not fail.
+#include "base/text.h"
 #include "tests/system/tuning.h"
 #include "tests/system/verdicts.h"
 
@@ -166,6 +167,30 @@ TEST(a_constant_input_and_a_partly_written_output_get_notes) {
     const char *out = STROP("check", spec, "--target", "interpreter").out;
     assert_contains(out, "the input x is all 1,");
     assert_contains(out, "only part of y is written");
+}
+
+TEST(tensors_past_the_first_64_get_notes_too) {
+    Text names = {.arena = arena}, args = {.arena = arena};
+    for (int i = 0; i < 70; i++) {
+        text_format(&names, "unused%d, ", i);
+        text_format(&args, "\"unused%d\": {\"dtype\": \"fp32\", \"shape\": [1]}, ", i);
+    }
+    const char *source = test_write(
+        "many.py", arena_format(arena,
+                                "import triton\nimport triton.language as tl\n"
+                                "@triton.jit\ndef many(%sx, y):\n    tl.store(y, tl.load(x))\n",
+                                text_string(&names)));
+    const char *path =
+        test_write("many.json",
+                   arena_format(arena,
+                                "{\"kernel\": \"%s:many\", \"grid\": [1], \"args\": {%s"
+                                "\"x\": {\"dtype\": \"fp32\", \"shape\": [8], \"fill\": \"ones\"},"
+                                "\"y\": {\"dtype\": \"fp32\", \"shape\": [8]}}}",
+                                source, text_string(&args)));
+    const char *out = STROP("check", path, "--target", "interpreter").out;
+    assert_contains(out, "the input x is all 1,");
+    assert_contains(out, "only part of y is written");
+    assert_contains(out, "with over 64 tensors");
 }
 
 TEST(a_fault_of_compiled_code_points_at_a_hint) {
