@@ -105,12 +105,13 @@ static unsigned other_schedules(const Build *build, const Plan *chosen) {
            (unsigned)(most.is_paired && plan_prefers_producer(&most)) << SCHEDULE_PAIRED;
 }
 
-// The pipeline stages alone rule most oversized configs out, before any code is emitted.
+// The schedule's buffers alone rule most oversized configs out, before any code is emitted.
 static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *error) {
     KernelImage *image = build->image;
-    image->shared_bytes = plan->pipeline_bytes;
     ScheduledKernel kernel = schedule_build(plan);
-    TRY(!build->options->check_ir || schedule_check(&kernel, error));
+    image->shared_bytes = kernel.shared_bytes;
+    if (build->options->check_ir)
+        TRY(schedule_check_protocol(&kernel, error) && schedule_check_buffers(&kernel, error));
     if (image->shared_bytes <= plan->shared_limit)
         TRY(gpu_lower_kernel(&kernel, emitter, image->entry, &image->shared_bytes, error));
     if (image->shared_bytes > plan->shared_limit)

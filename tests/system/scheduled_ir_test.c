@@ -35,8 +35,7 @@ static void outline_line(char *line, Text *out) {
         text_format(out, "%*s%.*s {\n", indent, "", (int)strcspn(step, " "), step);
     else if (*step == '}')
         text_format(out, "%*s}%s\n", indent, "", strchr(step, '{') ? " {" : "");
-    else if (indent && !is_computed && !starts_with(step, "yield") &&
-             !starts_with(step, "free %")) {
+    else if (indent && !is_computed && !starts_with(step, "yield")) {
         int length = (int)strcspn(step, "%#");
         while (isspace(step[length - 1]))
             length--;

@@ -77,7 +77,7 @@ void consumer_barrier(Lowering *lowering) {
         lowering_note(lowering, "barrier");
     emit_barrier(lowering);
     record(lowering, (Event){.kind = EVENT_BARRIER});
-    lowering->just_freed.count = 0;
+    lowering->shared.just_freed.count = 0;
 }
 
 void hazards_take(Lowering *lowering, Span span) {

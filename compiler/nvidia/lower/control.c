@@ -250,11 +250,6 @@ void gpu_lower_block(Lowering *lowering, const IrBlock *block) {
     }
 }
 
-static void lower_free(Lowering *lowering, const Step *step) {
-    shared_free(lowering, step->buffer ? lowering->stage_buffers[step->buffer->index].span
-                                       : wgmma_tile_span(lowering, step));
-}
-
 static void lower_fence(Lowering *lowering, const Step *step) {
     (void)step;
     proxy_fence(lowering);
@@ -302,7 +297,7 @@ static void lower_step(Lowering *lowering, Step *step) {
         [STEP_DRAIN] = cp_async_drain,
         [STEP_COPY_TILE] = cp_async_copy_tile,
         [STEP_WAIT_TILES] = cp_async_wait_tiles,
-        [STEP_FREE] = lower_free,
+        [STEP_FREE] = buffers_free,
     };
     lowering->step = step;
     if (step->kind == STEP_COMPUTE)

@@ -15,7 +15,7 @@ typedef struct CpAsyncLoop {
 
 static MlirValue stage_address(Lowering *lowering, const LoadGroup *group, MlirValue stage) {
     return int_add(lowering,
-                   shared_address(lowering, lowering->load_groups[group->index].span.begin),
+                   shared_address(lowering, lowering->kernel->stages[group->index]->span.begin),
                    int_op_constant(lowering, "llvm.mul", stage, group->buffer->stage_bytes));
 }
 
@@ -116,11 +116,8 @@ void cp_async_fill(Lowering *lowering, const Step *step) {
     Emitter *emitter = lowering->emitter;
     const LoopPlan *loop = step->loop;
     hoist_copies(lowering, loop);
-    for (int i = 0; i < loop->load_groups.count; i++) {
-        const LoadGroup *group = loop->load_groups.items[i];
-        lowering->load_groups[group->index].span =
-            shared_allocate(lowering, loop->stages * group->buffer->stage_bytes, STAGE_ALIGNMENT);
-    }
+    for (int i = 0; i < step->buffers.count; i++)
+        buffer_take(lowering, step->buffers.items[i]);
     CpAsyncLoop *cp_async = lowering->cp_async[loop->index] =
         ARENA_NEW(lowering->arena, CpAsyncLoop);
     *cp_async =
@@ -172,18 +169,15 @@ void cp_async_refill(Lowering *lowering, const Step *step) {
 
 void cp_async_drain(Lowering *lowering, const Step *step) {
     ptx_statement(lowering, "cp.async.wait_group 0;");
-    for (int i = 0; i < step->loop->load_groups.count; i++)
-        shared_free(lowering, lowering->load_groups[step->loop->load_groups.items[i]->index].span);
+    buffers_free(lowering, step);
 }
 
 void cp_async_copy_tile(Lowering *lowering, const Step *step) {
     const SharedLayout *shared = &step->load->shared;
     Layout layout = copy_layout(lowering->plan, step->load, lowering->plan->thread_bits);
-    Span span = shared_allocate(lowering, shared->bytes, shared_alignment(shared));
-    MlirValue address = shared_address(lowering, span.begin);
+    MlirValue address = buffer_take(lowering, step->buffers.items[0]);
     cp_async_tile(lowering, step->load, &layout, address);
-    lowering->bindings[step->op->results[0]->id] =
-        (Binding){.shared = {shared, address}, .span = span};
+    lowering->bindings[step->op->results[0]->id] = (Binding){.shared = {shared, address}};
 }
 
 void cp_async_wait_tiles(Lowering *lowering, const Step *step) {

@@ -39,7 +39,7 @@ void gpu_lower_histogram(Lowering *lowering, const IrOp *op) {
     Tile *values = tile_of(lowering, op->operands[0], &layout);
     Tile *mask = op->operand_count > 1 ? tile_of(lowering, op->operands[1], &layout) : NULL;
     SharedLayout plain = shared_plain(index_bits(result->type), 4);
-    Span span = shared_allocate(lowering, plain.bytes, CHUNK_BYTES);
+    Span span = scratch_take(lowering, plain.bytes, CHUNK_BYTES);
     SharedTile shared = {&plain, shared_address(lowering, span.begin)};
     Tile *counts = tile_create(lowering, result->type, bins);
     FOR_EACH_SUBSET (index, bins->registers)

@@ -187,6 +187,8 @@ static void lower_roles(Lowering *lowering, int first) {
 
 static void lower_warp_specialised(Lowering *lowering) {
     const Plan *plan = lowering->plan;
+    for (int i = 0; i < lowering->kernel->initial_count; i++)
+        buffer_take(lowering, lowering->kernel->buffers.items[i]);
     mbarriers_create(lowering);
     EmitBranch *roles =
         emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntUGE, lowering->warp_thread,
@@ -217,6 +219,7 @@ bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const cha
         .load_groups = ARENA_ARRAY(plan->arena, LoadGroupState, plan->load_group_count),
         .cp_async = ARENA_ARRAY(plan->arena, struct CpAsyncLoop *, plan->loops.count),
         .plan = plan,
+        .shared = {.plan = plan},
         .emitter = emitter,
         .error = error,
         .bindings = ARENA_ARRAY(plan->arena, Binding, plan->function->value_count)};
@@ -229,7 +232,7 @@ bool gpu_lower_kernel(const ScheduledKernel *kernel, Emitter *emitter, const cha
         lower_warp_specialised(&lowering);
     else
         lower_programs(&lowering);
-    *shared_bytes = lowering.shared_peak;
+    *shared_bytes = lowering.shared.peak;
     TRY(!lowering.failed);
     emit_return(emitter, NULL);
     place_barriers(&lowering);

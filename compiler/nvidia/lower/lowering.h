@@ -2,8 +2,8 @@
 //
 // A tile is an array of SSA values in the compiler, asked for by layout and then by element. Lazy
 // values compute an element when it is first asked for, so a vector access costs one address and
-// one mask, not one per element. Scratch buffers are allocated on the way, and a last pass places
-// their barriers.
+// one mask, not one per element. Scratch memory is found on the way, and a last pass places
+// the barriers.
 #pragma once
 
 #include "compiler/mlir/emitter.h"
@@ -48,26 +48,14 @@ typedef struct Tile {
 } Tile;
 
 typedef struct {
-    int begin;
-    int end;
-} Span;
-
-static inline bool spans_overlap(Span left, Span right) {
-    return left.begin < right.end && right.begin < left.end;
-}
-
-typedef struct {
     MlirValue scalar;
     Tile *home;
     Tile *copies;  // in other layouts
     uint32_t dead; // index bits that the value does not depend on
     SharedTile shared;
-    Span span; // of that copy, unless it is a pipeline stage
 } Binding;
 
 typedef struct {
-    Span span;
-    int mbarriers;   // the offset of each stage's full mbarrier, followed by the empty ones
     MlirValue stage; // variables: the next stage, and its mbarriers' phase parity
     MlirValue parity;
 } StageBufferState;
@@ -84,7 +72,6 @@ typedef struct {
 typedef struct {
     PipelineStage stage;
     MlirValue held; // a variable: the empty mbarrier of the stage that a wgmma still reads, or zero
-    Span span;      // of all its stages, without a producer
 } LoadGroupState;
 
 typedef struct {
@@ -115,24 +102,17 @@ typedef struct Lowering {
     int string_count;
 
     MlirValue shared_base;
-    int shared_peak;
-    LIST(Span) allocated;
-    LIST(Span) just_freed; // since the last barrier
+    SharedMemory shared;
     struct Hazards *hazards;
 
     StageBufferState *stage_buffers;
     LoadGroupState *load_groups;
     struct CpAsyncLoop **cp_async; // by loop
-    MlirValue epilogue_buffer;     // for the plan's TMA store
-    // With a storer: the offset of each warpgroup's two mbarriers for it, and a variable.
-    int epilogue_mbarriers;
-    MlirValue epilogue_parity;
-    int meeting_mbarrier;     // its offset
-    MlirValue meeting_parity; // a variable
+    MlirValue epilogue_parity;     // variables
+    MlirValue meeting_parity;
     bool has_turn;
 
-    Binding operand_copies[2]; // made just for the latest wgmma: left, right
-    struct Product *product;   // that wgmma
+    struct Product *product; // the latest wgmma
 } Lowering;
 
 // kernel.c
@@ -197,11 +177,12 @@ void gpu_lower_assert(Lowering *lowering, const IrOp *op);
 void gpu_lower_print(Lowering *lowering, const IrOp *op);
 
 // shared_memory.c
-Span shared_allocate(Lowering *lowering, int bytes, int alignment);
+MlirValue buffer_take(Lowering *lowering, const SharedBuffer *buffer); // returns its address
+void buffers_free(Lowering *lowering, const Step *step);
+// Scratch memory lives within one step.
+Span scratch_take(Lowering *lowering, int bytes, int alignment);
 void shared_free(Lowering *lowering, Span span);
-MlirValue shared_address(Lowering *lowering, int offset);
-// The size up to which a temporary buffer costs no occupancy.
-int shared_budget(Lowering *lowering);
+MlirValue shared_address(const Lowering *lowering, int offset);
 // Orders this thread's accesses to shared memory before later ones of wgmma and TMA.
 void proxy_fence(Lowering *lowering);
 
@@ -231,10 +212,7 @@ void shared_read_element(Lowering *lowering, Tile *tile, uint32_t index);
 void shared_read_words(Lowering *lowering, int bytes, MlirValue address, uint32_t offset,
                        MlirValue *words);
 Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to);
-// Copies `value` to a new buffer in shared memory.
-SharedTile shared_store(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
-                        Span *span);
-// The same, and then every thread can read it.
+// Copies `value` to scratch memory, where every thread can then read it.
 SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
                         Span *span);
 
@@ -313,7 +291,6 @@ const char *dot_type_name(const DotOperand *operand);
 
 // wgmma.c
 void wgmma_store_tile(Lowering *lowering, const Step *step);
-Span wgmma_tile_span(Lowering *lowering, const Step *step); // of the tile that a step frees
 void wgmma_issue(Lowering *lowering, const Step *step);
 void wgmma_issue_second_half(Lowering *lowering, const Step *step);
 void wgmma_wait(Lowering *lowering, const Step *step);

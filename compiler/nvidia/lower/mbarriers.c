@@ -6,12 +6,14 @@
 // both, so `empty` counts the warps of both.
 #include "compiler/nvidia/lower/instructions.h"
 
-enum { MBARRIER_BYTES = 8 };
+static MlirValue mbarrier_in(Lowering *lowering, const SharedBuffer *buffer, int number) {
+    return shared_address(lowering, buffer->span.begin + number * MBARRIER_BYTES);
+}
 
-static void initialise(Lowering *lowering, int offset, int arrivals) {
+static void initialise(Lowering *lowering, const SharedBuffer *buffer, int number, int arrivals) {
     Ptx ptx = {.lowering = lowering};
     ptx_finish(&ptx, NULL, "mbarrier.init.shared::cta.b64 [%s], %d;",
-               ptx_input(&ptx, shared_address(lowering, offset)), arrivals);
+               ptx_input(&ptx, mbarrier_in(lowering, buffer, number)), arrivals);
 }
 
 static int threads_of_roles(const Plan *plan, unsigned roles) {
@@ -24,20 +26,14 @@ static int threads_of_roles(const Plan *plan, unsigned roles) {
     return threads;
 }
 
-static int epilogue_mbarrier_count(const Plan *plan) {
-    return plan->tma_store && plan->tma_store->by_storer ? 2 << (plan->thread_bits - WARPGROUP_BITS)
-                                                         : 0;
-}
-
 MlirValue epilogue_mbarrier(Lowering *lowering, MlirValue warpgroup, bool is_filled) {
-    return int_add(
-        lowering,
-        shared_address(lowering, lowering->epilogue_mbarriers + is_filled * MBARRIER_BYTES),
-        int_op_constant(lowering, "llvm.mul", warpgroup, 2L * MBARRIER_BYTES));
+    return int_add(lowering, mbarrier_in(lowering, lowering->kernel->epilogue_mbarriers, is_filled),
+                   int_op_constant(lowering, "llvm.mul", warpgroup, 2L * MBARRIER_BYTES));
 }
 
 static void initialise_mbarriers(Lowering *lowering) {
     const Plan *plan = lowering->plan;
+    const ScheduledKernel *kernel = lowering->kernel;
     int readers = (plan->is_paired ? 2 : 1) << (plan->thread_bits - LANE_BITS);
     EmitBranch *branch =
         emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntEQ, lowering->thread, 0));
@@ -45,14 +41,13 @@ static void initialise_mbarriers(Lowering *lowering) {
         const StageBuffer *buffer = plan->stage_buffers.items[i];
         int writers = buffer->has_tma + threads_of_roles(plan, buffer->copiers);
         for (int j = 0; j < 2 * buffer->stages; j++)
-            initialise(lowering, lowering->stage_buffers[i].mbarriers + j * MBARRIER_BYTES,
-                       j < buffer->stages ? writers : readers);
+            initialise(lowering, kernel->mbarriers[i], j, j < buffer->stages ? writers : readers);
     }
-    for (int i = 0; i < epilogue_mbarrier_count(plan); i++)
-        initialise(lowering, lowering->epilogue_mbarriers + i * MBARRIER_BYTES,
-                   i % 2 ? 1 << WARPGROUP_BITS : 1);
-    if (lowering->kernel->has_meetings)
-        initialise(lowering, lowering->meeting_mbarrier,
+    const SharedBuffer *epilogue = kernel->epilogue_mbarriers;
+    for (int i = 0; epilogue && i < epilogue->bytes / MBARRIER_BYTES; i++)
+        initialise(lowering, epilogue, i, i % 2 ? 1 << WARPGROUP_BITS : 1);
+    if (kernel->meeting_mbarrier)
+        initialise(lowering, kernel->meeting_mbarrier, 0,
                    (1 << plan->thread_bits) + threads_of_roles(plan, ~0U));
     proxy_fence(lowering);
     if (plan->is_paired)
@@ -68,36 +63,12 @@ void mbarriers_create(Lowering *lowering) {
     const Plan *plan = lowering->plan;
     lowering->stage_buffers =
         ARENA_ARRAY(lowering->arena, StageBufferState, plan->stage_buffers.count);
-    for (int i = 0; i < plan->stage_buffers.count; i++) {
-        const StageBuffer *buffer = plan->stage_buffers.items[i];
-        lowering->stage_buffers[i] =
-            (StageBufferState){.span = shared_allocate(
-                                   lowering, buffer->stages * buffer->stage_bytes, STAGE_ALIGNMENT),
-                               .stage = variable_create(lowering, int_constant(lowering, 0)),
-                               .parity = variable_create(lowering, int_constant(lowering, 0))};
-    }
-    if (plan->tma_store)
-        lowering->epilogue_buffer = shared_address(
-            lowering,
-            shared_allocate(lowering, tma_store_bytes(plan, plan->tma_store), STAGE_ALIGNMENT)
-                .begin);
     for (int i = 0; i < plan->stage_buffers.count; i++)
-        lowering->stage_buffers[i].mbarriers =
-            shared_allocate(lowering, 2 * plan->stage_buffers.items[i]->stages * MBARRIER_BYTES,
-                            MBARRIER_BYTES)
-                .begin;
-    if (epilogue_mbarrier_count(plan)) {
-        lowering->epilogue_mbarriers =
-            shared_allocate(lowering, epilogue_mbarrier_count(plan) * MBARRIER_BYTES,
-                            MBARRIER_BYTES)
-                .begin;
-        lowering->epilogue_parity = variable_create(lowering, int_constant(lowering, 0));
-    }
-    if (lowering->kernel->has_meetings) {
-        lowering->meeting_mbarrier =
-            shared_allocate(lowering, MBARRIER_BYTES, MBARRIER_BYTES).begin;
-        lowering->meeting_parity = variable_create(lowering, int_constant(lowering, 0));
-    }
+        lowering->stage_buffers[i] =
+            (StageBufferState){.stage = variable_create(lowering, int_constant(lowering, 0)),
+                               .parity = variable_create(lowering, int_constant(lowering, 0))};
+    lowering->epilogue_parity = variable_create(lowering, int_constant(lowering, 0));
+    lowering->meeting_parity = variable_create(lowering, int_constant(lowering, 0));
     initialise_mbarriers(lowering);
 }
 
@@ -106,10 +77,12 @@ const PipelineStage *stage_take(Lowering *lowering, const LoadGroup *group) {
     const StageBufferState *state = &lowering->stage_buffers[buffer->index];
     MlirValue number = variable_get(lowering, state->stage);
     PipelineStage stage = {.number = number, .parity = variable_get(lowering, state->parity)};
-    stage.address = int_add(lowering, shared_address(lowering, state->span.begin),
-                            int_op_constant(lowering, "llvm.mul", number, buffer->stage_bytes));
-    stage.full = int_add(lowering, shared_address(lowering, state->mbarriers),
-                         int_op_constant(lowering, "llvm.mul", number, MBARRIER_BYTES));
+    stage.address = int_add(
+        lowering, shared_address(lowering, lowering->kernel->stages[group->index]->span.begin),
+        int_op_constant(lowering, "llvm.mul", number, buffer->stage_bytes));
+    stage.full =
+        int_add(lowering, mbarrier_in(lowering, lowering->kernel->mbarriers[buffer->index], 0),
+                int_op_constant(lowering, "llvm.mul", number, MBARRIER_BYTES));
     stage.empty = int_add_constant(lowering, stage.full, (int64_t)buffer->stages * MBARRIER_BYTES);
     MlirValue wraps = int_compare_constant(lowering, LLVMIntEQ,
                                            int_add_constant(lowering, number, 1), buffer->stages);
@@ -137,7 +110,7 @@ void mbarrier_arrive(Lowering *lowering, MlirValue mbarrier) {
 // What a consumer has seen of other programs, the producer then sees too, and so does TMA.
 void roles_meet(Lowering *lowering, const Step *step) {
     (void)step;
-    MlirValue mbarrier = shared_address(lowering, lowering->meeting_mbarrier);
+    MlirValue mbarrier = mbarrier_in(lowering, lowering->kernel->meeting_mbarrier, 0);
     MlirValue parity = variable_get(lowering, lowering->meeting_parity);
     mbarrier_arrive(lowering, mbarrier);
     mbarrier_wait(lowering, mbarrier, parity);

@@ -81,14 +81,15 @@ void shared_read_words(Lowering *lowering, int bytes, MlirValue address, uint32_
 }
 
 Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to) {
-    Conversion plan = conversion_plan(&tile->layout, to, stored_bytes(tile->type),
-                                      shared_budget(lowering), has_stmatrix(lowering));
+    Conversion plan =
+        conversion_plan(&tile->layout, to, stored_bytes(tile->type),
+                        memory_scratch_budget(&lowering->shared), has_stmatrix(lowering));
     void (*synchronise)(Lowering *) =
         layout_same_warps(&tile->layout, to) ? warp_barrier : consumer_barrier;
     lowering_note(lowering,
                   arena_format(lowering->arena, NOTE_CONVERSION " through %d shared bytes",
                                plan.shared.bytes));
-    Span span = shared_allocate(lowering, plan.shared.bytes, CHUNK_BYTES);
+    Span span = scratch_take(lowering, plan.shared.bytes, CHUNK_BYTES);
     SharedTile shared = {&plan.shared, shared_address(lowering, span.begin)};
     Tile *converted = tile_create(lowering, tile->type, to);
     FOR_EACH_SUBSET (round, plan.rounds) {
@@ -104,21 +105,13 @@ Tile *tile_convert(Lowering *lowering, Tile *tile, const Layout *to) {
     return converted;
 }
 
-SharedTile shared_store(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
+SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
                         Span *span) {
     Layout held = layout_of(lowering, value);
     Tile *tile = tile_of(lowering, value, &held);
-    *span = shared_allocate(lowering, layout->bytes, shared_alignment(layout));
+    *span = scratch_take(lowering, layout->bytes, shared_alignment(layout));
     SharedTile shared = {layout, shared_address(lowering, span->begin)};
     shared_write(lowering, shared, tile, &held, 0);
-    return shared;
-}
-
-SharedTile shared_stage(Lowering *lowering, const IrValue *value, const SharedLayout *layout,
-                        Span *span) {
-    lowering_note(lowering,
-                  arena_format(lowering->arena, "store to %d shared bytes", layout->bytes));
-    SharedTile shared = shared_store(lowering, value, layout, span);
     consumer_barrier(lowering);
     return shared;
 }

@@ -213,7 +213,7 @@ static uint32_t choose_rounds(Lowering *lowering, const Layout *layout, uint32_t
     uint32_t spare = layout->registers & ~bits_lowest(run, bits_log2(CHUNK_BYTES / element_bytes));
     uint32_t rounds = 0;
     while (spare && bits_span(layout_bits(layout) & ~rounds) * element_bytes + CHUNK_BYTES >
-                        shared_budget(lowering)) {
+                        memory_scratch_budget(&lowering->shared)) {
         rounds |= bits_highest(spare & ~run ? spare & ~run : spare, 1);
         spare &= ~rounds;
     }
@@ -231,7 +231,7 @@ void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout 
     LinearMap order = memory_order(op->operands[0]->type, shape.inner, layout_bits(&in_round));
     SharedLayout in_order = shared_in_order(&order, shape.element_bytes);
     // The last thread reads one chunk too many, and drops it.
-    Span span = shared_allocate(lowering, in_order.bytes + CHUNK_BYTES, CHUNK_BYTES);
+    Span span = scratch_take(lowering, in_order.bytes + CHUNK_BYTES, CHUNK_BYTES);
     SharedTile shared = {&in_order, shared_address(lowering, span.begin)};
     MlirValue own =
         int_add(lowering, shared.address, thread_offset(lowering, layout, &in_order.offsets));

@@ -225,7 +225,7 @@ static void store_round(Lowering *lowering, const TmaStore *store, MlirValue buf
 }
 
 static MlirValue buffer_of(const Lowering *lowering, const TmaStore *store, MlirValue warpgroup) {
-    return int_add(lowering, lowering->epilogue_buffer,
+    return int_add(lowering, shared_address(lowering, lowering->kernel->epilogue->span.begin),
                    int_op_constant(lowering, "llvm.mul", warpgroup,
                                    (int64_t)store->shared.bytes * bits_span(store->boxes)));
 }

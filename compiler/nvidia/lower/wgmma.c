@@ -46,32 +46,23 @@ void wgmma_wait(Lowering *lowering, const Step *step) {
     }
 }
 
-static Binding *operand_copy(Lowering *lowering, const DotPlan *dot, const DotOperand *operand) {
-    return &lowering->operand_copies[operand == &dot->right];
-}
-
-static Binding *stored_tile(Lowering *lowering, const Step *step) {
-    if (!step->operand)
-        return &lowering->bindings[step->value->id];
-    return operand_copy(lowering, plan_of(lowering->plan, step->op->results[0])->dot,
-                        step->operand);
-}
-
 void wgmma_store_tile(Lowering *lowering, const Step *step) {
-    const SharedLayout *layout =
-        step->operand ? &step->operand->copy : plan_of(lowering->plan, step->value)->shared;
-    Binding *binding = stored_tile(lowering, step);
-    binding->shared = shared_store(lowering, step->value, layout, &binding->span);
+    Layout held = layout_of(lowering, step->value);
+    Tile *tile = tile_of(lowering, step->value, &held);
+    SharedTile shared = {step->operand ? &step->operand->copy
+                                       : plan_of(lowering->plan, step->value)->shared,
+                         buffer_take(lowering, step->buffers.items[0])};
+    shared_write(lowering, shared, tile, &held, 0);
+    if (!step->operand)
+        lowering->bindings[step->value->id].shared = shared;
 }
 
-Span wgmma_tile_span(Lowering *lowering, const Step *step) {
-    return stored_tile(lowering, step)->span;
-}
-
-static Matrix open_matrix(Lowering *lowering, const DotPlan *dot, const DotOperand *operand,
+static Matrix open_matrix(Lowering *lowering, const SharedBuffer *buffer, const DotOperand *operand,
                           const LinearMap *warps) {
-    Matrix matrix = {.shared = operand->root ? lowering->bindings[operand->root->id].shared
-                                             : operand_copy(lowering, dot, operand)->shared};
+    Matrix matrix = {
+        .shared = operand->root
+                      ? lowering->bindings[operand->root->id].shared
+                      : (SharedTile){&operand->copy, shared_address(lowering, buffer->span.begin)}};
     LinearMap to_root = operand->root ? root_map(operand->value)
                                       : linear_from_bits(index_bits(operand->value->type));
     LinearMap offsets = linear_compose(&matrix.shared.layout->offsets, &to_root);
@@ -201,13 +192,15 @@ static void start_sums(Product *product, const Step *step) {
         pin(lowering, product->sums->elements, bits_span(layout->registers));
 }
 
-static Product open_product(Lowering *lowering, const DotPlan *dot) {
+static Product open_product(Lowering *lowering, const Step *step) {
+    const DotPlan *dot = plan_of(lowering->plan, step->op->results[0])->dot;
     Product product = {.lowering = lowering, .dot = dot};
     if (dot->left.in_registers)
         product.fragments = tile_of(lowering, dot->left.value, &dot->left.layout);
     else
-        product.left = open_matrix(lowering, dot, &dot->left, &dot->warp_rows);
-    product.right = open_matrix(lowering, dot, &dot->right, &dot->warp_columns);
+        product.left = open_matrix(lowering, step->operand_buffers[0], &dot->left, &dot->warp_rows);
+    product.right =
+        open_matrix(lowering, step->operand_buffers[1], &dot->right, &dot->warp_columns);
     uint32_t columns = bits_below(dot->columns.count) & ~linear_support(&dot->warp_columns);
     product.column_bits = bits_count(bits_lowest(columns, widest_wgmma_bits(lowering->plan)));
     product.column_repeats = columns & ~bits_below(product.column_bits);
@@ -222,7 +215,7 @@ static uint32_t depth_steps(const DotPlan *dot) {
 
 void wgmma_issue(Lowering *lowering, const Step *step) {
     const IrOp *op = step->op;
-    Product product = open_product(lowering, plan_of(lowering->plan, op->results[0])->dot);
+    Product product = open_product(lowering, step);
     start_sums(&product, step);
     uint32_t steps = depth_steps(product.dot);
     issue_group(&product, 0, step->is_halved ? steps & ~bits_highest(steps, 1) : steps);

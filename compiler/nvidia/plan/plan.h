@@ -276,7 +276,6 @@ typedef struct {
     ProgramOrder order;
     const TmaStore *tma_store;
     int shared_limit;
-    int pipeline_bytes;   // a lower bound on the shared memory needed
     int shared_goal;      // what can be used without lowering occupancy
     bool lacks_registers; // for the tiles of a kernel with a producer
     int threads;

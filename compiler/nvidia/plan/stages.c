@@ -209,7 +209,6 @@ static void assign_buffers(Plan *plan, LoopPlan *loop) {
     shed_stages(plan, loop);
     if (has_room_for_batches(plan, loop))
         plan_batches(plan, loop);
-    int bytes = 0;
     for (int i = 0; i < loop->load_groups.count; i++) {
         LoadGroup *group = loop->load_groups.items[i];
         StageBuffer buffer = lay_out_stage(plan, group);
@@ -217,9 +216,7 @@ static void assign_buffers(Plan *plan, LoopPlan *loop) {
         group->buffer = loop->has_producer ? producer_buffer(plan, loop, group, buffer)
                                            : arena_copy(plan->arena, &buffer, sizeof buffer);
         group->buffer->last_use = ancestor_in(loop->op, plan->function->body);
-        bytes += buffer.stages * buffer.stage_bytes;
     }
-    plan->pipeline_bytes = bytes > plan->pipeline_bytes ? bytes : plan->pipeline_bytes;
 }
 
 void plan_stages(Plan *plan) {

@@ -19,6 +19,68 @@ static void add(const Builder *builder, Steps *steps, Step step) {
     schedule_add(builder->plan, steps, step);
 }
 
+// Buffers
+
+static SharedBuffer *add_buffer(ScheduledKernel *kernel, const char *content, int bytes,
+                                int alignment) {
+    Arena *arena = kernel->plan->arena;
+    SharedBuffer *buffer = ARENA_NEW(arena, SharedBuffer);
+    *buffer = (SharedBuffer){
+        .index = kernel->buffers.count, .content = content, .bytes = bytes, .alignment = alignment};
+    LIST_PUSH(arena, &kernel->buffers, buffer);
+    return buffer;
+}
+
+static SharedBuffer *add_stages(ScheduledKernel *kernel, const StageBuffer *stages) {
+    return add_buffer(kernel, "stages", stages->stages * stages->stage_bytes, STAGE_ALIGNMENT);
+}
+
+static SharedBuffer *add_mbarriers(ScheduledKernel *kernel, int count) {
+    return add_buffer(kernel, "mbarriers", count * MBARRIER_BYTES, MBARRIER_BYTES);
+}
+
+static SharedBuffer *add_tile(ScheduledKernel *kernel, const SharedLayout *layout) {
+    return add_buffer(kernel, "tile", layout->bytes, shared_alignment(layout));
+}
+
+static SharedBuffers only(const Builder *builder, SharedBuffer *buffer) {
+    SharedBuffers buffers = {0};
+    LIST_PUSH(builder->plan->arena, &buffers, buffer);
+    return buffers;
+}
+
+// Those that the roles share. The producer's stages come first, so they keep their indices, and
+// mbarriers last, so that nothing needs padding.
+static void add_role_buffers(ScheduledKernel *kernel) {
+    const Plan *plan = kernel->plan;
+    for (int i = 0; i < plan->stage_buffers.count; i++)
+        add_stages(kernel, plan->stage_buffers.items[i]);
+    if (plan->tma_store)
+        kernel->epilogue = add_buffer(kernel, "TMA stores", tma_store_bytes(plan, plan->tma_store),
+                                      STAGE_ALIGNMENT);
+    for (int i = 0; i < plan->stage_buffers.count; i++)
+        kernel->mbarriers[i] = add_mbarriers(kernel, 2 * plan->stage_buffers.items[i]->stages);
+    if (plan->tma_store && plan->tma_store->by_storer)
+        kernel->epilogue_mbarriers =
+            add_mbarriers(kernel, 2 << (plan->thread_bits - WARPGROUP_BITS));
+}
+
+// Returns those that the loop takes for itself.
+static SharedBuffers add_loop_buffers(ScheduledKernel *kernel, const LoopPlan *loop) {
+    SharedBuffers own = {0};
+    for (int i = 0; i < loop->load_groups.count; i++) {
+        const LoadGroup *group = loop->load_groups.items[i];
+        kernel->stages[group->index] = loop->has_producer
+                                           ? kernel->buffers.items[group->buffer->index]
+                                           : add_stages(kernel, group->buffer);
+        if (!loop->has_producer)
+            LIST_PUSH(kernel->plan->arena, &own, kernel->stages[group->index]);
+    }
+    return own;
+}
+
+// Load groups
+
 static const LoadGroup *group_of(const Plan *plan, const IrOp *op) {
     return op->code == IR_LOAD ? plan_of(plan, op->results[0])->load_group : NULL;
 }
@@ -65,7 +127,8 @@ static void add_meeting(const Builder *builder, Steps *steps, const IrOp *op) {
         (owner && !producer_reads(plan, owner)) || !producer_reads_after(plan, op))
         return;
     add(builder, steps, (Step){.kind = STEP_MEET, .op = op});
-    builder->kernel->has_meetings = true;
+    if (!builder->kernel->meeting_mbarrier)
+        builder->kernel->meeting_mbarrier = add_mbarriers(builder->kernel, 1);
 }
 
 // The producer
@@ -209,28 +272,55 @@ static void add_wait(const Builder *builder, Steps *steps, const IrOp *op, const
                    .is_fenced = copies_for_wgmma(builder->plan, group)});
 }
 
+// The buffer for the copy of `value` that lasts until its last use.
+static SharedBuffers take_copy(const Builder *builder, const IrValue *value) {
+    ScheduledKernel *kernel = builder->kernel;
+    kernel->copies[value->id] = add_tile(kernel, plan_of(builder->plan, value)->shared);
+    return only(builder, kernel->copies[value->id]);
+}
+
 // Stores those results of `op` that wgmma reads from shared memory.
 static void add_stores(const Builder *builder, Steps *steps, const IrOp *op) {
     int count = steps->count;
     for (int i = 0; i < op->result_count; i++)
         if (plan_of(builder->plan, op->results[i])->shared)
-            add(builder, steps, (Step){.kind = STEP_STORE_TILE, .value = op->results[i]});
+            add(builder, steps,
+                (Step){.kind = STEP_STORE_TILE,
+                       .value = op->results[i],
+                       .buffers = take_copy(builder, op->results[i])});
     if (steps->count > count)
         add(builder, steps, (Step){.kind = STEP_BARRIER, .is_fenced = true});
 }
 
-// Adds a step for each operand of a wgmma that is copied to shared memory just for it.
-static bool add_for_operands(const Builder *builder, Steps *steps, const IrOp *op, StepKind kind) {
-    TRY(plan_is_wgmma(builder->plan, op));
-    const DotPlan *dot = plan_of(builder->plan, op->results[0])->dot;
+// Adds a wgmma, between the steps that make and free the copies of operands that are just for it.
+static void add_wgmma(const Builder *builder, Steps *steps, Step step) {
+    const Plan *plan = builder->plan;
+    const DotPlan *dot = plan_of(plan, step.op->results[0])->dot;
     const DotOperand *operands[] = {&dot->left, &dot->right};
-    int count = steps->count;
-    for (int i = 0; i < COUNT_OF(operands); i++)
-        if (!operands[i]->in_registers && !operands[i]->root)
-            add(builder, steps,
-                (Step){
-                    .kind = kind, .op = op, .value = operands[i]->value, .operand = operands[i]});
-    return steps->count > count;
+    Steps stores = {0};
+    for (int i = 0; i < COUNT_OF(operands); i++) {
+        const DotOperand *operand = operands[i];
+        if (operand->root) {
+            const SharedBuffer *copy = builder->kernel->copies[operand->root->id];
+            step.operand_buffers[i] =
+                copy ? copy
+                     : builder->kernel->stages[plan_of(plan, operand->root)->load_group->index];
+        } else if (!operand->in_registers) {
+            SharedBuffer *buffer = add_tile(builder->kernel, &operand->copy);
+            step.operand_buffers[i] = buffer;
+            Step store = {.kind = STEP_STORE_TILE,
+                          .op = step.op,
+                          .value = operand->value,
+                          .operand = operand,
+                          .buffers = only(builder, buffer)};
+            LIST_PUSH(plan->arena, &stores, schedule_add(plan, steps, store));
+        }
+    }
+    if (stores.count)
+        add(builder, steps, (Step){.kind = STEP_BARRIER, .is_fenced = true});
+    add(builder, steps, step);
+    for (int i = 0; i < stores.count; i++)
+        schedule_add(plan, steps, *stores.items[i])->kind = STEP_FREE;
 }
 
 static bool uses_marked(const IrOp *op, const bool *marked) {
@@ -285,7 +375,8 @@ static void add_direct_copy(const Builder *builder, Steps *steps, Arriving *arri
     add(builder, steps,
         (Step){.kind = STEP_COPY_TILE,
                .op = op,
-               .load = plan_of(builder->plan, op->results[0])->direct_copy});
+               .load = plan_of(builder->plan, op->results[0])->direct_copy,
+               .buffers = take_copy(builder, op->results[0])});
     LIST_PUSH(builder->plan->arena, arriving, op->results[0]);
 }
 
@@ -324,16 +415,17 @@ static void add_operation(Builder *builder, Steps *steps, const IrOp *op) {
     Step step = {.kind = is_tma_store ? STEP_TMA_STORE : STEP_COMPUTE, .op = op, .loop = loop};
     if (op->result_count && plan_of(plan, op->results[0])->only_for_producer)
         return;
+    SharedBuffers stages = loop ? add_loop_buffers(builder->kernel, loop) : (SharedBuffers){0};
     for (int i = 0; rewrite_has_slots(op) && i < op->block_count; i++)
         step.blocks[i] = consumer_steps(builder, op->blocks[i]);
-    if (loop && !loop->has_producer)
-        add(builder, steps, (Step){.kind = STEP_FILL, .op = op, .loop = loop});
-    if (add_for_operands(builder, steps, op, STEP_STORE_TILE))
-        add(builder, steps, (Step){.kind = STEP_BARRIER, .is_fenced = true});
-    add(builder, steps, step);
-    add_for_operands(builder, steps, op, STEP_FREE);
-    if (loop && !loop->has_producer)
-        add(builder, steps, (Step){.kind = STEP_DRAIN, .op = op, .loop = loop});
+    if (stages.count)
+        add(builder, steps, (Step){.kind = STEP_FILL, .op = op, .loop = loop, .buffers = stages});
+    if (plan_is_wgmma(plan, op))
+        add_wgmma(builder, steps, step);
+    else
+        add(builder, steps, step);
+    if (stages.count)
+        add(builder, steps, (Step){.kind = STEP_DRAIN, .op = op, .loop = loop, .buffers = stages});
     add_stores(builder, steps, op);
 }
 
@@ -360,12 +452,17 @@ static void add_frees(Builder *builder, Steps *steps, const IrOp *op) {
         const IrValue **value = &builder->in_shared.items[i];
         if (plan_of(plan, *value)->last_use != op)
             continue;
-        add(builder, steps, (Step){.kind = STEP_FREE, .value = *value});
+        add(builder, steps,
+            (Step){.kind = STEP_FREE,
+                   .value = *value,
+                   .buffers = only(builder, builder->kernel->copies[(*value)->id])});
         *value = builder->in_shared.items[--builder->in_shared.count];
     }
     for (int i = 0; !plan->is_persistent && i < plan->stage_buffers.count; i++)
         if (plan->stage_buffers.items[i]->last_use == op)
-            add(builder, steps, (Step){.kind = STEP_FREE, .buffer = plan->stage_buffers.items[i]});
+            add(builder, steps,
+                (Step){.kind = STEP_FREE,
+                       .buffers = only(builder, builder->kernel->buffers.items[i])});
 }
 
 // The barrier that publishes an iteration's copies also says that all threads are done with the
@@ -411,14 +508,22 @@ Step *schedule_plain_step(const Plan *plan, const IrOp *op) {
 }
 
 ScheduledKernel schedule_build(const Plan *plan) {
-    ScheduledKernel kernel = {.plan = plan};
+    Arena *arena = plan->arena;
+    ScheduledKernel kernel = {
+        .plan = plan,
+        .producers = ARENA_ARRAY(arena, Steps, plan->roles.count),
+        .stages = ARENA_ARRAY(arena, SharedBuffer *, plan->load_group_count),
+        .mbarriers = ARENA_ARRAY(arena, SharedBuffer *, plan->stage_buffers.count),
+        .copies = ARENA_ARRAY(arena, SharedBuffer *, plan->function->value_count)};
     Builder builder = {.plan = plan, .kernel = &kernel};
-    kernel.producers = ARENA_ARRAY(plan->arena, Steps, plan->roles.count);
+    add_role_buffers(&kernel);
     for (int i = 0; i < plan->roles.count; i++) {
         builder.role = &plan->roles.items[i];
         kernel.producers[i] = producer_steps(&builder, plan->function->body);
     }
+    kernel.initial_count = kernel.buffers.count;
     kernel.consumers = consumer_steps(&builder, plan->function->body);
     place_wgmma_waits(plan, &kernel.consumers);
+    allocate_buffers(&kernel);
     return kernel;
 }

@@ -54,6 +54,9 @@ static void print_computation(Printer *printer, const Step *step, int depth) {
     if (op->code == IR_DOT)
         text_format(printer->out, " %s%s", dot_instruction(printer->plan, op),
                     stays_in_flight(printer->plan, op) ? " in_flight" : "");
+    for (int i = 0; i < COUNT_OF(step->operand_buffers); i++)
+        if (step->operand_buffers[i])
+            text_format(printer->out, " buffer%d", step->operand_buffers[i]->index);
     if (step->loop && step->loop->stored_rows) {
         text_append(printer->out, " skipped_without ");
         ir_print_use(&printer->ir, step->loop->stored_rows);
@@ -93,6 +96,8 @@ static void print_protocol(Printer *printer, const Step *step) {
         text_format(out, " group%d", step->group->index);
     if (step->load && step->group)
         text_format(out, "+%d", step->load->offset);
+    for (int i = 0; i < step->buffers.count; i++)
+        text_format(out, " buffer%d", step->buffers.items[i]->index);
     if (defines)
         print_places(printer, step->op);
     else if (step->load && step->load->by_tma && step->load->tma.guards.count)
@@ -108,8 +113,6 @@ static void print_protocol(Printer *printer, const Step *step) {
         text_append(out, " ");
         ir_print_use(&printer->ir, step->results.items[i]);
     }
-    if (step->buffer)
-        text_format(out, " buffer%d", step->buffer->index);
     if (step->value || (step->kind == STEP_TMA_STORE && !printer->is_producer)) {
         text_append(out, " ");
         ir_print_use(&printer->ir, step->value ? step->value : step->op->operands[1]);
@@ -141,16 +144,20 @@ static void print_role(Printer *printer, const char *name, int threads, int regi
     text_append(printer->out, "  }\n");
 }
 
-static void print_buffers(const Plan *plan, Text *out) {
+static void print_buffers(const ScheduledKernel *kernel, Text *out) {
+    const Plan *plan = kernel->plan;
+    for (int i = 0; i < kernel->buffers.count; i++) {
+        const SharedBuffer *buffer = kernel->buffers.items[i];
+        text_format(out, "  buffer%d [%d, %d) %s\n", i, buffer->span.begin, buffer->span.end,
+                    buffer->content);
+    }
     for (int i = 0; i < plan->loops.count; i++) {
         const LoopPlan *loop = plan->loops.items[i];
         for (int j = 0; j < loop->load_groups.count; j++) {
             const LoadGroup *group = loop->load_groups.items[j];
-            text_format(out, "  group%d stages=%d bytes=%d", group->index, group->buffer->stages,
-                        group->buffer->stage_bytes);
-            if (group->has_producer)
-                text_format(out, " in buffer%d", group->buffer->index);
-            text_append(out, "\n");
+            text_format(out, "  group%d stages=%d bytes=%d in buffer%d\n", group->index,
+                        group->buffer->stages, group->buffer->stage_bytes,
+                        kernel->stages[group->index]->index);
         }
     }
     if (plan->is_persistent)
@@ -179,7 +186,7 @@ void schedule_print(const ScheduledKernel *kernel, Text *out) {
         .out = out,
         .is_producer = true};
     ir_print_signature(&printer.ir, plan->function);
-    print_buffers(plan, out);
+    print_buffers(kernel, out);
     for (int i = 0; i < plan->roles.count; i++)
         print_role(&printer, plan->roles.items[i].name, 1 << plan->roles.items[i].thread_bits,
                    plan->producer_registers, &kernel->producers[i]);

@@ -13,13 +13,17 @@
 //                                         release group0
 //                                       }
 //
-// build.c places the steps, and wgmma_waits.c then makes the dots asynchronous. Lowering translates
-// them in order. Conversions and reductions take scratch buffers that depend on single elements, so
-// lower/barriers.c runs last, to keep the users of one piece of memory apart. Both leave notes on
-// the steps.
+// build.c places the steps and says which buffers of shared memory they take and free,
+// wgmma_waits.c makes the dots asynchronous, and allocate.c gives each buffer its place. Lowering
+// translates the steps in order.
+//
+// Whether a step changes a layout shows only once its lazy operands are asked for, element by
+// element. So lowering finds that scratch memory itself, in the gaps between the live buffers, and
+// gives it back within the step. lower/barriers.c then keeps the users of one piece of memory
+// apart. Both leave notes on the steps.
 #pragma once
 
-#include "compiler/nvidia/plan/plan.h"
+#include "compiler/nvidia/schedule/buffers.h"
 
 #define STEP_KINDS(X)                                                                              \
     /* `op`. A loop or a branch has steps of its own in `blocks`. */                               \
@@ -41,8 +45,8 @@
     X(FENCE, "fence")                                                                              \
     /* The result of `load` is its place in the stage, or for a vector is read from there. */      \
     X(READ, "read")                                                                                \
-    /* Without a producer, the consumers copy the first stages of `loop`, wait for one and refill  \
-       one in each iteration, and at the end wait for the rest. */                                 \
+    /* Without a producer, the consumers copy the first stages of `loop` to `buffers`, wait for    \
+       one and refill one in each iteration, and at the end wait for the rest and free them. */    \
     X(FILL, "fill")                                                                                \
     X(WAIT_COPIES, "wait_copies")                                                                  \
     X(REFILL, "refill")                                                                            \
@@ -63,7 +67,7 @@
     X(PASS_TURN, "pass_turn")                                                                      \
     /* The store `op`, through the epilogue's buffer. */                                           \
     X(TMA_STORE, "tma_store")                                                                      \
-    /* The shared memory of `value`'s copy, or of `buffer`, may be used for something else. */     \
+    /* `buffers` may be used for something else. */                                                \
     X(FREE, "free")
 
 typedef enum {
@@ -86,7 +90,8 @@ typedef struct Step {
     const PipelinedLoad *load;
     const IrValue *value;
     const DotOperand *operand; // `value` as the dot `op` reads it, from a copy made just for that
-    const StageBuffer *buffer;
+    SharedBuffers buffers;     // that it takes or frees
+    const SharedBuffer *operand_buffers[2]; // that a wgmma reads: left and right, or NULL
     bool is_fenced; // between accesses of the generic and the asynchronous proxy
     bool is_late;   // a RELEASE of the stage that the previous iteration held
     bool continues; // a wgmma that adds to the newest group's result while that is in flight
@@ -97,20 +102,36 @@ typedef struct Step {
     LIST(const char *) notes; // what lowering added
 } Step;
 
+static inline bool step_frees(const Step *step) {
+    return step->kind == STEP_FREE || step->kind == STEP_DRAIN;
+}
+
 typedef struct {
     const Plan *plan;
     Steps *producers; // for each of the plan's roles
     Steps consumers;
-    bool has_meetings;
+    SharedBuffers buffers;
+    int initial_count;        // the first so many are shared by the roles, and live from the start
+    SharedBuffer **stages;    // by load group
+    SharedBuffer **mbarriers; // by the index of a producer's StageBuffer: full ones, then empty
+    SharedBuffer **copies;    // by value id: where its copy for wgmma lies, or NULL
+    // Each of these is NULL unless needed.
+    SharedBuffer *epilogue;           // for the TMA stores
+    SharedBuffer *epilogue_mbarriers; // two for each warpgroup, with a storer
+    SharedBuffer *meeting_mbarrier;
+    int shared_bytes; // without scratch
 } ScheduledKernel;
 
 ScheduledKernel schedule_build(const Plan *plan);
 Step *schedule_add(const Plan *plan, Steps *steps, Step step);
 void place_wgmma_waits(const Plan *plan, Steps *consumers);
+void allocate_buffers(ScheduledKernel *kernel);
 // The step of a loop or a branch within the block of a reduction or a scan.
 Step *schedule_plain_step(const Plan *plan, const IrOp *op);
-// Checks that the two roles keep to one protocol. A failure is ERROR_INTERNAL.
-MUST_CHECK bool schedule_check(const ScheduledKernel *kernel, Error *error);
+// These check that the roles keep to one protocol, and that each buffer is its own for as long as
+// it is used. A failure is ERROR_INTERNAL.
+MUST_CHECK bool schedule_check_protocol(const ScheduledKernel *kernel, Error *error);
+MUST_CHECK bool schedule_check_buffers(const ScheduledKernel *kernel, Error *error);
 void schedule_print(const ScheduledKernel *kernel, Text *out);
 // For each access, dot and loop, by file and line: how it was compiled, and why not better.
 // `earlier` holds the reasons for which more ambitious plans were given up.

@@ -88,7 +88,7 @@ static bool check_exchanges(const Checker *consumers, const Checker *producers, 
     return true;
 }
 
-bool schedule_check(const ScheduledKernel *kernel, Error *error) {
+bool schedule_check_protocol(const ScheduledKernel *kernel, Error *error) {
     const Plan *plan = kernel->plan;
     Checker consumers = {.plan = plan,
                          .error = error,
