@@ -36,9 +36,8 @@ AGREEMENT = 0.01
 @dataclass
 class Entry:
     case: TorchCase
-    strop_config: Config
     triton_config: Config
-    image: Future[Path]
+    winners: dict[str, tuple[Config, Future[Path]]]  # strop's and the baseline's, with images
 
 
 @dataclass
@@ -73,6 +72,13 @@ def find_file(name: str) -> Path:
     return next((path for path in candidates if path.is_file()), candidates[0])
 
 
+def format_time(microseconds: float | None) -> str:
+    """To three figures, or to the microsecond."""
+    if microseconds is None:
+        return ""
+    return f"{microseconds:,.{(microseconds < 10) + (microseconds < 100)}f}"
+
+
 def build_image(strop: Path, case: TorchCase, config: Config, architecture: str, out: Path) -> Path:
     command = [str(strop), "compile", str(case.path), "--arch", architecture]
     for flag, literals in (("--shape", case.shape), ("--config", config)):
@@ -99,25 +105,35 @@ def open_case(run: dict[str, Any]) -> TorchCase:
     return TorchCase(path, run["shape"])
 
 
+def of_same_case(records: list[dict[str, Any]], run: dict[str, Any]) -> list[dict[str, Any]]:
+    return [r for r in records if (r["spec"], r["shape"]) == (run["spec"], run["shape"])]
+
+
 def prepare(options: argparse.Namespace, folder: Path) -> tuple[list[Entry], list[str]]:
     """Compiles both sides' winners in parallel. Also returns what is wrong with the other runs."""
     winners = json.loads(options.winners.read_text())
     architecture = "sm_{}{}".format(*torch.cuda.get_device_capability())
     entries, problems = [], []
+    baseline, earlier = options.baseline or (None, None)
+    earlier_runs = json.loads(earlier.read_text())["runs"] if earlier else []
     with ThreadPoolExecutor(32) as pool, triton.AsyncCompileMode(pool):
         for run in json.loads(options.results.read_text())["runs"]:
             name = f"{run['spec']} {format_literals(run['shape'])}"
             if options.only and not any(word in name for word in options.only):
                 continue
-            peers = [w for w in winners if (w["spec"], w["shape"]) == (run["spec"], run["shape"])]
+            peers = of_same_case(winners, run)
             if not run["winner"] or not peers:
                 problems.append(f"{name}: {'Triton' if run['winner'] else 'strop'} has no winner")
                 continue
-            case, config = open_case(run), run["winner"]["config"]
-            out = folder / f"{len(entries)}.image"
-            image = pool.submit(build_image, options.strop, case, config, architecture, out)
-            case.precompile(peers[0]["config"])
-            entries.append(Entry(case, config, peers[0]["config"], image))
+            entry = Entry(open_case(run), peers[0]["config"], {})
+            sides = [("strop", options.strop, run)]
+            sides += [("baseline", baseline, other) for other in of_same_case(earlier_runs, run)]
+            for side, strop, own in sides:
+                config, out = own["winner"]["config"], folder / f"{len(entries)}-{side}.image"
+                image = pool.submit(build_image, strop, entry.case, config, architecture, out)
+                entry.winners[side] = config, image
+            entry.case.precompile(entry.triton_config)
+            entries.append(entry)
     return entries, problems
 
 
@@ -151,10 +167,12 @@ def compare_outputs(
         for name in expected:
             case.tensors[name].copy_(initial[name])
 
-    restore()
-    torch.cuda.synchronize()
-    calls["strop"]()
-    differences = {"strop": max(difference(case.tensors[n], t) for n, t in expected.items())}
+    differences = {}
+    for side in calls.keys() & {"strop", "baseline"}:
+        restore()
+        torch.cuda.synchronize()
+        calls[side]()
+        differences[side] = max(difference(case.tensors[n], t) for n, t in expected.items())
     restore()
     if "library" in calls:
         (output,) = expected.values()
@@ -163,48 +181,44 @@ def compare_outputs(
 
 
 def measure(entry: Entry, bridge: Bridge, timer: GpuTimer, roofline: Roofline) -> Row:
-    case, config = entry.case, entry.strop_config
+    case = entry.case
     calls: dict[str, Callable[[], Any]] = {
-        "strop": bridge.bind(entry.image.result(), case.values | config, case.grid(config)),
-        "Triton": case.triton_call(entry.triton_config),
+        side: bridge.bind(image.result(), case.values | config, case.grid(config))
+        for side, (config, image) in entry.winners.items()
     }
+    calls["Triton"] = case.triton_call(entry.triton_config)
     if case.path.stem in LIBRARY_CALLS:
         calls["library"] = LIBRARY_CALLS[case.path.stem](case.values)
     differences, restore = compare_outputs(case, calls)
     times = timer.medians_us(calls, restore)
-    return Row(str(case), config, times, differences, roofline.least_us(case))
+    return Row(str(case), entry.winners["strop"][0], times, differences, roofline.least_us(case))
 
 
-COLUMNS = (
-    "Case",
-    "strop, us",
-    "Triton, us",
-    "Library, us",
-    "Triton / strop",
-    "Library / strop",
-    "Of roofline",
-    "Outputs",
-)
+def format_header(peers: list[str]) -> str:
+    ratios = [f"{peer[0].upper()}{peer[1:]} / strop" for peer in peers]
+    columns = ["Case", "strop, µs", *ratios, "Of the roofline"]
+    return f"| {' | '.join(columns)} |\n|---{'|--:' * (len(columns) - 1)}|"
 
 
-def format_row(row: Row) -> str:
-    times = row.times_us
+def format_row(row: Row, peers: list[str]) -> str:
     cells = [
         row.case,
-        *(f"{times[side]:.2f}" if side in times else "" for side in ("strop", "Triton", "library")),
-        *(f"{row.ratio(peer):.3f}" if peer in times else "" for peer in ("Triton", "library")),
-        f"{row.roofline_us / times['strop']:.0%}",
-        "agree" if row.agrees() else f"DIFFER: {row.differences}",
+        format_time(row.times_us["strop"]),
+        *(f"{row.ratio(peer):.2f}" if peer in row.times_us else "" for peer in peers),
+        f"{row.roofline_us / row.times_us['strop']:.0%}",
     ]
-    return f"| {' | '.join(cells)} |"
+    return f"| {' | '.join(cells)} |" + ("" if row.agrees() else f" DIFFER: {row.differences}")
 
 
-def summarise(rows: list[Row]) -> str:
-    worst = min(rows, key=lambda row: row.ratio("Triton"))
-    mean = statistics.geometric_mean(row.ratio("Triton") for row in rows)
+def summarise(rows: list[Row], peer: str) -> str:
+    rows = [row for row in rows if peer in row.times_us]
+    if not rows:
+        return f"No case was measured against {peer}."
+    worst = min(rows, key=lambda row: row.ratio(peer))
+    mean = statistics.geometric_mean(row.ratio(peer) for row in rows)
     return (
-        f"Triton's time over strop's, {len(rows)} cases: geometric mean {mean:.3f}, "
-        f"lowest {worst.ratio('Triton'):.3f} ({worst.case})"
+        f"{peer}'s time over strop's, {len(rows)} cases: geometric mean {mean:.3f}, "
+        f"lowest {worst.ratio(peer):.3f} ({worst.case})"
     )
 
 
@@ -215,6 +229,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("results", type=Path, help="written by strop tune")
     add("--winners", type=Path, default=ROOT / "bench/triton_winners.json", help="Triton's")
+    add("--baseline", type=Path, nargs=2, metavar=("STROP", "RESULTS"), help="another release's")
     add("--only", nargs="+", metavar="WORD", help="keep the cases whose names hold one of these")
     add("--rounds", type=int, default=30, help="samples of each side")
     add("--strop", type=Path, default=find_file("strop"))
@@ -228,7 +243,7 @@ def main() -> int:
     torch.manual_seed(0)
     timer = GpuTimer(options.rounds)
     bridge = Bridge(options.bridge)
-    rows = []
+    rows, peers = [], ["Triton", "library", *["baseline"] * bool(options.baseline)]
     with tempfile.TemporaryDirectory() as folder:
         entries, problems = prepare(options, Path(folder))
         roofline = measure_roofline(timer)
@@ -236,14 +251,14 @@ def main() -> int:
         print(f"{torch.cuda.get_device_name()}, {versions}")
         rates = f"{roofline.flops_per_us / 1e6:.0f} TFLOP/s, {roofline.bytes_per_us / 1e3:.0f} GB/s"
         print(f"Roofline: {rates}")
-        print(f"\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+        print(f"\n{format_header(peers)}")
         for entry in entries:
             try:
                 rows.append(measure(entry, bridge, timer, roofline))
-                print(format_row(rows[-1]), flush=True)
+                print(format_row(rows[-1], peers), flush=True)
             except RuntimeError as error:
                 problems.append(f"{entry.case}: {error}")
-    print("", summarise(rows) if rows else "No case was measured.", *problems, sep="\n")
+    print("", *(summarise(rows, peer) for peer in peers), *problems, sep="\n")
     if options.json:
         options.json.write_text(json.dumps([asdict(row) for row in rows], indent=1))
     return int(bool(problems) or not rows or not all(row.agrees() for row in rows))

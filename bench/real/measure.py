@@ -28,7 +28,7 @@ sys.path.insert(1, str(Path(__file__).resolve().parents[1]))
 import torch
 import triton
 import vendor
-from against_triton import AGREEMENT, build_image, difference, find_file
+from against_triton import AGREEMENT, build_image, difference, find_file, format_time
 from bridge import Bridge
 from gpu_timer import GpuTimer
 from hosts import use_absent_gpu
@@ -37,6 +37,7 @@ from triton.backends.nvidia.driver import CudaLauncher
 from triton.runtime.errors import OutOfResources
 
 Call = Callable[[], object]
+EXIT_USAGE = 2  # strop's, for a mistake in a spec
 
 
 @dataclass
@@ -54,10 +55,9 @@ class Row:
         return self.triton_us / self.strop_us
 
     def __str__(self) -> str:
-        peer = f"{self.vendor_us:.1f}" if self.vendor_us else ""
         remark = "" if self.difference <= AGREEMENT else f" OUTPUTS DIFFER by {self.difference:.2g}"
-        times = f"{self.strop_us:.1f} | {self.triton_us:.1f} | {peer}"
-        return f"| {self.name} | {times} | {self.ratio():.2f} |{remark}"
+        times = " | ".join(map(format_time, (self.strop_us, self.triton_us, self.vendor_us)))
+        return f"| `{self.name}`{' •' * self.dots} | {times} | {self.ratio():.2f} |{remark}"
 
 
 def compile_with_triton(path: Path, shape: Config, index: int, capability: int) -> None:
@@ -74,11 +74,24 @@ def shapes_of(path: Path) -> list[Config]:
 
 
 def count_configs(path: Path, shape: Config) -> int:
-    """None of a kernel that cannot be imported, which is reported when it is measured."""
-    try:
-        return len(TorchCase(path, shape, "meta").configs())
-    except Exception:
-        return 0
+    return len(TorchCase(path, shape, "meta").configs())
+
+
+def usable_specs(options: argparse.Namespace) -> list[Path]:
+    """Reports the others, any of which would stop the whole tune."""
+    usable = []
+    for path in options.specs:
+        try:
+            for shape in shapes_of(path):
+                count_configs(path, shape)
+            command = [options.strop, "compile", path, "--target", "cuda", "--emit", "ir"]
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode == EXIT_USAGE:
+                raise ValueError(done.stderr.strip())
+            usable.append(path)
+        except Exception as problem:
+            print(f"{path.stem} FAILED: {problem!r:.600}", flush=True)
+    return usable
 
 
 def build_winner(
@@ -164,7 +177,8 @@ def summarise(rows: list[Row]) -> None:
         if ratios := [row.ratio() for row in group]:
             print(
                 f"{name}: {len(ratios)} launches, geometric mean "
-                f"{statistics.geometric_mean(ratios):.3f}, from {min(ratios):.2f} to "
+                f"{statistics.geometric_mean(ratios):.3f}, median {statistics.median(ratios):.2f}, "
+                f"from {min(ratios):.2f} to "
                 f"{max(ratios):.2f}; {sum(ratio < 0.95 for ratio in ratios)} under 0.95"
             )
 
@@ -185,6 +199,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options, started = parse_options(), time.monotonic()
     options.out.mkdir(parents=True, exist_ok=True)
+    given, options.specs = options.specs, usable_specs(options)
     cases = [(path, shape) for path in options.specs for shape in shapes_of(path)]
     work = [(*case, i) for case in cases for i in range(count_configs(*case))]
     # A config that fails here fails again when it is measured, and is reported then.
@@ -226,7 +241,7 @@ def main() -> int:
     agreed = [row for row in rows if row.difference <= AGREEMENT]
     summarise(agreed)
     print(f"took {time.monotonic() - started:.0f} s")
-    return int(len(agreed) < len(cases))
+    return int(len(agreed) < len(cases) or options.specs != given)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """fla, training linear attention on 4 sequences of 2,048 tokens, with 16 heads of 128."""
 
 import importlib
+from functools import partial
 from typing import Any
 
 import torch
@@ -59,6 +60,12 @@ def recurrent_step() -> None:
     )
 
 
+def gla(function: str, *arguments: object) -> None:
+    getattr(ops("gla.chunk"), function)(*(each() for each in arguments))
+
+
+GATES = partial(gates, HEAD)
+SCORES = partial(scores, FP32)
 LAUNCHES = {
     "chunk_states": Launch(
         "chunk_fwd_kernel_h",
@@ -122,5 +129,63 @@ LAUNCHES = {
         "chunk_local_cumsum_vector_kernel",
         lambda: ops("utils.cumsum").chunk_local_cumsum_vector(gates(HEAD), CHUNK),
         table("BS num_warps", (32, 2), (32, 4), (64, 8)),
+    ),
+    "gla_inter": Launch(
+        "chunk_gla_fwd_A_kernel_intra_sub_inter",
+        partial(gla, "chunk_gla_fwd_intra_gk", heads, heads, GATES, lambda: SCALE),
+        table("BK num_warps num_stages", (64, 1, 2), (64, 4, 3), (32, 2, 3)),
+    ),
+    "gla_intra": Launch(
+        "chunk_gla_fwd_A_kernel_intra_sub_intra",
+        partial(gla, "chunk_gla_fwd_intra_gk", heads, heads, GATES, lambda: SCALE),
+        table(OPTIONS, (1, 2), (4, 2)),
+    ),
+    "gla_intra_backward": Launch(
+        "chunk_gla_bwd_kernel_intra",
+        partial(gla, "chunk_gla_bwd_dqk_intra", heads, heads, GATES, SCORES),
+        table(OPTIONS, (2, 2), (4, 3)),
+    ),
+    "triangular_inverse": Launch(
+        "merge_16x16_to_64x64_inverse_kernel",
+        lambda: ops("utils.solve_tril").solve_tril(SCORES()),
+        table(OPTIONS, (2, 2), (4, 3)),
+    ),
+    "delta_backward": Launch(
+        "chunk_gated_delta_rule_bwd_kernel_dhu_blockdim64",
+        lambda: ops("common.chunk_delta_h").chunk_gated_delta_rule_bwd_dhu(
+            unit_heads(),
+            unit_heads(),
+            unit_heads(1 / 8),
+            heads(),
+            heads(),
+            gates(),
+            scale=SCALE,
+        ),
+        table("BV num_warps num_stages", (64, 4, 2), (32, 4, 2)),
+    ),
+    "chunk_states_backward": Launch(
+        "chunk_bwd_kernel_dh",
+        lambda: ops("common.chunk_h").chunk_bwd_dh(
+            *(unit_heads(), unit_heads(), heads(), heads(), None, None),
+            *(SCALE, gates()),
+        ),
+        table(TILES, (64, 64, 4, 3), (64, 64, 8, 3), (32, 64, 2, 3)),
+    ),
+    "chunk_values_backward": Launch(
+        "chunk_bwd_kernel_dv_local",
+        lambda: ops("common.chunk_o").chunk_bwd_dv_local(
+            unit_heads(), unit_heads(), heads(), gates(), scale=SCALE
+        ),
+        table(OPTIONS, (4, 2), (2, 3)),
+    ),
+    "gla_scores_backward": Launch(
+        "chunk_gla_bwd_kernel_dA",
+        partial(gla, "chunk_gla_bwd_dA", heads, heads, lambda: SCALE),
+        table(OPTIONS, (4, 2), (8, 3)),
+    ),
+    "gla_values_backward": Launch(
+        "chunk_gla_bwd_kernel_dv",
+        partial(gla, "chunk_gla_bwd_dv", heads, GATES, SCORES, heads, states),
+        table(TILES, (64, 128, 4, 2), (64, 64, 4, 3)),
     ),
 }

@@ -42,4 +42,5 @@ LAUNCHES = {
     "prefill": launch("gemm_INT_kernel", "GEMM", 1024, 4096, 4096),
     "decode": launch("gemm_splitK_INT_kernel", "GEMM_SPLITK", 16, 14336, 4096),
     "one_row": launch("gemv_INT_revsplitK_kernel", "GEMV_REVSPLITK", 1, 14336, 4096),
+    "four_bit_vector": launch("gemv_INT_kernel", "GEMV", 1, 4096, 14336),
 }

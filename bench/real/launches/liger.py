@@ -84,4 +84,19 @@ LAUNCHES = {
     "cross_entropy": Launch("liger_cross_entropy_kernel", partial(cross_entropy, 512, 128256)),
     "rope": Launch("_triton_rope", rope, warps(8)),
     "divergence": Launch("_kldiv_kernel_forward", divergence, warps(16)),
+    "softmax": Launch(
+        "_softmax_single_block_forward_kernel",
+        lambda: ops("softmax")._softmax_forward(tensor(4096, 8192)),
+        warps(4),
+    ),
+    "add_rms_norm": Launch(
+        "_fused_add_rms_norm_forward_kernel",
+        lambda: ops("fused_add_rms_norm").fused_add_rms_norm_forward(
+            rows(), rows(), tensor(HIDDEN), 1e-6, 0.0, "llama"
+        ),
+    ),
+    "geglu_backward": Launch(
+        "_geglu_tanh_backward_kernel",
+        lambda: ops("geglu").geglu_backward(*(tensor(2048, 14336) for _ in range(3))),
+    ),
 }

@@ -80,6 +80,20 @@ def gather_experts() -> None:
     )
 
 
+def grouped() -> None:
+    layer("moe.ep_moe.kernels").grouped_gemm_triton(
+        *(tensor(16384, 2048), tensor(16, 1536, 2048), tensor(16384, 1536), 16, True),
+        *(indices(np.arange(17) * 1024, torch.int64), indices(np.arange(16), torch.int64)),
+    )
+
+
+def silu_quantise() -> None:
+    layer("moe.ep_moe.kernels").silu_and_mul_masked_post_quant_fwd(
+        *(tensor(8, 1024, 4096), tensor(8, 1024, 2048, dtype=torch.float8_e4m3fn)),
+        *(tensor(8, 1024, 16, dtype=FP32), 128, indices([1024] * 8)),
+    )
+
+
 LAUNCHES = {
     "extend": Launch("_fwd_kernel", extend, [{}, {"num_stages": 2}, {"num_stages": 3}]),
     "prefill": Launch(
@@ -118,4 +132,15 @@ LAUNCHES = {
         warps(4),
     ),
     "gather_experts": Launch("_fwd_kernel_ep_gather", gather_experts, warps(4)),
+    "grouped_product": Launch(
+        "grouped_gemm_triton_kernel",
+        grouped,
+        [{}, {"BLOCK_SIZE_N": 128, "BLOCK_SIZE_K": 64}],
+        fills={"m_num_tiles_indptr": np.arange(17) * 16},
+    ),
+    "silu_quantise": Launch("_silu_and_mul_post_quant_kernel", silu_quantise),
+    "silu_and_multiply": Launch(
+        "silu_and_mul_kernel",
+        lambda: layer("elementwise").silu_and_mul_triton(tensor(2048, 2 * 14336)),
+    ),
 }

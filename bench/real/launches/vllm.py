@@ -175,6 +175,33 @@ def mamba_step() -> None:
     )
 
 
+def mamba_scores() -> None:
+    a, b = (tensor(8192, 8, 128) for _ in "ab")
+    sequence = tensor(8192, dtype=torch.int32, fill="zeros")
+    layer("mamba.ops.ssd_bmm")._bmm_chunk_fwd(a, b, 256, sequence, output_dtype=FP32)
+
+
+def mamba_sums() -> None:
+    layer("mamba.ops.mamba_ssm")  # for its helper
+    decay = tensor(128, dtype=FP32, fill=uniform(-2, -0.5))
+    layer("mamba.ops.ssd_chunk_state")._chunk_cumsum_fwd(
+        tensor(8192, 128), decay, 256, tensor(128, dtype=FP32), True
+    )
+
+
+def paged_groups() -> None:
+    k, v = (tensor(32 * 2048 // 16, 16, 8, 128) for _ in "kv")
+    VLLM.load("attention.ops.triton_decode_attention")._decode_grouped_att_m_fwd(
+        *(tensor(32, 64, 128), k, v, tensor(32, 64, 4, 129, dtype=FP32)),
+        *(pages(32, 2048), indices([2048] * 32), 4, 128**-0.5, 16, 0.0),
+    )
+
+
+def gated_norm() -> None:
+    norm = layer("mamba.ops.layernorm_gated")._layer_norm_fwd
+    norm(tensor(4096, 8192), tensor(8192), None, 1e-5, tensor(4096, 8192), None, 1024, False, True)
+
+
 LAUNCHES = {
     "moe_fp8": moe_launch(
         4096, "fp8", (64, 128, 128, 4, 3), (64, 128, 128, 4, 4), (64, 256, 128, 8, 4)
@@ -246,4 +273,8 @@ LAUNCHES = {
         table(TILES, (128, 64, 32, 4, 4), (128, 64, 64, 4, 4), (64, 64, 32, 2, 4)),
     ),
     "mamba_step": Launch("_selective_scan_update_kernel", mamba_step, warps(1)),
+    "mamba_scores": Launch("_bmm_chunk_fwd_kernel", mamba_scores),
+    "mamba_sums": Launch("_chunk_cumsum_fwd_kernel", mamba_sums),
+    "paged_groups": Launch("_fwd_grouped_kernel_stage1", paged_groups, [{}, {"num_stages": 3}]),
+    "gated_norm": Launch("_layer_norm_fwd_1pass_kernel", gated_norm, warps(2)),
 }
