@@ -145,7 +145,8 @@ static void place_wgmma(Placer *placer, Step *step) {
         add(placer, (Step){.kind = STEP_SECOND_HALF, .op = op});
     }
     commit(placer, op, op->results[0]);
-    if (step->continues)
+    // ptxas serialises every wgmma if this wait also ends an older group, with other sums.
+    if (step->continues && in_flight(placer) == 2)
         wait_for_all_but(placer, 1);
 }
 
