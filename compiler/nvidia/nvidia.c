@@ -320,11 +320,11 @@ bool nvidia_build(EmitContext *context, IrFunction *function, const Target *targ
     image->architecture = arena_format(function->arena, "sm_%d", target->architecture);
     BuildOptions rewritten = *options;
     const char *remark = NULL;
-    TRY(nvidia_rewrite(function, &rewritten, image, &remark, error));
+    TRY(nvidia_rewrite(function, &rewritten, may_have_producer(&build), image, &remark, error));
     if (remark)
         LIST_PUSH(function->arena, &build.given_up, ((Remark){NULL, remark}));
     build.options = &rewritten;
-    plan_legalise(function, target);
+    plan_legalise(function, target, options->plain);
     plan_merge_scales(function);
     TRY(passes_finished("legalise", function, options, error));
     bool done = build_overlapped_if_it_holds(&build, error);

@@ -1,6 +1,8 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
+enum { MOST_CHOICES = 8 };
+
 // If `value` is some tile plus or minus a splat, returns that tile and sets `amount`. A hint is a
 // step without an amount.
 static IrValue *before_step(IrValue *value, IrValue **amount) {
@@ -19,11 +21,66 @@ static IrValue *before_step(IrValue *value, IrValue **amount) {
     return NULL;
 }
 
-static bool advances_by_splats(IrValue *yielded, const IrValue *carried) {
-    IrValue *amount = NULL;
-    while (yielded && yielded != carried)
+// The scalar by which a branch or a selection chooses between two tiles, or NULL.
+static IrValue *choice_of(const IrValue *value, IrValue *sides[2]) {
+    IrOp *op = value->op;
+    if (!op || (op->code != IR_IF && op->code != IR_SELECT))
+        return NULL;
+    for (int i = 0; i < 2; i++)
+        sides[i] = rewrite_resolve(op->code == IR_IF ? op->blocks[i]->last->operands[value->index]
+                                                     : op->operands[1 + i]);
+    IrValue *condition = rewrite_resolve(op->operands[0]);
+    if (op->code == IR_IF)
+        return condition;
+    return rewrite_made_by(condition, IR_SPLAT) ? rewrite_resolve(condition->op->operands[0])
+                                                : NULL;
+}
+
+// `choices` counts down, since both sides of each are followed.
+static bool advances_by_splats(IrValue *yielded, const IrValue *carried, int *choices) {
+    IrValue *amount = NULL, *sides[2];
+    while (yielded && yielded != carried) {
+        if (choice_of(yielded, sides))
+            return --*choices >= 0 && advances_by_splats(sides[0], carried, choices) &&
+                   advances_by_splats(sides[1], carried, choices);
         yielded = before_step(yielded, &amount);
+    }
     return yielded != NULL;
+}
+
+static IrValue *offset_of(IrBuilder *builder, IrValue *tile, const IrValue *carried,
+                          IrValue *offset);
+
+static IrValue *offset_after_branch(IrFunction *function, IrOp *branch, IrValue *const sides[2],
+                                    const IrValue *carried, IrValue *offset) {
+    IrValue *offsets[2];
+    for (int i = 0; i < 2; i++) {
+        IrBuilder inside = ir_builder_before(function, branch->blocks[i]->last);
+        offsets[i] = offset_of(&inside, sides[i], carried, offset);
+    }
+    for (int i = 0; i < 2; i++)
+        ir_add_operand(function, branch->blocks[i]->last, offsets[i]);
+    return ir_add_result(function, branch, offset->type);
+}
+
+// How far `tile` is from the initial one, if `carried` is `offset` from it.
+static IrValue *offset_of(IrBuilder *builder, IrValue *tile, const IrValue *carried,
+                          IrValue *offset) {
+    IrValue *sides[2], *amount = NULL;
+    if (tile == carried)
+        return offset;
+    IrValue *condition = choice_of(tile, sides);
+    if (condition && tile->op->code == IR_IF)
+        return offset_after_branch(builder->function, tile->op, sides, carried, offset);
+    if (condition) {
+        IrValue *if_true = offset_of(builder, sides[0], carried, offset);
+        return ir_select(builder, condition, if_true,
+                         offset_of(builder, sides[1], carried, offset));
+    }
+    IrValue *before = offset_of(builder, before_step(tile, &amount), carried, offset);
+    return amount ? ir_binary(builder, tile->op->code == IR_SUBTRACT ? IR_SUBTRACT : IR_ADD, before,
+                              ir_cast(builder, amount, offset->type.dtype))
+                  : before;
 }
 
 static IrValue *advanced(IrBuilder builder, IrValue *first, IrValue *offset) {
@@ -46,15 +103,7 @@ static void scalarise(IrFunction *function, IrOp *loop, int index) {
     IrValue *last_offset = ir_add_result(function, loop, type);
 
     IrBuilder inside = ir_builder_before(function, body->last);
-    IrValue *next = offset;
-    while (yielded != carried) {
-        IrValue *amount = NULL;
-        IrOpcode code = yielded->op->code == IR_SUBTRACT ? IR_SUBTRACT : IR_ADD;
-        yielded = before_step(yielded, &amount);
-        if (amount)
-            next = ir_binary(&inside, code, next, ir_cast(&inside, amount, type.dtype));
-    }
-    ir_add_operand(function, body->last, next);
+    ir_add_operand(function, body->last, offset_of(&inside, yielded, carried, offset));
 
     carried->replacement = advanced(ir_builder_before(function, body->first), first, offset);
     outside.before = loop->next;
@@ -69,9 +118,10 @@ static void scalarise_block(IrFunction *function, const IrBlock *block) {
         for (int i = 0; op->code == IR_FOR && i < op->result_count; i++) {
             const IrValue *carried = op->blocks[0]->arguments[1 + i];
             IrValue *yielded = rewrite_resolve(op->blocks[0]->last->operands[i]);
+            int choices = MOST_CHOICES;
             if (carried->type.rank &&
                 (carried->type.pointer || rewrite_is_integer(carried->type)) &&
-                advances_by_splats(yielded, carried))
+                advances_by_splats(yielded, carried, &choices))
                 scalarise(function, op, i);
         }
     }

@@ -51,9 +51,33 @@ static void accumulate(Warp *warp, const Instruction *instruction, const Factors
     }
 }
 
+static double read_fp64(const Warp *warp, const Operand *registers, int index, int lane) {
+    return dtype_to_double(DTYPE_FP64, operand_read(warp, &registers->items[index], lane));
+}
+
+// The depth is four, with one element to a lane.
+static Step step_fp64_mma(Warp *warp, const Operand *operands) {
+    double sums[LANES][4];
+    for (int lane = 0; lane < LANES; lane++) {
+        for (int i = 0; i < operands[0].count; i++) {
+            sums[lane][i] = read_fp64(warp, &operands[3], i, lane);
+            for (int k = 0; k < 4; k++)
+                sums[lane][i] += read_fp64(warp, &operands[1], i / 2, lane / 4 * 4 + k) *
+                                 read_fp64(warp, &operands[2], 0, (lane % 4 * 2 + i % 2) * 4 + k);
+        }
+    }
+    for (int lane = 0; lane < LANES; lane++)
+        for (int i = 0; i < operands[0].count; i++)
+            operand_write(warp, &operands[0].items[i], lane,
+                          dtype_from_double(DTYPE_FP64, sums[lane][i]));
+    return STEP_DONE;
+}
+
 static Step step_mma(Warp *warp, const Instruction *instruction, uint32_t lanes) {
     Factors factors;
     (void)lanes;
+    if (instruction->types[0].dtype == DTYPE_FP64)
+        return step_fp64_mma(warp, instruction->operands);
     read_fragments(warp, &instruction->operands[1], instruction->types[1].dtype, 2, factors.left);
     read_fragments(warp, &instruction->operands[2], instruction->types[2].dtype, 1, factors.right);
     accumulate(warp, instruction, &factors, &instruction->operands[3]);

@@ -112,6 +112,10 @@ TEST(packed_fields_are_loaded_as_words_and_decoded_in_halves) {
     static const char *const shapes[] = {
         "FORM='bytes along the depth',M=16,half=bf16,word=uint8,bits=8",
         "FORM='words along the depth',M=16,half=bf16,word=int32,bits=32",
+        "FORM='joined nibbles',M=16,half=fp16,word=uint8,bits=8",
+        "FORM='signed nibbles',M=16,half=bf16,word=uint8,bits=8",
+        "FORM='chosen nibbles',M=16,half=bf16,word=uint8,bits=8",
+        "FORM='reshaped fields',M=16,half=fp16,word=int32,bits=32",
         "FORM='interleaved words',M=16,half=fp16,word=int32,bits=32"};
     for (int i = 0; i < COUNT_OF(shapes); i++) {
         Outcome outcome = STROP("compile", test_root("tests/data/nvidia/unpack.json"), "--shape",

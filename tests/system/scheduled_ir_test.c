@@ -89,6 +89,29 @@ TEST(every_spelling_of_a_product_keeps_the_producer_and_tma) {
     }
 }
 
+TEST(loops_in_other_forms_keep_the_producer_and_tma) {
+    static const char *const forms[] = {"counted",   "skipped", "packed",
+                                        "both_arms", "other",   "tf32x3"};
+    for (int i = 0; i < COUNT_OF(forms); i++) {
+        const char *shape = arena_format(arena, "FORM=%s,K=144,dtype=%s", forms[i],
+                                         strcmp(forms[i], "tf32x3") ? "fp16" : "fp32");
+        const char *schedule = outline(data("loop_forms.json"), shape, "num_stages=2");
+        assert_contains(schedule, "tma_load a");
+        assert_contains(schedule, "tma_load b");
+        assert_contains(schedule, "wait_wgmma");
+    }
+}
+
+TEST(a_loop_that_was_fused_by_hand_is_nested_where_no_value_is_lost) {
+    static const char *const forms[] = {"tiles", "scalars", "previous", "last_load"};
+    for (int i = 0; i < COUNT_OF(forms); i++) {
+        const char *schedule =
+            outline(data("fused.json"), arena_format(arena, "FORM=%s,M=300,K=144", forms[i]),
+                    "num_stages=3");
+        assert_int_equal(strstr(schedule, "dot in_flight") != NULL, i < 2);
+    }
+}
+
 TEST(schedules_have_their_expected_outlines) {
     static const char *const cases[][4] = {
         {"plain", "spellings", "FORM=plain,M=100,N=48,K=112", "strop_schedule=paired"},

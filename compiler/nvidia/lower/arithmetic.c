@@ -301,20 +301,32 @@ static MlirValue low_halves(const Pair *pair, Tile *source, int width) {
     return permute_bytes(lowering, words[0], words[1], selector);
 }
 
+// A signed field has its sign bit flipped, which the instruction that adds the bias does for free.
+static const Tile *before_flip(const Tile *source, uint32_t *flipped) {
+    uint64_t bits = 0;
+    if (!is_computed_by(source, IR_XOR) || !ir_constant_bits(source->value->op->operands[1], &bits))
+        return source;
+    *flipped = (uint32_t)bits;
+    return source->operands[0];
+}
+
 // The mask of an integer that is masked to fewer bits than the mantissa has; else 0.
 static uint32_t field_mask(const Tile *source, DType dtype) {
+    uint32_t flipped = 0;
+    source = before_flip(source, &flipped);
     DType from = source->type.dtype;
     uint64_t mask = 0;
     TRY(from != DTYPE_BOOL && dtype_bits(from) <= 32 && is_computed_by(source, IR_AND));
     TRY(ir_constant_bits(source->value->op->operands[1], &mask));
-    return (double)mask < bias_of(dtype) && mask < 1ULL << (dtype_bits(from) - 1) ? (uint32_t)mask
-                                                                                  : 0;
+    TRY((double)mask < bias_of(dtype) && mask < 1ULL << (dtype_bits(from) - 1));
+    return flipped & ~mask ? 0 : (uint32_t)mask;
 }
 
 static MlirValue biased_fields(const Pair *pair, Tile *source, DType dtype) {
-    uint32_t mask = field_mask(source, dtype);
-    MlirValue fields = low_halves(pair, source->operands[0], 32 - __builtin_clz(mask));
-    return add_bias(pair->lowering, fields, dtype, mask, dtype_from_double(dtype, bias_of(dtype)));
+    uint32_t mask = field_mask(source, dtype), flipped = 0;
+    Tile *words = before_flip(source, &flipped)->operands[0];
+    return add_bias(pair->lowering, low_halves(pair, words, 32 - __builtin_clz(mask)), dtype, mask,
+                    dtype_from_double(dtype, bias_of(dtype)) | flipped);
 }
 
 static MlirValue halves_from_integers(const Pair *pair, Tile *source, DType dtype) {

@@ -69,6 +69,36 @@ static void issue_mma(const Product *product, uint32_t batch, uint32_t row, uint
         *tile_slot(product->sums, first | linear_apply(&registers, i)) = sums[i];
 }
 
+// A thread has one fp64 element of each operand for eight rows. Hopper takes 16 rows at once.
+static void issue_fp64_mma(const Product *product, uint32_t batch, uint32_t row, uint32_t column,
+                           uint32_t depth) {
+    Lowering *lowering = product->lowering;
+    const DotPlan *dot = product->dot;
+    int blocks = target_has(lowering->plan->target, FEATURE_WGMMA) ? 2 : 1;
+    MlirValue right =
+        tile_get(lowering, product->right, operand_index(&dot->right, batch, column, depth));
+    for (int first = 0; first < 2; first += blocks) {
+        MlirValue left[2], sums[4], *slots[4];
+        for (int i = 0; i < 2 * blocks; i++) {
+            uint32_t own_row = row | (uint32_t)(first + i / 2) << 3;
+            left[i / 2] =
+                tile_get(lowering, product->left, operand_index(&dot->left, batch, own_row, depth));
+            slots[i] = tile_slot(product->sums, linear_apply(&dot->batch, batch) |
+                                                    linear_apply(&dot->rows, own_row) |
+                                                    linear_apply(&dot->columns, column | i % 2));
+            sums[i] = *slots[i];
+        }
+        Ptx ptx = {.lowering = lowering, .is_pure = true};
+        const char *outputs = ptx_outputs(&ptx, mlirValueGetType(right), 2 * blocks);
+        const char *a = ptx_inputs(&ptx, left, blocks);
+        const char *b = ptx_inputs(&ptx, &right, 1);
+        ptx_finish(&ptx, sums, "mma.sync.aligned.m%dn8k4.row.col.f64.f64.f64.f64 %s, %s, %s, %s;",
+                   8 * blocks, outputs, a, b, ptx_inputs(&ptx, sums, 2 * blocks));
+        for (int i = 0; i < 2 * blocks; i++)
+            *slots[i] = sums[i];
+    }
+}
+
 static uint32_t repeats(const LinearMap *dimension, const LinearMap *warps, int fragment_bits) {
     return bits_below(dimension->count) & ~bits_below(fragment_bits) & ~linear_support(warps);
 }
@@ -76,9 +106,12 @@ static uint32_t repeats(const LinearMap *dimension, const LinearMap *warps, int 
 static Tile *lower_mma(Lowering *lowering, const IrOp *op, const DotPlan *dot) {
     const char *sum = dtype_is_float(op->results[0]->type.dtype) ? "f32" : "s32";
     Product product = {.lowering = lowering, .dot = dot};
-    product.instruction = arena_format(
-        lowering->arena, "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s", 1 << dot_depth_bits(dot),
-        sum, dot_type_name(&dot->left), dot_type_name(&dot->right), sum);
+    bool is_fp64 = op->results[0]->type.dtype == DTYPE_FP64;
+    product.instruction =
+        is_fp64 ? NULL
+                : arena_format(lowering->arena, "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s",
+                               1 << dot_depth_bits(dot), sum, dot_type_name(&dot->left),
+                               dot_type_name(&dot->right), sum);
     product.left = tile_of(lowering, dot->left.value, &dot->left.layout);
     product.right = tile_of(lowering, dot->right.value, &dot->right.layout);
     product.sums = accumulators(lowering, op, &dot->layout);
@@ -87,7 +120,7 @@ static Tile *lower_mma(Lowering *lowering, const IrOp *op, const DotPlan *dot) {
                          bits_below(dot->left.depth.count) & ~bits_below(dot_depth_bits(dot)))
             FOR_EACH_SUBSET (row, repeats(&dot->rows, &dot->warp_rows, 4))
                 FOR_EACH_SUBSET (column, repeats(&dot->columns, &dot->warp_columns, 3))
-                    issue_mma(&product, batch, row, column, depth);
+                    (is_fp64 ? issue_fp64_mma : issue_mma)(&product, batch, row, column, depth);
     return product.sums;
 }
 

@@ -27,34 +27,48 @@ static Source source_of(const Plan *plan, const IrOp *load, const LinearMap *map
     return source;
 }
 
-// The largest load that `value` is computed from element by element, or whose elements it repeats
-// side by side.
-static Source main_load(const Plan *plan, const IrValue *value, int depth) {
+static bool is_packed(const Source *source, const LinearMap *map) {
+    return source->op && !dtype_is_float(source->op->results[0]->type.dtype) &&
+           source->live != bits_below(map->count);
+}
+
+// `map` takes an operand's index to that of `value`. Views are followed to words that they repeat
+// side by side, once for each field.
+static Source find_load(const Plan *plan, const IrValue *value, const LinearMap *map, int depth) {
     const IrOp *op = value->op;
-    LinearMap map = linear_from_bits(index_bits(value->type));
-    const IrOp *inner = op && op->code == IR_RESHAPE ? op->operands[0]->op : NULL;
-    bool repeats = inner && inner->code == IR_BROADCAST;
-    for (; repeats && op && (op->code == IR_RESHAPE || op->code == IR_BROADCAST);
-         op = op->operands[0]->op) {
-        LinearMap view = view_map(op);
-        map = linear_compose(&view, &map);
-    }
-    if (op && op->code == IR_LOAD)
-        return source_of(plan, op, &map);
     Source best = {0};
-    if (!op || repeats || !ir_is_elementwise(op->code) || depth == LONGEST_CHAIN)
+    if (op && op->code == IR_LOAD)
+        return source_of(plan, op, map);
+    if (!op || depth == LONGEST_CHAIN)
         return best;
-    for (int i = 0; i < op->operand_count; i++) {
-        Source source = main_load(plan, op->operands[i], depth + 1);
+    if (op->code == IR_RESHAPE || op->code == IR_PERMUTE) {
+        LinearMap through = *map;
+        do {
+            LinearMap view = view_map(op);
+            through = linear_compose(&view, &through);
+            value = op->operands[0];
+            op = value->op;
+        } while (op && (op->code == IR_RESHAPE || op->code == IR_BROADCAST));
+        Source source = find_load(plan, value, &through, depth + 1);
+        return is_packed(&source, map) ? source : best;
+    }
+    for (int i = 0; ir_is_elementwise(op->code) && i < op->operand_count; i++) {
+        Source source = find_load(plan, op->operands[i], map, depth + 1);
         if (source.op && (!best.op || bits_count(source.live) > bits_count(best.live)))
             best = source;
     }
     return best;
 }
 
+// The largest load that `value` is computed from element by element.
+static Source main_load(const Plan *plan, const IrValue *value) {
+    LinearMap identity = linear_from_bits(index_bits(value->type));
+    return find_load(plan, value, &identity, 0);
+}
+
 // Loaded and then converted, as quantised weights are.
 static bool is_decoded(const Plan *plan, const DotOperand *operand) {
-    const IrOp *load = main_load(plan, operand->value, 0).op;
+    const IrOp *load = main_load(plan, operand->value).op;
     return load && load != operand->value->op;
 }
 
@@ -69,7 +83,7 @@ static int field_bits(const Source *source, const LinearMap *dimension) {
 }
 
 static int packed_depth_bits(const Plan *plan, const DotOperand *operand) {
-    Source source = main_load(plan, operand->value, 0);
+    Source source = main_load(plan, operand->value);
     return is_decoded(plan, operand) ? field_bits(&source, &operand->depth) : 0;
 }
 
@@ -127,8 +141,11 @@ static DotPlan swapped(const DotPlan *dot) {
                      .batch = dot->batch};
 }
 
-static bool has_tensor_type(const IrOp *op, const DotPlan *dot) {
+static bool has_tensor_type(const Plan *plan, const IrOp *op, const DotPlan *dot) {
     DType dtype = op->operands[0]->type.dtype;
+    if (dtype == DTYPE_FP64)
+        return op->results[0]->type.dtype == dtype && !plan->options->plain &&
+               dtype_bytes(dtype) << dot->left.depth.count >= DEPTH_BYTES;
     bool known = dtype == DTYPE_FP32
                      ? op->attributes.precision == IR_PRECISION_TF32
                      : dtype_bits(dtype) == 8 || (dtype_is_float(dtype) && dtype_bits(dtype) == 16);
@@ -142,13 +159,14 @@ static bool fits(const DotPlan *dot, int row_bits) {
 
 static bool allows_wgmma(const Plan *plan, const DotPlan *dot) {
     return target_has(plan->target, FEATURE_WGMMA) && !plan->options->plain &&
-           plan->thread_bits >= WARPGROUP_BITS && dot->left.value->type.rank == 2;
+           plan->thread_bits >= WARPGROUP_BITS && dot->left.value->type.rank == 2 &&
+           dot->left.value->type.dtype != DTYPE_FP64;
 }
 
 // Only wgmma's left operand can come from registers, so that is where a decoded one belongs.
 // Packed fields go to mma.sync when the other side is small, as only it can permute the depth.
 static void choose_instruction(const Plan *plan, const IrOp *op, bool chained, DotPlan *dot) {
-    if (!has_tensor_type(op, dot))
+    if (!has_tensor_type(plan, op, dot))
         return;
     DotPlan other = swapped(dot);
     if (allows_wgmma(plan, dot)) {
@@ -199,7 +217,7 @@ static void spread_warps(const Plan *plan, bool chained, DotPlan *dot) {
 // together. Moving the lowest bits behind the three that belong to lanes gives it those.
 static void permute_side(const Plan *plan, DotOperand *operand, LinearMap *result,
                          const LinearMap *warps) {
-    Source source = main_load(plan, operand->value, 0);
+    Source source = main_load(plan, operand->value);
     if (!source.op || !operand->in_registers)
         return;
     int wanted = source.live & operand->side.columns[operand->side.count - 1]
@@ -255,7 +273,8 @@ static Layout fragment_layout(const IrValue *value, LinearMap low, const LinearM
 }
 
 static void lay_out_operand(const DotPlan *dot, DotOperand *operand, const LinearMap *warps) {
-    int word_bits = bits_log2(4 / dtype_bytes(operand->value->type.dtype));
+    int bytes = dtype_bytes(operand->value->type.dtype);
+    int word_bits = bytes < WORD_BYTES ? bits_log2(WORD_BYTES / bytes) : 0;
     WarpPart parts[] = {{&operand->side, warps}, {&operand->batch, &dot->warp_batch}};
     operand->layout =
         fragment_layout(operand->value, linear_slice(&operand->depth, word_bits, 2), &operand->side,

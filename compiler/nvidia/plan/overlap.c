@@ -183,7 +183,8 @@ static bool overlap_loop(IrFunction *function, IrOp *loop) {
                        .after_dot = ARENA_ARRAY(arena, bool, count),
                        .on_sum = ARENA_ARRAY(arena, bool, count),
                        .delayed = ARENA_ARRAY(arena, bool, count)};
-    TRY(!is_short(loop) && trace_body(&overlap) && overlap.on_sum[overlap.late->results[0]->id]);
+    TRY(!is_short(loop) && !is_branch_as_loop(loop) && trace_body(&overlap) &&
+        overlap.on_sum[overlap.late->results[0]->id]);
     TRY(delay(&overlap, overlap.late->results[0]));
     for (int i = 0; i < overlap.crossing.count; i++)
         TRY(!overlap.crossing.items[i]->op || !overlap.crossing.items[i]->type.pointer);

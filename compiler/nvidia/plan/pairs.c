@@ -30,8 +30,9 @@ bool is_scaled_apart(const Plan *plan, const IrOp *dot) {
 bool may_pair_iterations(const Plan *plan, const LoopPlan *loop) {
     int64_t step = 0;
     int stage_bytes = loop->load_groups.items[0]->buffer->stage_bytes;
-    return loop->has_producer && plan->loops.count == 1 && !plan->request.only_operands &&
-           plan->thread_bits == WARPGROUP_BITS + 1 && plan->shared_goal == plan->shared_limit &&
+    return loop->has_producer && plan->loops.count == 1 && !is_branch_as_loop(loop->op) &&
+           !plan->request.only_operands && plan->thread_bits == WARPGROUP_BITS + 1 &&
+           plan->shared_goal == plan->shared_limit &&
            2 * STAGES_FOR_EACH_DOT * stage_bytes + SMALLEST_EPILOGUE_BYTES + STAGE_ALIGNMENT <=
                plan->shared_limit &&
            dtype_is_signed(loop->op->operands[0]->type.dtype) &&

@@ -63,13 +63,16 @@ static bool *new_marks(const Plan *plan) {
     return ARENA_ARRAY(plan->arena, bool, plan->function->value_count);
 }
 
-// cp.async moves at least four bytes. It fills with zero, which only a vector has replaced when
-// read.
-static bool can_prefetch(const Plan *plan, const IrOp *loop, const IrOp *load, bool is_vector) {
+static bool is_too_narrow(const Plan *plan, const IrOp *load) {
     MemoryShape shape = memory_shape(plan, load);
+    return shape.width * shape.element_bytes < MIN_CP_ASYNC_BYTES;
+}
+
+// cp.async fills with zero, which only a vector has replaced when read.
+static bool can_prefetch(const Plan *plan, const IrOp *loop, const IrOp *load, bool is_vector) {
     if (load->results[0]->type.rank == 0 && !is_vector)
         return false;
-    if (shape.width * shape.element_bytes < MIN_CP_ASYNC_BYTES)
+    if (is_too_narrow(plan, load))
         return plan_remark(plan, load, "not prefetched: it is narrower than %d bytes",
                            MIN_CP_ASYNC_BYTES);
     if (has_other(load) && !is_vector)
@@ -82,15 +85,17 @@ static bool can_prefetch(const Plan *plan, const IrOp *loop, const IrOp *load, b
                        "memory that the loop writes");
 }
 
-static void mark_feeding(IrOp **feeds, const IrValue *value, IrOp *dot) {
+// A load that is too narrow to prefetch, as from a table of codes, passes that on to its indices.
+static void mark_feeding(const Plan *plan, IrOp **feeds, const IrValue *value, IrOp *dot) {
     const IrOp *op = value->op;
     if (!op || op->parent != dot->parent || feeds[value->id])
         return;
     feeds[value->id] = dot;
-    for (int i = 0; (ir_is_elementwise(op->code) || is_view(op->code) || op->code == IR_ASSEMBLY) &&
-                    i < op->operand_count;
-         i++)
-        mark_feeding(feeds, op->operands[i], dot);
+    bool passes = op->code == IR_LOAD
+                      ? value->type.rank > 1 && is_too_narrow(plan, op)
+                      : ir_is_elementwise(op->code) || is_view(op->code) || op->code == IR_ASSEMBLY;
+    for (int i = 0; passes && i < op->operand_count; i++)
+        mark_feeding(plan, feeds, op->operands[i], dot);
 }
 
 // The consumers wait for a stage at its first load, and the producer fills it at its last. A loop
@@ -147,7 +152,7 @@ static void find_loads(Plan *plan, LoopPlan *loop) {
     bool *addresses = new_marks(plan);
     for (IrOp *op = body->first; op; op = op->next)
         for (int i = 0; op->code == IR_DOT && i < 2; i++)
-            mark_feeding(feeds, op->operands[i], op);
+            mark_feeding(plan, feeds, op->operands[i], op);
     bool *chosen = new_marks(plan);
     for (IrOp *op = body->last; op; op = op->previous) {
         int id = op->code == IR_LOAD ? op->results[0]->id : -1;
@@ -305,6 +310,15 @@ static bool is_small(const LoadGroup *group) {
     return true;
 }
 
+static void dissolve(Plan *plan, const LoadGroup *group) {
+    for (int i = 0; i < group->loads.count; i++) {
+        ValuePlan *value = plan_of(plan, group->loads.items[i]->op->results[0]);
+        value->pipelined_load = NULL;
+        value->load_group = NULL;
+        value->shared = NULL;
+    }
+}
+
 // Vectors that reach a dot by way of arithmetic are not worth stages and mbarriers of their own.
 static void dissolve_small_groups(Plan *plan, LoopPlan *loop) {
     int kept = 0, large = 0;
@@ -312,16 +326,10 @@ static void dissolve_small_groups(Plan *plan, LoopPlan *loop) {
         large += !is_small(loop->load_groups.items[i]);
     for (int i = 0; large && i < loop->load_groups.count; i++) {
         LoadGroup *group = loop->load_groups.items[i];
-        if (!is_small(group)) {
+        if (is_small(group))
+            dissolve(plan, group);
+        else
             loop->load_groups.items[kept++] = group;
-            continue;
-        }
-        for (int j = 0; j < group->loads.count; j++) {
-            ValuePlan *value = plan_of(plan, group->loads.items[j]->op->results[0]);
-            value->pipelined_load = NULL;
-            value->load_group = NULL;
-            value->shared = NULL;
-        }
     }
     loop->load_groups.count = large ? kept : loop->load_groups.count;
 }
@@ -363,7 +371,7 @@ static bool may_pipeline(const Plan *plan, const IrOp *loop, bool *is_outer) {
         if (op->code == IR_BARRIER && op->attributes.barrier == IR_BARRIER_PROGRAM)
             return plan_remark(plan, loop, "not pipelined: line %d is a barrier",
                                op->location.line);
-        *is_outer |= is_loop(op);
+        *is_outer |= is_loop(op) && !is_branch_as_loop(op);
     }
     return !*is_outer || !plan->request.only_operands;
 }
@@ -409,7 +417,15 @@ static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer
         LoopPlan *loop = ARENA_NEW(plan->arena, LoopPlan);
         *loop = (LoopPlan){.index = plan->loops.count, .op = op, .stages = is_extra ? 2 : stages};
         find_loads(plan, loop);
-        loop->has_producer = allow_producer && loop->load_groups.count && find_producer(plan, loop);
+        bool is_branch = is_branch_as_loop(op);
+        loop->has_producer = allow_producer && loop->load_groups.count &&
+                             !(is_branch && plan->request.only_operands) &&
+                             find_producer(plan, loop);
+        if (is_branch && !loop->has_producer) {
+            while (loop->load_groups.count)
+                dissolve(plan, loop->load_groups.items[--loop->load_groups.count]);
+            plan_remark(plan, op, "not pipelined: only a producer fetches ahead of a branch");
+        }
         if (loop->has_producer && !plan->request.only_operands) {
             add_odd_rows(plan, loop);
             dissolve_small_groups(plan, loop);
@@ -425,7 +441,7 @@ static void pipeline_block(Plan *plan, const IrBlock *block, bool allow_producer
             loop->load_groups.items[i]->has_producer = loop->has_producer;
         }
         plan->has_producer |= loop->has_producer;
-        plan->has_extras |= is_outer || is_extra;
+        plan->has_extras |= is_outer || is_extra || is_branch;
         plan_of(plan, op->blocks[0]->arguments[0])->loop = loop;
         LIST_PUSH(plan->arena, &plan->loops, loop);
     }

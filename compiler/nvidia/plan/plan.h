@@ -298,7 +298,7 @@ bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...)
 void forget_remarks(const Plan *plan, const IrOp *op); // it got another fast form after all
 
 // Rewrites operations that the architecture lacks into ones that it has.
-void plan_legalise(IrFunction *function, const Target *target);
+void plan_legalise(IrFunction *function, const Target *target, bool is_plain);
 void plan_merge_scales(IrFunction *function);
 
 // A copy of the function whose chained dots overlap the work between them; NULL if none can.
@@ -364,6 +364,7 @@ int tma_store_bytes(const Plan *plan, const TmaStore *store);
 bool touches_memory(const IrOp *op);
 bool has_other(const IrOp *load); // what is masked off is not zero
 bool is_loop(const IrOp *op);
+bool is_branch_as_loop(const IrOp *op); // it runs once or not at all, as a bool says
 bool comes_before(const IrOp *first, const IrOp *second); // in one block; or they are the same
 
 MemoryShape memory_shape(const Plan *plan, const IrOp *op);

@@ -158,7 +158,7 @@ static int resident_bytes(const Plan *plan, const LoopPlan *loop) {
 // At least what Triton's pipeline takes. It keeps one stage in registers unless a wgmma reads the
 // tile as it is, and spends half of them on addresses if any are themselves loaded.
 static int64_t bytes_under_triton(const Plan *plan, const LoopPlan *loop) {
-    if (has_fewer_trips_than_stages(loop))
+    if (has_fewer_trips_than_stages(loop) || is_branch_as_loop(loop->op))
         return 0;
     int64_t bytes = 0;
     int ahead = (loop->stages - 1) / (1 + loads_addresses(loop));

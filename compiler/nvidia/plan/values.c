@@ -35,6 +35,12 @@ bool is_loop(const IrOp *op) {
     return op->code == IR_FOR || op->code == IR_WHILE;
 }
 
+bool is_branch_as_loop(const IrOp *op) {
+    const IrOp *limit = op->code == IR_FOR ? op->operands[1]->op : NULL;
+    return limit && limit->code == IR_CAST && limit->operands[0]->type.dtype == DTYPE_BOOL &&
+           is_zero(op->operands[0]);
+}
+
 bool comes_before(const IrOp *first, const IrOp *second) {
     while (first && first != second)
         first = first->next;

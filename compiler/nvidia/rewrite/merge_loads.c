@@ -8,27 +8,34 @@
 #include "compiler/passes/axis_facts.h"
 #include "compiler/passes/rewrite.h"
 
-// The load whose result is all that the arm yields, if it does nothing else but arithmetic.
-static IrOp *only_load(const IrBlock *arm) {
-    IrOp *load = rewrite_made_by(arm->last->operands[0], IR_LOAD);
-    if (!load || load->parent != arm || load->attributes.is_volatile)
-        return NULL;
-    for (const IrOp *op = arm->first; op != arm->last; op = op->next)
-        if (op != load && (!ir_is_pure(op) || op->block_count || op->code == IR_DOT))
-            return NULL;
-    return load;
+enum { DEEPEST_ADDRESS = 12 };
+
+// Whether the arm yields one load after another, and does nothing else but arithmetic.
+static bool only_loads(const IrBlock *arm) {
+    int count = 0;
+    for (const IrOp *op = arm->first; op != arm->last; op = op->next) {
+        bool is_yielded = op->code == IR_LOAD && count < arm->last->operand_count &&
+                          arm->last->operands[count] == op->results[0];
+        TRY(is_yielded ? !op->attributes.is_volatile
+                       : ir_is_pure(op) && !op->block_count && op->code != IR_DOT);
+        count += is_yielded;
+    }
+    return count == arm->last->operand_count;
 }
 
-// Each arm adds the offsets to the pointer for itself.
-static bool are_equal(const IrValue *left, const IrValue *right) {
+// Each arm computes the pointers for itself.
+static bool are_equal(const IrValue *left, const IrValue *right, int depth) {
     if (left == right)
         return true;
     const IrOp *op = left->op;
-    TRY(op && rewrite_made_by(right, op->code) && ir_type_equal(left->type, right->type));
+    TRY(depth < DEEPEST_ADDRESS && op && rewrite_made_by(right, op->code) &&
+        ir_type_equal(left->type, right->type));
     TRY(op->code == IR_POINTER_ADD || op->code == IR_SPLAT || op->code == IR_BROADCAST ||
-        op->code == IR_RESHAPE);
+        op->code == IR_RESHAPE || op->code == IR_ADD || op->code == IR_SUBTRACT ||
+        op->code == IR_MULTIPLY ||
+        (op->code == IR_CAST && rewrite_is_integer(op->operands[0]->type)));
     for (int i = 0; i < op->operand_count; i++)
-        TRY(are_equal(op->operands[i], right->op->operands[i]));
+        TRY(are_equal(op->operands[i], right->op->operands[i], depth + 1));
     return true;
 }
 
@@ -71,8 +78,9 @@ static IrValue *mask_if(IrBuilder *builder, IrValue *mask, IrValue *applies) {
         return ir_unary(builder, op->code, mask->type, mask_if(builder, op->operands[0], applies));
     IrValue *limit = limit_of(mask);
     if (limit) {
-        // Far enough from the largest int64 that distances to it do not overflow.
-        int64_t most = limit->type.dtype == DTYPE_INT32 ? INT32_MAX : INT64_MAX / 32;
+        // Far enough from the largest int64 that distances to it do not overflow, and a
+        // multiple of 16, as TMA needs.
+        int64_t most = (limit->type.dtype == DTYPE_INT32 ? INT32_MAX : INT64_MAX / 32) / 16 * 16;
         IrValue *high = ir_select(builder, applies, limit, ir_integer(builder, limit->type, most));
         return ir_compare(builder, IR_LESS, op->operands[0],
                           ir_spread(builder, high, op->operands[0]->type));
@@ -90,22 +98,28 @@ static bool is_beside_dots(const IrOp *branch) {
 }
 
 static bool merge(IrFunction *function, const AxisFacts *facts, IrOp *branch) {
-    TRY(branch->result_count == 1 && is_beside_dots(branch));
-    IrOp *loads[] = {only_load(branch->blocks[0]), only_load(branch->blocks[1])};
-    TRY(loads[0] && loads[1] && are_equal(loads[0]->operands[0], loads[1]->operands[0]));
-    TRY(!ir_memory_mask(loads[0]) != !ir_memory_mask(loads[1]));
-    int masked = ir_memory_mask(loads[1]) != NULL;
-    TRY(keeps_vectors(facts, loads[masked]->operands[0], loads[masked]->operands[1]));
+    IrBlock *const *arms = branch->blocks;
+    TRY(branch->result_count && is_beside_dots(branch) && only_loads(arms[0]) &&
+        only_loads(arms[1]));
+    int masked = ir_memory_mask(arms[1]->last->operands[0]->op) != NULL;
+    IrValue *const *kept = arms[masked]->last->operands;
+    for (int i = 0; i < branch->result_count; i++) {
+        const IrOp *load = kept[i]->op, *spared = arms[1 - masked]->last->operands[i]->op;
+        TRY(ir_memory_mask(load) && !ir_memory_mask(spared) &&
+            are_equal(load->operands[0], spared->operands[0], 0) &&
+            keeps_vectors(facts, load->operands[0], load->operands[1]));
+    }
     IrBuilder builder = ir_builder_before(function, branch);
-    IrBlock *arm = branch->blocks[masked];
-    while (arm->first != arm->last)
-        ir_move(&builder, arm->first);
     IrValue *applies = branch->operands[0];
-    builder.before = loads[masked];
     if (masked)
         applies = ir_binary(&builder, IR_XOR, applies, ir_integer(&builder, applies->type, 1));
-    loads[masked]->operands[1] = mask_if(&builder, loads[masked]->operands[1], applies);
-    branch->results[0]->replacement = loads[masked]->results[0];
+    while (arms[masked]->first != arms[masked]->last)
+        ir_move(&builder, arms[masked]->first);
+    for (int i = 0; i < branch->result_count; i++) {
+        builder.before = kept[i]->op;
+        kept[i]->op->operands[1] = mask_if(&builder, kept[i]->op->operands[1], applies);
+        branch->results[i]->replacement = kept[i];
+    }
     ir_remove(branch);
     return true;
 }

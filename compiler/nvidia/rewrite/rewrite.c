@@ -18,6 +18,14 @@ static bool tidy(const char *name, IrFunction *function, const BuildOptions *opt
            passes_optimise(function, options, error);
 }
 
+static bool rewrite_loops(IrFunction *function, const BuildOptions *options, bool may_have_producer,
+                          Error *error) {
+    while ((may_have_producer && rewrite_unfuse_loops(function)) ||
+           rewrite_pipeline_forms(function, may_have_producer))
+        TRY(tidy("loops", function, options, error));
+    return true;
+}
+
 // Those that the tuner is not asked about.
 static bool rewrite_always(IrFunction *function, const BuildOptions *options, const char **remark,
                            Error *error) {
@@ -28,11 +36,12 @@ static bool rewrite_always(IrFunction *function, const BuildOptions *options, co
     }
     TRY(!rewrite_merge_loads(function) || tidy("merge loads", function, options, error));
     TRY(!rewrite_repeats(function) || tidy("repeats", function, options, error));
-    return !rewrite_narrow_decoding(function) || tidy("narrow decoding", function, options, error);
+    TRY(!rewrite_narrow_decoding(function) || tidy("narrow decoding", function, options, error));
+    return !rewrite_arranged_fields(function) || tidy("arranged fields", function, options, error);
 }
 
-bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *image,
-                    const char **remark, Error *error) {
+bool nvidia_rewrite(IrFunction *function, BuildOptions *options, bool may_have_producer,
+                    KernelImage *image, const char **remark, Error *error) {
     Schedule schedule = options->schedule;
     if (schedule >= SCHEDULE_PACKED)
         options->schedule = SCHEDULE_AUTOMATIC;
@@ -41,6 +50,7 @@ bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *im
         options->plain && !function->options.is_cooperative && !first_wait(function->body);
     if (options->plain)
         return true;
+    TRY(rewrite_loops(function, options, may_have_producer, error));
     TRY(rewrite_always(function, options, remark, error));
     int warps = options->num_warps > FEWEST_PACKED_WARPS ? options->num_warps : FEWEST_PACKED_WARPS;
     int programs = programs_to_pack(function, warps);

@@ -8,8 +8,8 @@
 // Applies those that `options` and the parameters call for, and leaves in `options` what the
 // rewritten kernel is to be built with. Adds to `image` how it is launched, and the schedules that
 // would rewrite it differently. `remark` says what `strop explain` should know of that, or is NULL.
-MUST_CHECK bool nvidia_rewrite(IrFunction *function, BuildOptions *options, KernelImage *image,
-                               const char **remark, Error *error);
+MUST_CHECK bool nvidia_rewrite(IrFunction *function, BuildOptions *options, bool may_have_producer,
+                               KernelImage *image, const char **remark, Error *error);
 
 // unit_strides.c
 // Puts a copy of the body, for the case that hidden strides are 1, beside the general one. False
@@ -31,9 +31,14 @@ void rewrite_prefetch(IrFunction *function);
 bool may_hoist_loads(const IrFunction *function, int warps); // a thread has several
 void rewrite_hoist_loads(IrFunction *function);
 
-// repeats.c and narrow.c: the unpacking of quantised weights. False if nothing changed.
+// repeats.c, narrow.c and fields.c: the unpacking of quantised weights. False if nothing changed.
 bool rewrite_repeats(IrFunction *function);
 bool rewrite_narrow_decoding(IrFunction *function);
+bool rewrite_arranged_fields(IrFunction *function);
+
+// unfuse.c and pipeline_forms.c: each rewrites one loop or load, or returns false.
+bool rewrite_unfuse_loops(IrFunction *function);
+bool rewrite_pipeline_forms(IrFunction *function, bool may_have_producer);
 
 // relax.c
 void rewrite_relax_sums(IrFunction *function);

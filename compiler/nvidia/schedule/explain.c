@@ -132,19 +132,20 @@ static const char *operand_place(const DotOperand *operand) {
 static const char *why_not_faster(const Plan *plan, const IrOp *op) {
     DType dtype = op->operands[0]->type.dtype;
     if (plan_of(plan, op->results[0])->dot->kind == DOT_FMA) {
-        if (dtype == DTYPE_FP32 && op->attributes.precision != IR_PRECISION_TF32)
-            return "no tensor cores: fp32 needs the precision tf32";
-        return dtype_bits(dtype) > 16 && dtype != DTYPE_FP32
+        if (dtype == DTYPE_FP32 && op->attributes.precision == IR_PRECISION_IEEE)
+            return "no tensor cores: fp32 needs the precision tf32 or tf32x3";
+        return dtype_bits(dtype) > 8 && !dtype_is_float(dtype)
                    ? "no tensor cores: they are not used for this dtype"
                    : "no tensor cores: they need sides of 16 and 8, and a depth of 32 bytes";
     }
-    if (!target_has(plan->target, FEATURE_WGMMA))
+    if (!target_has(plan->target, FEATURE_WGMMA) || dtype == DTYPE_FP64)
         return NULL;
     if (plan->thread_bits < WARPGROUP_BITS)
         return "no wgmma: it needs num_warps of 4 or more";
     if (op->results[0]->type.rank != 2)
         return "no wgmma: the dot is batched";
-    return "no wgmma: it needs 64 rows, or 64 columns of a result that feeds no dot or reduction";
+    return "no wgmma: it needs 64 rows, or 64 columns of a result that feeds no dot or reduction, "
+           "and no packed weights";
 }
 
 static void explain_dot(const Plan *plan, const IrOp *op, Text *text) {
@@ -165,11 +166,15 @@ static void explain_dot(const Plan *plan, const IrOp *op, Text *text) {
 
 static void explain_loop(const Plan *plan, const Step *step, Text *text) {
     const LoopPlan *loop = step->loop;
-    text_format(text, "%s loop: ", ir_opcode_name(step->op->code));
+    if (is_branch_as_loop(step->op))
+        text_append(text, "branch: ");
+    else
+        text_format(text, "%s loop: ", ir_opcode_name(step->op->code));
     if (!loop) {
         text_append(text, "nothing is prefetched\n");
         if (step->op->code == IR_WHILE)
-            add_reason(text, "not pipelined: only `for` loops are");
+            add_reason(
+                text, "not pipelined: only `for` loops are, and those that count up by a constant");
         return;
     }
     const char *filler = plan->producer_copies ? "a producer warpgroup" : "a producer thread";

@@ -62,6 +62,21 @@ def unpack(x, packed, scales, y, FORM: tl.constexpr, M: tl.constexpr):
         elif FORM == "words along the depth":
             words = tl.load(packed + (first + k[:, None]) // 8 + n[None, :] * 16)
             weights = (((words >> k[:, None] % 8 * 4) & 15) - 8).to(half) * scale
+        elif FORM == "joined nibbles":
+            words = tl.load(packed + first // 2 + n[:, None] * 64 + tl.arange(0, 32)[None, :])
+            weights = ((tl.interleave(words & 15, words >> 4).to(half) - 8) * scale.T).T
+        elif FORM == "signed nibbles":
+            words = tl.load(packed + (first // 2 + tl.arange(0, 32))[:, None] * 64 + n[None, :])
+            words = words.to(tl.int8)
+            fields = tl.join(words << 4 >> 4, words >> 4).permute(0, 2, 1).reshape(64, 64)
+            weights = fields.to(half) * scale
+        elif FORM == "chosen nibbles":
+            words = tl.load(packed + first // 2 + k[:, None] // 2 + n[None, :] * 64)
+            weights = tl.where(k[:, None] % 2 == 0, words >> 4, words & 15).to(half) * scale
+        elif FORM == "reshaped fields":
+            words = tl.load(packed + (first // 8 + tl.arange(0, 8))[:, None] * 64 + n[None, :])
+            fields = (words[:, None, :] >> tl.arange(0, 8)[None, :, None] * 4) & 15
+            weights = (fields.reshape(64, 64) - 8).to(half) * scale
         else:
             words = tl.load(packed + (first + k[:, None]) * 8 + tl.arange(0, 8)[None, :])
             for _ in tl.static_range(3):
