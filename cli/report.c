@@ -62,10 +62,9 @@ static int run(Invocation *invocation) {
     if (!flags_parse(invocation, flags, COUNT_OF(flags)))
         return invocation->status;
     Error error;
-    RunStore store = {0};
-    bool done = report(invocation, &outputs, &store, &error);
-    run_store_release(&store);
-    return done ? EXIT_OK : command_fail(&error);
+    // It lives as long as the process: freeing a long history would add a fifth to the time.
+    static RunStore store;
+    return report(invocation, &outputs, &store, &error) ? EXIT_OK : command_fail(&error);
 }
 
 const Command report_command = {
