@@ -27,10 +27,10 @@ def block_scaled_product(m: int, n: int, k: int) -> Call:
     return lambda: torch._scaled_mm(x, weights.T, x_scales, scales, out_dtype=torch.bfloat16)
 
 
-def grouped_product(rows: int, groups: int, n: int, k: int) -> Call:
-    """CUTLASS, on rows that are already gathered, and shared evenly among the groups."""
-    x, weights = normal(rows, k), normal(groups, n, k).transpose(1, 2)
-    ends = torch.arange(1, groups + 1, dtype=torch.int32, device="cuda") * (rows // groups)
+def grouped_product(counts: list[int], n: int, k: int) -> Call:
+    """CUTLASS, on rows that are already gathered. Each group has as many as the router gave it."""
+    x, weights = normal(sum(counts), k), normal(len(counts), n, k).transpose(1, 2)
+    ends = torch.tensor(counts, device="cuda").cumsum(0, dtype=torch.int32)
     return lambda: torch._grouped_mm(x, weights, ends)
 
 

@@ -33,9 +33,14 @@ def layer(name: str) -> Any:
     return VLLM.load(f"model_executor.layers.{name}")
 
 
+def chosen_experts(tokens: int) -> np.ndarray:
+    """Those of each token in turn, from a uniform router."""
+    return np.random.default_rng(0).random((tokens, EXPERTS)).argsort(1)[:, :TOP].ravel()
+
+
 def routed(tokens: int, block: int) -> list[torch.Tensor]:
-    """The sorted tokens, the blocks' experts and the padded count, for a uniform router."""
-    chosen = np.random.default_rng(0).random((tokens, EXPERTS)).argsort(1)[:, :TOP].ravel()
+    """The sorted tokens, the blocks' experts and the padded count."""
+    chosen = chosen_experts(tokens)
     rows, experts = [], []
     for expert in range(EXPERTS):
         own = np.flatnonzero(chosen == expert).tolist()
@@ -71,12 +76,12 @@ def moe(tokens: int, block: int, weights: str) -> None:
 
 
 def moe_launch(tokens: int, weights: str, *configs: tuple[int, ...]) -> Launch:
+    counts = np.bincount(chosen_experts(tokens), minlength=EXPERTS).tolist()
     return Launch(
         "fused_moe_kernel_gptq_awq" if weights == "int4" else "fused_moe_kernel",
         partial(moe, tokens, configs[0][0], weights),
         table(TILES, *configs),
-        vendor=("grouped_product", tokens * TOP, EXPERTS, GATE_AND_UP, HIDDEN)
-        * (weights == "bf16"),
+        vendor=("grouped_product", counts, GATE_AND_UP, HIDDEN) * (weights == "bf16"),
     )
 
 
