@@ -46,29 +46,6 @@ static IrValue *fixed_value(const IrOp *op, int index) {
                                                                                              : NULL;
 }
 
-static bool only_chooses_scalars(const IrOp *op) {
-    for (int i = 0; i < op->result_count; i++)
-        TRY(op->results[i]->type.rank == 0);
-    for (int b = 0; b < 2; b++)
-        for (const IrOp *inner = op->blocks[b]->first; inner->next; inner = inner->next)
-            TRY(inner->code == IR_CONSTANT ||
-                (ir_is_elementwise(inner->code) && inner->code != IR_HINT &&
-                 inner->results[0]->type.rank == 0));
-    return true;
-}
-
-static void replace_by_selects(IrFunction *function, IrOp *op) {
-    IrBuilder builder = ir_builder_before(function, op);
-    for (int b = 0; b < 2; b++)
-        while (op->blocks[b]->first->next)
-            ir_move(&builder, op->blocks[b]->first);
-    for (int i = 0; i < op->result_count; i++)
-        op->results[i]->replacement =
-            ir_select(&builder, op->operands[0], op->blocks[0]->last->operands[i],
-                      op->blocks[1]->last->operands[i]);
-    ir_remove(op);
-}
-
 static void tidy_block(IrFunction *function, const IrBlock *block) {
     for (IrOp *op = block->first; op; op = op->next) {
         for (int b = 0; b < op->block_count; b++)
@@ -80,8 +57,8 @@ static void tidy_block(IrFunction *function, const IrBlock *block) {
             if (fixed)
                 drop_result(op, i, fixed);
         }
-        if (op->code == IR_IF && only_chooses_scalars(op))
-            replace_by_selects(function, op);
+        if (op->code == IR_IF)
+            ir_replace_by_selects(function, op);
     }
 }
 

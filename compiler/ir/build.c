@@ -176,6 +176,31 @@ void ir_add_operand(IrFunction *function, IrOp *op, IrValue *operand) {
     append_value(function->arena, &op->operands, &op->operand_count, operand);
 }
 
+static bool only_chooses_scalars(const IrOp *op) {
+    for (int i = 0; i < op->result_count; i++)
+        TRY(op->results[i]->type.rank == 0);
+    for (int b = 0; b < 2; b++)
+        for (const IrOp *inner = op->blocks[b]->first; inner->next; inner = inner->next)
+            TRY(inner->code == IR_CONSTANT ||
+                (ir_is_elementwise(inner->code) && inner->code != IR_HINT &&
+                 inner->results[0]->type.rank == 0));
+    return true;
+}
+
+bool ir_replace_by_selects(IrFunction *function, IrOp *op) {
+    TRY(only_chooses_scalars(op));
+    IrBuilder builder = ir_builder_before(function, op);
+    for (int b = 0; b < 2; b++)
+        while (op->blocks[b]->first->next)
+            ir_move(&builder, op->blocks[b]->first);
+    for (int i = 0; i < op->result_count; i++)
+        op->results[i]->replacement =
+            ir_select(&builder, op->operands[0], op->blocks[0]->last->operands[i],
+                      op->blocks[1]->last->operands[i]);
+    ir_remove(op);
+    return true;
+}
+
 void ir_apply_replacements(IrFunction *function) {
     IR_WALK (op, function->body) {
         for (int i = 0; i < op->operand_count; i++)

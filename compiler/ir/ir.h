@@ -164,6 +164,8 @@ void ir_add_operand(IrFunction *function, IrOp *op, IrValue *operand);
 // A removed operation keeps its `next` and `parent`, so a walk that stands on it can go on.
 void ir_remove(IrOp *op);
 void ir_move(IrBuilder *builder, IrOp *op);
+// Replaces a branch that only computes scalars. False if `op` does more.
+bool ir_replace_by_selects(IrFunction *function, IrOp *op);
 void ir_apply_replacements(IrFunction *function);
 // Copies `op` with its blocks. `map`, indexed by the ids of the original's function, gives the
 // operands to use (NULL keeps the original) and receives the copied values.

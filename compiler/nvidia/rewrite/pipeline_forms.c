@@ -11,8 +11,6 @@
 #include "compiler/nvidia/rewrite/rewrite.h"
 #include "compiler/passes/rewrite.h"
 
-enum { LONGEST_ARM = 16 };
-
 static IrValue *before_casts(IrValue *operand) {
     operand = operand_root(operand);
     return rewrite_made_by(operand, IR_CAST) ? before_casts(operand->op->operands[0]) : operand;
@@ -106,30 +104,9 @@ static bool loop_once(IrFunction *function, IrOp *branch) {
     return true;
 }
 
-// A hint may hold only in its own arm.
-static bool is_brief_arithmetic(const IrBlock *arm) {
-    int count = 0;
-    for (const IrOp *op = arm->first; op != arm->last; op = op->next)
-        TRY(((ir_is_elementwise(op->code) && op->code != IR_HINT) || op->code == IR_CONSTANT) &&
-            !op->results[0]->type.rank && ++count <= LONGEST_ARM);
-    for (int i = 0; i < arm->last->operand_count; i++)
-        TRY(!arm->last->operands[i]->type.rank);
-    return true;
-}
-
 static bool select_scalars(IrFunction *function, IrOp *branch) {
-    IrBlock *const *arms = branch->blocks;
-    TRY(is_in_for(branch) && loads_operand(branch->parent) && is_brief_arithmetic(arms[0]) &&
-        is_brief_arithmetic(arms[1]));
-    IrBuilder builder = ir_builder_before(function, branch);
-    for (int i = 0; i < 2; i++)
-        while (arms[i]->first != arms[i]->last)
-            ir_move(&builder, arms[i]->first);
-    for (int i = 0; i < branch->result_count; i++)
-        branch->results[i]->replacement = ir_select(
-            &builder, branch->operands[0], arms[0]->last->operands[i], arms[1]->last->operands[i]);
-    ir_remove(branch);
-    return true;
+    return is_in_for(branch) && loads_operand(branch->parent) &&
+           ir_replace_by_selects(function, branch);
 }
 
 // Rows that start anywhere pass through registers, and get their `other` there.
