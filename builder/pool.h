@@ -25,6 +25,7 @@ typedef struct {
     // While building. The worker waits for `pool_resume`.
     bool asks_to_assemble;
     Hash unassembled; // of the image, with its PTX
+    unsigned schedules; // likewise
     // After building.
     BuildTimes times;
 } WorkerAnswer;

@@ -25,15 +25,6 @@ bool build_service_open(BuildService *service, Arena *arena, BuildSettings setti
     return cache_open(arena, &service->cache, error);
 }
 
-void build_service_set_target(BuildService *service, const Target *target,
-                              const Toolchain *toolchain) {
-    // A worker keeps compilers and images of the target that it has served.
-    if (!hash_equal(service->toolchain, toolchain->hash))
-        pool_stop(&service->pool);
-    service->pool.target = target;
-    service->toolchain = toolchain->hash;
-}
-
 const char *build_service_close(BuildService *service) {
     pool_stop(&service->pool);
     for (int i = 0; i < service->builds.count; i++)
@@ -45,29 +36,27 @@ const char *build_service_close(BuildService *service) {
                         service->cache.trouble.message);
 }
 
-void build_service_borrow_workers(BuildService *service, KeptWorkers *kept) {
-    if (!kept->pool.workers)
-        kept->pool = (Pool){.workers = ARENA_ARRAY(&kept->arena, Worker, service->pool.count),
-                            .count = service->pool.count};
-    for (int i = 0; i < kept->pool.count; i++)
-        kept->pool.workers[i].case_number = -1;
-    service->pool.workers = kept->pool.workers;
-    service->pool.count =
-        kept->pool.count < service->pool.count ? kept->pool.count : service->pool.count;
-    service->toolchain = kept->toolchain;
+bool build_service_borrow(BuildService *service, KeptService *kept, BuildSettings settings,
+                          Error *error) {
+    *service = kept->service;
+    kept->service = (BuildService){0};
+    if (!service->cache.folder)
+        return build_service_open(service, &kept->arena, settings, error);
+    for (int i = 0; i < service->pool.count; i++)
+        service->pool.workers[i].case_number = -1;
+    service->totals = (BuildTotals){.workers = service->pool.count};
+    return true;
 }
 
-void build_service_return_workers(BuildService *service, KeptWorkers *kept) {
-    if (build_service_busy_count(service))
-        pool_stop(&service->pool);
-    kept->toolchain = service->toolchain;
-    service->pool.count = 0;
+void build_service_return(BuildService *service, KeptService *kept) {
+    kept->service = *service;
+    *service = (BuildService){0};
 }
 
-void kept_workers_stop(KeptWorkers *kept) {
-    pool_stop(&kept->pool);
+void kept_service_close(KeptService *kept) {
+    build_service_close(&kept->service);
     arena_release(&kept->arena);
-    *kept = (KeptWorkers){0};
+    *kept = (KeptService){0};
 }
 
 // ---- Builds
@@ -84,11 +73,16 @@ static Build *use_build(BuildService *service, Hash key) {
     return build;
 }
 
-void build_release(Build *build) {
-    if (--build->users)
+static void forget_if_unused(Build *build) {
+    if (build->users || build->state == BUILD_RUNNING)
         return;
     arena_release(&build->arena);
     *build = (Build){.key = build->key};
+}
+
+void build_release(Build *build) {
+    build->users--;
+    forget_if_unused(build);
 }
 
 Verdict build_failure_verdict(const Error *error) {
@@ -108,6 +102,7 @@ static void finish_build(Build *build, const Error *failure) {
         build->waiting = job->next_waiting;
         job->callbacks->built(job);
     }
+    forget_if_unused(build);
 }
 
 // The interpreter runs the IR, so it has nothing to build.
@@ -145,6 +140,42 @@ bool build_service_submit(BuildService *service, BuildJob *job, Error *error) {
                    job->config, error));
     service->jobs[index] = job;
     return true;
+}
+
+static bool detached_lowered(BuildJob *job, const WorkerAnswer *answer) {
+    (void)job, (void)answer;
+    return true;
+}
+
+static void detached_built(BuildJob *job) {
+    build_release(job->build);
+}
+
+static const BuildCallbacks DETACHED = {.lowered = detached_lowered, .built = detached_built};
+
+bool build_service_submit_detached(BuildService *service, const Case *tuned, int case_number,
+                                   Arguments config, Error *error) {
+    BuildJob job = {
+        .tuned = tuned, .case_number = case_number, .config = config, .callbacks = &DETACHED};
+    return build_service_submit(service, arena_copy(service->arena, &job, sizeof job), error);
+}
+
+void build_service_detach(BuildService *service, int case_number) {
+    for (int i = 0; i < service->builds.count; i++) {
+        for (BuildJob **link = &service->builds.items[i]->waiting; *link;) {
+            if ((*link)->case_number == case_number && (*link)->callbacks != &DETACHED)
+                *link = (*link)->next_waiting;
+            else
+                link = &(*link)->next_waiting;
+        }
+    }
+    for (int i = 0; i < service->pool.count; i++) {
+        const BuildJob *job = service->jobs[i];
+        if (!job || job->case_number != case_number || job->callbacks == &DETACHED)
+            continue;
+        service->jobs[i] = arena_copy(service->arena, job, sizeof *job);
+        service->jobs[i]->callbacks = &DETACHED;
+    }
 }
 
 // True if the job's worker is to make the build.
@@ -237,6 +268,7 @@ static void take_answer(BuildService *service, int index, WorkerAnswer *answer,
     if (answer->peak_bytes > service->totals.worker_peak_bytes)
         service->totals.worker_peak_bytes = answer->peak_bytes;
     if (answer->asks_to_assemble) {
+        job->build->image.schedules = answer->schedules;
         job->shares_binary = share_binary(service, job->build, answer->unassembled);
         pool_resume(&service->pool, &service->pool.workers[index], !job->shares_binary);
         return;
@@ -250,6 +282,21 @@ static void take_answer(BuildService *service, int index, WorkerAnswer *answer,
     service->jobs[index] = NULL;
     if (job->callbacks->left_worker)
         job->callbacks->left_worker(job);
+}
+
+void build_service_set_target(BuildService *service, const Target *target,
+                              const Toolchain *toolchain) {
+    // A worker keeps compilers and images of the target that it has served.
+    if (!hash_equal(service->toolchain, toolchain->hash)) {
+        pool_stop(&service->pool);
+        WorkerAnswer stopped = {0};
+        fail(&stopped.error, ERROR_INTERNAL, "the compiler was stopped");
+        for (int i = 0; i < service->pool.count; i++)
+            if (service->jobs[i])
+                take_answer(service, i, &stopped, &(Text){0});
+    }
+    service->pool.target = target;
+    service->toolchain = toolchain->hash;
 }
 
 int build_service_descriptor_count(const BuildService *service) {

@@ -43,7 +43,7 @@ typedef struct Build {
     int users; // its memory is released with the last one
     Arena arena;
     const char *ir;    // NULL for a compiler other than strop's own
-    KernelImage image; // or, for PRODUCT_LISTING, `listing`
+    KernelImage image; // or, for PRODUCT_LISTING, `listing`; has `schedules` before it is done
     const char *listing;
     Error *failure; // NULL on success
     BuildJob *waiting;
@@ -91,29 +91,35 @@ typedef struct {
 // Starts no worker yet. The arena must outlive the service.
 MUST_CHECK bool build_service_open(BuildService *service, Arena *arena, BuildSettings settings,
                                    Error *error);
-// Before the first job, and again only while there is none. The target must outlive its jobs.
+// Before the first job, and again only while any are detached. The target must outlive its jobs.
 void build_service_set_target(BuildService *service, const Target *target,
                               const Toolchain *toolchain);
 // Ends the workers, releases every build and trims the cache. Returns a warning for the user, in
 // the arena, if the cache could not be written; else NULL. Safe on a zeroed service.
 const char *build_service_close(BuildService *service);
 
-// Workers that outlive one service after another, all of the same settings. Zeroed means none.
+// A service that one user hands to the next, with its workers and the builds that they are busy
+// with. Zeroed means none.
 typedef struct {
     Arena arena;
-    Pool pool;
-    Hash toolchain;
-} KeptWorkers;
+    BuildService service;
+} KeptService;
 
-// Right after opening the service, and right before closing it.
-void build_service_borrow_workers(BuildService *service, KeptWorkers *kept);
-void build_service_return_workers(BuildService *service, KeptWorkers *kept);
-void kept_workers_stop(KeptWorkers *kept);
+// Instead of opening and closing. Only the first settings count, and no job may still be attached.
+MUST_CHECK bool build_service_borrow(BuildService *service, KeptService *kept,
+                                     BuildSettings settings, Error *error);
+void build_service_return(BuildService *service, KeptService *kept);
+void kept_service_close(KeptService *kept);
 
 int build_service_busy_count(const BuildService *service);
 bool build_service_has_room(const BuildService *service);
 // Only if there is room. Fails only if no worker can be started.
 MUST_CHECK bool build_service_submit(BuildService *service, BuildJob *job, Error *error);
+// The same for a detached job, which only fills the cache, unless a later job wants its build.
+MUST_CHECK bool build_service_submit_detached(BuildService *service, const Case *tuned,
+                                              int case_number, Arguments config, Error *error);
+// The jobs of this case go on detached, and make no more callbacks.
+void build_service_detach(BuildService *service, int case_number);
 
 int build_service_descriptor_count(const BuildService *service);
 // Fills what to poll, and returns the earliest deadline, or 0.

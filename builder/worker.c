@@ -138,6 +138,7 @@ static bool ask_to_assemble(const KernelImage *image) {
     Text encoded = {.arena = &arena};
     image_encode(image, &encoded);
     WorkerReply question = {.answer.asks_to_assemble = true,
+                            .answer.schedules = image->schedules,
                             .answer.unassembled =
                                 hash_bytes((Hash){0}, encoded.data, encoded.length)};
     WorkerRequest request;

@@ -131,8 +131,8 @@ typedef struct {
 // distribution of inputs, and its source goes through checker/thorough/. STATUS_DISPUTED means that
 // it and the default reference disagree, so that no config of the case can be trusted.
 void runner_verify_thoroughly(Runner *runner, int case_id, int candidate, ThoroughOptions options);
-// Starts now on the part of that check which needs no image, for every config of the case.
-void runner_check_sources_ahead(Runner *runner, int case_id);
+// Starts now on the part of that check which needs no image.
+void runner_check_source_ahead(Runner *runner, int case_id, Arguments config);
 
 // Takes one sample for each entry, in this order. A case has one batch out at a time. On the CPU it
 // waits until no reference is being made; keeping the compilers quiet is the caller's part.

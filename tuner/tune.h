@@ -12,6 +12,9 @@
 #include "runner/runner.h"
 #include "tuner/search/search.h"
 
+// Of a candidate that is pruned because its build was deferred.
+#define CAUSE_DEFERRED "still compiling"
+
 typedef enum { TUNE_TIME, TUNE_VERIFY, TUNE_COMPILE } TuneDepth;
 
 // Totals so far. Times are in seconds.
@@ -49,7 +52,7 @@ typedef struct {
     Runner *runner; // it has started, and has no case open
     const DeviceProperties *device;
     const Target *target;
-    KeptWorkers workers;
+    KeptService builds;
 } TuneChildren;
 
 // Zero selects each default.
@@ -73,9 +76,10 @@ typedef struct {
     bool keeps_unchanged;
     int max_variants;    // the most configs that may win among the cases of one spec
     int stop_descriptor; // if not 0, the tune ends early once this is readable
-    // A program waits, so no check is exhaustive, and brief kernels try their schedules in one
-    // wave.
+    // A program waits, so no check is exhaustive, and idle cores work ahead: see awaited.c.
     bool is_awaited;
+    // It will ask again, so it may get a winner while the slowest builds go on in `children`.
+    bool may_defer;
     TuneChildren *children; // NULL starts and ends its own
     TuneObserver observer;
 } TuneOptions;

@@ -8,7 +8,6 @@ import argparse
 import multiprocessing
 import os
 import random
-import signal
 import tempfile
 import threading
 import time
@@ -40,7 +39,7 @@ def total(x, y, BLOCK: tl.constexpr):  # noqa: ANN001, ANN201
 
 def kill_residents() -> None:
     for each in list(resident.residents.values()):
-        each.process.send_signal(signal.SIGKILL)
+        each.kill()
 
 
 def program(device: str, delay: float | None, folder: str) -> tuple[float, bool]:

@@ -30,15 +30,14 @@ CACHES = ("STROP_CACHE", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CA
 class Process:
     def __init__(self, options: argparse.Namespace, program: str, role: str, caches: Path) -> None:
         compiler, stem = role.partition("-")[0], options.out / f"{program}-{role}"
-        lock = caches / f"{program}.lock"
         words = [sys.executable, TRAIN, program]
         if compiler == "strop":
-            files = ["--summary", f"{stem}.json", "--out", f"{stem}-results.json", "--lock", lock]
+            files = ["--summary", f"{stem}.json", "--out", f"{stem}-results.json"]
             words = [options.strop, "exec", *files, *["--strict"] * options.strict, "--", *words]
         elif compiler == "fp32":
             words += ["--exact", "--untuned"]
         elif program in options.untuned:
-            words += ["--untuned", "--lock", lock]
+            words += ["--untuned", "--winners", options.out / f"{program}-strop-results.json"]
         with open(f"{stem}.log", "w") as log:
             self.process = subprocess.Popen(
                 words,
@@ -83,6 +82,8 @@ def measure(options: argparse.Namespace, program: str, processes: dict[str, Proc
     for role in ("strop", "triton", "strop-second", "triton-second"):
         if role in processes:
             say("first step, s", {role: processes[role].ask("step")})
+            if role == "strop":
+                say("second step, s", {role: processes[role].ask("step")})
     if "steps" in options.parts:
         times: dict[str, list[float]] = {role: [] for role in rivals}
         for role in list(rivals) * ROUNDS:
@@ -97,7 +98,7 @@ def measure(options: argparse.Namespace, program: str, processes: dict[str, Proc
             "gradients' error",
             {role: distance(each.ask("gradients"), exact) for role, each in rivals.items()},
         )
-    for length in (2000, 1999) if "lengths" in options.parts and program != "compiled" else ():
+    for length in (2000, 1999) if "lengths" in options.parts else ():
         say(
             f"first step at {length}, s",
             {role: each.ask("step", length) for role, each in rivals.items()},

@@ -104,14 +104,15 @@ def compiled(exact: bool) -> Program:
     return residual_stack(Block, compiles=not exact)
 
 
-def skip_tuning(lock: Path | None) -> None:
-    """Triton's autotuner takes a lock file's config, or else its first."""
-    winners = json.loads(lock.read_text())["winners"].values() if lock else ()
+def skip_tuning(results: Path | None) -> None:
+    """Triton's autotuner takes a results file's winner, or else its first config."""
+    runs = json.loads(results.read_text())["runs"] if results else ()
+    winners = [(run["kernel"]["function"], run["winner"]) for run in runs if run["winner"]]
     prune = triton.runtime.Autotuner.prune_configs
 
     def only_one(tuner: Any, keywords: dict[str, Any]) -> list[Any]:
         configs = prune(tuner, keywords)
-        rows = [each["config"] for each in winners if each["kernel"] == tuner.base_fn.__name__]
+        rows = [winner["config"] for name, winner in winners if name == tuner.base_fn.__name__]
         same = [
             c
             for c in configs
@@ -165,14 +166,14 @@ def main() -> None:
     parser.add_argument("program", choices=programs)
     parser.add_argument("--exact", action="store_true", help="in fp32, and without torch.compile")
     parser.add_argument("--untuned", action="store_true", help="skip Triton's autotuner")
-    parser.add_argument("--lock", type=Path, help="with --untuned: take this lock file's configs")
+    parser.add_argument("--winners", type=Path, help="with --untuned: a results file")
     options = parser.parse_args()
     answers, sys.stdout = sys.stdout, sys.stderr
     training = Training(programs[options.program], options.exact)
     print("null", file=answers, flush=True)
     for number, line in enumerate(sys.stdin):
         if options.untuned and number == 0:
-            skip_tuning(options.lock)
+            skip_tuning(options.winners)
         command, *arguments = json.loads(line)
         print(json.dumps(getattr(training, command)(*arguments)), file=answers, flush=True)
 

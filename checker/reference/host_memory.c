@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum { CHUNK_EMPTY, CHUNK_FILLING, CHUNK_FILLED };
-enum { BLOCK_BYTES = 256 * HOST_CHUNK_BYTES };
+enum { BLOCK_BYTES = 256 * HOST_CHUNK_BYTES, MOST_BLOCKS_AHEAD = 15 };
 
 static size_t chunk_count(size_t bytes) {
     return (bytes + HOST_CHUNK_BYTES - 1) / HOST_CHUNK_BYTES;
@@ -26,20 +26,40 @@ static bool claim(atomic_uchar *state) {
     return false;
 }
 
+static bool claim_if_empty(atomic_uchar *state) {
+    return atomic_compare_exchange_strong(state, &(unsigned char){CHUNK_EMPTY}, CHUNK_FILLING);
+}
+
+// A program that has walked through some blocks to reach this one will probably go as far again.
+// Claims that many more, `step` apart, and returns the last.
+static ptrdiff_t claim_ahead(HostStorage *storage, ptrdiff_t block, ptrdiff_t step) {
+    atomic_uchar *states = storage->block_states.data;
+    ptrdiff_t count = (ptrdiff_t)((storage->fetched.bytes + BLOCK_BYTES - 1) / BLOCK_BYTES);
+    ptrdiff_t last = block;
+    for (ptrdiff_t i = 1; i <= MOST_BLOCKS_AHEAD && i <= block && block + i < count; i++) {
+        if (states[block - i * step] != CHUNK_FILLED || !claim_if_empty(&states[last + step]))
+            break;
+        last += step;
+    }
+    return last;
+}
+
 // A request costs far more than a chunk's bytes do. Returns the program's contents at `offset`.
 static const char *fetch(HostStorage *storage, size_t offset) {
-    size_t block = offset / BLOCK_BYTES, begin = block * BLOCK_BYTES;
-    atomic_uchar *state = (atomic_uchar *)storage->block_states.data + block;
+    ptrdiff_t block = (ptrdiff_t)(offset / BLOCK_BYTES);
+    atomic_uchar *states = storage->block_states.data;
     char *fetched = storage->fetched.data;
-    if (claim(state)) {
-        size_t left = storage->fetched.bytes - begin;
-        Error error;
-        // An access of the interpreter cannot fail, and must not go on with other contents.
-        if (!program_memory_read(storage->in_program, begin, fetched + begin,
-                                 left < BLOCK_BYTES ? left : BLOCK_BYTES, &error))
-            abort();
-        *state = CHUNK_FILLED;
-    }
+    if (!claim(&states[block]))
+        return fetched + offset;
+    ptrdiff_t last = claim_ahead(storage, block, 1), first = claim_ahead(storage, block, -1);
+    size_t begin = (size_t)first * BLOCK_BYTES, end = (size_t)(last + 1) * BLOCK_BYTES;
+    end = end < storage->fetched.bytes ? end : storage->fetched.bytes;
+    Error error;
+    // An access of the interpreter cannot fail, and must not go on with other contents.
+    if (!program_memory_read(storage->in_program, begin, fetched + begin, end - begin, &error))
+        abort();
+    while (first <= last)
+        states[first++] = CHUNK_FILLED;
     return fetched + offset;
 }
 

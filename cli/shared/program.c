@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -41,7 +42,9 @@ static bool offer_package(Arena *arena, const char *folder, Error *error) {
 
 // The terminal sends its signals to the program too. One that a process sent is passed on.
 static void await_program(pid_t child, const sigset_t *signals, int *status) {
-    while (waitpid(child, status, WNOHANG) == 0) {
+    for (pid_t ended; (ended = waitpid(-1, status, WNOHANG)) >= 0 && ended != child;) {
+        if (ended) // an orphan
+            continue;
         siginfo_t received;
         int number = sigwaitinfo(signals, &received);
         if (number > 0 && number != SIGCHLD && received.si_code != SI_KERNEL)
@@ -67,6 +70,8 @@ bool program_run(const Invocation *invocation, const char *folder, int *status, 
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &before);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    // Resident processes are orphans, and the first process of a container may reap none.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t child = 0;
     int code = posix_spawnp(&child, words[0], NULL, &attributes, words, environ);
     posix_spawnattr_destroy(&attributes);

@@ -45,6 +45,7 @@
     X(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                          \
     X(CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                      \
     X(JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                               \
+    X(JIT_THREADS, CU_JIT_SPLIT_COMPILE, 34)                                                   \
     X(JIT_ERROR_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                              \
     X(ATTRIBUTE_COMPUTE_MODE, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 20)                            \
     X(ATTRIBUTE_MPS, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, 133)                                     \

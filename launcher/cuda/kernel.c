@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+// The driver can compile a module's kernels side by side.
+enum { JIT_THREADS = 4, FIRST_THREADED_JIT = 13000 };
+
 static int attribute(const Driver *driver, int ordinal, int which) {
     int value = 0;
     return driver->get_attribute(&value, which, ordinal) == 0 ? value : 0;
@@ -87,10 +90,11 @@ static bool explain_refusal(const Driver *driver, const DeviceProperties *proper
 bool cuda_module_load(const Driver *driver, const DeviceProperties *properties,
                       const KernelImage *image, CudaHandle *module, Error *error) {
     char log[1024] = "";
-    int options[] = {DRIVER_JIT_ERROR_LOG, DRIVER_JIT_ERROR_LOG_BYTES};
-    void *settings[] = {log, (void *)(sizeof log - 1)};
-    CudaStatus status =
-        driver->load_module(module, image->binary, COUNT_OF(options), options, settings);
+    int options[] = {DRIVER_JIT_ERROR_LOG, DRIVER_JIT_ERROR_LOG_BYTES, DRIVER_JIT_THREADS};
+    void *settings[] = {log, (void *)(sizeof log - 1), (void *)JIT_THREADS};
+    bool has_threads = image->binary_kind == BINARY_PTX && driver->version >= FIRST_THREADED_JIT && !getenv("X_NO_SPLIT");
+    CudaStatus status = driver->load_module(module, image->binary, COUNT_OF(options) - !has_threads,
+                                            options, settings);
     if (status)
         *module = NULL;
     return !status || explain_refusal(driver, properties, image, status, log, error);

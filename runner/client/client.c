@@ -278,16 +278,16 @@ void runner_verify_thoroughly(Runner *runner, int case_id, int candidate, Thorou
         (ThoroughCheck){.candidate = candidate, .wanted = wanted, .notes.arena = &owner->arena};
 }
 
-void runner_check_sources_ahead(Runner *runner, int case_id) {
+void runner_check_source_ahead(Runner *runner, int case_id, Arguments config) {
     ClientCase *owner = find_case(runner, case_id);
     if (!owner || owner->tuned->spec->reference.kind != REFERENCE_DEFAULT)
         return;
     // The first config is nearly always the one that gives the reference.
-    for (int i = 0; i < owner->config_count; i++)
-        thorough_seek_source(runner, owner,
-                             (SourceTask){.spec = owner->spec,
-                                          .config = owner->configs[i].config,
-                                          .reference_config = owner->configs[0].config});
+    const char *reference = owner->announced ? owner->reference_config : owner->configs[0].config;
+    thorough_seek_source(runner, owner,
+                         (SourceTask){.spec = owner->spec,
+                                      .config = config_encode(&owner->arena, config),
+                                      .reference_config = reference});
 }
 
 void runner_make_guest(Runner *runner, int case_id, int candidate, const Case *own) {

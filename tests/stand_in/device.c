@@ -68,7 +68,7 @@ EXPORTED cuDeviceGetPCIBusId(char *bus, int capacity, int device) {
 
 EXPORTED cuDeviceGetAttribute(int *value, int attribute, int device) {
     int architecture = setting("ARCHITECTURE", 90);
-    const int values[128] = {
+    const int values[256] = {
         [DRIVER_ATTRIBUTE_THREADS] = 1024,
         [DRIVER_ATTRIBUTE_GRID_X] = INT32_MAX,
         [DRIVER_ATTRIBUTE_GRID_X + 1] = 65535,
@@ -82,6 +82,8 @@ EXPORTED cuDeviceGetAttribute(int *value, int attribute, int device) {
         [DRIVER_ATTRIBUTE_MINOR] = architecture % 10,
         [DRIVER_ATTRIBUTE_SHARED_BYTES] = architecture == 90 ? 232448 : 101376,
         [DRIVER_ATTRIBUTE_VIRTUAL_MEMORY] = !setting("NO_VIRTUAL_MEMORY", 0),
+        [DRIVER_ATTRIBUTE_COMPUTE_MODE] = setting("COMPUTE_MODE", 0),
+        [DRIVER_ATTRIBUTE_MPS] = setting("MPS", 0),
     };
     *value = values[attribute];
     return 0;

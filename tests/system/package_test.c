@@ -52,6 +52,12 @@ TEST(exec_serves_and_checks_programs_on_the_cpu) {
                      "import importlib.util; assert importlib.util.find_spec('torch')", "CpuTest");
 }
 
+TEST(exec_defers_slow_builds_and_spares_a_shared_gpu) {
+    run_python_tests("test_exec.py",
+                     "import importlib.util; assert importlib.util.find_spec('torch')",
+                     "StandInTest");
+}
+
 TEST(gpu_exec_serves_and_checks_programs) {
     system_require_gpu();
     run_python_tests("test_exec.py", "import torch, triton; assert torch.cuda.is_available()",

@@ -86,6 +86,7 @@ static bool take_lowering(BuildJob *build_job, const WorkerAnswer *answer) {
     CaseTuning *tuning = job->tuning;
     Candidate *candidate = job->candidate;
     Build *build = build_job->build;
+    tuning->builds.lowering--;
     Hash key = build ? hash_combine(build->key, answer->launch) : (Hash){0};
     if (!candidate) {
         if (job->revision == tuning->verdicts.reference.revision)
@@ -126,6 +127,7 @@ static void take_build(BuildJob *build_job) {
     tuning->builds.unbuilt--;
     tuning->builds.image_bytes += evaluation->build->image.binary_bytes;
     tuning->timeline.compiled = case_tuning_clock(tuning);
+    awaited_take_build(evaluation);
     if (evaluation->build->failure)
         reject(evaluation, evaluation->build->failure);
     else if (evaluation->is_alternative)
@@ -152,6 +154,7 @@ bool builds_dispatch(Coordinator *coordinator, Error *error) {
                                     .callbacks = &callbacks,
                                     .context = job};
         tuning->builds.jobs++;
+        tuning->builds.lowering++;
         TRY(build_service_submit(&coordinator->builds, &job->build_job, error));
     }
     return true;

@@ -124,21 +124,30 @@ void case_tuning_begin(CaseTuning *tuning) {
     timing_restart(tuning);
 }
 
-bool case_tuning_is_over(const CaseTuning *tuning) {
-    if (tuning->builds.jobs || tuning->builds.unbuilt)
-        return false;
-    if (tuning->failure)
-        return true;
+bool case_tuning_is_settled(const CaseTuning *tuning) {
+    return tuning->proposed_all && !tuning->builds.lowering &&
+           tuning->verdicts.unsettled == tuning->builds.late;
+}
+
+bool case_tuning_has_result(const CaseTuning *tuning) {
     bool timed = tuning->coordinator->options.depth != TUNE_TIME || !tuning->runner ||
                  tuning->timing.decided;
-    return tuning->proposed_all && !tuning->verdicts.unsettled &&
-           !tuning->verdicts.reference.wants_key && timed && thorough_is_done(tuning);
+    return case_tuning_is_settled(tuning) && !tuning->verdicts.reference.wants_key && timed &&
+           thorough_is_done(tuning);
+}
+
+bool case_tuning_is_over(const CaseTuning *tuning) {
+    if (tuning->builds.jobs || tuning->builds.unbuilt)
+        return awaited_may_end(tuning);
+    return tuning->failure || case_tuning_has_result(tuning);
 }
 
 void case_tuning_destroy(CaseTuning *tuning) {
     Coordinator *coordinator = tuning->coordinator;
     if (tuning->runner_case >= 0)
         runner_close(tuning->runner, tuning->runner_case);
+    if (tuning->builds.jobs || tuning->builds.unbuilt)
+        build_service_detach(&coordinator->builds, tuning->number);
     coordinator->batches_out -= tuning->timing.batch_out;
     for (int i = 0; i < tuning->evaluations.count; i++)
         if (tuning->evaluations.items[i]->build)

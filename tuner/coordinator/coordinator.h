@@ -39,6 +39,9 @@ struct Evaluation {
     ThoroughProgress thorough;
     const char *thorough_notes; // each ending in a newline; or NULL
     bool is_alternative;
+    bool is_late;             // the case goes on while it is being built
+    bool has_schedules_ahead; // their builds were started before any was asked for
+    bool has_source_ahead;    // likewise, the check of its source
     bool incumbent;
     double screened_us; // 0 until it is timed
     bool has_standing;
@@ -93,7 +96,9 @@ typedef struct {
 
 typedef struct {
     int jobs;           // that workers are busy with
+    int lowering;       // of those, the ones that have no evaluation yet
     int unbuilt;        // evaluations that wait for their build
+    int late;           // of those, the ones that nothing else waits for
     size_t image_bytes; // of the others
 } CaseBuilds;
 
@@ -170,6 +175,7 @@ struct CaseTuning {
     TimingState timing;
     ScheduleState schedules;
     DeterministicState deterministic;
+    double defer_at; // awaited.c: when, by `clock_now`, late builds are given up; 0 until known
     int shortlisted; // configs that shortlists.c has taken from the case's shortlist
 };
 
@@ -229,6 +235,9 @@ const DeviceRunner *devices_find(const CaseTuning *tuning);
 // case_tuning.c: a case from start to end.
 CaseTuning *case_tuning_create(Coordinator *coordinator, int number, CaseTuningKind kind);
 void case_tuning_begin(CaseTuning *tuning); // once the device is known
+// Every candidate has a verdict, but for those whose builds are late.
+bool case_tuning_is_settled(const CaseTuning *tuning);
+bool case_tuning_has_result(const CaseTuning *tuning); // among those candidates
 bool case_tuning_is_over(const CaseTuning *tuning);
 void case_tuning_destroy(CaseTuning *tuning);
 void case_tuning_fail(CaseTuning *tuning, const Error *error);
@@ -277,7 +286,6 @@ void verdicts_take_reference_key(CaseTuning *tuning, const Hash *key);
 void verdicts_take_event(CaseTuning *tuning, const RunnerEvent *event);
 
 // thorough.c: the thorough check, of a winner or else of every evaluation.
-void thorough_begin(CaseTuning *tuning);        // once the runner has the case
 bool thorough_advance_case(CaseTuning *tuning); // true if a verdict changed, or was asked for
 bool thorough_is_done(const CaseTuning *tuning);
 void thorough_take_verdict(CaseTuning *tuning, const RunnerEvent *event);
@@ -293,6 +301,7 @@ void deterministic_record_notes(CaseTuning *tuning);
 
 // timing.c: from verified evaluations to a winner.
 void timing_restart(CaseTuning *tuning);
+void timing_reopen(CaseTuning *tuning); // restarts, with all that are ok
 // Starts a batch only if `may_launch`.
 void timing_advance(CaseTuning *tuning, bool may_launch);
 void timing_take_batch(CaseTuning *tuning, const RunnerEvent *event); // NULL if it was abandoned
@@ -302,7 +311,17 @@ void timing_take_batch(CaseTuning *tuning, const RunnerEvent *event); // NULL if
 bool schedules_begin(CaseTuning *tuning); // once all are screened; true if there is more to try
 Candidate *schedules_next(CaseTuning *tuning); // an alternative to build, or NULL
 void schedules_advance(CaseTuning *tuning);
+void schedules_reopen(CaseTuning *tuning); // there may be other finalists
+Arguments schedules_apply(Arena *arena, Arguments config, Schedule schedule);
 void schedules_conclude(CaseTuning *tuning); // after the race
+
+// awaited.c: what is done early, or put off, while a program waits.
+void awaited_begin(CaseTuning *tuning); // once the runner has the case
+MUST_CHECK bool awaited_advance(CaseTuning *tuning, Error *error);
+void awaited_take_build(Evaluation *evaluation);
+double awaited_alarm(Coordinator *coordinator, double deadline); // the earlier of the two
+bool awaited_may_end(const CaseTuning *tuning);                        // for all its late builds
+void awaited_defer(CaseTuning *tuning);                                // them, as it ends
 
 // record.c and reproducer.c: what a case leaves behind.
 void record_complete_run(CaseTuning *tuning);

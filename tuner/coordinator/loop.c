@@ -49,9 +49,10 @@ static bool take_site(Coordinator *coordinator, const Target *target,
 static bool start(Coordinator *coordinator, Spec *const *specs, int spec_count, Error *error) {
     TuneOptions *options = &coordinator->options;
     Arena *arena = &coordinator->arena;
-    TRY(build_service_open(&coordinator->builds, arena, options->builds, error));
-    if (options->children)
-        build_service_borrow_workers(&coordinator->builds, &options->children->workers);
+    TRY(options->children
+            ? build_service_borrow(&coordinator->builds, &options->children->builds,
+                                   options->builds, error)
+            : build_service_open(&coordinator->builds, arena, options->builds, error));
     TRY(queue_list(coordinator, specs, spec_count, error));
     coordinator->first_kind = options->keeps_unchanged ? TUNING_AUDIT : TUNING_SEARCH;
     if (options->depth == TUNE_COMPILE)
@@ -87,6 +88,7 @@ static bool finish_tuning(Coordinator *coordinator, CaseTuning *tuning) {
         TRY(run = audit_conclude(tuning));
         coordinator->progress.unchanged++;
     } else if (!tuning->failure) {
+        awaited_defer(tuning);
         record_complete_run(tuning);
         run = tuning->run;
     }
@@ -152,6 +154,7 @@ static bool advance(Coordinator *coordinator, bool *moved, Error *error) {
         int unobserved = tuning->proposals.unobserved.count,
             alternatives = tuning->schedules.alternatives.count;
         *moved |= deterministic_advance(tuning);
+        TRY(awaited_advance(tuning, error));
         timing_advance(tuning, may_launch);
         proposals_observe(tuning);
         *moved |= thorough_advance_case(tuning);
@@ -210,7 +213,7 @@ static bool run(Coordinator *coordinator, bool *stopped, Error *error) {
             if (observer->progressed)
                 observer->progressed(observer->context, &coordinator->progress);
         }
-        TRY(await_children(coordinator, next_report, stopped, error));
+        TRY(await_children(coordinator, awaited_alarm(coordinator, next_report), stopped, error));
     }
     return true;
 }
@@ -230,7 +233,7 @@ static void stop(Coordinator *coordinator, TuneOutcome *outcome) {
         case_tuning_destroy(coordinator->tunings.items[i]);
     TuneChildren *kept = coordinator->options.children;
     if (kept)
-        build_service_return_workers(&coordinator->builds, &kept->workers);
+        build_service_return(&coordinator->builds, &kept->builds);
     const char *warning = build_service_close(&coordinator->builds);
     for (int i = 0; !kept && i < coordinator->devices.count; i++)
         runner_stop(coordinator->devices.items[i].runner);

@@ -25,7 +25,7 @@ static RunCandidate describe_candidate(CaseTuning *tuning, const Candidate *cand
         described.output_hash = text;
         described.varies = evaluation->bits.why_varies[0] ? evaluation->bits.why_varies : NULL;
     }
-    if (evaluation->build && !evaluation->build->failure &&
+    if (evaluation->build && !evaluation->build->failure && !evaluation->is_late &&
         tuning->coordinator->site.target->kind == TARGET_CUDA) {
         const KernelImage *image = image_heaviest_step(&evaluation->build->image);
         described.has_resources = true;

@@ -54,17 +54,20 @@ static bool differs_under(const Candidate *candidate, Schedule schedule) {
     return candidate->evaluation->build->image.schedules >> schedule & 1;
 }
 
+Arguments schedules_apply(Arena *arena, Arguments config, Schedule schedule) {
+    Argument *items = ARENA_ARRAY(arena, Argument, config.count + 1);
+    memcpy(items, config.items, (size_t)config.count * sizeof *items);
+    items[config.count] = (Argument){
+        .name = SCHEDULE_OPTION, .kind = ARGUMENT_STRING, .string = schedule_name(schedule)};
+    return (Arguments){items, config.count + 1};
+}
+
 static void add_alternative(CaseTuning *tuning, Candidate *parent, Schedule schedule) {
     if (!differs_under(parent, schedule) || find_alternative(tuning, parent, schedule))
         return;
     Arena *arena = &tuning->arena;
-    int count = parent->config.count;
-    Argument *items = ARENA_ARRAY(arena, Argument, count + 1);
-    memcpy(items, parent->config.items, (size_t)count * sizeof *items);
-    items[count] = (Argument){
-        .name = SCHEDULE_OPTION, .kind = ARGUMENT_STRING, .string = schedule_name(schedule)};
     Candidate alternative = {.point = parent->point,
-                             .config = {items, count + 1},
+                             .config = schedules_apply(arena, parent->config, schedule),
                              .parent = parent,
                              .schedule = schedule};
     LIST_PUSH(arena, &tuning->schedules.alternatives,
@@ -216,6 +219,10 @@ bool schedules_begin(CaseTuning *tuning) {
     return tuning->schedules.started < tuning->schedules.alternatives.count;
 }
 
+void schedules_reopen(CaseTuning *tuning) {
+    tuning->schedules.finalists.count = tuning->schedules.waves = 0;
+}
+
 Candidate *schedules_next(CaseTuning *tuning) {
     bool any = tuning->schedules.started < tuning->schedules.alternatives.count;
     return any ? tuning->schedules.alternatives.items[tuning->schedules.started++] : NULL;
@@ -234,8 +241,8 @@ static bool same_code(const Evaluation *evaluation, const Evaluation *other) {
 
 // Waits for all the builds, so that which of two equal ones is kept never depends on their timing.
 void schedules_advance(CaseTuning *tuning) {
-    if (tuning->schedules.started < tuning->schedules.alternatives.count || tuning->builds.jobs ||
-        tuning->builds.unbuilt)
+    if (tuning->schedules.started < tuning->schedules.alternatives.count || tuning->builds.lowering ||
+        tuning->builds.unbuilt > tuning->builds.late)
         return;
     for (int i = 0; i < tuning->schedules.alternatives.count; i++) {
         const Candidate *alternative = tuning->schedules.alternatives.items[i];

@@ -26,11 +26,7 @@ static void reject(Evaluation *evaluation, Verdict verdict) {
     tuning->thorough.any_failed = true;
     if (verdict.status == STATUS_DISPUTED)
         tuning->thorough.dispute = evaluation->verdict;
-    tuning->winner = NULL;
-    timing_restart(tuning);
-    for (int i = 0; i < tuning->evaluations.count; i++)
-        if (evaluation_is_ok(tuning->evaluations.items[i]))
-            LIST_PUSH(&tuning->arena, &tuning->timing.unraced, tuning->evaluations.items[i]);
+    timing_reopen(tuning);
 }
 
 static void take(Evaluation *evaluation, Verdict verdict, const char *notes) {
@@ -90,18 +86,6 @@ static bool seek(Evaluation *evaluation) {
     return true;
 }
 
-// While a program waits, idle cores check the few configs that might win.
-void thorough_begin(CaseTuning *tuning) {
-    enum { CORES_PER_CHECK = 4 };
-    const Coordinator *coordinator = tuning->coordinator;
-    if (!coordinator->options.is_awaited)
-        return;
-    bool on_gpu = coordinator->options.target->kind == TARGET_CUDA;
-    int spare = on_gpu ? coordinator->builds.pool.count / CORES_PER_CHECK : 0;
-    if (tuning->points.count <= 1 + spare)
-        runner_check_sources_ahead(tuning->runner, tuning->runner_case);
-}
-
 static bool spread_dispute(CaseTuning *tuning) {
     bool changed = false;
     for (int i = 0; i < tuning->evaluations.count; i++) {
@@ -124,8 +108,7 @@ static Evaluation *likely_winner(const CaseTuning *tuning) {
 
 bool thorough_advance_case(CaseTuning *tuning) {
     // Until every candidate has a verdict, one of them may still change the reference.
-    TRY(tuning->run && tuning->proposed_all && !tuning->builds.jobs &&
-        !tuning->verdicts.unsettled && !tuning->verdicts.reference.wants_key);
+    TRY(tuning->run && case_tuning_is_settled(tuning) && !tuning->verdicts.reference.wants_key);
     if (tuning->thorough.dispute.reason)
         return spread_dispute(tuning);
     if (!checks_all(tuning))

@@ -16,6 +16,9 @@ enum { FEWEST_UNRACED = 8, MOST_UNRACED = 24 };
 // About what a sample costs on the CPU besides its kernel, and so how many the budget buys.
 enum { CPU_SAMPLE_US = 200, CPU_FLUSHED_SAMPLE_US = 2000 };
 
+// Only near ties use up a race's budget, and a program gains little from breaking them.
+enum { AWAITED_BUDGET_US = 30000 };
+
 static Hash journal_key(const CaseTuning *tuning, const char *kind, Hash hash) {
     const RunnerOptions *runner = &tuning->coordinator->options.runner;
     return hash_integer(hash_string(hash, kind), runner->warm_cache + 2 * runner->graph);
@@ -35,6 +38,8 @@ void timing_restart(CaseTuning *tuning) {
     if (coordinator->site.target->kind != TARGET_CUDA)
         options.overhead_us =
             coordinator->options.runner.warm_cache ? CPU_SAMPLE_US : CPU_FLUSHED_SAMPLE_US;
+    else if (coordinator->options.is_awaited)
+        options.budget_us = AWAITED_BUDGET_US;
     if (coordinator->options.runner.graph)
         options.overhead_us = GRAPH_SAMPLE_US;
     for (int i = 0; i < tuning->evaluations.count; i++)
@@ -43,6 +48,14 @@ void timing_restart(CaseTuning *tuning) {
     tuning->timing.unraced.count = 0;
     tuning->timing.batch_stale = tuning->timing.batch_out;
     tuning->timing.race_closed = tuning->timing.decided = false;
+}
+
+void timing_reopen(CaseTuning *tuning) {
+    tuning->winner = NULL;
+    timing_restart(tuning);
+    for (int i = 0; i < tuning->evaluations.count; i++)
+        if (evaluation_is_ok(tuning->evaluations.items[i]))
+            LIST_PUSH(&tuning->arena, &tuning->timing.unraced, tuning->evaluations.items[i]);
 }
 
 static double earlier_time(const Evaluation *evaluation) {
@@ -217,7 +230,7 @@ void timing_advance(CaseTuning *tuning, bool may_launch) {
     if (tuning->timing.batch_out || tuning->timing.decided || deterministic_is_undecided(tuning))
         return;
     replay_screening(tuning);
-    bool complete = tuning->proposed_all && !tuning->builds.jobs && !tuning->verdicts.unsettled;
+    bool complete = case_tuning_is_settled(tuning);
     if (complete && !tuning->timing.unraced.count && !tuning->timing.race_closed) {
         if (tuning->kind == TUNING_SEARCH && schedules_begin(tuning))
             return;

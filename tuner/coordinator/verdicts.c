@@ -34,7 +34,7 @@ void verdicts_open(CaseTuning *tuning) {
     tuning->runner_case = runner_open(tuning->runner, tuning->tuned, configs.items, configs.count);
     if (tuning->coordinator->options.deterministic)
         runner_want_bits(tuning->runner, tuning->runner_case);
-    thorough_begin(tuning);
+    awaited_begin(tuning);
     arena_release(&arena);
 }
 

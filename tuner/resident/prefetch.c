@@ -2,12 +2,13 @@
 // their configs, their other schedules, and the builds that compute their references. Nothing
 // depends on it, so a failure is left for the launch to meet.
 #include "checker/reference/kernel.h"
+#include "tuner/coordinator/coordinator.h"
 #include "tuner/resident/resident.h"
 
 #include <pthread.h>
 #include <string.h>
 
-enum { NICENESS = 10 };
+enum { NICENESS = 10, CORES_PER_CHILD = 4 };
 
 typedef struct {
     Target target;
@@ -24,29 +25,48 @@ static void request_transfer(Wire *wire, void *message) {
     wire_strings(wire, &request->specs, request->spec_count);
 }
 
-bool prefetch_start(Child *child, const Target *target, const json_t *paths, Error *error) {
-    static const char *const arguments[] = {"_prefetch", NULL};
-    static const char *const environment[] = {"OMP_NUM_THREADS", "OMP_STACKSIZE=64M", NULL};
-    Arena arena = {0};
-    PrefetchRequest request = {*target, ARENA_ARRAY(&arena, const char *, json_array_size(paths)),
-                               0};
+void prefetch_add(Prefetchers *prefetchers, const json_t *paths) {
     for (size_t i = 0; i < json_array_size(paths); i++) {
         Spec *spec =
-            spec_load(json_string_value(json_array_get(paths, i)), (SpecOverrides){0}, error);
+            spec_load(json_string_value(json_array_get(paths, i)), (SpecOverrides){0}, &(Error){0});
         if (spec)
-            request.specs[request.spec_count++] = spec_encode(spec, &arena);
+            LIST_PUSH(&prefetchers->arena, &prefetchers->waiting,
+                      spec_encode(spec, &prefetchers->arena));
         spec_destroy(spec);
     }
-    child_stop(child);
+}
+
+static void start_child(Prefetchers *prefetchers, Child *child, const Target *target) {
+    static const char *const arguments[] = {"_prefetch", NULL};
+    static const char *const environment[] = {"OMP_NUM_THREADS", "OMP_STACKSIZE=64M", NULL};
     ChildOptions options = {.arguments = arguments,
                             .environment = environment,
                             .niceness = NICENESS,
                             .keeps_last_words = true};
-    bool started = child_start(child, &options, error);
-    if (started)
+    PrefetchRequest request = {*target, prefetchers->waiting.items, prefetchers->waiting.count};
+    if (child_start(child, &options, &(Error){0}))
         child_send(child, request_transfer, &request, 0);
-    arena_release(&arena);
-    return started;
+    arena_release(&prefetchers->arena);
+    memset(&prefetchers->waiting, 0, sizeof prefetchers->waiting);
+}
+
+// A child never replies, so it has ended once its channel is readable.
+void prefetch_advance(Prefetchers *prefetchers, const Target *target) {
+    for (int i = 0; i < MOST_PREFETCHERS; i++) {
+        Child *child = &prefetchers->children[i];
+        if (poll(&(struct pollfd){child_descriptor(child), POLLIN, 0}, 1, 0) > 0)
+            child_stop(child);
+        if (target && prefetchers->waiting.count && !child_is_running(child) &&
+            i * CORES_PER_CHILD < process_core_count())
+            start_child(prefetchers, child, target);
+    }
+}
+
+void prefetch_stop(Prefetchers *prefetchers) {
+    for (int i = 0; i < MOST_PREFETCHERS; i++)
+        child_stop(&prefetchers->children[i]);
+    arena_release(&prefetchers->arena);
+    *prefetchers = (Prefetchers){0};
 }
 
 // The first config is nearly always the one that gives the reference.
@@ -96,17 +116,11 @@ static void list_alternatives(Arena *arena, const BuildRequest *parent, BuildReq
     if (!parent->build)
         return;
     unsigned schedules = parent->build->image.schedules;
-    int count = parent->config.count;
-    for (Schedule schedule = 0; schedules >> schedule; schedule++) {
-        if (!(schedules >> schedule & 1))
-            continue;
-        Argument *items = ARENA_ARRAY(arena, Argument, count + 1);
-        memcpy(items, parent->config.items, (size_t)count * sizeof *items);
-        items[count] = (Argument){
-            .name = "strop_schedule", .kind = ARGUMENT_STRING, .string = schedule_name(schedule)};
-        LIST_PUSH(arena, requests,
-                  (BuildRequest){.tuned = parent->tuned, .config = {items, count + 1}});
-    }
+    for (Schedule schedule = 0; schedules >> schedule; schedule++)
+        if (schedules >> schedule & 1)
+            LIST_PUSH(arena, requests,
+                      (BuildRequest){.tuned = parent->tuned,
+                                     .config = schedules_apply(arena, parent->config, schedule)});
 }
 
 static bool build_configs(Arena *arena, const PrefetchRequest *request, Case **cases,

@@ -19,7 +19,7 @@ typedef struct {
     ResidentOptions options;
     TuneChildren children;
     Compiler *compiler;
-    Child prefetcher;
+    Prefetchers prefetchers;
     Error *runner_failure; // points to `failure` once the runner is unusable
     Error failure;
 } Resident;
@@ -61,9 +61,9 @@ static void send_line(const Resident *resident, json_t *message) {
 // ---- The children
 
 static void stop_children(Resident *resident) {
-    child_stop(&resident->prefetcher);
+    prefetch_stop(&resident->prefetchers);
+    kept_service_close(&resident->children.builds);
     runner_stop(resident->children.runner);
-    kept_workers_stop(&resident->children.workers);
     resident->children = (TuneChildren){0};
     resident->runner_failure = NULL;
 }
@@ -95,10 +95,20 @@ static void collect_events(Resident *resident) {
 // False if the program has a request or has gone, or if the deadline has passed.
 static bool await_runner(Resident *resident, double deadline) {
     const Runner *runner = resident->runner_failure ? NULL : resident->children.runner;
-    struct pollfd descriptors[] = {{resident->options.channel, POLLIN, 0},
-                                   {runner ? runner_descriptor(runner) : -1, POLLIN, 0}};
-    int ready = poll(descriptors, COUNT_OF(descriptors), clock_milliseconds_until(deadline));
+    BuildService *builds = &resident->children.builds.service;
+    enum { FIRST_PREFETCHER = 2, FIRST_WORKER = FIRST_PREFETCHER + MOST_PREFETCHERS };
+    size_t count = FIRST_WORKER + (size_t)build_service_descriptor_count(builds);
+    struct pollfd descriptors[count];
+    descriptors[0] = (struct pollfd){resident->options.channel, POLLIN, 0};
+    descriptors[1] = (struct pollfd){runner ? runner_descriptor(runner) : -1, POLLIN, 0};
+    for (int i = 0; i < MOST_PREFETCHERS; i++)
+        descriptors[FIRST_PREFETCHER + i] =
+            (struct pollfd){child_descriptor(&resident->prefetchers.children[i]), POLLIN, 0};
+    build_service_watch(builds, descriptors + FIRST_WORKER);
+    int ready = poll(descriptors, count, clock_milliseconds_until(deadline));
     collect_events(resident);
+    prefetch_advance(&resident->prefetchers, resident->children.target);
+    build_service_collect(builds, descriptors + FIRST_WORKER);
     return ready && !descriptors[0].revents;
 }
 
@@ -197,6 +207,7 @@ static bool run_tune(Resident *resident, Spec *spec, const Action *action, Child
     const Target *target = resident->children.target;
     TuneOptions options = {.depth = action->depth,
                            .is_awaited = action->is_awaited,
+                           .may_defer = json_is_true(json_object_get(request, "may_defer")),
                            .deterministic = json_is_true(json_object_get(request, "deterministic")),
                            .target = target,
                            .store = &store,
@@ -254,9 +265,11 @@ static bool act(Resident *resident, Spec *spec, const json_t *request, json_t *r
 
 static bool carry_out(Resident *resident, const json_t *request, json_t *reply, Error *error) {
     const json_t *ahead = json_object_get(request, "prefetch");
-    if (ahead)
-        return await_start(resident, error) &&
-               prefetch_start(&resident->prefetcher, resident->children.target, ahead, error);
+    if (ahead) {
+        prefetch_add(&resident->prefetchers, ahead);
+        prefetch_advance(&resident->prefetchers, resident->children.target);
+        return start_runner(resident, error);
+    }
     Spec *spec = spec_load(json_get_string(request, "spec"), (SpecOverrides){0}, error);
     bool done = spec && act(resident, spec, request, reply, error);
     spec_destroy(spec);
@@ -286,6 +299,10 @@ static bool await_request(Resident *resident, FILE *requests, char **line, size_
 }
 
 bool resident_serve(const ResidentOptions *options, Error *error) {
+    // A program may wait until it has no children left, so this must not be one of them.
+    pid_t detached = fork();
+    if (detached)
+        return detached > 0 || fail(error, ERROR_SYSTEM, "cannot fork: %s", strerror(errno));
     FILE *requests = fdopen(options->channel, "r");
     if (!requests)
         return fail(error, ERROR_INPUT, "cannot read the requests: %s", strerror(errno));

@@ -10,12 +10,12 @@
 //     sparse   builds, and verifies by runner/sparse.h until one config passes
 //     verify   verifies each config as a winner is
 //     check    as `strop check`
-//     tune     as `strop tune`
+//     tune     as `strop tune`; with `may_defer`, the slowest builds may be left for another
 //
 // All but the first send lines of `progress`, and reply with the `run` and its `stages`. If a
 // config passed, its image is in the file that the request's `image` names, and the reply has its
 // `config` and `parameters`. A reply with an `error` has nothing else. The process ends when the
-// socket closes.
+// socket closes. It is a fork of the one that the program started, in that one's process group.
 //
 // A request may instead list specs to `prefetch`, of launches to come. It is answered at once.
 #pragma once
@@ -46,9 +46,17 @@ MUST_CHECK bool sparse_check_start(Child *child, bool on_gpu, Error *error);
 MUST_CHECK bool sparse_check_first(Child *child, const Target *target, const Spec *spec,
                                    PassedCandidates *built, json_t *reply, Error *error);
 
-// prefetch.c: replaces the child with one that builds for these specs, and its body.
-MUST_CHECK bool prefetch_start(Child *child, const Target *target, const json_t *paths,
-                               Error *error);
+// prefetch.c: a few children that build for launches to come. Zeroed means none.
+enum { MOST_PREFETCHERS = 4 };
+typedef struct {
+    Child children[MOST_PREFETCHERS];
+    Arena arena;
+    LIST(const char *) waiting; // encoded specs, for the next child that is free
+} Prefetchers;
+
+void prefetch_add(Prefetchers *prefetchers, const json_t *paths);
+void prefetch_advance(Prefetchers *prefetchers, const Target *target); // also when a child ends
+void prefetch_stop(Prefetchers *prefetchers);
 MUST_CHECK bool prefetch_serve(Error *error);
 
 // lowering.c: adds the answer to `lower` to the reply.

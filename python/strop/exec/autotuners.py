@@ -1,14 +1,15 @@
 """Triton's `Autotuner`, and its subclasses, with strop's times in place of their own.
 
 The autotuner keeps its keys, its cache and its hooks. It prunes, and then asks for the time of each
-config. At the first question strop tunes them all, on copies.
+config. At the first question strop tunes them all, on copies. If that leaves the winner open, later
+launches tune again, and change the autotuner's cache.
 """
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..live.kernel import heuristics_around
@@ -18,7 +19,7 @@ from ..live.storages import pointers_of
 from ..live.traits import describe_key, plain
 from ..live.trial import CapturingError
 from ..live.tuning import Winner, spell
-from .hooks import served_kernel
+from .hooks import served_kernel, undecided
 from .kernels import ServedKernel, needs_interpreter
 from .session import Session
 
@@ -34,6 +35,21 @@ def ranking(winner: Winner, configs: Sequence[Mapping[str, Any]]) -> list[float]
     ]
 
 
+def split_launch(
+    positional: Mapping[str, Any], kwargs: Mapping[str, Any]
+) -> tuple[dict[str, Any], Any]:
+    """Into the kernel's arguments and the grid."""
+    named = {**positional, **kwargs}
+    named.pop("warmup", None)
+    return named, named.pop("grid")
+
+
+@dataclass
+class OpenChoice:
+    configs: Sequence[Any]
+    entries: set[Any]  # its keys in the autotuner's cache
+
+
 class ServedAutotuner:
     def __init__(self, tuner: Any, session: Session) -> None:
         self.tuner = tuner
@@ -44,6 +60,8 @@ class ServedAutotuner:
         self.is_checked = session.settings.mode == "check"
         self.pruned: list[Any] = []
         self.times: dict[int, float] | None = None  # by the config's id; None until it is tuned
+        self.open: dict[str, OpenChoice] = {}  # by strop's key
+        self.newest: tuple[OpenChoice, set[Any]] | None = None  # and the cache's keys before it
 
     def request(self, named: Mapping[str, Any], grid: Any, configs: Sequence[Any]) -> Request:
         assert self.served is not None
@@ -58,30 +76,63 @@ class ServedAutotuner:
         self.pruned, self.times = list(configs), None
         return configs
 
-    def tune(self, kwargs: Mapping[str, Any], configs: Sequence[Any]) -> dict[int, float]:
+    def key_of(self, named: Mapping[str, Any]) -> list[Any]:
+        key = [describe_key(named[name]) for name in self.tuner.keys if name in named]
+        return key + [str(pointer.dtype) for pointer in pointers_of(named).values()]
+
+    def tune(self, named: Mapping[str, Any], grid: Any, configs: Sequence[Any]) -> dict[int, float]:
         """Empty if Triton is to time them."""
         assert self.served is not None
-        named = {**self.tuner.nargs, **kwargs}
-        grid, _ = named.pop("grid"), named.pop("warmup", None)
         request = self.request(named, grid, configs)
         if all(0 in variant.grid for variant in request.variants):
             return dict.fromkeys(map(id, configs), 0.0)
-        key = [describe_key(named[name]) for name in self.tuner.keys if name in named]
-        key += [str(pointer.dtype) for pointer in pointers_of(named).values()]
-        winner = self.served.tuning.winner(request, key)
-        self.served.winners.pop(repr(winner.config), None)
-        self.served.winners[repr(winner.config)] = winner
-        if winner.is_provisional:
-            self.served.forget = functools.partial(self.forget_new_keys, {*self.tuner.cache})
-        elif not winner.is_timed and not self.served.session.settings.frozen:
-            return {}  # it was not run on whole copies, but the autotuner can time it as it is
+        key = self.key_of(named)
+        winner = self.served.tuning.winner_so_far(request, key)
+        self.served.take_winner(winner)
+        if winner.is_provisional or winner.has_deferred:
+            self.leave_open(repr(key), configs)
+        else:
+            self.open.pop(repr(key), None)
+            if not winner.is_timed and not self.served.session.settings.frozen:
+                return {}  # it was not run on whole copies, but the autotuner can time it as it is
         times = ranking(winner, [spell(variant.config) for variant in request.variants])
         return dict(zip(map(id, configs), times))
 
-    def forget_new_keys(self, old: set[Any]) -> None:
-        """So that the next launch asks again."""
-        for key in self.tuner.cache.keys() - old:
-            del self.tuner.cache[key]
+    def try_to_tune(self, *launch: Any) -> dict[int, float]:
+        assert self.served is not None
+        times = self.served.attempt(lambda: self.tune(*launch))
+        if not isinstance(times, Exception):
+            return times
+        self.served.insist(self.served.triton_tally(str(times)))
+        self.served.refusal = "" if isinstance(times, CapturingError) else str(times)
+        return {}
+
+    def leave_open(self, key: str, configs: Sequence[Any]) -> None:
+        if key not in self.open:
+            self.open[key] = OpenChoice(configs, set())
+            self.newest = self.open[key], {*self.tuner.cache}
+        undecided[id(self.tuner)] = self
+
+    def reconsider(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Before each launch, while any choice is open. The autotuner must not tune by itself, as
+        that would reset tensors."""
+        assert self.served is not None
+        cache = self.tuner.cache
+        if self.newest:
+            self.newest[0].entries, self.newest = cache.keys() - self.newest[1], None
+        named, grid = split_launch(dict(zip(self.tuner.arg_names, args)), kwargs)
+        choice = self.open.get(key := repr(self.key_of(named)))
+        if choice is None or kwargs.get("warmup") or not choice.entries & cache.keys():
+            return
+        times = self.try_to_tune(named, grid, choice.configs)
+        for entry in choice.entries & cache.keys():
+            if times and any(times.values()):
+                cache[entry] = min(choice.configs, key=lambda config: times[id(config)])
+        if self.served.refusal:
+            self.open.pop(key, None)
+            self.served.calls.plans.clear()
+        if not self.open:
+            undecided.pop(id(self.tuner), None)
 
     def time_of(self, config: Any, kwargs: Mapping[str, Any]) -> float | None:
         if self.served is None or self.served.refusal or self.is_checked or kwargs.get("warmup"):
@@ -89,12 +140,7 @@ class ServedAutotuner:
         if not any(config is each for each in self.pruned):
             self.pruned, self.times = [config], None
         if self.times is None:
-            times = self.served.attempt(lambda: self.tune(kwargs, self.pruned))
-            if isinstance(times, Exception):
-                self.served.insist(self.served.triton_tally(str(times)))
-                self.served.refusal = "" if isinstance(times, CapturingError) else str(times)
-                times = {}
-            self.times = times
+            self.times = self.try_to_tune(*split_launch(self.tuner.nargs, kwargs), self.pruned)
         return self.times.get(id(config))
 
     def _bench(self, original: Any, /, *args: Any, config: Any, **kwargs: Any) -> Any:
@@ -116,8 +162,7 @@ class ServedAutotuner:
         if self.served is None or kwargs.get("warmup"):
             return original(self.tuner, *args, **kwargs)
         positional = dict(zip(self.tuner.arg_names, args))
-        named = {**positional, **kwargs}
-        grid, _ = named.pop("grid"), named.pop("warmup", None)
+        named, grid = split_launch(positional, kwargs)
 
         def request() -> Request:
             self.tuner.nargs = positional

@@ -19,6 +19,7 @@ from .session import sessions
 
 # By the id of the program's object, which each keeps alive.
 served: dict[int, Any] = {}
+undecided: dict[int, Any] = {}  # the autotuners among them whose winners may yet change
 
 
 class Unserved:
@@ -76,6 +77,15 @@ def run_kernel(original: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def run_autotuner(original: Callable[..., Any]) -> Callable[..., Any]:
+    def run(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if id(self) in undecided:
+            undecided[id(self)].reconsider(args, kwargs)
+        return original(self, *args, **kwargs)
+
+    return run
+
+
 def hook_triton() -> None:
     replace(sys.modules["triton.runtime.jit"].JITFunction, "run")(run_kernel)
     if os.environ.get("TRITON_INTERPRET") == "1":
@@ -94,6 +104,8 @@ def hook_triton() -> None:
         delegate(name, name)
     if sessions[0].settings.mode == "check":
         delegate("run", "run_checked")
+    else:
+        replace(autotuner, "run")(run_autotuner)
 
 
 def hook_dynamo() -> None:
@@ -101,9 +113,10 @@ def hook_dynamo() -> None:
     frames = sys.modules["torch"]._C._dynamo.eval_frame
     if hasattr(frames, "set_code_exec_strategy"):
         skip = frames._FrameAction.SKIP
-        frames.set_code_exec_strategy(
-            run_kernel(print).__code__, frames._FrameExecStrategy(skip, skip)
-        )
+        for hook in (run_kernel, run_autotuner):
+            frames.set_code_exec_strategy(
+                hook(print).__code__, frames._FrameExecStrategy(skip, skip)
+            )
 
 
 def hook_inductor_kernels() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import json
+import tempfile
 import types
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,14 +18,14 @@ from ..command import StropError
 from ..live import resident
 from ..live.dispatch import Call, Dispatcher, Plan
 from ..live.kernel import LiveKernel, Variant
-from ..live.native import Device
+from ..live.native import Device, device_of
 from ..live.request import Request, SpecWriter
 from ..live.resident import Progress
-from ..live.tuning import spell
+from ..live.tuning import LOCK, spell
 from .hooks import served
 from .postpone import loaded, reason_to_leave
 from .serving import Served, StrictError
-from .session import Session
+from .session import Session, sessions
 
 # Inductor never halves a reduction's block below this.
 SMALLEST_HALVED_BLOCK = 64
@@ -79,6 +80,33 @@ def grid_function(tuner: Any, config: Any, names: Sequence[str]) -> Callable[[An
     return function
 
 
+def prefetch(device: Device, folder: Path, progress: Progress) -> None:
+    """Has the kernels that are loaded, and not yet launched, built on idle cores. Products take
+    longest, and so go first."""
+    writers: list[SpecWriter] = []
+    while loaded and not sessions[0].settings.compiler:
+        tuner = loaded.popleft()
+        with contextlib.suppress(Exception):  # its launch will meet the same failure
+            if id(tuner) not in served:
+                request = ServedInductorKernel(tuner, sessions[0]).likely_request()
+                writer = SpecWriter(request, folder, str(len(writers)))
+                writer.path.write_text(json.dumps(writer.hollow_spec()))
+                writers.append(writer)
+    writers.sort(key=lambda writer: ".dot" not in writer.source.text)
+    if writers:
+        resident.ask(device, {"prefetch": [str(each.path) for each in writers]}, None, progress)
+
+
+def prefetch_early(tuner: Any) -> None:
+    """While Inductor still generates the rest of the graph."""
+    with contextlib.suppress(Exception), LOCK:  # as above
+        place = tuner.device_props
+        device = device_of(torch.device(place.type, place.index))
+        if device.architecture and not (resident.is_given_up(device) or device.sharing_hazard()):
+            with tempfile.TemporaryDirectory(prefix="strop-") as folder, Progress("") as progress:
+                prefetch(device, Path(folder), progress)
+
+
 class ServedInductorKernel(Served):
     def __init__(self, tuner: Any, session: Session) -> None:
         self.tuner = tuner
@@ -98,7 +126,7 @@ class ServedInductorKernel(Served):
         self.extras: Mapping[str, Any] = {}
         self.stream: Callable[[], int] = int
         self.has_stand_in = False
-        self.tuning.look_ahead = None if session.settings.compiler else self.prefetch_others
+        self.tuning.look_ahead = prefetch
 
     def options(self) -> dict[str, Any]:
         meta = self.tuner.triton_meta
@@ -135,22 +163,6 @@ class ServedInductorKernel(Served):
                 example = 1.0 if kind.startswith(("f", "b")) else LIKELY_SIZE
                 named[name] = self.tuner.triton_meta["constants"].get(name, example)
         return self.request(named, with_halved_blocks(self.tuner, self.configs))
-
-    def prefetch_others(self, device: Device, folder: Path, progress: Progress) -> None:
-        """A graph's kernels are all loaded before the first is launched, so the rest can be built
-        while the program waits for this one. Products take longest, and so go first."""
-        writers: list[SpecWriter] = []
-        while loaded:
-            tuner = loaded.popleft()
-            with contextlib.suppress(Exception):  # its launch will meet the same failure
-                if tuner is not self.tuner and id(tuner) not in served:
-                    request = ServedInductorKernel(tuner, self.session).likely_request()
-                    writer = SpecWriter(request, folder, str(len(writers)))
-                    writer.path.write_text(json.dumps(writer.hollow_spec()))
-                    writers.append(writer)
-        writers.sort(key=lambda writer: ".dot" not in writer.source.text)
-        if writers:
-            resident.ask(device, {"prefetch": [str(each.path) for each in writers]}, None, progress)
 
     def run(self, original: Any, args: Sequence[Any], kwargs: dict[str, Any], stream: int) -> Any:
         if self.is_checked:

@@ -78,12 +78,11 @@ class ServedKernel(Served):
         self.winners: dict[str, Winner] = {}  # that autotuners around it have chosen
         self.refusal = ""  # why an autotuner around it went to Triton
         self.inside = Inside()
-        self.forget: Callable[[], None] | None = None  # an autotuner's provisional winner
 
     def run(
         self, original: Any, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any, warmup: bool
     ) -> Any:
-        if warmup or self.pre_run_hooks or self.is_checked or self.forget:
+        if warmup or self.pre_run_hooks or self.is_checked:
             return self.run_slowly(original, grid, warmup, args, kwargs)
         try:
             plan = self.calls.shortcut(grid, args, kwargs)
@@ -127,9 +126,6 @@ class ServedKernel(Served):
                 named = {**dict(zip(self.kernel.arg_names, args)), **kwargs}
                 self.check(named, lambda: Request(self.kernel, [self.kernel.variant(named, grid)]))
             return self.run_triton(original, grid, args, kwargs)
-        if self.forget:
-            self.forget()
-            self.forget = None
         call, plan = self.find_plan(args, kwargs, lambda call: self.make_plan(call, grid, original))
         if plan is None:
             return None
@@ -163,6 +159,12 @@ class ServedKernel(Served):
             self.kernel.name, plan.binary, lambda: self.run_slowly(original, (1,), True, (), named)
         )
         return plan
+
+    def take_winner(self, winner: Winner) -> None:
+        earlier = self.winners.pop(repr(winner.config), winner)
+        if earlier.has_deferred and earlier is not winner:
+            self.calls.plans.clear()  # the same config may have another schedule now
+        self.winners[repr(winner.config)] = winner
 
     def winner_behind(self, given: Mapping[str, Any]) -> Winner | None:
         """The latest whose config this launch has."""

@@ -7,6 +7,7 @@ it, as Inductor does for any kernel that has no launcher.
 from __future__ import annotations
 
 import collections
+import importlib
 import sys
 import threading
 from collections.abc import Callable
@@ -26,6 +27,7 @@ class Loading(threading.local):
 
 def postpone_compiling() -> None:
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+    from torch._inductor.virtualized import NullHandler, V
 
     compiler = sys.modules["torch._inductor.async_compile"].AsyncCompile
     loading = Loading()
@@ -56,7 +58,12 @@ def postpone_compiling() -> None:
         def precompile(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             if not loading.is_active or self.compile_results or reason_to_leave(self):
                 return original(self, *args, **kwargs)
-            loaded.append(self)
+            if not hasattr(self, "strop_has_loaded"):
+                self.strop_has_loaded = True
+                loaded.append(self)
+            # A graph that was not in Inductor's cache is probably new to strop's too.
+            if not isinstance(V.graph, NullHandler):
+                importlib.import_module(".inductor", __package__).prefetch_early(self)
             return None
 
         return precompile

@@ -57,6 +57,7 @@ class Request:
     fills: Mapping[str, float] = field(default_factory=dict)  # that precede each launch
     judge: Judge = Judge()
     extras: Mapping[str, Any] = field(default_factory=dict)  # strop's own tunables, if they are set
+    may_defer: bool = False  # a winner will do that the slowest configs to compile have not raced
 
     @functools.cached_property
     def device(self) -> Device:

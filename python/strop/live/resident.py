@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import json
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
@@ -65,7 +67,7 @@ class Resident:
         flags = [f"--channel={theirs.fileno()}"]
         flags += [f"--arch={device.architecture}"] if device.architecture else []
         with theirs:
-            self.process = subprocess.Popen(
+            starter = subprocess.Popen(
                 [command.program("strop"), "_resident", *flags],
                 env={**command.environment(), **device.variables, "STROP_EXEC": ""},
                 stdin=subprocess.DEVNULL,
@@ -73,15 +75,24 @@ class Resident:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is the program's to handle
             )
+        starter.wait()
+        self.group = starter.pid  # which the resident process now has to itself
         self.received = b""
 
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.group, signal.SIGKILL)
+
     def stop(self) -> None:
-        self.channel.close()
-        try:
-            self.process.wait(EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
+        """It closes its end once its children have gone."""
+        with self.channel, contextlib.suppress(OSError):
+            self.channel.shutdown(socket.SHUT_WR)
+            self.channel.settimeout(EXIT_SECONDS)
+            try:
+                while self.channel.recv(1 << 20):
+                    continue
+            except TimeoutError:
+                self.kill()
 
     def exchange(
         self, request: Mapping[str, Any], server: StorageServer | None, progress: Progress
@@ -148,7 +159,6 @@ def disown_all() -> None:
     """A forked child must neither use its parent's, nor keep them alive."""
     for resident in residents.values():
         resident.channel.close()
-        resident.process.returncode = 0
     residents.clear()
 
 

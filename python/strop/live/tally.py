@@ -35,6 +35,12 @@ def tally_of(
     return tallies.setdefault(key, Tally(*key))
 
 
+def withdraw_note(source_hash: str, note: str) -> None:
+    for tally in tallies.values():
+        if tally.source_hash == source_hash and note in tally.notes:
+            tally.notes.remove(note)
+
+
 def start_again() -> None:
     for tally in tallies.values():
         tally.launches, tally.wait_s, tally.faults = 0, 0.0, []

@@ -24,6 +24,7 @@ SPARSE_NOTE = "verified only on the parts of vast tensors that it touches, and n
 RANDOM_NOTE = "verified on random values, since the program's own proved nothing"
 SLICE_NOTE = "it reaches past the end of a slice, into the rest of its storage"
 VOID = "the inputs prove nothing"  # the cause of such a verdict
+DEFERRED = "still compiling"  # likewise
 # Tensors of this size, with this much for each program, are unlikely to be touched throughout.
 VAST_BYTES, VAST_BYTES_PER_PROGRAM = 128 << 20, 2 << 20
 OUT_OF_MEMORY = ("cannot allocate", "out of memory")
@@ -52,6 +53,10 @@ class Trial:
     def notes(self) -> list[str]:
         """The program itself is the other process on the GPU, and it waits."""
         return [note for note in self.run.get("notes", ()) if "GPU was shared" not in note]
+
+    @property
+    def has_deferred(self) -> bool:
+        return any(each.get("cause") == DEFERRED for each in self.run["candidates"])
 
     def failures(self, statuses: Callable[[str], bool]) -> list[str]:
         """The commonest, each with the reason of its first config."""
@@ -114,6 +119,7 @@ class Examiner:
             "action": action,
             "image": str(self.image),
             "out": "" if action in ("build", "sparse") else settings.out or "",
+            "may_defer": self.writer.request.may_defer,
             "deterministic": settings.deterministic and action == "tune",
         }
         more.update({"compiler": settings.compiler} if settings.compiler else {})

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from ..capture.formulas import UnsupportedError, unwrap
-from ..command import StropError
+from ..command import NO_WINNER, StropError
 from ..settings import Settings
 from . import store
 from .dispatch import meets_preconditions
@@ -32,7 +32,7 @@ from .request import Judge, Request
 from .resident import Progress
 from .source import fingerprint
 from .storages import overlaps, pointers_of
-from .tally import Tally, tally_of
+from .tally import Tally, tally_of, withdraw_note
 from .traits import describe
 from .trial import FOLLOWS_ADDRESSES, Trial, prepare_device, run_trial
 
@@ -40,6 +40,9 @@ from .trial import FOLLOWS_ADDRESSES, Trial, prepare_device, run_trial
 LOCK = lock_that_forks_await()
 # If a kernel's first inputs proved nothing, these launches are tried as well.
 RETRIED_LAUNCHES = (2, 4, 8, 16)
+# This one waits for the configs that the first did not. It is the same on every rank.
+DECIDING_LAUNCH = 4
+DEFERRED_NOTE = f"its slowest configs to compile are not timed before launch {DECIDING_LAUNCH}"
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Winner:
     times_us: list[float]  # of each config that raced; infinite if it failed or was not timed
     is_timed: bool = True  # or else it is only the first that would do
     is_provisional: bool = False
+    has_deferred: bool = False  # some configs have yet to race it
 
 
 def spell(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -103,6 +107,7 @@ class Tuning:
         self.binaries: dict[tuple[Device, str], list[Binary]] = {}
         self.runs: list[dict[str, Any]] = []  # of the last trial
         self.provisional_winners: dict[str, Winner] = {}
+        self.undecided: dict[str, Winner] = {}  # that have deferred some configs
         self.launches: collections.Counter[str] = collections.Counter()  # of what is provisional
         # Is told of each wait, and may use it to start on other kernels.
         self.look_ahead: Callable[[Device, Path, Progress], None] | None = None
@@ -229,7 +234,8 @@ class Tuning:
         )
         if binary.resolution is not None:
             tally.resolution = max(tally.resolution or 0.0, binary.resolution)
-        tally.notes += [note for note in binary.notes if note not in tally.notes]
+        notes = [*binary.notes, *[DEFERRED_NOTE] * bool(self.undecided)]
+        tally.notes += [note for note in notes if note not in tally.notes]
         tally.time_us = binary.time_us or tally.time_us
         return self.charge(tally)
 
@@ -257,7 +263,8 @@ class Tuning:
                 return Winner(config, extras, [0.0 if c == config else math.inf for c in configs])
         with contextlib.suppress(TypeError):
             winner = Winner(**store.load_winner(name))
-            if winner.config in configs and not self.settings.frozen:
+            will_do = request.may_defer or not winner.has_deferred
+            if winner.config in configs and will_do and not self.settings.frozen:
                 return self.publish(request, key, winner)
         return None
 
@@ -271,6 +278,28 @@ class Tuning:
                 "config": {**winner.config, **winner.extras},
             }
             self.lock.add(self.winner_names(request, key)[0], entry)
+        return winner
+
+    def winner_so_far(self, request: Request, key: Any) -> Winner:
+        """For a caller that asks at every launch, until none of the configs is deferred."""
+        _, name = self.winner_names(request, key)
+        known = self.undecided.pop(name, None)
+        if known and not request.device.is_capturing():
+            self.launches[name] += 1
+        if known and self.launches[name] < DECIDING_LAUNCH:
+            self.undecided[name] = known
+            return known
+        may_defer = not (known or self.lock or self.settings.deterministic)
+        try:
+            winner = self.winner(dataclasses.replace(request, may_defer=may_defer), key)
+        except StropError as problem:
+            if not known or problem.status == NO_WINNER:
+                raise
+            return dataclasses.replace(known, has_deferred=False)  # nothing speaks against it
+        if winner.has_deferred:
+            self.undecided[name], self.launches[name] = winner, 1
+        elif known and not self.undecided:
+            withdraw_note(self.kernel.source.hash, DEFERRED_NOTE)
         return winner
 
     def winner(self, request: Request, key: Any, again: bool = False) -> Winner:
@@ -290,6 +319,7 @@ class Tuning:
             self.keep_binary(request, variant, trial)
             is_timed = trial.run.get("winner") is not None
             winner = Winner(spell(variant.config), extras, times_of(trial), is_timed)
+            winner.has_deferred = trial.has_deferred
             if trial.is_provisional:
                 self.launches[name] = max(self.launches[name], 1)
                 winner.is_provisional = self.launches[name] < RETRIED_LAUNCHES[-1]

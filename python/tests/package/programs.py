@@ -146,21 +146,19 @@ def doubtful():
         add[(1,)](rows[0], rows[1], n, BLOCK=16)
 
     launch_add()
-    threading.Thread(target=kill_children, daemon=True).start()
+    threading.Thread(target=kill_residents, daemon=True).start()
     launch_add()
     launch_total()
     launch_bf16()
     sys.exit(7)
 
 
-def kill_children():
-    """But for Triton's, which builds its launchers."""
+def kill_residents():
+    from strop.live.resident import residents
+
     while True:
-        for children in Path("/proc/self/task").glob("*/children"):
-            with contextlib.suppress(OSError):
-                for child in children.read_text().split():
-                    if b"_resident" in Path(f"/proc/{child}/cmdline").read_bytes():
-                        os.kill(int(child), signal.SIGKILL)
+        for each in list(residents.values()):
+            each.kill()
         time.sleep(0.002)
 
 
@@ -192,6 +190,23 @@ def forking():
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
     first_launch.join()
+    signal.alarm(100)
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+
+
+def slow_to_compile():
+    """The assembler holds back the config of one warp for as long as the file `held` exists."""
+    configs = [triton.Config({"BLOCK": 256}, num_warps=warps) for warps in (4, 1)]
+    tuned = triton.autotune(configs, ["n"], reset_to_zero=["y"])(total)
+    x, y = torch.randn(500), torch.ones(1)
+    signal.alarm(100)
+    for launches in range(1, int(os.environ["LAUNCHES"]) + 1):
+        if launches == 4:
+            Path("held").unlink()
+        tuned[cover(500)](x, y, 500)
+        assert_close(y[0], launches * x.sum(), rtol=0, atol=1e-3)
 
 
 def faulty():
@@ -226,6 +241,11 @@ def compiled():
         assert_close(*gradients, rtol=1e-3, atol=1e-3)
 
 
+if DEVICE == "stand-in":  # whose emulator reads host memory
+    from strop.live import native, request
+
+    DEVICE, stand_in = "cpu", native.Device(0, 90, "stand-in", int)
+    request.device_of = lambda place: stand_in
 torch.manual_seed(0)
 with torch.device(DEVICE):
     globals()[sys.argv[1]]()

@@ -6,9 +6,16 @@ import unittest
 from pathlib import Path
 
 from strop import command
-from support import Case
+from support import ROOT, Case
 
 PROGRAMS = Path(__file__).with_name("programs.py")
+
+# The emulator runs PTX, so that is what this gives as a cubin.
+ASSEMBLER = """#!/bin/sh
+[ "$1" = --version ] && exec echo "Cuda compilation tools, release 13.0, V13.0.88"
+while [ -e held ] && grep -q '^.reqntid 32$' "$4"; do sleep 0.05; done
+{ cat "$4"; printf '\\0'; } > "$6"
+"""
 
 
 class ExecCase(Case):
@@ -103,7 +110,7 @@ class Programs:
 
 
 class CpuTest(ExecCase, Programs):
-    def test_a_forked_child_launches_and_tunes(self):
+    def test_a_forked_child_launches_and_tunes_and_is_the_only_child(self):
         kernels = self.finish(self.start("forking", "--strict"))
         self.assertEqual(sorted(each["name"] for each in kernels), ["add", "square", "total"])
 
@@ -119,6 +126,35 @@ class CpuTest(ExecCase, Programs):
             process = self.start("sound", *flags)
             self.assertIn(part, process.communicate()[1])
             self.assertEqual(process.returncode, 2)
+
+
+class StandInTest(ExecCase):
+    device = "stand-in"
+
+    def start(self, name, *flags, **variables):
+        libraries = ("STROP_DRIVER", "STROP_CUPTI", "STROP_NVML")
+        variables.update(dict.fromkeys(libraries, str(ROOT / "build/stand-in.so")))
+        Path("ptxas").write_text(ASSEMBLER)
+        Path("ptxas").chmod(0o755)
+        variables.update(STAND_IN_EMULATE="1", STROP_PTXAS=str(self.folder / "ptxas"))
+        return super().start(name, *flags, **variables)
+
+    @unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "one core builds one config at a time")
+    def test_a_config_that_is_slow_to_compile_races_at_the_fourth_launch(self):
+        Path("held").touch()
+        for launches, statuses in [("3", ["ok", "pruned"]), ("5", ["ok", "ok"])]:
+            flags = "--strict", "--out", "results.json"
+            [kernel] = self.finish(self.start("slow_to_compile", *flags, LAUNCHES=launches))
+            [run] = json.loads(Path("results.json").read_text())["runs"]
+            self.assertEqual([each["status"] for each in run["candidates"]], statuses)
+            self.assertEqual("not timed" in " ".join(kernel["notes"]), "pruned" in statuses)
+
+    def test_a_gpu_that_cannot_be_shared_safely_is_left_to_triton(self):
+        for variable, reason in [("STAND_IN_MPS", "MPS"), ("STAND_IN_COMPUTE_MODE", "exclusive")]:
+            [kernel] = self.finish(self.start("launch_total", STAND_IN_LOG="log", **{variable: "3"}))
+            self.assertEqual(kernel["compiler"], "triton")
+            self.assertIn(reason, kernel["reason"])
+            self.assertFalse(Path("log").exists() and "load" in Path("log").read_text())
 
 
 class InductorTest(ExecCase):
