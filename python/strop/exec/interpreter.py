@@ -1,7 +1,7 @@
 """Triton's interpreter, which is the only way in which Triton can run a kernel without a GPU.
 
-The program did not ask for it, so two of its gaps are closed here: it computes on the bits of a
-bf16 as if they were an integer, and it cannot see a closure.
+The program did not ask for it, so its gaps are closed here: it computes on the bits of a bf16 as if
+they were an integer, it cannot see a closure, and it lacks libdevice.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from ..live.tuning import LOCK
+from . import libdevice
 
 ARITHMETIC = ("binary_op", "unary_op", "ternary_op", "create_fma")
 
@@ -79,9 +80,10 @@ def sum_in_fp32(add_up: Any) -> Any:
 class Interpreted(interpreter.InterpretedFunction):  # type: ignore[misc]
     def rewrite(self) -> Any:
         rewritten = super().rewrite()
-        if not self.fn.__closure__ or rewritten is self.fn:
+        if rewritten is self.fn:
             return rewritten
         scope = {**rewritten.__globals__, **inspect.getclosurevars(self.fn).nonlocals}
+        scope.update(libdevice.replacements(scope))
         closed = types.FunctionType(rewritten.__code__, scope, argdefs=rewritten.__defaults__)
         closed.__annotations__ = rewritten.__annotations__
         return closed
@@ -98,6 +100,10 @@ def interpret(jit: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any
             mock.patch.object(triton.JITFunction, "__call__", call),
             mock.patch.multiple(InterpreterBuilder, create=True, **bf16_methods()),
             mock.patch.object(reductions, "sum", sum_in_fp32(reductions.sum)),
+            *(
+                mock.patch.multiple(each, **libdevice.replacements(vars(each)))
+                for each in libdevice.modules()
+            ),
         ):
             patches.enter_context(patch)
         run: Any = getattr(Interpreted.run, "__wrapped__", Interpreted.run)

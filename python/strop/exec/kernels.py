@@ -102,7 +102,14 @@ class ServedKernel(Served):
             return original(self.jit, *args, grid=grid, warmup=False, **kwargs)
         from .interpreter import interpret
 
+        self.check_places(args, kwargs)
         return interpret(self.jit, grid, args, kwargs)
+
+    def check_places(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Of a launch on the CPU, as Triton does on a GPU."""
+        for path, each in pointers_of({**dict(zip(self.kernel.arg_names, args)), **kwargs}).items():
+            if each.device.type != "cpu":
+                raise ValueError(f"{self.kernel.name}: {path} is on {each.device}, not on the CPU")
 
     def recover(self, problem: StropError, original: Any, *launch: Any) -> Any:
         """A launch that a GPU refused has done nothing. On the CPU it has faulted halfway."""
@@ -110,6 +117,7 @@ class ServedKernel(Served):
             each.device.type == "cuda"
             for each in pointers_of({"": launch[1], **launch[2]}).values()
         ):
+            self.check_places(*launch[1:])
             raise problem
         self.insist(self.triton_tally(str(problem))).launches += 1
         return self.run_triton(original, *launch)

@@ -60,7 +60,12 @@ def sender(grid, {operands}):
     sides = grid({{{arguments}}}) if callable(grid) else grid
     rank = len(sides)
     x, y, z = sides[0], sides[1] if rank > 1 else 1, sides[2] if rank > 2 else 1
-    if problem := send(pack(handle, stream(), x, y, z, {parameters})):
+    try:
+        call = pack(handle, stream(), x, y, z, {parameters})
+    except Exception:
+        check_grid(sides)
+        raise
+    if problem := send(call):
         refuse(problem)
 """
 
@@ -97,6 +102,11 @@ def meets_preconditions(binary: Binary, arguments: Mapping[str, Any]) -> bool:
             if value % parameter["divisor"] or (parameter["non_negative"] and value < 0):
                 return False
     return True
+
+
+def check_grid(sides: Sequence[Any]) -> None:
+    if not all(hasattr(side, "__index__") for side in sides):
+        raise TypeError(f"a grid holds integers, not {tuple(sides)}") from None
 
 
 def nested_overlaps(*values: Any) -> Hashable:
@@ -175,7 +185,7 @@ class Form:
             arguments=", ".join(f"{name!r}: {variable}" for name, variable in variables.items()),
             parameters=", ".join(parameters),
         )
-        scope = {**binary.scope, **constants}
+        scope = {**binary.scope, **constants, "check_grid": check_grid}
         exec(source, scope)
         sender: Callable[..., None] = scope["sender"]
         return sender

@@ -16,6 +16,8 @@ import torch
 import triton
 import triton.language as tl
 from torch.testing import assert_close
+from triton.language.extra import libdevice
+from triton.language.extra.libdevice import tanh
 
 DEVICE = sys.argv[2] if sys.argv[2:] else "cpu"
 Line = collections.namedtuple("Line", "slope height")
@@ -171,11 +173,13 @@ def launch_bf16():
         tile = tl.load(x + at)
         tile = tl.where(tile < tile * tile, tile + tile, tile.to(tl.int32).to(tl.bfloat16))
         tl.store(y + at, tl.dot(tile, tile) * gain + tl.sum(tile, 0))
+        tl.store(y + 256, libdevice.pow(tanh(tl.load(x).to(tl.float32)), 2.0))
 
-    x, y = torch.randint(-3, 3, (16, 16)).bfloat16(), torch.empty(16, 16)
+    x, y = torch.randint(-3, 3, (16, 16)).bfloat16(), torch.empty(17, 16)
     square[(1,)](x, y)
+    assert_close(y[16, 0], x[0, 0].float().tanh() ** 2)
     x = torch.where(x < x * x, x + x, x).float()
-    assert_close(y, x @ x * 3 + x.sum(0))
+    assert_close(y[:16], x @ x * 3 + x.sum(0))
 
 
 def forking():
@@ -207,6 +211,17 @@ def slow_to_compile():
             Path("held").unlink()
         tuned[cover(500)](x, y, 500)
         assert_close(y[0], launches * x.sum(), rtol=0, atol=1e-3)
+
+
+def mistaken():
+    launch_add()
+    x = torch.ones(500)
+    for grid, y in [((4.0,), torch.ones(500)), ((4,), torch.empty(500, device="meta"))]:
+        for block in (128, 256):  # one has a binary already
+            try:
+                add[grid](x, y, 500, BLOCK=block, num_warps=2)
+            except (TypeError, ValueError) as problem:
+                print(problem)
 
 
 def faulty():

@@ -114,6 +114,11 @@ class CpuTest(ExecCase, Programs):
         kernels = self.finish(self.start("forking", "--strict"))
         self.assertEqual(sorted(each["name"] for each in kernels), ["add", "square", "total"])
 
+    def test_a_mistaken_launch_names_its_mistake(self):
+        self.finish(self.start("mistaken"))
+        expected = ["a grid holds integers, not (4.0,)", "add: y is on meta, not on the CPU"]
+        self.assertEqual(self.out.splitlines(), [each for each in expected for _ in range(2)])
+
     def test_mistaken_flags_are_refused_before_the_program_starts(self):
         Path("other.json").write_text('{"format": 1, "runs": []}')
         for flags, part in [
