@@ -24,7 +24,7 @@ typedef struct {
     char note[512];  // of the front end's; empty if it has none
     // While building. The worker waits for `pool_resume`.
     bool asks_to_assemble;
-    Hash unassembled; // of the image, with its PTX
+    Hash unassembled;   // of the image, with its PTX
     unsigned schedules; // likewise
     // After building.
     BuildTimes times;

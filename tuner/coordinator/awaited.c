@@ -1,5 +1,5 @@
-// A program meets its kernels one at a time, so while it waits for a GPU's tune most cores are idle,
-// and what counts is the longest chain of steps. Three things shorten it:
+// A program meets its kernels one at a time, so while it waits for a GPU's tune most cores are
+// idle, and what counts is the longest chain of steps. Three things shorten it:
 //
 //   - Idle cores build other schedules and check sources before it is known which are needed.
 //   - The last few builds are *late*: the others are raced and checked without them, and again if

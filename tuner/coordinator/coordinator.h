@@ -320,8 +320,8 @@ void awaited_begin(CaseTuning *tuning); // once the runner has the case
 MUST_CHECK bool awaited_advance(CaseTuning *tuning, Error *error);
 void awaited_take_build(Evaluation *evaluation);
 double awaited_alarm(Coordinator *coordinator, double deadline); // the earlier of the two
-bool awaited_may_end(const CaseTuning *tuning);                        // for all its late builds
-void awaited_defer(CaseTuning *tuning);                                // them, as it ends
+bool awaited_may_end(const CaseTuning *tuning);                  // for all its late builds
+void awaited_defer(CaseTuning *tuning);                          // them, as it ends
 
 // record.c and reproducer.c: what a case leaves behind.
 void record_complete_run(CaseTuning *tuning);

@@ -241,8 +241,8 @@ static bool same_code(const Evaluation *evaluation, const Evaluation *other) {
 
 // Waits for all the builds, so that which of two equal ones is kept never depends on their timing.
 void schedules_advance(CaseTuning *tuning) {
-    if (tuning->schedules.started < tuning->schedules.alternatives.count || tuning->builds.lowering ||
-        tuning->builds.unbuilt > tuning->builds.late)
+    if (tuning->schedules.started < tuning->schedules.alternatives.count ||
+        tuning->builds.lowering || tuning->builds.unbuilt > tuning->builds.late)
         return;
     for (int i = 0; i < tuning->schedules.alternatives.count; i++) {
         const Candidate *alternative = tuning->schedules.alternatives.items[i];

@@ -36,9 +36,9 @@ FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "round": lambda x: x.trunc() + (2 * x.frac()).trunc().nan_to_num(),
     "saturatef": lambda x: x.nan_to_num().clamp(0, 1),
 }
-SAME_NAMES = """abs acos acosh add asin asinh atan atan2 atanh ceil copysign cos cosh erf erfc erfinv
-exp exp2 expm1 floor fmod hypot isinf isnan ldexp lgamma log log10 log1p log2 mul pow rsqrt signbit
-sin sinh sqrt sub tan tanh trunc"""
+SAME_NAMES = """abs acos acosh add asin asinh atan atan2 atanh ceil copysign cos cosh erf erfc
+erfinv exp exp2 expm1 floor fmod hypot isinf isnan ldexp lgamma log log10 log1p log2 mul pow rsqrt
+signbit sin sinh sqrt sub tan tanh trunc"""
 FUNCTIONS.update({name: getattr(torch, name) for name in SAME_NAMES.split()})
 RESULTS = {torch.bool: tl.int1, torch.int64: tl.int64}
 

@@ -27,6 +27,7 @@ VOID = "the inputs prove nothing"  # the cause of such a verdict
 DEFERRED = "still compiling"  # likewise
 # Tensors of this size, with this much for each program, are unlikely to be touched throughout.
 VAST_BYTES, VAST_BYTES_PER_PROGRAM = 128 << 20, 2 << 20
+UNVERIFIABLE = "nothing can be verified"  # in an error
 OUT_OF_MEMORY = ("cannot allocate", "out of memory")
 
 
@@ -214,7 +215,12 @@ def run_trial(
     if examiner.effects.get("follows_addresses"):
         reply, doubt = examiner.build(), FOLLOWS_ADDRESSES
     else:
-        reply = examiner.on_touched_parts() or examiner.verify(action)
+        try:
+            reply = examiner.on_touched_parts() or examiner.verify(action)
+        except StropError as problem:
+            if settings.has_fallback or UNVERIFIABLE not in str(problem):
+                raise
+            reply, doubt = examiner.build(), str(problem)
     if "config" not in reply and (void := with_status(reply, "disputed", VOID)):
         reply = examiner.build(**({"space": [void[0]["config"]]} if void[0]["config"] else {}))
         doubt, is_provisional = f"{VOID}: {void[0]['reason'].partition(';')[0]}", True

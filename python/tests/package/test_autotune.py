@@ -165,6 +165,12 @@ class CpuTest(KernelCase, Launches):
         self.k.scale[self.k.cover(64)](torch.randn(64).to(torch.float8_e5m2), 64, 1.3)
         self.assertIn("the check of scale is coarse", self.warned())
 
+    def test_a_kernel_whose_every_output_depends_on_order_runs_unverified(self):
+        head, links = torch.full([1], -1, dtype=torch.int32), torch.zeros(128, dtype=torch.int32)
+        self.k.push[self.k.cover(128)](head, links)
+        self.assertEqual(sorted([*links.tolist(), head.item()]), list(range(-1, 128)))
+        self.assertIn("push runs unverified", self.warned())
+
     def test_a_thousand_lengths_take_few_tunings(self):
         self.enter(mock.patch.dict(os.environ, STROP_MAX_TUNINGS="2"))
         for n in [1024, 1, 1023, 65537, *random.Random(0).sample(range(1, 5000), 1000)]:

@@ -156,7 +156,9 @@ class StandInTest(ExecCase):
 
     def test_a_gpu_that_cannot_be_shared_safely_is_left_to_triton(self):
         for variable, reason in [("STAND_IN_MPS", "MPS"), ("STAND_IN_COMPUTE_MODE", "exclusive")]:
-            [kernel] = self.finish(self.start("launch_total", STAND_IN_LOG="log", **{variable: "3"}))
+            [kernel] = self.finish(
+                self.start("launch_total", STAND_IN_LOG="log", **{variable: "3"})
+            )
             self.assertEqual(kernel["compiler"], "triton")
             self.assertIn(reason, kernel["reason"])
             self.assertFalse(Path("log").exists() and "load" in Path("log").read_text())

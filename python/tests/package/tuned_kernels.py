@@ -106,3 +106,10 @@ def split_product(a, b, c, K, SPLIT: tl.constexpr):
 
 def cover(n):
     return lambda meta: ((n + meta["BLOCK"] - 1) // meta["BLOCK"],)
+
+
+@strop.autotune(blocks(16, 64), key=[])
+@triton.jit
+def push(head, links, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(links + at, tl.atomic_xchg(head + at * 0, at))
