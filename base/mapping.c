@@ -49,6 +49,10 @@ bool mapping_reserve(Mapping *mapping, size_t bytes, Error *error) {
     return true;
 }
 
+void mapping_prefer_huge_pages(const Mapping *mapping) {
+    madvise(mapping->data, mapping->bytes, MADV_HUGEPAGE);
+}
+
 void mapping_close(Mapping *mapping) {
     if (mapping->data)
         munmap(mapping->data, mapping->bytes);

@@ -23,4 +23,5 @@ typedef struct {
 MUST_CHECK bool mapping_open(Mapping *mapping, const char *path, bool shared, Error *error);
 // Zeroed memory that costs nothing until it is touched.
 MUST_CHECK bool mapping_reserve(Mapping *mapping, size_t bytes, Error *error);
-void mapping_close(Mapping *mapping); // accepts a zeroed one
+void mapping_prefer_huge_pages(const Mapping *mapping); // most of its pages will be touched
+void mapping_close(Mapping *mapping);                   // accepts a zeroed one

@@ -2,12 +2,19 @@
 
 #include "base/clock.h"
 #include "base/process.h"
-#include "base/toolkit.h"
 #include "compiler/cpu/cpu.h"
 
 #include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+void target_use_ptxas(Target *target, const Ptxas *ptxas) {
+    target->ptxas = ptxas->path;
+    target->ptxas_version = ptxas->version;
+    snprintf(target->ptxas_release, sizeof target->ptxas_release, "%s",
+             ptxas->path ? ptxas->release : "");
+}
 
 static bool parse_architecture(const char *name, const char *text, int *architecture,
                                Error *error) {
@@ -40,8 +47,7 @@ bool build_target(Arena *arena, TargetKind kind, int architecture, Target *targe
     Ptxas ptxas;
     TRY(begin_gpu_target(arena, architecture, target, error) &&
         toolkit_find_ptxas(arena, 0, architecture, &ptxas, error));
-    target->ptxas = ptxas.path;
-    target->ptxas_version = ptxas.version;
+    target_use_ptxas(target, &ptxas);
     return true;
 }
 
@@ -62,8 +68,7 @@ bool build_target_for_gpu(Arena *arena, const DeviceProperties *gpu, int archite
     Ptxas ptxas;
     TRY(toolkit_find_ptxas(arena, gpu->driver_version, gpu->architecture, &ptxas, error));
     target->shared_limit = gpu->shared_limit;
-    target->ptxas = ptxas.path;
-    target->ptxas_version = ptxas.version;
+    target_use_ptxas(target, &ptxas);
     if (ptxas.path || gpu->driver_version >= toolkit_version_needed(gpu->architecture))
         return true;
     // The driver must compile, and is too old for this GPU's own PTX; the oldest runs anywhere.
@@ -146,19 +151,6 @@ static Hash hash_stamp(Hash hash, const char *path) {
     return hash_integer(hash_integer(hash, stamp.bytes), stamp.modified);
 }
 
-// By what it says of itself, so that machines with the same release share a cache.
-static const char *name_assembler(Arena *arena, const char *ptxas) {
-    enum { PATIENCE_SECONDS = 10 };
-    Outcome outcome;
-    Error ignored;
-    ProcessOptions options = {.arguments = (const char *[]){ptxas, "--version", NULL}};
-    const char *release = NULL;
-    if (process_run(arena, &options, clock_now() + PATIENCE_SECONDS, &outcome, &ignored))
-        release = strstr(outcome.out, ", V");
-    return release ? arena_format(arena, "ptxas %.*s", (int)strcspn(release + 3, "\n"), release + 3)
-                   : ptxas;
-}
-
 Toolchain build_toolchain(Arena *arena, const Target *target) {
     Hash hash = {0};
     if (dl_iterate_phdr(hash_notes, &hash) != 1)
@@ -169,7 +161,9 @@ Toolchain build_toolchain(Arena *arena, const Target *target) {
         FileStamp libdevice = {0};
         if (target->libdevice)
             file_stamp(target->libdevice, &libdevice);
-        toolchain.assembler = target->ptxas ? name_assembler(arena, target->ptxas) : "driver";
+        // By its release, so that machines with the same one share a cache.
+        toolchain.assembler =
+            target->ptxas ? arena_format(arena, "ptxas %s", target->ptxas_release) : "driver";
         // A target made without a device must give the same key as the device's own.
         int64_t facts[] = {
             target->architecture, target_shared_limit(target), target_has(target, FEATURE_TMA),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/toolkit.h"
 #include "base/wire.h"
 #include "builder/builder.h"
 #include "launcher/device.h"
@@ -12,6 +13,7 @@ MUST_CHECK bool build_target(Arena *arena, TargetKind kind, int architecture, Ta
 // The target of a GPU. `architecture`, unless it is 0, asks for an older one's PTX.
 MUST_CHECK bool build_target_for_gpu(Arena *arena, const DeviceProperties *gpu, int architecture,
                                      Target *target, Error *error);
+void target_use_ptxas(Target *target, const Ptxas *ptxas);
 // Whether the architecture has TMA, and the driver keeps strop from using it.
 bool target_lacks_tensor_maps(const Target *target);
 // A sentence for each way in which this GPU gets less from strop than it could. `gpu` may be NULL.

@@ -12,14 +12,15 @@ typedef enum { TARGET_CPU, TARGET_CUDA, TARGET_INTERPRETER } TargetKind;
 typedef struct {
     TargetKind kind;
     // The rest is for CUDA.
-    int architecture;      // 80, 86, 89, 90, 100, 120, ...
-    int features_of;       // if not 0: use only what this other architecture has too
-    int shared_limit;      // bytes per program; 0 means the architecture's own limit
-    bool tensor_maps;      // the driver encodes strop's
-    int driver_version;    // 13000; 0 without a device
-    const char *ptxas;     // NULL leaves PTX in the image, for the driver to compile
-    int ptxas_version;     // of CUDA, as for the driver
-    const char *libdevice; // the path of libdevice.10.bc, or NULL
+    int architecture;       // 80, 86, 89, 90, 100, 120, ...
+    int features_of;        // if not 0: use only what this other architecture has too
+    int shared_limit;       // bytes per program; 0 means the architecture's own limit
+    bool tensor_maps;       // the driver encodes strop's
+    int driver_version;     // 13000; 0 without a device
+    const char *ptxas;      // NULL leaves PTX in the image, for the driver to compile
+    int ptxas_version;      // of CUDA, as for the driver
+    char ptxas_release[16]; // "13.0.88"
+    const char *libdevice;  // the path of libdevice.10.bc, or NULL
 } Target;
 
 // Whether code for the target may use a feature.

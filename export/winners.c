@@ -87,9 +87,8 @@ static bool target_of(const Export *export, Target *target, Error *error) {
                        .tensor_maps = native && driver_version >= FIRST_WITH_TENSOR_MAPS &&
                                       !compiler->lacks_tensor_maps,
                        .driver_version = driver_version,
-                       .ptxas = ptxas.path,
-                       .ptxas_version = ptxas.version,
                        .libdevice = toolkit_find_libdevice(export->arena)};
+    target_use_ptxas(target, &ptxas);
     return true;
 }
 

@@ -303,6 +303,7 @@ bool reference_data_from_configs(const Case *tuned, const Task *task, Progress *
                        .tile_limit = INT_MAX,
                        .has_external = kind != REFERENCE_DEFAULT && kind != REFERENCE_CONFIG,
                        .error = error};
+    chooser.context.is_large = fetching_seconds(&chooser) > interpreting_budget();
     error->kind = ERROR_NONE;
     chooser.states = ARENA_ARRAY(&chooser.arena, ConfigState, task->config_count);
     chooser.context.stale = ARENA_ARRAY(&chooser.arena, bool, tuned->storage_count);

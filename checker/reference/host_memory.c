@@ -54,6 +54,10 @@ static const char *fetch(HostStorage *storage, size_t offset) {
     ptrdiff_t last = claim_ahead(storage, block, 1), first = claim_ahead(storage, block, -1);
     size_t begin = (size_t)first * BLOCK_BYTES, end = (size_t)(last + 1) * BLOCK_BYTES;
     end = end < storage->fetched.bytes ? end : storage->fetched.bytes;
+    if (last - first >= MOST_BLOCKS_AHEAD / 2) {
+        mapping_prefer_huge_pages(&storage->fetched);
+        mapping_prefer_huge_pages(&storage->data);
+    }
     Error error;
     // An access of the interpreter cannot fail, and must not go on with other contents.
     if (!program_memory_read(storage->in_program, begin, fetched + begin, end - begin, &error))

@@ -298,7 +298,8 @@ bool reference_kernel_probe(ReferenceKernel *kernel, double timeout, Error *erro
         return probe_steps(kernel, error);
     // A short time is mostly noise, which the grid would multiply, so take the least of a few.
     double least = INFINITY, spent = 0;
-    for (int i = 0; i < MAX_PROBES && spent < short_probe_seconds; i++) {
+    int probes = kernel->context->is_large ? 1 : MAX_PROBES;
+    for (int i = 0; i < probes && spent < short_probe_seconds; i++) {
         double seconds;
         TRY(time_first_program(kernel, timeout, &seconds, error));
         least = fmin(least, seconds);

@@ -15,6 +15,7 @@ typedef struct {
     HostMemory memory;
     bool *stale;         // per storage: a reference kernel may have written it
     bool is_for_program; // that is running, and waits
+    bool is_large;       // however quick its programs are
 } ReferenceContext;
 
 typedef struct {

@@ -92,8 +92,7 @@ bool cuda_module_load(const Driver *driver, const DeviceProperties *properties,
     char log[1024] = "";
     int options[] = {DRIVER_JIT_ERROR_LOG, DRIVER_JIT_ERROR_LOG_BYTES, DRIVER_JIT_THREADS};
     void *settings[] = {log, (void *)(sizeof log - 1), (void *)JIT_THREADS};
-    bool has_threads = image->binary_kind == BINARY_PTX && driver->version >= FIRST_THREADED_JIT &&
-                       !getenv("X_NO_SPLIT");
+    bool has_threads = image->binary_kind == BINARY_PTX && driver->version >= FIRST_THREADED_JIT;
     CudaStatus status = driver->load_module(module, image->binary, COUNT_OF(options) - !has_threads,
                                             options, settings);
     if (status)

@@ -159,7 +159,7 @@ struct Runner {
     LIST(int) closed; // since the last request, which will tell the runner
 
     ReferenceProcess *tasks; // oldest first, running or not
-    Child spares[2];         // reference processes that have started ahead of their tasks
+    Child spares[3];         // reference processes that have started ahead of their tasks
 
     Arena event_arena;
     LIST(RunnerEvent) queue;

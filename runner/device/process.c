@@ -20,6 +20,8 @@ typedef struct {
     bool verified;   // in this process, against the reference as it is now
 } Candidate;
 
+static const double HEALTH_SECONDS = 0.05;
+
 typedef struct OpenCase {
     Arena arena;
     int id;
@@ -43,6 +45,8 @@ typedef struct {
     Device *device;
     Compiler *compiler; // for the interpreter
     OpenCase *cases;
+    DeviceHealth health;
+    double health_time; // when it was read; 0 if it never was
 } Server;
 
 // ---- Cases
@@ -378,7 +382,12 @@ static bool time_batch(Server *server, OpenCase *open, const Request *request, A
     }
     for (int i = 0; i < request->launch_count; i++)
         open->is_brief |= reply->times_us[i] < BRIEF_US;
-    reply->has_health = device_health(server->device, &reply->health);
+    // Asking takes as long as a small batch does, and the driver's answer changes more slowly.
+    if (clock_now() > server->health_time + HEALTH_SECONDS &&
+        device_health(server->device, &server->health))
+        server->health_time = clock_now();
+    reply->has_health = server->health_time > 0;
+    reply->health = server->health;
     return !checkable || check_last_launch(open, request, arena, reply);
 }
 

@@ -64,6 +64,12 @@ TEST(gpu_exec_serves_and_checks_programs) {
                      "GpuTest");
 }
 
+TEST(gpu_exec_serves_a_compiled_model) {
+    system_require_gpu();
+    run_python_tests("test_exec.py", "import torch, triton; assert torch.cuda.is_available()",
+                     "GpuInductorTest");
+}
+
 TEST(gpu_autotune_launches_and_compiles) {
     system_require_gpu();
     run_python_tests("test_autotune.py", "import torch, triton; assert torch.cuda.is_available()",

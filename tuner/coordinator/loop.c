@@ -59,7 +59,8 @@ static bool start(Coordinator *coordinator, Spec *const *specs, int spec_count, 
         return take_site(coordinator, options->target, NULL, error);
     options->runner.timeout = site_timeout(&options->runner);
     TRY(devices_start(coordinator, error));
-    queue_find_commits(coordinator);
+    if (!options->children) // whose kernels are in the cache, not in a repository
+        queue_find_commits(coordinator);
     return true;
 }
 

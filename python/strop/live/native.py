@@ -75,12 +75,15 @@ class Device:
 
     def read(self, address: int, size: int) -> bytearray:
         data = bytearray(size)
-        target = (ctypes.c_char * size).from_buffer(data)
-        if not self.place or not size:
-            ctypes.memmove(target, address, size)
-        elif problem := library().strop_python_download(self.gpu, target, address, size):
-            refuse(problem)
+        self.read_into(memoryview(data), address)
         return data
+
+    def read_into(self, data: memoryview, address: int) -> None:
+        target = (ctypes.c_char * len(data)).from_buffer(data)
+        if not self.place or not data:
+            ctypes.memmove(target, address, len(data))
+        elif problem := library().strop_python_download(self.gpu, target, address, len(data)):
+            refuse(problem)
 
     def fill(self, descriptor: int, mapped_size: int, address: int, size: int) -> None:
         """Copies into the device memory of another process."""

@@ -6,6 +6,7 @@ The other side is base/program_memory.h.
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 import secrets
@@ -24,7 +25,7 @@ from .native import Device
 
 REQUEST = struct.Struct("=QQQQ")
 CREDENTIALS = struct.Struct("=iII")
-PIECE_BYTES = 4 << 20
+PIECE_BYTES = 1 << 20
 SAMPLES, SAMPLE_ELEMENTS = 8, 1024
 PEER_SECONDS = 10
 
@@ -203,6 +204,12 @@ def find_storages(views: Mapping[str, View]) -> list[Storage]:
     return sorted(storages, key=lambda storage: order.index(next(iter(storage.views))))
 
 
+@functools.cache
+def staging_buffer() -> memoryview:
+    """Kept, since touching new pages costs more than copying does. One thread uses it at a time."""
+    return memoryview(bytearray(PIECE_BYTES))
+
+
 class StorageServer:
     """Listens for as long as one request to the resident process lasts."""
 
@@ -244,5 +251,6 @@ class StorageServer:
             self.device.fill(descriptors[0], mapped_size, start, size)
         peer.sendall(b"\1", socket.MSG_NOSIGNAL)
         for done in range(0, 0 if descriptors else size, PIECE_BYTES):
-            piece = self.device.read(start + done, min(PIECE_BYTES, size - done))
+            piece = staging_buffer()[: size - done]
+            self.device.read_into(piece, start + done)
             peer.sendall(piece, socket.MSG_NOSIGNAL)

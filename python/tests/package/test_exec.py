@@ -166,13 +166,17 @@ class StandInTest(ExecCase):
 
 class InductorTest(ExecCase):
     def test_every_kernel_of_a_compiled_model_is_served(self):
-        kernels = self.finish(self.start("compiled", "--strict"))
+        kernels = self.finish(self.start("compiled", "--strict", TORCHINDUCTOR_COMPILE_THREADS="1"))
         self.assertGreaterEqual(len(kernels), 3)
         self.assertEqual({(k["compiler"], k["verified"]) for k in kernels}, {("strop", True)})
         self.assertGreaterEqual(min(each["launches"] for each in kernels), 2)
 
 
-class GpuTest(InductorTest, Programs):
+class GpuInductorTest(InductorTest):
+    device = "cuda"
+
+
+class GpuTest(ExecCase, Programs):
     device = "cuda"
 
 
