@@ -7,6 +7,7 @@ launches tune again, and change the autotuner's cache.
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ def split_launch(
 @dataclass
 class OpenChoice:
     configs: Sequence[Any]
+    values: list[Any]  # of the autotuner's keys
     entries: set[Any]  # its keys in the autotuner's cache
 
 
@@ -76,9 +78,11 @@ class ServedAutotuner:
         self.pruned, self.times = list(configs), None
         return configs
 
+    def values_of(self, named: Mapping[str, Any]) -> list[Any]:
+        return [describe_key(named[name]) for name in self.tuner.keys if name in named]
+
     def key_of(self, named: Mapping[str, Any]) -> list[Any]:
-        key = [describe_key(named[name]) for name in self.tuner.keys if name in named]
-        return key + [str(pointer.dtype) for pointer in pointers_of(named).values()]
+        return self.values_of(named) + [str(each.dtype) for each in pointers_of(named).values()]
 
     def tune(self, named: Mapping[str, Any], grid: Any, configs: Sequence[Any]) -> dict[int, float]:
         """Empty if Triton is to time them."""
@@ -90,7 +94,7 @@ class ServedAutotuner:
         winner = self.served.tuning.winner_so_far(request, key)
         self.served.take_winner(winner)
         if winner.is_provisional or winner.has_deferred:
-            self.leave_open(repr(key), configs)
+            self.leave_open(repr(key), OpenChoice(configs, self.values_of(named), set()))
         else:
             self.open.pop(repr(key), None)
             if not winner.is_timed and not self.served.session.settings.frozen:
@@ -107,10 +111,10 @@ class ServedAutotuner:
         self.served.refusal = "" if isinstance(times, CapturingError) else str(times)
         return {}
 
-    def leave_open(self, key: str, configs: Sequence[Any]) -> None:
+    def leave_open(self, key: str, choice: OpenChoice) -> None:
         if key not in self.open:
-            self.open[key] = OpenChoice(configs, set())
-            self.newest = self.open[key], {*self.tuner.cache}
+            self.open[key] = choice
+            self.newest = choice, {*self.tuner.cache}
         undecided[id(self.tuner)] = self
 
     def reconsider(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
@@ -120,8 +124,12 @@ class ServedAutotuner:
         cache = self.tuner.cache
         if self.newest:
             self.newest[0].entries, self.newest = cache.keys() - self.newest[1], None
-        named, grid = split_launch(dict(zip(self.tuner.arg_names, args)), kwargs)
-        choice = self.open.get(key := repr(self.key_of(named)))
+        choice = None
+        with contextlib.suppress(Exception):  # the launch will meet the same failure
+            named, grid = split_launch(dict(zip(self.tuner.arg_names, args)), kwargs)
+            values = self.values_of(named)  # which is quicker to read than the whole key
+            if any(each.values == values for each in self.open.values()):
+                choice = self.open.get(key := repr(self.key_of(named)))
         if choice is None or kwargs.get("warmup") or not choice.entries & cache.keys():
             return
         times = self.try_to_tune(named, grid, choice.configs)
