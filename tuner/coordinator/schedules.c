@@ -27,8 +27,14 @@ static const double LONG_US = 200;
 
 // In shorter launches, multicast has at best tied with `persistent`.
 static const double MULTICAST_US = 500;
-// Tiles that take this many registers leave an SM no other block to hide `copies` behind.
-enum { MANY_REGISTERS = 160 };
+
+// Whether its tiles leave an SM no other block to hide `copies` behind. Two blocks of one warpgroup
+// always fit, once they have no producer.
+static bool fills_its_sm(const Candidate *candidate) {
+    enum { MANY_REGISTERS = 160, TWO_WARPGROUPS = 256 };
+    const KernelImage *image = &candidate->evaluation->build->image;
+    return image->registers >= MANY_REGISTERS && image->threads > TWO_WARPGROUPS;
+}
 
 static bool may_be_finalist(const CaseTuning *tuning, const Candidate *candidate) {
     const Evaluation *evaluation = candidate->evaluation;
@@ -144,8 +150,7 @@ static void add_first_wave(CaseTuning *tuning) {
         Candidate *finalist = tuning->schedules.finalists.items[i];
         if (i == 0)
             offer(tuning, finalist, SCHEDULE_PERSISTENT);
-        bool is_large = finalist->evaluation->build->image.registers >= MANY_REGISTERS;
-        if ((i == 0 && !is_large) || runs_at_once(tuning, finalist))
+        if ((i == 0 && !fills_its_sm(finalist)) || runs_at_once(tuning, finalist))
             offer(tuning, finalist, SCHEDULE_COPIES);
         if (i == 0 || !differs_under(finalist, SCHEDULE_COPIES))
             offer(tuning, finalist, SCHEDULE_PRODUCER);
@@ -185,8 +190,7 @@ static void add_second_wave(CaseTuning *tuning) {
         offer_to_others(tuning, SCHEDULE_PERSISTENT);
         offer_to_others(tuning, SCHEDULE_PRODUCER);
         Candidate *leader = tuning->schedules.finalists.items[0];
-        if (leader->evaluation->build->image.registers < MANY_REGISTERS ||
-            find_alternative(tuning, leader, SCHEDULE_COPIES))
+        if (!fills_its_sm(leader) || find_alternative(tuning, leader, SCHEDULE_COPIES))
             offer_to_others(tuning, SCHEDULE_COPIES);
         spread_rewrite(tuning, SCHEDULE_PREFETCHED);
         spread_rewrite(tuning, SCHEDULE_HOISTED);
