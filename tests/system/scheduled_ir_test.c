@@ -130,6 +130,7 @@ TEST(schedules_have_their_expected_outlines) {
         {"looked_up", "looked_up", "M=140,N=128,K=48,ADDS=false", "BM=128"},
         {"batched", "scaled", "M=200,K=160,group=16,BN=32", "BM=64,num_warps=4"},
         {"block_scaled", "block_scaled", "first=0,slices=11", "BM=128"},
+        {"grouped_scales", "grouped_scales", "N=96,group=64,slices=11", "BM=128"},
         {"triangle", "triangle", "AXIS=0,RISING=true,X=3,Y=6,Z=3", "num_stages=2"},
         {"after_flag", "after_flag", "WAIT=atomic_under_if,rounds=2,steps=2,B=64", "num_stages=3"},
     };
@@ -141,6 +142,15 @@ TEST(schedules_have_their_expected_outlines) {
             assert_ok(file_write(path, found, strlen(found), error));
         assert_string_equal(found, test_read(path));
     }
+}
+
+TEST(rows_are_gathered_beside_wgmma_without_wide_multiplications) {
+    Outcome outcome = STROP("compile", data("spellings.json"), "--shape", spelling("gathered"),
+                            "--arch", "sm_90", "--emit", "ptx");
+    assert_status(outcome, 0);
+    const char *copy = strstr(outcome.out, "cp.async.cg");
+    assert_non_null(copy);
+    assert_lacks(arena_substring(arena, outcome.out, (size_t)(copy - outcome.out)), ".wide.s32");
 }
 
 TEST(the_producer_fetches_nothing_ahead_of_a_wait_however_it_is_spelt) {

@@ -126,51 +126,71 @@ static MlirValue lower_division(const Lowering *lowering, const IrOp *op,
     return call(lowering, op, "llvm.nvvm.div.full", operands);
 }
 
-static bool has_invariant_divisor(const IrOp *op) {
+static bool is_same_in_all_programs(const IrValue *value, int depth) {
+    const IrOp *op = value->op;
+    if (!op)
+        return !value->block->owner;
+    TRY(depth > 0 && (ir_is_elementwise(op->code) || is_view(op->code) || op->code == IR_CONSTANT ||
+                      op->code == IR_NUM_PROGRAMS));
+    for (int i = 0; i < op->operand_count; i++)
+        TRY(is_same_in_all_programs(op->operands[i], depth - 1));
+    return true;
+}
+
+// The programs of a persistent block are a loop too. The producer's next loads wait for what it
+// computes between two of them.
+static bool has_invariant_divisor(const Lowering *lowering, const IrOp *op) {
+    enum { DEEPEST_DIVISOR = 8 };
+    uint64_t bits = 0;
+    TRY((op->code == IR_DIVIDE || op->code == IR_REMAINDER) &&
+        op->results[0]->type.dtype == DTYPE_INT32 && !ir_constant_bits(op->operands[1], &bits));
     const IrOp *loop = op->parent->owner;
     while (loop && !is_loop(loop))
         loop = loop->parent->owner;
-    uint64_t bits = 0;
-    return (op->code == IR_DIVIDE || op->code == IR_REMAINDER) &&
-           op->results[0]->type.dtype == DTYPE_INT32 && loop &&
-           !ir_is_inside(op->operands[1], loop) && !ir_constant_bits(op->operands[1], &bits);
+    return (loop && !ir_is_inside(op->operands[1], loop)) ||
+           (lowering->is_producer && lowering->plan->is_persistent &&
+            is_same_in_all_programs(op->operands[1], DEEPEST_DIVISOR));
 }
 
 static MlirValue negate_if(const Lowering *lowering, MlirValue sign, MlirValue value) {
     return int_subtract(lowering, emit_binary(lowering->emitter, "llvm.xor", value, sign), sign);
 }
 
-// Multiplies by a reciprocal, which LLVM moves out of the loop and ptxas would not. Rounded down to
-// 32 bits, it gives a quotient that is at most one too small.
 static MlirValue divide_by_invariant(const Lowering *lowering, const IrOp *op,
                                      const MlirValue *operands) {
-    Emitter *emitter = lowering->emitter;
     MlirValue signs[2], sizes[2];
     for (int i = 0; i < 2; i++) {
         signs[i] = int_op_constant(lowering, "llvm.ashr", operands[i], 31);
         sizes[i] = negate_if(lowering, signs[i], operands[i]);
     }
-    MlirValue reciprocal =
-        emit_binary(emitter, "llvm.udiv", int_constant(lowering, -1),
-                    int_min_max(lowering, "llvm.umax", sizes[1], int_constant(lowering, 1)));
-    MlirType wide = emit_integer_type(emitter, 64);
-    MlirValue product =
-        emit_binary(emitter, "llvm.mul", emit_convert(emitter, "llvm.zext", sizes[0], wide),
-                    emit_convert(emitter, "llvm.zext", reciprocal, wide));
-    MlirValue quotient = int_narrow(lowering, int_op_constant(lowering, "llvm.lshr", product, 32));
-    MlirValue rest =
-        int_subtract(lowering, sizes[0], emit_binary(emitter, "llvm.mul", quotient, sizes[1]));
-    MlirValue is_short = emit_compare_integers(emitter, LLVMIntUGE, rest, sizes[1]);
+    Division division = int_divide_by_invariant(lowering, sizes[0], sizes[1]);
     if (op->code == IR_REMAINDER)
-        return negate_if(
-            lowering, signs[0],
-            emit_select(emitter, is_short, int_subtract(lowering, rest, sizes[1]), rest));
-    return negate_if(
-        lowering, emit_binary(emitter, "llvm.xor", signs[0], signs[1]),
-        emit_select(emitter, is_short, int_add_constant(lowering, quotient, 1), quotient));
+        return negate_if(lowering, signs[0], division.remainder);
+    return negate_if(lowering, emit_binary(lowering->emitter, "llvm.xor", signs[0], signs[1]),
+                     division.quotient);
+}
+
+// ptxas makes one IMAD.WIDE of a pointer plus a 32-bit offset. Beside a wgmma, each of those holds
+// up its scheduler's tensor core for several cycles, and additions of words do not.
+static bool adds_by_words(const Lowering *lowering, const IrOp *op) {
+    return op->results[0]->type.rank && op->operands[1]->type.dtype == DTYPE_INT32 &&
+           lowering->plan->has_wgmma && lowering->is_producer && lowering->role->thread_bits;
+}
+
+static MlirValue add_by_words(Lowering *lowering, const IrOp *op, const MlirValue *operands) {
+    int shift = bits_log2(dtype_bytes(op->results[0]->type.dtype));
+    MlirValue words[] = {
+        int_op_constant(lowering, "llvm.shl", operands[1], shift),
+        int_op_constant(lowering, "llvm.ashr", operands[1], shift ? 32 - shift : 31)};
+    MlirValue bytes =
+        emit_convert(lowering->emitter, "llvm.bitcast", emit_pack(lowering->emitter, words, 2),
+                     mlirValueGetType(operands[0]));
+    return int_add(lowering, operands[0], bytes);
 }
 
 MlirValue gpu_lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands) {
+    if (op->code == IR_POINTER_ADD && adds_by_words(lowering, op))
+        return add_by_words(lowering, op, operands);
     if (op->code == IR_MATH)
         return lower_math(lowering, op, operands[0]);
     if (op->code == IR_LIBRARY_CALL)
@@ -178,7 +198,7 @@ MlirValue gpu_lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValu
     DType dtype = op->results[0]->type.dtype;
     if (op->code == IR_DIVIDE && dtype == DTYPE_FP32 && !op->attributes.precise)
         return lower_division(lowering, op, operands);
-    if (has_invariant_divisor(op) && !lowering->plan->options->plain)
+    if (has_invariant_divisor(lowering, op) && !lowering->plan->options->plain)
         return divide_by_invariant(lowering, op, operands);
     MlirValue cast = op->code == IR_CAST ? lower_cast(lowering, op, operands[0]) : (MlirValue){0};
     if (cast.ptr)

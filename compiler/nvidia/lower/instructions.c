@@ -218,6 +218,26 @@ MlirValue int_compare_constant(const Lowering *lowering, LLVMIntPredicate predic
     return emit_compare_integers(lowering->emitter, predicate, value, other);
 }
 
+// Multiplies by a reciprocal, which LLVM moves out of the loop and ptxas would not. Rounded down to
+// 32 bits, it gives a quotient that is at most one too small.
+Division int_divide_by_invariant(const Lowering *lowering, MlirValue dividend, MlirValue divisor) {
+    Emitter *emitter = lowering->emitter;
+    MlirValue reciprocal =
+        emit_binary(emitter, "llvm.udiv", int_constant(lowering, -1),
+                    int_min_max(lowering, "llvm.umax", divisor, int_constant(lowering, 1)));
+    MlirType wide = emit_integer_type(emitter, 64);
+    MlirValue product =
+        emit_binary(emitter, "llvm.mul", emit_convert(emitter, "llvm.zext", dividend, wide),
+                    emit_convert(emitter, "llvm.zext", reciprocal, wide));
+    MlirValue quotient = int_narrow(lowering, int_op_constant(lowering, "llvm.lshr", product, 32));
+    MlirValue rest =
+        int_subtract(lowering, dividend, emit_binary(emitter, "llvm.mul", quotient, divisor));
+    MlirValue is_short = emit_compare_integers(emitter, LLVMIntUGE, rest, divisor);
+    return (Division){
+        emit_select(emitter, is_short, int_add_constant(lowering, quotient, 1), quotient),
+        emit_select(emitter, is_short, int_subtract(lowering, rest, divisor), rest)};
+}
+
 MlirValue predicate_and(const Lowering *lowering, MlirValue left, MlirValue right) {
     if (!left.ptr || !right.ptr)
         return left.ptr ? left : right;

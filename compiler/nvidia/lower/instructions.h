@@ -53,6 +53,12 @@ MlirValue int_op_constant(const Lowering *lowering, const char *name, MlirValue 
                           int64_t constant);
 MlirValue int_compare_constant(const Lowering *lowering, LLVMIntPredicate predicate,
                                MlirValue value, int64_t constant);
+typedef struct {
+    MlirValue quotient;
+    MlirValue remainder;
+} Division;
+// Of unsigned 32-bit integers, where a loop divides by the same one again and again.
+Division int_divide_by_invariant(const Lowering *lowering, MlirValue dividend, MlirValue divisor);
 // Either may be null, which stands for true.
 MlirValue predicate_and(const Lowering *lowering, MlirValue left, MlirValue right);
 

@@ -13,6 +13,11 @@ static MlirValue multiply(const Lowering *lowering, MlirValue left, MlirValue ri
 
 // Returns the remainder, and leaves the quotient in `number`.
 static MlirValue take_digit(const Lowering *lowering, MlirValue *number, MlirValue base) {
+    if (lowering->is_producer && lowering->plan->is_persistent) {
+        Division division = int_divide_by_invariant(lowering, *number, base);
+        *number = division.quotient;
+        return division.remainder;
+    }
     MlirValue digit = emit_binary(lowering->emitter, "llvm.urem", *number, base);
     *number = emit_binary(lowering->emitter, "llvm.udiv", *number, base);
     return digit;

@@ -222,8 +222,10 @@ IrFunction *plan_overlap(const Plan *plan) {
         changed |= issue_dots_early(copy, loops.items[i]);
     for (int i = 0; i < delayed.count; i++)
         changed |= overlap_loop(copy, delayed.items[i]);
-    if (paired)
-        pair_iterations(copy, paired);
+    if (paired) {
+        Divisors divisors = divisors_of_scales(plan, plan->loops.items[0]);
+        pair_iterations(copy, paired, &divisors);
+    }
     if (!changed && !paired)
         return NULL;
     pass_remove_dead_code(copy);

@@ -309,7 +309,14 @@ bool issue_dots_early(IrFunction *function, IrOp *loop);
 // Whether the dot is a product of 8-bit tiles that is scaled before it is added to anything.
 bool is_scaled_apart(const Plan *plan, const IrOp *dot);
 bool may_pair_iterations(const Plan *plan, const LoopPlan *loop);
-void pair_iterations(IrFunction *function, IrOp *loop); // so that their dots are issued together
+// Parameters by which a vector of scales is one number, if they are multiples of `multiple`.
+typedef struct {
+    LIST(int) parameters;
+    int multiple;
+} Divisors;
+Divisors divisors_of_scales(const Plan *plan, const LoopPlan *loop);
+// So that their dots are issued together.
+void pair_iterations(IrFunction *function, IrOp *loop, const Divisors *divisors);
 
 // The stages of planning, in order.
 void plan_values(Plan *plan);

@@ -50,7 +50,8 @@ static bool lie_alike(const LoadGroup *left, const LoadGroup *right) {
     for (int i = 0; i < left->loads.count; i++) {
         const PipelinedLoad *first = left->loads.items[i], *second = right->loads.items[i];
         TRY(first->offset == second->offset && first->is_batched == second->is_batched &&
-            first->shared.bytes == second->shared.bytes);
+            (first->is_batched ? batched_place_bytes(first) == batched_place_bytes(second)
+                               : first->shared.bytes == second->shared.bytes));
     }
     return true;
 }

@@ -200,3 +200,18 @@ def block_scaled(a, b, row_scales, col_scales, c, first, slices, BM: tl.constexp
         by_row, by_col = tl.load(row_scales + rows * 11 + s), tl.load(col_scales + cols * 11 + s)
         total += tl.dot(left, right).to(tl.float32) * by_row[:, None] * by_col[None, :]
     tl.store(c + rows[:, None] * 16 + cols[None, :], total)
+
+
+@triton.jit
+def grouped_scales(a, b, row_scales, col_scales, c, N, group, slices, BM: tl.constexpr):
+    """As block_scaled, with a scale for each `group` of the N columns."""
+    rows, depth = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, 32)
+    own = tl.program_id(1) * 32 + tl.arange(0, 32)
+    cols, total = own % N, tl.zeros((BM, 32), tl.float32)
+    for s in range(slices):
+        left = tl.load(a + rows[:, None] * 352 + (s * 32 + depth)[None, :])
+        right = tl.load(b + cols[None, :] * 352 + (s * 32 + depth)[:, None])
+        by_row = tl.load(row_scales + rows * 11 + s)
+        by_col = tl.load(col_scales + cols // group * 11 + s)
+        total += tl.dot(left, right).to(tl.float32) * by_row[:, None] * by_col[None, :]
+    tl.store(c + rows[:, None] * 96 + own[None, :], total)
