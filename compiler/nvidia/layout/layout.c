@@ -37,6 +37,21 @@ Layout layout_blocked_near(const LinearMap *order, int vector, int line, const L
     return layout;
 }
 
+Layout layout_for_scan(const Layout *layout, uint32_t axis, uint32_t fixed) {
+    Layout result = *layout;
+    uint32_t all = layout_bits(layout), left = all & ~fixed;
+    for (int i = result.threads.count - 1; i >= 0; i--) {
+        uint32_t *column = &result.threads.columns[i];
+        if (*column & ~fixed) {
+            *column = bits_highest(left & ~axis ? left & ~axis : left, 1);
+            left ^= *column;
+        }
+    }
+    result.registers = all & ~linear_support(&result.threads);
+    result.pair &= result.registers;
+    return result;
+}
+
 Layout layout_map(const Layout *layout, const LinearMap *map) {
     return (Layout){.threads = linear_compose(map, &layout->threads),
                     .registers = linear_apply(map, layout->registers),

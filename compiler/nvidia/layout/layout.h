@@ -33,6 +33,10 @@ Layout layout_blocked(const LinearMap *order, int vector, int thread_bits);
 // keeps the warps of `other`, so that converting between the two stays inside each warp.
 Layout layout_blocked_near(const LinearMap *order, int vector, int line, const Layout *other);
 
+// Rearranges the bits of `axis` that are not `fixed`, so that a scan along it does the most in
+// registers and the least between warps.
+Layout layout_for_scan(const Layout *layout, uint32_t axis, uint32_t fixed);
+
 // The layout after each index bit has moved to where `map` sends it, or has been dropped.
 Layout layout_map(const Layout *layout, const LinearMap *map);
 Layout layout_restrict(const Layout *layout, uint32_t kept);

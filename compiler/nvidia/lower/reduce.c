@@ -179,26 +179,53 @@ typedef struct {
     Group totals;
 } Scan;
 
+// Of the elements that differ in `bits`, those that `owners` gives each thread.
+static Group own_part(Group group, uint32_t bits, const Layout *owners) {
+    FOR_EACH_BIT (bit, bits) {
+        Layout layout = layout_restrict(&group.layout, ~bit);
+        Group halves[2] = {group_create(&group, &layout), group_create(&group, &layout)};
+        for (int i = 0; i < group.op->operand_count; i++)
+            FOR_EACH_SUBSET (index, group.layout.registers)
+                *tile_slot(halves[!!(index & bit)].tiles[i], index & ~bit) =
+                    tile_get(group.lowering, group.tiles[i], index);
+        group = chosen(thread_has(group.lowering, linear_find(&owners->threads, bit)), &halves[1],
+                       &halves[0]);
+    }
+    return group;
+}
+
+// One trip through shared memory serves `bit` and the next few that lie in warps.
+static void gather_totals(Scan *scan, uint32_t bit) {
+    const IrOp *op = scan->totals.op;
+    const Layout *held = &scan->totals.layout;
+    uint32_t left = axis_bits(op->operands[0]->type, op->attributes.axis) & -bit;
+    uint32_t run = bits_before(left, ~layout_warps(held));
+    int most = bits_span(held->registers) > 4 ? 1 : 3; // each doubles what a thread reads
+    Layout layout = layout_with_registers(held, bits_lowest(run, most));
+    scan->totals = converted(&scan->totals, &layout);
+}
+
 static void scan_bit(Scan *scan, uint32_t bit) {
     Lowering *lowering = scan->totals.lowering;
+    const Layout *layout = &scan->prefixes.layout;
     bool reverse = scan->totals.op->attributes.reverse;
-    uint32_t thread = linear_find(&scan->prefixes.layout.threads, bit);
+    uint32_t thread = linear_find(&layout->threads, bit);
     MlirValue is_high = thread ? thread_has(lowering, thread) : (MlirValue){0};
+    if (bit & layout_warps(&scan->totals.layout))
+        gather_totals(scan, bit);
     Group halves[2] = {scan->totals, scan->totals};
-    if (thread >= WARP_THREADS) {
-        Layout layout = layout_with_registers(&scan->totals.layout, bit);
-        halves[0] = halves[1] = converted(&scan->totals, &layout);
-    } else if (thread) {
+    if (thread && thread < WARP_THREADS) {
         Group other = across_lanes(&scan->totals, thread);
         halves[0] = chosen(is_high, &other, &scan->totals);
         halves[1] = chosen(is_high, &scan->totals, &other);
     }
     uint32_t early = reverse ? bit : 0;
-    Group extended = group_create(&scan->prefixes, &scan->prefixes.layout);
+    Group before = own_part(halves[reverse],
+                            scan->totals.layout.registers & layout_warps(layout) & ~bit, layout);
+    Group extended = group_create(&scan->prefixes, layout);
     FOR_EACH_SUBSET (index, extended.layout.registers) {
         if (thread || (index & bit) != early)
-            combine(&extended, index, &halves[reverse], (index & ~bit) | early, &scan->prefixes,
-                    index);
+            combine(&extended, index, &before, (index & ~bit) | early, &scan->prefixes, index);
         for (int i = 0; !thread && (index & bit) == early && i < extended.op->operand_count; i++)
             *tile_slot(extended.tiles[i], index) =
                 tile_get(lowering, scan->prefixes.tiles[i], index);

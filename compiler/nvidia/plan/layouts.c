@@ -125,12 +125,11 @@ static IrValue *data_of(const IrOp *op) {
     return op->code == IR_LOAD ? op->results[0] : op->operands[1];
 }
 
-static void demand_access(Spread *spread, const IrOp *op, const Layout *data) {
-    Layout layout = memory_layout(spread->plan, op, data);
+static void demand_access(Spread *spread, const IrOp *op, const Layout *layout) {
     for (int i = 0; i < op->operand_count; i++)
-        demand(spread, op->operands[i], &layout);
+        demand(spread, op->operands[i], layout);
     for (int i = 0; i < op->result_count; i++)
-        assign(spread, op->results[i], &layout);
+        assign(spread, op->results[i], layout);
 }
 
 static void spread_dot(Spread *spread, const IrOp *op) {
@@ -151,8 +150,10 @@ static void spread_op(Spread *spread, const IrOp *op, bool backwards) {
     } else if (op->code == IR_DOT && backwards) {
         spread_dot(spread, op);
     } else if (touches_memory(op) && backwards) {
-        if (natural_layout(spread->plan, data_of(op), &data))
-            demand_access(spread, op, &data);
+        if (natural_layout(spread->plan, data_of(op), &data)) {
+            Layout layout = memory_layout(spread->plan, op, &data);
+            demand_access(spread, op, &layout);
+        }
     } else if (op->code == IR_GATHER) {
         spread_tie(spread, (Tie){op->operands + 1, 1, op->results, 1}, backwards);
     } else if (op->code == IR_SCAN || op->code == IR_ASSEMBLY ||
@@ -184,6 +185,19 @@ static int64_t urgency(const Plan *plan, const IrOp *op) {
     return ((int64_t)bits_span(shape.live) * 32 + bytes) * 16 + shape.element_bytes;
 }
 
+// An access keeps its lines whole, and is otherwise laid out for a scan of tiles of its shape.
+static Layout seed_layout(const Plan *plan, const IrOp *access, IrOp *const *ops, int count) {
+    Layout layout = memory_layout(plan, access, NULL);
+    IrType type = data_of(access)->type;
+    MemoryShape shape = memory_shape(plan, access);
+    uint32_t line =
+        bits_lowest(axis_bits(type, shape.inner), bits_log2(LINE_BYTES / shape.element_bytes));
+    for (int i = 0; i < count; i++)
+        if (ops[i]->code == IR_SCAN && ir_same_shape(ops[i]->operands[0]->type, type))
+            return layout_for_scan(&layout, axis_bits(type, ops[i]->attributes.axis), line);
+    return layout;
+}
+
 static void seed_memory(Spread *spread, IrOp *const *ops, int count) {
     bool *seeded = ARENA_ARRAY(spread->plan->arena, bool, count);
     for (;;) {
@@ -199,7 +213,8 @@ static void seed_memory(Spread *spread, IrOp *const *ops, int count) {
         if (best < 0)
             return;
         seeded[best] = true;
-        demand_access(spread, ops[best], NULL);
+        layout = seed_layout(spread->plan, ops[best], ops, count);
+        demand_access(spread, ops[best], &layout);
         settle(spread, ops, count);
     }
 }

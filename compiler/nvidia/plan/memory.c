@@ -30,6 +30,29 @@ static void choose_width(const Plan *plan, const IrOp *op, MemoryShape *shape) {
     shape->width = shape->is_ragged ? aligned : smaller(aligned, even);
 }
 
+// A power of two that divides the distance, in elements, between neighbours along `axis`.
+static int step_divisor(const Plan *plan, const IrValue *value, int axis, int depth) {
+    const AxisFacts *facts = &plan->facts[value->id];
+    const IrOp *op = value->op;
+    if (facts->constancy[axis] == value->type.shape[axis])
+        return SECTOR_BYTES;
+    if (op && depth && (op->code == IR_BROADCAST || op->code == IR_CAST))
+        return step_divisor(plan, op->operands[0], axis, depth - 1);
+    if (op && depth && (op->code == IR_ADD || op->code == IR_POINTER_ADD))
+        return smaller(step_divisor(plan, op->operands[0], axis, depth - 1),
+                       step_divisor(plan, op->operands[1], axis, depth - 1));
+    return value->type.pointer || facts->contiguity[axis] > 1 ? 1 : facts->divisibility[axis];
+}
+
+// With no contiguous axis, lanes go along the last one on which they might share sectors.
+static int closest_axis(const Plan *plan, const IrValue *pointers, int element_bytes) {
+    enum { DEEPEST = 8 };
+    for (int axis = pointers->type.rank - 1; axis >= 0; axis--)
+        if (step_divisor(plan, pointers, axis, DEEPEST) < SECTOR_BYTES / element_bytes)
+            return axis;
+    return pointers->type.rank - 1;
+}
+
 MemoryShape memory_shape(const Plan *plan, const IrOp *op) {
     const IrValue *pointers = op->operands[0];
     const AxisFacts *facts = &plan->facts[pointers->id];
@@ -47,6 +70,8 @@ MemoryShape memory_shape(const Plan *plan, const IrOp *op) {
     }
     if (shape.contiguous > 1)
         choose_width(plan, op, &shape);
+    else if (pointers->type.rank > 1)
+        shape.inner = closest_axis(plan, pointers, shape.element_bytes);
     return shape;
 }
 
