@@ -15,6 +15,7 @@ typedef enum {
     FEATURE_SETMAXNREG = 1 << 5,
     FEATURE_WGMMA = 1 << 6,
     FEATURE_DEPENDENT_LAUNCH = 1 << 7,
+    FEATURE_TENSOR_MAP_REPLACE = 1 << 8, // a kernel can edit a tensor map
 } Feature;
 
 typedef struct {

@@ -29,7 +29,14 @@ typedef struct {
     int data_type;                           // the driver's CUtensorMapDataType; 0 moves bits
 } TensorMap;
 
-enum { TENSOR_MAP_FP16 = 6, TENSOR_MAP_FP32 = 7, TENSOR_MAP_BF16 = 9 }; // for `data_type`
+// For `data_type`.
+enum {
+    TENSOR_MAP_INT32 = 3,
+    TENSOR_MAP_INT64 = 5,
+    TENSOR_MAP_FP16 = 6,
+    TENSOR_MAP_FP32 = 7,
+    TENSOR_MAP_BF16 = 9,
+};
 
 // What another compiler's kernel takes at one place of its parameter list.
 typedef enum {

@@ -48,6 +48,7 @@ typedef struct {
     IrValue *pointers;
     IrValue *mask;
     IrValue *values; // for a load, those of masked lanes
+    bool is_block;
 } Access;
 
 IrValue *lower_load(Lowering *self, Access access);

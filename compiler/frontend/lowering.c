@@ -91,7 +91,10 @@ static void move_to(Lowering *self, const PyNode *node) {
     const SourceCopy *copy = copy_of(self, node->source);
     const char *text = node->line <= copy->lines.count ? copy->lines.items[node->line - 1] : NULL;
     self->node = node;
-    self->builder.location = (IrLocation){copy->path, text, node->line, node->column};
+    int call_line = 0;
+    for (const Frame *frame = self->frame; frame && frame->caller; frame = frame->caller)
+        call_line = frame->call->line;
+    self->builder.location = (IrLocation){copy->path, text, node->line, node->column, call_line};
 }
 
 const PyNode *lower_enter(Lowering *self, const PyNode *node) {

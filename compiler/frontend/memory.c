@@ -37,8 +37,11 @@ IrValue *lower_load(Lowering *self, Access access) {
     }
     if (!lower_broadcast(self, operands, 3))
         return NULL;
-    return ir_build_value(&self->builder, IR_LOAD, ir_with_dtype(operands[0]->type, dtype),
-                          operands, access.mask ? 3 : 1);
+    IrValue *result =
+        ir_build_value(&self->builder, IR_LOAD, ir_with_dtype(operands[0]->type, dtype), operands,
+                       access.mask ? 3 : 1);
+    result->op->attributes.is_block = access.is_block;
+    return result;
 }
 
 static IrOp *lower_write(Lowering *self, IrOpcode code, Access access) {
@@ -50,8 +53,10 @@ static IrOp *lower_write(Lowering *self, IrOpcode code, Access access) {
     operands[2] = access.mask ? lower_broadcast_to(self, access.mask, type) : NULL;
     if (self->failed)
         return NULL;
-    return ir_build(&self->builder, code, operands, access.mask ? 3 : 2, &operands[1]->type,
-                    code != IR_STORE);
+    IrOp *op = ir_build(&self->builder, code, operands, access.mask ? 3 : 2, &operands[1]->type,
+                        code != IR_STORE);
+    op->attributes.is_block = access.is_block;
+    return op;
 }
 
 IrOp *lower_store(Lowering *self, Access access) {

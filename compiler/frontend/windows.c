@@ -1,7 +1,9 @@
 // Block pointers and tensor descriptors. Both exist only in the frontend, as their fields; an
 // access becomes the pointer tile base + index * stride, masked by comparing each index with the
-// shape.
+// shape. So every pass and back end knows one kind of access, and whatever makes that fast serves
+// pointers too.
 #include "compiler/frontend/builtins.h"
+#include "compiler/passes/rewrite.h"
 
 #include <math.h>
 
@@ -108,7 +110,7 @@ static IrValue *restrict_mask(Lowering *self, IrValue *mask, PyOperator op, IrVa
 static Access window_access(Lowering *self, const PyValue *window, IrValue *const *offsets,
                             unsigned checked_axes) {
     IrType block = block_type(window);
-    Access access = {.pointers = value_tensor(window->items.items[WINDOW_BASE])};
+    Access access = {.pointers = value_tensor(window->items.items[WINDOW_BASE]), .is_block = true};
     for (int axis = 0; axis < block.rank && !self->failed; axis++) {
         IrValue *indices = axis_indices(self, block, axis, offsets[axis]);
         IrValue *steps = lower_tensor_binary(self, PY_OP_MULTIPLY, value_of(self, indices),
@@ -189,34 +191,56 @@ static PyValue *advance(Lowering *self, const Invocation *call) {
     return value_rebuild(self, window, &cursor);
 }
 
-// Whether the kernel works `value` out from memory, so that no specialisation speaks for it.
-static bool is_looked_up(const IrValue *value, int depth) {
-    enum { DEEPEST = 8 };
-    const IrOp *op = value->op;
-    bool found = op && op->code == IR_LOAD;
-    for (int i = 0; op && depth < DEEPEST && i < op->operand_count && !found; i++)
-        found = is_looked_up(op->operands[i], depth + 1);
-    return found;
+static bool is_unspecialised(const Lowering *self, const IrValue *argument) {
+    const Parameter *parameter = &self->builder.function->parameters[argument->index];
+    return !parameter->pointer && parameter->divisor == 1 && !parameter->non_negative;
 }
 
-static PyValue *promise_multiple(Lowering *self, PyValue *given, int amount) {
-    IrValue *value = value_tensor(given);
-    if (!is_looked_up(value, 0))
-        return given;
+// Whether no specialisation says what divides `value`. Where one does, it is the better guide: a
+// descriptor that it shows to be misaligned still works.
+static bool has_hidden_divisor(const Lowering *self, const IrValue *value, int depth) {
+    enum { DEEPEST = 8 };
+    const IrOp *op = value->op ? value->op : value->block->owner;
+    uint64_t bits = 0;
+    if (!op)
+        return is_unspecialised(self, value);
+    if (op->code == IR_LOAD || ((op->code == IR_DIVIDE || op->code == IR_REMAINDER) &&
+                                !ir_constant_bits(op->operands[1], &bits)))
+        return true;
+    // A loop's index is as aligned as its start and its step, wherever it ends.
+    for (int i = 0; depth < DEEPEST && i < op->operand_count; i++)
+        if (!(op->code == IR_FOR && i == 1) && has_hidden_divisor(self, op->operands[i], depth + 1))
+            return true;
+    return false;
+}
+
+static IrValue *promise_multiple(Lowering *self, IrValue *value, int amount) {
+    if (!has_hidden_divisor(self, value, 0))
+        return value;
     value = ir_unary(&self->builder, IR_HINT, value->type, value);
     value->op->attributes = (IrAttributes){.hint = IR_HINT_MULTIPLE_OF, .amounts = {amount}};
-    return value_of(self, value);
+    return value;
+}
+
+static int aligned_elements(const PyValue *descriptor) {
+    return DESCRIPTOR_ALIGNMENT / dtype_bytes(block_type(descriptor).dtype);
 }
 
 // A descriptor's base and strides must be multiples of 16 bytes, which its accesses can rely on.
+// So must the length of its rows, if that is also their stride.
 static void promise_alignment(Lowering *self, PyValue *descriptor) {
-    IrType block = block_type(descriptor);
+    int last = block_type(descriptor).rank - 1, elements = aligned_elements(descriptor);
     PyValue **base = &descriptor->items.items[WINDOW_BASE];
     PyValue **strides = descriptor->items.items[WINDOW_STRIDES]->items.items;
-    *base = promise_multiple(self, *base, DESCRIPTOR_ALIGNMENT);
-    for (int axis = 0; axis < block.rank - 1; axis++)
-        strides[axis] =
-            promise_multiple(self, strides[axis], DESCRIPTOR_ALIGNMENT / dtype_bytes(block.dtype));
+    PyValue **length = &descriptor->items.items[WINDOW_SHAPE]->items.items[last];
+    *base = value_of(self, promise_multiple(self, value_tensor(*base), DESCRIPTOR_ALIGNMENT));
+    for (int axis = 0; axis < last; axis++) {
+        IrValue *stride = value_tensor(strides[axis]);
+        const IrOp *cast = rewrite_made_by(stride, IR_CAST);
+        if (value_tensor(*length) == (cast ? cast->operands[0] : stride))
+            *length = value_of(self, promise_multiple(self, value_tensor(*length), elements));
+        strides[axis] = value_of(self, promise_multiple(self, stride, elements));
+    }
 }
 
 static PyValue *make_descriptor(Lowering *self, const Invocation *call) {
@@ -258,6 +282,11 @@ static Access descriptor_access(Lowering *self, PyValue *descriptor, PyValue *ro
     } else {
         read_integers(self, offsets, block.rank, DTYPE_INT32, "offsets", firsts);
     }
+    if (self->failed)
+        return (Access){0};
+    // Like the base and the strides, the offset along a row must be a multiple of 16 bytes.
+    IrValue **column = &firsts[block.rank - 1];
+    *column = promise_multiple(self, *column, aligned_elements(descriptor));
     return window_access(self, descriptor, firsts, ~0U);
 }
 

@@ -3,7 +3,8 @@
 // One function is one specialised kernel, with every helper inlined. Nothing is implicit: operands
 // of an elementwise operation have the same shape (and, unless said otherwise, the same element
 // type), signedness is part of the type, integers wrap, and every tile side is a power of two.
-// Block pointers and descriptors arrive as plain pointer tiles and masks.
+// Block pointers and descriptors arrive as plain pointer tiles and masks, with hints for what they
+// promise.
 //
 // There are no use lists. A pass replaces a value by setting `replacement`, and
 // `ir_apply_replacements` rewrites the operands in one sweep.
@@ -27,6 +28,7 @@ typedef struct {
     const char *line_text; // the start of the source line, which ends at a newline or NUL
     int line;
     int column;
+    int call_line; // within a helper: the kernel's own line that led there; otherwise 0
 } IrLocation;
 
 typedef struct IrOp IrOp;
@@ -64,6 +66,7 @@ typedef struct {
     bool toward_zero;
     bool reverse;
     bool is_volatile;
+    bool is_block; // the source spelt this access with a descriptor or a block pointer
     const char *text;
     const char *constraints;
 } IrAttributes;

@@ -75,7 +75,8 @@ enum {
     /* Its operand, with the unchecked promise `hint` of `amounts` per axis (entry 0 for a        \
        scalar). */                                                                                \
     X(HINT, "hint", IR_TRAIT_ELEMENTWISE)                                                         \
-    /* (pointers) or (pointers, mask, other), with `cache`, `eviction`, `is_volatile`. */         \
+    /* (pointers) or (pointers, mask, other), with `cache`, `eviction`, `is_volatile`. This and   \
+       the next two may be `is_block`. */                                                         \
     X(LOAD, "load", IR_TRAIT_READS)                                                               \
     /* (pointers, values, optional mask), with `cache`, `eviction`. */                            \
     X(STORE, "store", IR_TRAIT_EFFECT)                                                            \

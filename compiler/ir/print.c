@@ -119,6 +119,7 @@ static void print_options(const IrAttributes *attributes, Text *out) {
         attributes->toward_zero ? " toward_zero" : "",
         attributes->reverse ? " reverse" : "",
         attributes->is_volatile ? " volatile" : "",
+        attributes->is_block ? " block" : "",
     };
     for (int i = 0; i < COUNT_OF(words); i++)
         if (words[i][0])

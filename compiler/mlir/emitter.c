@@ -200,8 +200,8 @@ void emit_return(Emitter *emitter, const MlirValue *value) {
 static void declare_global(Emitter *emitter, const char *name, int address_space, int alignment,
                            const void *data, size_t bytes) {
     MlirContext mlir = emitter->context->mlir;
-    MlirType type = mlirLLVMArrayTypeGet(emit_dtype(emitter, DTYPE_INT8), data ? bytes : 0);
-    MlirLLVMLinkage linkage = data ? MlirLLVMLinkagePrivate : MlirLLVMLinkageExternal;
+    MlirType type = mlirLLVMArrayTypeGet(emit_dtype(emitter, DTYPE_INT8), bytes);
+    MlirLLVMLinkage linkage = data || bytes ? MlirLLVMLinkagePrivate : MlirLLVMLinkageExternal;
     MlirNamedAttribute attributes[7] = {
         string_attribute(emitter, "sym_name", name),
         emit_attribute(emitter, "global_type", mlirTypeAttrGet(type)),
@@ -214,6 +214,10 @@ static void declare_global(Emitter *emitter, const char *name, int address_space
         attributes[count++] = flag_attribute(emitter, "constant");
         attributes[count++] = emitter_named(
             emitter, NAME_VALUE, mlirStringAttrGet(mlir, mlirStringRefCreate(data, bytes)));
+    } else if (bytes) {
+        attributes[count++] = emitter_named(
+            emitter, NAME_VALUE,
+            mlirAttributeParseGet(mlir, mlirStringRefCreateFromCString("#llvm.zero")));
     }
     add_symbol(emitter, "llvm.mlir.global", attributes, count);
 }

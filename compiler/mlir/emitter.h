@@ -36,7 +36,7 @@ MlirOperation emit_function(Emitter *emitter, const char *name, MlirType result,
                             const MlirType *parameters, int count, MlirValue *arguments);
 void emit_return(Emitter *emitter, const MlirValue *value); // NULL in a void function
 // Declares `@name` as an array of bytes, once, and returns its address. With no `data` it is
-// external and unsized.
+// a variable that starts as zeros, and with no `bytes` either it is external and unsized.
 MlirValue emit_global(Emitter *emitter, const char *name, int address_space, int alignment,
                       const void *data, size_t bytes);
 void emitter_print(const Emitter *emitter, Text *out);

@@ -105,6 +105,20 @@ static unsigned other_schedules(const Build *build, const Plan *chosen) {
            (unsigned)(most.is_paired && plan_prefers_producer(&most)) << SCHEDULE_PAIRED;
 }
 
+static int ptx_version_for(const Build *build, const Plan *plan) {
+    const Architecture *other = architecture_find(build->target->features_of);
+    bool has_acquire_fence =
+        plan->has_wgmma && target_newest_ptx(build->target) >= ACQUIRE_FENCE_PTX_VERSION;
+    const int needed[] = {other ? other->ptx_version : 0,
+                          plan->has_fp8_mma ? FP8_MMA_PTX_VERSION : 0,
+                          has_acquire_fence ? ACQUIRE_FENCE_PTX_VERSION : 0,
+                          plan->tabled_count ? TENSOR_MAP_REPLACE_PTX_VERSION : 0};
+    int version = build->architecture->ptx_version;
+    for (int i = 0; i < COUNT_OF(needed); i++)
+        version = needed[i] > version ? needed[i] : version;
+    return version;
+}
+
 // The schedule's buffers alone rule most oversized configs out, before any code is emitted.
 static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *error) {
     KernelImage *image = build->image;
@@ -115,9 +129,14 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     if (image->shared_bytes <= plan->shared_limit)
         TRY(gpu_lower_kernel(&kernel, emitter, image->entry, &image->shared_bytes, error));
     if (image->shared_bytes > plan->shared_limit)
-        return fail_because(error, ERROR_PRUNED, "too much shared memory",
-                            "needs %d bytes of shared memory, and the limit is %d",
-                            image->shared_bytes, plan->shared_limit);
+        return fail_because(
+            error, ERROR_PRUNED, "too much shared memory",
+            "needs %d bytes of shared memory, and the limit is %d%s", image->shared_bytes,
+            plan->shared_limit,
+            build->options->explanation
+                ? arena_format(plan->arena, " (%s)",
+                               schedule_describe_memory(&kernel, image->shared_bytes))
+                : "");
     if (build->options->stop_after == STAGE_SCHEDULE)
         schedule_print(&kernel, build->options->emitted);
     if (build->options->explanation)
@@ -136,15 +155,7 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     image->schedules |= other_schedules(build, plan);
     if (plan->entry_registers) // ptxas then spends them anyway
         image->schedules &= ~(1U << SCHEDULE_HOISTED);
-    build->ptx_version = build->architecture->ptx_version;
-    const Architecture *other = architecture_find(build->target->features_of);
-    if (other && build->ptx_version < other->ptx_version)
-        build->ptx_version = other->ptx_version;
-    if (plan->has_fp8_mma && build->ptx_version < FP8_MMA_PTX_VERSION)
-        build->ptx_version = FP8_MMA_PTX_VERSION;
-    if (plan->has_wgmma && target_newest_ptx(build->target) >= ACQUIRE_FENCE_PTX_VERSION &&
-        build->ptx_version < ACQUIRE_FENCE_PTX_VERSION)
-        build->ptx_version = ACQUIRE_FENCE_PTX_VERSION;
+    build->ptx_version = ptx_version_for(build, plan);
     return true;
 }
 
@@ -191,6 +202,9 @@ static Emitter *emit_kernel(Build *build, bool keeps_dots, Error *error) {
                             may_have_producer(build) ? build->options->schedule : SCHEDULE_COPIES,
                         .keeps_dots = keeps_dots};
     PlanRequest request = most;
+    if (!may_have_producer(build) && target_has(build->target, FEATURE_TMA))
+        give_up(build, "no producer",
+                build->options->max_registers ? "maxnreg is set" : "num_warps is over 16");
     int given_up = build->given_up.count;
     for (;;) {
         Plan plan = choose_plan(build, &request);

@@ -169,6 +169,18 @@ static IrValue *gather_constants(IrBuilder *builder, const IrOp *op) {
     return folded(builder, ir_binary(builder, code, inner->operands[0], both));
 }
 
+// ~(a >= b) is a < b for integers, and analyses look for comparisons in masks.
+static IrValue *invert_comparison(IrBuilder *builder, const IrOp *op, uint64_t right) {
+    static const IrPredicate opposites[] = {
+        [IR_EQUAL] = IR_NOT_EQUAL,    [IR_NOT_EQUAL] = IR_EQUAL,    [IR_LESS] = IR_GREATER_EQUAL,
+        [IR_LESS_EQUAL] = IR_GREATER, [IR_GREATER] = IR_LESS_EQUAL, [IR_GREATER_EQUAL] = IR_LESS};
+    const IrOp *compare = rewrite_made_by(op->operands[0], IR_COMPARE);
+    if (op->code != IR_XOR || !right || !compare || !rewrite_is_integer(compare->operands[0]->type))
+        return NULL;
+    return ir_compare(builder, opposites[compare->attributes.predicate], compare->operands[0],
+                      compare->operands[1]);
+}
+
 static IrValue *simplify_binary(IrBuilder *builder, IrOp *op) {
     uint64_t bits = 0;
     IrValue *left = op->operands[0];
@@ -188,6 +200,7 @@ static IrValue *simplify_binary(IrBuilder *builder, IrOp *op) {
     if (!is_integer)
         return float_identity(op, bits);
     IrValue *same = integer_identity(builder, op, bits);
+    same = same ? same : invert_comparison(builder, op, bits);
     return same ? same : gather_constants(builder, op);
 }
 
@@ -215,11 +228,25 @@ static IrValue *simplify_conversion(IrBuilder *builder, const IrOp *op) {
     return NULL;
 }
 
+// Whether two integers are worked out alike, as a descriptor's strides are wherever it is made.
+static bool same_arithmetic(IrValue *first, IrValue *second, int depth) {
+    enum { DEEPEST = 4 };
+    const IrOp *left = rewrite_resolve(first)->op, *right = rewrite_resolve(second)->op;
+    if (rewrite_resolve(first) == rewrite_resolve(second))
+        return true;
+    TRY(left && right && depth < DEEPEST && left->code == right->code && first->type.rank == 0 &&
+        rewrite_is_integer(first->type) && ir_type_equal(first->type, second->type));
+    for (int i = 0; i < left->operand_count && i < right->operand_count; i++)
+        TRY(same_arithmetic(left->operands[i], right->operands[i], depth + 1));
+    return left->code == IR_CONSTANT ? left->attributes.bits == right->attributes.bits
+                                     : left->code == IR_CAST || left->code == IR_MULTIPLY;
+}
+
 static IrValue *simplify_select(const IrOp *op) {
     uint64_t condition = 0;
     if (ir_constant_bits(op->operands[0], &condition))
         return op->operands[condition ? 1 : 2];
-    return op->operands[1] == op->operands[2] ? op->operands[1] : NULL;
+    return same_arithmetic(op->operands[1], op->operands[2], 0) ? op->operands[1] : NULL;
 }
 
 static IrValue *simplify_elementwise(IrBuilder *builder, IrOp *op) {
@@ -308,14 +335,25 @@ static bool fold_short_loop(IrFunction *function, IrOp *op) {
     return true;
 }
 
+static void move_before(IrFunction *function, IrOp *op, IrValue *value) {
+    if (!ir_is_inside(value, op))
+        return;
+    rewrite_resolve_operands(value->op);
+    for (int i = 0; i < value->op->operand_count; i++)
+        move_before(function, op, value->op->operands[i]);
+    IrBuilder builder = ir_builder_before(function, op);
+    ir_move(&builder, value->op);
+}
+
 // A slot that is only ever given one value is that value.
-static void fold_slots(const IrOp *op) {
+static void fold_slots(IrFunction *function, IrOp *op) {
     for (int i = 0; i < op->result_count; i++) {
         Slot slot = rewrite_slot(op, i);
         IrValue *first = rewrite_resolve(*slot.sources[0]);
         IrValue *second = rewrite_resolve(*slot.sources[1]);
-        if (second != first && second != slot.receivers[slot.receiver_count - 1])
+        if (second != slot.receivers[slot.receiver_count - 1] && !same_arithmetic(first, second, 0))
             continue;
+        move_before(function, op, first);
         for (int r = 0; r < slot.receiver_count; r++)
             slot.receivers[r]->replacement = first;
     }
@@ -330,7 +368,7 @@ static void fold_control(IrFunction *function, IrOp *op) {
     if (op->code == IR_FOR && fold_short_loop(function, op))
         return;
     if (rewrite_has_slots(op))
-        fold_slots(op);
+        fold_slots(function, op);
     for (int i = 0; i < op->block_count; i++)
         fold_block(function, op->blocks[i]);
 }

@@ -38,6 +38,8 @@ static Step step_return(Warp *warp, const Instruction *instruction, uint32_t lan
     warp->alive &= ~lanes;
     if (!warp->alive && (warp->bulk_stores.count || warp->watches.count))
         return refuse(warp, instruction, "shared memory is still being read");
+    if (!warp->alive)
+        write_stores(warp);
     return STEP_DONE;
 }
 
@@ -47,8 +49,9 @@ static Step step_nothing(Warp *warp, const Instruction *instruction, uint32_t la
 }
 
 static Step step_fence(Warp *warp, const Instruction *instruction, uint32_t lanes) {
-    (void)lanes;
-    if (strstr(instruction->opcode, ".proxy.async::generic.acquire"))
+    if (strstr(instruction->opcode, ".proxy.tensormap"))
+        proxy_fence_map(warp, instruction, __builtin_ctz(lanes));
+    else if (strstr(instruction->opcode, ".proxy.async::generic.acquire"))
         warp->acquire_time = warp->block->time;
     else if (strstr(instruction->opcode, ".proxy.async"))
         warp->fence_time = warp->block->time;

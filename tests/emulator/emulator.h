@@ -12,7 +12,7 @@
 
 typedef struct Module Module;
 
-enum { EMULATED_RANK = 4 };
+enum { EMULATED_RANK = 5 };
 
 // What the stand-in driver puts in a tensor map's 128 bytes.
 typedef struct {
@@ -22,6 +22,7 @@ typedef struct {
     uint32_t box[EMULATED_RANK];
     uint32_t swizzle_bytes;
     int data_type;
+    enum { MAP_ENCODED, MAP_REPLACED, MAP_RELEASED } state; // a kernel may have edited it
 } EmulatedMap;
 
 typedef struct {

@@ -116,7 +116,8 @@ typedef struct {
     bool is_watched;
     uint8_t
         seen[16]; // the source of a load when it started, since it may be read at any time after
-    int adds;     // the tensor map's data type, for a reduction
+    const Instruction *reduction; // or NULL
+    DType dtype;                  // of a reduction
 } Transfer;
 typedef LIST(Transfer) Transfers;
 
@@ -176,6 +177,9 @@ struct Warp {
     int awaited_generation; // of the named barrier that it stands at, plus one
     Transfers copies;
     int copy_groups;
+    EmulatedMap *replaced_map;
+    LIST(const EmulatedMap *) acquired_maps;
+    Transfers unwritten_stores; // whose sources TMA has read
     Transfers bulk_stores;
     LIST(Watch) watches;
     int wgmma_groups;
@@ -196,13 +200,23 @@ Step refuse(const Warp *warp, const Instruction *instruction, const char *why);
 // NULL, with the error set, if the bytes are outside shared memory or not aligned to their size.
 uint8_t *shared_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
                       int bytes);
+uint8_t *global_bytes(const Warp *warp, const Instruction *instruction, uint64_t address,
+                      int bytes);
 bool block_is_alive(const Block *block);
 uint64_t swizzle(uint64_t address, uint32_t width);
+
+// copies.c
+Step step_copy(Warp *warp, const Instruction *instruction, uint32_t lanes);
+Step step_mbarrier(Warp *warp, const Instruction *instruction, uint32_t lanes);
+Step step_replace_stride(Warp *warp, const Instruction *instruction, uint32_t lanes);
+void write_stores(Warp *warp); // those of TMA that are still unwritten
 
 // proxies.c
 void proxy_note_access(const Warp *warp, const void *place, bool writes);
 void proxy_note_copy(const Warp *warp, const void *place); // which has landed
+void proxy_fence_map(Warp *warp, const Instruction *instruction, int lane);
 // Each asks whether the warp may start an asynchronous access there, and sets the error if not.
+bool proxy_may_use_map(const Warp *warp, const Instruction *instruction, const EmulatedMap *map);
 bool proxy_may_read(const Warp *warp, const Instruction *instruction, const void *place);
 bool proxy_may_write(const Warp *warp, const Instruction *instruction, const Block *block,
                      const void *place);

@@ -37,3 +37,24 @@ bool proxy_may_write(const Warp *warp, const Instruction *instruction, const Blo
     refuse(warp, instruction, "it overwrites what was read without a proxy fence");
     return false;
 }
+
+// A tensor map that a kernel has edited is released by its writer, and acquired by each user.
+void proxy_fence_map(Warp *warp, const Instruction *instruction, int lane) {
+    if (!instruction->operand_count) {
+        if (warp->replaced_map)
+            warp->replaced_map->state = MAP_RELEASED;
+        return;
+    }
+    const EmulatedMap *map = (EmulatedMap *)operand_read(warp, &instruction->operands[0], lane);
+    if (map->state == MAP_RELEASED)
+        LIST_PUSH(&warp->block->arena, &warp->acquired_maps, map);
+}
+
+bool proxy_may_use_map(const Warp *warp, const Instruction *instruction, const EmulatedMap *map) {
+    for (int i = 0; i < warp->acquired_maps.count; i++)
+        if (warp->acquired_maps.items[i] == map)
+            return true;
+    if (map->state != MAP_ENCODED)
+        refuse(warp, instruction, "its tensor map was edited without proxy fences");
+    return map->state == MAP_ENCODED;
+}

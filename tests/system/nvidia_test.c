@@ -163,8 +163,8 @@ TEST(a_mask_that_ends_within_a_vector_does_not_narrow_it) {
     assert_contains(elementwise, "st.global.v2.b32");
     const char *padded = hopper_code("tests/data/nvidia/padded_product.json", "--config",
                                      "strop_schedule=producer", "ptx");
-    assert_contains(padded, "cp.async.cg");
-    assert_null(strstr(padded, "cp.async.bulk")); // a TMA tile cannot end within a chunk
+    assert_contains(padded, "cp.async.bulk");
+    assert_contains(padded, "cp.async.cg"); // the last tile: TMA cannot end within a chunk
     assert_null(strstr(padded, "ld.global"));
 }
 

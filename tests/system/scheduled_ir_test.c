@@ -112,6 +112,58 @@ TEST(a_loop_that_was_fused_by_hand_is_nested_where_no_value_is_lost) {
     }
 }
 
+static const char *explain_descriptors(const char *load, const char *store, const char *out) {
+    Outcome outcome = STROP("explain", data("descriptors.json"), "--shape",
+                            arena_format(test_arena(), "LOAD=%s,STORE=%s,OUT=%s", load, store, out),
+                            "--arch", "sm_90");
+    assert_status(outcome, 0);
+    return outcome.out;
+}
+
+// The loads that remain are of scalars, and of `c` after the loop, which nothing could overlap.
+TEST(every_spelling_of_a_descriptor_or_block_pointer_gets_tma) {
+    test_set_environment("STROP_PTXAS", "none");
+    const json_t *shapes = json_object_get(system_json(data("descriptors.json")), "shapes");
+    assert_true(json_array_size(shapes) > 40);
+    for (size_t i = 0; i < json_array_size(shapes); i++) {
+        const char *forms[3];
+        assert_false(json_unpack(json_array_get(shapes, i), "{ssssss}", "LOAD", &forms[0], "STORE",
+                                 &forms[1], "OUT", &forms[2]));
+        char *rest = arena_string(arena, explain_descriptors(forms[0], forms[1], forms[2]));
+        int by_tma = 0;
+        while (rest) {
+            const char *line = strsep(&rest, "\n");
+            if (strstr(line, "load a") || strstr(line, "load on_host") || strstr(line, "load b") ||
+                strstr(line, "store c") || strstr(line, "atomic c")) {
+                assert_contains(line, " TMA");
+                by_tma++;
+            }
+        }
+        assert_true(by_tma >= 3);
+    }
+}
+
+TEST(products_whose_addresses_and_strides_are_looked_up_get_tma) {
+    const char *text = STROP("explain", data("grouped.json"), "--arch", "sm_90").out;
+    assert_contains(text,
+                    "load *lefts, fp16[64, 32]: prefetched by the producer with TMA, through");
+    assert_contains(text, "store *outs, fp16[64, 64]: by TMA");
+}
+
+TEST(explain_says_why_a_descriptor_or_block_pointer_has_no_tma) {
+    const char *text = explain_descriptors("block_anywhere", "after_load", "fp16");
+    assert_contains(text, "not known to start on 16 bytes, as tl.multiple_of can say");
+    assert_contains(text, "no TMA: it serves only loads that are prefetched");
+    assert_contains(explain_descriptors("plain", "before_load", "fp16"),
+                    "no TMA: it might have to finish before the load on line");
+    assert_contains(explain_descriptors("both_ends", "plain", "fp16"),
+                    "a tile that starts below zero is copied by cp.async");
+    assert_contains(
+        STROP("explain", data("descriptors.json"), "--config", "num_warps=2", "--arch", "sm_90")
+            .out,
+        "no TMA: without large dots, only strop_schedule=producer has a producer");
+}
+
 TEST(schedules_have_their_expected_outlines) {
     static const char *const cases[][4] = {
         {"plain", "spellings", "FORM=plain,M=100,N=48,K=112", "strop_schedule=paired"},
@@ -131,6 +183,8 @@ TEST(schedules_have_their_expected_outlines) {
         {"batched", "scaled", "M=200,K=160,group=16,BN=32", "BM=64,num_warps=4"},
         {"block_scaled", "block_scaled", "first=0,slices=11", "BM=128"},
         {"grouped_scales", "grouped_scales", "N=96,group=64,slices=11", "BM=128"},
+        {"two_stores", "descriptors", "LOAD=rows_before,STORE=halves,OUT=fp16", "BM=64"},
+        {"read_first", "descriptors", "LOAD=two_row_axes,STORE=accumulated,OUT=fp16", "BM=64"},
         {"triangle", "triangle", "AXIS=0,RISING=true,X=3,Y=6,Z=3", "num_stages=2"},
         {"after_flag", "after_flag", "WAIT=atomic_under_if,rounds=2,steps=2,B=64", "num_stages=3"},
     };
@@ -222,7 +276,7 @@ TEST(explain_says_why_a_config_cannot_be_built) {
     Outcome outcome = STROP("explain", test_root("configs/matmul.json"), "--config",
                             "BM=128,BN=256,BK=128,num_warps=8", "--arch", "sm_90");
     assert_status(outcome, 1);
-    assert_contains(outcome.err, "bytes of shared memory, and the limit is");
+    assert_contains(outcome.err, "bytes of shared memory, and the limit is 232448 (stages ");
 }
 
 static void check_protocols(void) {

@@ -170,8 +170,8 @@ static void lower_elements(const Atomic *atomic) {
     }
 }
 
-void global_add(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
-                const MlirValue *words) {
+static void global_add(Lowering *lowering, const IrOp *op, int bytes, MlirValue address,
+                       MlirValue guard, const MlirValue *words) {
     DType dtype = op->operands[1]->type.dtype;
     const char *type =
         dtype == DTYPE_FP32 ? "f32" : (dtype == DTYPE_FP16 ? "noftz.f16x2" : "noftz.bf16x2");
@@ -201,6 +201,12 @@ static bool lower_vectors(const Atomic *atomic) {
                    accessor_address(lowering, accessor, index), guard, words);
     }
     return true;
+}
+
+void global_reduce(Lowering *lowering, const IrOp *op, const Accessor *accessor, Tile *tile) {
+    Atomic atomic = {.lowering = lowering, .op = op, .accessor = *accessor, .values = {tile}};
+    if (!lower_vectors(&atomic))
+        lower_elements(&atomic);
 }
 
 void gpu_lower_atomic(Lowering *lowering, const IrOp *op) {

@@ -37,6 +37,11 @@ typedef struct Hazards {
 
 static const char WARP_BARRIER[] = "bar.warp.sync -1;";
 
+// Here a loaded address may reach anything: unlike prefetching, a barrier too many costs little.
+static uint64_t reach(uint64_t roots) {
+    return roots >> LOADED_ROOTS_SHIFT ? UINT64_MAX : roots;
+}
+
 // Recording
 
 static Event *record(const Lowering *lowering, Event event) {
@@ -89,7 +94,8 @@ void hazards_free(Lowering *lowering, Span span) {
 }
 
 void order_global_access(Lowering *lowering, const IrOp *op, const Layout *layout) {
-    if (plan_of(lowering->plan, op->operands[0])->roots & lowering->plan->written_roots)
+    if (reach(plan_of(lowering->plan, op->operands[0])->roots) &
+        reach(lowering->plan->written_roots))
         record(lowering, (Event){.kind = EVENT_ACCESS,
                                  .op = op,
                                  .pointers = layout ? op->operands[0] : NULL,
@@ -147,8 +153,8 @@ static bool join(const Hazards *hazards, State *states, const State *others) {
 static bool must_follow(const Plan *plan, const Event *later, const Event *earlier, State state) {
     IrOpcode first = earlier->op->code;
     IrOpcode second = later->op->code;
-    if (!(plan_of(plan, later->op->operands[0])->roots &
-          plan_of(plan, earlier->op->operands[0])->roots) ||
+    if (!(reach(plan_of(plan, later->op->operands[0])->roots) &
+          reach(plan_of(plan, earlier->op->operands[0])->roots)) ||
         (first == IR_LOAD && second == IR_LOAD) || later->op == earlier->op)
         return false;
     // One thread's own accesses are in order. But where several threads hold an element, all of

@@ -297,6 +297,7 @@ static void lower_step(Lowering *lowering, Step *step) {
         [STEP_DRAIN] = cp_async_drain,
         [STEP_COPY_TILE] = cp_async_copy_tile,
         [STEP_WAIT_TILES] = cp_async_wait_tiles,
+        [STEP_WAIT_STORES] = tma_stores_wait,
         [STEP_FREE] = buffers_free,
     };
     lowering->step = step;

@@ -124,20 +124,24 @@ void gpu_lower_load(Lowering *lowering, const IrOp *op) {
                      : aligned_load(lowering, op, &layout));
 }
 
+void global_store(Lowering *lowering, const IrOp *op, const Accessor *accessor, Tile *tile) {
+    if (accessor->measure.rows.end_count) {
+        ragged_store(lowering, op, accessor, tile);
+        return;
+    }
+    FOR_EACH_SUBSET (index, accessor->repeats) {
+        MlirValue words[MAX_WORDS];
+        words_from_tile(lowering, tile, index, &accessor->vector, words);
+        MlirValue guard = accessor_guard(lowering, accessor, index, true);
+        global_write(lowering, op, accessor->bytes, accessor_address(lowering, accessor, index),
+                     guard, words);
+    }
+}
+
 static void aligned_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout *layout) {
     Accessor accessor = accessor_create(lowering, op, layout);
     order_global_access(lowering, op, layout);
-    if (accessor.measure.rows.end_count) {
-        ragged_store(lowering, op, &accessor, tile);
-        return;
-    }
-    FOR_EACH_SUBSET (index, accessor.repeats) {
-        MlirValue words[MAX_WORDS];
-        words_from_tile(lowering, tile, index, &accessor.vector, words);
-        MlirValue guard = accessor_guard(lowering, &accessor, index, true);
-        global_write(lowering, op, accessor.bytes, accessor_address(lowering, &accessor, index),
-                     guard, words);
-    }
+    global_store(lowering, op, &accessor, tile);
 }
 
 void gpu_lower_store(Lowering *lowering, const IrOp *op) {

@@ -190,6 +190,7 @@ static void lower_warp_specialised(Lowering *lowering) {
     for (int i = 0; i < lowering->kernel->initial_count; i++)
         buffer_take(lowering, lowering->kernel->buffers.items[i]);
     mbarriers_create(lowering);
+    tensor_maps_begin(lowering);
     EmitBranch *roles =
         emit_if(lowering->emitter, int_compare_constant(lowering, LLVMIntUGE, lowering->warp_thread,
                                                         1 << plan->thread_bits));
@@ -200,7 +201,7 @@ static void lower_warp_specialised(Lowering *lowering) {
     turns_begin(lowering);
     lower_programs(lowering);
     turns_end(lowering);
-    if (plan->tma_store && !plan->tma_store->by_storer)
+    if (plan->tma_stores.count && !plan->has_storer)
         ptx_statement(lowering, "cp.async.bulk.wait_group.read 0;");
     // A block's mbarriers must outlast the peer's last arrival at them. The producer's threads
     // arrive by exiting: waiting here too would cost them their uniform registers.

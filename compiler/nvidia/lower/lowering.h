@@ -97,6 +97,7 @@ typedef struct Lowering {
     MlirValue program[3];
     MlirValue grid[3];
     MlirValue *tensor_maps;
+    MlirValue *tabled_entries;   // for each tabled tile, a variable: the entry last acquired
     MlirValue has_peer;          // in a cluster: whether the other block has a program too
     const struct Lowering *peer; // the producer's scalars for that program
     int string_count;
@@ -247,6 +248,7 @@ void global_read(Lowering *lowering, const IrOp *op, int bytes, MlirValue addres
                  const MlirValue *others, MlirValue *words);
 void global_write(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
                   const MlirValue *words);
+void global_store(Lowering *lowering, const IrOp *op, const Accessor *accessor, Tile *tile);
 // One element of a tile that the producer loads for itself.
 void global_read_element(Lowering *lowering, Tile *tile, uint32_t index);
 void gpu_lower_load(Lowering *lowering, const IrOp *op);
@@ -270,9 +272,8 @@ void shifted_store(Lowering *lowering, const IrOp *op, Tile *tile, const Layout 
 
 // atomics.c
 void gpu_lower_atomic(Lowering *lowering, const IrOp *op);
-// Like `global_write`, for a float addition whose result is unused.
-void global_add(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
-                const MlirValue *words);
+// Like `global_store`, for a relaxed atomic whose result is unused.
+void global_reduce(Lowering *lowering, const IrOp *op, const Accessor *accessor, Tile *tile);
 
 // reduce.c
 void gpu_lower_reduce(Lowering *lowering, const IrOp *op);
@@ -369,12 +370,23 @@ MlirValue multicast_issues(Lowering *lowering, const Multicast *multicast, MlirV
 MlirValue cluster_mbarrier_of_lane(Lowering *lowering, MlirValue mbarrier, MlirValue lane);
 
 // tma.c
-enum { TMA_COORDINATES = 4 };
-// The coordinates of the box that starts at `index`, which may be known only at run time.
-// Returns whether any of it is within the mask, or null if some always is.
-MlirValue tma_coordinates(Lowering *lowering, const IrOp *op, const TmaTile *tma, MlirValue index,
-                          MlirValue coordinates[TMA_COORDINATES]);
+typedef struct {
+    int rank;
+    MlirValue coordinates[MAX_TENSOR_MAP_RANK];
+    MlirValue has_elements; // whether any of it is within the mask; null if that was not asked
+} TmaBox;
+// The box that starts at `index`, which may be known only at run time.
+TmaBox tma_box(Lowering *lowering, const IrOp *op, const TmaTile *tma, MlirValue index,
+               bool is_masked);
 MlirValue tma_tile_is_unmasked(Lowering *lowering, const TmaTile *tma); // nothing is masked off
 MlirValue tma_guards_hold(Lowering *lowering, const TmaTile *tma);      // null if there are none
-uint32_t tma_panel_bits(const SharedLayout *shared); // the index bits that number the panels
+MlirValue index_coordinate(const Lowering *lowering, MlirValue index, uint32_t bits);
+MlirValue stride_value(const Lowering *lowering, Stride stride);
+
+// tensor_maps.c
+void tensor_maps_begin(Lowering *lowering);
+MlirValue tensor_map_of(Lowering *lowering, const TmaTile *tma); // for the one thread that uses it
+
+// tma_store.c
+void tma_stores_wait(Lowering *lowering, const Step *step);
 void tma_store(Lowering *lowering, const TmaStore *store);

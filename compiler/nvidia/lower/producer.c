@@ -32,66 +32,64 @@ static void load_zeros(Lowering *lowering, MlirValue guard, MlirValue target, in
 }
 
 // `blocks`, unless it is null, is the multicast mask.
-static void tma_load_box(Lowering *lowering, const MlirValue operands[3],
-                         const MlirValue *coordinates, MlirValue wanted, MlirValue blocks) {
+static void issue_box(Lowering *lowering, const TmaBox *box, const MlirValue operands[3],
+                      MlirValue wanted, MlirValue blocks) {
     Ptx ptx = {.lowering = lowering};
     ptx_inputs(&ptx, operands, 3);
     const char *guard = ptx_guard(&ptx, wanted);
-    const char *place = ptx_inputs(&ptx, coordinates, TMA_COORDINATES);
+    const char *place = ptx_inputs(&ptx, box->coordinates, box->rank);
     ptx_finish(&ptx, NULL,
-               "%scp.async.bulk.tensor.4d.shared::%s.global.mbarrier::complete_tx::bytes%s "
+               "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s "
                "[$0], [$1, %s], [$2]%s%s;",
-               guard, destination_scope(lowering), blocks.ptr ? ".multicast::cluster" : "", place,
-               blocks.ptr ? ", " : "", blocks.ptr ? ptx_input(&ptx, blocks) : "");
+               guard, box->rank, destination_scope(lowering),
+               blocks.ptr ? ".multicast::cluster" : "", place, blocks.ptr ? ", " : "",
+               blocks.ptr ? ptx_input(&ptx, blocks) : "");
 }
 
 typedef struct {
     const PipelinedLoad *load;
     const PipelineStage *stage;
+    MlirValue map;
+    uint32_t boxes; // the index bits that number them
     Multicast multicast;
 } TmaLoad;
 
-// `number` counts the panels, and may be known only at run time.
-static void tma_load_panel(Lowering *lowering, const TmaLoad *fetch, const TmaTile *tma,
-                           MlirValue number) {
+// `number` may be known only at run time.
+static void tma_load_box(Lowering *lowering, const TmaLoad *fetch, MlirValue number,
+                         bool is_masked) {
     const PipelinedLoad *load = fetch->load;
-    uint32_t panels = tma_panel_bits(&load->shared);
-    LinearMap indices = linear_from_bits(panels);
+    LinearMap indices = linear_from_bits(fetch->boxes);
     LinearMap offsets = linear_compose(&load->shared.offsets, &indices);
-    MlirValue coordinates[TMA_COORDINATES];
-    MlirValue has_elements = tma_coordinates(
-        lowering, load->op, tma, int_apply_map(lowering, &indices, number), coordinates);
+    TmaBox box = tma_box(lowering, load->op, &load->tma, int_apply_map(lowering, &indices, number),
+                         is_masked);
     MlirValue target =
         int_add(lowering, int_add_constant(lowering, fetch->stage->address, load->offset),
                 int_apply_map(lowering, &offsets, number));
-    MlirValue operands[] = {target, lowering->tensor_maps[tma->tensor_map], fetch->stage->full};
-    tma_load_box(lowering, operands, coordinates,
-                 predicate_and(lowering, has_elements,
-                               multicast_issues(lowering, &fetch->multicast, number)),
-                 fetch->multicast.blocks);
-    if (has_elements.ptr)
-        load_zeros(lowering, int_op_constant(lowering, "llvm.xor", has_elements, 1), target,
-                   load->shared.bytes / bits_span(panels), fetch->stage->full);
+    issue_box(lowering, &box, (MlirValue[]){target, fetch->map, fetch->stage->full},
+              predicate_and(lowering, box.has_elements,
+                            multicast_issues(lowering, &fetch->multicast, number)),
+              fetch->multicast.blocks);
+    if (is_masked)
+        load_zeros(lowering, int_op_constant(lowering, "llvm.xor", box.has_elements, 1), target,
+                   load->shared.bytes / bits_span(fetch->boxes), fetch->stage->full);
 }
 
-static void tma_load_unmasked_panels(Lowering *lowering, const TmaLoad *fetch, int count) {
-    TmaTile unmasked = fetch->load->tma;
-    unmasked.bounds.count = unmasked.conditions.count = 0;
+static void tma_load_unmasked_boxes(Lowering *lowering, const TmaLoad *fetch) {
     scope_open(lowering);
-    for (int i = 0; i < count; i++)
-        tma_load_panel(lowering, fetch, &unmasked, int_constant(lowering, i));
+    for (int i = 0; i < bits_span(fetch->boxes); i++)
+        tma_load_box(lowering, fetch, int_constant(lowering, i), false);
     scope_close(lowering);
 }
 
-// In a loop, so that what each panel needs is not kept in the producer's few registers.
-static void tma_load_masked_panels(Lowering *lowering, const TmaLoad *fetch, int count) {
+// In a loop, so that what each box needs is not kept in the producer's few registers.
+static void tma_load_masked_boxes(Lowering *lowering, const TmaLoad *fetch) {
     MlirValue first = int_constant(lowering, 0), number;
     EmitLoop *loop = emit_loop_begin(lowering->emitter, &first, 1, &number);
     emit_loop_test(lowering->emitter, loop,
-                   int_compare_constant(lowering, LLVMIntULT, number, count));
+                   int_compare_constant(lowering, LLVMIntULT, number, bits_span(fetch->boxes)));
     scope_open(lowering);
     ptx_statement(lowering, ".pragma \"nounroll\";");
-    tma_load_panel(lowering, fetch, &fetch->load->tma, number);
+    tma_load_box(lowering, fetch, number, true);
     scope_close(lowering);
     MlirValue next = int_add_constant(lowering, number, 1);
     emit_loop_end(lowering->emitter, loop, &next);
@@ -101,17 +99,19 @@ static void tma_load_masked_panels(Lowering *lowering, const TmaLoad *fetch, int
 // path.
 static void tma_load_tile(Lowering *lowering, const PipelinedLoad *load,
                           const PipelineStage *stage) {
-    uint32_t panels = tma_panel_bits(&load->shared);
-    TmaLoad fetch = {.load = load, .stage = stage};
+    TmaLoad fetch = {.load = load,
+                     .stage = stage,
+                     .map = tensor_map_of(lowering, &load->tma),
+                     .boxes = (load->shared.inner | load->shared.outer) & ~load->tma.box};
     if (load->may_multicast)
         fetch.multicast = multicast_of(lowering, load, stage->number);
-    if (!load->tma.bounds.count && !load->tma.conditions.count) {
-        tma_load_unmasked_panels(lowering, &fetch, bits_span(panels));
+    if (!tma_is_masked(&load->tma)) {
+        tma_load_unmasked_boxes(lowering, &fetch);
     } else {
         EmitBranch *branch = emit_if(lowering->emitter, tma_tile_is_unmasked(lowering, &load->tma));
-        tma_load_unmasked_panels(lowering, &fetch, bits_span(panels));
+        tma_load_unmasked_boxes(lowering, &fetch);
         emit_else(lowering->emitter, branch, NULL, 0);
-        tma_load_masked_panels(lowering, &fetch, bits_span(panels));
+        tma_load_masked_boxes(lowering, &fetch);
         emit_end_if(lowering->emitter, branch, NULL, 0, NULL);
     }
 }

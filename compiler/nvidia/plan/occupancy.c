@@ -211,7 +211,7 @@ void plan_occupancy(Plan *plan) {
     if (blocks_per_sm == 1)
         deepen_pipeline(plan);
 
-    plan_tma_store(plan, plan->shared_goal - lasting_shared_bytes(plan));
+    plan_tma_stores(plan, plan->shared_goal - lasting_shared_bytes(plan));
 }
 
 // ptxas fits each instruction into the registers at entry, whatever setmaxnreg adds later.

@@ -2,7 +2,7 @@
 #include "compiler/nvidia/plan/plan.h"
 #include "compiler/passes/rewrite.h"
 
-enum { MIN_CP_ASYNC_BYTES = 4, WGMMA_ROWS = 64, LARGEST_VECTOR_BYTES = 2048 };
+enum { MIN_CP_ASYNC_BYTES = 4 };
 
 const LoopPlan *loop_plan_of(const Plan *plan, const IrOp *op) {
     return op->code == IR_FOR ? plan_of(plan, op->blocks[0]->arguments[0])->loop : NULL;
@@ -201,8 +201,7 @@ static bool give_to_producer(Plan *plan, PipelinedLoad *const *loads, int count)
     bool copies = false;
     for (int i = 0; i < count; i++) {
         PipelinedLoad *load = loads[i];
-        load->by_tma = plan_tma_tile(plan, load->op, load->shared.inner, load->shared.outer,
-                                     &load->shared, &load->tma);
+        load->by_tma = plan_tma_tile(plan, load->op, &load->shared, &load->tma);
         copies |= is_often_copied(load);
     }
     bool given = copies && plan->thread_bits < WARPGROUP_BITS
@@ -289,8 +288,9 @@ static void add_vectors(Plan *plan, LoopPlan *loop, bool scalars) {
         load->is_vector = true;
         load->read_after = place_of_read(plan, loop, op);
         if (load->shared.bytes > LARGEST_VECTOR_BYTES) {
-            plan_remark(plan, op, "not prefetched: it feeds no dot, and has over %d bytes",
-                        LARGEST_VECTOR_BYTES);
+            if (!has_remark(plan, op, "not prefetched"))
+                plan_remark(plan, op, "not prefetched: it feeds no dot, and has over %d bytes",
+                            LARGEST_VECTOR_BYTES);
             continue;
         }
         LoadGroup *group = group_for_vector(plan, loop, load);

@@ -19,12 +19,11 @@ typedef struct {
     uint32_t live; // the index bits that a load's value may depend on
 } MemoryShape;
 
-// A mask term `low < high`, or `<=`, whose `low - high` grows by one along a row or down the rows.
+// A mask term `low < high`, or `<=`.
 typedef struct {
     IrValue *low;
     IrValue *high;
     bool inclusive;
-    bool along_row;
 } Bound;
 
 // A bound that cuts rows short. `map` takes the index of the access to that of its two sides.
@@ -44,43 +43,72 @@ typedef struct {
 
 // A TMA tile's address is split over two coordinates: this many bits that count 16 bytes, and the
 // rest.
-enum { TMA_LOW_ADDRESS_BITS = 31 };
+enum { TMA_ADDRESS_AXES = 2, TMA_LOW_ADDRESS_BITS = 31 };
 
-// A run-time condition: `low < high`, or `<=`, all over a tile. It is tested at element 0, from
-// which `low - high` grows by at most `span`. A NULL `low` stands for zero.
+enum { MAX_TMA_BOX_BITS = 8 }; // of one side
+
+// A constant times up to two scalars, the one with the lower id first.
 typedef struct {
-    IrValue *low;
-    IrValue *high;
-    bool inclusive;
+    int64_t factor;
+    const IrValue *scalars[2];
+} Stride;
+
+// A kernel that finds out a stride only as it runs keeps a table of tensor maps, one for each
+// multiple of 16 bytes below this.
+enum { TABLED_STRIDE_BYTES = 1 << 17, TENSOR_MAP_REPLACE_PTX_VERSION = 86 };
+
+// A run-time condition: a bound that holds all over a tile. It is tested at element 0, from which
+// `low - high` grows by at most `span`. A NULL `low` stands for zero.
+typedef struct {
+    Bound bound;
     int64_t span;
-    bool fails_often; // as at a tensor's edge, and not just for unusual arguments
+    const char *exception; // says of a tile that it breaks this: "whose indices wrap"
+    bool fails_often;      // as at a tensor's edge, and not just for unusual arguments
+    const Stride *tabled;  // if set, the condition is instead that the table has this
 } Guard;
 typedef LIST(Guard) Guards;
 
-// A pointer tile that TMA (the tensor memory accelerator) can move: an origin and a row stride,
-// with its mask as upper bounds. One TMA instruction moves one box of it, as the tensor map says.
+// One side of a TMA tile.
 typedef struct {
-    uint32_t inner; // the index bits along a row, and those that number the rows
-    uint32_t outer;
-    LaunchTerm row_stride; // in bytes
-    LIST(Bound) bounds;
+    uint32_t bits; // of the index
+    Stride stride; // in bytes
+} TmaAxis;
+
+// It masks off the far end of an axis, along which `low - high` grows by one.
+typedef struct {
+    Bound bound;
+    int axis;
+} TmaBound;
+
+// A pointer tile that TMA (the tensor memory accelerator) can move: an origin and strides, with its
+// mask as bounds. One TMA instruction moves one box of it, as the tensor map says.
+typedef struct {
+    LIST(TmaAxis) axes; // the contiguous one first; the tensor map has two or three of them
+    uint32_t box;       // the index bits within a box
+    LIST(TmaBound) bounds;
     LIST(IrValue *) conditions; // mask terms that are the same for the whole tile
     Guards guards;              // it is such a tile only where these hold
     int tensor_map;
+    bool is_tabled;   // that map lacks the row stride, and is only a template
+    int tabled_index; // among such tiles
 } TmaTile;
 
+static inline bool tma_is_masked(const TmaTile *tma) {
+    return tma->bounds.count || tma->conditions.count;
+}
+
 // The epilogue as a TMA store: each warpgroup writes its part to shared memory, and stores it from
-// there box by box. An atomic addition is stored by a bulk reduction.
-typedef struct TmaStore {
+// there box by box. An atomic operation is stored by a bulk reduction.
+typedef struct {
     const IrOp *op;
     Layout layout;
     SharedLayout shared; // of one box
     uint32_t boxes;      // the index bits that number the boxes of one round
     uint32_t rounds;
-    bool repeats;   // within one program
-    bool by_storer; // a thread of the producer issues it, and not one of each warpgroup
+    bool repeats;  // within one program
+    bool overlaps; // another TMA store writes the same tensor, or it `is_read`
+    bool is_read;  // by an earlier load
     TmaTile tma;
-    const struct TmaStore *next; // another reduction, through the same buffer
 } TmaStore;
 
 // A load that is prefetched, some iterations early, into a pipeline stage in shared memory.
@@ -100,7 +128,7 @@ typedef struct {
     LIST(const IrValue *) keys;
 } PipelinedLoad;
 
-enum { STAGE_ALIGNMENT = 1024 };
+enum { STAGE_ALIGNMENT = 1024, LARGEST_VECTOR_BYTES = 2048 };
 
 // A batch has 2^BATCH_BITS iterations, and its vectors are skewed so that they fill the banks.
 enum { BATCH_BITS = 2, BATCH_SKEW_BYTES = LINE_BYTES >> BATCH_BITS };
@@ -168,6 +196,8 @@ typedef struct {
 
 typedef enum { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
 
+enum { WGMMA_ROWS = 64 };
+
 // A dot is described in the instruction's own terms: rows, columns, depth and batch, each a number
 // whose bits have fixed roles in the fragments. Maps take those numbers to tile indices, so
 // swapping the operands or permuting the depth is only another choice of maps.
@@ -211,7 +241,7 @@ typedef struct {
     int use_count;
     IrOp *user;     // the last one
     IrOp *last_use; // in the value's own block, counting uses through lazy values
-    uint64_t roots; // the parameters that a pointer may come from, by index modulo 64
+    uint64_t roots; // what a pointer may point into: see `root_of`
     bool in_producer;
     bool only_for_producer;     // the consumers have no use for it
     bool for_peer;              // the producer also computes it for the cluster's other block
@@ -271,10 +301,13 @@ typedef struct {
     int load_group_count;
     LIST(StageBuffer *) stage_buffers;
     LIST(TensorMap) tensor_maps;
+    int tabled_count;
     bool is_persistent;
     bool is_paired; // in clusters of two blocks, with TMA multicast
     ProgramOrder order;
-    const TmaStore *tma_store;
+    LIST(TmaStore) tma_stores; // all go through one buffer,
+    int tma_store_bytes;       // of which each warpgroup has so much
+    bool has_storer; // a thread of the producer issues them, and not one of each warpgroup
     int shared_limit;
     int shared_goal;      // what can be used without lowering occupancy
     bool lacks_registers; // for the tiles of a kernel with a producer
@@ -295,6 +328,7 @@ static inline bool plan_is_wgmma(const Plan *plan, const IrOp *op) {
 // Returns false, like `fail`.
 bool plan_remark(const Plan *plan, const IrOp *op, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+bool has_remark(const Plan *plan, const IrOp *op, const char *start);
 void forget_remarks(const Plan *plan, const IrOp *op); // it got another fast form after all
 
 // Rewrites operations that the architecture lacks into ones that it has.
@@ -336,9 +370,9 @@ void plan_batches(Plan *plan, const LoopPlan *loop); // once its stages are coun
 bool plan_prefers_producer(const Plan *plan);
 // Marks what the producer must compute in order to fetch these loads. False if it cannot.
 bool plan_producer_slice(Plan *plan, PipelinedLoad *const *loads, int count);
-bool plan_storer_slice(Plan *plan, const IrOp *store); // the same, in order to issue a store
-// Gives the store to an idle warp of the producer, if there is one.
-void plan_storer(Plan *plan, TmaStore *store);
+bool plan_storer_slice(Plan *plan); // the same, in order to issue the TMA stores
+// Gives those to an idle warp of the producer, if there is one.
+void plan_storer(Plan *plan);
 // Marks what the consumers need not compute, once every slice is known.
 void plan_consumer_slice(Plan *plan);
 // Whether `op` may be how a program learns that others have written something, or holds such an
@@ -358,15 +392,15 @@ Layout copy_layout(const Plan *plan, const PipelinedLoad *load, int thread_bits)
 // Puts the blocks of a persistent kernel in clusters of two that multicast their common TMA tiles,
 // if their producers run in step.
 void plan_multicast(Plan *plan);
-// Describes the pointers and mask of a load or store as a TMA tile, and registers a tensor map
-// whose box is one panel of `shared`. False if TMA cannot move it.
-bool plan_tma_tile(Plan *plan, const IrOp *op, uint32_t inner, uint32_t outer,
-                   const SharedLayout *shared, TmaTile *tma);
+// Describes the pointers and mask of an access as a TMA tile, and registers a tensor map whose box
+// is as much of one panel of `shared` as it can be. False if TMA cannot move it.
+bool plan_tma_tile(Plan *plan, const IrOp *op, const SharedLayout *shared, TmaTile *tma);
 // False unless it is an inequality of signed integers.
 bool bound_of(const IrOp *compare, Bound *bound);
-void plan_tma_store(Plan *plan, int budget);
+void plan_tma_stores(Plan *plan, int budget);
+// Whether a load may read what a TMA store of an earlier iteration wrote.
+bool follows_tma_store(const Plan *plan, const IrOp *load);
 const TmaStore *tma_store_of(const Plan *plan, const IrOp *op); // or NULL
-int tma_store_bytes(const Plan *plan, const TmaStore *store);
 
 bool touches_memory(const IrOp *op);
 bool has_other(const IrOp *load); // what is masked off is not zero
@@ -396,11 +430,14 @@ bool same_instructions(const DotPlan *left, const DotPlan *right);
 
 // The layout that a value has, or that a view of it has for free.
 bool natural_layout(const Plan *plan, const IrValue *value, Layout *layout);
+// The bit of `roots` for a pointer parameter. That for the addresses loaded from it is this far up.
+uint64_t root_of(const IrFunction *function, int parameter);
+enum { LOADED_ROOTS_SHIFT = 32 };
 // The bytes that an element takes in memory.
 int stored_bytes(IrType type);
 // The index bits that a value is known not to depend on.
 uint32_t constant_bits(const Plan *plan, const IrValue *value);
-// Sees through hints, matrix transposes, and sides of length 1 that come or go.
+// Sees through hints, matrix transposes, sides of length 1, and a loaded block's merged rows.
 IrValue *operand_root(IrValue *value);
 // From the index of `value` to that of its root.
 LinearMap root_map(IrValue *value);

@@ -74,10 +74,15 @@ static bool unmark(const Slice *slice) {
     return false;
 }
 
-bool plan_storer_slice(Plan *plan, const IrOp *store) {
+bool plan_storer_slice(Plan *plan) {
     Slice slice = {.plan = plan};
-    const IrValue *mask = ir_memory_mask(store);
-    return (need_operands(&slice, store, 1) && (!mask || need(&slice, mask))) || unmark(&slice);
+    for (int i = 0; i < plan->tma_stores.count; i++) {
+        const IrOp *store = plan->tma_stores.items[i].op;
+        const IrValue *mask = ir_memory_mask(store);
+        if (!need_operands(&slice, store, 1) || (mask && !need(&slice, mask)))
+            return unmark(&slice);
+    }
+    return true;
 }
 
 bool plan_producer_slice(Plan *plan, PipelinedLoad *const *loads, int count) {

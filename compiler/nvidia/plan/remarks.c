@@ -25,3 +25,11 @@ void forget_remarks(const Plan *plan, const IrOp *op) {
             remarks->items[kept++] = remarks->items[i];
     remarks->count = kept;
 }
+
+bool has_remark(const Plan *plan, const IrOp *op, const char *start) {
+    for (int i = 0; i < plan->remarks->count; i++)
+        if (plan->remarks->items[i].op == op &&
+            !strncmp(plan->remarks->items[i].text, start, strlen(start)))
+            return true;
+    return false;
+}

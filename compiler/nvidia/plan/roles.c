@@ -42,13 +42,15 @@ void plan_roles(Plan *plan) {
 }
 
 // Finding a tile's place takes a few divisions, during which the tensor cores would stand idle.
-void plan_storer(Plan *plan, TmaStore *store) {
+void plan_storer(Plan *plan) {
+    for (int i = 0; i < plan->tma_stores.count; i++)
+        if (plan->tma_stores.items[i].tma.guards.count || plan->tma_stores.items[i].is_read)
+            return;
     if (plan->roles.items[0].thread_bits == WARPGROUP_BITS ||
         plan->threads < (1 << plan->thread_bits) + (1 << WARPGROUP_BITS) ||
-        store->tma.guards.count || first_wait(plan->function->body) ||
-        !plan_storer_slice(plan, store->op))
+        first_wait(plan->function->body) || !plan_storer_slice(plan))
         return;
-    store->by_storer = true;
+    plan->has_storer = true;
     add_role(plan,
              (ProducerRole){
                  .name = "storer", .first_warp = 2, .thread_bits = LANE_BITS, .stores = true});

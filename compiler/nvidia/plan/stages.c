@@ -1,7 +1,7 @@
 // Gives the loads of each pipelined loop their stages in shared memory.
 #include "compiler/nvidia/plan/plan.h"
 
-enum { WGMMA_ROWS = 64, DEEPEST_ADDRESS = 12 };
+enum { DEEPEST_ADDRESS = 12 };
 
 static int round_up(int value, int alignment) {
     return (value + alignment - 1) / alignment * alignment;

@@ -4,41 +4,41 @@
 
 enum { MAX_EXPRESSION_DEPTH = 24, SIGN_DEPTH = 10 };
 
-LaunchTerm term_number(int64_t value) {
-    return (LaunchTerm){.factor = value, .parameter = -1};
+Stride stride_number(int64_t value) {
+    return (Stride){.factor = value};
 }
 
-static bool same_parameters(LaunchTerm left, LaunchTerm right) {
-    return left.parameter == right.parameter && left.second == right.second;
+static bool same_scalars(Stride left, Stride right) {
+    return left.scalars[0] == right.scalars[0] && left.scalars[1] == right.scalars[1];
 }
 
-bool same_term(LaunchTerm left, LaunchTerm right) {
-    return left.factor == right.factor && (!left.factor || same_parameters(left, right));
+bool same_stride(Stride left, Stride right) {
+    return left.factor == right.factor && (!left.factor || same_scalars(left, right));
 }
 
-static bool add_term(LaunchTerm *sum, LaunchTerm term, int64_t scale) {
-    TRY(!sum->factor || !term.factor || same_parameters(*sum, term));
+static bool add_term(Stride *sum, Stride term, int64_t scale) {
+    TRY(!sum->factor || !term.factor || same_scalars(*sum, term));
     if (!sum->factor)
-        *sum = (LaunchTerm){.parameter = term.parameter, .second = term.second};
+        *sum = (Stride){.scalars = {term.scalars[0], term.scalars[1]}};
     return !__builtin_mul_overflow(term.factor, scale, &term.factor) &&
            !__builtin_add_overflow(sum->factor, term.factor, &sum->factor);
 }
 
-// The lower parameter goes first, so that equal products look the same.
-static bool multiply_by_parameter(LaunchTerm *product, int parameter) {
-    int known = product->parameter;
-    if (parameter < 0)
+static bool multiply_by_scalar(Stride *product, const IrValue *scalar) {
+    const IrValue *known = product->scalars[0];
+    if (!scalar)
         return true;
-    TRY(!product->second);
-    product->parameter = known >= 0 && known < parameter ? known : parameter;
-    product->second = known < 0 ? 0 : 1 + known + parameter - product->parameter;
+    TRY(!product->scalars[1]);
+    bool goes_first = !known || scalar->id < known->id;
+    product->scalars[0] = goes_first ? scalar : known;
+    product->scalars[1] = goes_first ? known : scalar;
     return true;
 }
 
-static bool multiply_term(LaunchTerm *product, LaunchTerm term) {
+static bool multiply_term(Stride *product, Stride term) {
     return !product->factor ||
-           (multiply_by_parameter(product, term.parameter) &&
-            multiply_by_parameter(product, term.second - 1) &&
+           (multiply_by_scalar(product, term.scalars[0]) &&
+            multiply_by_scalar(product, term.scalars[1]) &&
             !__builtin_mul_overflow(product->factor, term.factor, &product->factor));
 }
 
@@ -46,28 +46,31 @@ static bool is_wide_integer(IrType type) {
     return !type.pointer && dtype_is_signed(type.dtype) && dtype_bits(type.dtype) >= 32;
 }
 
-// A value that is the same everywhere and known at launch.
-static bool launch_term(const IrValue *value, LaunchTerm *term) {
-    const IrOp *op = value->op;
-    LaunchTerm other;
-    if (!is_wide_integer(value->type))
-        return false;
-    if (!op) {
-        *term = (LaunchTerm){.factor = 1, .parameter = value->index};
-        return !value->block->owner;
-    }
+static bool uniform_stride(const IrValue *value, Stride *term);
+
+static bool factorise(const IrOp *op, Stride *term) {
+    Stride other;
     switch (op->code) {
     case IR_CONSTANT:
-        *term = term_number(dtype_to_integer(value->type.dtype, op->attributes.bits));
+        *term = stride_number(dtype_to_integer(op->results[0]->type.dtype, op->attributes.bits));
         return true;
     case IR_MULTIPLY:
-        return launch_term(op->operands[0], term) && launch_term(op->operands[1], &other) &&
+        return uniform_stride(op->operands[0], term) && uniform_stride(op->operands[1], &other) &&
                multiply_term(term, other);
     case IR_JOIN:
         return false;
     default:
-        return (is_view(op->code) || op->code == IR_CAST) && launch_term(op->operands[0], term);
+        return (is_view(op->code) || op->code == IR_CAST) && uniform_stride(op->operands[0], term);
     }
+}
+
+// A value that is the same everywhere, taken apart as far as it can be.
+static bool uniform_stride(const IrValue *value, Stride *term) {
+    TRY(is_wide_integer(value->type));
+    if (value->op && factorise(value->op, term))
+        return true;
+    *term = (Stride){.factor = 1, .scalars = {value}};
+    return value->type.rank == 0;
 }
 
 Strides strides_through(const Strides *operand, const LinearMap *map) {
@@ -91,7 +94,7 @@ static bool add_strides(Strides *sum, const Strides *other, int64_t scale) {
     return true;
 }
 
-static bool scale_strides(Strides *strides, LaunchTerm factor) {
+static bool scale_strides(Strides *strides, Stride factor) {
     for (int i = 0; i < LINEAR_MAX_BITS; i++)
         TRY(multiply_term(&strides->steps[i], factor));
     return true;
@@ -103,7 +106,7 @@ static bool shift_strides(const Plan *plan, const IrValue *value, int64_t diviso
                           Strides *strides) {
     uint32_t constant = constant_bits(plan, value);
     for (int i = 0; i < LINEAR_MAX_BITS; i++) {
-        LaunchTerm *step = &strides->steps[i];
+        Stride *step = &strides->steps[i];
         if (!(constant >> i & 1) && step->factor % divisor)
             return false;
         step->factor = constant >> i & 1 ? 0 : step->factor / divisor;
@@ -112,9 +115,9 @@ static bool shift_strides(const Plan *plan, const IrValue *value, int64_t diviso
 }
 
 static bool combine(const Plan *plan, const IrOp *op, Strides *left, const Strides *right) {
-    LaunchTerm term;
-    bool by_constant = op->operand_count == 2 && launch_term(op->operands[1], &term) &&
-                       term.parameter < 0 && term.factor >= 0 && term.factor < 31;
+    Stride term;
+    bool by_constant = op->operand_count == 2 && uniform_stride(op->operands[1], &term) &&
+                       !term.scalars[0] && term.factor >= 0 && term.factor < 31;
     switch (op->code) {
     case IR_ADD:
     case IR_SUBTRACT:
@@ -122,12 +125,12 @@ static bool combine(const Plan *plan, const IrOp *op, Strides *left, const Strid
     case IR_POINTER_ADD:
         return add_strides(left, right, dtype_bytes(op->results[0]->type.dtype));
     case IR_MULTIPLY:
-        if (launch_term(op->operands[1], &term))
+        if (uniform_stride(op->operands[1], &term))
             return scale_strides(left, term);
         *left = *right;
-        return launch_term(op->operands[0], &term) && scale_strides(left, term);
+        return uniform_stride(op->operands[0], &term) && scale_strides(left, term);
     case IR_SHIFT_LEFT:
-        return by_constant && scale_strides(left, term_number(1LL << term.factor));
+        return by_constant && scale_strides(left, stride_number(1LL << term.factor));
     case IR_SHIFT_RIGHT:
         return by_constant && shift_strides(plan, op->results[0], 1LL << term.factor, left);
     default:
@@ -146,12 +149,14 @@ bool bound_of(const IrOp *compare, Bound *bound) {
 
 // Guards
 
+static const char CLAMPED[] = "whose indices are clamped";
+
 // The most that any element exceeds the first by; false unless that is a constant.
 static bool find_span(const Strides *strides, int64_t *span) {
     *span = 0;
     for (int i = 0; i < LINEAR_MAX_BITS; i++) {
-        LaunchTerm step = strides->steps[i];
-        TRY(!step.factor || (step.parameter < 0 && step.factor <= INT32_MAX));
+        Stride step = strides->steps[i];
+        TRY(!step.factor || (!step.scalars[0] && step.factor <= INT32_MAX));
         *span += step.factor > 0 ? step.factor : 0;
     }
     return true;
@@ -160,8 +165,8 @@ static bool find_span(const Strides *strides, int64_t *span) {
 static void add_guard(const StrideSearch *search, Guard guard) {
     for (int i = 0; i < search->guards->count; i++) {
         const Guard *known = &search->guards->items[i];
-        if (known->low == guard.low && known->high == guard.high &&
-            known->inclusive == guard.inclusive && known->span == guard.span)
+        if (known->bound.low == guard.bound.low && known->bound.high == guard.bound.high &&
+            known->bound.inclusive == guard.bound.inclusive && known->span == guard.span)
             return;
     }
     LIST_PUSH(search->plan->arena, search->guards, guard);
@@ -192,11 +197,10 @@ bool find_difference(StrideSearch *search, const Bound *bound, Strides *strides)
            add_strides(strides, &high, -1);
 }
 
-static bool guard_bound(StrideSearch *search, Bound bound) {
+static bool guard_bound(StrideSearch *search, Bound bound, const char *exception) {
     Strides difference;
-    Guard guard = {.low = bound.low,
-                   .high = bound.high,
-                   .inclusive = bound.inclusive,
+    Guard guard = {.bound = bound,
+                   .exception = exception,
                    .fails_often =
                        !is_zero(bound.low) || may_go_negative(search->plan, bound.high, false, 0)};
     TRY(find_difference(search, &bound, &difference) && find_span(&difference, &guard.span));
@@ -204,15 +208,15 @@ static bool guard_bound(StrideSearch *search, Bound bound) {
     return true;
 }
 
-bool guard_condition(StrideSearch *search, const IrValue *condition) {
+bool guard_condition(StrideSearch *search, const IrValue *condition, const char *exception) {
     const IrOp *op = condition->op;
     Bound bound;
     TRY(can_follow(condition));
     if (op->code == IR_COMPARE)
-        return bound_of(op, &bound) && guard_bound(search, bound);
+        return bound_of(op, &bound) && guard_bound(search, bound, exception);
     TRY(op->code == IR_AND || is_view(op->code));
     for (int i = 0; i < op->operand_count; i++)
-        TRY(guard_condition(search, op->operands[i]));
+        TRY(guard_condition(search, op->operands[i], exception));
     return true;
 }
 
@@ -228,22 +232,24 @@ static bool is_one_run(const Plan *plan, const IrValue *value) {
 // `x % n`, and `x & (n - 1)` for a power of two, grow as x does until they wrap.
 static bool guard_wrap(const StrideSearch *search, const IrOp *op, const Strides *dividend) {
     IrValue *result = op->results[0];
-    Guard guard = {.low = result,
-                   .high = op->operands[1],
-                   .inclusive = op->code == IR_AND,
-                   .fails_often = !is_one_run(search->plan, result)};
+    Guard guard = {
+        .bound = {.low = result, .high = op->operands[1], .inclusive = op->code == IR_AND},
+        .fails_often = !is_one_run(search->plan, result)};
+    guard.exception = "whose indices wrap";
     int64_t divisor = 0;
     bool is_known = rewrite_integer_constant(op->operands[1], &divisor);
     for (int i = 0; i < LINEAR_MAX_BITS; i++)
         TRY(dividend->steps[i].factor >= 0);
-    TRY(find_span(dividend, &guard.span) && (!is_known || guard.span - guard.inclusive < divisor));
+    TRY(find_span(dividend, &guard.span) &&
+        (!is_known || guard.span - guard.bound.inclusive < divisor));
     if (op->code == IR_AND) {
         TRY(is_known && !((uint64_t)divisor & ((uint64_t)divisor + 1)));
         if (!guard.fails_often)
             return true;
     }
     if (op->code == IR_REMAINDER)
-        add_guard(search, (Guard){.high = op->operands[0], .inclusive = true});
+        add_guard(search, (Guard){.bound = {.high = op->operands[0], .inclusive = true},
+                                  .exception = guard.exception});
     add_guard(search, guard);
     return true;
 }
@@ -255,9 +261,11 @@ static bool follow_clamp(StrideSearch *search, const IrOp *op, Strides *left,
     TRY(swapped || strides_are_zero(right));
     *left = swapped ? *right : *left;
     bool first_is_low = (op->code == IR_MINIMUM) != swapped;
-    return guard_bound(search, (Bound){.low = op->operands[!first_is_low],
-                                       .high = op->operands[first_is_low],
-                                       .inclusive = true});
+    return guard_bound(search,
+                       (Bound){.low = op->operands[!first_is_low],
+                               .high = op->operands[first_is_low],
+                               .inclusive = true},
+                       CLAMPED);
 }
 
 static bool follow_select(StrideSearch *search, const IrOp *op, Strides *strides) {
@@ -268,7 +276,7 @@ static bool follow_select(StrideSearch *search, const IrOp *op, Strides *strides
     if (is_even)
         return find_strides(search, op->operands[2], &other) && add_strides(&other, strides, -1) &&
                strides_are_zero(&other);
-    return guard_condition(search, op->operands[0]);
+    return guard_condition(search, op->operands[0], CLAMPED);
 }
 
 bool can_follow(const IrValue *value) {
@@ -281,7 +289,7 @@ static bool follow(StrideSearch *search, const IrValue *value, Strides *strides)
     const IrOp *op = value->op;
     if (op->code == IR_RANGE) {
         for (int i = 0; i < bits_count(index_bits(value->type)); i++)
-            strides->steps[i] = term_number(1LL << i);
+            strides->steps[i] = stride_number(1LL << i);
         return true;
     }
     if (op->code == IR_SELECT)

@@ -8,7 +8,7 @@
 
 // What setting each index bit adds to an integer, or to a pointer in bytes.
 typedef struct {
-    LaunchTerm steps[LINEAR_MAX_BITS];
+    Stride steps[LINEAR_MAX_BITS];
 } Strides;
 
 typedef struct {
@@ -22,11 +22,11 @@ bool find_strides(StrideSearch *search, const IrValue *value, Strides *strides);
 // The strides of `low - high`.
 bool find_difference(StrideSearch *search, const Bound *bound, Strides *strides);
 // Adds guards under which every element of the bool tile `condition` is true.
-bool guard_condition(StrideSearch *search, const IrValue *condition);
+bool guard_condition(StrideSearch *search, const IrValue *condition, const char *exception);
 // Whether `value` is computed element by element, in a way that the search may follow.
 bool can_follow(const IrValue *value);
 
 Strides strides_through(const Strides *operand, const LinearMap *map);
 bool strides_are_zero(const Strides *strides);
-LaunchTerm term_number(int64_t value);
-bool same_term(LaunchTerm left, LaunchTerm right);
+Stride stride_number(int64_t value);
+bool same_stride(Stride left, Stride right);

@@ -35,13 +35,17 @@ static void find_turn(Plan *plan, LoopPlan *loop) {
         dots += plan_is_wgmma(plan, other);
     if (op->code == IR_YIELD || dots < 2)
         return;
+    if (plan->thread_bits != WARPGROUP_BITS + 1) {
+        plan_remark(plan, loop->op, "no turns at the dots: that needs num_warps of 8");
+        return;
+    }
     loop->turn_first = first;
     loop->turn_last = last;
     plan->takes_turns = true;
 }
 
 void plan_turns(Plan *plan) {
-    for (int i = 0; plan->thread_bits == WARPGROUP_BITS + 1 && i < plan->loops.count; i++)
+    for (int i = 0; i < plan->loops.count; i++)
         if (plan->loops.items[i]->has_producer)
             find_turn(plan, plan->loops.items[i]);
 }

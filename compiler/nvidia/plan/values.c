@@ -55,10 +55,19 @@ static uint32_t side_ends(IrType type) {
     return ends;
 }
 
+// A block of several axes that is loaded as the rows of one matrix.
+static bool merges_rows(const IrOp *reshape) {
+    const IrValue *block = reshape->operands[0];
+    IrType type = reshape->results[0]->type;
+    return block->op && block->op->code == IR_LOAD && type.rank == 2 && block->type.rank > 2 &&
+           type.shape[1] == block->type.shape[block->type.rank - 1];
+}
+
 static bool keeps_matrix(const IrOp *op) {
     IrType type = op->results[0]->type;
     if (op->code == IR_RESHAPE)
-        return op->operands[0]->type.rank && side_ends(type) == side_ends(op->operands[0]->type);
+        return op->operands[0]->type.rank &&
+               (side_ends(type) == side_ends(op->operands[0]->type) || merges_rows(op));
     return op->code == IR_HINT || (op->code == IR_PERMUTE && bits_count(side_ends(type)) <= 2);
 }
 
@@ -85,11 +94,36 @@ static void classify(Plan *plan, const IrOp *op) {
     }
 }
 
+uint64_t root_of(const IrFunction *function, int parameter) {
+    int earlier = 0;
+    for (int i = 0; i < parameter; i++)
+        earlier += function->parameters[i].pointer;
+    return function->parameters[parameter].pointer ? 1ULL << earlier % LOADED_ROOTS_SHIFT : 0;
+}
+
 // True if that widened what `to` may point into.
-static bool flow(Plan *plan, const IrValue *from, const IrValue *to) {
+static bool widen(Plan *plan, const IrValue *to, uint64_t roots) {
     uint64_t before = plan_of(plan, to)->roots;
-    plan_of(plan, to)->roots |= from->type.pointer ? plan_of(plan, from)->roots : 0;
+    plan_of(plan, to)->roots |= roots;
     return plan_of(plan, to)->roots != before;
+}
+
+static bool flow(Plan *plan, const IrValue *from, const IrValue *to) {
+    return widen(plan, to, from->type.pointer ? plan_of(plan, from)->roots : 0);
+}
+
+// What a table of addresses leads to counts as one more argument. Any other integer may be the
+// address of anything.
+static uint64_t roots_of_address(const Plan *plan, const IrValue *address) {
+    const IrOp *op = address->op;
+    if (op && (op->code == IR_CAST || op->code == IR_HINT))
+        return roots_of_address(plan, op->operands[0]);
+    if (!op || op->code != IR_LOAD)
+        return UINT64_MAX;
+    uint64_t table = plan_of(plan, op->operands[0])->roots;
+    return (table & plan->written_roots) || has_other(op)
+               ? UINT64_MAX
+               : (table | table >> LOADED_ROOTS_SHIFT) << LOADED_ROOTS_SHIFT;
 }
 
 // Operands of loops, branches and yields line up with results and block arguments at the far end.
@@ -113,10 +147,17 @@ static bool flow_roots(Plan *plan, const IrOp *op) {
     for (int i = 0; i < op->result_count; i++) {
         if (!op->results[i]->type.pointer)
             continue;
-        for (int from = 0; from < op->operand_count; from++)
+        for (int from = 0; op->code != IR_LOAD && from < op->operand_count; from++)
             changed |= flow(plan, op->operands[from], op->results[i]);
         if (op->code == IR_LOAD || (op->code == IR_BITCAST && !op->operands[0]->type.pointer))
-            plan_of(plan, op->results[i])->roots = UINT64_MAX;
+            changed |= widen(
+                plan, op->results[i],
+                roots_of_address(plan, op->code == IR_LOAD ? op->results[i] : op->operands[0]));
+    }
+    if (touches_memory(op) && op->code != IR_LOAD) {
+        uint64_t written = plan_of(plan, op->operands[0])->roots;
+        changed |= (written & ~plan->written_roots) != 0;
+        plan->written_roots |= written;
     }
     return changed;
 }
@@ -124,15 +165,12 @@ static bool flow_roots(Plan *plan, const IrOp *op) {
 static void find_roots(Plan *plan) {
     const IrBlock *body = plan->function->body;
     for (int i = 0; i < body->argument_count; i++)
-        plan_of(plan, body->arguments[i])->roots = 1ULL << i % 64;
+        plan_of(plan, body->arguments[i])->roots = root_of(plan->function, i);
     for (bool changed = true; changed;) {
         changed = false;
         IR_WALK (op, body)
             changed |= flow_roots(plan, op);
     }
-    IR_WALK (op, body)
-        if (touches_memory(op) && op->code != IR_LOAD)
-            plan->written_roots |= plan_of(plan, op->operands[0])->roots;
 }
 
 // The last dot of `block` that `value` is computed from element by element, or NULL.

@@ -11,6 +11,8 @@
 #include "compiler/nvidia/rewrite/rewrite.h"
 #include "compiler/passes/rewrite.h"
 
+enum { LONGEST_CHAIN = 8 };
+
 static IrValue *before_casts(IrValue *operand) {
     operand = operand_root(operand);
     return rewrite_made_by(operand, IR_CAST) ? before_casts(operand->op->operands[0]) : operand;
@@ -121,8 +123,31 @@ static bool is_aligned(const IrFunction *function, const IrOp *load) {
     return found;
 }
 
+static bool reaches(const IrValue *tile, const IrValue *value, int depth) {
+    const IrOp *op = value->op;
+    if (value == tile || !op || op->parent != tile->op->parent || depth == LONGEST_CHAIN)
+        return value == tile;
+    for (int i = 0; (ir_is_elementwise(op->code) || is_view(op->code)) && i < op->operand_count;
+         i++)
+        if (reaches(tile, op->operands[i], depth + 1))
+            return true;
+    return false;
+}
+
+// A vector that is no operand itself gets its `other` as it is read from its stage.
+static bool needs_zeros(const IrOp *load) {
+    const IrValue *tile = load->results[0];
+    bool is_large = ir_element_count(tile->type) * stored_bytes(tile->type) > LARGEST_VECTOR_BYTES;
+    for (const IrOp *op = load; op; op = op->next)
+        for (int i = 0; op->code == IR_DOT && i < 2; i++)
+            if (is_large ? reaches(tile, op->operands[i], 0)
+                         : before_casts(op->operands[i]) == tile)
+                return true;
+    return is_large && load->parent->owner->attributes.stages > 1;
+}
+
 static bool fill_afterwards(IrFunction *function, IrOp *load) {
-    TRY(has_other(load) && is_aligned(function, load));
+    TRY(has_other(load) && is_in_for(load) && needs_zeros(load) && is_aligned(function, load));
     IrBuilder builder = ir_builder_before(function, load);
     IrType type = load->results[0]->type;
     IrValue *operands[] = {load->operands[0], load->operands[1], ir_constant(&builder, type, 0)};
@@ -133,21 +158,12 @@ static bool fill_afterwards(IrFunction *function, IrOp *load) {
     return true;
 }
 
-static bool fill_operand_afterwards(IrFunction *function, const IrOp *dot) {
-    for (int i = 0; is_in_for(dot) && i < 2; i++) {
-        IrOp *load = rewrite_made_by(before_casts(dot->operands[i]), IR_LOAD);
-        if (load && load->parent == dot->parent && fill_afterwards(function, load))
-            return true;
-    }
-    return false;
-}
-
 bool rewrite_pipeline_forms(IrFunction *function, bool may_have_producer) {
     IR_WALK (op, function->body) {
         if ((op->code == IR_WHILE && count_while(function, op)) ||
             (op->code == IR_IF && select_scalars(function, op)) ||
             (op->code == IR_IF && may_have_producer && loop_once(function, op)) ||
-            (op->code == IR_DOT && fill_operand_afterwards(function, op))) {
+            (op->code == IR_LOAD && fill_afterwards(function, op))) {
             ir_apply_replacements(function);
             return true;
         }

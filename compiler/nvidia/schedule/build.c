@@ -19,67 +19,11 @@ static void add(const Builder *builder, Steps *steps, Step step) {
     schedule_add(builder->plan, steps, step);
 }
 
-// Buffers
-
-static SharedBuffer *add_buffer(ScheduledKernel *kernel, const char *content, int bytes,
-                                int alignment) {
-    Arena *arena = kernel->plan->arena;
-    SharedBuffer *buffer = ARENA_NEW(arena, SharedBuffer);
-    *buffer = (SharedBuffer){
-        .index = kernel->buffers.count, .content = content, .bytes = bytes, .alignment = alignment};
-    LIST_PUSH(arena, &kernel->buffers, buffer);
-    return buffer;
-}
-
-static SharedBuffer *add_stages(ScheduledKernel *kernel, const StageBuffer *stages) {
-    return add_buffer(kernel, "stages", stages->stages * stages->stage_bytes, STAGE_ALIGNMENT);
-}
-
-static SharedBuffer *add_mbarriers(ScheduledKernel *kernel, int count) {
-    return add_buffer(kernel, "mbarriers", count * MBARRIER_BYTES, MBARRIER_BYTES);
-}
-
-static SharedBuffer *add_tile(ScheduledKernel *kernel, const SharedLayout *layout) {
-    return add_buffer(kernel, "tile", layout->bytes, shared_alignment(layout));
-}
-
 static SharedBuffers only(const Builder *builder, SharedBuffer *buffer) {
     SharedBuffers buffers = {0};
     LIST_PUSH(builder->plan->arena, &buffers, buffer);
     return buffers;
 }
-
-// Those that the roles share. The producer's stages come first, so they keep their indices, and
-// mbarriers last, so that nothing needs padding.
-static void add_role_buffers(ScheduledKernel *kernel) {
-    const Plan *plan = kernel->plan;
-    for (int i = 0; i < plan->stage_buffers.count; i++)
-        add_stages(kernel, plan->stage_buffers.items[i]);
-    if (plan->tma_store)
-        kernel->epilogue = add_buffer(kernel, "TMA stores", tma_store_bytes(plan, plan->tma_store),
-                                      STAGE_ALIGNMENT);
-    for (int i = 0; i < plan->stage_buffers.count; i++)
-        kernel->mbarriers[i] = add_mbarriers(kernel, 2 * plan->stage_buffers.items[i]->stages);
-    if (plan->tma_store && plan->tma_store->by_storer)
-        kernel->epilogue_mbarriers =
-            add_mbarriers(kernel, 2 << (plan->thread_bits - WARPGROUP_BITS));
-}
-
-// Returns those that the loop takes for itself.
-static SharedBuffers add_loop_buffers(ScheduledKernel *kernel, const LoopPlan *loop) {
-    SharedBuffers own = {0};
-    for (int i = 0; i < loop->load_groups.count; i++) {
-        const LoadGroup *group = loop->load_groups.items[i];
-        kernel->stages[group->index] = loop->has_producer
-                                           ? kernel->buffers.items[group->buffer->index]
-                                           : add_stages(kernel, group->buffer);
-        if (!loop->has_producer)
-            LIST_PUSH(kernel->plan->arena, &own, kernel->stages[group->index]);
-    }
-    return own;
-}
-
-// Load groups
 
 static const LoadGroup *group_of(const Plan *plan, const IrOp *op) {
     return op->code == IR_LOAD ? plan_of(plan, op->results[0])->load_group : NULL;
@@ -128,7 +72,7 @@ static void add_meeting(const Builder *builder, Steps *steps, const IrOp *op) {
         return;
     add(builder, steps, (Step){.kind = STEP_MEET, .op = op});
     if (!builder->kernel->meeting_mbarrier)
-        builder->kernel->meeting_mbarrier = add_mbarriers(builder->kernel, 1);
+        builder->kernel->meeting_mbarrier = add_mbarrier_buffer(builder->kernel, 1);
 }
 
 // The producer
@@ -161,8 +105,12 @@ static void add_fill(const Builder *builder, Steps *steps, const LoadGroup *grou
 }
 
 static bool holds_own_store(const Builder *builder, const IrOp *op) {
-    const IrOp *store = builder->role->stores ? builder->plan->tma_store->op : NULL;
-    return store != op && ancestor_in((IrOp *)store, op->parent) == op;
+    for (int i = 0; builder->role->stores && i < builder->plan->tma_stores.count; i++) {
+        const IrOp *store = builder->plan->tma_stores.items[i].op;
+        if (store != op && ancestor_in((IrOp *)store, op->parent) == op)
+            return true;
+    }
+    return false;
 }
 
 // A stage is filled at the group's last load, by when all its addresses are known.
@@ -275,7 +223,7 @@ static void add_wait(const Builder *builder, Steps *steps, const IrOp *op, const
 // The buffer for the copy of `value` that lasts until its last use.
 static SharedBuffers take_copy(const Builder *builder, const IrValue *value) {
     ScheduledKernel *kernel = builder->kernel;
-    kernel->copies[value->id] = add_tile(kernel, plan_of(builder->plan, value)->shared);
+    kernel->copies[value->id] = add_tile_buffer(kernel, plan_of(builder->plan, value)->shared);
     return only(builder, kernel->copies[value->id]);
 }
 
@@ -306,7 +254,7 @@ static void add_wgmma(const Builder *builder, Steps *steps, Step step) {
                 copy ? copy
                      : builder->kernel->stages[plan_of(plan, operand->root)->load_group->index];
         } else if (!operand->in_registers) {
-            SharedBuffer *buffer = add_tile(builder->kernel, &operand->copy);
+            SharedBuffer *buffer = add_tile_buffer(builder->kernel, &operand->copy);
             step.operand_buffers[i] = buffer;
             Step store = {.kind = STEP_STORE_TILE,
                           .op = step.op,
@@ -415,6 +363,8 @@ static void add_operation(Builder *builder, Steps *steps, const IrOp *op) {
     Step step = {.kind = is_tma_store ? STEP_TMA_STORE : STEP_COMPUTE, .op = op, .loop = loop};
     if (op->result_count && plan_of(plan, op->results[0])->only_for_producer)
         return;
+    if (op->code == IR_LOAD && follows_tma_store(plan, op))
+        add(builder, steps, (Step){.kind = STEP_WAIT_STORES});
     SharedBuffers stages = loop ? add_loop_buffers(builder->kernel, loop) : (SharedBuffers){0};
     for (int i = 0; rewrite_has_slots(op) && i < op->block_count; i++)
         step.blocks[i] = consumer_steps(builder, op->blocks[i]);

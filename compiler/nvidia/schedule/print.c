@@ -16,9 +16,12 @@ const char *tensor_name(const Plan *plan, const IrOp *access) {
     if (roots == UINT64_MAX)
         return "memory";
     Text text = {.arena = plan->arena};
-    for (int i = 0; i < plan->function->body->argument_count; i++)
-        if (plan->function->parameters[i].pointer && roots >> i % 64 & 1)
-            text_format(&text, "%s%s", text.length ? "|" : "", plan->function->parameters[i].name);
+    for (int i = 0; i < plan->function->body->argument_count; i++) {
+        uint64_t root = root_of(plan->function, i);
+        if (roots & (root | root << LOADED_ROOTS_SHIFT))
+            text_format(&text, "%s%s%s", text.length ? "|" : "", roots & root ? "" : "*",
+                        plan->function->parameters[i].name);
+    }
     return text_string(&text);
 }
 

@@ -67,6 +67,8 @@
     X(PASS_TURN, "pass_turn")                                                                      \
     /* The store `op`, through the epilogue's buffer. */                                           \
     X(TMA_STORE, "tma_store")                                                                      \
+    /* All those so far are written, and every thread may read them. */                            \
+    X(WAIT_STORES, "wait_stores")                                                                  \
     /* `buffers` may be used for something else. */                                                \
     X(FREE, "free")
 
@@ -125,6 +127,11 @@ typedef struct {
 ScheduledKernel schedule_build(const Plan *plan);
 Step *schedule_add(const Plan *plan, Steps *steps, Step step);
 void place_wgmma_waits(const Plan *plan, Steps *consumers);
+void add_role_buffers(ScheduledKernel *kernel); // those that the roles share
+// Finds the stages of each of its groups, and returns the buffers that it takes for itself.
+SharedBuffers add_loop_buffers(ScheduledKernel *kernel, const LoopPlan *loop);
+SharedBuffer *add_tile_buffer(ScheduledKernel *kernel, const SharedLayout *layout);
+SharedBuffer *add_mbarrier_buffer(ScheduledKernel *kernel, int count);
 void allocate_buffers(ScheduledKernel *kernel);
 // The step of a loop or a branch within the block of a reduction or a scan.
 Step *schedule_plain_step(const Plan *plan, const IrOp *op);
@@ -136,10 +143,12 @@ void schedule_print(const ScheduledKernel *kernel, Text *out);
 // For each access, dot and loop, by file and line: how it was compiled, and why not better.
 // `earlier` holds the reasons for which more ambitious plans were given up.
 void schedule_explain(const ScheduledKernel *kernel, const Remarks *earlier, Text *out);
+// What takes up `bytes` of shared memory, at one time or another: "stages 98304, tile 16384".
+const char *schedule_describe_memory(const ScheduledKernel *kernel, int bytes);
 
 // Whether the wgmma `dot` reads a stage of `group` from shared memory.
 bool dot_reads_group(const Plan *plan, const IrOp *dot, const LoadGroup *group);
 const char *dot_instruction(const Plan *plan, const IrOp *dot);
 bool stays_in_flight(const Plan *plan, const IrOp *dot); // into the next iteration
-// The arguments that an access may reach: "a", or "k|v".
+// The arguments that an access may reach: "a", "k|v", or "*t" for the addresses in t.
 const char *tensor_name(const Plan *plan, const IrOp *access);

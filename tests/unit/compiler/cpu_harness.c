@@ -51,7 +51,8 @@ void harness_lower(Harness *harness, const char *body) {
     // Locations point into the compiler's copy of the source.
     if (function) {
         IR_WALK (op, function->body) {
-            op->location = (IrLocation){"kernel.py", NULL, op->location.line, op->location.column};
+            op->location =
+                (IrLocation){"kernel.py", NULL, op->location.line, op->location.column, 0};
         }
         harness->function = ir_function_clone(harness->arena, function);
     }
