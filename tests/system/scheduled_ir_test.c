@@ -272,6 +272,13 @@ TEST(explain_gives_each_line_its_form_and_what_kept_it_from_a_faster_one) {
     assert_contains(outcome.out, "not persistent: line 74 may wait for other programs");
 }
 
+TEST(explain_names_a_loop_as_the_source_does) {
+    Outcome outcome = STROP("explain", data("loop_forms.json"), "--shape",
+                            "FORM=counted,K=144,dtype=fp16", "--arch", "sm_90");
+    assert_contains(outcome.out, "while loop: ");
+    assert_contains(outcome.out, "stages, filled by");
+}
+
 TEST(explain_says_why_a_config_cannot_be_built) {
     Outcome outcome = STROP("explain", test_root("configs/matmul.json"), "--config",
                             "BM=128,BN=256,BK=128,num_warps=8", "--arch", "sm_90");

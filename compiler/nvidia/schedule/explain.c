@@ -251,15 +251,23 @@ static bool holds_pipeline(const Plan *plan, const IrOp *outer) {
     return false;
 }
 
+// One that counts has become a `for` loop.
+static bool is_spelt_while(const IrOp *loop) {
+    const char *line = loop->location.line_text;
+    return loop->code == IR_WHILE ||
+           (line && !strncmp(line + strspn(line, " \t"), "while", strlen("while")));
+}
+
 static void explain_loop(const Plan *plan, const Step *step, Text *text) {
     const LoopPlan *loop = step->loop;
     if (is_branch_as_loop(step->op))
         text_append(text, "branch: ");
     else
-        text_format(text, "%s loop: ", ir_opcode_name(step->op->code));
+        text_format(text, "%s loop: ", is_spelt_while(step->op) ? "while" : "for");
     if (!loop) {
-        text_append(text, holds_pipeline(plan, step->op) ? "only the loops within it prefetch\n"
-                                                         : "nothing is prefetched\n");
+        text_append(text, holds_pipeline(plan, step->op)
+                              ? "only loops or branches within it prefetch\n"
+                              : "nothing is prefetched\n");
         if (step->op->code == IR_WHILE)
             add_reason(
                 text, "not pipelined: only `for` loops are, and those that count up by a constant");
