@@ -10,7 +10,11 @@ from typing import Any
 class Error(ctypes.Structure):
     """As in base/error.h."""
 
-    _fields_ = (("kind", c_int), ("details", ctypes.c_char * 644), ("message", ctypes.c_char * 2044))
+    _fields_ = (
+        ("kind", c_int),
+        ("details", ctypes.c_char * 644),
+        ("message", ctypes.c_char * 2044),
+    )
 
 
 MEMBERS = {"base": "base", "shape": "shape", "stride": "strides"}  # of a descriptor

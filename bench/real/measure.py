@@ -225,6 +225,8 @@ def main() -> int:
             image = builders.submit(build_winner, options, path, shape, winner, out)
             ready.append((path, shape, winner, image))
         torch.manual_seed(0)
+        # Triton wants memory for the descriptors that a kernel makes.
+        triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
         bridge, timer = Bridge(options.bridge), GpuTimer(options.rounds)
         print(f"{torch.cuda.get_device_name()}, Triton {triton.__version__}\n")
         print("| Launch | strop, µs | Triton, µs | Vendor, µs | Triton / strop |")
