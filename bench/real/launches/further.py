@@ -52,8 +52,8 @@ def lora_qkv() -> None:
 
 
 def lightning_attention() -> None:
-    """MiniMax-Text-01's prefill, on one of eight GPUs."""
-    q, k, v = (tensor(1, 8, 8192, 128) for _ in "qkv")
+    """MiniMax-Text-01's prefill, on one of eight GPUs. vLLM widens the heads first."""
+    q, k, v = (tensor(1, 8, 8192, 128, dtype=FP32) for _ in "qkv")
     slopes = tensor(1, 8, 1, 1, dtype=FP32, fill=uniform(0.004, 0.3))
     history = tensor(1, 8, 128, 128, dtype=FP32)
     vllm.layer("lightning_attn")._attention.forward(mock.Mock(), q, k, v, slopes, history)
