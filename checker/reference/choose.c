@@ -11,6 +11,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -227,16 +228,46 @@ static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *
     return measured || error->kind != ERROR_SYSTEM ? ATTEMPT_DONE : ATTEMPT_FAILED;
 }
 
-// A config that the spec names is taken at its word, and so is one that has served before.
-static bool may_serve(const Chooser *chooser, int config, ReferenceKernel *kernel, Error *error) {
-    const ReferenceContext *context = &chooser->context;
+typedef struct {
+    const Chooser *chooser;
+    const ReferenceKernel *kernel;
     Arguments tunables;
-    TRY(config_decode(&kernel->arena, kernel->config, &tunables, error));
+    bool may_serve;
+    Error error;
+} Vetting;
+
+// A config that the spec names is taken at its word, and so is one that has served before.
+static void *vet(void *argument) {
+    Vetting *vetting = argument;
+    const ReferenceContext *context = &vetting->chooser->context;
     bool is_named = context->tuned->spec->reference.kind == REFERENCE_CONFIG &&
-                    literals_equal(tunables, context->tuned->reference_config);
+                    literals_equal(vetting->tunables, context->tuned->reference_config);
+    vetting->may_serve = is_named || context->tuned->redrawn || !vetting->kernel->interpretable ||
+                         races_refuse(context->tuned, vetting->chooser->task, context->compiler,
+                                      vetting->kernel->config, &vetting->error);
+    return NULL;
+}
+
+// A program waits for both, and a sample is soon over even if its config races.
+static Attempt vet_and_compute(Chooser *chooser, int config, ReferenceKernel *kernel,
+                               ReferenceData *reference_data, Error *error) {
+    Vetting vetting = {.chooser = chooser, .kernel = kernel};
+    if (!config_decode(&kernel->arena, kernel->config, &vetting.tunables, error))
+        return ATTEMPT_FAILED;
     progress_set(chooser->progress, config, COMPILE_SECONDS);
-    return is_named || context->tuned->redrawn || !kernel->interpretable ||
-           races_refuse(context->tuned, chooser->task, context->compiler, kernel->config, error);
+    pthread_t thread;
+    bool at_once = chooser->context.is_large && kernel->has_bounds && !kernel->runs_whole &&
+                   pthread_create(&thread, NULL, vet, &vetting) == 0;
+    if (!at_once)
+        vet(&vetting);
+    Attempt attempt = at_once || vetting.may_serve
+                          ? compute_reference(chooser, config, kernel, reference_data, error)
+                          : ATTEMPT_FAILED;
+    if (at_once)
+        pthread_join(thread, NULL);
+    if (!vetting.may_serve)
+        *error = vetting.error;
+    return vetting.may_serve ? attempt : ATTEMPT_FAILED;
 }
 
 static bool choose(Chooser *chooser, TaskReply *done) {
@@ -257,9 +288,7 @@ static bool choose(Chooser *chooser, TaskReply *done) {
             break;
         ReferenceData reference_data;
         Error error;
-        Attempt attempt = may_serve(chooser, config, kernel, &error)
-                              ? compute_reference(chooser, config, kernel, &reference_data, &error)
-                              : ATTEMPT_FAILED;
+        Attempt attempt = vet_and_compute(chooser, config, kernel, &reference_data, &error);
         Text notes = {.arena = &kernel->arena};
         if (attempt == ATTEMPT_DONE &&
             !find_groups(chooser, config, kernel, &reference_data, &notes, &error))

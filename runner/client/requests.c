@@ -118,12 +118,21 @@ static bool opens_ahead(const Runner *runner, const ClientCase *owner) {
                                          bytes <= runner->device.memory_bytes / SHARE_OF_MEMORY);
 }
 
+// A waiting program's tensors are copied while their reference is being made.
+static bool copies_ahead(const Runner *runner, const ClientCase *owner) {
+    TRY(runner->target.kind == TARGET_CUDA && !owner->open_count && !owner->redraw.first_sign);
+    for (int i = 0; i < owner->tuned->storage_count; i++)
+        if (owner->tuned->storages[i].in_program)
+            return true;
+    return false;
+}
+
 // Cases that are open go first, so that those that do not fit together are not swapped to and fro.
 // Then come those that hurry, the earliest first, and then requests as they arrived.
 static Work next_work(const Runner *runner, ClientCase *owner) {
     const int64_t tier = INT64_MAX / 4;
     if (owner->pending_tasks)
-        return (Work){0};
+        return copies_ahead(runner, owner) ? (Work){owner, NULL, 3 * tier} : (Work){0};
     Work work = {owner, owner->first, 2 * tier + owner->id};
     while (work.verification && work.verification->diagnosis == DIAGNOSIS_WAITING)
         work.verification = work.verification->next;
@@ -151,10 +160,12 @@ static bool send_next_request(Runner *runner, Arena *arena) {
     }
     if (!best.owner)
         return false;
+    bool wants_reference =
+        best.verification || (!best.owner->announced && !best.owner->pending_tasks);
     if (!child_is_running(&runner->child)) {
         requests_start(runner);
-    } else if (!best.owner->open || (best.verification && !best.owner->has_reference)) {
-        request_open(runner, best.owner, !best.verification && best.owner->announced, arena);
+    } else if (!best.owner->open || (wants_reference && !best.owner->has_reference)) {
+        request_open(runner, best.owner, !wants_reference, arena);
     } else if (best.verification) {
         request_verify(runner, best.owner, best.verification, arena);
     } else {
@@ -210,7 +221,7 @@ static void take_open(Runner *runner, ClientCase *owner, const Reply *reply) {
         owner->deaths = 0;
         if (owner->has_reference)
             owner->power = reply->power;
-        if (!owner->announced)
+        if (owner->has_reference && !owner->announced)
             announce(runner, owner);
     } else if (reply->plain_failed && !owner->announced && !owner->borrowed_plain &&
                reply->error.kind != ERROR_MISSING) {

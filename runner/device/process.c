@@ -33,6 +33,7 @@ typedef struct OpenCase {
     Rotation rotation;
     LIST(Candidate *) candidates; // by number
     bool computes;                // see KernelUses
+    bool is_untouched;            // it has its tensors, and neither a reference nor a candidate
     bool is_brief;                // a candidate has run in under BRIEF_US
     struct OpenCase *next;        // used less recently
 } OpenCase;
@@ -112,14 +113,26 @@ static void evict(Server *server, size_t bytes) {
     }
 }
 
+static bool add_reference(Server *server, OpenCase *open, const Request *request, Error *error) {
+    open->computes = request->computes;
+    TRY(request->only_to_time ||
+        reference_open(&open->reference, &open->workspace, request->reference_data,
+                       request->reference_data_count, request->external, server->progress, error));
+    open->is_untouched = request->only_to_time;
+    open->footprint = footprint_of(open);
+    return true;
+}
+
 static bool try_open(Server *server, const Request *request, size_t budget, Error *error) {
+    OpenCase *open = use_case(server, request->case_id);
+    if (open && open->is_untouched) {
+        open->is_untouched = false;
+        return add_reference(server, open, request, error);
+    }
     forget_case(server, request->case_id);
     Arena arena = {0};
-    OpenCase *open = ARENA_NEW(&arena, OpenCase);
-    *open = (OpenCase){.arena = arena,
-                       .id = request->case_id,
-                       .computes = request->computes,
-                       .next = server->cases};
+    open = ARENA_NEW(&arena, OpenCase);
+    *open = (OpenCase){.arena = arena, .id = request->case_id, .next = server->cases};
     server->cases = open;
     open->spec = spec_decode(request->spec, error);
     open->tuned = open->spec ? case_create(open->spec, 0, error) : NULL;
@@ -127,12 +140,8 @@ static bool try_open(Server *server, const Request *request, size_t budget, Erro
     case_redraw(open->tuned, request->redraw);
     open->footprint = footprint_of(open);
     evict(server, budget);
-    TRY(workspace_open(&open->workspace, server->device, open->tuned, error));
-    TRY(request->only_to_time ||
-        reference_open(&open->reference, &open->workspace, request->reference_data,
-                       request->reference_data_count, request->external, server->progress, error));
-    open->footprint = footprint_of(open);
-    return true;
+    return workspace_open(&open->workspace, server->device, open->tuned, error) &&
+           add_reference(server, open, request, error);
 }
 
 static bool open_case(Server *server, const Request *request, Error *error) {
@@ -459,6 +468,7 @@ static bool handle_request(Server *server, const Request *request, Arena *arena,
         reply->kind = REPLY_EVICTED;
         return true;
     }
+    open->is_untouched = false;
     for (int i = 0; i < request->new_candidate_count; i++)
         admit(server, open, &request->new_candidates[i]);
     progress_set(server->progress, RUNNING_NONE, 0);

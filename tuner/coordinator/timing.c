@@ -17,7 +17,7 @@ enum { FEWEST_UNRACED = 8, MOST_UNRACED = 24 };
 enum { CPU_SAMPLE_US = 200, CPU_FLUSHED_SAMPLE_US = 2000 };
 
 // Only near ties use up a race's budget, and a program gains little from breaking them.
-enum { AWAITED_BUDGET_US = 30000 };
+enum { AWAITED_BUDGET_US = 15000 };
 
 static Hash journal_key(const CaseTuning *tuning, const char *kind, Hash hash) {
     const RunnerOptions *runner = &tuning->coordinator->options.runner;

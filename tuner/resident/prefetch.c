@@ -102,6 +102,28 @@ static void *build_references(void *context) {
     return NULL;
 }
 
+// Planning a kernel tells which schedules it has, in a fraction of the time that building takes.
+static unsigned plan_schedules(const BuildRequest *request, const Target *target) {
+    Arena arena = {0};
+    Builder *builder = builder_create();
+    BuildOptions options = {.stop_after = STAGE_SCHEDULE, .emitted = &(Text){.arena = &arena}};
+    KernelImage image = {0};
+    bool planned = build_config(builder, &arena, request->tuned, request->config, target, &options,
+                                &image, &(Error){0});
+    builder_destroy(builder);
+    arena_release(&arena);
+    return planned ? image.schedules : 0;
+}
+
+static void list_alternatives(Arena *arena, BuildRequest parent, unsigned schedules,
+                              BuildRequests *requests) {
+    for (Schedule schedule = 0; schedules >> schedule; schedule++)
+        if (schedules >> schedule & 1)
+            LIST_PUSH(arena, requests,
+                      (BuildRequest){.tuned = parent.tuned,
+                                     .config = schedules_apply(arena, parent.config, schedule)});
+}
+
 static void list_configs(Arena *arena, const Case *tuned, BuildRequests *requests) {
     Points points;
     Error ignored;
@@ -112,30 +134,27 @@ static void list_configs(Arena *arena, const Case *tuned, BuildRequests *request
                   (BuildRequest){.tuned = tuned, .config = points_config(&points, i, arena)});
 }
 
-static void list_alternatives(Arena *arena, const BuildRequest *parent, BuildRequests *requests) {
-    if (!parent->build)
-        return;
-    unsigned schedules = parent->build->image.schedules;
-    for (Schedule schedule = 0; schedules >> schedule; schedule++)
-        if (schedules >> schedule & 1)
-            LIST_PUSH(arena, requests,
-                      (BuildRequest){.tuned = parent->tuned,
-                                     .config = schedules_apply(arena, parent->config, schedule)});
-}
-
+// A lone config's other schedules are built beside it, and those of several after them.
 static bool build_configs(Arena *arena, const PrefetchRequest *request, Case **cases,
                           Error *error) {
-    BuildRequests configs = {0}, alternatives = {0};
+    BuildRequests first = {0}, second = {0};
     for (int i = 0; i < request->spec_count; i++)
-        list_configs(arena, cases[i], &configs);
+        list_configs(arena, cases[i], &first);
+    int count = first.count;
+    bool is_lone = count == 1 && request->target.kind == TARGET_CUDA;
+    if (is_lone)
+        list_alternatives(arena, first.items[0], plan_schedules(first.items, &request->target),
+                          &first);
     BuildService builds;
     TRY(build_service_open(&builds, arena, (BuildSettings){0}, error));
     Toolchain toolchain = build_toolchain(arena, &request->target);
     build_service_set_target(&builds, &request->target, &toolchain);
-    bool built = build_service_run(&builds, configs.items, configs.count, error);
-    for (int i = 0; built && i < configs.count; i++)
-        list_alternatives(arena, &configs.items[i], &alternatives);
-    built = built && build_service_run(&builds, alternatives.items, alternatives.count, error);
+    bool built = build_service_run(&builds, first.items, first.count, error);
+    for (int i = 0; built && !is_lone && i < count; i++)
+        if (first.items[i].build)
+            list_alternatives(arena, first.items[i], first.items[i].build->image.schedules,
+                              &second);
+    built = built && build_service_run(&builds, second.items, second.count, error);
     build_service_close(&builds);
     return built;
 }

@@ -31,6 +31,7 @@ def postpone_compiling() -> None:
 
     compiler = sys.modules["torch._inductor.async_compile"].AsyncCompile
     loading = Loading()
+    seen: set[int] = set()
     # Inductor's caches hold Triton's binaries and winners, and their keys know nothing of strop.
     config = getattr(torch.compiler, "config", None)
     if config is not None and hasattr(config, "cache_key_tag"):
@@ -58,9 +59,10 @@ def postpone_compiling() -> None:
         def precompile(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             if not loading.is_active or self.compile_results or reason_to_leave(self):
                 return original(self, *args, **kwargs)
-            if not hasattr(self, "strop_has_loaded"):
-                self.strop_has_loaded = True
-                loaded.append(self)
+            if (likeness := hash((self.fn.src, str(self.triton_meta)))) in seen:
+                return None  # each is loaded when it is generated, and again with its graph
+            seen.add(likeness)
+            loaded.append(self)
             # A graph that was not in Inductor's cache is probably new to strop's too.
             if not isinstance(V.graph, NullHandler):
                 importlib.import_module(".inductor", __package__).prefetch_early(self)

@@ -35,6 +35,7 @@ class KernelCase(Case):
         super().setUp()
         torch.manual_seed(0)
         self.enter(torch.device(self.device))
+        self.addCleanup(resident.stop_all)  # which may still be building into the cache
         self.addCleanup(sys.modules.pop, "tuned_kernels")
         self.source = Path(shutil.copy(Path(__file__).with_name("tuned_kernels.py"), self.folder))
         self.requests = self.enter(mock.patch.object(resident, "ask", wraps=resident.ask))
@@ -266,6 +267,13 @@ class EmulatorTest(KernelCase, Launches):
         self.enter(mock.patch.dict(os.environ, variables, STAND_IN_EMULATE="1", STROP_PTXAS="none"))
         device = native.Device(0, 90, "stand-in", int)
         self.enter(mock.patch.object(request, "device_of", lambda place: device))
+
+    def test_in_a_large_case_a_config_that_races_gives_no_reference(self):
+        self.enter(mock.patch.dict(os.environ, STROP_INTERPRET_SECONDS="0"))
+        y = torch.zeros(1)
+        with self.assertRaisesRegex(strop.StropError, "2 wrong: two programs race on y"):
+            self.k.racing_sum[self.k.cover(128)](torch.randn(128), y)
+        self.assertEqual(y.item(), 0)
 
 
 class Graphs:

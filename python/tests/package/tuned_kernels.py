@@ -113,3 +113,10 @@ def cover(n):
 def push(head, links, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(links + at, tl.atomic_xchg(head + at * 0, at))
+
+
+@strop.autotune(blocks(16, 64), key=[])
+@triton.jit
+def racing_sum(x, y, BLOCK: tl.constexpr):
+    part = tl.sum(tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)))
+    tl.store(y, tl.load(y) + part)
