@@ -28,7 +28,8 @@ static const char *const SCHEDULE_NAMES[] = {
     [SCHEDULE_AUTOMATIC] = "automatic",   [SCHEDULE_COPIES] = "copies",
     [SCHEDULE_PRODUCER] = "producer",     [SCHEDULE_PERSISTENT] = "persistent",
     [SCHEDULE_PAIRED] = "paired",         [SCHEDULE_PACKED] = "packed",
-    [SCHEDULE_PREFETCHED] = "prefetched", [SCHEDULE_HOISTED] = "hoisted"};
+    [SCHEDULE_PREFETCHED] = "prefetched", [SCHEDULE_HOISTED] = "hoisted",
+    [SCHEDULE_CAPPED] = "capped"};
 
 const char *schedule_name(Schedule schedule) {
     return SCHEDULE_NAMES[schedule];

@@ -58,6 +58,7 @@ typedef enum {
     SCHEDULE_PACKED,     // a block runs several small programs side by side
     SCHEDULE_PREFETCHED, // loads that feed no dot are issued an iteration early, into registers
     SCHEDULE_HOISTED, // loads are issued as early as they can be, whatever that takes in registers
+    SCHEDULE_CAPPED,  // no rewrite: `copies`, in few enough registers for more blocks to an SM
 } Schedule;
 
 const char *schedule_name(Schedule schedule);
@@ -70,9 +71,10 @@ typedef struct {
     Schedule schedule;
     // The simplest code: no pipelining, no asynchronous instructions. Serves as a reference.
     bool plain;
-    // These two are set by the back end.
+    // These three are set by the back end.
     bool passes_grid;      // blocks are not programs, so the grid is a parameter
     bool spends_registers; // ptxas should not delay loads to save some
+    bool saves_registers;  // it should delay them
     bool check_ir;         // run the IR checker after every pass
     Text *pass_dump;       // if set, receives the IR after every pass
     // Any stage but STAGE_BINARY ends the build there, appends that stage's text to `emitted` and

@@ -52,7 +52,7 @@ static bool bind_schedule(const Reader *reader, Arguments scope, Schedule *sched
            (value->kind == ARGUMENT_STRING && schedule_parse(value->string, schedule)) ||
            fail(reader->error, ERROR_INPUT,
                 "strop_schedule must be automatic, copies, producer, persistent, paired, "
-                "packed, prefetched or hoisted");
+                "packed, prefetched, hoisted or capped");
 }
 
 static bool bind_options(const Reader *reader, Binding *binding) {

@@ -255,6 +255,8 @@ RandomKernel random_kernel(Arena *arena, uint64_t seed, const char *file) {
         schedule = "prefetched";
     else if (!self->wants_dot && !strcmp(schedule, "copies"))
         schedule = "hoisted";
+    else if (stages == 1 && !strcmp(schedule, "automatic"))
+        schedule = "capped";
     write_line(self, "pid = tl.program_id(0)");
     IrType type = random_output_type(self);
     // Only a grid larger than the GPU makes a persistent program take a second tile.

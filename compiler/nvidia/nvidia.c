@@ -22,6 +22,7 @@ typedef struct {
     KernelImage *image;
     Remarks given_up; // why more ambitious plans were not kept
     bool is_overlapped;
+    bool may_be_capped; // nothing limits its registers yet
     int ptx_version;
     BuildTimes times;
     double lap_start;
@@ -153,6 +154,7 @@ static bool emit_plan(Build *build, const Plan *plan, Emitter *emitter, Error *e
     if (asked.is_cooperative)
         image->launch_flags |= LAUNCH_COOPERATIVE;
     image->schedules |= other_schedules(build, plan);
+    build->may_be_capped = !plan->entry_registers && !build->options->plain;
     if (plan->entry_registers) // ptxas then spends them anyway
         image->schedules &= ~(1U << SCHEDULE_HOISTED);
     build->ptx_version = ptx_version_for(build, plan);
@@ -261,6 +263,8 @@ static bool generate(Build *build, LLVMModuleRef module, Error *error) {
         return true;
     TRY(nvidia_assemble(arena, &ptx, build->target, options, build->image, error));
     lap(build, &build->times.assembler);
+    if (build->may_be_capped && registers_for_more_blocks(build->image, build->target))
+        build->image->schedules |= 1U << SCHEDULE_CAPPED;
     return true;
 }
 
@@ -305,6 +309,28 @@ static bool build_overlapped_if_it_holds(Build *build, Error *error) {
     return build_once(build, true, error);
 }
 
+// Only ptxas knows how many registers the kernel takes unasked, so it is built once to find out.
+static bool choose_register_cap(Build *build, BuildOptions *options, Error *error) {
+    BuildOptions uncapped = *options;
+    uncapped.stop_after = STAGE_BINARY;
+    uncapped.explanation = uncapped.assembler_log = NULL;
+    uncapped.wants_assembling = NULL;
+    KernelImage image = *build->image;
+    Build trial = *build;
+    trial.options = &uncapped;
+    trial.image = &image;
+    TRY(build_once(&trial, false, error));
+    build->times = trial.times;
+    build->lap_start = trial.lap_start;
+    options->saves_registers = image.schedules >> SCHEDULE_CAPPED & 1;
+    if (options->saves_registers)
+        options->max_registers = registers_for_more_blocks(&image, build->target);
+    else
+        give_up(build, "not capped",
+                "fewer registers would give an SM no more blocks, or ptxas is missing");
+    return true;
+}
+
 static bool check_request(const Build *build, Error *error) {
     int warps = build->options->num_warps;
     if (!build->architecture)
@@ -333,15 +359,19 @@ bool nvidia_build(EmitContext *context, IrFunction *function, const Target *targ
     image->entry = entry_name(function->arena, function->name);
     image->architecture = arena_format(function->arena, "sm_%d", target->architecture);
     BuildOptions rewritten = *options;
+    bool is_capped = options->schedule == SCHEDULE_CAPPED;
+    rewritten.schedule = is_capped ? SCHEDULE_COPIES : options->schedule;
     const char *remark = NULL;
-    TRY(nvidia_rewrite(function, &rewritten, may_have_producer(&build), image, &remark, error));
+    TRY(nvidia_rewrite(function, &rewritten, may_have_producer(&build) && !is_capped, image,
+                       &remark, error));
     if (remark)
         LIST_PUSH(function->arena, &build.given_up, ((Remark){NULL, remark}));
     build.options = &rewritten;
     plan_legalise(function, target, options->plain);
     plan_merge_scales(function);
     TRY(passes_finished("legalise", function, options, error));
-    bool done = build_overlapped_if_it_holds(&build, error);
+    bool done = (!is_capped || choose_register_cap(&build, &rewritten, error)) &&
+                build_overlapped_if_it_holds(&build, error);
     if (options->times) {
         options->times->mlir += build.times.mlir;
         options->times->llvm += build.times.llvm;

@@ -17,7 +17,7 @@ static const char *code_of(const char *name, const char *schedule) {
 
 static void check_all(void) {
     static const char *const configs[] = {"strop_schedule=packed", "strop_schedule=prefetched",
-                                          "strop_schedule=hoisted"};
+                                          "strop_schedule=hoisted", "strop_schedule=capped"};
     for (int i = 0; i < COUNT_OF(configs); i++)
         assert_status(STROP("check", test_root("tests/data/rewrites"), "--config", configs[i],
                             "--target", "cuda"),
@@ -54,6 +54,16 @@ TEST(only_dots_that_must_spill_claim_every_register) {
         assert_status(outcome, 0);
         assert_int_equal(strstr(outcome.out, ".maxnreg 255") != NULL, spills);
     }
+}
+
+TEST(registers_are_capped_only_where_they_keep_blocks_off_an_sm) {
+    system_require_ptxas();
+    assert_null(strstr(code_of("entropy", "automatic"), ".maxnreg"));
+    assert_contains(code_of("entropy", "capped"), ".maxnreg 64");
+    assert_string_equal(code_of("groups", "automatic"), code_of("groups", "capped"));
+    Outcome outcome = STROP("explain", spec_of("entropy"), "--config", "strop_schedule=capped",
+                            "--arch", "sm_90");
+    assert_contains(outcome.out, " 0 bytes spilled");
 }
 
 TEST(a_hidden_unit_stride_gets_wide_accesses_beside_the_general_code) {

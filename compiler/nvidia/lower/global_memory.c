@@ -57,14 +57,31 @@ static const char *qualifier(const IrOp *op) {
     return op->attributes.cache ? caches[op->attributes.cache] : evictions[op->attributes.eviction];
 }
 
+// ptxas delays a load to save registers only if they hold nothing before it. `guard` is "@p ".
+static const char *with_others_last(Arena *arena, const char *load, const char *guard, int words) {
+    Text text = {.arena = arena};
+    text_format(&text, "{ .reg .b32 other<%d>; ", words);
+    for (int i = 0; i < words; i++)
+        text_format(&text, "mov.b32 other%d, $%d; ", i, i);
+    text_append(&text, load);
+    for (int i = 0; i < words; i++)
+        text_format(&text, " @!%smov.b32 $%d, other%d;", guard + 1, i, i);
+    text_append(&text, " }");
+    return text.data;
+}
+
 void global_read(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,
                  const MlirValue *others, MlirValue *words) {
     Ptx ptx = {.lowering = lowering};
     const char *outputs = others ? ptx_updates(&ptx, others, word_count(bytes))
                                  : ptx_outputs(&ptx, word_type(lowering), word_count(bytes));
     const char *condition = ptx_guard(&ptx, guard);
-    ptx_finish(&ptx, words, "%sld.global%s%s %s, [%s];", condition, qualifier(op), ptx_width(bytes),
-               outputs, ptx_input(&ptx, address));
+    const char *load =
+        arena_format(lowering->arena, "%sld.global%s%s %s, [%s];", condition, qualifier(op),
+                     ptx_width(bytes), outputs, ptx_input(&ptx, address));
+    if (others && *condition && lowering->plan->options->saves_registers)
+        load = with_others_last(lowering->arena, load, condition, word_count(bytes));
+    ptx_finish(&ptx, words, "%s", load);
 }
 
 void global_write(Lowering *lowering, const IrOp *op, int bytes, MlirValue address, MlirValue guard,

@@ -214,6 +214,18 @@ void plan_occupancy(Plan *plan) {
     plan_tma_stores(plan, plan->shared_goal - lasting_shared_bytes(plan));
 }
 
+int registers_for_more_blocks(const KernelImage *image, const Target *target) {
+    enum { FEWEST_WORTHWHILE = 64 }; // past half of an SM's warps, more have hardly ever paid
+    TRY(image->registers > FEWEST_WORTHWHILE);
+    int warps = image->threads / WARP_THREADS;
+    int blocks = 4 * (REGISTERS_PER_SCHEDULER / ((image->registers + 7) / 8 * 8)) / warps;
+    blocks += (blocks + 3) / 4;
+    TRY(blocks * (image->shared_bytes + RESERVED_SHARED_PER_BLOCK) <=
+        target_shared_limit(target) + RESERVED_SHARED_PER_BLOCK);
+    int registers = registers_for(blocks * warps);
+    return registers >= FEWEST_WORTHWHILE ? registers : 0;
+}
+
 // ptxas fits each instruction into the registers at entry, whatever setmaxnreg adds later.
 int widest_wgmma_bits(const Plan *plan) {
     int registers = registers_for(plan->threads / WARP_THREADS);

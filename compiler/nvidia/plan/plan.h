@@ -363,6 +363,9 @@ void plan_turns(Plan *plan);
 void plan_layouts(Plan *plan);
 void plan_idle_warpgroups(Plan *plan);
 void plan_occupancy(Plan *plan);
+// The registers at which an SM would hold a quarter more warps than of the assembled `image`; 0 if
+// that would be too few, or if its shared memory would not allow it.
+int registers_for_more_blocks(const KernelImage *image, const Target *target);
 ProgramOrder plan_program_order(const Plan *plan);
 
 void plan_batches(Plan *plan, const LoopPlan *loop); // once its stages are counted

@@ -115,3 +115,13 @@ def last_tile_masked(x, w, y, depth):
             inputs = tl.load(x + at, (first + k < depth)[:, None], 0.0)
         total = tl.dot(inputs.T, weights, total)
     tl.store(y + m[:, None] * 64 + m[None, :], total)
+
+
+@triton.jit
+def entropy(p, q, out, n, BLOCK: tl.constexpr):
+    """Its two tiles would fill a thread's registers if both were loaded before any use."""
+    total = 0.0
+    for first in range(0, n, BLOCK):
+        at = first + tl.arange(0, BLOCK)
+        total -= tl.sum(tl.load(p + at, at < n, 0.0) * tl.log(tl.load(q + at, at < n, 1.0)))
+    tl.store(out, total)
