@@ -9,6 +9,10 @@
 
 #include <sys/types.h>
 
+// For the environment of a compiler, which otherwise spends up to a sixth of its time in page
+// faults.
+#define PROCESS_HUGE_HEAP "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608"
+
 typedef enum {
     STREAM_DEFAULT, // standard input is empty; the others are the parent's
     STREAM_PIPE,

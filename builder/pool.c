@@ -10,7 +10,7 @@ void pool_stop(Pool *pool) {
     }
 }
 
-static bool start_worker(const Pool *pool, Worker *worker, Error *error) {
+bool pool_start(const Pool *pool, Worker *worker, Error *error) {
     if (worker->bloated)
         child_stop(&worker->child);
     if (child_is_running(&worker->child))
@@ -18,6 +18,7 @@ static bool start_worker(const Pool *pool, Worker *worker, Error *error) {
     // The runner feeds the device, so it goes first when the cores are full.
     ChildOptions options = {.arguments = (const char *[]){"_worker", NULL},
                             .memory_limit = pool->memory_limit,
+                            .environment = (const char *[]){PROCESS_HUGE_HEAP, NULL},
                             .niceness = 5,
                             .keeps_last_words = true};
     *worker = (Worker){.case_number = -1};
@@ -38,7 +39,7 @@ static void send_request(const Pool *pool, Worker *worker, const WorkerRequest *
 
 bool pool_lower(const Pool *pool, Worker *worker, int case_number, const Case *tuned,
                 Arguments config, Error *error) {
-    TRY(start_worker(pool, worker, error));
+    TRY(pool_start(pool, worker, error));
     Arena arena = {0};
     WorkerRequest request = {
         .step = WORKER_LOWERING, .target = *pool->target, .config = config_encode(&arena, config)};

@@ -51,6 +51,7 @@ typedef struct {
     const Target *target; // set before the first job
 } Pool;
 
+MUST_CHECK bool pool_start(const Pool *pool, Worker *worker, Error *error); // unless it is running
 void pool_stop(Pool *pool);
 int pool_busy_count(const Pool *pool);
 

@@ -284,10 +284,18 @@ static void take_answer(BuildService *service, int index, WorkerAnswer *answer,
         job->callbacks->left_worker(job);
 }
 
+// A failure is left for a job to meet.
+void build_service_prepare(BuildService *service, int jobs) {
+    Pool *pool = &service->pool;
+    for (int i = 0; i < jobs && i < pool->count && !service->jobs[i]; i++)
+        if (!pool_start(pool, &pool->workers[i], &(Error){0}))
+            return;
+}
+
 void build_service_set_target(BuildService *service, const Target *target,
                               const Toolchain *toolchain) {
     // A worker keeps compilers and images of the target that it has served.
-    if (!hash_equal(service->toolchain, toolchain->hash)) {
+    if (service->pool.target && !hash_equal(service->toolchain, toolchain->hash)) {
         pool_stop(&service->pool);
         WorkerAnswer stopped = {0};
         fail(&stopped.error, ERROR_INTERNAL, "the compiler was stopped");

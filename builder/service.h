@@ -91,6 +91,8 @@ typedef struct {
 // Starts no worker yet. The arena must outlive the service.
 MUST_CHECK bool build_service_open(BuildService *service, Arena *arena, BuildSettings settings,
                                    Error *error);
+// Starts workers for that many jobs, as can be done before the target is known.
+void build_service_prepare(BuildService *service, int jobs);
 // Before the first job, and again only while any are detached. The target must outlive its jobs.
 void build_service_set_target(BuildService *service, const Target *target,
                               const Toolchain *toolchain);

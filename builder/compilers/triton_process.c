@@ -59,17 +59,11 @@ json_t *triton_process_ask(Child *triton, const json_t *request, Arena *arena, T
 }
 
 static json_t *start(Child *triton, PythonSetup python, Arena *arena, Error *error) {
-    // A heap that grows in huge pages spares LLVM and ptxas most of their page faults. A library
-    // that a kernel's file imports would start a thread for every core.
-    const char *environment[] = {
-        "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608",
-        "OMP_NUM_THREADS=1",
-        "OPENBLAS_NUM_THREADS=1",
-        python_path_variable(arena, python),
-        "TRITON_INTERPRET",
-        "TRITON_KERNEL_DUMP",
-        "TRITON_KERNEL_OVERRIDE",
-        NULL};
+    // A library that a kernel's file imports would start a thread for every core.
+    const char *environment[] = {PROCESS_HUGE_HEAP,        "OMP_NUM_THREADS=1",
+                                 "OPENBLAS_NUM_THREADS=1", python_path_variable(arena, python),
+                                 "TRITON_INTERPRET",       "TRITON_KERNEL_DUMP",
+                                 "TRITON_KERNEL_OVERRIDE", NULL};
     ChildOptions options = {.program = python_program(python),
                             .arguments = (const char *[]){"-c", triton_boot_text, NULL},
                             .environment = environment,

@@ -130,9 +130,7 @@ static const char *find_warning(Arena *arena, const char *report) {
 }
 
 static bool run_ptxas(Arena *arena, const char *const *arguments, Outcome *outcome, Error *error) {
-    // ptxas spends a sixth of its time in page faults, unless its heap grows in huge pages.
-    static const char *const environment[] = {
-        "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608", NULL};
+    static const char *const environment[] = {PROCESS_HUGE_HEAP, NULL};
     TRY(process_run(arena, &(ProcessOptions){.arguments = arguments, .environment = environment}, 0,
                     outcome, error));
     if (outcome->signal || strstr(outcome->err, "emory allocation fail"))

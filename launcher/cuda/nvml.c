@@ -22,6 +22,7 @@ enum { CLOCK_SM = 1, CLOCK_MEMORY = 2, SENSOR_GPU = 0, STATUS_TOO_SMALL = 7 };
 
 struct Nvml {
     void *device;
+    int max_clock_mhz; // read once, since that takes milliseconds
 #define X(name, symbol, optional, ...) int (*name)(__VA_ARGS__);
     NVML_FUNCTIONS(X)
 #undef X
@@ -40,6 +41,11 @@ static const struct {
 } throttle_reasons[] = {
     {0x80, "power brake"}, {0x60, "temperature"}, {0x08, "hardware slowdown"}, {0x04, "power cap"}};
 
+static int read_number(const Nvml *nvml, int (*query)(void *, int, unsigned *), int which) {
+    unsigned value = 0;
+    return query && query(nvml->device, which, &value) == 0 ? (int)value : 0;
+}
+
 Nvml *nvml_open(Arena *arena, const char *bus) {
     const char *chosen = getenv("STROP_NVML");
     void *library = dlopen(chosen && *chosen ? chosen : "libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -49,20 +55,17 @@ Nvml *nvml_open(Arena *arena, const char *bus) {
         return NULL;
     if (!nvml->get_reasons)
         nvml->get_reasons = nvml->get_old_reasons;
-    if (nvml->find(bus, &nvml->device) == 0)
-        return nvml;
-    nvml_close(nvml);
-    return NULL;
+    if (nvml->find(bus, &nvml->device)) {
+        nvml_close(nvml);
+        return NULL;
+    }
+    nvml->max_clock_mhz = read_number(nvml, nvml->get_max_clock, CLOCK_SM);
+    return nvml;
 }
 
 void nvml_close(Nvml *nvml) {
     if (nvml)
         nvml->shut_down();
-}
-
-static int read_number(const Nvml *nvml, int (*query)(void *, int, unsigned *), int which) {
-    unsigned value = 0;
-    return query && query(nvml->device, which, &value) == 0 ? (int)value : 0;
 }
 
 static double read_watts(const Nvml *nvml, int (*query)(void *, unsigned *)) {
@@ -90,7 +93,7 @@ static int count_others(const Nvml *nvml) {
 void nvml_read(const Nvml *nvml, DeviceHealth *health) {
     *health = (DeviceHealth){
         .clock_mhz = read_number(nvml, nvml->get_clock, CLOCK_SM),
-        .max_clock_mhz = read_number(nvml, nvml->get_max_clock, CLOCK_SM),
+        .max_clock_mhz = nvml->max_clock_mhz,
         .memory_clock_mhz = read_number(nvml, nvml->get_clock, CLOCK_MEMORY),
         .temperature = read_number(nvml, nvml->get_temperature, SENSOR_GPU),
         .power_watts = read_watts(nvml, nvml->get_power),

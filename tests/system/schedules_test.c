@@ -5,7 +5,7 @@
 static Outcome tune_shape(const char *shape, const char *config) {
     tuning_use_emulator(90);
     return STROP("tune", test_root("configs/matmul.json"), "--shape", shape, "--config", config,
-                 "--cache", "warm", "--rounds", "1");
+                 "--cache", "warm", "--rounds", "1", "--jobs", "8");
 }
 
 static Outcome tune_matmul(const char *config) {
@@ -34,14 +34,15 @@ TEST(schedules_spread_from_the_leader_only_if_they_serve_it) {
     Outcome outcome = tune_matmul(THREE_CONFIGS);
     assert_status(outcome, 0);
     // Each config by itself and persistent; the leader also with copies.
-    assert_int_equal(tuning_count(outcome, "compiled"), 3 * 2 + 1);
-    assert_int_equal(tuning_count(tune_matmul(THREE_CONFIGS), "samples"), 0);
+    assert_int_equal(tuning_count(outcome, "verified"), 3 * 2 + 1);
+    outcome = tune_matmul(THREE_CONFIGS);
+    assert_int_equal(tuning_count(outcome, "samples") + tuning_count(outcome, "compiled"), 0);
 }
 
 TEST(schedules_do_not_persist_on_a_grid_that_the_device_runs_at_once) {
     Outcome outcome = tune_shape("M=256,N=32,K=32", THREE_CONFIGS);
     assert_status(outcome, 0);
-    assert_int_equal(tuning_count(outcome, "compiled"), 3 * 2);
+    assert_int_equal(tuning_count(outcome, "verified"), 3 * 2);
 }
 
 TEST(schedules_are_left_alone_when_the_user_chooses_one) {

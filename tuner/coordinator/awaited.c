@@ -15,8 +15,9 @@ enum { CORES_PER_CHECK = 4, EVALUATIONS_PER_LATE_JOB = 8 };
 static const double CONTENDER_MARGIN = 1.05;
 // No shorter wait is worth a second tune.
 static const double LEAST_SECONDS_TO_DEFER = 0.5;
-// Few launches are long or brief enough for these.
-static const unsigned RARE_SCHEDULES = 1U << SCHEDULE_PAIRED | 1U << SCHEDULE_PACKED;
+// Few launches gain by these.
+static const unsigned RARE_SCHEDULES =
+    1U << SCHEDULE_PAIRED | 1U << SCHEDULE_PACKED | 1U << SCHEDULE_CAPPED;
 
 // On the CPU, work on other cores would disturb the timing.
 static bool works_ahead(const CaseTuning *tuning) {

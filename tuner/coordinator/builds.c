@@ -1,9 +1,11 @@
 // Chooses what the build service does next, and turns its answers into evaluations.
 #include "tuner/coordinator/coordinator.h"
 
+#include <math.h>
+
 // Images stay in memory until their case ends, so compiling runs only this far ahead of the device.
 enum { MAX_BACKLOG_BYTES = 48 << 20 };
-enum { FED_CANDIDATES = 16, SHARING_CASES = 3 };
+enum { FED_CANDIDATES = 16, WORKERS_PER_FEEDER = 3 };
 
 // Without a candidate, it lowers the reference's config to find the reference's key.
 typedef struct {
@@ -11,6 +13,7 @@ typedef struct {
     CaseTuning *tuning;
     Candidate *candidate;
     int revision; // of the reference
+    bool feeds;   // it was started out of turn, for an idle GPU
 } Job;
 
 // Whether too few built candidates wait for a GPU to keep it busy.
@@ -26,20 +29,54 @@ static bool device_is_hungry(const Coordinator *coordinator) {
            waiting < coordinator->devices.count * FED_CANDIDATES;
 }
 
-// Earlier cases first: the device then works on one while the next compiles.
-static bool find_proposal(Coordinator *coordinator, int most_jobs, Job *job) {
+// How many of the first cases may compile.
+static int open_count(const Coordinator *coordinator) {
     size_t backlog = 0;
-    int devices = coordinator->devices.count ? coordinator->devices.count : 1;
-    for (int i = 0;
-         i < coordinator->tunings.count && (i < 2 * devices || backlog < MAX_BACKLOG_BYTES); i++) {
+    int devices = coordinator->devices.count ? coordinator->devices.count : 1, count = 0;
+    while (count < coordinator->tunings.count &&
+           (count < 2 * devices || backlog < MAX_BACKLOG_BYTES))
+        backlog += coordinator->tunings.items[count++]->builds.image_bytes;
+    return count;
+}
+
+// Earlier cases first: the device then works on one while the next compiles.
+static bool find_proposal(Coordinator *coordinator, Job *job) {
+    *job = (Job){0};
+    for (int i = 0, count = open_count(coordinator); i < count && !job->candidate; i++) {
         CaseTuning *tuning = coordinator->tunings.items[i];
-        backlog += tuning->builds.image_bytes;
-        bool open = !tuning->failure && tuning->builds.jobs < most_jobs;
-        *job = (Job){.tuning = tuning, .candidate = open ? proposals_next(tuning) : NULL};
-        if (job->candidate)
-            return true;
+        *job =
+            (Job){.tuning = tuning, .candidate = tuning->failure ? NULL : proposals_next(tuning)};
     }
-    return false;
+    return job->candidate;
+}
+
+// The device's work grows with the tensors, and a compiler's with the code. One build is worth
+// making just to find out.
+static double device_work_per_build(const CaseTuning *tuning) {
+    if (!tuning->builds.image_bytes)
+        return tuning->builds.jobs ? 0 : INFINITY;
+    double bytes = 0;
+    for (int i = 0; i < tuning->tuned->storage_count; i++)
+        bytes += (double)tuning->tuned->storages[i].bytes;
+    return bytes * (tuning->evaluations.count - tuning->builds.unbuilt) /
+           (double)tuning->builds.image_bytes;
+}
+
+// A case that is slow to compile cannot keep the device busy, so some workers then go to the one
+// that best can; unless that would cost it candidates, as under a deadline.
+static bool find_feeding_job(Coordinator *coordinator, Job *job) {
+    TRY(coordinator->feeding_jobs < coordinator->builds.pool.count / WORKERS_PER_FEEDER &&
+        !coordinator->options.search.budget_seconds && device_is_hungry(coordinator));
+    CaseTuning *best = NULL;
+    for (int i = 0, count = open_count(coordinator); i < count; i++) {
+        CaseTuning *tuning = coordinator->tunings.items[i];
+        if (!tuning->failure && !tuning->proposed_all &&
+            (!best || device_work_per_build(tuning) > device_work_per_build(best)))
+            best = tuning;
+    }
+    TRY(best);
+    *job = (Job){.tuning = best, .candidate = proposals_next(best), .feeds = true};
+    return job->candidate || (best->proposed_all && find_feeding_job(coordinator, job));
 }
 
 static bool find_job(Coordinator *coordinator, Job *job) {
@@ -56,13 +93,7 @@ static bool find_job(Coordinator *coordinator, Job *job) {
         if (job->candidate)
             return true;
     }
-    // A case that is slow to compile cannot feed the device, so it then shares the workers; unless
-    // that would cost it candidates, as under a deadline.
-    bool shares = !coordinator->options.search.budget_seconds && device_is_hungry(coordinator);
-    int workers = coordinator->builds.pool.count;
-    int share = (workers + SHARING_CASES - 1) / SHARING_CASES;
-    return (shares && find_proposal(coordinator, share, job)) ||
-           find_proposal(coordinator, workers, job);
+    return find_feeding_job(coordinator, job) || find_proposal(coordinator, job);
 }
 
 static void reject(Evaluation *evaluation, const Error *error) {
@@ -139,6 +170,7 @@ static void take_build(BuildJob *build_job) {
 static void end_job(BuildJob *build_job) {
     const Job *job = build_job->context;
     job->tuning->builds.jobs--;
+    job->tuning->coordinator->feeding_jobs -= job->feeds;
 }
 
 bool builds_dispatch(Coordinator *coordinator, Error *error) {
@@ -154,6 +186,7 @@ bool builds_dispatch(Coordinator *coordinator, Error *error) {
                                     .callbacks = &callbacks,
                                     .context = job};
         tuning->builds.jobs++;
+        coordinator->feeding_jobs += job->feeds;
         tuning->builds.lowering++;
         TRY(build_service_submit(&coordinator->builds, &job->build_job, error));
     }

@@ -39,9 +39,10 @@ struct Evaluation {
     ThoroughProgress thorough;
     const char *thorough_notes; // each ending in a newline; or NULL
     bool is_alternative;
-    bool is_late;             // the case goes on while it is being built
-    bool has_schedules_ahead; // their builds were started before any was asked for
-    bool has_source_ahead;    // likewise, the check of its source
+    bool is_late;               // the case goes on while it is being built
+    bool has_schedules_ahead;   // their builds were started before any was asked for
+    unsigned guessed_schedules; // likewise, a bit for each
+    bool has_source_ahead;      // likewise, the check of its source
     bool incumbent;
     double screened_us; // 0 until it is timed
     bool has_standing;
@@ -216,7 +217,8 @@ struct Coordinator {
     LIST(CaseTuning *) tunings;
     RunIndex earlier_by_identity, earlier_by_spec;
     int batches_out;
-    Error failure; // of the first case that failed
+    int feeding_jobs; // that were started out of turn, for an idle GPU
+    Error failure;    // of the first case that failed
 };
 
 // queue.c: the cases of the specs, and their earlier runs.
@@ -310,6 +312,7 @@ void timing_take_batch(CaseTuning *tuning, const RunnerEvent *event); // NULL if
 #define SCHEDULE_OPTION "strop_schedule"
 bool schedules_begin(CaseTuning *tuning); // once all are screened; true if there is more to try
 Candidate *schedules_next(CaseTuning *tuning); // an alternative to build, or NULL
+MUST_CHECK bool schedules_build_ahead(CaseTuning *tuning, Error *error); // if workers are idle
 void schedules_advance(CaseTuning *tuning);
 void schedules_reopen(CaseTuning *tuning); // there may be other finalists
 Arguments schedules_apply(Arena *arena, Arguments config, Schedule schedule);

@@ -156,6 +156,8 @@ static bool advance(Coordinator *coordinator, bool *moved, Error *error) {
             alternatives = tuning->schedules.alternatives.count;
         *moved |= deterministic_advance(tuning);
         TRY(awaited_advance(tuning, error));
+        TRY(shares_cores || coordinator->options.is_awaited ||
+            schedules_build_ahead(tuning, error));
         timing_advance(tuning, may_launch);
         proposals_observe(tuning);
         *moved |= thorough_advance_case(tuning);
@@ -207,6 +209,8 @@ static bool run(Coordinator *coordinator, bool *stopped, Error *error) {
         TRY(settle(coordinator, error));
         if (!coordinator->tunings.count && coordinator->next_case == coordinator->queue.count)
             return true;
+        if (!coordinator->site.target)
+            build_service_prepare(&coordinator->builds, coordinator->progress.candidates);
         if (clock_now() >= next_report) {
             next_report = clock_now() + PROGRESS_SECONDS;
             coordinator->progress.builds = coordinator->builds.totals;

@@ -78,7 +78,6 @@ static void add_alternative(CaseTuning *tuning, Candidate *parent, Schedule sche
                              .schedule = schedule};
     LIST_PUSH(arena, &tuning->schedules.alternatives,
               arena_copy(arena, &alternative, sizeof alternative));
-    tuning->coordinator->progress.candidates++;
 }
 
 static bool runs_at_once(const CaseTuning *tuning, const Candidate *candidate) {
@@ -158,6 +157,8 @@ static void add_first_wave(CaseTuning *tuning) {
             add_alternative(tuning, finalist, SCHEDULE_PACKED);
         if (i == 0)
             add_alternative(tuning, finalist, SCHEDULE_PREFETCHED);
+        if (i == 0 && !runs_at_once(tuning, finalist))
+            add_alternative(tuning, finalist, SCHEDULE_CAPPED);
         if (i < 2)
             add_alternative(tuning, finalist, SCHEDULE_HOISTED);
     }
@@ -194,6 +195,7 @@ static void add_second_wave(CaseTuning *tuning) {
             offer_to_others(tuning, SCHEDULE_COPIES);
         spread_rewrite(tuning, SCHEDULE_PREFETCHED);
         spread_rewrite(tuning, SCHEDULE_HOISTED);
+        spread_rewrite(tuning, SCHEDULE_CAPPED);
         if (leader_ratio(tuning, SCHEDULE_PERSISTENT) < 1 &&
             leader->evaluation->screened_us >= MULTICAST_US)
             offer(tuning, leader, SCHEDULE_PAIRED);
@@ -211,16 +213,63 @@ static void merge_waves(CaseTuning *tuning) {
     tuning->schedules.waves += !is_long;
 }
 
+static void (*const WAVES[])(CaseTuning *) = {add_first_wave, add_second_wave};
+
 bool schedules_begin(CaseTuning *tuning) {
-    static void (*const waves[])(CaseTuning *) = {add_first_wave, add_second_wave};
     TRY(!case_declares(tuning->tuned, SCHEDULE_OPTION));
+    int before = tuning->schedules.alternatives.count;
     while (tuning->schedules.started == tuning->schedules.alternatives.count &&
-           tuning->schedules.waves < COUNT_OF(waves)) {
-        waves[tuning->schedules.waves++](tuning);
+           tuning->schedules.waves < COUNT_OF(WAVES)) {
+        WAVES[tuning->schedules.waves++](tuning);
         if (tuning->schedules.waves == 1 && tuning->coordinator->options.is_awaited)
             merge_waves(tuning);
     }
+    tuning->coordinator->progress.candidates += tuning->schedules.alternatives.count - before;
     return tuning->schedules.started < tuning->schedules.alternatives.count;
+}
+
+// What the next wave would add if it began now.
+static ScheduleState guess_wave(CaseTuning *tuning, Arena *arena) {
+    CaseTuning guess = *tuning;
+    guess.arena = *arena;
+    guess.schedules = (ScheduleState){0};
+    const ScheduleState *state = &tuning->schedules;
+    for (int i = 0; i < state->finalists.count; i++)
+        LIST_PUSH(&guess.arena, &guess.schedules.finalists, state->finalists.items[i]);
+    for (int i = 0; i < state->alternatives.count; i++)
+        LIST_PUSH(&guess.arena, &guess.schedules.alternatives, state->alternatives.items[i]);
+    WAVES[state->waves](&guess);
+    *arena = guess.arena;
+    return guess.schedules;
+}
+
+// A quarter of the workers stay free for what is asked for.
+static bool has_spare_worker(const BuildService *builds) {
+    return build_service_busy_count(builds) + builds->pool.count / 4 + 1 < builds->pool.count;
+}
+
+// Near its end a tune has cores to spare, and waits for each wave's builds in turn. A guess only
+// fills the cache, so it changes no choice. A repeated tune, which times nothing, makes none.
+bool schedules_build_ahead(CaseTuning *tuning, Error *error) {
+    BuildService *builds = &tuning->coordinator->builds;
+    if (tuning->kind != TUNING_SEARCH || !tuning->proposed_all || !tuning->timing.conditions ||
+        tuning->schedules.waves == COUNT_OF(WAVES) || !has_spare_worker(builds) ||
+        case_declares(tuning->tuned, SCHEDULE_OPTION))
+        return true;
+    Arena arena = {0};
+    ScheduleState guess = guess_wave(tuning, &arena);
+    bool ok = true;
+    for (int i = tuning->schedules.alternatives.count;
+         ok && i < guess.alternatives.count && has_spare_worker(builds); i++) {
+        const Candidate *alternative = guess.alternatives.items[i];
+        unsigned *guessed = &alternative->parent->evaluation->guessed_schedules;
+        ok = *guessed >> alternative->schedule & 1 ||
+             build_service_submit_detached(builds, tuning->tuned, tuning->number,
+                                           alternative->config, error);
+        *guessed |= 1U << alternative->schedule;
+    }
+    arena_release(&arena);
+    return ok;
 }
 
 void schedules_reopen(CaseTuning *tuning) {

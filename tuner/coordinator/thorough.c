@@ -97,11 +97,13 @@ static bool spread_dispute(CaseTuning *tuning) {
     return changed;
 }
 
-// Where kernels run on the host's cores, a check would disturb the race.
+// Where kernels run on the host's cores, a check would disturb the race. And the lead may change,
+// so only idle cores are spent on it.
 static Evaluation *likely_winner(const CaseTuning *tuning) {
     if (tuning->timing.decided)
         return tuning->winner;
-    bool overlaps = tuning->coordinator->site.target->kind == TARGET_CUDA;
+    bool overlaps = tuning->coordinator->site.target->kind == TARGET_CUDA &&
+                    build_service_has_room(&tuning->coordinator->builds);
     int leader = overlaps && !tuning->thorough.unanswered ? race_winner(tuning->timing.race) : -1;
     return leader >= 0 ? tuning->evaluations.items[leader] : NULL;
 }
