@@ -182,6 +182,7 @@ static void write_environment(const char *name, int addend) {
 }
 
 TEST(gate_takes_a_library_and_its_triton_from_each_environment) {
+    system_require_triton_3(4);
     write_environment("old", 1);
     write_environment("new", 2);
     tuning_write("s.json",

@@ -104,7 +104,7 @@ TEST(skew_warnings_of_ptxas_reach_the_user) {
 }
 
 TEST(triton_competes_by_default_where_strop_lacks_the_best_instructions) {
-    system_require_python("import triton");
+    system_require_triton_3(4);
     use_stand_in(99000, 100);
     json_t *run = tune_idle_kernel();
     assert_string_equal(text_at(run, "compilers.1.name"), "triton");

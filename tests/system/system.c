@@ -107,6 +107,13 @@ const char *system_require_python(const char *code) {
     return python;
 }
 
+void system_require_triton_3(int minor) {
+    system_require_python(arena_format(
+        test_arena(),
+        "import triton; assert tuple(map(int, triton.__version__.split('.')[:2])) >= (3, %d)",
+        minor));
+}
+
 void system_require_nvrtc(void) {
     PathList found = toolkit_find_library(test_arena(), TOOLKIT_NVRTC, 13000);
     for (int i = 0; i < found.count; i++)

@@ -45,6 +45,7 @@ void system_require_program(const char *name);
 const char *system_require_cuda_headers(void); // their folder
 // STROP_PYTHON or python3, if it runs `code` without an error.
 const char *system_require_python(const char *code);
+void system_require_triton_3(int minor); // or a later release
 
 // From here on, Python finds the package in the checkout.
 void system_import_strop(void);

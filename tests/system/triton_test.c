@@ -6,16 +6,8 @@
 
 #include <stdlib.h>
 
-// From this release on.
-static void require_triton_3(int minor) {
-    system_require_python(arena_format(
-        test_arena(),
-        "import triton; assert tuple(map(int, triton.__version__.split('.')[:2])) >= (3, %d)",
-        minor));
-}
-
 static void require_triton(void) {
-    require_triton_3(4);
+    system_require_triton_3(4);
 }
 
 // Its driver takes the PTX of any release.
@@ -110,7 +102,7 @@ TEST(triton_launches_get_their_extra_warps_and_working_memory) {
 }
 
 TEST(triton_clusters_multiply_the_grid) {
-    require_triton_3(6);
+    system_require_triton_3(6);
     use_emulator(90);
     assert_all_ok(STROP("check", data("clustered")), 1);
     assert_contains(STROP("check", data("clustered"), "--compiler", "strop").out,
