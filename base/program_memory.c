@@ -10,7 +10,7 @@
 
 // The answer is a byte that is 1 for success, and then the contents unless memory was sent.
 typedef struct {
-    uint64_t index, offset, bytes, mapped_bytes;
+    uint64_t index, offset, bytes, mapped_bytes, rows, pitch;
 } MemoryRequest;
 
 static bool connect_to(int channel, const char *name, size_t length) {
@@ -53,7 +53,7 @@ static bool ask(const char *storage, MemoryRequest request, int descriptor, void
     char done = 0;
     bool answered = connected && send_request(channel, &request, descriptor) &&
                     receive_all(channel, &done, 1) && done == 1 &&
-                    (!to || receive_all(channel, to, request.bytes));
+                    (!to || receive_all(channel, to, request.rows * request.bytes));
     close(channel);
     if (!connected)
         return fail(error, ERROR_INPUT, "the program that held these contents has moved on");
@@ -61,11 +61,17 @@ static bool ask(const char *storage, MemoryRequest request, int descriptor, void
 }
 
 bool program_memory_read(const char *storage, size_t offset, void *to, size_t bytes, Error *error) {
-    return !bytes || ask(storage, (MemoryRequest){.offset = offset, .bytes = bytes}, -1, to, error);
+    return !bytes || program_memory_read_rows(storage, offset, bytes, 1, 0, to, error);
+}
+
+bool program_memory_read_rows(const char *storage, size_t offset, size_t row_bytes, size_t rows,
+                              size_t pitch, void *to, Error *error) {
+    MemoryRequest request = {.offset = offset, .bytes = row_bytes, .rows = rows, .pitch = pitch};
+    return ask(storage, request, -1, to, error);
 }
 
 bool program_memory_fill(const char *storage, int descriptor, size_t mapped_bytes, size_t bytes,
                          Error *error) {
-    return ask(storage, (MemoryRequest){.bytes = bytes, .mapped_bytes = mapped_bytes}, descriptor,
-               NULL, error);
+    return ask(storage, (MemoryRequest){.bytes = bytes, .mapped_bytes = mapped_bytes, .rows = 1},
+               descriptor, NULL, error);
 }

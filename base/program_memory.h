@@ -12,6 +12,9 @@
 
 MUST_CHECK bool program_memory_read(const char *storage, size_t offset, void *to, size_t bytes,
                                     Error *error);
+// Packs rows that start `pitch` bytes apart. Several may hold 1 MiB in all.
+MUST_CHECK bool program_memory_read_rows(const char *storage, size_t offset, size_t row_bytes,
+                                         size_t rows, size_t pitch, void *to, Error *error);
 // `descriptor` stands for `mapped_bytes` of device memory, which get the storage's first `bytes`.
 MUST_CHECK bool program_memory_fill(const char *storage, int descriptor, size_t mapped_bytes,
                                     size_t bytes, Error *error);

@@ -9,7 +9,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK_EMPTY, CHUNK_FILLING, CHUNK_FILLED };
+// A chunk that is filled ahead has its contents, and has not been touched.
+enum { CHUNK_EMPTY, CHUNK_FILLING, CHUNK_FILLED, CHUNK_AHEAD };
+// Of a column: chunks at equal distances, as the rows of a narrow tile are.
+enum {
+    LEAST_PITCH = 16,
+    MOST_PITCH = 4096,
+    LEAST_ROWS_BEHIND = 3,
+    MOST_ROWS = 2048,
+    ROWS_GROWTH = 4
+};
 enum { BLOCK_BYTES = 256 * HOST_CHUNK_BYTES, MOST_BLOCKS_AHEAD = 15 };
 
 static size_t chunk_count(size_t bytes) {
@@ -18,12 +27,15 @@ static size_t chunk_count(size_t bytes) {
 
 // True if the caller is to fill it; otherwise it waits until another thread has.
 static bool claim(atomic_uchar *state) {
-    unsigned char empty = CHUNK_EMPTY;
-    if (atomic_compare_exchange_strong(state, &empty, CHUNK_FILLING))
-        return true;
-    while (*state != CHUNK_FILLED)
-        sched_yield();
-    return false;
+    for (;; sched_yield()) {
+        unsigned char seen = CHUNK_EMPTY;
+        if (atomic_compare_exchange_strong(state, &seen, CHUNK_FILLING))
+            return true;
+        if (seen == CHUNK_AHEAD)
+            *state = CHUNK_FILLED;
+        if (seen != CHUNK_FILLING)
+            return false;
+    }
 }
 
 static bool claim_if_empty(atomic_uchar *state) {
@@ -75,6 +87,62 @@ static void widen(void *data, DType dtype, size_t count) {
     }
 }
 
+// The last may be short, and so belongs to no column.
+static bool has_state(const HostStorage *storage, ptrdiff_t chunk, unsigned char state) {
+    return chunk >= 0 && (size_t)chunk < storage->bytes / HOST_CHUNK_BYTES &&
+           ((const atomic_uchar *)storage->states.data)[chunk] == state;
+}
+
+// How many chunks the program has touched on its way here, `*step` apart, in this direction.
+static ptrdiff_t rows_behind(const HostStorage *storage, ptrdiff_t chunk, ptrdiff_t direction,
+                             ptrdiff_t *step) {
+    ptrdiff_t pitch = 1, rows = 0;
+    while (pitch <= MOST_PITCH && !has_state(storage, chunk - direction * pitch, CHUNK_FILLED))
+        pitch++;
+    *step = direction * pitch;
+    while (pitch >= LEAST_PITCH && rows < MOST_ROWS &&
+           has_state(storage, chunk - (rows + 1) * *step, CHUNK_FILLED))
+        rows++;
+    return rows;
+}
+
+// Fills a claimed chunk, and some more of its column. False if it seems to be in none, or if a
+// column beside it is wanted too, as blocks then take fewer requests.
+static bool fetch_column(HostStorage *storage, ptrdiff_t chunk, size_t row_bytes) {
+    TRY((!chunk || has_state(storage, chunk - 1, CHUNK_EMPTY)) &&
+        has_state(storage, chunk + 1, CHUNK_EMPTY));
+    ptrdiff_t step, behind = rows_behind(storage, chunk, 1, &step), rows = 1;
+    if (behind < LEAST_ROWS_BEHIND)
+        behind = rows_behind(storage, chunk, -1, &step);
+    TRY(behind >= LEAST_ROWS_BEHIND && has_state(storage, chunk, CHUNK_FILLING));
+    atomic_uchar *states = storage->states.data;
+    while (rows < ROWS_GROWTH * behind && rows < MOST_ROWS &&
+           has_state(storage, chunk + rows * step, CHUNK_EMPTY) &&
+           claim_if_empty(&states[chunk + rows * step]))
+        rows++;
+    TRY(rows > 1);
+    size_t first = (size_t)(step > 0 ? chunk : chunk + (rows - 1) * step);
+    size_t pitch = (size_t)(step > 0 ? step : -step);
+    Arena arena = {0};
+    char *packed = arena_allocate(&arena, (size_t)rows * row_bytes);
+    if (!program_memory_read_rows(storage->in_program, first * row_bytes, row_bytes, (size_t)rows,
+                                  pitch * row_bytes, packed, &(Error){0}))
+        abort(); // as in `fetch`
+    for (size_t row = 0, at = first; row < (size_t)rows; row++, at += pitch) {
+        char *data = (char *)storage->data.data + at * HOST_CHUNK_BYTES;
+        memcpy(data, packed + row * row_bytes, row_bytes);
+        if (storage->widened)
+            widen(data, storage->dtype, HOST_CHUNK_BYTES / sizeof(double));
+        states[at] = at == (size_t)chunk ? CHUNK_FILLED : CHUNK_AHEAD;
+    }
+    arena_release(&arena);
+    return true;
+}
+
+static bool is_fetched(const HostStorage *storage, size_t offset) {
+    return ((const atomic_uchar *)storage->block_states.data)[offset / BLOCK_BYTES] != CHUNK_EMPTY;
+}
+
 static void fill_chunk(HostStorage *storage, size_t chunk) {
     atomic_uchar *state = (atomic_uchar *)storage->states.data + chunk;
     if (!claim(state))
@@ -85,6 +153,9 @@ static void fill_chunk(HostStorage *storage, size_t chunk) {
                                                              : (size_t)HOST_CHUNK_BYTES;
     char *data = (char *)storage->data.data + begin;
     size_t own_size = (size_t)dtype_bytes(storage->dtype);
+    if (storage->in_program && !is_fetched(storage, begin / size * own_size) &&
+        fetch_column(storage, (ptrdiff_t)chunk, HOST_CHUNK_BYTES / size * own_size))
+        return;
     if (!storage->in_program)
         fill_elements(&storage->fill, storage->dtype, begin / size, bytes / size, data);
     else

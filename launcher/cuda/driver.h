@@ -50,6 +50,8 @@
     X(ATTRIBUTE_COMPUTE_MODE, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 20)                            \
     X(ATTRIBUTE_MPS, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, 133)                                     \
     X(MEMORY_BY_DESCRIPTOR, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)                       \
+    X(COPY_HOST, CU_MEMORYTYPE_HOST, 1)                                                        \
+    X(COPY_DEVICE, CU_MEMORYTYPE_DEVICE, 2)                                                    \
     X(MEMORY_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                         \
     X(MEMORY_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                        \
     X(MEMORY_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)
@@ -70,6 +72,20 @@ typedef struct {
     int location_type, device;
     int flags;
 } CudaAccess;
+
+typedef struct {
+    size_t x, y;
+    int kind;
+    void *host;
+    CudaAddress device;
+    CudaHandle array;
+    size_t pitch;
+} CudaRows;
+
+typedef struct {
+    CudaRows from, to;
+    size_t row_bytes, row_count;
+} CudaRowsCopy;
 
 // Our name, symbol, whether a driver may lack it, parameters. CUDA 11.0 has all the required ones.
 #define DRIVER_FUNCTIONS(X)                                                                      \
@@ -93,6 +109,7 @@ typedef struct {
     X(upload, cuMemcpyHtoD_v2, false, CudaAddress, const void *, size_t)                         \
     X(download, cuMemcpyDtoH_v2, false, void *, CudaAddress, size_t)                             \
     X(copy, cuMemcpyDtoDAsync_v2, false, CudaAddress, CudaAddress, size_t, CudaHandle)           \
+    X(copy_rows, cuMemcpy2D_v2, true, const CudaRowsCopy *)                                      \
     X(get_granularity, cuMemGetAllocationGranularity, false, size_t *, const CudaMemoryKind *,   \
       int)                                                                                       \
     X(reserve, cuMemAddressReserve, false, CudaAddress *, size_t, size_t, CudaAddress, uint64_t) \

@@ -37,10 +37,23 @@ STROP_API const char *strop_python_fill(const Gpu *gpu, int descriptor, size_t m
     return fill(gpu, descriptor, mapped_bytes, from, bytes, error) ? NULL : error->message;
 }
 
+static bool download(const Gpu *gpu, void *to, CudaAddress from, size_t bytes, size_t rows,
+                     size_t pitch, Error *error) {
+    const Driver *driver = &gpu->driver;
+    TRY(gpu_enter(gpu, error));
+    if (rows == 1)
+        return DRIVER_CALL(driver, download, to, from, bytes);
+    if (!driver->copy_rows)
+        return fail(error, ERROR_MISSING, "the driver cannot copy rows");
+    CudaRowsCopy copy = {{.kind = DRIVER_COPY_DEVICE, .device = from, .pitch = pitch},
+                         {.kind = DRIVER_COPY_HOST, .host = to, .pitch = bytes},
+                         bytes,
+                         rows};
+    return DRIVER_CALL(driver, copy_rows, &copy);
+}
+
 STROP_API const char *strop_python_download(const Gpu *gpu, void *to, CudaAddress from,
-                                            size_t bytes) {
+                                            size_t bytes, size_t rows, size_t pitch) {
     Error *error = python_error();
-    return gpu_enter(gpu, error) && DRIVER_CALL(&gpu->driver, download, to, from, bytes)
-               ? NULL
-               : error->message;
+    return download(gpu, to, from, bytes, rows, pitch, error) ? NULL : error->message;
 }

@@ -27,7 +27,7 @@ def library() -> ctypes.CDLL:
     for name, parameters in {
         "open_gpu": [ctypes.c_int, address],
         "sharing_hazard": [address],
-        "download": [address, address, address, size],
+        "download": [address, address, address, size, size, size],
         "fill": [address, ctypes.c_int, size, address, size],
         "open": [ctypes.c_char_p, address, address],
         "launch": None,
@@ -78,11 +78,15 @@ class Device:
         self.read_into(memoryview(data), address)
         return data
 
-    def read_into(self, data: memoryview, address: int) -> None:
-        target = (ctypes.c_char * len(data)).from_buffer(data)
-        if not self.place or not data:
-            ctypes.memmove(target, address, len(data))
-        elif problem := library().strop_python_download(self.gpu, target, address, len(data)):
+    def read_into(self, data: memoryview, address: int, rows: int = 1, pitch: int = 0) -> None:
+        """Packs rows of equal size that start `pitch` bytes apart."""
+        target, size = (ctypes.c_char * len(data)).from_buffer(data), len(data) // rows
+        if not self.place or not size:
+            for row in range(rows):
+                ctypes.memmove(ctypes.byref(target, row * size), address + row * pitch, size)
+        elif problem := library().strop_python_download(
+            self.gpu, target, address, size, rows, pitch
+        ):
             refuse(problem)
 
     def fill(self, descriptor: int, mapped_size: int, address: int, size: int) -> None:

@@ -23,7 +23,7 @@ from ..capture.memory import ALIGNMENT, SPEC_DTYPES, WHOLE_STORAGE_BYTES, is_den
 from ..command import StropError
 from .native import Device
 
-REQUEST = struct.Struct("=QQQQ")
+REQUEST = struct.Struct("=6Q")
 CREDENTIALS = struct.Struct("=iII")
 PIECE_BYTES = 1 << 20
 SAMPLES, SAMPLE_ELEMENTS = 8, 1024
@@ -243,14 +243,16 @@ class StorageServer:
                     os.close(descriptor)
 
     def answer(self, peer: socket.socket, descriptors: list[int], *request: int) -> None:
-        index, offset, size, mapped_size = request
-        if index >= len(self.spans) or offset + size > len(self.spans[index]):
+        index, offset, size, mapped_size, rows, pitch = request
+        if index >= len(self.spans) or offset + (rows - 1) * pitch + size > len(self.spans[index]):
+            return
+        if rows != 1 and not 0 < rows * size <= PIECE_BYTES:
             return
         start = self.spans[index].start + offset
         if descriptors:
             self.device.fill(descriptors[0], mapped_size, start, size)
         peer.sendall(b"\1", socket.MSG_NOSIGNAL)
-        for done in range(0, 0 if descriptors else size, PIECE_BYTES):
-            piece = staging_buffer()[: size - done]
-            self.device.read_into(piece, start + done)
+        for done in range(0, 0 if descriptors else rows * size, PIECE_BYTES):
+            piece = staging_buffer()[: rows * size - done]
+            self.device.read_into(piece, start + done, rows, pitch)
             peer.sendall(piece, socket.MSG_NOSIGNAL)

@@ -18,6 +18,7 @@ from strop.live import native, request, resident
 from support import ROOT, Case
 from torch.testing import assert_close
 
+READ_INTO = native.Device.read_into
 NEWER_TRITON = tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 4)
 
 
@@ -171,6 +172,18 @@ class CpuTest(KernelCase, Launches):
         self.k.push[self.k.cover(128)](head, links)
         self.assertEqual(sorted([*links.tolist(), head.item()]), list(range(-1, 128)))
         self.assertIn("push runs unverified", self.warned())
+
+    def test_columns_reach_the_interpreter_without_what_lies_between(self):
+        x, y = torch.randn(300, 8192).half(), torch.empty(64)
+        answers = self.enter(mock.patch.object(native.Device, "read_into", autospec=True))
+        answers.side_effect = READ_INTO
+        for first, step in [(0, 1), (299, -1)]:
+            self.k.column_sums[self.k.cover(64)](x, y, *x.shape, first, step)
+            assert_close(y, x[:, :64].float().sum(0), rtol=0, atol=1e-3)
+            self.assertGreater(
+                max(call.args[3] for call in answers.mock_calls if call.args[3:]), 99
+            )
+            answers.reset_mock()
 
     def test_a_thousand_lengths_take_few_tunings(self):
         self.enter(mock.patch.dict(os.environ, STROP_MAX_TUNINGS="2"))

@@ -120,3 +120,12 @@ def push(head, links, BLOCK: tl.constexpr):
 def racing_sum(x, y, BLOCK: tl.constexpr):
     part = tl.sum(tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)))
     tl.store(y, tl.load(y) + part)
+
+
+@strop.autotune(blocks(16, 64), key=[])
+@triton.jit
+def column_sums(x, y, rows, width, first, step, BLOCK: tl.constexpr):
+    columns, total = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.zeros([BLOCK], tl.float32)
+    for row in range(rows):
+        total += tl.load(x + (first + row * step) * width + columns)
+    tl.store(y + columns, total)

@@ -19,6 +19,9 @@ TEST(declarations_match_the_toolkit) {
     assert_int_equal(sizeof(CudaMemoryKind), sizeof(CUmemAllocationProp));
     assert_same_offset(CudaMemoryKind, location_type, CUmemAllocationProp, location.type);
     assert_same_offset(CudaMemoryKind, device, CUmemAllocationProp, location.id);
+    assert_int_equal(sizeof(CudaRowsCopy), sizeof(CUDA_MEMCPY2D));
+    assert_same_offset(CudaRowsCopy, from.device, CUDA_MEMCPY2D, srcDevice);
+    assert_same_offset(CudaRowsCopy, to.pitch, CUDA_MEMCPY2D, dstPitch);
     assert_int_equal(sizeof(CudaAccess), sizeof(CUmemAccessDesc));
     assert_same_offset(CudaAccess, flags, CUmemAccessDesc, flags);
     assert_int_equal(sizeof(CudaLaunchAttribute), sizeof(CUlaunchAttribute));
