@@ -141,7 +141,11 @@ def compare(case: TorchCase, ours: Call, theirs: Call) -> tuple[float, Call]:
     restore()
     torch.cuda.synchronize()
     ours()
-    gaps = [difference(tensors[n], t) for n, t in expected.items() if not is_same(tensors[n], t)]
+    gaps = [
+        difference(tensors[name], other)
+        for name, other in expected.items()
+        if case.entries[name].get("role") != "scratch" and not is_same(tensors[name], other)
+    ]
     return max(gaps, default=0.0), restore
 
 

@@ -41,6 +41,7 @@ class Launch:
     fills: dict[str, Fill] = field(default_factory=dict)  # by parameter
     grid: Any = None  # replaces a grid that the library computes from its one config
     vendor: Sequence[Any] = ()  # a function of vendor.py, and its arguments
+    scratch: Sequence[str] = ()  # parameters that the library discards after the launch
 
 
 @dataclass
@@ -161,6 +162,8 @@ class SpecWriter:
         entry: dict[str, Any] = {"dtype": dtype, "shape": list(value.shape) or [1]}
         if not value.is_contiguous():
             entry["strides"] = list(value.stride())
+        if name in self.launch.scratch:
+            entry["role"] = "scratch"
         storage = value.untyped_storage()
         owner = self.owners.setdefault((storage._cdata, value.storage_offset()), name)
         if owner != name:

@@ -119,10 +119,14 @@ static const char *dispute_of(const Diagnosis *diagnosis) {
         difference = diagnosis->difference;
     if (!difference)
         return NULL;
-    return arena_format(diagnosis->arena,
-                        "%s and %s compute different things (%s); name the right one under "
-                        "\"reference\" in the spec",
-                        diagnosis->own->config, reference->buffers.config, difference);
+    return arena_format(
+        diagnosis->arena,
+        "%s and %s compute different things (%s); name the right one under "
+        "\"reference\" in the spec%s",
+        diagnosis->own->config, reference->buffers.config, difference,
+        diagnosis->other_tensor
+            ? ", or give the tensor \"role\": \"scratch\" if nothing reads it afterwards"
+            : "");
 }
 
 static const char *conclusion_of(const Diagnosis *diagnosis) {

@@ -106,6 +106,23 @@ TEST(tolerance_replaces_the_derived_bound) {
                     "disputed disputed");
 }
 
+static const char *overwriting_spec(Arena *arena, const char *role) {
+    return verdicts_spec(arena, "double_by_way_of",
+                         arena_format(arena,
+                                      "'grid': [1], 'space': {'THROUGH_X': [false, true]},"
+                                      "'args': {'x': {%s 'dtype': 'fp32', 'shape': [16]},"
+                                      "'y': {'dtype': 'fp32', 'shape': [16]}}",
+                                      role));
+}
+
+TEST(an_input_that_one_config_overwrites_is_disputed_until_it_is_scratch) {
+    json_t *run =
+        verdicts_expect(arena, "check", overwriting_spec(arena, ""), "cpu", 1, "disputed disputed");
+    assert_contains(verdicts_text(run, "candidates.0.reason"), "\"role\": \"scratch\"");
+    verdicts_expect(arena, "check", overwriting_spec(arena, "'role': 'scratch',"), "cpu", 0,
+                    "ok ok");
+}
+
 TEST(reference_config_that_faults_is_bad_input) {
     const char *spec = verdicts_spec(
         arena, "overrun",

@@ -145,7 +145,9 @@ LAUNCHES = {
     "lora_shrink": Launch("_lora_shrink_kernel", lora_shrink),
     "lora_qkv": Launch("_qkv_lora_b_kernel", lora_qkv),
     "lightning_diagonal": Launch("_fwd_diag_kernel", lightning_attention),
-    "delta_gradients": Launch("chunk_gated_delta_rule_bwd_kernel_wy_dqkg", delta_gradients),
+    "delta_gradients": Launch(
+        "chunk_gated_delta_rule_bwd_kernel_wy_dqkg", delta_gradients, scratch=["dv"]
+    ),
     "sparse_attention": Launch("parallel_nsa_fwd_kernel", sparse_attention),
     "experts_swiglu": Launch(
         "_fused_up_proj_swiglu_kernel",

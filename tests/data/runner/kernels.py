@@ -269,3 +269,13 @@ def narrow_total(x, y, STEP: tl.constexpr, GAIN: tl.constexpr):
     row = tl.program_id(0) * STEP % tl.num_programs(0)
     at = tl.arange(0, 1024)
     tl.atomic_add(y + at, tl.load(x + row * 1024 + at) * GAIN, sem="relaxed")
+
+
+@triton.jit
+def double_by_way_of(x, y, THROUGH_X: tl.constexpr):
+    offsets = tl.arange(0, 16)
+    doubled = 2 * tl.load(x + offsets)
+    if THROUGH_X:
+        tl.store(x + offsets, doubled)
+        doubled = tl.load(x + offsets)
+    tl.store(y + offsets, doubled)
