@@ -215,14 +215,17 @@ static void clone_block(IrFunction *function, const IrBlock *from, IrBlock *to, 
         ir_clone(&builder, op, map);
 }
 
+IrValue *ir_mapped(IrValue *const *map, IrValue *value) {
+    return map[value->id] ? map[value->id] : value;
+}
+
 IrOp *ir_clone(IrBuilder *builder, const IrOp *op, IrValue **map) {
     IrFunction *function = builder->function;
     IrOp *copy = ir_build(builder, op->code, op->operands, op->operand_count, NULL, 0);
     copy->attributes = op->attributes;
     copy->location = op->location;
     for (int i = 0; i < op->operand_count; i++)
-        if (map[op->operands[i]->id])
-            copy->operands[i] = map[op->operands[i]->id];
+        copy->operands[i] = ir_mapped(map, op->operands[i]);
     for (int b = 0; b < op->block_count; b++) {
         const IrBlock *from = op->blocks[b];
         IrBlock *to = ir_add_block(function, copy);

@@ -173,6 +173,7 @@ void ir_apply_replacements(IrFunction *function);
 // Copies `op` with its blocks. `map`, indexed by the ids of the original's function, gives the
 // operands to use (NULL keeps the original) and receives the copied values.
 IrOp *ir_clone(IrBuilder *builder, const IrOp *op, IrValue **map);
+IrValue *ir_mapped(IrValue *const *map, IrValue *value); // its copy, or itself if it has none
 IrFunction *ir_function_clone(Arena *arena, const IrFunction *function);
 
 // Queries

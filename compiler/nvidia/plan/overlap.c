@@ -91,10 +91,6 @@ static bool delay(Overlap *overlap, IrValue *value) {
     return true;
 }
 
-static IrValue *mapped(IrValue *const *map, IrValue *value) {
-    return map[value->id] ? map[value->id] : value;
-}
-
 static void clone_delayed(const Overlap *overlap, IrBuilder *builder, IrValue **map) {
     for (const IrOp *op = overlap->loop->blocks[0]->first; op; op = op->next) {
         bool delayed = false;
@@ -139,7 +135,7 @@ static IrOp *build_part(const Overlap *overlap, IrValue *first, IrValue *limit,
     for (int i = 0; front && i < loop->result_count; i++)
         if (i != overlap->sum)
             yield->operands[i] =
-                mapped(now, i < own ? old->last->operands[i] : overlap->crossing.items[i - own]);
+                ir_mapped(now, i < own ? old->last->operands[i] : overlap->crossing.items[i - own]);
     if (back)
         yield->operands[overlap->sum] = before[overlap->late->results[0]->id];
     return loop;

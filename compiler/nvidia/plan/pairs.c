@@ -118,7 +118,7 @@ static void clone_iteration(IrBuilder *builder, const IrBlock *body, IrValue *in
         ir_clone(builder, op, map);
     for (int i = 0; i < body->last->operand_count; i++) {
         IrValue *yielded = body->last->operands[i];
-        carried[i] = map[yielded->id] ? map[yielded->id] : yielded;
+        carried[i] = ir_mapped(map, yielded);
     }
 }
 

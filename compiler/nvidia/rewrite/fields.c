@@ -3,8 +3,7 @@
 //
 //     half(interleave(w & 15, w >> 4))             half(interleave(w, w) >> [0, 4, 0, 4, ...] & 15)
 //     half(where(is_even, w & 15, w >> 4))    ->   half(w >> where(is_even, 0, 4) & 15)
-//     half(reshape(w[:, None] >> shifts & 15))     half(reshape(w[:, None]) >> reshape(shifts) &
-//     15)
+//     half(reshape(w[:, None] >> s & 15))          half(reshape(w[:, None]) >> reshape(s) & 15)
 //
 // A signed field q, as in `w << 4 >> 4`, becomes half(q ^ 8) - 8.
 #include "compiler/nvidia/rewrite/rewrite.h"

@@ -176,10 +176,6 @@ static bool divide_body(Fused *fused) {
     return true;
 }
 
-static IrValue *mapped(IrValue *const *map, IrValue *value) {
-    return map[value->id] ? map[value->id] : value;
-}
-
 // Folding then decides the conditions.
 static void clone_part(const Fused *fused, IrBuilder *builder, unsigned part, IrValue **map) {
     for (const IrOp *op = fused->body->first; op; op = op->next) {
@@ -222,7 +218,7 @@ static IrOp *build_inner(const Fused *fused, IrBuilder *builder, const IrOp *out
     clone_part(fused, builder, BEGIN, map);
     for (int i = 0; i < count; i++)
         carried[i] =
-            mapped(map, fused->restarts[i] ? fused->restarts[i] : fused->body->arguments[1 + i]);
+            ir_mapped(map, fused->restarts[i] ? fused->restarts[i] : fused->body->arguments[1 + i]);
     IrOp *inner = begin_loop(fused, builder, fused->steps, carried);
     inner->attributes = fused->loop->attributes;
     IrBuilder inside = ir_builder_at_end(fused->function, inner->blocks[0], inner->location);
@@ -234,7 +230,7 @@ static IrOp *build_inner(const Fused *fused, IrBuilder *builder, const IrOp *out
                                               : inner->blocks[0]->arguments[1 + i];
     clone_part(fused, &inside, WORK, map);
     for (int i = 0; i < count; i++)
-        carried[i] = mapped(map, inner_yield(fused, i));
+        carried[i] = ir_mapped(map, inner_yield(fused, i));
     ir_build(&inside, IR_YIELD, carried, count, NULL, 0);
     return inner;
 }
