@@ -39,9 +39,8 @@ void awaited_begin(CaseTuning *tuning) {
                                   points_config(&tuning->points, i, &tuning->arena));
 }
 
-static bool is_screened(const Evaluation *evaluation) {
-    return evaluation_is_ok(evaluation) && evaluation->screened_us > 0 &&
-           !evaluation->is_alternative;
+static bool is_screened_config(const Evaluation *evaluation) {
+    return evaluation_is_screened(evaluation) && !evaluation->is_alternative;
 }
 
 static bool is_contender(const Evaluation *evaluation) {
@@ -49,7 +48,7 @@ static bool is_contender(const Evaluation *evaluation) {
     int faster = 0;
     for (int i = 0; i < tuning->evaluations.count; i++) {
         const Evaluation *other = tuning->evaluations.items[i];
-        if (!is_screened(other))
+        if (!is_screened_config(other))
             continue;
         TRY(evaluation->screened_us <= other->screened_us * CONTENDER_MARGIN);
         faster += other->screened_us < evaluation->screened_us;
@@ -62,7 +61,8 @@ static void check_contenders(CaseTuning *tuning) {
         return;
     for (int i = 0; i < tuning->evaluations.count; i++) {
         Evaluation *evaluation = tuning->evaluations.items[i];
-        if (evaluation->has_source_ahead || !is_screened(evaluation) || !is_contender(evaluation))
+        if (evaluation->has_source_ahead || !is_screened_config(evaluation) ||
+            !is_contender(evaluation))
             continue;
         evaluation->has_source_ahead = true;
         runner_check_source_ahead(tuning->runner, tuning->runner_case, evaluation->config);

@@ -278,6 +278,7 @@ MUST_CHECK bool builds_dispatch(Coordinator *coordinator, Error *error);
 
 // verdicts.c: from an image to a verdict.
 bool evaluation_is_ok(const Evaluation *evaluation);
+bool evaluation_is_screened(const Evaluation *evaluation); // it is ok, and has a first time
 void verdicts_begin(CaseTuning *tuning);
 void verdicts_open(CaseTuning *tuning);      // has the runner start on the case's reference
 void verdicts_admit(Evaluation *evaluation); // makes it available for timing

@@ -201,7 +201,7 @@ void proposals_observe(CaseTuning *tuning) {
         Candidate *candidate = tuning->proposals.unobserved.items[i];
         const Evaluation *evaluation = candidate->evaluation;
         bool settled = evaluation && evaluation->state == EVALUATION_SETTLED;
-        if (settled && evaluation_is_ok(evaluation) && evaluation->screened_us > 0)
+        if (settled && evaluation_is_screened(evaluation))
             search_observe(tuning->proposals.search, candidate->point, evaluation->screened_us);
         else if (settled && (!evaluation_is_ok(evaluation) || quiet))
             search_observe(tuning->proposals.search, candidate->point, INFINITY);

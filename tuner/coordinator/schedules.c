@@ -38,8 +38,7 @@ static bool fills_its_sm(const Candidate *candidate) {
 
 static bool may_be_finalist(const CaseTuning *tuning, const Candidate *candidate) {
     const Evaluation *evaluation = candidate->evaluation;
-    TRY(evaluation_is_ok(evaluation) && evaluation->screened_us > 0 &&
-        evaluation->build->image.schedules);
+    TRY(evaluation_is_screened(evaluation) && evaluation->build->image.schedules);
     for (int i = 0; i < tuning->schedules.finalists.count; i++)
         TRY(tuning->schedules.finalists.items[i]->evaluation != evaluation);
     return true;
@@ -124,8 +123,7 @@ static bool goes_before(const Candidate *candidate, const Candidate *other) {
 static void choose_finalists(CaseTuning *tuning) {
     double best = INFINITY;
     for (int i = 0; i < tuning->evaluations.count; i++)
-        if (evaluation_is_ok(tuning->evaluations.items[i]) &&
-            tuning->evaluations.items[i]->screened_us > 0)
+        if (evaluation_is_screened(tuning->evaluations.items[i]))
             best = fmin(best, tuning->evaluations.items[i]->screened_us);
     for (int place = 0; place < MOST_FINALISTS; place++) {
         Candidate *next = NULL;

@@ -13,6 +13,10 @@ bool evaluation_is_ok(const Evaluation *evaluation) {
     return evaluation->state == EVALUATION_SETTLED && evaluation->verdict.status == STATUS_OK;
 }
 
+bool evaluation_is_screened(const Evaluation *evaluation) {
+    return evaluation_is_ok(evaluation) && evaluation->screened_us > 0;
+}
+
 static const KernelImage *image_of(const Evaluation *evaluation) {
     bool interpreted = evaluation->tuning->coordinator->site.target->kind == TARGET_INTERPRETER;
     return interpreted ? NULL : &evaluation->build->image;

@@ -4,7 +4,7 @@
 #include "tuner/coordinator/coordinator.h"
 
 static bool can_stand_in(const Evaluation *evaluation) {
-    TRY(evaluation_is_ok(evaluation) && evaluation->screened_us > 0);
+    TRY(evaluation_is_screened(evaluation));
     const KernelImage *image = &evaluation->build->image;
     return !image->tensor_map_count && !image->workspace_bytes && !image->later_count;
 }
