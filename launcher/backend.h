@@ -80,6 +80,8 @@ bool device_check_sound(const Device *device, Error *error);
 bool device_note_failure(Device *device, const Error *error); // returns false
 
 MUST_CHECK bool device_run_utility(Device *device, UtilityKernel utility, Error *error);
+MUST_CHECK bool device_tally_utility(Device *device, UtilityKernel utility, Tally *tally,
+                                     Error *error);
 MUST_CHECK bool device_clear_tally(Device *device, Error *error);
 MUST_CHECK bool device_read_tally(Device *device, Tally *tally, Error *error);
 

@@ -29,8 +29,7 @@ bool device_compare(Device *device, const Comparison *comparison, Mismatches *mi
                              .units = utility_vectors(comparison->count, comparison->dtype),
                              .compare = *comparison};
     Tally tally;
-    TRY(device_clear_tally(device, error) && device_run_utility(device, utility, error) &&
-        device_read_tally(device, &tally, error));
+    TRY(device_tally_utility(device, utility, &tally, error));
     if (!tally.count)
         return true;
     *mismatches = (Mismatches){.count = tally.count, .worst_index = key_position(tally.key)};

@@ -32,6 +32,11 @@ bool device_read_tally(Device *device, Tally *tally, Error *error) {
     return device_download(device, tally, device->tally->address, sizeof *tally, error);
 }
 
+bool device_tally_utility(Device *device, UtilityKernel utility, Tally *tally, Error *error) {
+    return device_clear_tally(device, error) && device_run_utility(device, utility, error) &&
+           device_read_tally(device, tally, error);
+}
+
 static bool tend_canaries(Device *device, const Allocation *allocation, int rank, Error *error) {
     if (allocation->guard == GUARD_NONE)
         return true;

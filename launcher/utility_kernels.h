@@ -1,5 +1,5 @@
-// The launcher's own kernels: filling, comparing, measuring bounds, gathering, canaries and the
-// cache flush.
+// The launcher's own kernels: filling, comparing, measuring bounds, following what is written,
+// gathering, canaries and the cache flush.
 //
 // They are freestanding C, written once. The build compiles them to PTX for the cuda device, and
 // the cpu device calls them directly, so tests without a GPU cover what a GPU runs. A utility
@@ -9,11 +9,20 @@
 
 #include "base/fill_formula.h"
 #include "launcher/spread.h"
+#include "launcher/written.h"
 
 #define UTILITY_KERNELS(X) \
     X(FILL, fill)          \
     X(COMPARE, compare)    \
-    X(GATHER, gather) X(CANARY, canary) X(READ, read) X(SPREAD, spread) X(TIGHTEN, tighten)
+    X(GATHER, gather)      \
+    X(CANARY, canary)      \
+    X(READ, read)          \
+    X(SPREAD, spread)      \
+    X(TIGHTEN, tighten)    \
+    X(POISON, poison)      \
+    X(MARK, mark)          \
+    X(UNDO, undo)          \
+    X(SURVEY, survey)
 
 typedef enum {
 #define X(kind, name) UTILITY_##kind,
@@ -51,6 +60,30 @@ typedef struct {
     DeviceAddress operand; // a perturbed output, or the bounds
 } SpreadKernel;
 
+typedef struct {
+    DeviceOutput output;
+    PoisonedOutput poisoned;
+} PoisonKernel;
+
+typedef struct {
+    DeviceOutput output;
+    Tensor tensor;
+    DeviceAddress inside;
+} MarkKernel;
+
+typedef struct {
+    DeviceOutput output;
+    DeviceAddress inside, initial;
+} UndoKernel;
+
+typedef struct {
+    DeviceOutput output;
+    Tolerance tolerance;
+    double mean;
+    size_t run;
+    DeviceAddress sums; // of each run
+} SurveyKernel;
+
 // Covers the words from `start` that are not wholly inside the buffer.
 typedef struct {
     DeviceAddress start;
@@ -70,6 +103,10 @@ typedef struct {
         DeviceAddress read;   // a Vector
         SpreadKernel spread;  // an element
         SpreadKernel tighten; // a neighbourhood
+        PoisonKernel poison;  // an element
+        MarkKernel mark;      // an element of the tensor
+        UndoKernel undo;      // an element
+        SurveyKernel survey;  // a run of elements
     };
 } UtilityKernel;
 
@@ -273,6 +310,75 @@ INLINE Tally utility_spread(const SpreadKernel *args, UnitRange range) {
 INLINE Tally utility_tighten(const SpreadKernel *args, UnitRange range) {
     for (uint64_t unit = range.first; unit < range.end; unit += range.step)
         spread_tighten_neighbourhood(spread_of(args->spread), utility_pointer(args->operand), unit);
+    return (Tally){0};
+}
+
+// ---- What is written
+
+INLINE bool output_is_written(const DeviceOutput *output, uint64_t index) {
+    return utility_load(output->bounds, sizeof(float), index) != BOUND_UNWRITTEN;
+}
+
+INLINE Tally utility_poison(const PoisonKernel *args, UnitRange range) {
+    int bytes = number_bytes(args->output.dtype);
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step) {
+        bool written = output_is_written(&args->output, unit);
+        uint64_t value = utility_load(args->output.values, bytes, unit);
+        uint64_t poison = opposite_bits(args->output.dtype, value);
+        number_store(utility_pointer(args->poisoned.start), bytes, unit, poison);
+        number_store(utility_pointer(args->poisoned.expected), bytes, unit,
+                     written ? value : poison);
+        number_store(utility_pointer(args->poisoned.written), 1, unit, written);
+    }
+    return (Tally){0};
+}
+
+// Counts the elements that are not written. The tensor may have another dtype than the output.
+INLINE Tally utility_mark(const MarkKernel *args, UnitRange range) {
+    Tally tally = {0};
+    const Tensor *tensor = &args->tensor;
+    uint64_t own_bytes = (uint64_t)number_bytes(tensor->dtype);
+    uint64_t bytes = (uint64_t)number_bytes(args->output.dtype);
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step) {
+        uint64_t rest = unit, byte = (uint64_t)tensor->offset;
+        for (int axis = tensor->rank; axis-- > 0; rest /= (uint64_t)tensor->shape[axis])
+            byte +=
+                rest % (uint64_t)tensor->shape[axis] * (uint64_t)tensor->strides[axis] * own_bytes;
+        for (uint64_t at = byte / bytes; at * bytes < byte + own_bytes && at < args->output.count;
+             at++) {
+            number_store(utility_pointer(args->inside), 1, at, true);
+            tally.count += !output_is_written(&args->output, at);
+        }
+    }
+    return tally;
+}
+
+INLINE Tally utility_undo(const UndoKernel *args, UnitRange range) {
+    Tally tally = {0};
+    int bytes = number_bytes(args->output.dtype);
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step) {
+        if (utility_load(args->inside, 1, unit) || !output_is_written(&args->output, unit))
+            continue;
+        number_store(utility_pointer(args->output.bounds), sizeof(float), unit, BOUND_UNWRITTEN);
+        number_store(utility_pointer(args->output.values), bytes, unit,
+                     utility_load(args->initial, bytes, unit));
+        tally_note(&tally, key_make(0, unit));
+    }
+    return tally;
+}
+
+INLINE Tally utility_survey(const SurveyKernel *args, UnitRange range) {
+    const DeviceOutput *output = &args->output;
+    Surveyed elements = {.dtype = output->dtype,
+                         .values = utility_pointer(output->values),
+                         .bounds = output->bounds ? utility_pointer(output->bounds) : NULL,
+                         .tolerance = args->tolerance};
+    for (uint64_t unit = range.first; unit < range.end; unit += range.step) {
+        SurveySums sums = {0};
+        for (size_t i = unit * args->run; i < (unit + 1) * args->run && i < output->count; i++)
+            survey_add_element(&sums, &elements, i, args->mean);
+        ((SurveySums *)utility_pointer(args->sums))[unit] = sums;
+    }
     return (Tally){0};
 }
 

@@ -3,6 +3,7 @@
 // A child process rebuilds a case from `case_encode`, and is told a config with `literals_to_json`.
 #pragma once
 
+#include "base/bound.h"
 #include "base/fill.h"
 #include "base/hash.h"
 #include "compiler/compiler.h"
@@ -22,12 +23,6 @@ typedef struct {
     bool fill_is_default;
     int sign; // if not 0, what `case_redraw` gives the floats of `file`, if they have both signs
 } CaseStorage;
-
-typedef struct {
-    bool given;
-    double relative;
-    double absolute;
-} Tolerance;
 
 typedef struct {
     const char *name; // a path for `arguments_resolve`: "x", "pair.0" or "descriptor.base"

@@ -65,12 +65,6 @@ bool reference_data_map(const char *path, Mapping *mapping, ReferenceData *refer
     return wire_decode(mapping->data, mapping->bytes, transfer, reference_data, error);
 }
 
-bool bound_is_written(float bound) {
-    uint32_t bits;
-    memcpy(&bits, &bound, sizeof bits);
-    return bits != BOUND_UNWRITTEN;
-}
-
 uint64_t element_get(const void *data, DType dtype, size_t index) {
     uint64_t bits = 0;
     size_t bytes = (size_t)dtype_bytes(dtype);

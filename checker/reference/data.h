@@ -75,7 +75,6 @@ MUST_CHECK bool reference_data_save(ReferenceData *reference_data, const char *p
 MUST_CHECK bool reference_data_map(const char *path, Mapping *mapping,
                                    ReferenceData *reference_data, Error *error);
 
-bool bound_is_written(float bound);
 uint64_t element_get(const void *data, DType dtype, size_t index);
 void element_set(void *data, DType dtype, size_t index, uint64_t bits);
 

@@ -1,52 +1,40 @@
 #include "checker/reference/survey.h"
 
-#include <math.h>
+enum { SURVEYED_ELEMENTS = 1 << 17 };
 
-enum { WIDEST_BOUND = 4, SURVEYED_ELEMENTS = 1 << 17 };
-
-static double magnitude_at(const Surveyed *elements, size_t index) {
-    return fabs(
-        dtype_to_double(elements->dtype, element_get(elements->values, elements->dtype, index)));
+static double finite_count(SurveySums sums) {
+    return (double)(sums.written - sums.nans - sums.infinities);
 }
 
-static bool is_written(const Surveyed *elements, size_t index) {
-    return !elements->bounds || bound_is_written(elements->bounds[index]);
+double survey_mean(SurveySums sums) {
+    return sums.magnitudes > 0 ? sums.magnitudes / finite_count(sums) : 0;
+}
+
+Survey survey_from_sums(SurveySums sums) {
+    Survey survey = {.written = sums.written,
+                     .nans = sums.nans,
+                     .infinities = sums.infinities,
+                     .zeros = sums.zeros,
+                     .telling = sums.infinities};
+    if (sums.magnitudes == 0)
+        return survey;
+    survey.telling += sums.telling;
+    survey.blind = sums.blind;
+    survey.resolution = sums.capped_bounds / sums.magnitudes;
+    survey.mean_magnitude = survey_mean(sums);
+    survey.mean_bound = sums.bounds / finite_count(sums);
+    return survey;
+}
+
+static SurveySums sum_elements(const Surveyed *elements, double mean) {
+    SurveySums sums = {0};
+    for (size_t i = 0; i < elements->count; i += elements->step ? elements->step : 1)
+        survey_add_element(&sums, elements, i, mean);
+    return sums;
 }
 
 Survey survey_elements(const Surveyed *elements) {
-    Survey survey = {0};
-    size_t step = elements->step ? elements->step : 1;
-    double magnitudes = 0, bounds = 0;
-    for (size_t i = 0; i < elements->count; i += step) {
-        if (!is_written(elements, i))
-            continue;
-        double size = magnitude_at(elements, i);
-        survey.written++;
-        survey.nans += isnan(size) != 0;
-        survey.infinities += isinf(size) != 0;
-        survey.zeros += size == 0;
-        magnitudes += isfinite(size) ? size : 0;
-    }
-    survey.telling = survey.infinities;
-    if (magnitudes == 0)
-        return survey;
-    double finite = (double)(survey.written - survey.nans - survey.infinities);
-    double mean = survey.mean_magnitude = magnitudes / finite;
-    const Tolerance *tolerance = &elements->tolerance;
-    for (size_t i = 0; i < elements->count; i += step) {
-        double size = is_written(elements, i) ? magnitude_at(elements, i) : NAN;
-        if (!isfinite(size))
-            continue;
-        double bound = tolerance->given   ? tolerance->absolute + tolerance->relative * size
-                       : elements->bounds ? elements->bounds[i]
-                                          : 0;
-        survey.mean_bound += bound / finite;
-        survey.telling += size > bound;
-        survey.blind += !(bound < fmax(size, mean));
-        bounds += fmin(bound, WIDEST_BOUND * fmax(size, mean));
-    }
-    survey.resolution = bounds / magnitudes;
-    return survey;
+    return survey_from_sums(sum_elements(elements, survey_mean(sum_elements(elements, 0))));
 }
 
 Survey survey_storage(const ReferenceDataStorage *storage) {

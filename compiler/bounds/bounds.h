@@ -11,11 +11,8 @@
 // where rounding decides a result that is not continuous. docs/error-bounds.md has the model.
 #pragma once
 
+#include "base/bound.h"
 #include "compiler/ir/ir.h"
-
-// The bits that each bound must hold before the first launch. It is -0.0, and every write leaves
-// the sign bit clear, so the bounds also tell which elements were written.
-#define BOUND_UNWRITTEN 0x80000000u
 
 // The bounds of storage s are storage `storage_count + s`: one fp32 for each element.
 typedef struct {

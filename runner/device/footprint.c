@@ -20,58 +20,30 @@ static bool fills_storage(const Tensor *tensor, size_t bytes) {
     return covered >= bytes;
 }
 
-typedef struct {
-    int64_t element_bytes; // of the storage
-    const float *bounds;
-    bool *inside; // per element: it belongs to a tensor
-} Walk;
-
-// Returns whether all that it passes is written.
-static bool walk_tensor(const Walk *walk, const Tensor *tensor, int axis, int64_t byte) {
-    int64_t size = dtype_bytes(tensor->dtype);
-    bool whole = true;
-    if (axis == tensor->rank) {
-        for (int64_t at = byte / walk->element_bytes; at * walk->element_bytes < byte + size;
-             at++) {
-            walk->inside[at] = true;
-            whole &= bound_is_written(walk->bounds[at]);
-        }
-        return whole;
-    }
-    for (int64_t i = 0; i < tensor->shape[axis] && (i == 0 || tensor->strides[axis]); i++)
-        whole &= walk_tensor(walk, tensor, axis + 1, byte + i * tensor->strides[axis] * size);
-    return whole;
-}
-
-static bool undo_gaps(ReferenceBuffers *buffers, Arena *arena, int index, const bool *inside,
-                      float *bounds, Error *error) {
+// `inside` gets a flag for each element that belongs to a tensor.
+static bool walk_tensors(ReferenceBuffers *buffers, int index, Tensors tensors,
+                         const DeviceBuffer *inside, Error *error) {
     const Workspace *workspace = buffers->workspace;
     ReferenceBuffer *storage = &buffers->storages[index];
-    size_t at = 0;
-    while (at < storage->count && (inside[at] || !bound_is_written(bounds[at])))
-        at++;
-    if (at == storage->count)
-        return true;
-    buffers->gap = element_describe(&buffers->arena, workspace->tuned, index, storage->dtype, at);
-    void *values = buffer_download(workspace->device, arena, storage->values, error);
-    const void *initial =
-        buffer_download(workspace->device, arena, workspace->initial[index], error);
-    TRY(values && initial);
-    for (; at < storage->count; at++) {
-        if (inside[at] || !bound_is_written(bounds[at]))
-            continue;
-        bounds[at] = -0.0F;
-        element_set(values, storage->dtype, at, element_get(initial, storage->dtype, at));
-        storage->written_count--;
+    DeviceOutput output = reference_buffer_output(storage);
+    TRY(buffer_set(workspace->device, inside, DTYPE_UINT8, 0, error));
+    for (int i = 0; i < tensors.count; i++) {
+        bool is_whole = false;
+        TRY(device_mark_tensor(workspace->device, output, tensors.items[i], inside->address,
+                               &is_whole, error));
+        storage->whole_tensors += is_whole;
     }
-    return buffer_upload(workspace->device, &storage->values, values, storage->values->bytes,
-                         error) &&
-           buffer_upload(workspace->device, &storage->bounds, bounds, storage->bounds->bytes,
-                         error);
+    UndoneWrites gaps;
+    TRY(device_undo_outside(workspace->device, output, inside->address,
+                            workspace->initial[index]->address, &gaps, error));
+    storage->written_count -= gaps.count;
+    if (gaps.count)
+        buffers->gap =
+            element_describe(&buffers->arena, workspace->tuned, index, storage->dtype, gaps.first);
+    return true;
 }
 
-static bool examine_storage(ReferenceBuffers *buffers, Arena *arena, int index, Tensors tensors,
-                            Error *error) {
+static bool examine_storage(ReferenceBuffers *buffers, int index, Tensors tensors, Error *error) {
     ReferenceBuffer *storage = &buffers->storages[index];
     size_t bytes = buffers->workspace->tuned->storages[index].bytes;
     int filling = 0;
@@ -82,12 +54,11 @@ static bool examine_storage(ReferenceBuffers *buffers, Arena *arena, int index, 
         storage->whole_tensors = storage->written_count == storage->count ? tensors.count : 0;
         return true;
     }
-    float *bounds = buffer_download(buffers->workspace->device, arena, storage->bounds, error);
-    TRY(bounds);
-    Walk walk = {dtype_bytes(storage->dtype), bounds, ARENA_ARRAY(arena, bool, storage->count + 1)};
-    for (int i = 0; i < tensors.count; i++)
-        storage->whole_tensors += walk_tensor(&walk, tensors.items[i], 0, tensors.items[i]->offset);
-    return undo_gaps(buffers, arena, index, walk.inside, bounds, error);
+    Device *device = buffers->workspace->device;
+    DeviceBuffer *inside = device_allocate(device, storage->count, GUARD_NONE, error);
+    bool walked = inside && walk_tensors(buffers, index, tensors, inside, error);
+    device_free(device, inside);
+    return walked;
 }
 
 bool footprint_examine(ReferenceBuffers *buffers, Arguments config, Error *error) {
@@ -101,7 +72,7 @@ bool footprint_examine(ReferenceBuffers *buffers, Arguments config, Error *error
             collect_tensors(&arena, steps.items[i].taken.items, steps.items[i].taken.count, storage,
                             &tensors);
         done = !buffers->storages[storage].written_count ||
-               examine_storage(buffers, &arena, storage, tensors, error);
+               examine_storage(buffers, storage, tensors, error);
         arena_release(&arena);
     }
     return done;

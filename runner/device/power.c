@@ -1,6 +1,7 @@
 #include "runner/device/power.h"
 
 #include "base/random.h"
+#include "launcher/written.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -31,12 +32,14 @@ static bool survey_sample(Device *device, Arena *arena, Surveyed sample, const D
     return true;
 }
 
-static bool survey_all(Device *device, Arena *arena, Surveyed all, const DeviceBuffer *values,
+static bool survey_all(Device *device, const Surveyed *like, const DeviceBuffer *values,
                        const DeviceBuffer *bounds, Survey *survey, Error *error) {
-    all.values = buffer_download(device, arena, values, error);
-    all.bounds = all.values && bounds ? buffer_download(device, arena, bounds, error) : NULL;
-    TRY(all.values && (all.bounds || !bounds));
-    *survey = survey_elements(&all);
+    DeviceOutput output = {like->dtype, like->count, values->address, bounds ? bounds->address : 0};
+    SurveySums sums;
+    TRY(device_survey(device, output, like->tolerance, 0, &sums, error));
+    TRY(sums.magnitudes == 0 ||
+        device_survey(device, output, like->tolerance, survey_mean(sums), &sums, error));
+    *survey = survey_from_sums(sums);
     return true;
 }
 
@@ -48,7 +51,7 @@ bool power_survey(Device *device, const Surveyed *like, const DeviceBuffer *valu
     bool done = like->count <= SAMPLE_ELEMENTS ||
                 survey_sample(device, &arena, elements, values, bounds, survey, error);
     if (done && survey->telling < FEWEST_TELLING && survey->blind < SAMPLE_ELEMENTS / 2)
-        done = survey_all(device, &arena, elements, values, bounds, survey, error);
+        done = survey_all(device, like, values, bounds, survey, error);
     arena_release(&arena);
     return done;
 }

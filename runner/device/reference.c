@@ -2,24 +2,11 @@
 
 #include "runner/device/unordered.h"
 
-#include <math.h>
-
 // As floats of any width, these are NaN and a number far from any result.
 static const uint64_t poison_patterns[POISON_COUNT] = {UINT64_MAX, 0x7b7b7b7b7b7b7b7b};
 
-static uint64_t width_mask(DType dtype) {
-    return UINT64_MAX >> (64 - 8 * dtype_bytes(dtype));
-}
-
 static uint64_t poison(DType dtype, int poison_index) {
-    return poison_patterns[poison_index] & width_mask(dtype);
-}
-
-// Bits that no bound lets pass for `expected`.
-static uint64_t opposite(DType dtype, uint64_t expected) {
-    if (!dtype_is_float(dtype))
-        return ~expected & width_mask(dtype);
-    return isnan(dtype_to_double(dtype, expected)) ? 0 : poison(dtype, 0);
+    return poison_patterns[poison_index] & number_mask(8 * dtype_bytes(dtype));
 }
 
 static void free_outputs(Reference *reference) {
@@ -34,26 +21,18 @@ static void free_outputs(Reference *reference) {
     }
 }
 
-static bool poison_partial(Reference *reference, Arena *arena, int storage, Error *error) {
+static bool poison_partial(Reference *reference, int storage, Error *error) {
     Device *device = reference->workspace->device;
     Output *output = &reference->outputs[storage];
     size_t bytes = output->expected->bytes;
-    void *expected = buffer_download(device, arena, output->expected, error);
-    const float *bounds =
-        buffer_download(device, arena, reference->buffers.storages[storage].bounds, error);
-    TRY(expected && bounds);
-    void *start = arena_allocate(arena, bytes);
-    uint8_t *written = ARENA_ARRAY(arena, uint8_t, output->count);
-    for (size_t i = 0; i < output->count; i++) {
-        written[i] = bound_is_written(bounds[i]);
-        uint64_t bits = opposite(output->dtype, element_get(expected, output->dtype, i));
-        element_set(start, output->dtype, i, bits);
-        if (!written[i])
-            element_set(expected, output->dtype, i, bits);
-    }
-    return buffer_upload(device, &output->written, written, output->count, error) &&
-           buffer_upload(device, &output->poisoned_start, start, bytes, error) &&
-           buffer_upload(device, &output->poisoned_expected, expected, bytes, error);
+    TRY(output->written = device_allocate(device, output->count, GUARD_NONE, error));
+    TRY(output->poisoned_start = device_allocate(device, bytes, GUARD_NONE, error));
+    TRY(output->poisoned_expected = device_allocate(device, bytes, GUARD_NONE, error));
+    return device_poison(device, reference_buffer_output(&reference->buffers.storages[storage]),
+                         (PoisonedOutput){output->poisoned_start->address,
+                                          output->poisoned_expected->address,
+                                          output->written->address},
+                         error);
 }
 
 // An external reference does not say which elements it wrote, so only those that it changed have
@@ -69,7 +48,7 @@ static bool poison_external(Reference *reference, Arena *arena, int storage, Err
     for (size_t i = 0; i < output->count; i++) {
         uint64_t bits = element_get(expected, output->dtype, i);
         if (bits != element_get(start, output->dtype, i))
-            element_set(start, output->dtype, i, opposite(output->dtype, bits));
+            element_set(start, output->dtype, i, opposite_bits(output->dtype, bits));
     }
     size_t bytes = output->count * (size_t)dtype_bytes(output->dtype);
     TRY(buffer_upload(device, &output->external, expected, bytes, error));
@@ -102,8 +81,7 @@ static bool derive_output(Reference *reference, Arena *arena, int storage, Error
     if (external)
         return poison_external(reference, arena, storage, error);
     output->expected = buffer->values;
-    return buffer->written_count == buffer->count ||
-           poison_partial(reference, arena, storage, error);
+    return buffer->written_count == buffer->count || poison_partial(reference, storage, error);
 }
 
 static bool derive_outputs(Reference *reference, Error *error) {

@@ -12,6 +12,11 @@ static size_t count_written(const float *bounds, size_t count) {
     return written;
 }
 
+DeviceOutput reference_buffer_output(const ReferenceBuffer *buffer) {
+    return (DeviceOutput){buffer->dtype, buffer->count, buffer->values->address,
+                          buffer->bounds->address};
+}
+
 static void free_storage(Device *device, ReferenceBuffer *storage) {
     device_free(device, storage->values);
     device_free(device, storage->bounds);

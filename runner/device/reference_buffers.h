@@ -3,6 +3,7 @@
 
 #include "base/child.h"
 #include "checker/reference/data.h"
+#include "launcher/written.h"
 #include "runner/device/workspace.h"
 
 // Zeroed for a storage that the config leaves alone, or that is scratch.
@@ -18,6 +19,8 @@ typedef struct {
     Mapping records;      // likewise, unless some of them stay together
     OrderTraits order;
 } ReferenceBuffer;
+
+DeviceOutput reference_buffer_output(const ReferenceBuffer *buffer);
 
 typedef struct {
     Arena arena;

@@ -50,6 +50,7 @@ TEST(cpu_device_handles_memory) {
     Device *device = open_test_device(DEVICE_CPU, 0);
     check_fills(device);
     check_gather_and_copy(device);
+    check_written(device);
     check_canaries(device);
     check_comparisons(device);
     assert_fails(device_allocate(device, 1ULL << 60, GUARD_END, error), ERROR_MISSING, "allocate");

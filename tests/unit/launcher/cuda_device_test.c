@@ -28,6 +28,7 @@ TEST(cuda_device_handles_memory) {
     assert_true(device_properties(device)->bytes_per_second == 1e12);
     check_fills(device);
     check_gather_and_copy(device);
+    check_written(device);
     check_canaries(device);
     check_comparisons(device);
 }

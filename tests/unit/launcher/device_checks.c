@@ -1,5 +1,7 @@
 #include "tests/unit/launcher/device_checks.h"
 
+#include "launcher/written.h"
+
 #include <math.h>
 
 static void close_device(void *device) {
@@ -75,6 +77,45 @@ void check_gather_and_copy(Device *device) {
     assert_ok(device_copy(device, buffer->address, buffer->address + 6, 2, error));
     assert_ok(device_gather(device, gathered, buffer->address, 2, (uint64_t[]){4, 0, 2}, 3, error));
     assert_memory_equal(gathered, ((uint16_t[]){14, 13, 12}), sizeof gathered);
+}
+
+// Two rows of three with a pitch of four. The second element and the padding after the last row
+// are left alone, and the padding after the first is written.
+void check_written(Device *device) {
+    Error *error = &(Error){0};
+    float values[] = {1, 7, NAN, 5, 0, -3, 2, 7}, bounds[] = {0, -0.0F, 0, 0, 1, 1, 4, -0.0F};
+    float initial[] = {7, 7, 7, 7, 7, 7, 7, 7};
+    uint8_t flags[8] = {0};
+    DeviceOutput output = {DTYPE_FP32, 8, upload_buffer(device, values, sizeof values)->address,
+                           upload_buffer(device, bounds, sizeof bounds)->address};
+    DeviceAddress inside = upload_buffer(device, flags, sizeof flags)->address;
+    Tensor rows = {DTYPE_FP32, 2, {2, 3}, {4, 1}, .offset = 0};
+    Tensor second_row = {DTYPE_FP16, 2, {1000, 6}, {0, 1}, .offset = 16};
+    bool is_whole = false;
+    assert_ok(device_mark_tensor(device, output, &second_row, inside, &is_whole, error));
+    assert_true(is_whole);
+    assert_ok(device_mark_tensor(device, output, &rows, inside, &is_whole, error));
+    assert_false(is_whole);
+    UndoneWrites undone;
+    DeviceAddress start = upload_buffer(device, initial, sizeof initial)->address;
+    assert_ok(device_undo_outside(device, output, inside, start, &undone, error));
+    assert_true(undone.count == 1 && undone.first == 3);
+    assert_ok(device_download(device, values, output.values, sizeof values, error));
+    assert_true(values[3] == 7);
+
+    SurveySums sums;
+    assert_ok(device_survey(device, output, (Tolerance){0}, 0.5, &sums, error));
+    assert_memory_equal(&sums, (&(SurveySums){5, 1, 0, 1, 2, 2, 6, 6, 6}), sizeof sums);
+
+    PoisonedOutput poisoned = {start, upload_buffer(device, initial, sizeof initial)->address,
+                               inside};
+    assert_ok(device_poison(device, output, poisoned, error));
+    assert_ok(device_download(device, flags, poisoned.written, sizeof flags, error));
+    assert_memory_equal(flags, ((uint8_t[]){1, 0, 1, 0, 1, 1, 1, 0}), sizeof flags);
+    assert_ok(device_download(device, values, poisoned.start, sizeof values, error));
+    assert_true(isnan(values[0]) && isnan(values[1]) && values[2] == 0);
+    assert_ok(device_download(device, values, poisoned.expected, sizeof values, error));
+    assert_true(values[0] == 1 && isnan(values[1]) && isnan(values[3]) && values[5] == -3);
 }
 
 static void check_stray_at(Device *device, DeviceBuffer *const buffers[2], int64_t offset) {

@@ -15,5 +15,6 @@ DeviceBuffer *upload_buffer(Device *device, const void *data, size_t bytes);
 
 void check_fills(Device *device);
 void check_gather_and_copy(Device *device);
+void check_written(Device *device);
 void check_canaries(Device *device);
 void check_comparisons(Device *device);
