@@ -15,6 +15,7 @@ from typing import Any
 
 from ..command import StropError
 from ..live.tally import tally_of
+from .head_start import start_triton_with_dynamo
 from .session import sessions
 
 # By the id of the program's object, which each keeps alive.
@@ -109,7 +110,8 @@ def hook_triton() -> None:
 
 
 def hook_dynamo() -> None:
-    """After a graph break, Dynamo would try to compile the frames of a launch."""
+    start_triton_with_dynamo()
+    # After a graph break, Dynamo would try to compile the frames of a launch.
     frames = sys.modules["torch"]._C._dynamo.eval_frame
     if hasattr(frames, "set_code_exec_strategy"):
         skip = frames._FrameAction.SKIP

@@ -238,6 +238,15 @@ def overrun(x, BLOCK: tl.constexpr):
 
 
 def compiled():
+    # This back end never asks for Triton's key.
+    interval = sys.getswitchinterval()
+    torch.compile(torch.neg, backend="eager")(torch.ones(1))
+    for thread in threading.enumerate():
+        if thread.name == "strop":
+            thread.join()
+    assert triton.runtime.cache.triton_key.cache_info().currsize == 1
+    assert sys.getswitchinterval() == interval
+
     if DEVICE == "cpu":
         # Inductor writes Triton for the CPU only if Triton has a back end for it.
         from torch._inductor import scheduler

@@ -1,0 +1,42 @@
+"""Does Triton's start-up on another core while Dynamo traces a program's first graph.
+
+Inductor hashes Triton's library for its caches' keys, and has Triton build its driver's module,
+even if Triton then compiles nothing. Both remember their results.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+
+from ..live.forking import lock_that_forks_await
+
+# The hash gives up the interpreter's lock twice for each megabyte, and waits this long for it.
+SWITCH_SECONDS = 0.00025
+LOCK = lock_that_forks_await()
+
+
+def start_triton() -> None:
+    """A failure is left for Inductor to meet."""
+    with LOCK, contextlib.suppress(Exception):
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(SWITCH_SECONDS)
+        brief = sys.getswitchinterval()
+        try:
+            sys.modules["triton.runtime.cache"].triton_key()
+            if sys.modules["torch"].cuda.is_initialized():
+                _ = sys.modules["triton.runtime"].driver.default
+        finally:
+            if sys.getswitchinterval() == brief:  # or else the program has set its own
+                sys.setswitchinterval(usual)
+
+
+@functools.cache
+def start_triton_once() -> None:
+    threading.Thread(target=start_triton, name="strop").start()
+
+
+def start_triton_with_dynamo() -> None:
+    sys.modules["torch._dynamo"].on_compile_start(lambda *event: start_triton_once())
