@@ -27,6 +27,8 @@ VOID = "the inputs prove nothing"  # the cause of such a verdict
 DEFERRED = "still compiling"  # likewise
 # Tensors of this size, with this much for each program, are unlikely to be touched throughout.
 VAST_BYTES, VAST_BYTES_PER_PROGRAM = 128 << 20, 2 << 20
+# A GPU copies them in no time, and they are checked better so, if it has this many times the room.
+AMPLE_ROOM = 16
 UNVERIFIABLE = "nothing can be verified"  # in an error
 OUT_OF_MEMORY = ("cannot allocate", "out of memory")
 
@@ -150,11 +152,14 @@ class Examiner:
             torch.cuda.empty_cache()
 
     def on_touched_parts(self) -> dict[str, Any] | None:
-        """None unless the launch touches little of vast tensors."""
+        """None unless the launch touches little of vast tensors, which are not worth copying."""
         request = self.writer.request
         size = sum(len(storage.span) for storage in self.storages)
         programs = max(math.prod(variant.grid) for variant in request.variants)
         if size < max(VAST_BYTES, programs * VAST_BYTES_PER_PROGRAM) or request.judge != Judge():
+            return None
+        place = request.device.place
+        if place and size * AMPLE_ROOM < torch.cuda.mem_get_info(place)[0]:
             return None
         try:
             reply = self.ask("sparse", self.fills())
