@@ -1,16 +1,16 @@
 #include "base/program_memory.h"
 
 #include <errno.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-// The answer is a byte that is 1 for success, and then the contents unless memory was sent.
+// An offset for each row follows it. The answer is a byte that is 1 for success, and then the
+// contents unless memory was sent.
 typedef struct {
-    uint64_t index, offset, bytes, mapped_bytes, rows, pitch;
+    uint64_t index, bytes, mapped_bytes, rows;
 } MemoryRequest;
 
 static bool connect_to(int channel, const char *name, size_t length) {
@@ -21,12 +21,15 @@ static bool connect_to(int channel, const char *name, size_t length) {
     return TEMP_FAILURE_RETRY(connect(channel, (struct sockaddr *)&address, size)) == 0;
 }
 
-static bool send_request(int channel, MemoryRequest *request, int descriptor) {
+static bool send_request(int channel, MemoryRequest *request, const uint64_t *offsets,
+                         int descriptor) {
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof descriptor)];
     } control = {.bytes = {0}};
-    struct msghdr message = {.msg_iov = &(struct iovec){request, sizeof *request}, .msg_iovlen = 1};
+    struct iovec parts[] = {{request, sizeof *request},
+                            {(void *)offsets, request->rows * sizeof *offsets}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
     if (descriptor >= 0) {
         control.header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof descriptor),
                                           .cmsg_level = SOL_SOCKET,
@@ -35,7 +38,8 @@ static bool send_request(int channel, MemoryRequest *request, int descriptor) {
         message.msg_control = &control;
         message.msg_controllen = sizeof control;
     }
-    return TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL)) == sizeof *request;
+    return TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL)) ==
+           (ssize_t)(parts[0].iov_len + parts[1].iov_len);
 }
 
 static bool receive_all(int channel, char *to, size_t bytes) {
@@ -44,14 +48,14 @@ static bool receive_all(int channel, char *to, size_t bytes) {
     return true;
 }
 
-static bool ask(const char *storage, MemoryRequest request, int descriptor, void *to,
-                Error *error) {
+static bool ask(const char *storage, MemoryRequest request, const uint64_t *offsets, int descriptor,
+                void *to, Error *error) {
     const char *colon = strrchr(storage, ':');
     int channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     bool connected = colon && connect_to(channel, storage, (size_t)(colon - storage));
     request.index = colon ? strtoull(colon + 1, NULL, 10) : 0;
     char done = 0;
-    bool answered = connected && send_request(channel, &request, descriptor) &&
+    bool answered = connected && send_request(channel, &request, offsets, descriptor) &&
                     receive_all(channel, &done, 1) && done == 1 &&
                     (!to || receive_all(channel, to, request.rows * request.bytes));
     close(channel);
@@ -61,17 +65,16 @@ static bool ask(const char *storage, MemoryRequest request, int descriptor, void
 }
 
 bool program_memory_read(const char *storage, size_t offset, void *to, size_t bytes, Error *error) {
-    return !bytes || program_memory_read_rows(storage, offset, bytes, 1, 0, to, error);
+    return !bytes || program_memory_read_rows(storage, &(uint64_t){offset}, 1, bytes, to, error);
 }
 
-bool program_memory_read_rows(const char *storage, size_t offset, size_t row_bytes, size_t rows,
-                              size_t pitch, void *to, Error *error) {
-    MemoryRequest request = {.offset = offset, .bytes = row_bytes, .rows = rows, .pitch = pitch};
-    return ask(storage, request, -1, to, error);
+bool program_memory_read_rows(const char *storage, const uint64_t *offsets, size_t rows,
+                              size_t row_bytes, void *to, Error *error) {
+    return ask(storage, (MemoryRequest){.bytes = row_bytes, .rows = rows}, offsets, -1, to, error);
 }
 
 bool program_memory_fill(const char *storage, int descriptor, size_t mapped_bytes, size_t bytes,
                          Error *error) {
     return ask(storage, (MemoryRequest){.bytes = bytes, .mapped_bytes = mapped_bytes, .rows = 1},
-               descriptor, NULL, error);
+               &(uint64_t){0}, descriptor, NULL, error);
 }

@@ -9,12 +9,14 @@
 #include "base/error.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 MUST_CHECK bool program_memory_read(const char *storage, size_t offset, void *to, size_t bytes,
                                     Error *error);
-// Packs rows that start `pitch` bytes apart. Several may hold 1 MiB in all.
-MUST_CHECK bool program_memory_read_rows(const char *storage, size_t offset, size_t row_bytes,
-                                         size_t rows, size_t pitch, void *to, Error *error);
+// Packs rows of equal size, which may hold PROGRAM_ROWS_BYTES in all.
+enum { PROGRAM_ROWS_BYTES = 1 << 20 };
+MUST_CHECK bool program_memory_read_rows(const char *storage, const uint64_t *offsets, size_t rows,
+                                         size_t row_bytes, void *to, Error *error);
 // `descriptor` stands for `mapped_bytes` of device memory, which get the storage's first `bytes`.
 MUST_CHECK bool program_memory_fill(const char *storage, int descriptor, size_t mapped_bytes,
                                     size_t bytes, Error *error);

@@ -85,7 +85,7 @@ static size_t bytes_in(const HostMemory *memory, int storage, size_t granule) {
 static const char *contents_of(const HostMemory *memory, int storage, size_t granule) {
     const InterpreterStorage *view = &memory->views[storage];
     size_t begin = granule * SPARSE_GRANULE_BYTES;
-    view->touch(view->context, begin, begin + bytes_in(memory, storage, granule));
+    view->touch(view->context, &(ByteRange){begin, begin + bytes_in(memory, storage, granule)}, 1);
     return (const char *)view->data + begin;
 }
 

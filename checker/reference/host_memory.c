@@ -1,25 +1,14 @@
 #include "checker/reference/host_memory.h"
 
 #include "base/clock.h"
-#include "base/program_memory.h"
 #include "checker/reference/data.h"
 #include "compiler/bounds/bounds.h"
 
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 
-// A chunk that is filled ahead has its contents, and has not been touched.
-enum { CHUNK_EMPTY, CHUNK_FILLING, CHUNK_FILLED, CHUNK_AHEAD };
-// Of a column: chunks at equal distances, as the rows of a narrow tile are.
-enum {
-    LEAST_PITCH = 16,
-    MOST_PITCH = 4096,
-    LEAST_ROWS_BEHIND = 3,
-    MOST_ROWS = 2048,
-    ROWS_GROWTH = 4
-};
-enum { BLOCK_BYTES = 256 * HOST_CHUNK_BYTES, MOST_BLOCKS_AHEAD = 15 };
+enum { CHUNK_EMPTY, CHUNK_FILLING, CHUNK_FILLED };
+_Static_assert((int)HOST_CHUNK_BYTES == (int)PROGRAM_PIECE_BYTES, "a chunk lies in one piece");
 
 static size_t chunk_count(size_t bytes) {
     return (bytes + HOST_CHUNK_BYTES - 1) / HOST_CHUNK_BYTES;
@@ -31,52 +20,9 @@ static bool claim(atomic_uchar *state) {
         unsigned char seen = CHUNK_EMPTY;
         if (atomic_compare_exchange_strong(state, &seen, CHUNK_FILLING))
             return true;
-        if (seen == CHUNK_AHEAD)
-            *state = CHUNK_FILLED;
         if (seen != CHUNK_FILLING)
             return false;
     }
-}
-
-static bool claim_if_empty(atomic_uchar *state) {
-    return atomic_compare_exchange_strong(state, &(unsigned char){CHUNK_EMPTY}, CHUNK_FILLING);
-}
-
-// A program that has walked through some blocks to reach this one will probably go as far again.
-// Claims that many more, `step` apart, and returns the last.
-static ptrdiff_t claim_ahead(HostStorage *storage, ptrdiff_t block, ptrdiff_t step) {
-    atomic_uchar *states = storage->block_states.data;
-    ptrdiff_t count = (ptrdiff_t)((storage->fetched.bytes + BLOCK_BYTES - 1) / BLOCK_BYTES);
-    ptrdiff_t last = block;
-    for (ptrdiff_t i = 1; i <= MOST_BLOCKS_AHEAD && i <= block && block + i < count; i++) {
-        if (states[block - i * step] != CHUNK_FILLED || !claim_if_empty(&states[last + step]))
-            break;
-        last += step;
-    }
-    return last;
-}
-
-// A request costs far more than a chunk's bytes do. Returns the program's contents at `offset`.
-static const char *fetch(HostStorage *storage, size_t offset) {
-    ptrdiff_t block = (ptrdiff_t)(offset / BLOCK_BYTES);
-    atomic_uchar *states = storage->block_states.data;
-    char *fetched = storage->fetched.data;
-    if (!claim(&states[block]))
-        return fetched + offset;
-    ptrdiff_t last = claim_ahead(storage, block, 1), first = claim_ahead(storage, block, -1);
-    size_t begin = (size_t)first * BLOCK_BYTES, end = (size_t)(last + 1) * BLOCK_BYTES;
-    end = end < storage->fetched.bytes ? end : storage->fetched.bytes;
-    if (last - first >= MOST_BLOCKS_AHEAD / 2) {
-        mapping_prefer_huge_pages(&storage->fetched);
-        mapping_prefer_huge_pages(&storage->data);
-    }
-    Error error;
-    // An access of the interpreter cannot fail, and must not go on with other contents.
-    if (!program_memory_read(storage->in_program, begin, fetched + begin, end - begin, &error))
-        abort();
-    while (first <= last)
-        states[first++] = CHUNK_FILLED;
-    return fetched + offset;
 }
 
 // In place, and so from the end.
@@ -87,60 +33,10 @@ static void widen(void *data, DType dtype, size_t count) {
     }
 }
 
-// The last may be short, and so belongs to no column.
-static bool has_state(const HostStorage *storage, ptrdiff_t chunk, unsigned char state) {
-    return chunk >= 0 && (size_t)chunk < storage->bytes / HOST_CHUNK_BYTES &&
-           ((const atomic_uchar *)storage->states.data)[chunk] == state;
-}
-
-// How many chunks the program has touched on its way here, `*step` apart, in this direction.
-static ptrdiff_t rows_behind(const HostStorage *storage, ptrdiff_t chunk, ptrdiff_t direction,
-                             ptrdiff_t *step) {
-    ptrdiff_t pitch = 1, rows = 0;
-    while (pitch <= MOST_PITCH && !has_state(storage, chunk - direction * pitch, CHUNK_FILLED))
-        pitch++;
-    *step = direction * pitch;
-    while (pitch >= LEAST_PITCH && rows < MOST_ROWS &&
-           has_state(storage, chunk - (rows + 1) * *step, CHUNK_FILLED))
-        rows++;
-    return rows;
-}
-
-// Fills a claimed chunk, and some more of its column. False if it seems to be in none, or if a
-// column beside it is wanted too, as blocks then take fewer requests.
-static bool fetch_column(HostStorage *storage, ptrdiff_t chunk, size_t row_bytes) {
-    TRY((!chunk || has_state(storage, chunk - 1, CHUNK_EMPTY)) &&
-        has_state(storage, chunk + 1, CHUNK_EMPTY));
-    ptrdiff_t step, behind = rows_behind(storage, chunk, 1, &step), rows = 1;
-    if (behind < LEAST_ROWS_BEHIND)
-        behind = rows_behind(storage, chunk, -1, &step);
-    TRY(behind >= LEAST_ROWS_BEHIND && has_state(storage, chunk, CHUNK_FILLING));
-    atomic_uchar *states = storage->states.data;
-    while (rows < ROWS_GROWTH * behind && rows < MOST_ROWS &&
-           has_state(storage, chunk + rows * step, CHUNK_EMPTY) &&
-           claim_if_empty(&states[chunk + rows * step]))
-        rows++;
-    TRY(rows > 1);
-    size_t first = (size_t)(step > 0 ? chunk : chunk + (rows - 1) * step);
-    size_t pitch = (size_t)(step > 0 ? step : -step);
-    Arena arena = {0};
-    char *packed = arena_allocate(&arena, (size_t)rows * row_bytes);
-    if (!program_memory_read_rows(storage->in_program, first * row_bytes, row_bytes, (size_t)rows,
-                                  pitch * row_bytes, packed, &(Error){0}))
-        abort(); // as in `fetch`
-    for (size_t row = 0, at = first; row < (size_t)rows; row++, at += pitch) {
-        char *data = (char *)storage->data.data + at * HOST_CHUNK_BYTES;
-        memcpy(data, packed + row * row_bytes, row_bytes);
-        if (storage->widened)
-            widen(data, storage->dtype, HOST_CHUNK_BYTES / sizeof(double));
-        states[at] = at == (size_t)chunk ? CHUNK_FILLED : CHUNK_AHEAD;
-    }
-    arena_release(&arena);
-    return true;
-}
-
-static bool is_fetched(const HostStorage *storage, size_t offset) {
-    return ((const atomic_uchar *)storage->block_states.data)[offset / BLOCK_BYTES] != CHUNK_EMPTY;
+// Where a chunk begins in the case's own storage, which is not widened.
+static size_t own_offset(const HostStorage *storage, size_t chunk) {
+    size_t widening = storage->widened ? sizeof(double) / (size_t)dtype_bytes(storage->dtype) : 1;
+    return chunk * HOST_CHUNK_BYTES / widening;
 }
 
 static void fill_chunk(HostStorage *storage, size_t chunk) {
@@ -152,14 +48,11 @@ static void fill_chunk(HostStorage *storage, size_t chunk) {
     size_t bytes = storage->bytes - begin < HOST_CHUNK_BYTES ? storage->bytes - begin
                                                              : (size_t)HOST_CHUNK_BYTES;
     char *data = (char *)storage->data.data + begin;
-    size_t own_size = (size_t)dtype_bytes(storage->dtype);
-    if (storage->in_program && !is_fetched(storage, begin / size * own_size) &&
-        fetch_column(storage, (ptrdiff_t)chunk, HOST_CHUNK_BYTES / size * own_size))
-        return;
-    if (!storage->in_program)
-        fill_elements(&storage->fill, storage->dtype, begin / size, bytes / size, data);
+    if (storage->program.storage)
+        memcpy(data, program_copy_at(&storage->program, own_offset(storage, chunk)),
+               bytes / size * (size_t)dtype_bytes(storage->dtype));
     else
-        memcpy(data, fetch(storage, begin / size * own_size), bytes / size * own_size);
+        fill_elements(&storage->fill, storage->dtype, begin / size, bytes / size, data);
     if (storage->widened)
         widen(data, storage->dtype, bytes / size);
     *state = CHUNK_FILLED;
@@ -176,17 +69,38 @@ size_t host_storage_next_touched(const HostStorage *storage, size_t chunk) {
     return found ? (size_t)(found - states) : SIZE_MAX;
 }
 
-static void touch(void *context, size_t begin, size_t end) {
+static void expect_pieces(HostStorage *storage, const ByteRange *ranges, int count) {
+    size_t pieces[count];
+    int listed = 0;
+    for (int i = 0; i < count; i++) {
+        size_t piece =
+            own_offset(storage, ranges[i].begin / HOST_CHUNK_BYTES) / PROGRAM_PIECE_BYTES;
+        if (!listed || piece != pieces[listed - 1])
+            pieces[listed++] = piece;
+    }
+    program_copy_expect(&storage->program, pieces, listed);
+}
+
+static void touch(void *context, const ByteRange *ranges, int count) {
     HostStorage *storage = context;
     double start = 0;
-    for (size_t chunk = begin / HOST_CHUNK_BYTES; chunk < chunk_count(end); chunk++) {
-        if (host_storage_is_touched(storage, chunk))
-            continue;
-        start = start > 0 ? start : clock_now();
-        fill_chunk(storage, chunk);
+    for (const ByteRange *range = ranges; range < ranges + count; range++) {
+        for (size_t chunk = range->begin / HOST_CHUNK_BYTES; chunk < chunk_count(range->end);
+             chunk++) {
+            if (host_storage_is_touched(storage, chunk))
+                continue;
+            bool is_first = start == 0;
+            start = is_first ? clock_now() : start;
+            if (is_first && count > 1 && storage->program.storage)
+                expect_pieces(storage, ranges, count);
+            fill_chunk(storage, chunk);
+        }
     }
-    if (start > 0)
-        storage->fill_nanoseconds += (long long)((clock_now() - start) * 1e9);
+    if (start == 0)
+        return;
+    if (storage->program.is_walked && !atomic_exchange(&storage->has_huge_pages, true))
+        mapping_prefer_huge_pages(&storage->data);
+    storage->fill_nanoseconds += (long long)((clock_now() - start) * 1e9);
 }
 
 void *host_storage_complete(HostStorage *storage) {
@@ -200,9 +114,6 @@ void *host_storage_complete(HostStorage *storage) {
 static void release(HostStorage *storage) {
     mapping_close(&storage->data);
     mapping_close(&storage->states);
-    mapping_close(&storage->block_states);
-    mapping_close(&storage->fetched);
-    storage->in_program = NULL;
 }
 
 static bool reserve(HostMemory *memory, int index, size_t bytes, DType dtype, Fill fill,
@@ -213,6 +124,7 @@ static bool reserve(HostMemory *memory, int index, size_t bytes, DType dtype, Fi
     storage->dtype = dtype;
     storage->fill = fill;
     storage->widened = false;
+    storage->has_huge_pages = false;
     TRY(mapping_reserve(&storage->data, bytes, error));
     TRY(mapping_reserve(&storage->states, chunk_count(bytes), error));
     memory->views[index] = (InterpreterStorage){
@@ -227,11 +139,9 @@ static bool reset_contents(HostMemory *memory, int storage, bool widened, Error 
                 source->fill, error));
     HostStorage *host = &memory->storages[storage];
     host->widened = widened;
-    if (source->in_program) {
-        host->in_program = source->file;
-        return mapping_reserve(&host->fetched, source->bytes, error) &&
-               mapping_reserve(&host->block_states, source->bytes / BLOCK_BYTES + 1, error);
-    }
+    if (source->in_program)
+        return host->program.storage ||
+               program_copy_open(&host->program, source->file, source->bytes, error);
     if (!source->file)
         return true;
     memset(host->states.data, CHUNK_FILLED, host->states.bytes);
@@ -261,8 +171,10 @@ bool host_memory_open(HostMemory *memory, const Case *tuned, Error *error) {
 }
 
 void host_memory_close(HostMemory *memory) {
-    for (int i = 0; memory->tuned && i < 2 * memory->tuned->storage_count; i++)
+    for (int i = 0; memory->tuned && i < 2 * memory->tuned->storage_count; i++) {
         release(&memory->storages[i]);
+        program_copy_close(&memory->storages[i].program);
+    }
     arena_release(&memory->arena);
     *memory = (HostMemory){0};
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/mapping.h"
+#include "checker/reference/program_copy.h"
 #include "compiler/interpreter/interpreter.h"
 #include "spec/case.h"
 
@@ -16,8 +17,8 @@ typedef struct {
     size_t bytes;
     DType dtype;
     Fill fill;
-    const char *in_program; // or NULL; its contents are fetched in blocks of many chunks
-    Mapping fetched, block_states;
+    ProgramCopy program; // zeroed unless a running program has the contents
+    atomic_bool has_huge_pages;
     bool widened; // it holds fp64, made from elements of `dtype`
     atomic_llong fill_nanoseconds;
 } HostStorage;

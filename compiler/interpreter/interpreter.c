@@ -190,7 +190,7 @@ void run_copy_written(Arena *arena, Run *run) {
             alias++;
         InterpreterStorage *storage = &region->storage;
         if (storage->touch && storage->bytes > 0)
-            storage->touch(storage->context, 0, storage->bytes);
+            storage->touch(storage->context, &(ByteRange){0, storage->bytes}, 1);
         storage->data = alias != region ? alias->storage.data
                                         : arena_copy(arena, storage->data, storage->bytes);
     }

@@ -10,13 +10,17 @@
 enum { WRITTEN_BY_STORE = 1, WRITTEN_BY_ATOMIC = 2 };
 
 typedef struct {
+    size_t begin, end;
+} ByteRange;
+
+typedef struct {
     void *data;
     size_t bytes;
     // Optional, `bytes` long: WRITTEN_ flags are set here for each byte that is written.
     uint8_t *written;
-    // Optional, for data that is made on demand: called from any thread with a range of bytes
-    // before any of it is read or written.
-    void (*touch)(void *context, size_t begin, size_t end);
+    // Optional, for data that is made on demand: called from any thread with the ranges of an
+    // access, before any of them is read or written.
+    void (*touch)(void *context, const ByteRange *ranges, int count);
     void *context;
 } InterpreterStorage;
 

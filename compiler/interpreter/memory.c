@@ -49,15 +49,18 @@ static bool report_fault(const Access *access, const Region *region, uint64_t po
 static void announce_runs(const Access *access, const Region *region, int first, int count) {
     const uint64_t *pointers = access->pointers;
     uint64_t size = (uint64_t)access->element_bytes;
+    ByteRange runs[BATCH];
+    int run_count = 0;
     for (int start = first, end = first + 1; start < first + count; start = end++) {
         if (!access->mask[start])
             continue;
         while (end < first + count && access->mask[end] &&
                pointers[end] == pointers[end - 1] + size)
             end++;
-        region->storage.touch(region->storage.context, pointers[start] - region->origin,
-                              pointers[end - 1] + size - region->origin);
+        runs[run_count++] = (ByteRange){pointers[start] - region->origin,
+                                        pointers[end - 1] + size - region->origin};
     }
+    region->storage.touch(region->storage.context, runs, run_count);
 }
 
 VECTORISED static void announce(const Access *access, const Region *region, int first, int count) {
@@ -75,8 +78,9 @@ VECTORISED static void announce(const Access *access, const Region *region, int 
     if (highest - lowest > SPARSE_BYTES)
         announce_runs(access, region, first, count);
     else if (highest >= 0)
-        region->storage.touch(region->storage.context, (size_t)lowest,
-                              (size_t)(highest + access->element_bytes));
+        region->storage.touch(
+            region->storage.context,
+            &(ByteRange){(size_t)lowest, (size_t)(highest + access->element_bytes)}, 1);
 }
 
 // Translates `count` lanes as pointers into `region`; false if an active one is not.

@@ -37,23 +37,39 @@ STROP_API const char *strop_python_fill(const Gpu *gpu, int descriptor, size_t m
     return fill(gpu, descriptor, mapped_bytes, from, bytes, error) ? NULL : error->message;
 }
 
-static bool download(const Gpu *gpu, void *to, CudaAddress from, size_t bytes, size_t rows,
-                     size_t pitch, Error *error) {
+// How many rows from the first on lie at equal distances that one copy can take.
+static size_t regular_rows(const uint64_t *offsets, size_t rows, size_t bytes) {
+    uint64_t pitch = rows > 1 ? offsets[1] - offsets[0] : 0;
+    size_t count = 1;
+    while (count < rows && pitch >= bytes && pitch <= INT32_MAX &&
+           offsets[count] - offsets[count - 1] == pitch)
+        count++;
+    return count;
+}
+
+static bool download(const Gpu *gpu, char *to, CudaAddress from, const uint64_t *offsets,
+                     size_t rows, size_t bytes, Error *error) {
     const Driver *driver = &gpu->driver;
     TRY(gpu_enter(gpu, error));
-    if (rows == 1)
-        return DRIVER_CALL(driver, download, to, from, bytes);
-    if (!driver->copy_rows)
-        return fail(error, ERROR_MISSING, "the driver cannot copy rows");
-    CudaRowsCopy copy = {{.kind = DRIVER_COPY_DEVICE, .device = from, .pitch = pitch},
-                         {.kind = DRIVER_COPY_HOST, .host = to, .pitch = bytes},
-                         bytes,
-                         rows};
-    return DRIVER_CALL(driver, copy_rows, &copy);
+    for (size_t count; rows; rows -= count, offsets += count, to += count * bytes) {
+        count = driver->copy_rows ? regular_rows(offsets, rows, bytes) : 1;
+        if (count == 1) {
+            TRY(DRIVER_CALL(driver, download, to, from + offsets[0], bytes));
+            continue;
+        }
+        CudaRowsCopy copy = {{.kind = DRIVER_COPY_DEVICE,
+                              .device = from + offsets[0],
+                              .pitch = offsets[1] - offsets[0]},
+                             {.kind = DRIVER_COPY_HOST, .host = to, .pitch = bytes},
+                             bytes,
+                             count};
+        TRY(DRIVER_CALL(driver, copy_rows, &copy));
+    }
+    return true;
 }
 
 STROP_API const char *strop_python_download(const Gpu *gpu, void *to, CudaAddress from,
-                                            size_t bytes, size_t rows, size_t pitch) {
+                                            const uint64_t *offsets, size_t rows, size_t bytes) {
     Error *error = python_error();
-    return download(gpu, to, from, bytes, rows, pitch, error) ? NULL : error->message;
+    return download(gpu, to, from, offsets, rows, bytes, error) ? NULL : error->message;
 }

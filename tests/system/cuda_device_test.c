@@ -118,6 +118,7 @@ TEST(gpu_device_works_until_a_read_past_the_end) {
         return;
     check_fills(device);
     check_gather_and_copy(device);
+    check_written(device);
     check_canaries(device);
     check_comparisons(device);
     check_launch_and_limits(device, error);

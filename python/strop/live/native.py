@@ -6,7 +6,7 @@ import ctypes
 import functools
 import os
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,7 +27,7 @@ def library() -> ctypes.CDLL:
     for name, parameters in {
         "open_gpu": [ctypes.c_int, address],
         "sharing_hazard": [address],
-        "download": [address, address, address, size, size, size],
+        "download": [address, address, address, address, size, size],
         "fill": [address, ctypes.c_int, size, address, size],
         "open": [ctypes.c_char_p, address, address],
         "launch": None,
@@ -78,14 +78,15 @@ class Device:
         self.read_into(memoryview(data), address)
         return data
 
-    def read_into(self, data: memoryview, address: int, rows: int = 1, pitch: int = 0) -> None:
-        """Packs rows of equal size that start `pitch` bytes apart."""
+    def read_into(self, data: memoryview, address: int, offsets: Sequence[int] = (0,)) -> None:
+        """Packs rows of equal size, one from each offset."""
+        rows = len(offsets)
         target, size = (ctypes.c_char * len(data)).from_buffer(data), len(data) // rows
         if not self.place or not size:
-            for row in range(rows):
-                ctypes.memmove(ctypes.byref(target, row * size), address + row * pitch, size)
+            for row, offset in enumerate(offsets):
+                ctypes.memmove(ctypes.byref(target, row * size), address + offset, size)
         elif problem := library().strop_python_download(
-            self.gpu, target, address, size, rows, pitch
+            self.gpu, target, address, (ctypes.c_uint64 * rows)(*offsets), rows, size
         ):
             refuse(problem)
 

@@ -5,6 +5,7 @@ The other side is base/program_memory.h.
 
 from __future__ import annotations
 
+import array
 import contextlib
 import functools
 import math
@@ -23,9 +24,9 @@ from ..capture.memory import ALIGNMENT, SPEC_DTYPES, WHOLE_STORAGE_BYTES, is_den
 from ..command import StropError
 from .native import Device
 
-REQUEST = struct.Struct("=6Q")
+REQUEST = struct.Struct("=4Q")
 CREDENTIALS = struct.Struct("=iII")
-PIECE_BYTES = 1 << 20
+STAGING_BYTES = 1 << 20
 SAMPLES, SAMPLE_ELEMENTS = 8, 1024
 PEER_SECONDS = 10
 
@@ -207,7 +208,7 @@ def find_storages(views: Mapping[str, View]) -> list[Storage]:
 @functools.cache
 def staging_buffer() -> memoryview:
     """Kept, since touching new pages costs more than copying does. One thread uses it at a time."""
-    return memoryview(bytearray(PIECE_BYTES))
+    return memoryview(bytearray(STAGING_BYTES))
 
 
 class StorageServer:
@@ -229,7 +230,7 @@ class StorageServer:
 
     def serve_one(self) -> None:
         """A peer that dies, or that gets no answer, is the resident process's to report."""
-        with contextlib.suppress(OSError, StropError), self.listener.accept()[0] as peer:
+        with contextlib.suppress(OSError, EOFError, StropError), self.listener.accept()[0] as peer:
             peer.settimeout(PEER_SECONDS)
             credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size)
             if CREDENTIALS.unpack(credentials)[1] != os.geteuid():
@@ -243,16 +244,19 @@ class StorageServer:
                     os.close(descriptor)
 
     def answer(self, peer: socket.socket, descriptors: list[int], *request: int) -> None:
-        index, offset, size, mapped_size, rows, pitch = request
-        if index >= len(self.spans) or offset + (rows - 1) * pitch + size > len(self.spans[index]):
+        index, size, mapped_size, rows = request
+        if index >= len(self.spans) or not (rows == 1 or 0 < rows * size <= STAGING_BYTES):
             return
-        if rows != 1 and not 0 < rows * size <= PIECE_BYTES:
+        with peer.makefile("rb") as rest:
+            offsets = array.array("Q")
+            offsets.fromfile(rest, rows)
+        if max(offsets) + size > len(self.spans[index]):
             return
-        start = self.spans[index].start + offset
+        start = self.spans[index].start
         if descriptors:
-            self.device.fill(descriptors[0], mapped_size, start, size)
+            self.device.fill(descriptors[0], mapped_size, start + offsets[0], size)
         peer.sendall(b"\1", socket.MSG_NOSIGNAL)
-        for done in range(0, 0 if descriptors else rows * size, PIECE_BYTES):
-            piece = staging_buffer()[: rows * size - done]
-            self.device.read_into(piece, start + done, rows, pitch)
-            peer.sendall(piece, socket.MSG_NOSIGNAL)
+        for done in range(0, 0 if descriptors else rows * size, STAGING_BYTES):
+            part = staging_buffer()[: rows * size - done]
+            self.device.read_into(part, start + done, offsets)
+            peer.sendall(part, socket.MSG_NOSIGNAL)

@@ -14,11 +14,11 @@ import torch
 import triton
 import triton.language as tl
 from strop.jit import graph
-from strop.live import native, request, resident
+from strop.live import native, request, resident, storages
 from support import ROOT, Case
 from torch.testing import assert_close
 
-READ_INTO = native.Device.read_into
+ANSWER = storages.StorageServer.answer
 NEWER_TRITON = tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 4)
 
 
@@ -173,17 +173,30 @@ class CpuTest(KernelCase, Launches):
         self.assertEqual(sorted([*links.tolist(), head.item()]), list(range(-1, 128)))
         self.assertIn("push runs unverified", self.warned())
 
+    def bytes_read(self, tensor):
+        """By each request from here on, but those that copy the tensor whole."""
+        answers = self.enter(mock.patch.object(storages.StorageServer, "answer", autospec=True))
+        answers.side_effect = ANSWER
+        requests = answers.mock_calls
+        return lambda: [c.args[4] * c.args[6] for c in requests if c.args[4] != tensor.nbytes]
+
     def test_columns_reach_the_interpreter_without_what_lies_between(self):
-        x, y = torch.randn(300, 8192).half(), torch.empty(64)
-        answers = self.enter(mock.patch.object(native.Device, "read_into", autospec=True))
-        answers.side_effect = READ_INTO
-        for first, step in [(0, 1), (299, -1)]:
+        x, y = torch.randn(1000, 16384).half(), torch.empty(64)
+        sizes = self.bytes_read(x)
+        for first, step in [(0, 1), (999, -1)]:
             self.k.column_sums[self.k.cover(64)](x, y, *x.shape, first, step)
             assert_close(y, x[:, :64].float().sum(0), rtol=0, atol=1e-3)
-            self.assertGreater(
-                max(call.args[3] for call in answers.mock_calls if call.args[3:]), 99
-            )
-            answers.reset_mock()
+        self.assertLess(sum(sizes()), x.nbytes)
+        self.assertLess(len(sizes()), 250)
+
+    def test_a_gather_reaches_the_interpreter_in_few_requests(self):
+        x, y = torch.randn(1 << 24), torch.empty(512)
+        sizes = self.bytes_read(x)
+        places = torch.randint(len(x), y.shape)
+        self.k.gather[self.k.cover(512)](x, places, y)
+        assert_close(y, x[places], rtol=0, atol=0)
+        self.assertLess(sum(sizes()), x.nbytes / 8)
+        self.assertLess(len(sizes()), 100)
 
     def test_a_thousand_lengths_take_few_tunings(self):
         self.enter(mock.patch.dict(os.environ, STROP_MAX_TUNINGS="2"))

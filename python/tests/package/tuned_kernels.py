@@ -129,3 +129,10 @@ def column_sums(x, y, rows, width, first, step, BLOCK: tl.constexpr):
     for row in range(rows):
         total += tl.load(x + (first + row * step) * width + columns)
     tl.store(y + columns, total)
+
+
+@strop.autotune(blocks(128, 256), key=[])
+@triton.jit
+def gather(x, places, y, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + offsets, tl.load(x + tl.load(places + offsets)))

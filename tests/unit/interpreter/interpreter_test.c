@@ -117,21 +117,19 @@ TEST(interpreter_samples_nothing_when_addresses_come_from_atomics) {
     assert_int_equal(writers.count, 6);
 }
 
-static void remember_range(void *context, size_t begin, size_t end) {
-    size_t *range = context;
-    range[0] = begin;
-    range[1] = end;
+static void remember_range(void *context, const ByteRange *ranges, int count) {
+    *(ByteRange *)context = (ByteRange){ranges[0].begin, ranges[count - 1].end};
 }
 
 TEST(interpreter_announces_only_the_bytes_that_it_touches) {
     InterpreterLaunch launch = launch_of("shifted_copy", X_AND_Y(64) ", 'n': 37, 'READ': 2", "3");
-    size_t range[2] = {0};
+    ByteRange range = {0};
     InterpreterStorage storages[] = {launch.storages[0], launch.storages[1]};
     storages[0].touch = remember_range;
-    storages[0].context = range;
+    storages[0].context = &range;
     launch.storages = storages;
     launch.programs = &(ProgramList){(int64_t[]){2}, 1};
     assert_ok(interpreter_run(&launch, error));
-    assert_int_equal(range[0], 34 * 4);
-    assert_int_equal(range[1], 39 * 4);
+    assert_int_equal(range.begin, 34 * 4);
+    assert_int_equal(range.end, 39 * 4);
 }

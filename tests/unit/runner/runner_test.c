@@ -210,7 +210,7 @@ TEST(runner_fills_host_memory_as_the_device_does) {
     assert_false(host_storage_is_touched(&memory.storages[0], 0));
     const void *expected =
         buffer_download(fixture->device, arena, fixture->workspace.initial[0], error);
-    memory.views[0].touch(memory.views[0].context, 8, 12);
+    memory.views[0].touch(memory.views[0].context, &(ByteRange){8, 12}, 1);
     assert_memory_equal(memory.views[0].data, expected, HOST_CHUNK_BYTES);
     assert_false(host_storage_is_touched(&memory.storages[0], 1));
     assert_memory_equal(host_storage_complete(&memory.storages[0]), expected,
