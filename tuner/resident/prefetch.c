@@ -138,22 +138,27 @@ static void list_configs(Arena *arena, const Case *tuned, BuildRequests *request
 static bool build_configs(Arena *arena, const PrefetchRequest *request, Case **cases,
                           Error *error) {
     BuildRequests first = {0}, second = {0};
-    for (int i = 0; i < request->spec_count; i++)
+    LIST(int) among_several = {0}; // places in `first`
+    for (int i = 0; i < request->spec_count; i++) {
+        int start = first.count;
         list_configs(arena, cases[i], &first);
-    int count = first.count;
-    bool is_lone = count == 1 && request->target.kind == TARGET_CUDA;
-    if (is_lone)
-        list_alternatives(arena, first.items[0], plan_schedules(first.items, &request->target),
-                          &first);
+        if (first.count == start + 1 && request->target.kind == TARGET_CUDA)
+            list_alternatives(arena, first.items[start],
+                              plan_schedules(&first.items[start], &request->target), &first);
+        else
+            for (int place = start; place < first.count; place++)
+                LIST_PUSH(arena, &among_several, place);
+    }
     BuildService builds;
     TRY(build_service_open(&builds, arena, (BuildSettings){0}, error));
     Toolchain toolchain = build_toolchain(arena, &request->target);
     build_service_set_target(&builds, &request->target, &toolchain);
     bool built = build_service_run(&builds, first.items, first.count, error);
-    for (int i = 0; built && !is_lone && i < count; i++)
-        if (first.items[i].build)
-            list_alternatives(arena, first.items[i], first.items[i].build->image.schedules,
-                              &second);
+    for (int i = 0; built && i < among_several.count; i++) {
+        BuildRequest parent = first.items[among_several.items[i]];
+        if (parent.build)
+            list_alternatives(arena, parent, parent.build->image.schedules, &second);
+    }
     built = built && build_service_run(&builds, second.items, second.count, error);
     build_service_close(&builds);
     return built;
