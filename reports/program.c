@@ -3,10 +3,11 @@
 #include "base/file.h"
 #include "results/resolution.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TALLY_BYTES = 64 << 20, MAX_NAME_WIDTH = 60 };
+enum { MAX_TALLY_BYTES = 64 << 20, MAX_NAME_WIDTH = 60, KEPT_NAME_END = 20 };
 
 static bool is_same_outcome(const json_t *left, const json_t *right) {
     static const char *const keys[] = {"name", "source_hash", "compiler", "verified", "reason"};
@@ -128,11 +129,30 @@ static void write_figure(const json_t *kernel, const char *key, const char *unit
     text_format(out, "  %10s", json_is_number(value) ? figure : "-");
 }
 
+static bool continues_character(char byte) {
+    return (byte & 0xc0) == 0x80;
+}
+
+// Inductor's long names differ at their ends.
+static const char *short_name(Arena *arena, const json_t *kernel) {
+    const char *name = json_get_string(kernel, "name");
+    size_t length = strlen(name);
+    if (length <= MAX_NAME_WIDTH)
+        return name;
+    int kept = MAX_NAME_WIDTH - KEPT_NAME_END - (int)strlen("...");
+    const char *end = name + length - KEPT_NAME_END;
+    while (continues_character(name[kept]))
+        kept--;
+    while (continues_character(*end))
+        end++;
+    return arena_format(arena, "%.*s...%s", kept, name, end);
+}
+
 static void write_row(const json_t *kernel, int width, Text *out) {
     const json_t *faults = json_object_get(kernel, "faults");
     const char *reason = json_get_string(kernel, "reason");
     const char *verified = json_array_size(faults) ? "FAULT" : is_verified(kernel) ? "yes" : "no";
-    text_format(out, "%-*.*s  %8lld  %-8s  %-8s", width, width, json_get_string(kernel, "name"),
+    text_format(out, "%-*s  %8lld  %-8s  %-8s", width, short_name(out->arena, kernel),
                 (long long)json_get_integer(kernel, "launches"),
                 json_get_string(kernel, "compiler"), verified);
     const json_t *resolution = json_object_get(kernel, "resolution");
@@ -149,29 +169,54 @@ static void write_row(const json_t *kernel, int width, Text *out) {
         text_format(out, "    %s\n", json_string_value(json_array_get(faults, i)));
 }
 
-// Each note once, with the kernels that it holds for.
+static const char *without_digits(Arena *arena, const char *text) {
+    Text rest = {.arena = arena};
+    for (; *text; text++)
+        if (!isdigit((unsigned char)*text))
+            text_format(&rest, "%c", *text);
+    return text_string(&rest);
+}
+
+// Each note once, for the first kernel that has it. Those that differ in their figures are alike.
 static void write_notes(const json_t *kernels, Text *out) {
-    json_t *names_by_note = json_object();
+    json_t *groups = json_object();
     for (size_t i = 0; i < json_array_size(kernels); i++) {
         const json_t *kernel = json_array_get(kernels, i),
                      *notes = json_object_get(kernel, "notes");
         for (size_t k = 0; k < json_array_size(notes); k++) {
             const char *note = json_string_value(json_array_get(notes, k));
-            if (!json_object_get(names_by_note, note))
-                json_object_set_new(names_by_note, note, json_array());
-            json_array_append(json_object_get(names_by_note, note),
-                              json_object_get(kernel, "name"));
+            const char *key = without_digits(out->arena, note);
+            if (!json_object_get(groups, key))
+                json_object_set_new(groups, key,
+                                    json_pack("{s:s, s:s, s:{}}", "name",
+                                              short_name(out->arena, kernel), "note", note,
+                                              "rows"));
+            json_object_set_new(json_object_get(json_object_get(groups, key), "rows"),
+                                arena_format(out->arena, "%zu", i), json_true());
         }
     }
-    for (void *at = json_object_iter(names_by_note); at;
-         at = json_object_iter_next(names_by_note, at)) {
-        const json_t *names = json_object_iter_value(at);
-        text_format(out, "note: %s", json_string_value(json_array_get(names, 0)));
-        if (json_array_size(names) > 1)
-            text_format(out, " and %zu more", json_array_size(names) - 1);
-        text_format(out, ": %s\n", json_object_iter_key(at));
+    for (void *at = json_object_iter(groups); at; at = json_object_iter_next(groups, at)) {
+        const json_t *group = json_object_iter_value(at);
+        size_t others = json_object_size(json_object_get(group, "rows")) - 1;
+        text_format(out, "note: %s", json_get_string(group, "name"));
+        if (others)
+            text_format(out, ", and likewise %zu more", others);
+        text_format(out, ": %s\n", json_get_string(group, "note"));
     }
-    json_decref(names_by_note);
+    json_decref(groups);
+}
+
+static void write_totals(const json_t *kernels, Text *out) {
+    size_t on_strop = 0, verified = 0;
+    double waited = 0;
+    for (size_t i = 0; i < json_array_size(kernels); i++) {
+        const json_t *kernel = json_array_get(kernels, i);
+        on_strop += strcmp(json_get_string(kernel, "compiler"), "strop") == 0;
+        verified += is_verified(kernel);
+        waited += json_get_number(kernel, "wait_s");
+    }
+    text_format(out, "total: %zu of %zu compiled by strop, %zu verified, %.1f s waited\n", on_strop,
+                json_array_size(kernels), verified, waited);
 }
 
 void program_write_table(const json_t *kernels, Text *out) {
@@ -186,6 +231,7 @@ void program_write_table(const json_t *kernels, Text *out) {
     for (size_t i = 0; i < json_array_size(kernels); i++)
         write_row(json_array_get(kernels, i), (int)width, out);
     write_notes(kernels, out);
+    write_totals(kernels, out);
 }
 
 void program_write_summary(const json_t *kernels, Text *out) {
