@@ -35,10 +35,11 @@ def autotune(
 
     `reference` gets the arguments that it names, and returns the right outputs by name.
     `tolerance` is as in a spec. The arguments between `prune_configs_by` and these steer Triton's
-    trial launches on the caller's tensors. strop makes none there, so it has no need of them.
+    trial launches on the caller's tensors. strop makes none there, and only takes it that configs
+    may write different parts of the tensors in `reset_to_zero` and `restore_value`.
     """
     from .jit.autotuner import Autotuner
     from .live.request import Judge
 
-    judge = Judge(reference, tolerance)
-    return lambda kernel: Autotuner(kernel, configs, key, prune_configs_by or {}, judge)
+    judge, reset = Judge(reference, tolerance), (*(reset_to_zero or ()), *(restore_value or ()))
+    return lambda kernel: Autotuner(kernel, configs, key, prune_configs_by or {}, judge, reset)

@@ -1,5 +1,6 @@
 // What a program must know of a kernel before it shares any tensor.
 #include "checker/effects.h"
+#include "compiler/bounds/dependence.h"
 #include "tuner/resident/resident.h"
 
 static bool follows_addresses(const IrFunction *function) {
@@ -10,6 +11,18 @@ static bool follows_addresses(const IrFunction *function) {
     return false;
 }
 
+// What is read only to be written, and so can steer nothing unless that is read back.
+static StorageSet find_data(Arena *arena, const IrFunction *function, Arguments arguments) {
+    Origins origins;
+    if (!origins_find(arena, function, arguments, &origins, &(Error){0}))
+        return 0;
+    const unsigned *uses = dependence_find(arena, function);
+    StorageSet steering = dependence_sources(function, &origins, uses, USE_ADDRESS | USE_MASK);
+    return steering & origins.written
+               ? 0
+               : dependence_sources(function, &origins, uses, USE_WRITTEN) & ~steering;
+}
+
 static bool lower_config(Compiler *compiler, const Target *target, Arena *arena, const Case *tuned,
                          Arguments config, json_t *reply, Error *error) {
     Binding binding;
@@ -17,7 +30,11 @@ static bool lower_config(Compiler *compiler, const Target *target, Arena *arena,
     const IrFunction *function = compiler_lower(compiler, arena, &binding.call, target, error);
     TRY(function);
     const Parameter *parameters = parameters_with_effects(arena, function);
+    StorageSet data = find_data(arena, function, binding.call.arguments);
     for (int i = 0; i < function->body->argument_count; i++) {
+        const Tensor *tensor = parameter_tensor(&parameters[i], binding.call.arguments);
+        if (tensor && data & storage_set_of(tensor->storage))
+            json_object_set_new(json_object_get(reply, "data"), parameters[i].name, json_true());
         if (parameters[i].effects & ~(unsigned)EFFECT_READ)
             json_object_set_new(json_object_get(reply, "written"), parameters[i].name, json_true());
         if (parameters[i].effects & EFFECT_READ)
@@ -33,6 +50,7 @@ bool resident_lower(Compiler *compiler, const Target *target, const Spec *spec, 
                     json_t *reply, Error *error) {
     json_object_set_new(reply, "read", json_object());
     json_object_set_new(reply, "written", json_object());
+    json_object_set_new(reply, "data", json_object());
     Arena arena = {0};
     Case *tuned = case_create(spec, 0, error);
     Points points = {0};

@@ -4,8 +4,9 @@
 // Requests and replies are lines of JSON on a socket. A request has an `action` and a `spec`, the
 // path of a spec with one case:
 //
-//     lower    replies with the parameters that are `read` and `written`, and whether the kernel
-//              `follows_addresses` that it loads; by the first config that lowers, or `every` one
+//     lower    replies with the parameters that are `read`, `written`, and only `data` that decide
+//              no address or mask, and whether the kernel `follows_addresses` that it loads; by the
+//              first config that lowers, or `every` one
 //     build    compiles, and verifies nothing
 //     sparse   builds, and verifies by runner/sparse.h until one config passes
 //     verify   verifies each config as a winner is

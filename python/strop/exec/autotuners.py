@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from ..live.kernel import heuristics_around
 from ..live.request import Request
 from ..live.source import is_jit
 from ..live.storages import pointers_of
+from ..live.tally import uncounted
 from ..live.traits import describe_key, plain
 from ..live.trial import CapturingError
 from ..live.tuning import Winner, spell
@@ -71,7 +73,7 @@ class ServedAutotuner:
         fills = dict.fromkeys(self.tuner.reset_to_zero, 0.0)
         given = {name: plain(value) for name, value in named.items()}
         variants = [kernel.variant(given, grid, each, self.heuristics, fills) for each in configs]
-        return Request(kernel, variants, fills)
+        return Request(kernel, variants, fills, reset={*fills, *self.tuner.restore_value})
 
     def prune_configs(self, original: Any, kwargs: dict[str, Any]) -> Any:
         configs = original(self.tuner, kwargs)
@@ -107,7 +109,9 @@ class ServedAutotuner:
         times = self.served.attempt(lambda: self.tune(*launch))
         if not isinstance(times, Exception):
             return times
-        self.served.insist(self.served.triton_tally(str(times)))
+        tally = self.served.insist(self.served.triton_tally(str(times)))
+        # Its tuning may take minutes, without a word.
+        print(f"strop: {tally.name} is left to Triton's autotuner: {tally.reason}", file=sys.stderr)
         self.served.refusal = "" if isinstance(times, CapturingError) else str(times)
         return {}
 
@@ -154,7 +158,8 @@ class ServedAutotuner:
     def _bench(self, original: Any, /, *args: Any, config: Any, **kwargs: Any) -> Any:
         time = self.time_of(config, kwargs)
         if time is None and not needs_interpreter(self.jit):
-            return original(self.tuner, *args, config=config, **kwargs)
+            with uncounted(self.tuner.base_fn.__name__):
+                return original(self.tuner, *args, config=config, **kwargs)
         return [time or 0.0] * QUANTILES  # without a GPU, Triton times nothing and takes the first
 
     def check_disk_cache(self, original: Any, key: Any, configs: Any, benchmark: Any) -> Any:

@@ -131,8 +131,3 @@ def hook_inductor_kernels() -> None:
             return kernel.run(original, args, kwargs, stream=stream)
 
         return run
-
-
-def hook_inductor_compiling() -> None:
-    if sessions[0].settings.mode == "tune":
-        importlib.import_module(".postpone", __package__).postpone_compiling()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import json
 import tempfile
 import types
@@ -23,12 +22,12 @@ from ..live.request import Request, SpecWriter
 from ..live.resident import Progress
 from ..live.tuning import LOCK, spell
 from .hooks import served
-from .postpone import loaded, reason_to_leave
+from .inductor_configs import first_configs, neighbours
+from .postpone import loaded
 from .serving import Served, StrictError
 from .session import Session, sessions
 
-# Inductor never halves a reduction's block below this.
-SMALLEST_HALVED_BLOCK = 64
+MOST_DESCENT_STEPS = 6
 LIKELY_SIZE = 1024
 TORCH_DTYPES = {
     **{f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
@@ -56,18 +55,9 @@ def read_kernel(tuner: Any) -> LiveKernel:
     return LiveKernel(jit, kinds, unspecialised)
 
 
-def with_halved_blocks(tuner: Any, configs: list[Any]) -> list[Any]:
-    """Inductor adds these where a reduction's registers limit its occupancy."""
-    meta = tuner.inductor_meta
-    is_looped = tuner.heuristic_type.name == "REDUCTION" and not meta.get("persistent_reduction")
-    if not is_looped or meta.get("deterministic") or not meta.get("dynamic_scale_rblock", True):
-        return configs
-    halved = [
-        copy.deepcopy(c) for c in configs if c.kwargs.get("R0_BLOCK", 0) > SMALLEST_HALVED_BLOCK
-    ]
-    for config in halved:
-        config.kwargs["R0_BLOCK"] //= 2
-    return [*configs, *(each for each in halved if each not in configs)]
+def scratch_of(tuner: Any) -> list[str]:
+    """Only the programs of one launch read a split scan's workspace."""
+    return ["ws_ptr"] if tuner.heuristic_type.name == "SPLIT_SCAN" else []
 
 
 def grid_function(tuner: Any, config: Any, names: Sequence[str]) -> Callable[[Any], Any]:
@@ -148,9 +138,8 @@ class ServedInductorKernel(Served):
             self.kernel.variant(given, grid_function(self.tuner, each, self.calls.names), each)
             for each in configs
         ]
-        return Request(
-            self.kernel, variants, dict.fromkeys(self.tuner.reset_to_zero_arg_names, 0.0)
-        )
+        fills = dict.fromkeys(self.tuner.reset_to_zero_arg_names, 0.0)
+        return Request(self.kernel, variants, fills, scratch=scratch_of(self.tuner), reset=fills)
 
     def likely_request(self) -> Request:
         """Before any launch. The signature decides all that a build depends on."""
@@ -162,7 +151,7 @@ class ServedInductorKernel(Served):
             else:
                 example = 1.0 if kind.startswith(("f", "b")) else LIKELY_SIZE
                 named[name] = self.tuner.triton_meta["constants"].get(name, example)
-        return self.request(named, with_halved_blocks(self.tuner, self.configs))
+        return self.request(named, first_configs(self.tuner, self.configs))
 
     def run(self, original: Any, args: Sequence[Any], kwargs: dict[str, Any], stream: int) -> Any:
         if self.is_checked:
@@ -196,9 +185,22 @@ class ServedInductorKernel(Served):
             self.count(plan)
         return plan
 
+    def descend(self, named: Mapping[str, Any], configs: list[Any]) -> tuple[Any, Request]:
+        """Races the configs, and then each winner against those of its neighbours that are new."""
+        tried: list[Any] = []
+        for _ in range(MOST_DESCENT_STEPS):
+            request = self.request(named, configs)
+            winner = self.tuning.winner(request, [self.tuner.size_hints, spell(self.constants)])
+            best = configs[[spell(each.config) for each in request.variants].index(winner.config)]
+            tried += configs
+            configs = [best, *(c for c in neighbours(self.tuner, best) if c not in tried)]
+            if not configs[1:] or not winner.is_timed:
+                break
+        return best, self.tuning.narrow(request, winner)
+
     def choose_config(self, named: Mapping[str, Any]) -> Request | None:
         """Inductor chooses once, at the first launch. None if there is nothing to launch."""
-        configs = self.configs if self.grid else with_halved_blocks(self.tuner, self.configs)
+        configs = self.configs if self.grid else first_configs(self.tuner, self.configs)
         request = self.request(named, configs)
         if all(0 in variant.grid for variant in request.variants):
             return None
@@ -206,9 +208,8 @@ class ServedInductorKernel(Served):
             request.extras = self.extras
             return request
         if configs[1:]:
-            winner = self.tuning.winner(request, [self.tuner.size_hints, spell(self.constants)])
-            index = [spell(variant.config) for variant in request.variants].index(winner.config)
-            configs, request = [configs[index]], self.tuning.narrow(request, winner)
+            best, request = self.descend(named, configs)
+            configs = [best]
         else:
             request = self.own_winner(request)
         self.configs, self.extras, self.stream = configs, request.extras, request.device.stream
@@ -216,8 +217,8 @@ class ServedInductorKernel(Served):
         return request
 
     def make_plan(self, call: Call) -> Plan | None:
-        if reason := reason_to_leave(self.tuner):
-            raise StropError(reason)
+        if self.tuner.inductor_meta.get("store_cubin"):
+            raise StropError("Inductor launches it from C++")
         request = self.choose_config(call.named)
         if request is None:
             return None

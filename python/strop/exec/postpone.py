@@ -1,16 +1,19 @@
 """Keeps Inductor from compiling its kernels with Triton as it generates them.
 
-Each is only loaded, in this process. If strop later leaves it to Triton, its first launch compiles
-it, as Inductor does for any kernel that has no launcher.
+Each is only loaded, in this process, and as early as can be, so that strop builds it while Inductor
+goes on. If strop later leaves it to Triton, its first launch compiles it, as Inductor does for any
+kernel that has no launcher.
 """
 
 from __future__ import annotations
 
 import collections
+import contextlib
+import enum
 import importlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -21,17 +24,32 @@ from .hooks import replace
 loaded: collections.deque[Any] = collections.deque(maxlen=1000)
 
 
-class Loading(threading.local):
-    is_active = False
+class Activity(enum.Enum):
+    OTHER = enum.auto()
+    GENERATING = enum.auto()  # a kernel of a graph
+    LOADING = enum.auto()  # one, as it is generated or with its graph
+    OFFERING = enum.auto()  # one of a template's candidates, which Inductor will time
+    COMPILING = enum.auto()  # with Triton, for a launch from C++
+
+
+class Current(threading.local):
+    activity = Activity.OTHER
+
+
+current = Current()
+
+
+@contextlib.contextmanager
+def doing(activity: Activity) -> Iterator[None]:
+    outer, current.activity = current.activity, activity
+    try:
+        yield
+    finally:
+        current.activity = outer
 
 
 def postpone_compiling() -> None:
-    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
-    from torch._inductor.virtualized import NullHandler, V
-
     compiler = sys.modules["torch._inductor.async_compile"].AsyncCompile
-    loading = Loading()
-    seen: set[int] = set()
     # Inductor's caches hold Triton's binaries and winners, and their keys know nothing of strop.
     config = getattr(torch.compiler, "config", None)
     if config is not None and hasattr(config, "cache_key_tag"):
@@ -39,43 +57,72 @@ def postpone_compiling() -> None:
 
     @replace(compiler, "triton")
     def _(original: Callable[..., Any]) -> Callable[..., Any]:
-        def triton(*args: Any, **kwargs: Any) -> Any:
-            outer, loading.is_active = loading.is_active, True
-            try:
-                return original(*args, **kwargs)
-            finally:
-                loading.is_active = outer
+        def triton(self: Any, kernel_name: str, source_code: str, *args: Any, **more: Any) -> Any:
+            is_tritons = "'store_cubin': True" in source_code
+            with doing(Activity.COMPILING if is_tritons else Activity.LOADING):
+                return original(self, kernel_name, source_code, *args, **more)
 
         return triton
 
     # Newer releases go over a module once more, for kernels that have no binary yet.
     replace(compiler, "_precompile_module_level_kernels")(lambda original: lambda *args: None)
 
+    # Inductor hands a kernel over as it is generated only if it has a pool of workers. Its other
+    # callers would expect a future from one.
     uses_pool = compiler.use_process_pool
-    compiler.use_process_pool = staticmethod(lambda: not loading.is_active and uses_pool())
+    compiler.use_process_pool = staticmethod(
+        lambda: (
+            current.activity is Activity.GENERATING
+            or (current.activity is Activity.COMPILING and uses_pool())
+        )
+    )
+    postpone_precompiling()
+
+
+def postpone_precompiling() -> None:
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+    from torch._inductor.virtualized import NullHandler, V
+
+    seen: set[int] = set()
 
     @replace(CachingAutotuner, "precompile")
     def _(original: Callable[..., Any]) -> Callable[..., Any]:
         def precompile(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if not loading.is_active or self.compile_results or reason_to_leave(self):
+            is_loading = current.activity in (Activity.LOADING, Activity.OFFERING)
+            if not is_loading or self.compile_results:
                 return original(self, *args, **kwargs)
-            if (likeness := hash((self.fn.src, str(self.triton_meta)))) in seen:
+            likeness = hash((self.fn.src, str(self.triton_meta), *map(str, self.configs or ())))
+            if likeness in seen:
                 return None  # each is loaded when it is generated, and again with its graph
             seen.add(likeness)
             loaded.append(self)
             # A graph that was not in Inductor's cache is probably new to strop's too.
-            if not isinstance(V.graph, NullHandler):
+            if current.activity is Activity.OFFERING or not isinstance(V.graph, NullHandler):
                 importlib.import_module(".inductor", __package__).prefetch_early(self)
             return None
 
         return precompile
 
 
-def reason_to_leave(tuner: Any) -> str:
-    """Why one of Inductor's kernels is Triton's, whatever its arguments."""
-    if tuner.inductor_meta.get("store_cubin"):
-        return "Inductor launches it from C++"
-    is_fixed = tuner.heuristic_type.name in ("TEMPLATE", "USER_AUTOTUNE", "FIXED")
-    if tuner.inductor_meta.get("coordinate_descent_tuning") and not is_fixed:
-        return "Inductor tunes it by coordinate descent"
-    return ""
+def load_as_generated() -> None:
+    @replace(sys.modules["torch._inductor.codegen.triton"].TritonScheduling, "define_kernel")
+    def _(original: Callable[..., Any]) -> Callable[..., Any]:
+        return doing(Activity.GENERATING)(original)
+
+
+def postpone_templates() -> None:
+    from torch._inductor import config
+    from torch._inductor.codecache import PyCodeCache
+
+    @replace(sys.modules["torch._inductor.select_algorithm"].TritonTemplateCaller, "precompile")
+    def _(original: Callable[..., Any]) -> Callable[..., Any]:
+        def precompile(self: Any) -> None:
+            if not config.benchmark_epilogue_fusion:  # Inductor then goes by Triton's registers
+                original(self)
+                return
+            request = self.bmreq
+            module = PyCodeCache.load_by_key_path(request.module_cache_key, request.module_path)
+            with doing(Activity.OFFERING):
+                getattr(module, request.kernel_name).precompile()
+
+        return precompile

@@ -26,12 +26,16 @@ from ..live.tally import Tally, tallies
 from ..settings import Settings
 
 MODES = ("tune", "check")
-# A module of the program's, and the function of hooks.py that is to follow its import.
+# A module of the program's, and the function of this package that is to follow its import.
 HOOKS = {
-    "triton": "hook_triton",
-    "torch._dynamo": "hook_dynamo",
-    "torch._inductor.runtime.triton_heuristics": "hook_inductor_kernels",
-    "torch._inductor.async_compile": "hook_inductor_compiling",
+    "triton": "hooks.hook_triton",
+    "torch._dynamo": "hooks.hook_dynamo",
+    "torch._inductor.runtime.triton_heuristics": "hooks.hook_inductor_kernels",
+}
+TUNING_HOOKS = {
+    "torch._inductor.async_compile": "postpone.postpone_compiling",
+    "torch._inductor.codegen.triton": "postpone.load_as_generated",
+    "torch._inductor.select_algorithm": "postpone.postpone_templates",
 }
 
 
@@ -86,8 +90,9 @@ def current_session() -> Session | None:
     return sessions[0] if sessions else None
 
 
-def run_hook(name: str) -> None:
-    getattr(importlib.import_module(".hooks", __package__), name)()
+def run_hook(path: str) -> None:
+    module, _, name = path.partition(".")
+    getattr(importlib.import_module(f".{module}", __package__), name)()
 
 
 def begin(settings: Settings) -> None:
@@ -103,8 +108,8 @@ def begin(settings: Settings) -> None:
     os.environ["STROP_EXEC_SETTINGS"] = json.dumps(dataclasses.asdict(settings))
     sessions.append(Session(settings))
     atexit.register(sessions[0].save_tally)
-    for module, name in HOOKS.items():
-        after_import(module, functools.partial(run_hook, name))
+    for module, path in {**HOOKS, **(TUNING_HOOKS if settings.mode == "tune" else {})}.items():
+        after_import(module, functools.partial(run_hook, path))
 
 
 def conclude(settings: Settings, owner: int) -> None:

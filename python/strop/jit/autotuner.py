@@ -64,6 +64,7 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         key: Sequence[str],
         rules: Mapping[str, Any],
         judge: Judge,
+        reset: Sequence[str] = (),
     ) -> None:
         self.fn = fn
         self.kernel, self.heuristics = heuristics_around(fn)
@@ -80,7 +81,7 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
                 f"strop: the key of {self.__name__} names {stale}, which it does not take",
                 stacklevel=3,
             )
-        self.rules, self.judge = rules, judge
+        self.rules, self.judge, self.reset = rules, judge, reset
         graph.imitate_triton(self)
 
         session = current_session()
@@ -198,7 +199,7 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         variants = [
             self.live.variant(call.named, grid, each, self.heuristics, fills) for each in configs
         ]
-        request = Request(self.live, variants, fills, self.judge)
+        request = Request(self.live, variants, fills, self.judge, reset=self.reset)
         if request.device and all(0 in variant.grid for variant in variants):
             return None
         key = self.key_of(call.named, request)

@@ -6,7 +6,8 @@ import contextlib
 import functools
 import inspect
 import json
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ from . import resident, store
 from .kernel import LiveKernel, Variant
 from .native import Device, device_of
 from .storages import Storage, StorageServer, View, find_storages, is_pointer, pointers_of
+
+SPEC_ADVICE = re.compile('; name the right one under "reference" in the spec.*')
 
 
 @dataclass(frozen=True)
@@ -58,14 +61,12 @@ class Request:
     judge: Judge = Judge()
     extras: Mapping[str, Any] = field(default_factory=dict)  # strop's own tunables, if they are set
     may_defer: bool = False  # a winner will do that the slowest configs to compile have not raced
+    scratch: Collection[str] = ()  # tensors that nothing reads after the launch
+    reset: Collection[str] = ()  # those that an autotuner resets or restores between its configs
 
     @functools.cached_property
     def device(self) -> Device:
         return only_device(self.variants[0].arguments)
-
-
-def tensor_entry(storages: Sequence[Storage], path: str) -> dict[str, Any]:
-    return next(each for each in storages if path in each.views).view_entry(path)
 
 
 class SpecWriter:
@@ -74,6 +75,7 @@ class SpecWriter:
         self.request, self.folder = request, folder
         self.path = folder / f"{request.kernel.name}-{name[:6]}.json"
         self.source, self.held = request.kernel.adapt(request.variants)
+        self.scratch = set(request.scratch)
         self.kernel_file = store.save_source(self.source, folder)
         self.rows = [
             {
@@ -132,8 +134,15 @@ class SpecWriter:
         return self.spec({}, lambda path: {"dtype": self.views[path].dtype, "shape": [1]})
 
     def spec_on(self, storages: Sequence[Storage], fills: Sequence[Any]) -> dict[str, Any]:
-        owners = {each.name: {**each.layout(), "fill": fill} for each, fill in zip(storages, fills)}
-        return self.spec(owners, functools.partial(tensor_entry, storages))
+        def role(storage: Storage) -> dict[str, str]:
+            return {"role": "scratch"} if storage.views.keys() <= self.scratch else {}
+
+        def tensor(path: str) -> dict[str, Any]:
+            storage = next(each for each in storages if path in each.views)
+            return {**storage.view_entry(path), **role(storage)}
+
+        owners = {s.name: {**s.layout(), **role(s), "fill": f} for s, f in zip(storages, fills)}
+        return self.spec(owners, tensor)
 
     def ask(
         self,
@@ -152,7 +161,7 @@ class SpecWriter:
 
     def explain(self, message: str) -> str:
         """In the program's terms."""
-        message = self.source.locate(message, str(self.kernel_file))
+        message = SPEC_ADVICE.sub("", self.source.locate(message, str(self.kernel_file)))
         return message.replace(f"{self.path}: ", "").replace(str(self.path), "the launch")
 
     def lower(self, progress: resident.Progress, every: bool = False) -> dict[str, Any]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 
@@ -39,6 +41,18 @@ def withdraw_note(source_hash: str, note: str) -> None:
     for tally in tallies.values():
         if tally.source_hash == source_hash and note in tally.notes:
             tally.notes.remove(note)
+
+
+@contextlib.contextmanager
+def uncounted(name: str) -> Iterator[None]:
+    """For launches of a kernel that are not the program's own, but an autotuner's."""
+    before = {key: each.launches for key, each in list(tallies.items()) if each.name == name}
+    try:
+        yield
+    finally:
+        for key, each in list(tallies.items()):
+            if each.name == name:
+                each.launches = before.get(key, 0)
 
 
 def start_again() -> None:

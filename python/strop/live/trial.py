@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +25,9 @@ FOLLOWS_ADDRESSES = "it follows addresses that it loads, so it cannot run on cop
 SPARSE_NOTE = "verified only on the parts of vast tensors that it touches, and not timed"
 RANDOM_NOTE = "verified on random values, since the program's own proved nothing"
 SLICE_NOTE = "it reaches past the end of a slice, into the rest of its storage"
+UNEVEN_NOTE = "its configs write different parts of {}, so they were not compared there"
+# In the reason of a dispute.
+UNEVEN_STORAGE = re.compile(r"\((?:only one writes|they write different elements of) (\w+)")
 VOID = "the inputs prove nothing"  # the cause of such a verdict
 DEFERRED = "still compiling"  # likewise
 # Tensors of this size, with this much for each program, are unlikely to be touched throughout.
@@ -84,6 +89,13 @@ def is_float_input(storage: Storage, effects: Mapping[str, Any]) -> bool:
     return bool(is_read and storage.layout()["dtype"].startswith(("fp", "bf")))
 
 
+def random_fill(storage: Storage, effects: Mapping[str, Any]) -> Any:
+    """None if it is no input, or if it holds integers that cannot take just any value."""
+    if is_float_input(storage, effects):
+        return "normal"
+    return {"integers": [0, 2]} if storage.views.keys() <= effects["data"].keys() else None
+
+
 def substitutes(
     storages: Sequence[Storage], effects: Mapping[str, Any], device: Device
 ) -> dict[str, Any]:
@@ -121,7 +133,7 @@ class Examiner:
         order = {
             "action": action,
             "image": str(self.image),
-            "out": "" if action in ("build", "sparse") else settings.out or "",
+            "out": "" if action in ("build", "sparse") or "space" in more else settings.out or "",
             "may_defer": self.writer.request.may_defer,
             "deterministic": settings.deterministic and action == "tune",
         }
@@ -138,12 +150,12 @@ class Examiner:
     def build(self, **more: Any) -> dict[str, Any]:
         return self.ask("build", ["zeros"] * len(self.storages), **more)
 
-    def on_copies(self, action: str, fills: Sequence[Any]) -> dict[str, Any]:
+    def on_copies(self, action: str, fills: Sequence[Any], **more: Any) -> dict[str, Any]:
         """Memory that PyTorch only keeps for later is given up if the copies need it."""
         attempts = 2 if self.writer.request.device.place else 1
         while True:
             try:
-                return self.ask(action, fills)
+                return self.ask(action, fills, **more)
             except StropError as problem:
                 if not any(words in str(problem) for words in OUT_OF_MEMORY):
                     raise
@@ -172,19 +184,48 @@ class Examiner:
         reply["run"].update(reference={"resolution": reply.get("resolution")}, notes=[SPARSE_NOTE])
         return reply
 
-    def verify(self, action: str) -> dict[str, Any]:
+    def verify(self, action: str, **more: Any) -> dict[str, Any]:
+        attempt = functools.partial(self.on_copies, action, **more)
         fills = self.fills(substitute=action != "check" and not self.writer.request.judge.reference)
-        reply = self.on_copies(action, fills)
+        reply = attempt(fills)
         # The failure may come of the random values, or of a kernel that reaches past its slices.
         faulted, is_void = with_status(reply, "fault"), with_status(reply, "disputed", VOID)
         if "config" not in reply and fills != self.fills() and (faulted or is_void):
-            reply = self.on_copies(action, self.fills())
+            reply = attempt(self.fills())
         if "config" not in reply and faulted and action != "check" and self.extend_slices():
-            reply = self.on_copies(action, self.fills())
+            reply = attempt(self.fills())
             reply["run"].setdefault("notes", []).append(SLICE_NOTE)
         if "config" not in reply and with_status(reply, "disputed", VOID):
-            return self.on_random_floats(action, fills) or reply
+            return self.on_random_values(attempt, fills) or reply
         return reply
+
+    def uneven_storage(self, reply: Mapping[str, Any]) -> Storage | None:
+        """One that configs write differently, as their autotuner expects. There must be another
+        output to compare them by."""
+        reasons = " ".join(each["reason"] for each in with_status(reply, "disputed"))
+        names = UNEVEN_STORAGE.findall(reasons)
+        reset = {*self.writer.request.reset} - self.writer.scratch
+        compared = self.effects["written"].keys() - self.writer.scratch
+        for storage in self.storages if "config" not in reply else ():
+            paths = storage.views.keys()
+            if storage.name in names and paths <= reset and compared - paths:
+                return storage
+        return None
+
+    def verify_uneven(self, action: str) -> dict[str, Any]:
+        """Configs may differ in where they leave partial sums, or in whether they use an input as
+        scratch. Each is then right if it does as its own source says."""
+        reply, uneven = self.verify(action), set[str]()
+        while storage := self.uneven_storage(reply):
+            uneven.update(storage.views)
+            self.writer.scratch |= uneven
+            reply = self.verify(action)
+        if not uneven or "config" not in reply:
+            return reply
+        self.writer.scratch -= uneven
+        alone = self.verify("verify", space=[reply["config"]])
+        reply["run"].setdefault("notes", []).append(UNEVEN_NOTE.format(", ".join(sorted(uneven))))
+        return reply if "config" in alone else alone
 
     def extend_slices(self) -> bool:
         """To the ends of their storages. False if there is none, or the user names the outputs."""
@@ -197,15 +238,15 @@ class Examiner:
         self.storages = find_storages(views)
         return True
 
-    def on_random_floats(self, action: str, tried: Sequence[Any]) -> dict[str, Any] | None:
+    def on_random_values(
+        self, attempt: Callable[[Sequence[Any]], dict[str, Any]], tried: Sequence[Any]
+    ) -> dict[str, Any] | None:
         """For inputs that prove nothing, such as terms that cancel. None unless a config passes."""
-        fills = [
-            fill or ("normal" if is_float_input(storage, self.effects) else None)
-            for storage, fill in zip(self.storages, self.fills())
-        ]
-        if fills == tried or "normal" not in fills or self.writer.request.judge.reference:
+        own = self.fills()
+        fills = [fill or random_fill(each, self.effects) for each, fill in zip(self.storages, own)]
+        if fills in (tried, own) or self.writer.request.judge.reference:
             return None
-        reply = self.on_copies(action, fills)
+        reply = attempt(fills)
         reply["run"].setdefault("notes", []).append(RANDOM_NOTE)
         return reply if "config" in reply else None
 
@@ -221,7 +262,7 @@ def run_trial(
         reply, doubt = examiner.build(), FOLLOWS_ADDRESSES
     else:
         try:
-            reply = examiner.on_touched_parts() or examiner.verify(action)
+            reply = examiner.on_touched_parts() or examiner.verify_uneven(action)
         except StropError as problem:
             if settings.has_fallback or UNVERIFIABLE not in str(problem):
                 raise

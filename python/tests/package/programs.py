@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import enum
+import importlib
 import linecache
 import os
 import signal
@@ -155,6 +156,44 @@ def doubtful():
     sys.exit(7)
 
 
+@triton.jit
+def double_with_sums(x, y, sums, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + at, 2 * tl.load(x + at))
+    tl.store(sums + tl.program_id(0), tl.sum(tl.load(x + at)))
+
+
+@triton.jit
+def double_and_spoil(x, y, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + at, 2 * tl.load(x + at))
+    if BLOCK == 64:
+        tl.store(x + at, 1.0)
+
+
+@triton.jit
+def pick(values, places, y):
+    at = tl.arange(0, 16)
+    tl.store(y + at, tl.load(values + tl.load(places + at)))
+
+
+def uneven():
+    """The configs write different elements, which only the first two autotuners expect."""
+    x, y, sums = torch.randn(256), torch.empty(256), torch.zeros(16)
+    expected = 2 * x, x.sum()
+    triton.autotune(blocks(32, 64), [], reset_to_zero=["sums"])(double_with_sums)[cover(256)](
+        x, y, sums
+    )
+    assert_close((y, sums.sum()), expected, rtol=0, atol=1e-4)
+    triton.autotune(blocks(32, 64), [], restore_value=["x"])(double_and_spoil)[cover(256)](
+        x.clone(), y.zero_()
+    )
+    assert_close(y, expected[0])
+    zeros = torch.zeros(16, dtype=torch.int64)
+    pick[(1,)](zeros, torch.arange(16), torch.ones_like(zeros))
+    triton.autotune(blocks(64, 128), [])(double_and_spoil)[cover(256)](x.half(), y)
+
+
 def kill_residents():
     from strop.live.resident import residents
 
@@ -237,6 +276,34 @@ def overrun(x, BLOCK: tl.constexpr):
     tl.store(x + tl.arange(0, BLOCK), 1.0)
 
 
+def generate_triton():
+    """Inductor writes Triton for the CPU only if Triton has a back end for it."""
+    if DEVICE == "cpu":
+        from torch._inductor import scheduler
+
+        torch.utils._triton.triton_hash_with_backend = lambda: "none"
+        torch.utils._triton.has_triton = scheduler.has_triton = lambda **_: True
+        torch._inductor.config.cpu_backend = "triton"
+
+
+def descending():
+    generate_triton()
+    x = torch.randn(1 << 16)
+    fast = torch.compile(torch.sin, options={"coordinate_descent_tuning": True})
+    assert_close(fast(x), x.sin())
+
+
+def autotuned():
+    def model(a, b):
+        return (a @ b).relu().float().flatten().cumsum(0)
+
+    # With workers at hand, Inductor would send them the template's candidates.
+    importlib.import_module("torch._inductor.async_compile").AsyncCompile.wait_pool_ready()
+    a, b = (torch.randint(-2, 3, shape).half() for shape in [(1024, 32), (32, 1024)])
+    options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON"}
+    assert_close(torch.compile(model, options=options)(a, b), model(a, b))
+
+
 def compiled():
     # This back end never asks for Triton's key.
     interval = sys.getswitchinterval()
@@ -247,13 +314,7 @@ def compiled():
     assert triton.runtime.cache.triton_key.cache_info().currsize == 1
     assert sys.getswitchinterval() == interval
 
-    if DEVICE == "cpu":
-        # Inductor writes Triton for the CPU only if Triton has a back end for it.
-        from torch._inductor import scheduler
-
-        torch.utils._triton.triton_hash_with_backend = lambda: "none"
-        torch.utils._triton.has_triton = scheduler.has_triton = lambda **_: True
-        torch._inductor.config.cpu_backend = "triton"
+    generate_triton()
     model = torch.nn.Sequential(torch.nn.Embedding(50, 64), torch.nn.LayerNorm(64), torch.nn.GELU())
     fast = torch.compile(model, dynamic=True)
     for length in (33, 48):

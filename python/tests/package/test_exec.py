@@ -101,6 +101,22 @@ class Programs:
             self.assertIn(reason, kernels[name]["reason"])
             self.assertRegex(self.err, f"\n{name} .* {compiler} ")
 
+    def test_configs_may_write_unevenly_only_where_their_autotuner_expects_it(self):
+        kernels = self.finish(self.start("uneven"))
+        expected = [
+            ("double_and_spoil", 1, "strop", True),
+            ("double_and_spoil", 1, "triton", False),
+            ("double_with_sums", 1, "strop", True),
+            ("pick", 1, "strop", True),
+        ]
+        self.assertEqual(self.outcomes(kernels), expected)
+        self.assertRegex(self.err, "double_with_sums: its configs write different parts of sums")
+        self.assertRegex(self.err, "left to Triton's autotuner: .*only one writes x\\)\n")
+        self.assertRegex(self.err, "\ntotal: 3 of 4 compiled by strop, 3 verified, ")
+        kernels = self.finish(self.start("uneven", "--mode", "check"), status=1)
+        self.assertEqual([bool(each["faults"]) for each in kernels], [False, False, False, True])
+        self.assertIn("different parts of sums", " ".join(kernels[0]["notes"]))
+
     def test_check_finds_a_fault_in_a_config_that_never_runs(self):
         kernels = self.finish(self.start("faulty", "--mode", "check", "--lock", "lock"), status=1)
         self.assertEqual(json.loads(Path("lock").read_text())["winners"], {})
@@ -171,9 +187,20 @@ class InductorTest(ExecCase):
         self.assertEqual({(k["compiler"], k["verified"]) for k in kernels}, {("strop", True)})
         self.assertGreaterEqual(min(each["launches"] for each in kernels), 2)
 
+    def test_coordinate_descent_races_the_neighbours_of_a_winner(self):
+        [kernel] = self.finish(self.start("descending", "--strict", "--out", "results.json"))
+        self.assertEqual(kernel["compiler"], "strop")
+        runs = json.loads(Path("results.json").read_text())["runs"]
+        configs = [each["config"] for run in runs for each in run["candidates"]]
+        self.assertGreater(len({(c["XBLOCK"], c["num_warps"]) for c in configs}), 3)
+
 
 class GpuInductorTest(InductorTest):
     device = "cuda"
+
+    def test_templates_and_split_scans_are_served(self):
+        names = " ".join(each["name"] for each in self.finish(self.start("autotuned", "--strict")))
+        self.assertRegex(names, "triton_mm.*triton_spl_")
 
 
 class GpuTest(ExecCase, Programs):
