@@ -193,7 +193,7 @@ class CpuTest(KernelCase, Launches):
         x, y = torch.randn(1 << 24), torch.empty(512)
         sizes = self.bytes_read(x)
         places = torch.randint(len(x), y.shape)
-        self.k.gather[self.k.cover(512)](x, places, y)
+        self.k.pick[self.k.cover(512)](x, places, y)
         assert_close(y, x[places], rtol=0, atol=0)
         self.assertLess(sum(sizes()), x.nbytes / 8)
         self.assertLess(len(sizes()), 100)

@@ -133,6 +133,6 @@ def column_sums(x, y, rows, width, first, step, BLOCK: tl.constexpr):
 
 @strop.autotune(blocks(128, 256), key=[])
 @triton.jit
-def gather(x, places, y, BLOCK: tl.constexpr):
+def pick(x, places, y, BLOCK: tl.constexpr):
     offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(y + offsets, tl.load(x + tl.load(places + offsets)))
