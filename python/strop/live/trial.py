@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 import math
 import re
 import warnings
@@ -185,7 +184,9 @@ class Examiner:
         return reply
 
     def verify(self, action: str, **more: Any) -> dict[str, Any]:
-        attempt = functools.partial(self.on_copies, action, **more)
+        def attempt(fills: Sequence[Any]) -> dict[str, Any]:
+            return self.on_copies(action, fills, **more)
+
         fills = self.fills(substitute=action != "check" and not self.writer.request.judge.reference)
         reply = attempt(fills)
         # The failure may come of the random values, or of a kernel that reaches past its slices.
