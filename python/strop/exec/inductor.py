@@ -14,7 +14,7 @@ import torch
 from torch._inductor.runtime.triton_heuristics import GridExpr
 
 from ..command import StropError
-from ..live import resident
+from ..live import resident, store
 from ..live.dispatch import Call, Dispatcher, Plan
 from ..live.kernel import LiveKernel, Variant
 from ..live.native import Device, device_of
@@ -80,8 +80,10 @@ def prefetch(device: Device, folder: Path, progress: Progress) -> None:
             if id(tuner) not in served:
                 request = ServedInductorKernel(tuner, sessions[0]).likely_request()
                 writer = SpecWriter(request, folder, str(len(writers)))
-                writer.path.write_text(json.dumps(writer.hollow_spec()))
-                writers.append(writer)
+                spec = json.dumps(writer.hollow_spec())
+                if store.is_first_to_ask(store.name(device, spec)):
+                    writer.path.write_text(spec)
+                    writers.append(writer)
     writers.sort(key=lambda writer: ".dot" not in writer.source.text)
     if writers:
         resident.ask(device, {"prefetch": [str(each.path) for each in writers]}, None, progress)

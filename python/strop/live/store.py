@@ -87,6 +87,16 @@ def turn(name: str, progress: Progress) -> Iterator[None]:
         yield
 
 
+def is_first_to_ask(name: str) -> bool:
+    """Of all the processes that share the cache, such as the ranks on one machine."""
+    with contextlib.suppress(OSError):  # as above
+        try:
+            (folder() / f"{name}.asked").touch(exist_ok=False)
+        except FileExistsError:
+            return False
+    return True
+
+
 def save_source(source: Source, spare_folder: Path) -> Path:
     file, data = f"sources/{source.hash}/{source.function[:200]}_kernel.py", source.text.encode()
     with contextlib.suppress(OSError):
