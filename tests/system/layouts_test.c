@@ -1,4 +1,4 @@
-// How tiles are spread over threads: for scans, and for accesses that are not contiguous.
+// How tiles are spread over threads: for scans, sorts, and accesses that are not contiguous.
 #include "tests/system/tuning.h"
 #include "tests/unit/launcher/device_checks.h"
 
@@ -39,4 +39,20 @@ TEST(lanes_avoid_an_axis_whose_elements_are_known_to_be_far_apart) {
         assert_status(outcome, 0);
         assert_int_equal(strstr(outcome.out, "shfl.") != NULL, along_rows);
     }
+}
+
+#define NETWORK test_root("tests/data/layouts/network.json")
+
+// Its ten steps lie within warps, though its stores have different widths.
+TEST(a_sorting_network_keeps_its_layout) {
+    Outcome outcome = STROP("compile", NETWORK, "--arch", "sm_90", "--emit", "schedule");
+    assert_status(outcome, 0);
+    assert_in_range(occurrences(outcome.out, "changes layout"), 0, 2);
+    tuning_use_emulator(90);
+    assert_status(STROP("check", NETWORK, "--target", "cuda"), 0);
+}
+
+TEST(gpu_a_sorting_network_agrees_with_the_interpreter) {
+    system_require_gpu();
+    assert_status(STROP("check", NETWORK, "--target", "cuda"), 0);
 }

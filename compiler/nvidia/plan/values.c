@@ -77,6 +77,18 @@ IrValue *operand_root(IrValue *value) {
     return value;
 }
 
+// A sorting network reduces pairs in each step, and broadcasts the results back. What it makes of
+// them must be computed at once, or those of every step would stay in registers.
+static bool restores_pairs(const IrOp *broadcast) {
+    const IrOp *source = broadcast->operands[0]->op;
+    while (source && (source->code == IR_RESHAPE || source->code == IR_CAST))
+        source = source->operands[0]->op;
+    return source && source->code == IR_REDUCE &&
+           source->operands[0]->type.shape[source->attributes.axis] == 2 &&
+           ir_element_count(source->operands[0]->type) ==
+               ir_element_count(broadcast->results[0]->type);
+}
+
 static void classify(Plan *plan, const IrOp *op) {
     bool cheap = true;
     int depth = 0;
@@ -89,7 +101,8 @@ static void classify(Plan *plan, const IrOp *op) {
     for (int i = 0; i < op->result_count; i++) {
         ValuePlan *result = plan_of(plan, op->results[i]);
         result->lazy = lazy && op->results[i]->type.rank > 0 && depth < DEEPEST_LAZY;
-        result->cheap = result->lazy && (cheap || op->code == IR_BROADCAST);
+        result->cheap =
+            result->lazy && (cheap || (op->code == IR_BROADCAST && !restores_pairs(op)));
         result->depth = result->lazy ? depth + 1 : 0;
     }
 }
