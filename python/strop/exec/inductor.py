@@ -20,6 +20,7 @@ from ..live.kernel import LiveKernel, Variant
 from ..live.native import Device, device_of
 from ..live.request import Request, SpecWriter
 from ..live.resident import Progress
+from ..live.tally import Tally
 from ..live.tuning import LOCK, spell
 from .hooks import served
 from .inductor_configs import first_configs, neighbours
@@ -118,6 +119,7 @@ class ServedInductorKernel(Served):
         self.extras: Mapping[str, Any] = {}
         self.stream: Callable[[], int] = int
         self.has_stand_in = False
+        self.is_candidate = False  # of a template's, which Inductor is only timing
         self.tuning.look_ahead = prefetch
 
     def options(self) -> dict[str, Any]:
@@ -176,6 +178,7 @@ class ServedInductorKernel(Served):
         return original(self.tuner, *args, stream=stream, **kwargs)
 
     def launch(self, args: Sequence[Any], stream: int, kwargs: dict[str, Any]) -> Plan | None:
+        self.is_candidate = "benchmark_run" in kwargs
         keywords = {k: v for k, v in kwargs.items() if k != "benchmark_run"} if kwargs else kwargs
         if stream == self.stream() and (plan := self.calls.shortcut(self.grid, args, keywords)):
             return plan
@@ -221,10 +224,17 @@ class ServedInductorKernel(Served):
     def make_plan(self, call: Call) -> Plan | None:
         if self.tuner.inductor_meta.get("store_cubin"):
             raise StropError("Inductor launches it from C++")
-        request = self.choose_config(call.named)
-        if request is None:
-            return None
-        binary = self.tuning.binary(request)
+        try:
+            request = self.choose_config(call.named)
+            if request is None:
+                return None
+            binary = self.tuning.binary(request)
+        except StropError as problem:
+            statuses = {each["status"] for run in self.tuning.runs for each in run["candidates"]}
+            if not self.is_candidate or statuses != {"pruned"}:
+                raise
+            # Inductor expects some to be too large for the GPU, and Triton will tell it so.
+            return Plan(Tally(self.kernel.name, "", "triton", False, str(problem), ""))
         if not self.tuner.launchers:
             # Inductor reads these figures when it weighs a fusion.
             self.has_stand_in = True
@@ -236,4 +246,7 @@ class ServedInductorKernel(Served):
                     shared=binary.shared_bytes,
                 )
             ]
-        return self.plan_with(call, binary, {**self.constants, **self.configs[0].all_kwargs()})
+        plan = self.plan_with(call, binary, {**self.constants, **self.configs[0].all_kwargs()})
+        if self.is_candidate:
+            plan.tally.source_hash = ""  # so that all share a row of the table
+        return plan

@@ -31,7 +31,7 @@ VOID = "the inputs prove nothing"  # the cause of such a verdict
 DEFERRED = "still compiling"  # likewise
 # Tensors of this size, with this much for each program, are unlikely to be touched throughout.
 VAST_BYTES, VAST_BYTES_PER_PROGRAM = 128 << 20, 2 << 20
-# A GPU copies them in no time, and they are checked better so, if it has this many times the room.
+# A GPU with this many times their size free takes copies of them in no time, and will not miss it.
 AMPLE_ROOM = 16
 UNVERIFIABLE = "nothing can be verified"  # in an error
 OUT_OF_MEMORY = ("cannot allocate", "out of memory")
@@ -125,6 +125,15 @@ class Examiner:
         self.effects = writer.lower(progress)
         self.storages = find_storages(writer.views)
         self.image = writer.folder / "image"
+        self.stages: collections.Counter[str] = collections.Counter()  # of all its attempts
+
+    @property
+    def size(self) -> int:
+        return sum(len(storage.span) for storage in self.storages)
+
+    def has_room(self) -> bool:
+        place = self.writer.request.device.place
+        return bool(place) and self.size * AMPLE_ROOM < torch.cuda.mem_get_info(place)[0]
 
     def ask(self, action: str, fills: Sequence[Any], **more: Any) -> dict[str, Any]:
         """`more` goes into the spec."""
@@ -133,11 +142,14 @@ class Examiner:
             "action": action,
             "image": str(self.image),
             "out": "" if action in ("build", "sparse") or "space" in more else settings.out or "",
+            "has_room": self.has_room(),
             "may_defer": self.writer.request.may_defer,
             "deterministic": settings.deterministic and action == "tune",
         }
         more.update({"compiler": settings.compiler} if settings.compiler else {})
-        return self.writer.run(order, more, self.storages, fills, self.progress)
+        reply = self.writer.run(order, more, self.storages, fills, self.progress)
+        self.stages.update(reply["stages"])
+        return reply
 
     def fills(self, substitute: bool = False) -> list[Any]:
         """For each storage. None stands for the program's contents."""
@@ -165,12 +177,9 @@ class Examiner:
     def on_touched_parts(self) -> dict[str, Any] | None:
         """None unless the launch touches little of vast tensors, which are not worth copying."""
         request = self.writer.request
-        size = sum(len(storage.span) for storage in self.storages)
         programs = max(math.prod(variant.grid) for variant in request.variants)
-        if size < max(VAST_BYTES, programs * VAST_BYTES_PER_PROGRAM) or request.judge != Judge():
-            return None
-        place = request.device.place
-        if place and size * AMPLE_ROOM < torch.cuda.mem_get_info(place)[0]:
+        is_vast = self.size >= max(VAST_BYTES, programs * VAST_BYTES_PER_PROGRAM)
+        if not is_vast or request.judge != Judge() or self.has_room():
             return None
         try:
             reply = self.ask("sparse", self.fills())
@@ -280,7 +289,7 @@ def run_trial(
         reply.get("config"),
         reply.get("parameters", []),
         examiner.image,
-        reply["stages"],
+        dict(examiner.stages),
         doubt,
         is_provisional,
     )
