@@ -20,6 +20,7 @@ typedef struct {
     TuneChildren children;
     Compiler *compiler;
     Prefetchers prefetchers;
+    bool has_copies;       // the runner, of the last request's tensors
     Error *runner_failure; // points to `failure` once the runner is unusable
     Error failure;
 } Resident;
@@ -92,14 +93,14 @@ static void collect_events(Resident *resident) {
     }
 }
 
-// False if the program has a request or has gone, or if the deadline has passed.
-static bool await_runner(Resident *resident, double deadline) {
+// False if the program's channel has one of the `events`, or if the deadline has passed.
+static bool await_runner(Resident *resident, short events, double deadline) {
     const Runner *runner = resident->runner_failure ? NULL : resident->children.runner;
     BuildService *builds = &resident->children.builds.service;
     enum { FIRST_PREFETCHER = 2, FIRST_WORKER = FIRST_PREFETCHER + MOST_PREFETCHERS };
     size_t count = FIRST_WORKER + (size_t)build_service_descriptor_count(builds);
     struct pollfd descriptors[count];
-    descriptors[0] = (struct pollfd){resident->options.channel, POLLIN, 0};
+    descriptors[0] = (struct pollfd){resident->options.channel, events, 0};
     descriptors[1] = (struct pollfd){runner ? runner_descriptor(runner) : -1, POLLIN, 0};
     for (int i = 0; i < MOST_PREFETCHERS; i++)
         descriptors[FIRST_PREFETCHER + i] =
@@ -115,7 +116,7 @@ static bool await_runner(Resident *resident, double deadline) {
 static bool await_start(Resident *resident, Error *error) {
     TRY(start_runner(resident, error));
     while (!resident->children.device && !resident->runner_failure)
-        if (!await_runner(resident, 0))
+        if (!await_runner(resident, POLLIN, 0))
             return fail(error, ERROR_SYSTEM, "the program has gone");
     if (resident->runner_failure)
         *error = *resident->runner_failure;
@@ -124,12 +125,14 @@ static bool await_start(Resident *resident, Error *error) {
 
 static void await_idle_runner(Resident *resident) {
     while (!resident->runner_failure && !runner_is_idle(resident->children.runner) &&
-           await_runner(resident, 0))
+           await_runner(resident, POLLRDHUP, 0))
         continue;
 }
 
-// The program may need the memory of the copies as soon as it has its answer.
 static void free_copies(Resident *resident) {
+    if (!resident->has_copies)
+        return;
+    resident->has_copies = false;
     await_idle_runner(resident);
     runner_prepare(resident->children.runner);
     await_idle_runner(resident);
@@ -225,8 +228,7 @@ static bool run_tune(Resident *resident, Spec *spec, const Action *action, Child
                 deliver(&tuning, action->depth, outcome.runs, request, reply, error);
     if (!tuned)
         stop_children(resident);
-    else if (action->depth != TUNE_COMPILE)
-        free_copies(resident);
+    resident->has_copies = tuned && action->depth != TUNE_COMPILE;
     json_decref(tuning.held);
     run_store_release(&store);
     arena_release(&tuning.arena);
@@ -267,7 +269,6 @@ static bool carry_out(Resident *resident, const json_t *request, json_t *reply, 
     const json_t *ahead = json_object_get(request, "prefetch");
     if (ahead) {
         prefetch_add(&resident->prefetchers, ahead);
-        prefetch_advance(&resident->prefetchers, resident->children.target);
         return start_runner(resident, error);
     }
     Spec *spec = spec_load(json_get_string(request, "spec"), (SpecOverrides){0}, error);
@@ -284,14 +285,18 @@ static void answer(Resident *resident, const char *line) {
         json_object_clear(reply);
         json_object_set_new(reply, "error", json_lossy_string(error.message));
     }
+    if (!json_is_true(json_object_get(request, "has_room")))
+        free_copies(resident);
     send_line(resident, reply);
+    free_copies(resident);
+    prefetch_advance(&resident->prefetchers, resident->children.target);
     json_decref(request);
 }
 
 // The program sends one request at a time, so the stream's buffer hides none from `poll`.
 static bool await_request(Resident *resident, FILE *requests, char **line, size_t *capacity) {
     double deadline = clock_now() + IDLE_SECONDS;
-    while (await_runner(resident, deadline))
+    while (await_runner(resident, POLLIN, deadline))
         continue;
     if (clock_now() >= deadline)
         stop_children(resident);

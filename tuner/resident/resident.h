@@ -15,7 +15,8 @@
 //
 // All but the first send lines of `progress`, and reply with the `run` and its `stages`. If a
 // config passed, its image is in the file that the request's `image` names, and the reply has its
-// `config` and `parameters`. A reply with an `error` has nothing else. The process ends when the
+// `config` and `parameters`. The copies of the tensors are freed first, unless the request says
+// that the program `has_room`. A reply with an `error` has nothing else. The process ends when the
 // socket closes. It is a fork of the one that the program started, in that one's process group.
 //
 // A request may instead list specs to `prefetch`, of launches to come. It is answered at once.
