@@ -129,11 +129,20 @@ static int next_config(const Chooser *chooser, const Hash *seen, int seen_count)
     return best;
 }
 
+// A probe tells which arithmetic is more precise, and how long the whole grid would take. Without
+// atomics, a large case needs that only if its plain build fails.
+static bool needs_probe(const Chooser *chooser, int config, const ReferenceKernel *kernel) {
+    return !chooser->context.is_large || !kernel->has_bounds || kernel->runs_whole ||
+           kernel->has_atomics || chooser->task->interpret_all || chooser->failed_builds ||
+           next_config(chooser, &chooser->states[config].arithmetic, 1) >= 0;
+}
+
 static bool probe_config(Chooser *chooser, int config, ReferenceKernel *kernel, Error *error) {
     progress_set(chooser->progress, config, COMPILE_SECONDS + 4 * chooser->probe_seconds);
     TRY(reference_kernel_open(kernel, &chooser->context, chooser->task->configs[config], error));
     TRY(reference_kernel_prepare(kernel, !chooser->has_external, error));
-    return !kernel->interpretable || reference_kernel_probe(kernel, chooser->probe_seconds, error);
+    return !kernel->interpretable || !needs_probe(chooser, config, kernel) ||
+           reference_kernel_probe(kernel, chooser->probe_seconds, error);
 }
 
 // Returns the config with the tightest bounds, or -1, and leaves its kernel open in `*best`.
@@ -213,7 +222,9 @@ static Attempt compute_reference(Chooser *chooser, int config, ReferenceKernel *
         if (built)
             return made ? ATTEMPT_DONE : ATTEMPT_FAILED;
         chooser->tile_limit = kernel->largest_tile;
-        if (++chooser->failed_builds < MAX_FAILED_BUILDS && smaller_config_remains(chooser))
+        bool is_unprobed = kernel->interpretable && !needs_probe(chooser, config, kernel);
+        if ((++chooser->failed_builds < MAX_FAILED_BUILDS && smaller_config_remains(chooser)) ||
+            is_unprobed)
             return ATTEMPT_TOO_LARGE;
     }
     if (!kernel->interpretable) {

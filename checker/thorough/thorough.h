@@ -10,7 +10,7 @@ typedef struct {
     const Task *task;
     Compiler *compiler;
     Arguments config;
-    Verdict verdict; // a check that finds a fault sets it, and is the last
+    Verdict verdict; // a check that finds a fault sets it
     Text notes;      // for the user, each ending in a newline
 } SourceCheck;
 
