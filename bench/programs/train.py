@@ -50,10 +50,12 @@ def liger(exact: bool) -> Program:
     return language_model(model, model)
 
 
-def gpt2(exact: bool) -> Program:
-    from transformers import GPT2Config, GPT2LMHeadModel
+def qwen3(exact: bool) -> Program:
+    from transformers import Qwen3Config, Qwen3ForCausalLM
 
-    model = GPT2LMHeadModel(GPT2Config(n_layer=2, n_positions=LENGTH, use_cache=False))
+    sizes = {"hidden_size": WIDTH, "intermediate_size": 6144, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 16, "num_key_value_heads": 8}
+    model = Qwen3ForCausalLM(Qwen3Config(**sizes, **heads, use_cache=False))
     return language_model(model, model if exact else torch.compile(model))
 
 
@@ -79,10 +81,10 @@ def deltanet(exact: bool) -> Program:
     return residual_stack(lambda: layer.DeltaNet(hidden_size=WIDTH, num_heads=16))
 
 
-def gla(exact: bool) -> Program:
-    from fla.layers import GatedLinearAttention
+def retention(exact: bool) -> Program:
+    from fla.layers import MultiScaleRetention
 
-    return residual_stack(lambda: GatedLinearAttention(hidden_size=WIDTH, num_heads=16))
+    return residual_stack(lambda: MultiScaleRetention(hidden_size=WIDTH, num_heads=16))
 
 
 class Block(torch.nn.Module):
@@ -161,7 +163,7 @@ class Training:
 
 
 def main() -> None:
-    programs = {make.__name__: make for make in (liger, deltanet, compiled, gpt2, gla)}
+    programs = {make.__name__: make for make in (liger, deltanet, compiled, qwen3, retention)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", choices=programs)
     parser.add_argument("--exact", action="store_true", help="in fp32, and without torch.compile")
