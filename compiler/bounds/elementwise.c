@@ -13,6 +13,13 @@ static bool is_zero(const Shadow *shadow) {
     return ir_constant_bits(shadow->value, &bits) && bits == 0;
 }
 
+// A recurrence that scales its sum at each step scatters the roundings, so it makes no chain.
+static IrValue *chain_after_adding(IrBuilder *builder, const Shadow *sum) {
+    bool is_scaled = sum->value->op && sum->value->op->code == IR_MULTIPLY;
+    return is_scaled ? sum->chain
+                     : estimate_add(builder, sum->chain, estimate_constant(builder, 1));
+}
+
 static Shadow add(IrBuilder *builder, IrValue *value, Shadow left, Shadow right) {
     Shadow result = {.value = value};
     if (is_zero(&left) || is_zero(&right)) {
@@ -30,6 +37,8 @@ static Shadow add(IrBuilder *builder, IrValue *value, Shadow left, Shadow right)
     right = shadow_open(builder, right);
     result.mass = estimate_add(builder, left.mass, right.mass);
     result.terms = estimate_add(builder, left.terms, right.terms);
+    result.chain = estimate_larger(builder, chain_after_adding(builder, &left),
+                                   chain_after_adding(builder, &right));
     result.traits.accumulation = traits_merge(left.traits, right.traits).accumulation;
     result.traits.varies = true;
     return result;
@@ -62,7 +71,8 @@ static Shadow multiply(IrBuilder *builder, IrValue *value, Shadow left, Shadow r
         return multiply(builder, value, right, left);
     left = shadow_count_rounding(builder, left);
     right = shadow_close(builder, right);
-    Shadow result = {.value = value, .terms = left.terms, .traits = left.traits};
+    Shadow result = {
+        .value = value, .terms = left.terms, .chain = left.chain, .traits = left.traits};
     if (is_inexact(&left) || left.mass) {
         IrValue *factor = estimate_magnitude(builder, right.value);
         shadow_contribute(builder, &result, &left, factor);
@@ -144,11 +154,13 @@ static Shadow choose(IrBuilder *builder, IrValue *value, const Shadow *in) {
     Shadow if_true = shadow_conform(builder, in[1], &form);
     Shadow if_false = shadow_conform(builder, in[2], &form);
     Shadow result = {.value = value, .traits = form.traits};
-    for (int part = 0; part < PART_COUNT; part++)
-        if (part != PART_TERMS && form_has(&form, (Part)part))
-            result.parts[part] =
-                ir_select(builder, in->value, if_true.parts[part], if_false.parts[part]);
-    result.terms = estimate_larger(builder, if_true.terms, if_false.terms);
+    for (Part part = 0; part < PART_COUNT; part++) {
+        IrValue *first = if_true.parts[part], *second = if_false.parts[part];
+        if (form_has(&form, part))
+            result.parts[part] = part_is_scalar(part)
+                                     ? estimate_larger(builder, first, second)
+                                     : ir_select(builder, in->value, first, second);
+    }
     IrValue *doubtful = value->type.pointer ? NULL : shadow_bound(builder, in[0]);
     if (doubtful) {
         IrValue *jump = estimate_add(builder, estimate_distance(builder, in[1].value, in[2].value),

@@ -15,6 +15,10 @@
 // or equal terms added one after another. `partial` is S, which no order exceeds. For a `coarse`
 // accumulator that would pass anything, so it is the likely size of a partial sum instead, and the
 // second part is weighted by how much the terms agree in sign, |V| / S.
+//
+// A sum is taken to be shared out so that at most `longest_run` additions follow one another. Where
+// the source itself makes a longer chain, each further one may be off by half a unit of S, all in
+// one direction if the terms repeat. Only such a config is charged for that.
 typedef struct {
     double unit, scattered, per_term, longest_run;
     bool coarse;
@@ -68,9 +72,13 @@ bool form_has(const Form *form, Part part) {
     return form->parts >> part & 1 && !(part == PART_POINTER && form->lost);
 }
 
+bool part_is_scalar(Part part) {
+    return part == PART_TERMS || part == PART_CHAIN;
+}
+
 IrType part_type(Part part, IrType value) {
     IrType type =
-        part == PART_TERMS ? ir_scalar_type(DTYPE_FP32) : ir_with_dtype(value, DTYPE_FP32);
+        part_is_scalar(part) ? ir_scalar_type(DTYPE_FP32) : ir_with_dtype(value, DTYPE_FP32);
     type.pointer = part == PART_POINTER;
     return type;
 }
@@ -92,6 +100,7 @@ Shadow shadow_open(IrBuilder *builder, Shadow shadow) {
     if (!shadow.mass) {
         shadow.mass = estimate_magnitude(builder, shadow.value);
         shadow.terms = estimate_constant(builder, 1);
+        shadow.chain = estimate_constant(builder, 0);
     }
     return shadow;
 }
@@ -166,6 +175,15 @@ static IrValue *agreeing_charge(IrBuilder *builder, const Shadow *sum, SumModel 
     return estimate_multiply(builder, size, factor);
 }
 
+static IrValue *chain_charge(IrBuilder *builder, const Shadow *sum, SumModel model) {
+    if (model.coarse || isinf(model.longest_run))
+        return NULL;
+    IrValue *excess =
+        estimate_add(builder, sum->chain, estimate_constant(builder, -model.longest_run));
+    excess = estimate_larger(builder, excess, estimate_constant(builder, 0));
+    return estimate_multiply(builder, sum->mass, estimate_scale(builder, excess, model.unit / 2));
+}
+
 // If `as_noise`, the scattered roundings of a narrow sum may cancel those of its neighbours.
 static Shadow close_sum(IrBuilder *builder, Shadow shadow, bool as_noise) {
     if (!shadow.mass)
@@ -174,6 +192,7 @@ static Shadow close_sum(IrBuilder *builder, Shadow shadow, bool as_noise) {
     SumModel model = sum_model(dtype, shadow.traits.accumulation);
     IrValue *scattered = scattered_charge(builder, &shadow, model);
     shadow.bias = estimate_add(builder, shadow.bias, agreeing_charge(builder, &shadow, model));
+    shadow.bias = estimate_add(builder, shadow.bias, chain_charge(builder, &shadow, model));
     if (as_noise && dtype_bits(dtype) < 32) {
         IrValue *largest = estimate_scale(builder, scattered, 1 / model.scattered);
         shadow.noise =
@@ -182,7 +201,7 @@ static Shadow close_sum(IrBuilder *builder, Shadow shadow, bool as_noise) {
     } else {
         shadow.bias = estimate_add(builder, shadow.bias, scattered);
     }
-    shadow.mass = shadow.terms = NULL;
+    shadow.mass = shadow.terms = shadow.chain = NULL;
     shadow.traits.accumulation = ADDS_ROUND;
     return shadow;
 }

@@ -22,6 +22,7 @@ typedef enum {
     PART_NOISE,   // the sum of the squares of the largest errors
     PART_MASS,    // of an open sum: the sum of its terms' magnitudes
     PART_TERMS,   // of an open sum: how many; always a scalar
+    PART_CHAIN,   // of an open sum: the most additions that the source makes in a row; a scalar
     PART_POINTER, // for a pointer: the same element among the bounds
     PART_COUNT
 } Part;
@@ -39,7 +40,7 @@ typedef struct {
     IrValue *value;
     union {
         struct {
-            IrValue *bias, *noise, *mass, *terms, *pointer;
+            IrValue *bias, *noise, *mass, *terms, *chain, *pointer;
         };
         IrValue *parts[PART_COUNT];
     };
@@ -56,6 +57,7 @@ typedef struct {
 // Returns whether the form grew.
 bool form_include(Form *form, const Shadow *shadow);
 bool form_has(const Form *form, Part part);
+bool part_is_scalar(Part part);
 IrType part_type(Part part, IrType value);
 Shadow shadow_conform(IrBuilder *builder, Shadow shadow, const Form *form);
 Traits traits_merge(Traits left, Traits right);

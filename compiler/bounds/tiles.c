@@ -23,14 +23,18 @@ void rule_rearrange(IrBuilder *builder, const IrOp *op, const Shadow *in, Shadow
         form_include(&form, &sources[i]);
     for (int i = 0; i < 2; i++)
         sources[i] = shadow_conform(builder, sources[i], &form);
-    IrValue *terms = op->code == IR_JOIN
-                         ? estimate_larger(builder, sources[0].terms, sources[1].terms)
-                         : sources[0].terms;
     for (int i = 0; i < op->result_count; i++)
-        out[i] = (Shadow){.value = op->results[i], .terms = terms, .traits = form.traits};
+        out[i] = (Shadow){.value = op->results[i], .traits = form.traits};
     for (Part part = 0; part < PART_COUNT; part++) {
-        if (part == PART_TERMS || !form_has(&form, part))
+        if (!form_has(&form, part))
             continue;
+        if (part_is_scalar(part)) {
+            IrValue *other = op->code == IR_JOIN ? sources[1].parts[part] : NULL;
+            IrValue *larger = estimate_larger(builder, sources[0].parts[part], other);
+            for (int i = 0; i < op->result_count; i++)
+                out[i].parts[part] = larger;
+            continue;
+        }
         IrValue *second = op->code == IR_GATHER ? in[1].value : sources[1].parts[part];
         IrType type = part_type(part, op->results[0]->type);
         IrOp *copy = rule_repeat(builder, op, (IrValue *[]){sources[0].parts[part], second},
@@ -120,7 +124,7 @@ static IrValue *combine_along(IrBuilder *builder, const IrOp *op, IrOpcode code,
 
 Shadow rule_sum(IrBuilder *builder, const IrOp *op, Shadow terms) {
     terms = shadow_open(builder, shadow_count_rounding(builder, terms));
-    Shadow result = {.value = op->results[0], .traits = terms.traits};
+    Shadow result = {.value = op->results[0], .chain = terms.chain, .traits = terms.traits};
     for (Part part = PART_BIAS; part <= PART_MASS; part++)
         if (terms.parts[part])
             result.parts[part] = combine_along(builder, op, IR_ADD, terms.parts[part]);

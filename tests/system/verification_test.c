@@ -185,6 +185,16 @@ TEST(an_imprecise_first_config_does_not_set_the_bound) {
     assert_contains(verdicts_text(run, "candidates.0.reason"), "less precise");
 }
 
+TEST(a_long_chain_of_equal_terms_disputes_no_other_config) {
+    const char *spec = verdicts_spec(
+        arena, "expanded_mean",
+        "'shapes': [{'n': 4, 'repeats': 4096}], 'grid': [1], 'space': {'BLOCK': [256, 32, 2]},"
+        "'args': {'x': {'dtype': 'fp32', 'shape': [32, 4]}, 'y': {'dtype': 'fp32', 'shape': "
+        "[32]}}");
+    json_t *run = verdicts_expect(arena, "check", spec, "cpu", 1, "ok ok wrong");
+    assert_contains(verdicts_text(run, "candidates.2.reason"), "less precise");
+}
+
 ON_EACH_DEVICE(small_outputs_are_compared_at_their_own_scale) {
     const char *spec = verdicts_spec(
         arena, "softmax",

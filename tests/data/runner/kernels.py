@@ -279,3 +279,13 @@ def double_by_way_of(x, y, THROUGH_X: tl.constexpr):
         tl.store(x + offsets, doubled)
         doubled = tl.load(x + offsets)
     tl.store(y + offsets, doubled)
+
+
+@triton.jit
+def expanded_mean(x, y, n, repeats, BLOCK: tl.constexpr):
+    """Adds each element of a row `repeats` times, so that the roundings agree."""
+    rows = tl.arange(0, 32)
+    total = tl.zeros((32, BLOCK), tl.float32)
+    for first in range(0, n * repeats, BLOCK):
+        total += tl.load(x + rows[:, None] * n + (first + tl.arange(0, BLOCK))[None, :] // repeats)
+    tl.store(y + rows, tl.sum(total, 1) * (1 / repeats))
