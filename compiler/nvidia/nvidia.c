@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "compiler/nvidia/assemble.h"
+#include "compiler/nvidia/fragment_copies.h"
 #include "compiler/nvidia/lower/lowering.h"
 #include "compiler/nvidia/rewrite/rewrite.h"
 #include "compiler/passes/passes.h"
@@ -249,6 +250,7 @@ static bool generate(Build *build, LLVMModuleRef module, Error *error) {
     TRY(machine_emit(machine, module, LLVMAssemblyFile, &ptx, error));
     nvidia_allow_inline_ptx(build->function, build->target, &ptx);
     nvidia_shift_out_high_words(&ptx);
+    drop_needless_fragment_copies(&ptx);
     lap(build, &build->times.llvm);
     if (options->stop_after == STAGE_ASSEMBLY) {
         text_append_bytes(options->emitted, ptx.data, ptx.length);

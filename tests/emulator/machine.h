@@ -121,7 +121,7 @@ typedef struct {
 } Transfer;
 typedef LIST(Transfer) Transfers;
 
-// Shared memory that a running wgmma has read.
+// Shared memory or a register that a running wgmma has read.
 typedef struct {
     const uint8_t *place;
     uint8_t seen[16];

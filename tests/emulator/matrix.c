@@ -122,6 +122,34 @@ static bool read_described(Warp *warp, const Instruction *instruction, Described
     return true;
 }
 
+// ptxas gives a register that only one `mov` writes the place of its source.
+static uint64_t placed_register(const Module *module, uint64_t number) {
+    const Instruction *writer = NULL;
+    for (int i = 0; i < module->instructions.count; i++) {
+        const Instruction *instruction = &module->instructions.items[i];
+        if (!instruction->operand_count || instruction->operands[0].kind != OPERAND_REGISTER ||
+            instruction->operands[0].value != number)
+            continue;
+        if (writer)
+            return number;
+        writer = instruction;
+    }
+    return writer && !strcmp(writer->opcode, "mov") && writer->operands[1].kind == OPERAND_REGISTER
+               ? placed_register(module, writer->operands[1].value)
+               : number;
+}
+
+// The first lanes of one warp stand for all.
+static void watch_fragments(Warp *warp, const Operand *registers) {
+    for (int i = 0; warp->number == 0 && i < registers->count; i++) {
+        uint64_t number = placed_register(warp->block->module, registers->items[i].value);
+        Watch watch = {.place = (const uint8_t *)warp->registers[number],
+                       .group = warp->wgmma_groups};
+        memcpy(watch.seen, watch.place, sizeof watch.seen);
+        LIST_PUSH(&warp->block->arena, &warp->watches, watch);
+    }
+}
+
 static Step wait_for_wgmma(Warp *warp, const Instruction *instruction) {
     int kept = 0;
     for (int i = 0; i < warp->watches.count; i++) {
@@ -150,10 +178,12 @@ static Step step_wgmma(Warp *warp, const Instruction *instruction, uint32_t lane
                       may_transpose && last[-1].value, warp->number % 4 * ROWS, ROWS};
     Described right = {operand_read(warp, &operands[2], 0), instruction->types[2].dtype,
                        may_transpose && last->value, 0, 2 * operands[0].count};
-    if (operands[1].kind == OPERAND_LIST)
+    if (operands[1].kind == OPERAND_LIST) {
         read_fragments(warp, &operands[1], left.dtype, 2, factors.left);
-    else if (!read_described(warp, instruction, left, factors.left))
+        watch_fragments(warp, &operands[1]);
+    } else if (!read_described(warp, instruction, left, factors.left)) {
         return STEP_FAILED;
+    }
     if (!read_described(warp, instruction, right, factors.right))
         return STEP_FAILED;
     accumulate(warp, instruction, &factors, operands[3].value ? &operands[0] : NULL);

@@ -250,6 +250,19 @@ TEST(a_warpgroup_skips_a_product_only_if_its_stores_are_masked_by_data) {
     assert_lacks(outcome.out, skips);
 }
 
+static const char *ptx_of_fragments(const char *form) {
+    Outcome outcome = STROP("compile", data("fragments.json"), "--shape",
+                            arena_format(test_arena(), "FORM=%s,steps=3,dtype=fp16", form),
+                            "--arch", "sm_90", "--emit", "ptx");
+    assert_status(outcome, 0);
+    return outcome.out;
+}
+
+TEST(an_operand_in_registers_is_copied_only_if_it_exists_before_the_wait) {
+    assert_lacks(ptx_of_fragments("alone"), "fragment copy");
+    assert_contains(ptx_of_fragments("summed"), "fragment copy");
+}
+
 TEST(explain_gives_each_line_its_form_and_what_kept_it_from_a_faster_one) {
     Outcome outcome = STROP("explain", data("spellings.json"), "--shape", spelling("gathered"),
                             "--arch", "sm_90");

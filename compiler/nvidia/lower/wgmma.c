@@ -1,4 +1,5 @@
 // Dots on Hopper's asynchronous tensor cores.
+#include "compiler/nvidia/fragment_copies.h"
 #include "compiler/nvidia/lower/instructions.h"
 
 #include <string.h>
@@ -22,6 +23,7 @@ typedef struct Product {
     Tile *fragments; // the left operand, if it is in registers
     Tile *sums;
     bool has_sums; // otherwise they start as zero
+    bool outlasts_iteration;
     int column_bits;
     uint32_t row_repeats;
     uint32_t column_repeats;
@@ -32,6 +34,18 @@ static void pin(Lowering *lowering, MlirValue *values, int count) {
     Ptx ptx = {.lowering = lowering};
     ptx_updates(&ptx, values, count);
     ptx_finish(&ptx, values, "%s", "");
+}
+
+// Each becomes `word ^ (thread & 0x10000)`, which ptxas cannot simplify. See fragment_copies.h.
+static void copy_fragments(Lowering *lowering, MlirValue *words, int count) {
+    Ptx ptx = {.lowering = lowering};
+    Text text = {.arena = lowering->arena};
+    ptx_outputs(&ptx, word_type(lowering), count);
+    const char *thread = ptx_input(&ptx, lowering->warp_thread);
+    for (int i = 0; i < count; i++)
+        text_format(&text, "lop3.b32 $%d, %s, %s, 0x10000, 0x78; " FRAGMENT_COPY "\n\t", i,
+                    ptx_input(&ptx, words[i]), thread);
+    ptx_finish(&ptx, words, "%s", text.data);
 }
 
 void wgmma_wait(Lowering *lowering, const Step *step) {
@@ -139,7 +153,7 @@ static void append_wgmma(const Product *product, Ptx *ptx, Text *text, uint32_t 
 }
 
 // Issues the steps `first | subset of steps` along the depth as one group.
-static void issue_group(const Product *product, uint32_t first, uint32_t steps) {
+static void issue_group(const Product *product, uint32_t first, uint32_t steps, bool is_last) {
     Lowering *lowering = product->lowering;
     const DotOperand *left = &product->dot->left;
     MlirValue *words = NULL;
@@ -153,7 +167,7 @@ static void issue_group(const Product *product, uint32_t first, uint32_t steps) 
                                       linear_apply(&left->side, row) |
                                           linear_apply(&left->depth, first | step),
                                       true, words + count);
-        pin(lowering, words, count);
+        (is_last && product->outlasts_iteration ? copy_fragments : pin)(lowering, words, count);
     }
     ptx_statement(lowering, "wgmma.fence.sync.aligned;");
     // In one statement, since LLVM's time goes by the operands of each.
@@ -194,7 +208,11 @@ static void start_sums(Product *product, const Step *step) {
 
 static Product open_product(Lowering *lowering, const Step *step) {
     const DotPlan *dot = plan_of(lowering->plan, step->op->results[0])->dot;
-    Product product = {.lowering = lowering, .dot = dot};
+    const IrOp *owner = step->op->parent->owner;
+    const LoopPlan *loop = owner ? loop_plan_of(lowering->plan, owner) : NULL;
+    Product product = {.lowering = lowering,
+                       .dot = dot,
+                       .outlasts_iteration = loop && loop->in_flight_dot == step->op};
     if (dot->left.in_registers)
         product.fragments = tile_of(lowering, dot->left.value, &dot->left.layout);
     else
@@ -218,7 +236,8 @@ void wgmma_issue(Lowering *lowering, const Step *step) {
     Product product = open_product(lowering, step);
     start_sums(&product, step);
     uint32_t steps = depth_steps(product.dot);
-    issue_group(&product, 0, step->is_halved ? steps & ~bits_highest(steps, 1) : steps);
+    issue_group(&product, 0, step->is_halved ? steps & ~bits_highest(steps, 1) : steps,
+                !step->is_halved);
     product.sums->in_flight = op;
     value_define(lowering, op->results[0], product.sums);
     lowering->product = arena_copy(lowering->arena, &product, sizeof product);
@@ -227,5 +246,5 @@ void wgmma_issue(Lowering *lowering, const Step *step) {
 void wgmma_issue_second_half(Lowering *lowering, const Step *step) {
     (void)step;
     uint32_t steps = depth_steps(lowering->product->dot);
-    issue_group(lowering->product, bits_highest(steps, 1), steps & ~bits_highest(steps, 1));
+    issue_group(lowering->product, bits_highest(steps, 1), steps & ~bits_highest(steps, 1), true);
 }

@@ -126,7 +126,7 @@ static bool adds_to_newest(const Placer *placer, const IrOp *op) {
 
 // A left operand in registers cannot be rewritten while it is being read. Issued in two halves,
 // each is prepared while the other runs.
-static void place_wgmma(Placer *placer, Step *step) {
+static void place_wgmma(Placer *placer, Step *step, const LoopPlan *loop) {
     const IrOp *op = step->op;
     const DotPlan *dot = plan_of(placer->plan, op->results[0])->dot;
     if (dot->left.in_registers && dot->left.depth.count == dot_depth_bits(dot))
@@ -138,6 +138,8 @@ static void place_wgmma(Placer *placer, Step *step) {
         placer->groups.items[placer->groups.count - 1].result = NULL;
     else
         wait_until(placer, needed_by(placer, op->operands + 2, 1));
+    if (loop && loop->in_flight_dot == op && dot->left.in_registers && !step->is_halved)
+        wait_until(placer, needed_by(placer, op->parent->arguments + 1 + loop->in_flight_index, 1));
     LIST_PUSH(placer->plan->arena, placer->out, step);
     if (step->is_halved) {
         commit(placer, op, NULL);
@@ -239,7 +241,7 @@ static void place_step(Placer *placer, Step *step, const LoopPlan *loop) {
     else if (computes && step->op->code == IR_YIELD)
         place_yield(placer, step, loop);
     else if (computes && plan_is_wgmma(placer->plan, step->op))
-        place_wgmma(placer, step);
+        place_wgmma(placer, step, loop);
     else
         place_reader(placer, step);
 }

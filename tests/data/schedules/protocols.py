@@ -215,3 +215,27 @@ def grouped_scales(a, b, row_scales, col_scales, c, N, group, slices, BM: tl.con
         by_col = tl.load(col_scales + cols // group * 11 + s)
         total += tl.dot(left, right).to(tl.float32) * by_row[:, None] * by_col[None, :]
     tl.store(c + rows[:, None] * 96 + own[None, :], total)
+
+
+@triton.jit
+def fragments(a, b, c, steps, FORM: tl.constexpr):
+    """The left operand of a dot that stays in flight exists before the wait for the last one."""
+    rows, cols, depth = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 32), tl.arange(0, 32)
+    first, second = tl.zeros((64, 32), tl.float32), tl.zeros((64, 32), tl.float32)
+    for step in range(steps):
+        x = tl.load(a + (rows[:, None] * steps + step) * 32 + depth[None, :])
+        y = tl.load(b + (cols[None, :] * steps + step) * 64 + depth[:, None])
+        z = tl.load(b + (cols[None, :] * steps + step) * 64 + 32 + depth[:, None])
+        square = x * x
+        if FORM == "alone":
+            first = tl.dot(square, y, first)
+        if FORM == "two_dots":
+            first = tl.dot(square, y, first)
+            second = tl.dot(square, z, second)
+        if FORM == "summed":
+            second += square
+            first = tl.dot(square, y, first)
+        if FORM == "selected":
+            second += square
+            first = tl.dot(tl.where(depth[None, :] < 24, 0, square), y, first)
+    tl.store(c + rows[:, None] * 32 + cols[None, :], first + second)
