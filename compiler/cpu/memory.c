@@ -83,7 +83,7 @@ static Access begin_access(Lowering *lowering, const IrValue *pointers, const Ir
     }
     MlirValue address = cpu_read(lowering, pointers, &first_lane);
     access.first = to_pointer(lowering, address);
-    access.adjacent = lowering->proven[pointers->id].contiguity[axis] >= cursor->lanes;
+    access.adjacent = lowering->proven[pointers->id].unhinted_contiguity[axis] >= cursor->lanes;
     access.whole = all_hold(lowering, access.mask);
     if (!access.adjacent)
         access.whole = emit_binary(lowering->emitter, "llvm.and", access.whole,

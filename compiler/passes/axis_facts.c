@@ -13,6 +13,7 @@ typedef struct {
     const ValueRange *ranges;
     bool *looks_negative; // by value id
     bool trusting;
+    bool ignores_tile_hints;
 } Analysis;
 
 // The facts of one value along one axis.
@@ -337,7 +338,8 @@ static Line of_elementwise(const Analysis *analysis, const IrOp *op, int axis) {
     case IR_BITCAST:
         return of_conversion(op, in[0]);
     case IR_HINT:
-        return of_hint(op, in[0], axis);
+        return analysis->ignores_tile_hints && op->results[0]->type.rank ? in[0]
+                                                                         : of_hint(op, in[0], axis);
     default:
         return make_line(1, constancy, 1);
     }
@@ -481,11 +483,9 @@ static void visit_block(Analysis *analysis, const IrBlock *block) {
     }
 }
 
-static AxisFacts *analyse(Arena *arena, const IrFunction *function, bool trusting) {
-    Analysis analysis = {.facts = ARENA_ARRAY(arena, AxisFacts, function->value_count),
-                         .ranges = ranges_compute(arena, function),
-                         .looks_negative = ARENA_ARRAY(arena, bool, function->value_count),
-                         .trusting = trusting};
+static AxisFacts *find_facts(Arena *arena, const IrFunction *function, Analysis analysis) {
+    analysis.facts = ARENA_ARRAY(arena, AxisFacts, function->value_count);
+    analysis.looks_negative = ARENA_ARRAY(arena, bool, function->value_count);
     for (int i = 0; i < function->body->argument_count; i++) {
         const Parameter *parameter = &function->parameters[i];
         const IrValue *argument = function->body->arguments[i];
@@ -496,6 +496,24 @@ static AxisFacts *analyse(Arena *arena, const IrFunction *function, bool trustin
     }
     visit_block(&analysis, function->body);
     return analysis.facts;
+}
+
+static bool claims_contiguity(const IrFunction *function) {
+    IR_WALK (op, function->body)
+        if (op->code == IR_HINT && op->attributes.hint == IR_HINT_CONTIGUOUS)
+            return true;
+    return false;
+}
+
+static AxisFacts *analyse(Arena *arena, const IrFunction *function, bool trusting) {
+    Analysis analysis = {.ranges = ranges_compute(arena, function), .trusting = trusting};
+    AxisFacts *facts = find_facts(arena, function, analysis);
+    analysis.ignores_tile_hints = true;
+    const AxisFacts *unhinted =
+        claims_contiguity(function) ? find_facts(arena, function, analysis) : facts;
+    for (int id = 0; id < function->value_count; id++)
+        memcpy(facts[id].unhinted_contiguity, unhinted[id].contiguity, sizeof facts->contiguity);
+    return facts;
 }
 
 AxisFacts *axis_facts_compute(Arena *arena, const IrFunction *function) {

@@ -7,6 +7,9 @@
 // `%` and `//` keep groups whole only if the dividend is not negative. Two things are taken on
 // trust, because real kernels cannot be vectorised without them: an int32 index does not overflow,
 // and a divisor of the form `min(tiles - first, GROUP)` is positive.
+//
+// Kernels claim `max_contiguous` for indices that wrap or are clamped at a tensor's edge. Triton
+// relies on that only within one vector, so whatever reaches further needs `unhinted_contiguity`.
 #pragma once
 
 #include "compiler/ir/ir.h"
@@ -16,6 +19,7 @@ typedef struct {
     int contiguity[IR_MAX_RANK];   // within a group, each element is one more than the last
     int constancy[IR_MAX_RANK];    // within a group, all are equal; known for floats too
     int divisibility[IR_MAX_RANK]; // divides the first of each contiguous group; pointers in bytes
+    int unhinted_contiguity[IR_MAX_RANK];
 } AxisFacts;
 
 // Indexed by value id. Valid until the function changes.

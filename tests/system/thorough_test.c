@@ -195,8 +195,8 @@ TEST(tensors_past_the_first_64_get_notes_too) {
 
 TEST(a_fault_of_compiled_code_points_at_a_hint) {
     const char *spec =
-        verdicts_spec(arena, "wrapped_copy",
-                      "'grid': [1], 'args': {'n': 20, 'x': {'dtype': 'fp32', 'shape': ['n']},"
+        verdicts_spec(arena, "evenly_masked_copy",
+                      "'grid': [1], 'args': {'n': 19, 'x': {'dtype': 'fp32', 'shape': ['n']},"
                       "'y': {'dtype': 'fp32', 'shape': [64]}}");
     json_t *run = verdicts_expect(arena, "check", spec, "cpu", 1, "fault");
     assert_contains(verdicts_text(run, "candidates.0.reason"), "a hint such as that at line");

@@ -9,6 +9,9 @@ Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layou
     accessor.pointers = tile_of(lowering, op->operands[0], layout);
     accessor.mask = mask ? tile_of(lowering, mask, layout) : NULL;
     uint32_t vector = linear_support(&accessor.vector);
+    int inner = accessor.shape.inner;
+    int run = lowering->plan->facts[op->operands[0]->id].unhinted_contiguity[inner];
+    accessor.run = vector | bits_lowest(axis_bits(op->operands[0]->type, inner), bits_log2(run));
     accessor.bytes = accessor.shape.element_bytes << accessor.vector.count;
     accessor.repeats = layout->registers & ~vector;
     Rows rows;
@@ -21,11 +24,9 @@ Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layou
 
 // Within a contiguous run, addresses differ by constants that fit in the instruction.
 MlirValue accessor_address(Lowering *lowering, const Accessor *accessor, uint32_t index) {
-    const MemoryShape *shape = &accessor->shape;
-    uint32_t run = bits_lowest(axis_bits(accessor->pointers->type, shape->inner),
-                               bits_log2(shape->contiguous));
+    uint32_t run = accessor->run;
     return int_add_constant(lowering, tile_get(lowering, accessor->pointers, index & ~run),
-                            (int64_t)bits_extract(index, run) * shape->element_bytes);
+                            (int64_t)bits_extract(index, run) * accessor->shape.element_bytes);
 }
 
 MlirValue accessor_guard(Lowering *lowering, const Accessor *accessor, uint32_t index, bool once) {

@@ -232,6 +232,7 @@ typedef struct {
     int bytes; // of one vector
     uint32_t repeats;
     MemoryShape shape;
+    uint32_t run; // the index bits along which elements are sure to follow one another
     Tile *pointers;
     Tile *mask;
     RowMeasure measure; // has ends only if the mask may cut a vector short

@@ -25,7 +25,7 @@ static uint32_t counting_bits(const Plan *plan, const IrValue *value) {
     uint32_t bits = 0;
     for (int axis = 0; axis < value->type.rank; axis++)
         bits |= bits_lowest(axis_bits(value->type, axis),
-                            bits_log2(plan->facts[value->id].contiguity[axis]));
+                            bits_log2(plan->facts[value->id].unhinted_contiguity[axis]));
     return bits;
 }
 

@@ -98,7 +98,8 @@ static uint32_t own_index_bits(const Lowering *lowering, const IrValue *value) {
         return 0;
     const AxisFacts *facts = &lowering->plan->facts[op->operands[0]->id];
     for (int axis = 0; axis < value->type.rank; axis++)
-        if ((uint64_t)facts->contiguity[axis] > mask && (uint64_t)facts->divisibility[axis] > mask)
+        if ((uint64_t)facts->unhinted_contiguity[axis] > mask &&
+            (uint64_t)facts->divisibility[axis] > mask)
             return bits_lowest(axis_bits(value->type, axis), bits_count((uint32_t)mask));
     return 0;
 }

@@ -16,7 +16,7 @@ static bool is_constant(const Plan *plan, const IrValue *value, const LinearMap 
 static bool counts_up(const Plan *plan, const IrValue *value, const LinearMap *steps) {
     for (int axis = 0; axis < value->type.rank; axis++) {
         LinearMap bits = linear_from_bits(bits_lowest(axis_bits(value->type, axis), steps->count));
-        if (plan->facts[value->id].contiguity[axis] >= 1 << steps->count &&
+        if (plan->facts[value->id].unhinted_contiguity[axis] >= 1 << steps->count &&
             linear_equal(&bits, steps))
             return true;
     }
@@ -72,7 +72,8 @@ bool shifted_rows(const Plan *plan, const IrOp *op, Rows *rows) {
     // A store writes the ends of a row an element at a time, so the row must outweigh them.
     int shortest = vector * (op->code == IR_STORE ? vector : 2);
     uint32_t axis = axis_bits(op->operands[0]->type, shape.inner);
-    for (int length = shape.contiguous; length >= shortest; length /= 2) {
+    int longest = plan->facts[op->operands[0]->id].unhinted_contiguity[shape.inner];
+    for (int length = longest; length >= shortest; length /= 2) {
         uint32_t run = bits_lowest(axis, bits_log2(length));
         if (prefix_rows(plan, op, run, rows) && fills_evenly(plan, op, run))
             return true;

@@ -49,7 +49,8 @@ static bool divides_by(const Sampling *sampling, const IrOp *op, int axis, int s
     TRY(amount == (op->code == IR_DIVIDE ? stride : __builtin_ctz((unsigned)stride)));
     const IrValue *value = op->results[0];
     return sampling->facts[value->id].constancy[axis] == stride &&
-           sampling->facts[op->operands[0]->id].contiguity[axis] == value->type.shape[axis];
+           sampling->facts[op->operands[0]->id].unhinted_contiguity[axis] ==
+               value->type.shape[axis];
 }
 
 // The operand's axis that a reshape leaves as `axis`, or -1.

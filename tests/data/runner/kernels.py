@@ -251,9 +251,9 @@ def ramp(y):
 
 
 @triton.jit
-def wrapped_copy(x, y, n):
+def evenly_masked_copy(x, y, n):
     at = tl.arange(0, 64)
-    tl.store(y + at, tl.load(x + tl.max_contiguous(tl.multiple_of(at % n, 64), 64)))
+    tl.store(y + at, tl.load(x + at, mask=tl.max_constancy(at < n, 64), other=0))
 
 
 @triton.jit

@@ -239,3 +239,16 @@ def fragments(a, b, c, steps, FORM: tl.constexpr):
             second += square
             first = tl.dot(tl.where(depth[None, :] < 24, 0, square), y, first)
     tl.store(c + rows[:, None] * 32 + cols[None, :], first + second)
+
+
+@triton.jit
+def hinted(a, b, c, N, stride):
+    """The hint is false in the last tile, whose columns wrap."""
+    rows, depth = tl.arange(0, 64), tl.arange(0, 32)
+    own = tl.program_id(0) * 64 + tl.arange(0, 64)
+    cols = tl.max_contiguous(tl.multiple_of(own % N, 64), 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(0, 64, 32):
+        left = tl.load(a + rows[:, None] * 64 + (k + depth)[None, :])
+        total += tl.dot(left, tl.load(b + (k + depth)[:, None] * stride + cols[None, :]))
+    tl.store(c + rows[:, None] * 128 + own[None, :], total)
