@@ -142,6 +142,8 @@ static bool build_configs(Arena *arena, const PrefetchRequest *request, Case **c
     for (int i = 0; i < request->spec_count; i++) {
         int start = first.count;
         list_configs(arena, cases[i], &first);
+        if (!cases[i] || case_declares(cases[i], SCHEDULE_OPTION))
+            continue;
         if (first.count == start + 1 && request->target.kind == TARGET_CUDA)
             list_alternatives(arena, first.items[start],
                               plan_schedules(&first.items[start], &request->target), &first);

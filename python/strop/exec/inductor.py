@@ -30,6 +30,8 @@ from .session import Session, sessions
 
 MOST_DESCENT_STEPS = 6
 LIKELY_SIZE = 1024
+# A template has dozens of candidates, so only the one that Inductor chooses tries other schedules.
+CANDIDATE_EXTRAS = {"strop_schedule": "automatic"}
 TORCH_DTYPES = {
     **{f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
     **{f"fp{bits}": getattr(torch, f"float{bits}") for bits in (16, 32, 64)},
@@ -76,10 +78,11 @@ def prefetch(device: Device, folder: Path, progress: Progress) -> None:
     longest, and so go first."""
     writers: list[SpecWriter] = []
     while loaded and not sessions[0].settings.compiler:
-        tuner = loaded.popleft()
+        tuner, is_candidate = loaded.popleft()
         with contextlib.suppress(Exception):  # its launch will meet the same failure
             if id(tuner) not in served:
                 request = ServedInductorKernel(tuner, sessions[0]).likely_request()
+                request.extras = CANDIDATE_EXTRAS if is_candidate else {}
                 writer = SpecWriter(request, folder, str(len(writers)))
                 spec = json.dumps(writer.hollow_spec())
                 if store.is_first_to_ask(store.name(device, spec)):
@@ -215,6 +218,8 @@ class ServedInductorKernel(Served):
         if configs[1:]:
             best, request = self.descend(named, configs)
             configs = [best]
+        elif self.is_candidate and not self.session.settings.compiler:
+            request.extras = CANDIDATE_EXTRAS
         else:
             request = self.own_winner(request)
         self.configs, self.extras, self.stream = configs, request.extras, request.device.stream

@@ -20,8 +20,9 @@ import torch
 
 from .hooks import replace
 
-# The kernels that have been loaded since strop last looked ahead, in the order of their launches.
-loaded: collections.deque[Any] = collections.deque(maxlen=1000)
+# The kernels that have been loaded since strop last looked ahead, in the order of their launches,
+# and whether each is a template's candidate.
+loaded: collections.deque[tuple[Any, bool]] = collections.deque(maxlen=1000)
 
 
 class Activity(enum.Enum):
@@ -95,7 +96,7 @@ def postpone_precompiling() -> None:
             if likeness in seen:
                 return None  # each is loaded when it is generated, and again with its graph
             seen.add(likeness)
-            loaded.append(self)
+            loaded.append((self, current.activity is Activity.OFFERING))
             # A graph that was not in Inductor's cache is probably new to strop's too.
             if current.activity is Activity.OFFERING or not isinstance(V.graph, NullHandler):
                 importlib.import_module(".inductor", __package__).prefetch_early(self)
