@@ -114,12 +114,24 @@ static History visit_history(Visit *visit, History history) {
 
 // ---- Lanes
 
+// Most accesses are.
+VECTORISED static bool is_one_span(const AccessedLanes *lanes, uint64_t size) {
+    const uint64_t *pointers = lanes->pointers;
+    size_t rest = (size_t)lanes->count - 1;
+    uint64_t gaps = 0;
+#pragma omp simd reduction(| : gaps)
+    for (size_t i = 0; i < rest; i++)
+        gaps |= pointers[i + 1] - pointers[i] - size;
+    return !gaps && !memcmp(lanes->mask, lanes->mask + 1, rest * sizeof *lanes->mask) &&
+           (!lanes->changed || !memcmp(lanes->changed, lanes->changed + 1, rest));
+}
+
 bool next_span(const Races *races, const AccessedLanes *lanes, int *lane, Span *span) {
     uint64_t size = (uint64_t)dtype_bytes(lanes->op->operands[0]->type.dtype);
     const uint64_t *pointers = lanes->pointers;
     const bool *changed = lanes->changed;
     while (*lane < lanes->count) {
-        int start = *lane, end = start + 1;
+        int start = *lane, end = !start && is_one_span(lanes, size) ? lanes->count : start + 1;
         while (end < lanes->count && lanes->mask[end] == lanes->mask[start] &&
                pointers[end] == pointers[end - 1] + size &&
                (!changed || changed[end] == changed[start]))
@@ -166,7 +178,9 @@ static size_t read_history(const Shadow *shadow, size_t first, size_t end, Histo
         if (!(shadow->used >> part & 1))
             continue;
         const uint32_t *entries = shadow->parts[part];
-        size_t at = first + 1;
+        bool is_even =
+            !memcmp(entries + first, entries + first + 1, (end - first - 1) * sizeof *entries);
+        size_t at = is_even ? end : first + 1;
         while (at < end && entries[at] == entries[first])
             at++;
         history->parts[part] = entries[first];
@@ -180,8 +194,10 @@ static void write_history(Shadow *shadow, size_t first, size_t end, History befo
         if (before.parts[part] == after.parts[part])
             continue;
         shadow->used |= 1U << part;
+        uint32_t *entries = shadow->parts[part], record = after.parts[part];
+#pragma omp simd
         for (size_t at = first; at < end; at++)
-            shadow->parts[part][at] = after.parts[part];
+            entries[at] = record;
     }
 }
 
