@@ -91,10 +91,20 @@ static pid_t find_child(Arena *arena, pid_t parent, const char *word) {
     return 0;
 }
 
+static double processor_seconds(pid_t process) {
+    clockid_t clock;
+    struct timespec used = {0};
+    if (clock_getcpuclockid(process, &clock) == 0)
+        clock_gettime(clock, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
 TEST(isolation_of_a_worker_that_is_killed) {
     Process *tuner = TUNING_START("tune", slow_spec(), TUNING_FLAGS, "--jobs", "1");
     pid_t worker = 0;
-    for (double deadline = clock_now() + 60; !(worker = find_child(arena, tuner->id, "_worker"));
+    // Nobody is to blame for the death of one that has no job yet.
+    for (double deadline = clock_now() + 60;
+         !(worker = find_child(arena, tuner->id, "_worker")) || processor_seconds(worker) < 0.3;
          clock_sleep(0.01))
         assert_true(clock_now() < deadline);
     kill(worker, SIGKILL);
