@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <time.h>
 
 // The real ptxas, except that its second call first runs `mischief`.
 static void stand_in_for_ptxas(const char *mischief, Error *error) {
