@@ -15,7 +15,7 @@ import torch
 
 from ..command import NO_WINNER, StropError
 from ..settings import Settings
-from .native import Device
+from .fills import random_fill, substitutes
 from .request import Judge, Request, SpecWriter
 from .resident import Progress, is_given_up, losses
 from .storages import Storage, find_storages
@@ -83,37 +83,6 @@ class Trial:
         return StropError(f"no config of {name} passed. " + "; ".join(failures), NO_WINNER)
 
 
-def is_float_input(storage: Storage, effects: Mapping[str, Any]) -> bool:
-    is_read = storage.views.keys() & effects["read"].keys()
-    return bool(is_read and storage.layout()["dtype"].startswith(("fp", "bf")))
-
-
-def random_fill(storage: Storage, effects: Mapping[str, Any]) -> Any:
-    """None if it is no input, or if it holds integers that cannot take just any value."""
-    if is_float_input(storage, effects):
-        return "normal"
-    return {"integers": [0, 2]} if storage.views.keys() <= effects["data"].keys() else None
-
-
-def substitutes(
-    storages: Sequence[Storage], effects: Mapping[str, Any], device: Device
-) -> dict[str, Any]:
-    """Random fills, by storage, for floats on which wrong configs would look right.
-
-    Those are inputs of zeros, and a warm-up's constants. Configs may rely on what a tensor that
-    they add to holds, so a written one stays unless the kernel reads no other.
-    """
-    floats = [each for each in storages if is_float_input(each, effects)]
-    inputs = [each for each in floats if not each.views.keys() & effects["written"].keys()]
-    values = {each.name: each.constant(device) for each in inputs or floats}
-    is_warm_up = None not in values.values()
-    return {
-        name: {"uniform": sorted([value / 2, value])} if value else "normal"
-        for name, value in values.items()
-        if is_warm_up or (value == 0 and inputs)
-    }
-
-
 def with_status(reply: Mapping[str, Any], status: str, cause: str | None = None) -> list[Any]:
     candidates = reply["run"]["candidates"]
     return [c for c in candidates if c["status"] == status and cause in (None, c.get("cause"))]
@@ -133,7 +102,8 @@ class Examiner:
 
     def has_room(self) -> bool:
         place = self.writer.request.device.place
-        return bool(place) and self.size * AMPLE_ROOM < torch.cuda.mem_get_info(place)[0]
+        wanted = max(self.size, VAST_BYTES) * AMPLE_ROOM
+        return bool(place) and wanted < torch.cuda.mem_get_info(place)[0]
 
     def ask(self, action: str, fills: Sequence[Any], **more: Any) -> dict[str, Any]:
         """`more` goes into the spec."""
