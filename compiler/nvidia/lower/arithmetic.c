@@ -188,7 +188,39 @@ static MlirValue add_by_words(Lowering *lowering, const IrOp *op, const MlirValu
     return int_add(lowering, operands[0], bytes);
 }
 
+// Whether the other word of this product is computed nearby, as in each round of Philox.
+static bool has_other_word(const IrOp *op) {
+    enum { FARTHEST = 8 };
+    TRY((op->code == IR_MULTIPLY || op->code == IR_MULTIPLY_HIGH) &&
+        op->results[0]->type.dtype == DTYPE_UINT32);
+    IrOpcode wanted = op->code == IR_MULTIPLY ? IR_MULTIPLY_HIGH : IR_MULTIPLY;
+    const IrOp *other = op;
+    for (int i = 0; i < FARTHEST && other->previous; i++)
+        other = other->previous;
+    for (int i = 0; i <= 2 * FARTHEST && other; i++, other = other->next)
+        if (other->code == wanted && other->operands[0] == op->operands[0] &&
+            other->operands[1] == op->operands[1])
+            return true;
+    return false;
+}
+
+// One instruction gives both words, once LLVM has merged the two copies of it. The high word is
+// shifted out for the reason that `nvidia_shift_out_high_words` gives.
+static MlirValue word_of_product(Lowering *lowering, const IrOp *op, const MlirValue *operands) {
+    Ptx ptx = {.lowering = lowering, .is_pure = true};
+    MlirValue words[2];
+    ptx_outputs(&ptx, word_type(lowering), 2);
+    const char *left = ptx_input(&ptx, operands[0]), *right = ptx_input(&ptx, operands[1]);
+    ptx_finish(&ptx, words,
+               "{ .reg .b64 both; mul.wide.u32 both, %s, %s; cvt.u32.u64 $0, both; "
+               "shr.u64 both, both, 32; cvt.u32.u64 $1, both; }",
+               left, right);
+    return words[op->code == IR_MULTIPLY_HIGH];
+}
+
 MlirValue gpu_lower_scalar_op(Lowering *lowering, const IrOp *op, const MlirValue *operands) {
+    if (has_other_word(op) && !lowering->plan->options->plain)
+        return word_of_product(lowering, op, operands);
     if (op->code == IR_POINTER_ADD && adds_by_words(lowering, op))
         return add_by_words(lowering, op, operands);
     if (op->code == IR_MATH)

@@ -235,7 +235,8 @@ typedef struct {
     bool cheap;
     // Has a layout, but waits for the dot that it feeds to ask for each element.
     bool deferred;
-    int depth; // of the lazy expression
+    int depth;      // of the lazy expression
+    int slow_steps; // the most high words of products on one path through it
     bool has_layout;
     Layout layout;
     int use_count;
@@ -406,6 +407,7 @@ bool follows_tma_store(const Plan *plan, const IrOp *load);
 const TmaStore *tma_store_of(const Plan *plan, const IrOp *op); // or NULL
 
 bool touches_memory(const IrOp *op);
+bool loads_wide_integers(const IrOp *op);
 bool has_other(const IrOp *load); // what is masked off is not zero
 bool is_loop(const IrOp *op);
 bool is_branch_as_loop(const IrOp *op); // it runs once or not at all, as a bool says

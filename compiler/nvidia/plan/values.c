@@ -4,6 +4,8 @@
 // Bounds the recursion that evaluates a lazy value.
 enum { DEEPEST_LAZY = 96, LONGEST_CHAIN = 12 };
 
+enum { MOST_REPEATED_SLOW_STEPS = 3 };
+
 int stored_bytes(IrType type) {
     return type.pointer ? (int)sizeof(uint64_t) : dtype_bytes(type.dtype);
 }
@@ -89,21 +91,34 @@ static bool restores_pairs(const IrOp *broadcast) {
                ir_element_count(broadcast->results[0]->type);
 }
 
+// Random numbers come from indices alone, but cost too much to compute for each user's layout. The
+// integers on the way to them stay lazy, so that each element is finished before the next begins.
+static bool is_worth_keeping(const Plan *plan, const IrValue *value, int slow_steps) {
+    DType dtype = value->type.dtype;
+    return slow_steps > MOST_REPEATED_SLOW_STEPS && plan_of(plan, value)->use_count > 1 &&
+           ir_is_elementwise(value->op->code) && !is_view(value->op->code) &&
+           !value->type.pointer && (dtype == DTYPE_BOOL || dtype_is_float(dtype));
+}
+
 static void classify(Plan *plan, const IrOp *op) {
     bool cheap = true;
-    int depth = 0;
+    int depth = 0, slow_steps = 0;
     for (int i = 0; i < op->operand_count; i++) {
         const ValuePlan *operand = plan_of(plan, op->operands[i]);
         cheap &= op->operands[i]->type.rank == 0 || operand->cheap;
         depth = operand->depth > depth ? operand->depth : depth;
+        slow_steps = operand->slow_steps > slow_steps ? operand->slow_steps : slow_steps;
     }
+    slow_steps += op->code == IR_MULTIPLY_HIGH;
     bool lazy = is_view(op->code) || op->code == IR_RANGE || (ir_is_elementwise(op->code) && cheap);
     for (int i = 0; i < op->result_count; i++) {
         ValuePlan *result = plan_of(plan, op->results[i]);
-        result->lazy = lazy && op->results[i]->type.rank > 0 && depth < DEEPEST_LAZY;
+        result->lazy = lazy && op->results[i]->type.rank > 0 && depth < DEEPEST_LAZY &&
+                       !is_worth_keeping(plan, op->results[i], slow_steps);
         result->cheap =
             result->lazy && (cheap || (op->code == IR_BROADCAST && !restores_pairs(op)));
         result->depth = result->lazy ? depth + 1 : 0;
+        result->slow_steps = result->lazy && op->code != IR_BROADCAST ? slow_steps : 0;
     }
 }
 
@@ -240,12 +255,13 @@ static void extend_life(Plan *plan, const IrValue *value, IrOp *user) {
 void plan_values(Plan *plan) {
     const IrBlock *body = plan->function->body;
     IR_WALK (op, body) {
-        classify(plan, op);
         for (int i = 0; i < op->operand_count; i++) {
             plan_of(plan, op->operands[i])->use_count++;
             plan_of(plan, op->operands[i])->user = op;
         }
     }
+    IR_WALK (op, body)
+        classify(plan, op);
     IR_WALK (op, body) {
         for (int i = 0; op->code == IR_DOT && i < 2; i++)
             defer_operand(plan, op->operands[i], op, 0);
