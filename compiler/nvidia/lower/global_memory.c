@@ -94,14 +94,43 @@ void global_write(Lowering *lowering, const IrOp *op, int bytes, MlirValue addre
                target, ptx_inputs(&ptx, words, word_count(bytes)));
 }
 
+// The index bits that do not change `value`: `offsets % 64` ignores all but six.
+static uint32_t ignored_bits(const Plan *plan, const IrValue *value, int depth) {
+    const IrOp *op = value->op;
+    uint32_t ignored = constant_bits(plan, value), by_operands = UINT32_MAX;
+    uint64_t period = 0;
+    if (!op || !depth || !ir_is_elementwise(op->code))
+        return ignored;
+    if ((op->code == IR_REMAINDER || op->code == IR_AND) &&
+        ir_constant_bits(op->operands[1], &period)) {
+        period += op->code == IR_AND;
+        for (int axis = 0; axis < value->type.rank; axis++)
+            if ((uint64_t)plan->facts[value->id].unhinted_contiguity[axis] == period)
+                return ~bits_lowest(axis_bits(value->type, axis), bits_log2((uint32_t)period));
+    }
+    for (int i = 0; i < op->operand_count && (by_operands & ~ignored); i++)
+        by_operands &= ignored_bits(plan, op->operands[i], depth - 1);
+    return ignored | by_operands;
+}
+
+// The bits along which a thread would only load the same elements again.
+static uint32_t reloading_bits(const Plan *plan, const IrOp *op, const Accessor *accessor) {
+    enum { DEEPEST = 6 };
+    uint32_t bits = op->attributes.is_volatile || plan->options->plain ? 0 : accessor->repeats;
+    for (int i = 0; i < op->operand_count && bits; i++)
+        bits &= ignored_bits(plan, op->operands[i], DEEPEST);
+    return bits;
+}
+
 static Tile *aligned_load(Lowering *lowering, const IrOp *op, const Layout *layout) {
     Accessor accessor = accessor_create(lowering, op, layout);
     Tile *other = accessor.mask ? tile_of(lowering, op->operands[2], layout) : NULL;
     Tile *tile = tile_create(lowering, op->results[0]->type, layout);
     // All threads must agree on a value that another program may be changing, as they branch on it.
     bool once = op->attributes.is_volatile && linear_ignored(&layout->threads);
+    uint32_t reloading = reloading_bits(lowering->plan, op, &accessor);
     order_global_access(lowering, op, layout);
-    FOR_EACH_SUBSET (index, accessor.repeats) {
+    FOR_EACH_SUBSET (index, accessor.repeats & ~reloading) {
         MlirValue words[MAX_WORDS], others[MAX_WORDS];
         if (other)
             words_from_tile(lowering, other, index, &accessor.vector, others);
@@ -113,6 +142,8 @@ static Tile *aligned_load(Lowering *lowering, const IrOp *op, const Layout *layo
                              measure_bytes(lowering, &accessor.measure, index), others);
         words_to_tile(lowering, words, tile, index, &accessor.vector);
     }
+    FOR_EACH_SUBSET (index, layout->registers)
+        *tile_slot(tile, index) = *tile_slot(tile, index & ~reloading);
     return once ? tile_convert(lowering, tile, layout) : tile;
 }
 

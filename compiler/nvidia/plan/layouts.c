@@ -154,6 +154,9 @@ static void spread_op(Spread *spread, const IrOp *op, bool backwards) {
             Layout layout = memory_layout(spread->plan, op, &data);
             demand_access(spread, op, &layout);
         }
+    } else if (op->code == IR_LOAD && memory_shape(spread->plan, op).contiguous == 1) {
+        // Gathered elements take the layout of their addresses, which cost more to move.
+        spread_tie(spread, (Tie){op->operands, 1, op->results, 1}, false);
     } else if (op->code == IR_GATHER) {
         spread_tie(spread, (Tie){op->operands + 1, 1, op->results, 1}, backwards);
     } else if (op->code == IR_SCAN || op->code == IR_ASSEMBLY ||
@@ -177,12 +180,14 @@ static void settle(Spread *spread, IrOp *const *ops, int count) {
 }
 
 // Larger tiles first. Among equals, wide elements go first: their vectors hold the fewest
-// elements, and narrower types still coalesce in that layout. Ragged accesses go last: their mask
-// suggests rows of odd length, whose narrow accesses would need a conversion from a wide layout.
+// elements, and narrower types still coalesce in that layout. 64-bit integers yield to words, whose
+// layout suits them too. Ragged accesses go last: their mask suggests rows of odd length, whose
+// narrow accesses would need a conversion from a wide layout.
 static int64_t urgency(const Plan *plan, const IrOp *op) {
     MemoryShape shape = memory_shape(plan, op);
     int bytes = shape.is_ragged ? 0 : shape.width * shape.element_bytes;
-    return ((int64_t)bits_span(shape.live) * 32 + bytes) * 16 + shape.element_bytes;
+    return ((int64_t)bits_span(shape.live) * 32 + bytes) * 16 +
+           (loads_wide_integers(op) ? WORD_BYTES - 1 : shape.element_bytes);
 }
 
 // An access keeps its lines whole, and is otherwise laid out for a scan of tiles of its shape.

@@ -94,11 +94,20 @@ LinearMap memory_vector(const Plan *plan, const IrOp *op, const Layout *layout) 
     return leading_run(&order, shape.width, layout->registers);
 }
 
+bool loads_wide_integers(const IrOp *op) {
+    return op->code == IR_LOAD && op->operands[0]->type.dtype == DTYPE_INT64;
+}
+
 // Converting pays only for a tile of some size whose accesses would leave sectors partly unused.
-static bool is_good_enough(const MemoryShape *shape, const LinearMap *order, const Layout *layout) {
+// A thread may read four indices as two halves of one sector, the second from the cache.
+static bool is_good_enough(const IrOp *op, const MemoryShape *shape, const LinearMap *order,
+                           const Layout *layout) {
     if (bits_count(layout->registers) <= 1 || order->count <= layout->threads.count)
         return true;
     LinearMap vector = leading_run(order, shape->width, layout->registers);
+    LinearMap own = leading_run(order, shape->contiguous, layout->registers);
+    if (loads_wide_integers(op) && shape->width == 2 && own.count == 2)
+        return true;
     LinearMap run =
         leading_run(order, shape->contiguous, linear_support(&vector) | layout_lanes(layout));
     return shape->element_bytes << run.count >=
@@ -129,7 +138,7 @@ Layout memory_layout(const Plan *plan, const IrOp *op, const Layout *data) {
         return layout_blocked(&order, width, plan->thread_bits);
     Layout direct = layout_restrict(data, shape.live);
     Rows rows;
-    if (is_good_enough(&shape, &order, &direct) || memory_shifts(plan, op, &direct, &rows))
+    if (is_good_enough(op, &shape, &order, &direct) || memory_shifts(plan, op, &direct, &rows))
         return direct;
     int line = smaller(LINE_BYTES / shape.element_bytes, shape.contiguous);
     return layout_blocked_near(&order, width, line, &direct);
