@@ -51,6 +51,13 @@ static void release_json(void *value) {
     json_decref(value);
 }
 
+int occurrences(const char *text, const char *word) {
+    int count = 0;
+    for (; (text = strstr(text, word)); text++)
+        count++;
+    return count;
+}
+
 json_t *system_json(const char *path) {
     json_error_t problem;
     json_t *value = json_load_file(test_path(path), 0, &problem);

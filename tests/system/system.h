@@ -31,6 +31,8 @@ ProcessOptions system_options(const char *const *arguments);
 #define assert_status(outcome, expected) system_check_status(outcome, expected, __FILE__, __LINE__)
 void system_check_status(Outcome outcome, int expected, const char *file, int line);
 
+int occurrences(const char *text, const char *word);
+
 // Parses a file; the value is released when the test ends.
 json_t *system_json(const char *path);
 // Follows a path such as "runs.0.winner.config"; NULL if it leads nowhere.

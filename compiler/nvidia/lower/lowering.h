@@ -276,7 +276,7 @@ void gpu_lower_atomic(Lowering *lowering, const IrOp *op);
 // Like `global_store`, for a relaxed atomic whose result is unused.
 void global_reduce(Lowering *lowering, const IrOp *op, const Accessor *accessor, Tile *tile);
 
-// reduce.c
+// reduce.c and scan.c
 void gpu_lower_reduce(Lowering *lowering, const IrOp *op);
 void gpu_lower_scan(Lowering *lowering, const IrOp *op);
 
