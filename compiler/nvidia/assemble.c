@@ -16,6 +16,10 @@
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate," \
     "licm),adce)"
 #define LIBDEVICE_PIPELINE "nvvm-reflect,always-inline,globaldce," SHORT_PIPELINE
+#define UNROLLING_PIPELINE                                                                    \
+    "function(loop(indvars),loop-unroll<O3;no-partial;no-runtime;no-peeling;no-upperbound>,"  \
+    "instcombine<no-verify-fixpoint>,correlated-propagation,instcombine<no-verify-fixpoint>," \
+    "simplifycfg)"
 
 enum { LARGEST_BINARY_BYTES = 1 << 28 };
 
@@ -52,8 +56,8 @@ static bool link_libdevice(LLVMModuleRef module, const char *path, Error *error)
     return true;
 }
 
-bool nvidia_optimise(Arena *arena, Machine *machine, LLVMModuleRef module, const Target *target,
-                     Error *error) {
+static bool link_and_optimise(Arena *arena, Machine *machine, LLVMModuleRef module,
+                              const Target *target, Error *error) {
     const char *call = first_libdevice_call(module);
     if (!call)
         return machine_optimise(machine, module, SHORT_PIPELINE, error);
@@ -69,6 +73,38 @@ bool nvidia_optimise(Arena *arena, Machine *machine, LLVMModuleRef module, const
         return fail(error, ERROR_COMPILE, "%s has no function %s", target->libdevice,
                     arena_string(arena, call));
     return machine_optimise(machine, module, LIBDEVICE_PIPELINE, error);
+}
+
+// Whether a value is made of constants, and of what `loop` carries from a constant start.
+static bool starts_constant(const IrOp *loop, const IrValue *value, int depth) {
+    const IrOp *op = value->op;
+    uint64_t bits = 0;
+    if (!op)
+        return value->block->owner == loop && ir_constant_bits(loop->operands[value->index], &bits);
+    TRY(depth > 0 && (op->code == IR_CONSTANT || ir_is_elementwise(op->code)));
+    for (int i = 0; i < op->operand_count; i++)
+        TRY(starts_constant(loop, op->operands[i], depth - 1));
+    return true;
+}
+
+// A search of a table of known size halves a constant until it is 1. LLVM can count those steps,
+// and unrolled, most of their tests fold away. It would unroll any other loop too.
+static bool has_only_counting_whiles(const IrFunction *function) {
+    enum { DEEPEST = 4 };
+    bool found = false;
+    IR_WALK (op, function->body) {
+        TRY(op->code != IR_FOR && op->code != IR_DOT);
+        TRY(op->code != IR_WHILE || starts_constant(op, op->blocks[0]->last->operands[0], DEEPEST));
+        found |= op->code == IR_WHILE;
+    }
+    return found;
+}
+
+bool nvidia_optimise(const IrFunction *function, Machine *machine, LLVMModuleRef module,
+                     const Target *target, Error *error) {
+    return link_and_optimise(function->arena, machine, module, target, error) &&
+           (!has_only_counting_whiles(function) ||
+            machine_optimise(machine, module, UNROLLING_PIPELINE, error));
 }
 
 void nvidia_allow_inline_ptx(const IrFunction *function, const Target *target, Text *ptx) {

@@ -6,8 +6,8 @@
 #include "compiler/mlir/emitter.h"
 #include "compiler/target.h"
 
-// Links what the module needs of libdevice, and optimises it.
-MUST_CHECK bool nvidia_optimise(Arena *arena, Machine *machine, LLVMModuleRef module,
+// Links what the module needs of libdevice, and optimises it. `function` is its source.
+MUST_CHECK bool nvidia_optimise(const IrFunction *function, Machine *machine, LLVMModuleRef module,
                                 const Target *target, Error *error);
 
 // If the kernel has inline PTX, which may use any instruction, raises the text's version to the

@@ -241,7 +241,7 @@ static bool generate(Build *build, LLVMModuleRef module, Error *error) {
                                  arena_format(arena, "+ptx%d", build->ptx_version),
                                  LLVMCodeGenLevelDefault};
     Machine *machine = emit_context_machine(build->context, &description, error);
-    TRY(machine && nvidia_optimise(arena, machine, module, build->target, error));
+    TRY(machine && nvidia_optimise(build->function, machine, module, build->target, error));
     if (options->stop_after == STAGE_LLVM) {
         machine_print_module(module, options->emitted);
         return true;

@@ -36,6 +36,15 @@ static uint32_t carried_pair(IrType type, const Layout *layout) {
     return stored_bytes(type) == 2 ? layout->pair & layout->registers : 0;
 }
 
+// Elements that are known to be equal are carried once, so that all that is made of them is shared.
+static uint32_t equal_bits(const Lowering *lowering, const IrValue *result) {
+    const Layout *layout = &plan_of(lowering->plan, result)->layout;
+    if (lowering->plan->options->plain)
+        return 0;
+    return constant_bits(lowering->plan, result) & layout->registers &
+           ~carried_pair(result->type, layout);
+}
+
 // The elements of `values` in the layouts of `op`'s results. Those of `running` are taken as they
 // are, without waiting.
 static Flat flatten(Lowering *lowering, const IrOp *op, IrValue *const *values,
@@ -47,7 +56,7 @@ static Flat flatten(Lowering *lowering, const IrOp *op, IrValue *const *values,
         const Layout *layout = &plan_of(lowering->plan, op->results[i])->layout;
         Tile *tile = tile_of(lowering, values[i], layout);
         uint32_t pair = carried_pair(tile->type, layout);
-        FOR_EACH_SUBSET (index, layout->registers & ~pair) {
+        FOR_EACH_SUBSET (index, layout->registers & ~pair & ~equal_bits(lowering, op->results[i])) {
             MlirValue lanes[2];
             for (int lane = 0; lane < bits_span(pair); lane++)
                 lanes[lane] = values[i] == running
@@ -67,12 +76,15 @@ static void bind_values(Lowering *lowering, const IrOp *op, IrValue *const *valu
         Tile *tile = tile_create(lowering, values[i]->type,
                                  &plan_of(lowering->plan, op->results[i])->layout);
         uint32_t pair = carried_pair(tile->type, &tile->layout);
-        FOR_EACH_SUBSET (index, tile->layout.registers & ~pair) {
+        uint32_t equal = equal_bits(lowering, op->results[i]);
+        FOR_EACH_SUBSET (index, tile->layout.registers & ~pair & ~equal) {
             for (int lane = 0; lane < bits_span(pair); lane++)
                 *tile_slot(tile, lane ? index | pair : index) =
                     emit_lane(lowering->emitter, *flat, lane);
             flat++;
         }
+        FOR_EACH_SUBSET (index, tile->layout.registers)
+            *tile_slot(tile, index) = *tile_slot(tile, index & ~equal);
         value_define(lowering, values[i], tile);
     }
 }

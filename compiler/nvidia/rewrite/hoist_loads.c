@@ -73,10 +73,14 @@ bool may_hoist_loads(const IrFunction *function, int warps) {
     return loads > 1 || bytes > (int64_t)warps * WARP_THREADS * CHUNK_BYTES;
 }
 
+void rewrite_hoist_loads_in(IrFunction *function, IrBlock *block) {
+    hoist_in(function, block, ARENA_ARRAY(function->arena, bool, function->value_count),
+             ARENA_ARRAY(function->arena, bool, function->value_count));
+}
+
 void rewrite_hoist_loads(IrFunction *function) {
     IR_WALK (op, function->body)
         if (op->code == IR_DOT)
             return;
-    hoist_in(function, function->body, ARENA_ARRAY(function->arena, bool, function->value_count),
-             ARENA_ARRAY(function->arena, bool, function->value_count));
+    rewrite_hoist_loads_in(function, function->body);
 }

@@ -60,7 +60,8 @@ bool nvidia_rewrite(IrFunction *function, BuildOptions *options, bool may_have_p
     if (!(possible >> schedule & 1)) {
         image->schedules |= possible;
         *remark = schedule >= SCHEDULE_PACKED ? REFUSALS[schedule] : *remark;
-        return true;
+        return !rewrite_unroll(function, options->num_warps) ||
+               tidy("unroll", function, options, error);
     }
     if (schedule == SCHEDULE_PACKED) {
         rewrite_pack(function, programs);

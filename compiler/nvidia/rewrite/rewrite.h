@@ -30,6 +30,10 @@ void rewrite_prefetch(IrFunction *function);
 // hoist_loads.c
 bool may_hoist_loads(const IrFunction *function, int warps); // a thread has several
 void rewrite_hoist_loads(IrFunction *function);
+void rewrite_hoist_loads_in(IrFunction *function, IrBlock *block);
+
+// unroll.c
+bool rewrite_unroll(IrFunction *function, int warps); // false if nothing changed
 
 // repeats.c, narrow.c and fields.c: the unpacking of quantised weights. False if nothing changed.
 bool rewrite_repeats(IrFunction *function);
