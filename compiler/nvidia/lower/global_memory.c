@@ -9,9 +9,8 @@ Accessor accessor_create(Lowering *lowering, const IrOp *op, const Layout *layou
     accessor.pointers = tile_of(lowering, op->operands[0], layout);
     accessor.mask = mask ? tile_of(lowering, mask, layout) : NULL;
     uint32_t vector = linear_support(&accessor.vector);
-    int inner = accessor.shape.inner;
-    int run = lowering->plan->facts[op->operands[0]->id].unhinted_contiguity[inner];
-    accessor.run = vector | bits_lowest(axis_bits(op->operands[0]->type, inner), bits_log2(run));
+    uint32_t inner = axis_bits(op->operands[0]->type, accessor.shape.inner);
+    accessor.run = vector | bits_lowest(inner, bits_log2(accessor.shape.unhinted));
     accessor.bytes = accessor.shape.element_bytes << accessor.vector.count;
     accessor.repeats = layout->registers & ~vector;
     Rows rows;

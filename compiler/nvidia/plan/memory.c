@@ -72,6 +72,7 @@ MemoryShape memory_shape(const Plan *plan, const IrOp *op) {
         choose_width(plan, op, &shape);
     else if (pointers->type.rank > 1)
         shape.inner = closest_axis(plan, pointers, shape.element_bytes);
+    shape.unhinted = pointers->type.rank ? facts->unhinted_contiguity[shape.inner] : 1;
     return shape;
 }
 

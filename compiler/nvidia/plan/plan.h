@@ -13,6 +13,7 @@
 typedef struct {
     int inner;      // the most contiguous axis
     int contiguous; // elements in a row along it
+    int unhinted;   // of those, how many are sure to be
     int width;      // elements that one instruction may cover
     bool is_ragged; // the mask may end within one such vector
     int element_bytes;

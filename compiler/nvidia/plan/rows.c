@@ -72,8 +72,7 @@ bool shifted_rows(const Plan *plan, const IrOp *op, Rows *rows) {
     // A store writes the ends of a row an element at a time, so the row must outweigh them.
     int shortest = vector * (op->code == IR_STORE ? vector : 2);
     uint32_t axis = axis_bits(op->operands[0]->type, shape.inner);
-    int longest = plan->facts[op->operands[0]->id].unhinted_contiguity[shape.inner];
-    for (int length = longest; length >= shortest; length /= 2) {
+    for (int length = shape.unhinted; length >= shortest; length /= 2) {
         uint32_t run = bits_lowest(axis, bits_log2(length));
         if (prefix_rows(plan, op, run, rows) && fills_evenly(plan, op, run))
             return true;
