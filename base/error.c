@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,7 +14,7 @@ void error_set_cause(Error *error, const char *cause) {
         length = sizeof error->cause - sizeof ellipsis;
         const char *space = memrchr(cause, ' ', length + 1);
         length = space ? (size_t)(space - cause) : length;
-        while (length && (cause[length] & 0xc0) == 0x80) // inside a UTF-8 character
+        while (length && continues_character(cause[length]))
             length--;
     }
     snprintf(error->cause, sizeof error->cause, "%.*s%s", (int)length, cause, fits ? "" : ellipsis);

@@ -2,6 +2,7 @@
 
 #include "base/decode.h"
 #include "base/file.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -231,7 +232,7 @@ json_t *json_lossy_string(const char *text) {
     char *copy = arena_string(&arena, text);
     for (char *at = copy; *at;) {
         size_t length = 1;
-        while ((unsigned char)*at >= 0xc0 && ((unsigned char)at[length] & 0xc0) == 0x80)
+        while ((unsigned char)*at >= 0xc0 && continues_character(at[length]))
             length++;
         json_t *character = json_stringn(at, length);
         if (!character)

@@ -68,3 +68,7 @@ const char *shell_word(Arena *arena, const char *word) {
 const char *text_string(const Text *text) {
     return text->data ? text->data : "";
 }
+
+bool starts_with(const char *string, const char *start) {
+    return strncmp(string, start, strlen(start)) == 0;
+}

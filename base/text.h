@@ -3,6 +3,8 @@
 
 #include "base/arena.h"
 
+#include <stdbool.h>
+
 // Start with `Text text = {.arena = arena}`. Once anything is appended, `data` ends in a NUL.
 typedef struct {
     Arena *arena;
@@ -22,3 +24,10 @@ const char *shell_word(Arena *arena, const char *word);
 
 // Never NULL.
 const char *text_string(const Text *text);
+
+bool starts_with(const char *string, const char *start);
+
+// Of a character in UTF-8.
+static inline bool continues_character(char byte) {
+    return (byte & 0xc0) == 0x80;
+}

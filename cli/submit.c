@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "builder/cache.h"
 #include "cli/commands.h"
 #include "cli/shared/specs.h"
@@ -41,10 +42,6 @@ static void forward_words(const Invocation *invocation, const Flag *flags, Words
             LIST_PUSH(invocation->arena, words, invocation->words[i]);
         at = last;
     }
-}
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
 }
 
 // The list after --gres, without an opening quote; NULL for another option.

@@ -1,5 +1,6 @@
 #include "reports/charts.h"
 
+#include "base/text.h"
 #include "reports/escape.h"
 
 #include <math.h>
@@ -37,8 +38,8 @@ static void end_chart(Text *out, const char *caption) {
 static void put_label(Text *out, double x, double y, const char *anchor, int room,
                       const char *text) {
     size_t bytes = 0;
-    for (int shown = 0; text[bytes] && (shown < room || (text[bytes] & 0xc0) == 0x80); bytes++)
-        shown += (text[bytes] & 0xc0) != 0x80;
+    for (int shown = 0; text[bytes] && (shown < room || continues_character(text[bytes])); bytes++)
+        shown += !continues_character(text[bytes]);
     text_format(out, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">%s%s</text>", x, y, anchor,
                 escape_markup(out->arena, arena_substring(out->arena, text, bytes)),
                 text[bytes] ? "…" : "");

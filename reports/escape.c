@@ -1,5 +1,7 @@
 #include "reports/escape.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
@@ -14,7 +16,7 @@ static int printable_length(const unsigned char *text) {
         return 0;
     unsigned code = *text & (0x7fU >> length);
     for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
+        if (!continues_character(text[i]))
             return 0;
         code = code << 6 | (text[i] & 0x3f);
     }

@@ -1,6 +1,7 @@
 #include "reports/program.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "results/resolution.h"
 
 #include <ctype.h>
@@ -127,10 +128,6 @@ static void write_figure(const json_t *kernel, const char *key, const char *unit
     const char *figure = number < 100 ? arena_format(out->arena, "%.3g%s", number, unit)
                                       : arena_format(out->arena, "%.0f%s", number, unit);
     text_format(out, "  %10s", json_is_number(value) ? figure : "-");
-}
-
-static bool continues_character(char byte) {
-    return (byte & 0xc0) == 0x80;
 }
 
 // Inductor's long names differ at their ends.

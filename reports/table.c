@@ -1,5 +1,6 @@
 #include "reports/table.h"
 
+#include "base/text.h"
 #include "reports/escape.h"
 
 #include <stdbool.h>
@@ -36,7 +37,7 @@ static const char *cell_at(const Table *table, int row, int column) {
 static int display_width(const char *text) {
     int width = 0;
     for (; *text; text++)
-        width += (*text & 0xc0) != 0x80;
+        width += !continues_character(*text);
     return width;
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/host/ast.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 // Longer lines are shown only around the column.
@@ -62,10 +64,6 @@ const char *py_source_line(const PySource *source, int line, int *length) {
     }
     *length = (int)((newline ? newline : end) - start);
     return start;
-}
-
-static bool continues_character(char byte) {
-    return (byte & 0xc0) == 0x80;
 }
 
 static int count_characters(const char *text, int bytes) {

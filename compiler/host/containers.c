@@ -1,5 +1,6 @@
 // Strings, tuples, lists, sets and dicts. Sets and dicts are searched in order: real ones are
 // small, and the search counts against the limit on steps.
+#include "base/text.h"
 #include "compiler/host/runtime.h"
 
 enum { BYTES_PER_STEP = 8 };
@@ -63,7 +64,7 @@ static bool iterate_string(PyEvaluator *py, const char *text, PyValues *items) {
     TRY(py_spend(py, 4 * (PyInteger)strlen(text)));
     while (*text) {
         size_t length = 1;
-        while ((text[length] & 0xc0) == 0x80)
+        while (continues_character(text[length]))
             length++;
         LIST_PUSH(py->arena, items, py_string(py, arena_substring(py->arena, text, length)));
         text += length;

@@ -2,6 +2,7 @@
 #include "compiler/host/lexer.h"
 
 #include "base/decode.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -56,7 +57,7 @@ static int character_bytes(const unsigned char *text) {
         return *text != 0;
     int bytes = *text < 0xc2 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf5 ? 4 : 0;
     for (int i = 1; i < bytes; i++)
-        if ((text[i] & 0xc0) != 0x80)
+        if (!continues_character(text[i]))
             return 0;
     return bytes;
 }

@@ -13,10 +13,6 @@ typedef struct {
 // Those since the last wait or label.
 typedef LIST(Statement) Statements;
 
-static bool starts_with(const char *text, const char *start) {
-    return !strncmp(text, start, strlen(start));
-}
-
 static size_t register_length(const char *name) {
     size_t length = 1;
     while (isalnum((unsigned char)name[length]))

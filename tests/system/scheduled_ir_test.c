@@ -17,10 +17,6 @@ static const char *spelling(const char *form) {
     return arena_format(test_arena(), "FORM=%s,M=100,N=48,K=112", form);
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return !strncmp(text, start, strlen(start));
-}
-
 // Keeps roles, loops, dots and the protocol, without the numbers of values and what lowering added.
 static void outline_line(char *line, Text *out) {
     int indent = (int)strspn(line, " ");
