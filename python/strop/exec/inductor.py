@@ -181,10 +181,10 @@ class ServedInductorKernel(Served):
         return original(self.tuner, *args, stream=stream, **kwargs)
 
     def launch(self, args: Sequence[Any], stream: int, kwargs: dict[str, Any]) -> Plan | None:
-        self.is_candidate = "benchmark_run" in kwargs
         keywords = {k: v for k, v in kwargs.items() if k != "benchmark_run"} if kwargs else kwargs
         if stream == self.stream() and (plan := self.calls.shortcut(self.grid, args, keywords)):
             return plan
+        self.is_candidate = "benchmark_run" in kwargs
         call, plan = self.find_plan(args, keywords, self.make_plan)
         if call and plan and plan.sender:
             if stream != self.stream():
@@ -193,11 +193,14 @@ class ServedInductorKernel(Served):
             self.count(plan)
         return plan
 
-    def descend(self, named: Mapping[str, Any], configs: list[Any]) -> tuple[Any, Request]:
-        """Races the configs, and then each winner against those of its neighbours that are new."""
+    def descend(
+        self, named: Mapping[str, Any], configs: list[Any], request: Request
+    ) -> tuple[Any, Request]:
+        """Races the request's configs, and then each winner against its untried neighbours."""
         tried: list[Any] = []
-        for _ in range(MOST_DESCENT_STEPS):
-            request = self.request(named, configs)
+        for step in range(MOST_DESCENT_STEPS):
+            if step:
+                request = self.request(named, configs)
             winner = self.tuning.winner(request, [self.tuner.size_hints, spell(self.constants)])
             best = configs[[spell(each.config) for each in request.variants].index(winner.config)]
             tried += configs
@@ -216,7 +219,7 @@ class ServedInductorKernel(Served):
             request.extras = self.extras
             return request
         if configs[1:]:
-            best, request = self.descend(named, configs)
+            best, request = self.descend(named, configs, request)
             configs = [best]
         elif self.is_candidate and not self.session.settings.compiler:
             request.extras = CANDIDATE_EXTRAS
