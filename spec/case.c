@@ -397,6 +397,10 @@ bool case_declares(const Case *tuned, const char *name) {
     return arguments_find(given, name) != NULL;
 }
 
+bool case_is_programs(const Case *tuned, int storage) {
+    return tuned->storages[storage].in_program || tuned->spec->is_early;
+}
+
 bool case_read_file(const Case *tuned, int storage, void *memory, Error *error) {
     const CaseTensor *owner = &tuned->tensors[tuned->storages[storage].owner];
     const CaseStorage *source = &tuned->storages[storage];

@@ -105,6 +105,9 @@ MUST_CHECK Spec *case_change_tensors(const Case *tuned, const TensorChange *chan
 // Whether the spec gives this name a value: as a variable, a tunable or an argument.
 bool case_declares(const Case *tuned, const char *name);
 
+// Whether a storage is a running program's, or stands for one in an early trial.
+bool case_is_programs(const Case *tuned, int storage);
+
 // Writes a storage's `file` into `memory`, following the owner's strides.
 MUST_CHECK bool case_read_file(const Case *tuned, int storage, void *memory, Error *error);
 

@@ -81,6 +81,7 @@ static bool read_program(const Reader *reader, const json_t *root, Spec *spec) {
         return reader_expected(reader, "launches", "a whole number, at least 1", launches);
     const json_t *gpu_time = json_object_get(root, "gpu_time_us");
     spec->is_captured = json_object_get(root, "$case") != NULL;
+    spec->is_early = json_object_get(root, "$early") != NULL;
     spec->gpu_time_us = json_number_value(gpu_time);
     if (gpu_time && !(spec->gpu_time_us > 0))
         return reader_expected(reader, "gpu_time_us", "a time in microseconds", gpu_time);

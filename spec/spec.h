@@ -84,6 +84,7 @@ typedef struct {
     int64_t launches;         // of each listed shape in a program; 0 if the spec does not say
     double gpu_time_us;       // of all that the program runs; likewise
     bool is_captured;
+    bool is_early; // its tensors stand for those of a running program's launch to come
     int shape_count;
     SpecOverrides overrides;
     SpecDetails *details;

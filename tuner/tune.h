@@ -44,6 +44,8 @@ typedef struct {
     void (*finished)(void *context, Run *run, const TuneTimeline *timeline, const Error *error);
     // Before `finished`, for each candidate that is ok.
     void (*passed)(void *context, Arguments config, const KernelImage *image);
+    // Before `finished`, if the reference could miss an error: a line for each way.
+    void (*doubted)(void *context, const char *weaknesses);
     void (*warned)(void *context, const char *warning);
 } TuneObserver;
 

@@ -62,7 +62,8 @@ static double interpreting_budget(void) {
 static double bytes_in_program(const Case *tuned) {
     double bytes = 0;
     for (int i = 0; i < tuned->storage_count; i++)
-        bytes += tuned->storages[i].in_program ? (double)tuned->storages[i].bytes : 0;
+        if (case_is_programs(tuned, i))
+            bytes += (double)tuned->storages[i].bytes;
     return bytes;
 }
 

@@ -122,7 +122,7 @@ static bool opens_ahead(const Runner *runner, const ClientCase *owner) {
 static bool copies_ahead(const Runner *runner, const ClientCase *owner) {
     TRY(runner->target.kind == TARGET_CUDA && !owner->open_count && !owner->redraw.first_sign);
     for (int i = 0; i < owner->tuned->storage_count; i++)
-        if (owner->tuned->storages[i].in_program)
+        if (case_is_programs(owner->tuned, i))
             return true;
     return false;
 }

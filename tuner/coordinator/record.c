@@ -95,6 +95,9 @@ static void record_reference(CaseTuning *tuning) {
     const json_t *summary = any_ran ? tuning->verdicts.reference.summary : NULL;
     RunReference reference = run_reference_from_json(summary);
     case_tuning_note_lines(tuning, reference.note);
+    const TuneObserver *observer = &tuning->coordinator->options.observer;
+    if (reference.note && observer->doubted)
+        observer->doubted(observer->context, reference.note);
     run_set_reference(tuning->run, summary ? &reference : NULL);
 }
 

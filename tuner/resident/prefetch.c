@@ -2,6 +2,7 @@
 // their configs, their other schedules, and the builds that compute their references. Nothing
 // depends on it, so a failure is left for the launch to meet.
 #include "checker/reference/kernel.h"
+#include "spec/reader.h"
 #include "tuner/coordinator/coordinator.h"
 #include "tuner/resident/resident.h"
 
@@ -25,18 +26,30 @@ static void request_transfer(Wire *wire, void *message) {
     wire_strings(wire, &request->specs, request->spec_count);
 }
 
-void prefetch_add(Prefetchers *prefetchers, const json_t *paths) {
-    for (size_t i = 0; i < json_array_size(paths); i++) {
-        Spec *spec =
-            spec_load(json_string_value(json_array_get(paths, i)), (SpecOverrides){0}, &(Error){0});
-        if (spec)
+void prefetch_add(Prefetchers *prefetchers, const json_t *specs) {
+    if (!prefetchers->waiting_names)
+        prefetchers->waiting_names = json_array();
+    EACH_MEMBER(specs, path, name) {
+        Spec *spec = spec_load(path, (SpecOverrides){0}, &(Error){0});
+        if (spec) {
             LIST_PUSH(&prefetchers->arena, &prefetchers->waiting,
                       spec_encode(spec, &prefetchers->arena));
+            json_array_append_new(prefetchers->waiting_names, json_deep_copy(name));
+        }
         spec_destroy(spec);
     }
 }
 
-static void start_child(Prefetchers *prefetchers, Child *child, const Target *target) {
+json_t *prefetch_unfinished(const Prefetchers *prefetchers) {
+    json_t *names = json_array();
+    json_array_extend(names, prefetchers->waiting_names);
+    for (int i = 0; i < MOST_PREFETCHERS; i++)
+        if (child_is_running(&prefetchers->children[i]))
+            json_array_extend(names, prefetchers->names[i]);
+    return names;
+}
+
+static void start_child(Prefetchers *prefetchers, int place, const Target *target) {
     static const char *const arguments[] = {"_prefetch", NULL};
     static const char *const environment[] = {"OMP_NUM_THREADS", "OMP_STACKSIZE=64M", NULL};
     ChildOptions options = {.arguments = arguments,
@@ -44,10 +57,14 @@ static void start_child(Prefetchers *prefetchers, Child *child, const Target *ta
                             .niceness = NICENESS,
                             .keeps_last_words = true};
     PrefetchRequest request = {*target, prefetchers->waiting.items, prefetchers->waiting.count};
+    Child *child = &prefetchers->children[place];
     if (child_start(child, &options, &(Error){0}))
         child_send(child, request_transfer, &request, 0);
     arena_release(&prefetchers->arena);
     memset(&prefetchers->waiting, 0, sizeof prefetchers->waiting);
+    json_decref(prefetchers->names[place]);
+    prefetchers->names[place] = prefetchers->waiting_names;
+    prefetchers->waiting_names = NULL;
 }
 
 // A child never replies, so it has ended once its channel is readable.
@@ -58,13 +75,16 @@ void prefetch_advance(Prefetchers *prefetchers, const Target *target) {
             child_stop(child);
         if (target && prefetchers->waiting.count && !child_is_running(child) &&
             i * CORES_PER_CHILD < process_core_count())
-            start_child(prefetchers, child, target);
+            start_child(prefetchers, i, target);
     }
 }
 
 void prefetch_stop(Prefetchers *prefetchers) {
-    for (int i = 0; i < MOST_PREFETCHERS; i++)
+    for (int i = 0; i < MOST_PREFETCHERS; i++) {
         child_stop(&prefetchers->children[i]);
+        json_decref(prefetchers->names[i]);
+    }
+    json_decref(prefetchers->waiting_names);
     arena_release(&prefetchers->arena);
     *prefetchers = (Prefetchers){0};
 }

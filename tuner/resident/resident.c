@@ -45,6 +45,7 @@ typedef struct {
     Arena arena;
     PassedCandidates passed;
     json_t *held; // what they point to
+    json_t *reply;
     TuneTimeline timeline;
 } Tuning;
 
@@ -168,6 +169,10 @@ static void on_progress(void *context, const TuneProgress *progress) {
               json_pack("{s:[i, i]}", "progress", progress->candidates_done, progress->candidates));
 }
 
+static void on_doubted(void *context, const char *weaknesses) {
+    json_object_set_new(((Tuning *)context)->reply, "weaknesses", json_lossy_string(weaknesses));
+}
+
 static void on_finished(void *context, Run *run, const TuneTimeline *timeline, const Error *error) {
     (void)run, (void)error;
     ((Tuning *)context)->timeline = *timeline;
@@ -205,7 +210,7 @@ static bool deliver(const Tuning *tuning, TuneDepth depth, Runs runs, const json
 
 static bool run_tune(Resident *resident, Spec *spec, const Action *action, Child *sparse,
                      const json_t *request, json_t *reply, Error *error) {
-    Tuning tuning = {.resident = resident, .held = json_array()};
+    Tuning tuning = {.resident = resident, .held = json_array(), .reply = reply};
     RunStore store = {0};
     const Target *target = resident->children.target;
     TuneOptions options = {.depth = action->depth,
@@ -219,7 +224,8 @@ static bool run_tune(Resident *resident, Spec *spec, const Action *action, Child
                            .observer = {.context = &tuning,
                                         .progressed = on_progress,
                                         .finished = on_finished,
-                                        .passed = on_passed}};
+                                        .passed = on_passed,
+                                        .doubted = on_doubted}};
     TuneOutcome outcome;
     bool tuned = tune(&spec, 1, &options, &outcome, error);
     bool done = tuned &&
@@ -269,6 +275,7 @@ static bool carry_out(Resident *resident, const json_t *request, json_t *reply, 
     const json_t *ahead = json_object_get(request, "prefetch");
     if (ahead) {
         prefetch_add(&resident->prefetchers, ahead);
+        json_object_set_new(reply, "building", prefetch_unfinished(&resident->prefetchers));
         return start_runner(resident, error);
     }
     Spec *spec = spec_load(json_get_string(request, "spec"), (SpecOverrides){0}, error);

@@ -13,13 +13,15 @@
 //     check    as `strop check`
 //     tune     as `strop tune`; with `may_defer`, the slowest builds may be left for another
 //
-// All but the first send lines of `progress`, and reply with the `run` and its `stages`. If a
+// All but the first send lines of `progress`, and reply with the `run`, its `stages`, and any
+// `weaknesses` of its reference. If a
 // config passed, its image is in the file that the request's `image` names, and the reply has its
 // `config` and `parameters`. The copies of the tensors are freed first, unless the request says
 // that the program `has_room`. A reply with an `error` has nothing else. The process ends when the
 // socket closes. It is a fork of the one that the program started, in that one's process group.
 //
-// A request may instead list specs to `prefetch`, of launches to come. It is answered at once.
+// A request may instead have specs to `prefetch`, of launches to come, as an object that gives each
+// path a name. It is answered at once, with the names of all that it is still `building`.
 #pragma once
 
 #include "base/child.h"
@@ -54,9 +56,11 @@ typedef struct {
     Child children[MOST_PREFETCHERS];
     Arena arena;
     LIST(const char *) waiting; // encoded specs, for the next child that is free
+    json_t *waiting_names, *names[MOST_PREFETCHERS]; // arrays, or NULL
 } Prefetchers;
 
-void prefetch_add(Prefetchers *prefetchers, const json_t *paths);
+void prefetch_add(Prefetchers *prefetchers, const json_t *specs);
+json_t *prefetch_unfinished(const Prefetchers *prefetchers);           // their names
 void prefetch_advance(Prefetchers *prefetchers, const Target *target); // also when a child ends
 void prefetch_stop(Prefetchers *prefetchers);
 MUST_CHECK bool prefetch_serve(Error *error);

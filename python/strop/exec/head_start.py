@@ -10,27 +10,40 @@ import contextlib
 import functools
 import sys
 import threading
+from collections.abc import Iterator
 
 from ..live.forking import lock_that_forks_await
 
-# The hash gives up the interpreter's lock twice for each megabyte, and waits this long for it.
+# A thread waits this long for the interpreter's lock each time that it has given that up.
 SWITCH_SECONDS = 0.00025
 LOCK = lock_that_forks_await()
 
 
+@contextlib.contextmanager
+def brief_switches() -> Iterator[None]:
+    """For work that makes many system calls while another thread runs Python."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_SECONDS)
+    brief = sys.getswitchinterval()
+    try:
+        yield
+    finally:
+        if sys.getswitchinterval() == brief:  # or else the program has set its own
+            sys.setswitchinterval(usual)
+
+
 def start_triton() -> None:
     """A failure is left for Inductor to meet."""
-    with LOCK, contextlib.suppress(Exception):
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(SWITCH_SECONDS)
-        brief = sys.getswitchinterval()
-        try:
-            sys.modules["triton.runtime.cache"].triton_key()
-            if sys.modules["torch"].cuda.is_initialized():
-                _ = sys.modules["triton.runtime"].driver.default
-        finally:
-            if sys.getswitchinterval() == brief:  # or else the program has set its own
-                sys.setswitchinterval(usual)
+    with LOCK, contextlib.suppress(Exception), brief_switches():
+        sys.modules["triton.runtime.cache"].triton_key()
+        if sys.modules["torch"].cuda.is_initialized():
+            _ = sys.modules["triton.runtime"].driver.default
+
+
+def await_triton() -> None:
+    """Two threads that shortened the switches at once could leave them so."""
+    with LOCK:
+        pass
 
 
 @functools.cache

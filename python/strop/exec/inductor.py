@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
-import tempfile
 import types
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,11 +17,12 @@ from ..command import StropError
 from ..live import resident, store
 from ..live.dispatch import Call, Dispatcher, Plan
 from ..live.kernel import LiveKernel, Variant
-from ..live.native import Device, device_of
+from ..live.native import Device
 from ..live.request import Request, SpecWriter
 from ..live.resident import Progress
 from ..live.tally import Tally
-from ..live.tuning import LOCK, spell
+from ..live.trial import WrongError
+from ..live.tuning import Tuning, spell
 from .hooks import served
 from .inductor_configs import first_configs, neighbours
 from .postpone import loaded
@@ -80,8 +81,9 @@ def prefetch(device: Device, folder: Path, progress: Progress) -> None:
     while loaded and not sessions[0].settings.compiler:
         tuner, is_candidate = loaded.popleft()
         with contextlib.suppress(Exception):  # its launch will meet the same failure
-            if id(tuner) not in served:
-                request = ServedInductorKernel(tuner, sessions[0]).likely_request()
+            kernel = served.get(id(tuner)) or ServedInductorKernel(tuner, sessions[0])
+            if not kernel.is_launched:
+                request = kernel.likely_request()
                 request.extras = CANDIDATE_EXTRAS if is_candidate else {}
                 writer = SpecWriter(request, folder, str(len(writers)))
                 spec = json.dumps(writer.hollow_spec())
@@ -90,17 +92,8 @@ def prefetch(device: Device, folder: Path, progress: Progress) -> None:
                     writers.append(writer)
     writers.sort(key=lambda writer: ".dot" not in writer.source.text)
     if writers:
-        resident.ask(device, {"prefetch": [str(each.path) for each in writers]}, None, progress)
-
-
-def prefetch_early(tuner: Any) -> None:
-    """While Inductor still generates the rest of the graph."""
-    with contextlib.suppress(Exception), LOCK:  # as above
-        place = tuner.device_props
-        device = device_of(torch.device(place.type, place.index))
-        if device.architecture and not (resident.is_given_up(device) or device.sharing_hazard()):
-            with tempfile.TemporaryDirectory(prefix="strop-") as folder, Progress("") as progress:
-                prefetch(device, Path(folder), progress)
+        specs = {str(each.path): each.source.hash for each in writers}
+        resident.ask(device, {"prefetch": specs}, None, progress)
 
 
 class ServedInductorKernel(Served):
@@ -123,6 +116,9 @@ class ServedInductorKernel(Served):
         self.stream: Callable[[], int] = int
         self.has_stand_in = False
         self.is_candidate = False  # of a template's, which Inductor is only timing
+        self.is_launched = False
+        self.early_on: Device | None = None  # see Request
+        self.refusal: str | None = None  # of an early trial
         self.tuning.look_ahead = prefetch
 
     def options(self) -> dict[str, Any]:
@@ -146,7 +142,10 @@ class ServedInductorKernel(Served):
             for each in configs
         ]
         fills = dict.fromkeys(self.tuner.reset_to_zero_arg_names, 0.0)
-        return Request(self.kernel, variants, fills, scratch=scratch_of(self.tuner), reset=fills)
+        scratch = scratch_of(self.tuner)
+        return Request(
+            self.kernel, variants, fills, scratch=scratch, reset=fills, early_on=self.early_on
+        )
 
     def likely_request(self) -> Request:
         """Before any launch. The signature decides all that a build depends on."""
@@ -229,7 +228,22 @@ class ServedInductorKernel(Served):
         self.grid = grid_function(self.tuner, configs[0], self.calls.names)
         return request
 
+    def try_early(self, named: Mapping[str, Any], device: Device) -> None:
+        """Leaves in the cache what the first launch will look for, or else nothing."""
+        early = copy.copy(self)
+        early.early_on = device
+        early.tuning = Tuning(self.kernel, self.session.settings, self.session.lock)
+        with contextlib.suppress(Exception):
+            try:
+                if not self.is_launched and (request := early.choose_config(named)):
+                    early.tuning.binary(request)
+            except WrongError as problem:  # which the program's own values might hide
+                self.refusal = str(problem)
+
     def make_plan(self, call: Call) -> Plan | None:
+        self.is_launched = True
+        if self.refusal:
+            raise StropError(self.refusal)
         if self.tuner.inductor_meta.get("store_cubin"):
             raise StropError("Inductor launches it from C++")
         try:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import enum
-import importlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from typing import Any
 
 import torch
 
+from .early_hooks import early
 from .hooks import replace
 
 # The kernels that have been loaded since strop last looked ahead, in the order of their launches,
@@ -96,10 +96,12 @@ def postpone_precompiling() -> None:
             if likeness in seen:
                 return None  # each is loaded when it is generated, and again with its graph
             seen.add(likeness)
-            loaded.append((self, current.activity is Activity.OFFERING))
+            is_candidate = current.activity is Activity.OFFERING
             # A graph that was not in Inductor's cache is probably new to strop's too.
-            if current.activity is Activity.OFFERING or not isinstance(V.graph, NullHandler):
-                importlib.import_module(".inductor", __package__).prefetch_early(self)
+            if is_candidate or not isinstance(V.graph, NullHandler):
+                early().work_ahead(self, is_candidate)
+            else:
+                loaded.append((self, False))
             return None
 
         return precompile

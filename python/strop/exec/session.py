@@ -33,6 +33,9 @@ HOOKS = {
     "torch._inductor.runtime.triton_heuristics": "hooks.hook_inductor_kernels",
 }
 TUNING_HOOKS = {
+    "torch._dynamo.callback": "early_hooks.hook_compilations",
+    "torch._inductor.codegen.wrapper": "early_hooks.hook_calls",
+    "torch._inductor.runtime.benchmarking": "early_hooks.hook_benchmarks",
     "torch._inductor.async_compile": "postpone.postpone_compiling",
     "torch._inductor.codegen.triton": "postpone.load_as_generated",
     "torch._inductor.select_algorithm": "postpone.postpone_templates",

@@ -24,6 +24,17 @@ def random_fill(storage: Storage, effects: Mapping[str, Any]) -> Any:
     return {"integers": [0, 2]} if storage.views.keys() <= effects["data"].keys() else None
 
 
+def early_fill(storage: Storage, effects: Mapping[str, Any]) -> Any:
+    """For a placeholder. None if only the program's own values would do: those of integers, and
+    any that decide an address or a mask."""
+    if not storage.views.keys() & effects["read"].keys():
+        return "zeros"
+    is_flags = storage.layout()["dtype"] == "bool"
+    is_data = storage.views.keys() <= effects["data"].keys()
+    is_free = is_data and (is_flags or is_float_input(storage, effects))
+    return random_fill(storage, effects) if is_free else None
+
+
 def substitutes(
     storages: Sequence[Storage], effects: Mapping[str, Any], device: Device
 ) -> dict[str, Any]:

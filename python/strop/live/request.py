@@ -63,10 +63,12 @@ class Request:
     may_defer: bool = False  # a winner will do that the slowest configs to compile have not raced
     scratch: Collection[str] = ()  # tensors that nothing reads after the launch
     reset: Collection[str] = ()  # those that an autotuner resets or restores between its configs
+    # For an early trial, the GPU. The tensors are then placeholders, which hold nothing.
+    early_on: Device | None = None
 
     @functools.cached_property
     def device(self) -> Device:
-        return only_device(self.variants[0].arguments)
+        return self.early_on or only_device(self.variants[0].arguments)
 
 
 class SpecWriter:
@@ -126,6 +128,7 @@ class SpecWriter:
                 self.express(sides) for sides in zip(*((*v.grid, 1, 1)[:3] for v in variants))
             ],
             "space": rows if any(rows) else None,
+            "$early": bool(self.request.early_on),
         }
         return {key: value for key, value in spec.items() if value}
 

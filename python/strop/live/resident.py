@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import json
+import math
 import os
 import select
 import signal
@@ -30,10 +31,10 @@ MOST_LOSSES_ON_CPU = 3
 class Progress:
     """A line that shows any wait of over a second."""
 
-    def __init__(self, subject: str) -> None:
+    def __init__(self, subject: str, is_awaited: bool = True) -> None:
         self.subject = subject
         self.start = time.monotonic()
-        self.due = self.start + PATIENCE_SECONDS
+        self.due = self.start + (PATIENCE_SECONDS if is_awaited else math.inf)
         self.in_place = bool(sys.stderr and sys.stderr.isatty())
         self.is_shown = False
 

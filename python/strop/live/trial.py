@@ -15,7 +15,7 @@ import torch
 
 from ..command import NO_WINNER, StropError
 from ..settings import Settings
-from .fills import random_fill, substitutes
+from .fills import early_fill, random_fill, substitutes
 from .request import Judge, Request, SpecWriter
 from .resident import Progress, is_given_up, losses
 from .storages import Storage, find_storages
@@ -23,6 +23,7 @@ from .storages import Storage, find_storages
 FOLLOWS_ADDRESSES = "it follows addresses that it loads, so it cannot run on copies"
 SPARSE_NOTE = "verified only on the parts of vast tensors that it touches, and not timed"
 RANDOM_NOTE = "verified on random values, since the program's own proved nothing"
+EARLY_NOTE = "verified on random values, while its graph was being compiled"
 SLICE_NOTE = "it reaches past the end of a slice, into the rest of its storage"
 UNEVEN_NOTE = "its configs write different parts of {}, so they were not compared there"
 # In the reason of a dispute.
@@ -43,6 +44,10 @@ class CapturingError(StropError):
 
 class NoRoomError(StropError):
     """The launch is sound, but the device cannot take the runner or its copies."""
+
+
+class WrongError(StropError):
+    """An early trial has found every config wrong that it could run."""
 
 
 @dataclass
@@ -88,6 +93,10 @@ def with_status(reply: Mapping[str, Any], status: str, cause: str | None = None)
     return [c for c in candidates if c["status"] == status and cause in (None, c.get("cause"))]
 
 
+def is_ample(free_bytes: int, size: int) -> bool:
+    return max(size, VAST_BYTES) * AMPLE_ROOM < free_bytes
+
+
 class Examiner:
     def __init__(self, writer: SpecWriter, settings: Settings, progress: Progress) -> None:
         self.writer, self.settings, self.progress = writer, settings, progress
@@ -101,9 +110,11 @@ class Examiner:
         return sum(len(storage.span) for storage in self.storages)
 
     def has_room(self) -> bool:
-        place = self.writer.request.device.place
-        wanted = max(self.size, VAST_BYTES) * AMPLE_ROOM
-        return bool(place) and wanted < torch.cuda.mem_get_info(place)[0]
+        request = self.writer.request
+        if request.early_on:  # or else there would be no early trial
+            return True
+        place = request.device.place
+        return bool(place) and is_ample(torch.cuda.mem_get_info(place)[0], self.size)
 
     def ask(self, action: str, fills: Sequence[Any], **more: Any) -> dict[str, Any]:
         """`more` goes into the spec."""
@@ -230,13 +241,29 @@ class Examiner:
         reply["run"].setdefault("notes", []).append(RANDOM_NOTE)
         return reply if "config" in reply else None
 
+    def conclude(
+        self, reply: Mapping[str, Any], doubt: str = "", is_provisional: bool = False
+    ) -> Trial:
+        for candidate in reply["run"]["candidates"]:
+            if "reason" in candidate:
+                candidate["reason"] = self.writer.explain(candidate["reason"])
+        return Trial(
+            reply["run"],
+            self.writer.rows,
+            reply.get("config"),
+            reply.get("parameters", []),
+            self.image,
+            dict(self.stages),
+            doubt,
+            is_provisional,
+        )
+
 
 def run_trial(
     request: Request, action: str, settings: Settings, folder: Path, name: str, progress: Progress
 ) -> Trial:
     """`action` is "verify", "check" or "tune". The image lasts as long as `folder`."""
-    writer = SpecWriter(request, folder, name)
-    examiner = Examiner(writer, settings, progress)
+    examiner = Examiner(SpecWriter(request, folder, name), settings, progress)
     doubt, is_provisional = "", False
     if examiner.effects.get("follows_addresses"):
         reply, doubt = examiner.build(), FOLLOWS_ADDRESSES
@@ -250,19 +277,28 @@ def run_trial(
     if "config" not in reply and (void := with_status(reply, "disputed", VOID)):
         reply = examiner.build(**({"space": [void[0]["config"]]} if void[0]["config"] else {}))
         doubt, is_provisional = f"{VOID}: {void[0]['reason'].partition(';')[0]}", True
-    for candidate in reply["run"]["candidates"]:
-        if "reason" in candidate:
-            candidate["reason"] = writer.explain(candidate["reason"])
-    return Trial(
-        reply["run"],
-        writer.rows,
-        reply.get("config"),
-        reply.get("parameters", []),
-        examiner.image,
-        dict(examiner.stages),
-        doubt,
-        is_provisional,
-    )
+    return examiner.conclude(reply, doubt, is_provisional)
+
+
+def run_early_trial(
+    request: Request, action: str, settings: Settings, folder: Path, name: str, progress: Progress
+) -> Trial:
+    """As `run_trial`, on random values. Fails wherever the program's own might prove more."""
+    examiner = Examiner(SpecWriter(request, folder, name), settings, progress)
+    fills = [
+        fill or early_fill(storage, examiner.effects)
+        for storage, fill in zip(examiner.storages, examiner.fills())
+    ]
+    if None in fills or examiner.effects.get("follows_addresses"):
+        raise StropError("it needs the program's values")
+    reply = examiner.ask(action, fills)
+    reply["run"].setdefault("notes", []).append(EARLY_NOTE)
+    trial = examiner.conclude(reply)
+    if "weaknesses" in reply or with_status(reply, "fault") or with_status(reply, "disputed"):
+        raise StropError("random values do not suit it")
+    if trial.config is None and with_status(reply, "wrong"):
+        raise WrongError(f"on random values, {trial.refusal(request.kernel.name)}")
+    return trial
 
 
 def prepare_device(request: Request, settings: Settings) -> None:

@@ -34,7 +34,7 @@ from .source import fingerprint
 from .storages import overlaps, pointers_of
 from .tally import Tally, tally_of, withdraw_note
 from .traits import describe
-from .trial import FOLLOWS_ADDRESSES, Trial, prepare_device, run_trial
+from .trial import FOLLOWS_ADDRESSES, Trial, prepare_device, run_early_trial, run_trial
 
 # Held by whoever makes a plan.
 LOCK = lock_that_forks_await()
@@ -84,6 +84,11 @@ def suits(binary: Binary, variant: Variant) -> bool:
     return binary.doubt == FOLLOWS_ADDRESSES or not aliasing or aliasing == binary.aliasing
 
 
+def load(binary: Binary, image: Path, request: Request) -> None:
+    if not request.early_on:
+        binary.load(image, request.device)
+
+
 def describe_launch(kernel: LiveKernel, variant: Variant) -> list[Any]:
     arguments = [
         fingerprint(unwrap(value))
@@ -116,11 +121,12 @@ class Tuning:
 
     @contextlib.contextmanager
     def waiting(self, request: Request, name: str) -> Iterator[tuple[Path, Progress]]:
-        prepare_device(request, self.settings)
+        if not request.early_on:
+            prepare_device(request, self.settings)
         start = time.monotonic()
         try:
             with (
-                Progress(self.kernel.name) as progress,
+                Progress(self.kernel.name, is_awaited=not request.early_on) as progress,
                 store.turn(name, progress),
                 tempfile.TemporaryDirectory(prefix="strop-") as folder,
             ):
@@ -143,15 +149,15 @@ class Tuning:
         launch = describe_launch(self.kernel, variant)
         return store.name(request.device, self.facts(request), launch, sorted(extras.items()))
 
-    def find_binary(self, device: Device, name: str, variant: Variant) -> Binary | None:
-        known = self.binaries.setdefault((device, name), [])
+    def find_binary(self, request: Request, name: str, variant: Variant) -> Binary | None:
+        known = self.binaries.setdefault((request.device, name), [])
         for binary in known:
             if suits(binary, variant):
                 return binary
         for binary, image in store.load_binaries(name):
             with contextlib.suppress(StropError, KeyError, TypeError):  # it is damaged
                 if suits(binary, variant):
-                    binary.load(image, device)
+                    load(binary, image, request)
                     known.append(binary)
                     return binary
         return None
@@ -176,7 +182,7 @@ class Tuning:
             },
         )
         binary.aliasing = aliasing_of(variant.arguments, binary.written)
-        binary.load(trial.image, request.device)
+        load(binary, trial.image, request)
         name = self.binary_name(request, variant, extras)
         if self.launches[name] >= RETRIED_LAUNCHES[-1]:
             binary.is_provisional = False
@@ -187,7 +193,8 @@ class Tuning:
 
     def passed_trial(self, request: Request, action: str, name: str, *means: Any) -> Trial:
         folder, progress = means
-        trial = run_trial(request, action, self.settings, folder, name, progress)
+        run = run_early_trial if request.early_on else run_trial
+        trial = run(request, action, self.settings, folder, name, progress)
         self.runs[:] = [trial.run]
         self.stages.update(trial.stages)
         if trial.config is None:
@@ -198,11 +205,11 @@ class Tuning:
         """For a request of one variant."""
         [variant] = request.variants
         name = self.binary_name(request, variant, request.extras)
-        known = self.find_binary(request.device, name, variant)
+        known = self.find_binary(request, name, variant)
         if known and not (known.is_provisional and self.is_due(request, name)):
             return known
         with self.waiting(request, name) as means:
-            if not known and (stored := self.find_binary(request.device, name, variant)):
+            if not known and (stored := self.find_binary(request, name, variant)):
                 return stored
             binary = self.keep_binary(
                 request, variant, self.passed_trial(request, "verify", name, *means)

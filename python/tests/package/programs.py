@@ -326,11 +326,45 @@ def compiled():
         assert_close(*gradients, rtol=1e-3, atol=1e-3)
 
 
+def lingering(graph):
+    """Keeps the compilation under way until its early trials have ended."""
+    from strop.exec.early_hooks import compilation
+
+    for trials in compilation.trials.values():
+        while trials.foreseen or trials.current:
+            time.sleep(0.05)
+
+
+def compile_slowly(function, **options):
+    from torch._inductor.compile_fx import compile_fx
+
+    def backend(graph, inputs):
+        compiled = compile_fx(graph, inputs)
+        lingering(graph)
+        return compiled
+
+    generate_triton()
+    return torch.compile(function, backend=backend, **options)
+
+
+def foreseen():
+    def model(x, table, rows, steps):
+        return x.softmax(-1), table[rows].cos(), steps.log()
+
+    interval = sys.getswitchinterval()
+    fast = compile_slowly(model, dynamic=True)
+    for length in (12, 20):
+        x, table, steps = torch.randn(5, length), torch.randn(9, 7), torch.rand(31) + 1
+        rows = torch.randint(9, (3,))
+        assert_close(fast(x, table, rows, steps), model(x, table, rows, steps))
+    assert sys.getswitchinterval() == interval
+
+
 if DEVICE == "stand-in":  # whose emulator reads host memory
     from strop.live import native, request
 
     DEVICE, stand_in = "cpu", native.Device(0, 90, "stand-in", int)
-    request.device_of = lambda place: stand_in
+    native.device_of = request.device_of = lambda place: stand_in
 torch.manual_seed(0)
 with torch.device(DEVICE):
     globals()[sys.argv[1]]()

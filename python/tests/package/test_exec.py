@@ -149,7 +149,7 @@ class CpuTest(ExecCase, Programs):
             self.assertEqual(process.returncode, 2)
 
 
-class StandInTest(ExecCase):
+class StandInCase(ExecCase):
     device = "stand-in"
 
     def start(self, name, *flags, **variables):
@@ -160,6 +160,8 @@ class StandInTest(ExecCase):
         variables.update(STAND_IN_EMULATE="1", STROP_PTXAS=str(self.folder / "ptxas"))
         return super().start(name, *flags, **variables)
 
+
+class StandInTest(StandInCase):
     @unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "one core builds one config at a time")
     def test_a_config_that_is_slow_to_compile_races_at_the_fourth_launch(self):
         Path("held").touch()
@@ -180,6 +182,21 @@ class StandInTest(ExecCase):
             self.assertFalse(Path("log").exists() and "load" in Path("log").read_text())
 
 
+class EarlyTrials:
+    def test_a_kernel_is_tried_while_its_graph_compiles_if_random_values_prove_as_much(self):
+        kernels = self.finish(self.start("foreseen", "--strict", TORCHINDUCTOR_COMPILE_THREADS="1"))
+        self.assertEqual({(k["compiler"], k["launches"]) for k in kernels}, {("strop", 2)})
+        # One follows indices, and the logarithm of half of all random values is NaN.
+        for word, is_early in [("softmax", True), ("cos", False), ("log", False)]:
+            [kernel] = [each for each in kernels if word in each["name"]]
+            self.assertEqual("being compiled" in " ".join(kernel["notes"]), is_early, kernel)
+            self.assertEqual(not kernel["stages_s"], is_early, kernel)
+
+
+class StandInInductorTest(StandInCase, EarlyTrials):
+    pass
+
+
 class InductorTest(ExecCase):
     def test_every_kernel_of_a_compiled_model_is_served(self):
         kernels = self.finish(self.start("compiled", "--strict", TORCHINDUCTOR_COMPILE_THREADS="1"))
@@ -195,7 +212,7 @@ class InductorTest(ExecCase):
         self.assertGreater(len({(c["XBLOCK"], c["num_warps"]) for c in configs}), 3)
 
 
-class GpuInductorTest(InductorTest):
+class GpuInductorTest(InductorTest, EarlyTrials):
     device = "cuda"
 
     def test_templates_and_split_scans_are_served(self):
