@@ -51,9 +51,12 @@ bool pool_lower(const Pool *pool, Worker *worker, int case_number, const Case *t
     return true;
 }
 
-void pool_build(const Pool *pool, Worker *worker, BuildProduct product) {
-    WorkerRequest request = {
-        .step = WORKER_BUILDING, .check_ir = pool->check_ir, .product = product};
+void pool_build(const Pool *pool, Worker *worker, BuildProduct product, Hash key) {
+    WorkerRequest request = {.step = WORKER_BUILDING,
+                             .check_ir = pool->check_ir,
+                             .claims = pool->claims,
+                             .product = product,
+                             .key = key};
     send_request(pool, worker, &request);
 }
 

@@ -47,7 +47,7 @@ typedef struct {
     int count;
     double timeout;      // 0 for none
     size_t memory_limit; // likewise
-    bool check_ir;
+    bool check_ir, claims;
     const Target *target; // set before the first job
 } Pool;
 
@@ -59,7 +59,7 @@ int pool_busy_count(const Pool *pool);
 MUST_CHECK bool pool_lower(const Pool *pool, Worker *worker, int case_number, const Case *tuned,
                            Arguments config, Error *error);
 // After a successful lowering, and before its next job.
-void pool_build(const Pool *pool, Worker *worker, BuildProduct product);
+void pool_build(const Pool *pool, Worker *worker, BuildProduct product, Hash key);
 // After an answer that asks to assemble. Another answer follows in either case.
 void pool_resume(const Pool *pool, Worker *worker, bool assembles);
 
@@ -80,8 +80,9 @@ typedef struct {
     const char *spec; // from `case_encode`; NULL if the worker holds the case already
     const char *config;
     // To build.
-    bool check_ir;
+    bool check_ir, claims;
     BuildProduct product;
+    Hash key; // in the cache
     // To resume.
     bool assembles;
 } WorkerRequest;

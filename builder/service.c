@@ -18,7 +18,8 @@ bool build_service_open(BuildService *service, Arena *arena, BuildSettings setti
                  .count = count,
                  .timeout = settings.unlimited ? 0 : seconds,
                  .memory_limit = settings.unlimited ? 0 : (size_t)megabytes << 20,
-                 .check_ir = settings.check_ir},
+                 .check_ir = settings.check_ir,
+                 .claims = settings.claims},
         .jobs = ARENA_ARRAY(arena, BuildJob *, count),
         .totals.workers = count,
     };
@@ -276,7 +277,7 @@ static void take_answer(BuildService *service, int index, WorkerAnswer *answer,
     if (job->build) {
         take_product(service, job, answer, payload);
     } else if (take_lowering(service, job, answer, payload)) {
-        pool_build(&service->pool, &service->pool.workers[index], job->product);
+        pool_build(&service->pool, &service->pool.workers[index], job->product, job->build->key);
         return;
     }
     service->jobs[index] = NULL;

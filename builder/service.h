@@ -21,6 +21,7 @@ typedef struct {
     int megabytes;  // of one worker
     bool unlimited; // neither limit applies
     bool check_ir;  // after every pass, so nothing is read from the cache
+    bool claims;    // other processes make the same builds, so each is claimed: see builder/cache.h
 } BuildSettings;
 
 // Times are in seconds, summed over the workers.

@@ -1,6 +1,7 @@
 // A compile worker's side of builder/pool.h.
 #include "base/clock.h"
 #include "base/hash_map.h"
+#include "builder/cache.h"
 #include "builder/pool.h"
 
 #include <math.h>
@@ -178,14 +179,43 @@ static bool build_listing(WorkerProcess *worker, WorkerAnswer *answer, Text *lis
     return true;
 }
 
+static bool build_image(WorkerProcess *worker, bool check_ir, WorkerAnswer *answer,
+                        KernelImage *image) {
+    KernelImage *images = ARENA_ARRAY(&worker->arena, KernelImage, worker->steps.count);
+    for (int i = 0; i < worker->steps.count; i++)
+        TRY(build_step(worker, i, check_ir, answer, &images[i]));
+    *image = build_join(images, worker->steps.count);
+    return true;
+}
+
+// As it is if another build has the same PTX.
+static bool is_unassembled(const WorkerProcess *worker, const KernelImage *image) {
+    return worker->target.ptxas && image->binary_kind == BINARY_PTX;
+}
+
+// The image is stored before the claim ends, since whoever waits for it looks there next.
+static bool build_claimed(WorkerProcess *worker, Hash key, WorkerAnswer *answer,
+                          KernelImage *image) {
+    Cache cache;
+    TRY(cache_open(&worker->arena, &cache, &answer->error));
+    int claim = cache_claim_build(&cache, key);
+    CachedBuild cached = {0};
+    bool built = cache_load_build(&cache, &worker->arena, key, &cached) && !cached.pruned;
+    if (!built && (built = build_image(worker, false, answer, &cached.image)) &&
+        !is_unassembled(worker, &cached.image))
+        cache_store_build(&cache, key, &(CachedBuild){.image = cached.image});
+    cache_end_claim(claim);
+    *image = cached.image;
+    return built;
+}
+
 static bool build(WorkerProcess *worker, const WorkerRequest *request, WorkerAnswer *answer,
                   Text *encoded) {
     if (request->product == PRODUCT_LISTING)
         return build_listing(worker, answer, encoded);
-    KernelImage *images = ARENA_ARRAY(&worker->arena, KernelImage, worker->steps.count);
-    for (int i = 0; i < worker->steps.count; i++)
-        TRY(build_step(worker, i, request->check_ir, answer, &images[i]));
-    KernelImage image = build_join(images, worker->steps.count);
+    KernelImage image;
+    TRY(request->claims ? build_claimed(worker, request->key, answer, &image)
+                        : build_image(worker, request->check_ir, answer, &image));
     image_encode(&image, encoded);
     return true;
 }

@@ -172,7 +172,7 @@ static bool build_configs(Arena *arena, const PrefetchRequest *request, Case **c
                 LIST_PUSH(arena, &among_several, place);
     }
     BuildService builds;
-    TRY(build_service_open(&builds, arena, (BuildSettings){0}, error));
+    TRY(build_service_open(&builds, arena, (BuildSettings){.claims = true}, error));
     Toolchain toolchain = build_toolchain(arena, &request->target);
     build_service_set_target(&builds, &request->target, &toolchain);
     bool built = build_service_run(&builds, first.items, first.count, error);

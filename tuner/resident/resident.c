@@ -218,6 +218,7 @@ static bool run_tune(Resident *resident, Spec *spec, const Action *action, Child
                            .may_defer = json_is_true(json_object_get(request, "may_defer")),
                            .deterministic = json_is_true(json_object_get(request, "deterministic")),
                            .target = target,
+                           .builds.claims = true,
                            .store = &store,
                            .stop_descriptor = resident->options.channel,
                            .children = &resident->children,
