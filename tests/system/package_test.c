@@ -58,6 +58,12 @@ TEST(exec_defers_slow_builds_and_spares_a_shared_gpu) {
                      "StandInTest");
 }
 
+TEST(exec_tries_kernels_while_their_graph_compiles) {
+    run_python_tests("test_exec.py",
+                     "import importlib.util; assert importlib.util.find_spec('torch')",
+                     "StandInInductorTest");
+}
+
 TEST(gpu_exec_serves_and_checks_programs) {
     system_require_gpu();
     run_python_tests("test_exec.py", "import torch, triton; assert torch.cuda.is_available()",

@@ -157,7 +157,8 @@ def table(configs: Sequence[Config], values: Sequence[Any]) -> str:
     names = list(dict.fromkeys(name for config in configs for name in config))
     for name in reversed(names.copy()):
         others = [other for other in names if other != name]
-        if len(dict(rows(others))) == len(rows(others)):
+        pairs = rows(others)
+        if len(dict(pairs)) == len(pairs):
             names = others
     body = ", ".join(f"{key}: {value}" for key, value in rows(names))
     return f"{{{body}}}[{', '.join(names)}]"

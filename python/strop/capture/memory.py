@@ -51,8 +51,9 @@ def reach(tensor: torch.Tensor) -> range:
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
-    axes = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
-    return bool(tensor.permute(axes).is_contiguous())
+    axes = sorted((stride, size) for size, stride in zip(tensor.shape, tensor.stride()) if size > 1)
+    ends = [1, *(stride * size for stride, size in axes)]
+    return not tensor.numel() or all(stride == end for (stride, _), end in zip(axes, ends))
 
 
 def layout(tensor: torch.Tensor) -> dict[str, Any]:

@@ -1,5 +1,5 @@
-"""Early trials: while Inductor compiles the rest of a graph, a thread verifies and tunes the kernels
-that it has generated, on random values in the layouts of their first launches.
+"""Early trials: while Inductor compiles the rest of a graph, a thread verifies and tunes the
+kernels that it has generated, on random values in the layouts of their first launches.
 
 What passes goes into the cache, where the launch finds it. Anything else is tried at its launch.
 The thread makes no call to the GPU, since Inductor may be capturing a CUDA graph.
@@ -8,6 +8,7 @@ The thread makes no call to the GPU, since Inductor may be capturing a CUDA grap
 from __future__ import annotations
 
 import contextlib
+import os
 import tempfile
 import threading
 import time
@@ -111,7 +112,9 @@ class EarlyTrials:
 
 def may_try_early(device: Device) -> bool:
     """Nothing else may be using the GPU, or timing on it out of strop's sight."""
-    if not compilation.is_under_way or config.autotune_in_subproc or sessions[0].settings.compiler:
+    if os.environ.get("STROP_EARLY_TRIALS") == "0" or sessions[0].settings.compiler:
+        return False
+    if not compilation.is_under_way or config.autotune_in_subproc:
         return False
     if not is_usable(device) or device.is_capturing():
         return False
@@ -146,4 +149,5 @@ def stop(trials: Collection[EarlyTrials]) -> None:
     if kernel:
         kernel.tuning.waited += time.monotonic() - start
     for each in trials:
-        prefetch_now(each.device)
+        if loaded:
+            prefetch_now(each.device)

@@ -23,7 +23,7 @@ class Placeholder:
     @property
     def size(self) -> int:
         last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
-        return (self.offset + last + 1) * self.dtype.itemsize
+        return (self.offset + last + 1) * int(self.dtype.itemsize)
 
     def tensor(self) -> torch.Tensor:
         """It takes addresses of the host's, but no memory, since nothing touches it."""

@@ -135,7 +135,7 @@ class Storage:
     span: range
     views: dict[str, View] = field(default_factory=dict)
 
-    @property
+    @functools.cached_property
     def owner(self) -> str | None:
         for path, view in self.views.items():
             if view.span == self.span and "." not in path and is_dense(view.tensor):

@@ -7,7 +7,6 @@ arguments, the device, and the releases of strop and Triton.
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import fcntl
 import functools
 import hashlib
@@ -28,14 +27,19 @@ from .resident import Progress
 from .source import Source
 
 FORMAT = 2
-# They change what a kernel means.
-VARIABLES = ("TRITON_DEBUG", "TRITON_F32_DEFAULT", "TRITON_DEFAULT_FP_FUSION")
+# They change what a kernel means, or what it is verified on.
+VARIABLES = ("TRITON_DEBUG", "TRITON_F32_DEFAULT", "TRITON_DEFAULT_FP_FUSION", "STROP_EARLY_TRIALS")
 POLL_SECONDS = 0.02
 
 
+@functools.cache
+def folder_in(cache: str) -> Path:
+    return Path(cache, "python")
+
+
 def folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return Path(os.environ.get("STROP_CACHE") or home / "strop", "python").absolute()
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return folder_in(os.environ.get("STROP_CACHE") or f"{home}/strop").absolute()
 
 
 @functools.cache
@@ -127,7 +131,7 @@ def save_binary(name: str, binary: Binary, image: bytes) -> None:
     # Named by its contents, so that two processes cannot pair one's entry with the other's image.
     file = hashlib.sha256(image).hexdigest()[:32] + ".image"
     entries = [
-        {"binary": dataclasses.asdict(dataclasses.replace(each, scope={})), "image": path.name}
+        {"binary": {**vars(each), "scope": {}}, "image": path.name}
         for each, path in [(binary, Path(file)), *load_binaries(name)]
     ]
     if write(file, image):

@@ -326,25 +326,33 @@ def compiled():
         assert_close(*gradients, rtol=1e-3, atol=1e-3)
 
 
-def lingering(graph):
+def compile_slowly(function, **options):
     """Keeps the compilation under way until its early trials have ended."""
     from strop.exec.early_hooks import compilation
-
-    for trials in compilation.trials.values():
-        while trials.foreseen or trials.current:
-            time.sleep(0.05)
-
-
-def compile_slowly(function, **options):
     from torch._inductor.compile_fx import compile_fx
 
     def backend(graph, inputs):
         compiled = compile_fx(graph, inputs)
-        lingering(graph)
+        for trials in compilation.trials.values():
+            while trials.foreseen or trials.current:
+                time.sleep(0.05)
         return compiled
 
     generate_triton()
     return torch.compile(function, backend=backend, **options)
+
+
+def magnitudes():
+    compile_slowly(torch.abs)(torch.rand(40) + 1)
+
+
+def hurried():
+    generate_triton()
+    x = torch.randn(5, 12)
+    assert_close(torch.compile(lambda x: x.softmax(-1))(x), x.softmax(-1))
+    for thread in threading.enumerate():
+        if thread.name == "strop":
+            thread.join()
 
 
 def foreseen():

@@ -14,8 +14,10 @@ PROGRAMS = Path(__file__).with_name("programs.py")
 ASSEMBLER = """#!/bin/sh
 [ "$1" = --version ] && exec echo "Cuda compilation tools, release 13.0, V13.0.88"
 while [ -e held ] && grep -q '^.reqntid 32$' "$4"; do sleep 0.05; done
-{ cat "$4"; printf '\\0'; } > "$6"
+[ -e assembled ] && md5sum < "$4" >> assembled && sleep 1
+{ sed "$MISCOMPILE" "$4"; printf '\\0'; } > "$6"
 """
+KEEP_SIGNS = "s/, 2147483647;/, -1;/"
 
 
 class ExecCase(Case):
@@ -184,7 +186,7 @@ class StandInTest(StandInCase):
 
 class EarlyTrials:
     def test_a_kernel_is_tried_while_its_graph_compiles_if_random_values_prove_as_much(self):
-        kernels = self.finish(self.start("foreseen", "--strict", TORCHINDUCTOR_COMPILE_THREADS="1"))
+        kernels = self.finish(self.start("foreseen", "--strict"))
         self.assertEqual({(k["compiler"], k["launches"]) for k in kernels}, {("strop", 2)})
         # One follows indices, and the logarithm of half of all random values is NaN.
         for word, is_early in [("softmax", True), ("cos", False), ("log", False)]:
@@ -194,7 +196,28 @@ class EarlyTrials:
 
 
 class StandInInductorTest(StandInCase, EarlyTrials):
-    pass
+    def start(self, name, *flags, **variables):
+        return super().start(name, *flags, **{"TORCHINDUCTOR_COMPILE_THREADS": "1", **variables})
+
+    def test_a_fault_that_only_random_values_show_is_held_against_the_kernel(self):
+        process = self.start("magnitudes", "--strict", MISCOMPILE=KEEP_SIGNS)
+        [kernel] = self.finish(process, status=1)
+        self.assertEqual(kernel["compiler"], "triton")
+        self.assertRegex(kernel["reason"], "on random values, no config .* wrong")
+
+    def test_without_early_trials_a_kernel_is_verified_on_the_programs_values(self):
+        for setting, note in [("1", "on random values"), ("0", "running program's tensors")]:
+            variables = {"TORCHINDUCTOR_FX_GRAPH_CACHE": "0", "STROP_EARLY_TRIALS": setting}
+            [kernel] = self.finish(self.start("magnitudes", "--strict", **variables))
+            self.assertIn(note, " ".join(kernel["notes"]))
+
+    def test_a_launch_waits_for_a_build_that_has_begun(self):
+        Path("assembled").touch()
+        [kernel] = self.finish(self.start("hurried", "--strict"))
+        self.assertNotIn("being compiled", " ".join(kernel["notes"]))
+        assembled = Path("assembled").read_text().splitlines()
+        self.assertTrue(assembled)
+        self.assertEqual(len(assembled), len(set(assembled)))
 
 
 class InductorTest(ExecCase):
