@@ -1,8 +1,8 @@
 // The cache folder: builds, journals and reproducers, shared by any number of tuners.
 //
-// It needs no locks, since an entry is named by all that went into it, is replaced atomically and
-// carries a checksum. Anything in it may vanish at any time, and a cache that cannot be written
-// costs time, never a result.
+// It needs no locks to stay sound, since an entry is named by all that went into it, is replaced
+// atomically and carries a checksum. Anything in it may vanish at any time, and a cache that cannot
+// be written costs time, never a result.
 #pragma once
 
 #include "base/hash.h"

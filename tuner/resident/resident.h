@@ -14,11 +14,11 @@
 //     tune     as `strop tune`; with `may_defer`, the slowest builds may be left for another
 //
 // All but the first send lines of `progress`, and reply with the `run`, its `stages`, and any
-// `weaknesses` of its reference. If a
-// config passed, its image is in the file that the request's `image` names, and the reply has its
-// `config` and `parameters`. The copies of the tensors are freed first, unless the request says
-// that the program `has_room`. A reply with an `error` has nothing else. The process ends when the
-// socket closes. It is a fork of the one that the program started, in that one's process group.
+// `weaknesses` of its reference. If a config passed, its image is in the file that the request's
+// `image` names, and the reply has its `config` and `parameters`. The copies of the tensors are
+// freed first, unless the request says that the program `has_room`. A reply with an `error` has
+// nothing else. The process ends when the socket closes. It is a fork of the one that the program
+// started, in that one's process group.
 //
 // A request may instead have specs to `prefetch`, of launches to come, as an object that gives each
 // path a name. It is answered at once, with the names of all that it is still `building`.

@@ -60,7 +60,7 @@ class EarlyTrials:
         self.current: ServedInductorKernel | None = None
         self.is_over = False
         self.woken = threading.Event()
-        threading.Thread(target=self.work, name="strop").start()
+        threading.Thread(target=self.work, name="strop", daemon=True).start()
 
     # ---- On Inductor's thread
 
@@ -103,8 +103,9 @@ class EarlyTrials:
         for i, (kernel, named) in enumerate(foreseen):
             if kernel.kernel.source.hash not in building:
                 self.current = self.foreseen.pop(i)[0]
-                tensors = {n: v.tensor() for n, v in named.items() if isinstance(v, Placeholder)}
-                kernel.try_early({**named, **tensors}, self.device)
+                with contextlib.suppress(Exception):  # it is then tried at its launch
+                    tensors = {n: v.tensor() for n, v in named.items() if type(v) is Placeholder}
+                    kernel.try_early({**named, **tensors}, self.device)
                 self.current = None
                 return True
         return False

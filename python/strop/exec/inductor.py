@@ -229,16 +229,15 @@ class ServedInductorKernel(Served):
         return request
 
     def try_early(self, named: Mapping[str, Any], device: Device) -> None:
-        """Leaves in the cache what the first launch will look for, or else nothing."""
+        """Leaves in the cache what the first launch will look for."""
         early = copy.copy(self)
         early.early_on = device
         early.tuning = Tuning(self.kernel, self.session.settings, self.session.lock)
-        with contextlib.suppress(Exception):
-            try:
-                if not self.is_launched and (request := early.choose_config(named)):
-                    early.tuning.binary(request)
-            except WrongError as problem:  # which the program's own values might hide
-                self.refusal = str(problem)
+        try:
+            if not self.is_launched and (request := early.choose_config(named)):
+                early.tuning.binary(request)
+        except WrongError as problem:  # which the program's own values might hide
+            self.refusal = str(problem)
 
     def make_plan(self, call: Call) -> Plan | None:
         self.is_launched = True
