@@ -108,7 +108,7 @@ static Shadow divide(IrBuilder *builder, IrValue *value, Shadow left, Shadow rig
                                        estimate_absolute(builder, right.value));
     shadow_contribute(builder, &result, &left, inverse);
     if (is_inexact(&right))
-        shadow_contribute(builder, &result, &right, estimate_multiply(builder, size, inverse));
+        shadow_contribute_relative(builder, &result, &right, inverse, size);
     return result;
 }
 

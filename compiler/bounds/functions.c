@@ -70,9 +70,8 @@ static IrValue *slope_of(IrBuilder *builder, IrMath math, IrValue *operand, IrVa
         return estimate_binary(builder, IR_DIVIDE,
                                estimate_constant(builder, math == IR_MATH_LOG ? 1 : M_LOG2E),
                                estimate_absolute(builder, operand));
-    case IR_MATH_RSQRT:
-        return estimate_binary(builder, IR_DIVIDE,
-                               estimate_scale(builder, estimate_magnitude(builder, result), 0.5),
+    case IR_MATH_RSQRT: // relative to the result
+        return estimate_binary(builder, IR_DIVIDE, estimate_constant(builder, 0.5),
                                estimate_absolute(builder, operand));
     default:
         return estimate_constant(builder, math == IR_MATH_ERF ? M_2_SQRTPI : 1);
@@ -85,8 +84,12 @@ static Shadow by_slope(IrBuilder *builder, const IrOp *op, Shadow operand) {
     operand = shadow_close(builder, operand);
     if (!operand.bias && !operand.noise)
         return result;
-    shadow_contribute(builder, &result, &operand,
-                      slope_of(builder, math, operand.value, result.value));
+    IrValue *slope = slope_of(builder, math, operand.value, result.value);
+    if (math == IR_MATH_RSQRT)
+        shadow_contribute_relative(builder, &result, &operand, slope,
+                                   estimate_magnitude(builder, result.value));
+    else
+        shadow_contribute(builder, &result, &operand, slope);
     // A masked score such as -1e30 has an error that overflows, and a slope of 0.
     for (Part part = PART_BIAS; part <= PART_NOISE; part++)
         if (result.parts[part] && (math == IR_MATH_EXP || math == IR_MATH_EXP2))

@@ -235,3 +235,10 @@ void shadow_contribute(IrBuilder *builder, Shadow *result, const Shadow *operand
     result->traits.varies |= operand->traits.varies;
     result->traits.coarseness = fmax(result->traits.coarseness, operand->traits.coarseness);
 }
+
+void shadow_contribute_relative(IrBuilder *builder, Shadow *result, const Shadow *operand,
+                                IrValue *inverse, IrValue *size) {
+    Shadow relative = {0};
+    shadow_contribute(builder, &relative, operand, inverse);
+    shadow_contribute(builder, result, &relative, size);
+}

@@ -78,6 +78,9 @@ Shadow shadow_open(IrBuilder *builder, Shadow shadow);
 IrValue *shadow_partial_size(IrBuilder *builder, const Shadow *sum);
 // Adds the bias and the noise of `operand`, times `slope` (NULL for 1), to `result`.
 void shadow_contribute(IrBuilder *builder, Shadow *result, const Shadow *operand, IrValue *slope);
+// The same for a slope of `size * inverse`, where that product alone could leave the range of fp32.
+void shadow_contribute_relative(IrBuilder *builder, Shadow *result, const Shadow *operand,
+                                IrValue *inverse, IrValue *size);
 
 // Arithmetic on estimates. A scalar is spread over a tile.
 IrValue *estimate_constant(IrBuilder *builder, double value);

@@ -122,6 +122,10 @@ def elementwise(x, y, WAY: tl.constexpr):
     if WAY == "masked_exp":
         score = (value * 0.7).to(tl.bfloat16) + tl.where(at % 2 == 0, 0.0, -1e30).to(tl.bfloat16)
         value = tl.exp(score.to(tl.float32))
+    if WAY.startswith("inverse"):
+        value = (value + 1e3) - 992.0
+        value *= 2.0**100 if WAY.endswith("huge") else 2.0**-100 if WAY.endswith("tiny") else 1.0
+        value = tl.rsqrt(value) if WAY.startswith("inverse root") else 1.0 / value
     if WAY == "through_memory":
         tl.store(x + at, (value + 1e4) - 1e4)
         tl.debug_barrier()

@@ -273,6 +273,18 @@ TEST(bounds_stay_finite_beside_masked_scores) {
     assert_int_equal(count_above(elementwise("masked_exp", "fp32"), 5), 0);
 }
 
+TEST(bounds_of_a_quotient_keep_their_share_at_any_scale) {
+    static const char *const ways[][2] = {{"inverse", "inverse of huge"},
+                                          {"inverse", "inverse of tiny"},
+                                          {"inverse root", "inverse root of huge"},
+                                          {"inverse root", "inverse root of tiny"}};
+    for (int i = 0; i < COUNT_OF(ways); i++) {
+        double ratio = relative_bound(elementwise(ways[i][1], "fp32"), "y") /
+                       relative_bound(elementwise(ways[i][0], "fp32"), "y");
+        assert_true(ratio > 0.9 && ratio < 1.3);
+    }
+}
+
 TEST(bounds_carry_over_through_memory) {
     assert_int_equal(count_above(elementwise("through_memory", "fp32"), 1e-3), 4096);
 }
