@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import tempfile
 import threading
 import time
 from collections.abc import Collection, Sequence
@@ -20,6 +19,7 @@ import torch
 from torch._inductor import config
 
 from ..live import resident
+from ..live.files import temporary_folder
 from ..live.native import Device, device_of
 from ..live.resident import Progress
 from ..live.trial import is_ample
@@ -45,7 +45,7 @@ def is_usable(device: Device) -> bool:
 def prefetch_now(device: Device) -> None:
     with contextlib.suppress(Exception), LOCK:  # a launch will meet the same failure
         if is_usable(device):
-            with tempfile.TemporaryDirectory(prefix="strop-") as folder, Progress("") as progress:
+            with temporary_folder(sessions[0].settings) as folder, Progress("") as progress:
                 prefetch(device, Path(folder), progress)
 
 
@@ -85,7 +85,7 @@ class EarlyTrials:
 
     def work(self) -> None:
         head_start.await_triton()
-        with contextlib.suppress(Exception), tempfile.TemporaryDirectory(prefix="strop-") as folder:
+        with contextlib.suppress(Exception), temporary_folder(sessions[0].settings) as folder:
             while True:
                 self.woken.clear()
                 with LOCK, head_start.brief_switches():

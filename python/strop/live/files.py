@@ -1,10 +1,13 @@
-"""Writing files that other processes are reading."""
+"""Files that other processes read."""
 
 from __future__ import annotations
 
 import os
+import tempfile
 import threading
 from pathlib import Path
+
+from ..settings import Settings
 
 
 def replace(path: Path, data: bytes) -> None:
@@ -15,3 +18,9 @@ def replace(path: Path, data: bytes) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def temporary_folder(settings: Settings) -> tempfile.TemporaryDirectory[str]:
+    """Among the tallies if it can be, since `strop exec` removes those even after a kill."""
+    parent = settings.tallies if settings.tallies and os.path.isdir(settings.tallies) else None
+    return tempfile.TemporaryDirectory(prefix="strop-", dir=parent)

@@ -12,7 +12,6 @@ import collections
 import contextlib
 import dataclasses
 import math
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from ..command import NO_WINNER, StropError
 from ..settings import Settings
 from . import store
 from .dispatch import meets_preconditions
+from .files import temporary_folder
 from .forking import lock_that_forks_await
 from .kernel import LiveKernel, Variant
 from .lock_file import LockFile
@@ -128,7 +128,7 @@ class Tuning:
             with (
                 Progress(self.kernel.name, is_awaited=not request.early_on) as progress,
                 store.turn(name, progress),
-                tempfile.TemporaryDirectory(prefix="strop-") as folder,
+                temporary_folder(self.settings) as folder,
             ):
                 if self.look_ahead:
                     self.look_ahead(request.device, Path(folder), progress)

@@ -346,6 +346,15 @@ def magnitudes():
     compile_slowly(torch.abs)(torch.rand(40) + 1)
 
 
+def terminated():
+    def backend(graph, inputs):
+        importlib.import_module("torch._inductor.compile_fx").compile_fx(graph, inputs)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    generate_triton()
+    torch.compile(torch.abs, backend=backend)(torch.ones(40))
+
+
 def hurried():
     generate_triton()
     x = torch.randn(5, 12)

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import unittest
@@ -210,6 +211,12 @@ class StandInInductorTest(StandInCase, EarlyTrials):
             variables = {"TORCHINDUCTOR_FX_GRAPH_CACHE": "0", "STROP_EARLY_TRIALS": setting}
             [kernel] = self.finish(self.start("magnitudes", "--strict", **variables))
             self.assertIn(note, " ".join(kernel["notes"]))
+
+    def test_a_program_that_is_killed_while_it_compiles_leaves_no_folder(self):
+        Path("temporary").mkdir()
+        process = self.start("terminated", TMPDIR=str(self.folder / "temporary"))
+        self.finish(process, status=128 + signal.SIGTERM)
+        self.assertEqual(list(Path("temporary").glob("strop-*")), [])
 
     def test_a_launch_waits_for_a_build_that_has_begun(self):
         Path("assembled").touch()
