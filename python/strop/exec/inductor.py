@@ -6,7 +6,7 @@ import contextlib
 import copy
 import json
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from torch._inductor.runtime.triton_heuristics import GridExpr
 
 from ..command import StropError
 from ..live import resident, store
-from ..live.dispatch import Call, Dispatcher, Plan
+from ..live.dispatch import Call, Dispatcher, Plan, meets_preconditions
 from ..live.kernel import LiveKernel, Variant
 from ..live.native import Device
 from ..live.request import Request, SpecWriter
@@ -117,6 +117,7 @@ class ServedInductorKernel(Served):
         self.has_stand_in = False
         self.is_candidate = False  # of a template's, which Inductor is only timing
         self.is_launched = False
+        self.plans_for_any_size: dict[Hashable, Plan] = {}
         self.early_on: Device | None = None  # see Request
         self.refusal: str | None = None  # of an early trial
         self.tuning.look_ahead = prefetch
@@ -184,7 +185,7 @@ class ServedInductorKernel(Served):
         if stream == self.stream() and (plan := self.calls.shortcut(self.grid, args, keywords)):
             return plan
         self.is_candidate = "benchmark_run" in kwargs
-        call, plan = self.find_plan(args, keywords, self.make_plan)
+        call, plan = self.find_plan(args, keywords, self.plan_for_any_size)
         if call and plan and plan.sender:
             if stream != self.stream():
                 raise StropError("it is launched on a stream that is not the current one")
@@ -238,6 +239,22 @@ class ServedInductorKernel(Served):
                 early.tuning.binary(request)
         except WrongError as problem:  # which the program's own values might hide
             self.refusal = str(problem)
+
+    def plan_for_any_size(self, call: Call) -> Plan | None:
+        """A new size changes what its integers divide by, which Inductor's signature ignores."""
+        free = self.kernel.unspecialised
+        values = [
+            LIKELY_SIZE if name in free and type(value) is int and 1 < value < 2**31 else value
+            for name, value in call.named.items()
+        ]
+        signature = call.form.read(*values)
+        plan = self.plans_for_any_size.get(signature)
+        if plan and plan.binary and meets_preconditions(plan.binary, call.named):
+            return plan
+        plan = self.make_plan(call)
+        if plan and plan.binary and not plan.binary.is_provisional:
+            self.plans_for_any_size[signature] = plan
+        return plan
 
     def make_plan(self, call: Call) -> Plan | None:
         self.is_launched = True

@@ -346,6 +346,19 @@ def magnitudes():
     compile_slowly(torch.abs)(torch.rand(40) + 1)
 
 
+def resized():
+    from strop.exec.hooks import served
+
+    generate_triton()
+    fast = torch.compile(torch.sin, dynamic=True)
+    for length in (40, 33, 34, 36):
+        x = torch.randn(length)
+        assert_close(fast(x), x.sin())
+    [kernel] = served.values()
+    plans = kernel.calls.plans.values()
+    assert (len(plans), len({*map(id, plans)})) == (4, 1)
+
+
 def terminated():
     def backend(graph, inputs):
         importlib.import_module("torch._inductor.compile_fx").compile_fx(graph, inputs)

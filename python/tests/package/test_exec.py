@@ -218,6 +218,10 @@ class StandInInductorTest(StandInCase, EarlyTrials):
         self.finish(process, status=128 + signal.SIGTERM)
         self.assertEqual(list(Path("temporary").glob("strop-*")), [])
 
+    def test_one_plan_serves_sizes_that_divide_differently(self):
+        kernels = self.finish(self.start("resized", "--strict"))
+        self.assertEqual([each["launches"] for each in kernels], [4])
+
     def test_a_launch_waits_for_a_build_that_has_begun(self):
         Path("assembled").touch()
         [kernel] = self.finish(self.start("hurried", "--strict"))
