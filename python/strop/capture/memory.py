@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +43,15 @@ def save(path: Path, tensor: torch.Tensor) -> None:
             file.write((ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr()))
 
 
+def extent(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How many elements a layout spans, with its gaps."""
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides)) if all(shape) else 0
+
+
 def reach(tensor: torch.Tensor) -> range:
     """The bytes of its storage that a tensor spans."""
     start = int(tensor.storage_offset()) * tensor.itemsize
-    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
-    return range(start, start + (last + 1) * tensor.itemsize if tensor.numel() else start)
+    return range(start, start + extent(tensor.shape, tensor.stride()) * tensor.itemsize)
 
 
 def is_dense(tensor: torch.Tensor) -> bool:

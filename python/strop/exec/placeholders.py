@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch._inductor.virtualized import V
 
+from ..capture.memory import extent
+
 
 @dataclass
 class Placeholder:
@@ -22,8 +24,7 @@ class Placeholder:
 
     @property
     def size(self) -> int:
-        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
-        return (self.offset + last + 1) * int(self.dtype.itemsize)
+        return (self.offset + extent(self.shape, self.strides)) * int(self.dtype.itemsize)
 
     def tensor(self) -> torch.Tensor:
         """It takes addresses of the host's, but no memory, since nothing touches it."""

@@ -20,7 +20,14 @@ from typing import Any
 import torch
 
 from ..capture.formulas import dtype_name, unwrap
-from ..capture.memory import ALIGNMENT, SPEC_DTYPES, WHOLE_STORAGE_BYTES, is_dense, is_descriptor
+from ..capture.memory import (
+    ALIGNMENT,
+    SPEC_DTYPES,
+    WHOLE_STORAGE_BYTES,
+    extent,
+    is_dense,
+    is_descriptor,
+)
 from ..command import StropError
 from .native import Device
 
@@ -63,9 +70,8 @@ def pointers_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def reach(tensor: Any, shape: Sequence[int], strides: Sequence[int]) -> range:
     """The addresses that a layout spans from the tensor's."""
-    last = sum((size - 1) * stride for size, stride in zip(shape, strides))
     start = tensor.data_ptr()
-    return range(start, start + (last + 1) * tensor.itemsize if all(shape) else start)
+    return range(start, start + extent(shape, strides) * tensor.itemsize)
 
 
 def own_reach(pointer: Any) -> range:
