@@ -1,11 +1,15 @@
 // The Python package, through python/tests/package. STROP_PYTHON names the interpreter.
 #include "tests/system/system.h"
 
+// A class starts many programs, each of which imports PyTorch.
+enum { CLASS_SECONDS = 600 };
+
 static void run_python_tests(const char *file, const char *imports, const char *class) {
     const char *python = system_require_python(imports);
     system_import_strop();
     const char *path = test_root(arena_format(test_arena(), "python/tests/package/%s", file));
-    Outcome outcome = RUN(python, "-B", path, class);
+    Outcome outcome =
+        system_run_within(CLASS_SECONDS, (const char *[]){python, "-B", path, class, NULL});
     assert_status(outcome, 0);
     assert_lacks(outcome.err, "Ran 0 tests");
     if (strstr(outcome.err, "OK (skipped="))

@@ -20,13 +20,17 @@ ProcessOptions system_options(const char *const *arguments) {
     return (ProcessOptions){.arguments = arguments, .folder = folder};
 }
 
-Outcome system_run(const char *const *arguments) {
+Outcome system_run_within(double seconds, const char *const *arguments) {
     Error *error = &(Error){0};
     ProcessOptions options = system_options(arguments);
     Outcome outcome;
-    if (!process_run(test_arena(), &options, clock_now() + COMMAND_SECONDS, &outcome, error))
+    if (!process_run(test_arena(), &options, clock_now() + seconds, &outcome, error))
         fail_msg("%s\n%s%s", error->message, outcome.out, outcome.err);
     return outcome;
+}
+
+Outcome system_run(const char *const *arguments) {
+    return system_run_within(COMMAND_SECONDS, arguments);
 }
 
 Outcome system_strop(const char *const *arguments) {

@@ -22,6 +22,8 @@
 #define RUN(...) system_run((const char *[]){__VA_ARGS__, NULL})
 Outcome system_strop(const char *const *arguments);
 Outcome system_run(const char *const *arguments);
+// For a command that runs many others, and so needs a longer limit.
+Outcome system_run_within(double seconds, const char *const *arguments);
 
 const char *system_strop_path(void);
 // What `system_run` would pass to `process_start`, for tests that signal a running command.
