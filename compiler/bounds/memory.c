@@ -99,6 +99,7 @@ static IrValue *written_bound(IrBuilder *builder, const IrOp *op, const Shadow *
     if (dtype_is_fp8(dtype) && maker && maker->code == IR_CAST &&
         maker->operands[0] == uncast->value && dtype_is_float(uncast->value->type.dtype))
         value = round_to_fp8(builder, maker, *uncast);
+    value = shadow_allow_underflow(builder, value);
     bool sums =
         op->code == IR_ATOMIC && op->attributes.atomic == IR_ATOMIC_ADD && dtype_is_float(dtype);
     IrValue *bound =

@@ -6,6 +6,8 @@
 // An error that is uniform within +-w has a deviation of w / sqrt(3), and the distance between two
 // results sqrt(2) times that. Seven deviations leave a chance of under 3e-12 per element.
 #define NOISE_FACTOR 5.7
+// The square of a smaller error is below FLT_MIN.
+#define SMALLEST_NOISE 0x1p-63
 
 // The charge for a sum of n terms with mass S and value V is, in units of `unit`,
 //
@@ -121,13 +123,35 @@ static Shadow rounding_as_bias(IrBuilder *builder, Shadow shadow) {
     return shadow;
 }
 
+// Adds a rounding of at most `largest` to the value's own narrow type. Where the square underflows,
+// the bias stands in for it. Without a bias, the value is one step from exact ones, and is
+// rounded alike in every config.
+static Shadow add_noise(IrBuilder *builder, Shadow shadow, IrValue *largest) {
+    DType dtype = shadow.value->type.dtype;
+    shadow.noise =
+        estimate_add(builder, shadow.noise, estimate_multiply(builder, largest, largest));
+    shadow.traits.coarseness = fmax(shadow.traits.coarseness, rounding_unit(dtype));
+    if (shadow.bias && smallest_step(dtype) < SMALLEST_NOISE) {
+        IrValue *lost = estimate_binary(builder, IR_MINIMUM, largest,
+                                        estimate_constant(builder, SMALLEST_NOISE));
+        shadow.bias =
+            estimate_add(builder, shadow.bias, estimate_scale(builder, lost, NOISE_FACTOR));
+    }
+    return shadow;
+}
+
+Shadow shadow_allow_underflow(IrBuilder *builder, Shadow shadow) {
+    if (shadow.noise)
+        shadow.noise = estimate_add(builder, shadow.noise,
+                                    estimate_constant(builder, SMALLEST_NOISE * SMALLEST_NOISE));
+    return shadow;
+}
+
 Shadow shadow_count_rounding(IrBuilder *builder, Shadow shadow) {
     DType dtype = shadow.value->type.dtype;
     if (!shadow.traits.rounded || dtype_bits(dtype) >= 32)
         return rounding_as_bias(builder, shadow);
-    IrValue *half = last_place(builder, shadow.value, 0.5);
-    shadow.noise = estimate_add(builder, shadow.noise, estimate_multiply(builder, half, half));
-    shadow.traits.coarseness = fmax(shadow.traits.coarseness, rounding_unit(dtype));
+    shadow = add_noise(builder, shadow, last_place(builder, shadow.value, 0.5));
     shadow.traits.rounded = false;
     return shadow;
 }
@@ -193,14 +217,11 @@ static Shadow close_sum(IrBuilder *builder, Shadow shadow, bool as_noise) {
     IrValue *scattered = scattered_charge(builder, &shadow, model);
     shadow.bias = estimate_add(builder, shadow.bias, agreeing_charge(builder, &shadow, model));
     shadow.bias = estimate_add(builder, shadow.bias, chain_charge(builder, &shadow, model));
-    if (as_noise && dtype_bits(dtype) < 32) {
-        IrValue *largest = estimate_scale(builder, scattered, 1 / model.scattered);
-        shadow.noise =
-            estimate_add(builder, shadow.noise, estimate_multiply(builder, largest, largest));
-        shadow.traits.coarseness = fmax(shadow.traits.coarseness, model.unit);
-    } else {
+    if (as_noise && dtype_bits(dtype) < 32)
+        shadow =
+            add_noise(builder, shadow, estimate_scale(builder, scattered, 1 / model.scattered));
+    else
         shadow.bias = estimate_add(builder, shadow.bias, scattered);
-    }
     shadow.mass = shadow.terms = shadow.chain = NULL;
     shadow.traits.accumulation = ADDS_ROUND;
     return shadow;

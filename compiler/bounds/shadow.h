@@ -72,6 +72,8 @@ Shadow shadow_flatten(IrBuilder *builder, Shadow shadow); // only bias
 // How far configs may differ; NULL if they cannot.
 IrValue *shadow_bound(IrBuilder *builder, Shadow shadow);
 
+// For a value that is written: adds the noise that small slopes may have scaled out of range.
+Shadow shadow_allow_underflow(IrBuilder *builder, Shadow shadow);
 // Makes the value a sum of one term, if it is not a sum.
 Shadow shadow_open(IrBuilder *builder, Shadow shadow);
 // How large the partial sums of an open sum are likely to get.

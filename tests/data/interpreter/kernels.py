@@ -126,6 +126,13 @@ def elementwise(x, y, WAY: tl.constexpr):
         value = (value + 1e3) - 992.0
         value *= 2.0**100 if WAY.endswith("huge") else 2.0**-100 if WAY.endswith("tiny") else 1.0
         value = tl.rsqrt(value) if WAY.startswith("inverse root") else 1.0 / value
+    if WAY.startswith("narrow"):
+        before = 2.0**-80 if WAY.endswith("while tiny") else 0.5
+        after = 2.0**-80 if WAY.endswith("then tiny") else 1.0 / before
+        value = (tl.exp(value) * before).to(tl.bfloat16)
+        if WAY.startswith("narrow sum"):
+            value += (tl.load(x + 4095 - at) * before).to(tl.bfloat16)
+        value = value.to(tl.float32) * after
     if WAY == "through_memory":
         tl.store(x + at, (value + 1e4) - 1e4)
         tl.debug_barrier()

@@ -285,6 +285,19 @@ TEST(bounds_of_a_quotient_keep_their_share_at_any_scale) {
     }
 }
 
+TEST(bounds_keep_a_narrow_rounding_whose_square_underflows) {
+    static const char *const ways[][2] = {{"narrow", "narrow while tiny"},
+                                          {"narrow sum", "narrow sum while tiny"}};
+    for (int i = 0; i < COUNT_OF(ways); i++) {
+        double ratio = relative_bound(elementwise(ways[i][1], "fp32"), "y") /
+                       relative_bound(elementwise(ways[i][0], "fp32"), "y");
+        // Up to three roundings add linearly instead of in quadrature.
+        assert_true(ratio > 0.9 && ratio < sqrt(3));
+    }
+    assert_true(relative_bound(elementwise("narrow then tiny", "fp32"), "y") > 0x1p-7);
+    assert_int_equal(count_above(elementwise("narrow then tiny", "fp32"), 1e-18), 0);
+}
+
 TEST(bounds_carry_over_through_memory) {
     assert_int_equal(count_above(elementwise("through_memory", "fp32"), 1e-3), 4096);
 }
