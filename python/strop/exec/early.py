@@ -137,11 +137,13 @@ def work_ahead(tuner: Any, is_candidate: bool) -> None:
         prefetch_now(device)
 
 
-def stop(trials: Collection[EarlyTrials]) -> None:
-    """The program gets its GPU back as soon as the current trial has ended."""
+def stop(trials: Collection[EarlyTrials], wait: bool) -> None:
+    """If it waits, the program gets its GPU back as soon as the current trial has ended."""
     for each in trials:
         each.is_over = True
         each.woken.set()
+    if not wait:
+        return
     kernel, start = next((each.current for each in trials if each.current), None), time.monotonic()
     with Progress(kernel.kernel.name if kernel else "") as progress:
         while not LOCK.acquire(timeout=POLL_SECONDS):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +30,12 @@ def early() -> Any:
     return importlib.import_module(".early", __package__)
 
 
+def end_trials(wait: bool) -> None:
+    if compilation.trials and not compilation.is_under_way:
+        trials, compilation.trials = compilation.trials, {}
+        early().stop(trials.values(), wait)
+
+
 def hook_compilations() -> None:
     handler = sys.modules["torch._dynamo.callback"].CompilationCallbackHandler
 
@@ -45,12 +51,25 @@ def hook_compilations() -> None:
     @replace(handler, "run_end_callbacks")
     def _(original: Callable[..., Any]) -> Callable[..., Any]:
         def end(*args: Any) -> None:
-            trials, compilation.trials, compilation.is_under_way = compilation.trials, {}, False
-            if trials:
-                early().stop(trials.values())
+            compilation.is_under_way = False
             original(*args)
 
         return end
+
+    # Ctrl-C in a callback would leave Dynamo's count of compilations wrong, so the wait is outside.
+    @replace(handler, "install_callbacks")
+    def _(original: Callable[..., Any]) -> Callable[..., Any]:
+        @contextlib.contextmanager
+        def install(*args: Any, **more: Any) -> Iterator[None]:
+            try:
+                with original(*args, **more):
+                    yield
+            except BaseException as problem:
+                end_trials(wait=isinstance(problem, Exception))
+                raise
+            end_trials(wait=True)
+
+        return install
 
 
 def hook_calls() -> None:

@@ -135,12 +135,15 @@ def ask(
     """Starts the device's resident process, unless one with these settings is there."""
     if device in residents and residents[device].variables != settings_in_environment():
         residents.pop(device).stop()
+    resident = None
     try:
         resident = residents[device] = residents.get(device) or Resident(device)
         return resident.exchange(request, server, progress)
     except BaseException as problem:
-        if device in residents:
-            residents.pop(device).stop()
+        if failed := residents.pop(device, None):
+            failed.stop()
+        elif resident:  # `stop_all` came in the middle of an early trial
+            raise command.StropError("the program is ending") from None
         if isinstance(problem, OSError):
             losses.append(f"strop's resident process was lost: {problem}")
             print(f"strop: the resident process was lost: {problem}", file=sys.stderr)

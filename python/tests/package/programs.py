@@ -368,6 +368,51 @@ def terminated():
     torch.compile(torch.abs, backend=backend)(torch.ones(40))
 
 
+def interrupted():
+    """Ctrl-C comes during an early trial, which lasts until the program has seen it."""
+    from strop.exec import early
+
+    trying, seen = threading.Event(), threading.Event()
+    try_early, stop = early.ServedInductorKernel.try_early, early.stop
+
+    def try_late(*args):
+        trying.set()
+        seen.wait()
+        try_early(*args)
+
+    def interrupt_soon(*args, **more):
+        trying.wait()
+        if not seen.is_set():
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        stop(*args, **more)
+
+    def backend(graph, inputs):
+        importlib.import_module("torch._inductor.compile_fx").compile_fx(graph, inputs)
+        trying.wait()
+        raise KeyboardInterrupt
+
+    signal.alarm(100)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    generate_triton()
+    early.ServedInductorKernel.try_early = try_late
+    x = torch.randn(40)
+    for function, options, stopping in [
+        (torch.sin, {"backend": backend}, stop),
+        (torch.cos, {}, interrupt_soon),
+    ]:
+        early.stop = stopping
+        trying.clear()
+        seen.clear()
+        try:
+            torch.compile(function, **options)(x)
+        except KeyboardInterrupt:
+            print("interrupted")
+        seen.set()
+        with early.LOCK:
+            torch.compiler.reset()
+    assert_close(torch.compile(torch.cos)(x), x.cos())
+
+
 def hurried():
     generate_triton()
     x = torch.randn(5, 12)

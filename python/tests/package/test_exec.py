@@ -218,6 +218,10 @@ class StandInInductorTest(StandInCase, EarlyTrials):
         self.finish(process, status=128 + signal.SIGTERM)
         self.assertEqual(list(Path("temporary").glob("strop-*")), [])
 
+    def test_ctrl_c_waits_for_no_trial_and_the_program_can_compile_again(self):
+        [kernel] = self.finish(self.start("interrupted", "--strict"))
+        self.assertEqual((self.out.split(), kernel["compiler"]), (["interrupted"] * 2, "strop"))
+
     def test_one_plan_serves_sizes_that_divide_differently(self):
         kernels = self.finish(self.start("resized", "--strict"))
         self.assertEqual([each["launches"] for each in kernels], [4])
