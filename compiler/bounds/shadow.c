@@ -124,8 +124,7 @@ static Shadow rounding_as_bias(IrBuilder *builder, Shadow shadow) {
 }
 
 // Adds a rounding of at most `largest` to the value's own narrow type. Where the square underflows,
-// the bias stands in for it. Without a bias, the value is one step from exact ones, and is
-// rounded alike in every config.
+// the bias stands in for it. None is started for that, since it would cost each dot a product.
 static Shadow add_noise(IrBuilder *builder, Shadow shadow, IrValue *largest) {
     DType dtype = shadow.value->type.dtype;
     shadow.noise =
